@@ -1,0 +1,170 @@
+"""Graphs, their runtime and their journal. The layers above use only what is exported here."""
+
+from .channel import Channel, aiterate, iterate
+from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
+from .drivers import Coro, Gate, detach, in_thread, inline, on_loop, run_sync, spawn, wait
+from .engine.frame import Call
+from .engine.once import aonce, call, once
+from .engine.run import describe
+from .engine.runtime import Runtime, get_config, get_runtime, get_stream_writer, interrupt
+from .engine.snapshots import PregelTask, StateSnapshot
+from .engine.streams import Listener
+from .engine.thread import Thread, ThreadReader
+from .engine.wrappers import Jumped
+from .errors import (
+    AuditError,
+    GraphDefinitionError,
+    GraphRecursionError,
+    HandoffgraphError,
+    IncompatibleThreadError,
+    InvalidInputError,
+    InvalidUpdateError,
+    LeaseLostError,
+    NodeTimeoutError,
+    PendingInterruptError,
+    RepeatedEffectError,
+    RunCancelledError,
+    StoreError,
+    ThreadBusyError,
+    UndeclaredDestinationError,
+    UnknownInterruptError,
+    UnknownOutcomeError,
+    UnstorableValueError,
+    is_fatal,
+)
+from .graph.boundaries import Boundary
+from .graph.builder import StateGraph
+from .graph.compiled import CompiledGraph
+from .graph.contracts import Contract
+from .graph.plan import is_async
+from .graph.schema import as_mapping
+from .journal.audit import AuditEvent, Request
+from .journal.chain import check_label
+from .journal.codec import storable
+from .journal.export import verify_export
+from .journal.memory import InMemorySaver
+from .journal.opening import open_saver
+from .journal.postgres import PostgresSaver
+from .journal.records import Record
+from .journal.saver import Saver, thread_name
+from .journal.sqlite import SqliteSaver
+from .journal.store import ThreadInfo
+from .messages import (
+    REMOVE_ALL_MESSAGES,
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    HumanMessage,
+    Image,
+    MessagesState,
+    RemoveMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+    Usage,
+    add_messages,
+    as_messages,
+    new_id,
+    to_message,
+)
+from .tracing import instrument, tracer, uninstrument
+from .values import isolate, same
+
+__all__ = [
+    "AIMessage",
+    "AnyMessage",
+    "AuditError",
+    "AuditEvent",
+    "BaseMessage",
+    "Boundary",
+    "Call",
+    "Channel",
+    "Command",
+    "CompiledGraph",
+    "Contract",
+    "Coro",
+    "END",
+    "Gate",
+    "GraphDefinitionError",
+    "GraphRecursionError",
+    "HandoffgraphError",
+    "HumanMessage",
+    "Image",
+    "InMemorySaver",
+    "IncompatibleThreadError",
+    "Interrupt",
+    "InvalidInputError",
+    "InvalidUpdateError",
+    "Jumped",
+    "LeaseLostError",
+    "Listener",
+    "MessagesState",
+    "NodeTimeoutError",
+    "Overwrite",
+    "Paused",
+    "PendingInterruptError",
+    "PostgresSaver",
+    "PregelTask",
+    "REMOVE_ALL_MESSAGES",
+    "Record",
+    "RemoveMessage",
+    "RepeatedEffectError",
+    "Request",
+    "RetryPolicy",
+    "RunCancelledError",
+    "Runtime",
+    "START",
+    "Saver",
+    "Send",
+    "SqliteSaver",
+    "StateGraph",
+    "StateSnapshot",
+    "StoreError",
+    "SystemMessage",
+    "Thread",
+    "ThreadBusyError",
+    "ThreadInfo",
+    "ThreadReader",
+    "ToolCall",
+    "ToolMessage",
+    "UndeclaredDestinationError",
+    "UnknownInterruptError",
+    "UnknownOutcomeError",
+    "UnstorableValueError",
+    "Usage",
+    "add_messages",
+    "aiterate",
+    "aonce",
+    "as_mapping",
+    "as_messages",
+    "call",
+    "check_label",
+    "describe",
+    "detach",
+    "get_config",
+    "get_runtime",
+    "get_stream_writer",
+    "in_thread",
+    "inline",
+    "instrument",
+    "interrupt",
+    "is_async",
+    "is_fatal",
+    "isolate",
+    "iterate",
+    "native",
+    "new_id",
+    "on_loop",
+    "once",
+    "open_saver",
+    "run_sync",
+    "same",
+    "spawn",
+    "storable",
+    "thread_name",
+    "to_message",
+    "tracer",
+    "uninstrument",
+    "verify_export",
+    "wait",
+]

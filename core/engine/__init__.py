@@ -1,0 +1,1 @@
+"""Running a graph. Start at `frame.Frame.loop`, which is the one loop."""

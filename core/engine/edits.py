@@ -1,0 +1,148 @@
+"""Editing a thread's state from outside its runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..control import START, Command
+from ..errors import InvalidUpdateError
+from ..journal.chain import check_label
+from ..journal.view import Checkpoint, TaskLog
+from ..values import Cell
+from .forks import branch, fork_path
+from .reduce import reduce
+from .restore import restore
+from .results import Result, Task, pack_target, pack_writes
+from .routing import Next, route, schedule
+from .writes import to_result
+
+if TYPE_CHECKING:
+    from .frame import Frame
+
+
+async def update_state(
+    frame: Frame,
+    target: Checkpoint | None,
+    values: Any,
+    as_node: str | None,
+    actor: str | None,
+    repeat_effects: bool,
+    in_place: bool,
+) -> Checkpoint:
+    """Write as `as_node` would, and go where it would lead."""
+    thread, who = frame.run.thread, "" if actor is None else check_label("The actor", actor)
+    if target:
+        restore(frame, target, check=in_place and as_node is None)
+    # Tasks that have begun keep their ids, so pauses stay open and finished calls stay finished.
+    begun = in_place and target is not None and any(map(_has_begun, target.tasks))
+    keeps = begun and as_node is None
+    name = as_node or ("" if keeps else _last_writer(frame, target))
+    if not keeps and name not in (START, *frame.plan.nodes):
+        raise InvalidUpdateError(f"as_node is {name!r}. The nodes are {list(frame.plan.nodes)}.")
+    result = to_result(frame, name or "update_state", values)
+    done = [(name, result)]
+    if begun and not keeps and any(log.node == name for log in target.tasks):  # type: ignore[union-attr]
+        restore(frame, target)  # type: ignore[arg-type]
+        done = [(t.node.name, t.result) for t in frame.tasks if t.result] + done
+    cells = reduce(frame, [(writer, each.writes) for writer, each in done])
+    if keeps:
+        following = Next([task.target for task in frame.tasks], frame.joins, frame.deferred)
+    else:
+        following = await _reroute(frame, target, done, cells)
+    content: dict[str, Any] = {}
+    if target and not in_place:
+        content = branch(thread, target, repeat_effects)
+        frame.where = fork_path(thread.view, target, content)
+    content["writes"] = pack_writes(write for _, each in done for write in each.writes)
+    if begun and target:
+        content["next"] = _keeping(
+            following, [log for log in target.tasks if keeps or _waits(log, name)]
+        )
+    frame.move("edit", name, cells, following, content, who)
+    assert frame.checkpoint
+    return frame.checkpoint
+
+
+async def _reroute(
+    frame: Frame, target: Checkpoint | None, done: list[tuple[str, Result]], cells: dict[str, Cell]
+) -> Next:
+    """An edit replaces the next tasks, except those that a join or `defer` has already released."""
+    nodes, edited = frame.plan.nodes, {name for name, _ in done}
+    due = {log.target for log in target.tasks if isinstance(log.target, str)} if target else set()
+    due = (due & nodes.keys()) - edited
+    for join in frame.plan.joins:
+        if join.target in due and join.sources <= _arrived(target, join.id):
+            frame.joins = frame.joins | {join.id: sorted(join.sources)}
+    following = await route(frame, done, cells)
+    if released := {name for name in due if nodes[name].defer}:
+        named = released.union(each for each in following.targets if isinstance(each, str))
+        sent = [each for each in following.targets if not isinstance(each, str)]
+        later = [name for name in following.deferred if name not in released]
+        return Next([*sorted(named), *sent], following.joins, later)
+    return following
+
+
+def _arrived(checkpoint: Checkpoint | None, join_id: str) -> set[str]:
+    """The nodes that counted towards a join since the last step before `checkpoint` began."""
+    names: set[str] = set()
+    while checkpoint and (parent := checkpoint.parent):
+        names.update(parent.content.get("joins", {}).get(join_id, ()))
+        if checkpoint.source == "loop":
+            return names.union(log.node for log in parent.tasks)
+        names.add(checkpoint.name)
+        checkpoint = parent
+    return names
+
+
+def _has_begun(log: TaskLog) -> bool:
+    return log.node != START and bool(
+        log.pauses or log.calls or log.error or log.result is not None
+    )
+
+
+def _waits(log: TaskLog, answered_by: str) -> bool:
+    return log.result is None and log.node != answered_by
+
+
+def _keeping(following: Next, logs: list[TaskLog]) -> list[Any]:
+    """The next tasks, each as the task that it already is where there is one."""
+    waiting = list(logs)
+    packed = []
+    for target in map(pack_target, following.targets):
+        log = next((log for log in waiting if log.target == target), None)
+        if log:
+            waiting.remove(log)
+        packed.append({"keep": log.id} if log else target)
+    return packed
+
+
+def _last_writer(frame: Frame, checkpoint: Checkpoint | None) -> str:
+    while checkpoint:
+        if checkpoint.source == "loop" and checkpoint.parent:
+            ran = checkpoint.parent.tasks
+            names = {t.node for t in ran if isinstance(t.target, str)} or {t.node for t in ran}
+            if len(names) > 1:
+                raise InvalidUpdateError(
+                    f"The last step ran {sorted(names)}. Say which one this edit stands for: "
+                    f"update_state(..., as_node={min(names)!r})"
+                )
+            return names.pop()
+        checkpoint = checkpoint.parent
+    return START
+
+
+async def apply_command(frame: Frame, command: Command[Any]) -> None:
+    """A run's input `Command(update=..., goto=...)`: the tasks that wait go on waiting."""
+    result: Result = to_result(
+        frame, "the input", Command(update=command.update, goto=command.goto)
+    )
+    cells = reduce(frame, [("the input", result.writes)])
+    kept: list[Task] = frame.tasks
+    following = schedule(frame, [*(t.target for t in kept), *result.goto], frame.joins)
+    following = following._replace(deferred=following.deferred + frame.deferred)
+    content = {"writes": pack_writes(result.writes)} if frame.pool else {}
+    if frame.pool:
+        content["next"] = _keeping(following, [task.log for task in kept if task.log])
+    frame.move("edit", "", cells, following, content, command.actor or "")
+    by_id = {task.id: task for task in kept}
+    frame.tasks = [by_id.get(task.id, task) for task in frame.tasks]

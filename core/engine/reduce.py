@@ -1,0 +1,109 @@
+"""Applying a step's writes to the state, in a fixed order."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InvalidUpdateError
+from ..graph.schema import Reducer
+from ..messages import RemoveMessage, add_messages, merge_messages
+from ..values import UNSTORED, Cell, isolate, same
+from .results import Write
+
+if TYPE_CHECKING:
+    from .frame import Frame
+
+_id = operator.attrgetter("id")
+
+
+def reduce(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> dict[str, Cell]:
+    """The state after these writes. The frame's own state is left as it is."""
+    if len(writers) > 1:
+        _check_conflicts(frame, writers)
+    cells, keys = frame.cells.copy(), frame.plan.keys
+    queued: dict[str, list[Cell]] = {}
+    for _, writes in writers:
+        for key, cell, overwrite in writes:
+            declared = keys.get(key)
+            if overwrite or declared is None or declared.reducer is None:
+                cells[key] = cell
+                queued.pop(key, None)
+            elif key in cells:
+                queued.setdefault(key, []).append(cell)
+            else:
+                cells[key] = cell
+    for key, parts in queued.items():
+        try:
+            cells[key] = _combine(frame, key, keys[key].reducer, cells[key], parts)  # type: ignore[arg-type]
+        except Exception as error:
+            error.add_note(f"In the reducer of {key!r}, after {[name for name, _ in writers][:8]}.")
+            raise
+    return cells
+
+
+def _check_conflicts(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> None:
+    first: dict[str, int] = {}
+    overwritten = {key for _, writes in writers for key, _, overwrite in writes if overwrite}
+    for index, (name, writes) in enumerate(writers):
+        for key, cell, _ in writes:
+            other = first.setdefault(key, index)
+            if other == index:
+                continue
+            earlier = writers[other][0]
+            who = f"Two tasks of {name!r}" if earlier == name else f"{earlier!r} and {name!r}"
+            both = f"{who} both wrote {key!r} in one step"
+            if key in overwritten:
+                raise InvalidUpdateError(
+                    f"{both}, one with Overwrite. Give that a step of its own."
+                )
+            if key not in frame.plan.keys or frame.plan.keys[key].reducer is None:
+                kind = type(cell.value).__name__ if type(cell.value) in (int, float) else "list"
+                raise InvalidUpdateError(
+                    f"{both}. Let only one write it, or give it a reducer, such as:\n"
+                    f"    {key}: Annotated[{kind}, operator.add]"
+                )
+
+
+def _combine(frame: Frame, key: str, reducer: Reducer, old: Cell, parts: list[Cell]) -> Cell:
+    values = [part.value for part in parts]
+    lists = type(old.value) is list and {list}.issuperset(map(type, values))
+    added = list(chain.from_iterable(values)) if lists else []
+    if lists and (
+        reducer is operator.add or (reducer is add_messages and _all_new(old.value, added))
+    ):
+        return _append(frame, old, parts, old.value + added)
+    if reducer is add_messages:
+        new: Any = old.value
+        for value in values:
+            new = merge_messages(new, value)
+    else:
+        new = isolate(old.value)  # a reducer may change its arguments
+        for value in values:
+            new = reducer(new, isolate(value))
+    if frame.pool is None:
+        return Cell(new)
+    if same(new, values[-1]):
+        return parts[-1]
+    if lists and same(new, old.value + added):
+        return _append(frame, old, parts, new)
+    return frame.keep(new, f"{key!r}, from its reducer", old)
+
+
+def _all_new(old: list[Any], added: list[Any]) -> bool:
+    ids = set(map(_id, added))
+    return (
+        len(ids) == len(added)
+        and RemoveMessage not in map(type, added)
+        and ids.isdisjoint(map(_id, old))
+    )
+
+
+def _append(frame: Frame, old: Cell, parts: list[Cell], value: list[Any]) -> Cell:
+    if not old.value and len(parts) == 1:
+        return parts[0]
+    if frame.pool is None:
+        return Cell(value)
+    return frame.pool.join(value, parts if old.ref == UNSTORED else [old, *parts], frame.codec)

@@ -1,0 +1,97 @@
+"""Choosing the next step's tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..control import END, Paused, Send
+from ..drivers import on_loop
+from ..errors import GraphDefinitionError, UndeclaredDestinationError
+from ..values import Cell
+from .reduce import reduce
+from .results import Result, Sent, Target
+from .runtime import Runtime, current
+from .writes import check_destinations, to_targets
+
+if TYPE_CHECKING:
+    from ..graph.plan import Branch
+    from .frame import Frame
+
+
+class Next(NamedTuple):
+    targets: list[Target]
+    joins: dict[str, list[str]]  # for each unfinished join, the sources that have run
+    deferred: list[Target]
+
+
+async def route(frame: Frame, done: Sequence[tuple[str, Result]], cells: dict[str, Cell]) -> Next:
+    """Named nodes come first, by name, and then `Send`s in order. Writes apply in this order."""
+    plan, joins = frame.plan, frame.joins
+    chosen = list(frame.deferred)
+    for name, result in done:
+        chosen += result.goto
+        if result.goto and str in map(type, result.goto):
+            continue  # a named goto replaces the node's edges
+        chosen += plan.edges.get(name, ())
+        if branches := plan.branches.get(name):
+            # A router sees its own node's writes, and not those of the node's siblings.
+            seen = cells if len(done) == 1 else reduce(frame, [(name, result.writes)])
+            for branch in branches:
+                chosen += await _ask(frame, name, branch, seen)
+        for join in plan.joins:
+            if name in join.sources:
+                joins = joins | {join.id: sorted({*joins.get(join.id, ()), name})}
+    for join in plan.joins:
+        if join.sources.issubset(joins.get(join.id, ())):
+            joins = {id: seen for id, seen in joins.items() if id != join.id}
+            chosen.append(join.target)
+    return schedule(frame, chosen, joins)
+
+
+def schedule(frame: Frame, chosen: list[Target], joins: dict[str, list[str]]) -> Next:
+    if len(chosen) == 1:
+        return Next([] if chosen[0] == END else chosen, joins, [])
+    nodes = frame.plan.nodes
+    named = sorted({target for target in chosen if isinstance(target, str)} - {END})
+    deferred: list[Target] = [name for name in named if nodes[name].defer]
+    now: list[Target] = [name for name in named if not nodes[name].defer]
+    now += [target for target in chosen if isinstance(target, Sent)]
+    return Next(now, joins, deferred) if now else Next(deferred, joins, [])
+
+
+async def _ask(frame: Frame, source: str, branch: Branch, cells: dict[str, Cell]) -> list[Target]:
+    """Routers only decide, so a sync one runs where the engine does."""
+    router = branch.router
+    runtime: Runtime[Any] = Runtime(frame, frame.task_of(source), "/route")
+    state = frame.read(branch.schema, cells, copy=not router.is_native)
+    token = current.set(runtime)
+    try:
+        answer = runtime.call(router, state)
+        if router.is_async:
+            answer = await (answer if router.is_native else on_loop(answer))
+    except Paused:
+        raise GraphDefinitionError(
+            f"The router after {source!r} paused. Call interrupt() in a node, and route on what "
+            "that node writes."
+        ) from None
+    finally:
+        current.reset(token)
+    picks = answer if isinstance(answer, (list, tuple, set)) else [answer]
+    if branch.targets is not None:
+        picks = [_look_up(source, branch, pick) for pick in picks]
+    targets = to_targets(frame, source, picks, cells)
+    check_destinations(frame, None, targets, source=source)
+    return targets
+
+
+def _look_up(source: str, branch: Branch, pick: Any) -> Any:
+    targets = branch.targets or {}
+    if isinstance(pick, Send):
+        return pick
+    if not isinstance(pick, Hashable) or pick not in targets:
+        raise UndeclaredDestinationError(
+            f"The router after {source!r} returned {pick!r}, which is not one of {list(targets)}. "
+            f"Add it to the path_map of builder.add_conditional_edges({source!r}, ...)."
+        )
+    return targets[pick]

@@ -1,0 +1,265 @@
+"""A thread while this process holds it: its records, its commits, and the runs made on it."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..drivers import run_sync, spawn
+from ..errors import InvalidInputError, ThreadBusyError
+from ..journal.audit import Request, to_request
+from ..journal.chain import check_label
+from ..journal.codec import Codec, is_plain
+from ..journal.records import Note, Record
+from ..journal.saver import Saver
+from ..journal.view import RESERVED, View
+from ..journal.writer import Writer
+from ..logs import log
+from ..values import isolate
+
+if TYPE_CHECKING:
+    from .frame import Frame
+
+_held: ContextVar[tuple[Writer, ...]] = ContextVar("handoffgraph_held", default=())
+
+
+class ThreadReader:
+    """A thread as it is stored."""
+
+    def __init__(self, id: str | None, view: View, codec: Codec, stored: bool = True) -> None:
+        self.id, self.view, self.codec = id, view, codec
+        self.lock = view.lock
+        self.pool = view.pool if stored else None
+
+    @property
+    def seq(self) -> int:
+        """The number of the last entry."""
+        return self.view.seq
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether the last run left tasks to do: it paused, failed or was cut off."""
+        head = self.view.head()
+        return bool(head and head.tasks)
+
+    @property
+    def applied(self) -> int:
+        """The last entry that wrote the root's state. What children did after it is not there."""
+        head = self.view.head()
+        while head and head.source == "update" and "writes" not in head.content:  # a cancel
+            head = head.parent
+        return head.seq if head else 0
+
+    def recorded(
+        self, kind: str, key: str | None = None, *, after: int = 0, codec: Codec | None = None
+    ) -> list[Record]:
+        """The records of one kind past entry `after`, oldest first."""
+        notes = self.view.records.find(kind, key, after)
+        return [self._record(note, codec) for note in notes] if notes else []
+
+    def committed(self, kinds: Iterable[str], after: int = 0) -> list[Record]:
+        """The stored records of these kinds, in order. Unknown classes are read as plain data."""
+        view, codec = self.view, Codec(self.codec.types, lenient=True)
+        with self.lock:
+            notes = sorted(note for kind in kinds for note in view.records.find(kind, None, after))
+        return [self._record(note, codec) for note in notes if note.seq <= view.committed]
+
+    def unsettled(self, codec: Codec | None = None) -> list[Record]:
+        records = self.view.records
+        notes = list(records.unsettled.values())
+        return [self._record(note, codec) for note in notes if records.is_live(note.seq)]
+
+    def last(self, kind: str, key: str | None = None) -> Record | None:
+        note = self.view.records.last(kind, key)
+        return note and self._record(note)
+
+    def _record(self, note: Note, codec: Codec | None = None) -> Record:
+        pool = self.pool
+        return Record(note, partial(pool.decode, codec=codec or self.codec) if pool else isolate)
+
+    def pending(self) -> list[Request]:
+        view = self.view
+        with self.lock:
+            return [to_request(self.id or "", n, view.pool, self.codec) for n in view.pauses()]
+
+    def value(self, key: str, default: Any = None) -> Any:
+        """One key of the root's state."""
+        head = self.view.head()
+        if head is None or key not in head.refs:
+            return default
+        return self.view.pool.cell(head.refs[key], self.codec).value
+
+
+class Thread(ThreadReader):
+    """Use it with `async with`. Without a saver it lasts for one run, and stores nothing."""
+
+    def __init__(
+        self,
+        id: str | None,
+        codec: Codec,
+        saver: Saver | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        evict: bool = False,
+    ) -> None:
+        self.id, self.codec = id, codec
+        self.writer: Writer | None = None
+        self.discard = False
+        self.on_record: Callable[[Record], None] | None = None
+        """Called with each new record, once it is committed."""
+        self._saver, self._opening = saver, (metadata, evict)
+        self._outbox: deque[tuple[int, Callable[..., None], tuple[Any, ...]]] = deque()
+
+    async def __aenter__(self) -> Thread:
+        saver, id = self._saver, self.id or ""
+        if saver is None:
+            super().__init__(self.id, View(), self.codec, stored=False)
+            return self
+        held = _held.get()
+        for other in held:
+            same_store = other.saver.store.address == saver.store.address
+            if other.open and same_store and other.hold.lease.thread_id == id:
+                raise ThreadBusyError(
+                    f"A run on thread {id!r} tried to enter that thread again, and would wait for "
+                    "itself. Give the inner call another thread_id, or none to make it a child."
+                )
+        self.writer = await saver.open(id, *self._opening)
+        self._token = _held.set((*held, self.writer))
+        super().__init__(id, self.writer.view, self.codec)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self.writer:
+            _held.reset(self._token)
+            await self.writer.close(discard=self.discard)
+            self._deliver()
+
+    def record(
+        self,
+        kind: str,
+        content: Any = None,
+        *,
+        name: str = "",
+        key: str | None = None,
+        actor: str | None = None,
+    ) -> None:
+        """Add an entry outside any run. It is stored with the next commit."""
+        self.prepare(kind, content, name, key, actor)()
+
+    def prepare(
+        self,
+        kind: str,
+        content: Any,
+        name: str = "",
+        key: str | None = None,
+        actor: str | None = None,
+        frame: Frame | None = None,
+        extra: dict[str, Any] | None = None,
+        ours: bool = False,
+    ) -> Callable[[], Note]:
+        """Check and encode a record now. Calling the result appends it."""
+        if not ours:
+            if check_label("A record's kind", kind) in RESERVED:
+                raise InvalidInputError(
+                    f"The runtime writes entries of kind {kind!r}. Use another."
+                )
+            name = name and check_label("A record's name", name)
+        who = "" if actor is None else check_label("The actor", actor)
+        body = dict(extra) if extra else {}
+        if key is not None:
+            body["key"] = key
+        if content is not None:
+            body["data"] = self._encode(kind, content, frame)
+        return partial(self._append, kind, frame, name, body, who)
+
+    def _encode(self, kind: str, content: Any, frame: Frame | None) -> Any:
+        """A part that is named like a key of the state is stored as a change to that key."""
+        pool, what = self.pool, f"the {kind} entry"
+        if pool is None:
+            return isolate(content)
+        if frame is None:
+            return pool.encode(content, self.codec, what)
+        if (
+            type(content) is not dict
+            or frame.cells.keys().isdisjoint(content)
+            or not is_plain(content)
+        ):
+            return pool.encode(content, frame.codec, what)
+        return {
+            key: {"$": frame.keep(value, what, frame.cells[key]).ref}
+            if key in frame.cells
+            else pool.encode(value, frame.codec, what)
+            for key, value in content.items()
+        }
+
+    def _append(
+        self, kind: str, frame: Frame | None, name: str, body: dict[str, Any], actor: str
+    ) -> Note:
+        where = frame.where if frame else ""
+        with self.lock:
+            if self.writer:
+                note: Note = self.writer.append(kind, where, name, body, actor)
+            else:
+                self.view.seq += 1
+                stamp = (self.view.seq, time.time_ns() // 1000, kind, where, name, actor)
+                note = Note(*stamp, body.get("key"), None, body.get("data"))
+                self.view.records.add(note, body.get("settled"))
+            if self.on_record:
+                self.after_commit(
+                    self.on_record, self._record(note, frame.codec if frame else None)
+                )
+        return note
+
+    def cancel(self, actor: str | None = None) -> bool:
+        """Close whatever the last run left open, pauses included. Return whether there was any."""
+        head = self.view.head()
+        if not (self.writer and head and head.tasks):
+            return False
+        who = "" if actor is None else check_label("The actor", actor)
+        self.writer.append("cancel", "", "", {"parent": head.id}, who)
+        return True
+
+    async def commit(self, *, durable: bool = False) -> None:
+        if self.writer:
+            await self.writer.commit(durable=durable)
+            if self._outbox:
+                self._deliver()
+
+    def commit_soon(self) -> None:
+        if self.writer:
+            spawn(run_sync, self.commit())  # a failure stays with the writer, and ends the run
+
+    def after_commit(self, fn: Callable[..., None], *args: Any) -> None:
+        with self.lock:
+            self._outbox.append((self.view.seq if self.writer else 0, fn, args))
+            self._deliver()
+
+    def _deliver(self) -> None:
+        with self.lock:
+            while self._outbox and self._outbox[0][0] <= self.view.committed:
+                _, fn, args = self._outbox.popleft()
+                fn(*args)
+
+    async def amend(
+        self, frame: Frame, task_id: str, kind: str, content: Any, name: str, key: str
+    ) -> None:
+        """Add a record here if the thread is still held, or else as soon as it can be."""
+        with self.lock:
+            if still_held := not self.writer or self.writer.open:
+                self.prepare(kind, content, name, key, None, frame)()
+        if still_held:
+            return await self.commit(durable=True)
+        _held.set(())
+        while True:
+            with suppress(ThreadBusyError):
+                async with Thread(self.id, frame.codec, self._saver) as later:
+                    if later.writer and task_id in later.view.tasks:  # else it was erased
+                        body = {"key": key, "data": later._encode(kind, content, None)}
+                        later.writer.append(kind, frame.where, name, body)
+                return None
+            log(logging.INFO, "late_record_waits", thread=self.id, kind=kind)

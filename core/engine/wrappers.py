@@ -1,0 +1,193 @@
+"""What crosses from a child to its parent, and how a wrapper's result avoids doubling it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..graph.schema import Reducer, as_mapping, same_reducer
+from ..messages import add_messages
+from ..values import distinct, isolate, same, shared_prefix
+from .results import Result, Write
+from .writes import to_write
+
+if TYPE_CHECKING:
+    from .frame import Frame
+
+
+class Jumped(BaseException):
+    """Unwinds a wrapper whose child jumped. `result` becomes the wrapper's own."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+def crossing(parent: Frame, name: str, child: Frame) -> list[Write]:
+    """The child's writes to keys that both declare."""
+    writes, ours, theirs = [], parent.plan.keys, child.plan.keys
+    for write in child.writes:
+        key = write[0]
+        if key in child.plan.output.keys and (key in ours or key in parent.cells):
+            if key in ours and ours[key].reducer and not theirs[key].reducer:
+                write = to_write(parent, name, key, write[1].value, write[1])
+            writes.append(write)
+    return writes
+
+
+class Returns:
+    """The outputs that children have given one task.
+
+    An output holds the whole of each key. Were a wrapper's `return child.invoke(state)` taken at
+    its word, the parent's reducers would add what the parent already has. So where a task passes an
+    output on unchanged, the child's writes stand in for it.
+    """
+
+    def __init__(self, parent: Frame) -> None:
+        self._parent = parent
+        self._outputs: list[tuple[Frame, dict[str, Any], dict[str, Any]]] = []
+
+    def output_of(self, child: Frame) -> dict[str, Any]:
+        """What a reducer would add again is made a new object, to be known when it comes back."""
+        output, keys = child.output(), self._parent.plan.keys
+        for key, value in output.items():
+            if key in keys and keys[key].reducer:
+                output[key] = distinct(value)
+        self._outputs.append((child, dict(output), output))
+        return output
+
+    def writes_for(self, update: Any, key: str, value: Any) -> list[Write] | None:
+        """What to write in place of `update[key]`, or None if it did not come from a child."""
+        parent, given = self._parent, as_mapping(update) or {}
+        for index in reversed(range(len(self._outputs))):
+            child, first, output = self._outputs[index]
+            if key not in first:
+                continue
+            whole = update is output or first.keys() <= given.keys()
+            final = child.cells[key].value
+            if first[key] is value:
+                summed = value is not final and self._reduces_alike(child, key)
+                passed = same(value, final) and (whole or summed or type(value) in _CONTAINERS)
+            else:
+                passed = whole and same(value, final) and _is_copy(given, child, first, key)
+            if key not in parent.plan.keys and key not in parent.cells:
+                if passed:
+                    return [] if whole else None
+            elif passed:
+                return self._trace(index, key)
+        return self._extended(key, value) if type(value) is list else None
+
+    def _would_double(self, key: str, reducer: Reducer, value: list[Any]) -> bool:
+        """A reducer that replaces or merges takes a whole list as it is meant."""
+        if reducer in (operator.add, add_messages):
+            return True
+        before = self._parent.cells.get(key)
+        return before is not None and not same(
+            reducer(isolate(before.value), isolate(value)), value
+        )
+
+    def _reduces_alike(self, other: Frame, key: str) -> bool:
+        ours, theirs = self._parent.plan.keys.get(key), other.plan.keys.get(key)
+        return bool(ours and theirs and ours.reducer and same_reducer(ours.reducer, theirs.reducer))
+
+    def _extended(self, key: str, value: list[Any]) -> list[Write] | None:
+        """A child's list with more at its end: the child's writes, and then the rest."""
+        parent = self._parent
+        if key not in parent.plan.keys or not (reducer := parent.plan.keys[key].reducer):
+            return None
+        for index in reversed(range(len(self._outputs))):
+            child, first, _ = self._outputs[index]
+            final = child.cells[key].value if key in first else None
+            # A list that only equals what the child was given may well be the wrapper's own.
+            if (
+                type(final) is list
+                and (first[key] is value or _has_grown(child, key))
+                and shared_prefix(final, value) == len(final)
+                and self._would_double(key, reducer, value)
+                and (writes := self._trace(index, key)) is not None
+            ):
+                rest = value[len(final) :]
+                return [*writes, to_write(parent, "a wrapper", key, rest)] if rest else writes
+        return None
+
+    def writes_above(self, outer: Frame, update: Any, key: str, value: Any) -> list[Write] | None:
+        """`writes_for` in a jump's update. The jumping graph's own writes cross by themselves."""
+        return self.writes_for(update, key, value) if self._reduces_alike(outer, key) else None
+
+    def on_jump(self, child: Frame) -> list[Write]:
+        """A wrapper never returns from a jump, so the child's writes cross by themselves."""
+        return self._chain(child, len(self._outputs), self._parent.plan.keys.keys())
+
+    def _chain(self, child: Frame, index: int, keys: Iterable[str]) -> list[Write]:
+        """A child's writes to `keys`, after those of earlier children whose output it was given."""
+        ours, theirs, writes = self._parent.plan.keys, child.plan.keys, []
+        alike = {
+            k for k in keys if k in theirs and same_reducer(ours[k].reducer, theirs[k].reducer)
+        }
+        for key, given, _ in child.given:
+            if key in alike and not same(self._shown(key), given.value):
+                for earlier in reversed(range(index)):
+                    source, first, _ = self._outputs[earlier]
+                    if key in first and same(source.cells[key].value, given.value):
+                        writes += self._chain(source, earlier, [key])
+                        break
+        alike.intersection_update(child.plan.output.keys)
+        return writes + [write for write in child.writes if write[0] in alike]
+
+    def _trace(self, index: int, key: str) -> list[Write] | None:
+        parent, child = self._parent, self._outputs[index][0]
+        declared, after = parent.plan.keys.get(key), child.cells[key]
+        written = [write for write in child.writes if write[0] == key]
+        if not declared or not declared.reducer:
+            return [] if not written and same(self._shown(key), after.value) else None
+        given = next((cell.value for name, cell, _ in child.given if name == key), _ABSENT)
+        if self._reduces_alike(child, key):
+            return self._beyond_parent(index, key, given) + written
+        return self._beyond_parent(0, key, after.value) if given is not _ABSENT else None
+
+    def _shown(self, key: str) -> Any:
+        """A key as the wrapper saw it, which for a class state may be the field's default."""
+        parent, state = self._parent, self._parent.plan.state
+        if key in parent.cells:
+            return parent.cells[key].value
+        if state.is_dict:
+            return _ABSENT
+        return getattr(parent.read(state, parent.cells), key, _ABSENT)
+
+    def _beyond_parent(self, index: int, key: str, value: Any) -> list[Write]:
+        """The part of a child's input that did not come from the parent's state."""
+        parent = self._parent
+        before = parent.cells[key].value if key in parent.cells else _ABSENT
+        if value is _ABSENT or same(before, value):
+            return []
+        for earlier in reversed(range(index)):
+            cell = self._outputs[earlier][0].cells.get(key)
+            if (
+                cell
+                and same(cell.value, value)
+                and (writes := self._trace(earlier, key)) is not None
+            ):
+                return writes
+        if type(value) is type(before) is list and shared_prefix(before, value) == len(before):
+            value = value[len(before) :]
+        return [to_write(parent, "a wrapper", key, value)]
+
+
+_ABSENT = object()
+_CONTAINERS = (list, dict, set)
+
+
+def _has_grown(child: Frame, key: str) -> bool:
+    return any(name == key and cell.value for name, cell, _ in child.writes)
+
+
+def _is_copy(update: Mapping[str, Any], child: Frame, output: dict[str, Any], key: str) -> bool:
+    """Whether `update[key]` is from a deep copy of an output. It may be equal by chance."""
+    equal = [each for each in output if same(update[each], child.cells[each].value)]
+    proven = any(
+        type(output[each]) in _CONTAINERS
+        and update[each] is not output[each]
+        and _has_grown(child, each)
+        for each in equal
+    )
+    return proven and (len(equal) == len(output) or _has_grown(child, key))

@@ -1,0 +1,198 @@
+"""From what a node returns to a checked, stored `Result`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..control import END, UNSET, Command, Overwrite, Send
+from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinationError
+from ..graph.schema import as_mapping
+from ..journal.codec import is_plain
+from ..messages import add_messages, with_ids
+from ..values import FROZEN, Cell, isolate
+from .results import Result, Sent, Target, Write
+
+if TYPE_CHECKING:
+    from ..graph.plan import Node
+    from .frame import Frame
+    from .wrappers import Returns
+
+_SEQUENCES = (list, tuple)
+_RESULTS = (Command, Send, dict)
+
+StandIn = Callable[[Any, str, Any], list[Write] | None]
+"""Given an update, a key and its value: the child's writes that take that value's place, if any."""
+
+
+def to_result(frame: Frame, name: str, returned: Any, children: Returns | None = None) -> Result:
+    result, stand_in = Result(), children.writes_for if children else None
+    if type(returned) is dict:
+        result.writes = to_writes(frame, name, returned, stand_in)
+        return result
+    several = isinstance(returned, _SEQUENCES) and any(isinstance(x, _RESULTS) for x in returned)
+    for item in returned if several else [returned]:
+        if isinstance(item, Send):
+            item = Command(goto=item)
+        if not isinstance(item, Command):
+            result.writes += to_writes(frame, name, item, stand_in)
+        elif item.resume is not UNSET:
+            raise InvalidUpdateError(
+                f"Node {name!r} returned Command(resume=...), which is a run's input."
+            )
+        elif item.graph is None:
+            result.writes += to_writes(frame, name, item.update, stand_in)
+            result.goto += to_targets(frame, name, item.goto)
+        else:
+            result.jump = merge_jumps(name, [result.jump, _to_jump(frame, name, item, children)])
+    if result.goto:
+        check_destinations(frame, frame.plan.nodes.get(name), result.goto)
+    return result
+
+
+def _to_jump(frame: Frame, name: str, command: Command[Any], children: Returns | None) -> Result:
+    if command.graph != Command.PARENT:
+        raise InvalidUpdateError(f"Node {name!r} gave graph={command.graph!r}. Use Command.PARENT.")
+    if frame.caller is None:
+        raise UndeclaredDestinationError(
+            f"Node {name!r} returned Command(graph=Command.PARENT), but its graph has no parent. "
+            "Run it as a node of another graph, or leave `graph` out."
+        )
+    parent = frame.caller.frame
+    stand_in = partial(children.writes_above, parent) if children else None
+    jump = Result(to_writes(parent, name, command.update, stand_in, bubbling=True))
+    jump.goto = to_targets(parent, name, command.goto)
+    check_destinations(parent, frame.caller.task.node, jump.goto, jumping=True)
+    return jump
+
+
+def merge_jumps(names: str, jumps: list[Result | None]) -> Result | None:
+    """Jumps to the same nodes are one jump, with all their updates and all their `Send`s."""
+    merged = None
+    for jump in filter(None, jumps):
+        if merged is None:
+            merged = Result(list(jump.writes))
+            merged.goto = list(jump.goto)
+            continue
+        ours, theirs = ({t for t in each.goto if isinstance(t, str)} for each in (merged, jump))
+        if ours != theirs:
+            raise InvalidUpdateError(
+                f"{names} jumped to both {sorted(ours)} and {sorted(theirs)} of the parent in one "
+                "step. Let one node decide where to go."
+            )
+        merged.writes += jump.writes
+        merged.goto += [target for target in jump.goto if isinstance(target, Sent)]
+    return merged
+
+
+def to_writes(
+    frame: Frame, name: str, update: Any, stand_in: StandIn | None = None, bubbling: bool = False
+) -> list[Write]:
+    writes: list[Write] = []
+    for key, value in update.items() if type(update) is dict else _pairs(name, update):
+        if stand_in and (own := stand_in(update, key, value)) is not None:
+            writes += own
+        elif (
+            key in frame.plan.keys
+            or key in frame.cells
+            or (bubbling and frame.plan.state.is_dict and isinstance(key, str))
+        ):
+            writes.append(to_write(frame, name, key, value))
+        else:
+            kind = type(value).__name__
+            raise InvalidUpdateError(
+                f"{name!r} wrote the key {key!r}, which {frame.plan.state.cls.__name__} does not "
+                f"declare. Correct the key, or add to that class:\n    {key}: {kind}"
+            )
+    return writes
+
+
+def _pairs(name: str, update: Any) -> list[tuple[str, Any]]:
+    if update is None:
+        return []
+    if (mapping := as_mapping(update)) is not None:
+        return list(mapping.items())
+    if isinstance(update, list | tuple) and all(type(p) is tuple and len(p) == 2 for p in update):
+        return list(update)
+    raise InvalidUpdateError(
+        f"{name!r} gave a {type(update).__name__}. Give a dict of writes, a Command, or None."
+    )
+
+
+def to_write(frame: Frame, name: str, key: str, value: Any, like: Cell | None = None) -> Write:
+    overwrite = type(value) is Overwrite
+    if overwrite:
+        value = value.value
+    declared = frame.plan.keys.get(key)
+    reducer = declared and declared.reducer
+    if reducer is add_messages:
+        try:
+            value = with_ids(value)
+        except InvalidInputError as error:
+            raise InvalidUpdateError(f"{name!r} wrote a bad message to {key!r}. {error}") from None
+    elif type(value) not in FROZEN:
+        value = isolate(value)
+    if frame.pool is None:
+        return key, Cell(value), overwrite
+    if like is None and reducer is not operator.add:
+        like = frame.cells.get(key)
+    return key, frame.pool.put(value, frame.codec, f"{key!r}, from {name!r}", like), overwrite
+
+
+def to_input(frame: Frame, given: Any, like: Mapping[str, Cell]) -> list[Write]:
+    """A graph's input as writes. A value that is in `like` is stored as a reference to it."""
+    mapping = as_mapping(given)
+    if mapping is None:
+        raise InvalidInputError(
+            f"A graph's input is a dict of its keys {list(frame.plan.input.keys)}, "
+            f"not a {type(given).__name__}."
+        )
+    keys = [key for key in mapping if key in frame.plan.input.keys]
+    return [to_write(frame, "the input", key, mapping[key], like.get(key)) for key in keys]
+
+
+def to_targets(
+    frame: Frame, name: str, goto: Any, state: Mapping[str, Cell] | None = None
+) -> list[Target]:
+    if type(goto) is str:
+        return [goto]
+    targets: list[Target] = []
+    for item in goto if isinstance(goto, list | tuple | set) else [goto]:
+        if isinstance(item, Send):
+            targets.append(Sent(item.node, _hold(frame, item, state or frame.cells)))
+        elif isinstance(item, str):
+            targets.append(str.__str__(item))
+        else:
+            raise UndeclaredDestinationError(
+                f"{name!r} chose {item!r} as where to go. Give a node's name, END or a Send."
+            )
+    return targets
+
+
+def _hold(frame: Frame, send: Send, state: Mapping[str, Cell]) -> Cell | dict[str, Cell]:
+    what = f"the Send to {send.node!r}"
+    if type(send.arg) is dict and is_plain(send.arg):
+        return {key: frame.keep(isolate(v), what, state.get(key)) for key, v in send.arg.items()}
+    return frame.keep(isolate(send.arg), what)
+
+
+def check_destinations(
+    frame: Frame, node: Node | None, targets: list[Target], jumping: bool = False, source: str = ""
+) -> None:
+    """A jump must be declared on the parent's node; a `goto`, if its node declares any."""
+    declared, source = node and node.destinations, node.name if node else source or "The input"
+    for target in targets:
+        name = target if isinstance(target, str) else target.node
+        if name not in frame.plan.nodes and (name != END or isinstance(target, Sent)):
+            raise UndeclaredDestinationError(
+                f"{source!r} went to {name!r}, which is not a node. The nodes are "
+                f"{list(frame.plan.nodes)}. Correct the name, or add: "
+                f"builder.add_node({name!r}, ...)"
+            )
+        if (jumping or declared) and name not in (declared or ()):
+            raise UndeclaredDestinationError(
+                f"{source!r} went to {name!r}, which it does not declare. To allow that, write:\n"
+                f"    builder.add_node({source!r}, ..., destinations={(*(declared or ()), name)!r})"
+            )

@@ -1,0 +1,1 @@
+"""Describing a graph: its state, nodes and edges, and the compiled graph that users call."""

@@ -1,0 +1,321 @@
+"""CompiledGraph: the calls that users make. Each sync method drives its async twin."""
+
+from __future__ import annotations
+
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from functools import partial
+from itertools import islice
+from typing import Any, TypedDict, Unpack
+
+from ..channel import Channel, aiterate, iterate
+from ..control import UNSET
+from ..drivers import run_sync
+from ..engine import edits, forks, nested
+from ..engine.children import MAX_LEVELS
+from ..engine.frame import Frame
+from ..engine.run import Run
+from ..engine.runtime import current
+from ..engine.snapshots import Snapshots, StateSnapshot, config_of, plans_to
+from ..engine.streams import Listener, listen
+from ..engine.thread import Thread, ThreadReader
+from ..errors import InvalidInputError
+from ..journal.saver import Saver, storable, thread_name
+from .boundaries import Boundary, boundaries
+from .contracts import Contract
+from .drawing import Drawing, draw
+from .plan import Child, Plan
+
+Config = Mapping[str, Any]
+
+
+class RunOptions(TypedDict, total=False):
+    """`context` reaches nodes as `runtime.context`. Every `durability` gets the strongest."""
+
+    context: Any
+    durability: str | None
+    repeat_effects: bool
+
+
+class CompiledGraph:
+    """A graph that runs, alone or as a node of another."""
+
+    def __init__(self, plan: Plan, checkpointer: Saver | None) -> None:
+        self.plan, self.checkpointer = plan, checkpointer
+
+    @property
+    def name(self) -> str:
+        return self.plan.name
+
+    def as_node(
+        self,
+        to_child: Callable[[Any], Any] | None = None,
+        from_child: Callable[[Any, Any], Any] | None = None,
+        *,
+        remember: Callable[[Mapping[str, Any]], bool] | None = None,
+        inherit: bool = False,
+    ) -> Child:
+        """This graph as a node: `to_child(state)` goes in, `from_child(state, output)` comes out.
+
+        Where either is left out, shared keys cross. A call for whose input `remember` is true keeps
+        its private keys for the next such call by this parent. With `inherit`, a `Send` adds to the
+        shared keys, where it would otherwise be the whole input.
+        """
+        return Child(self.plan, to_child, from_child, remember, inherit)
+
+    def get_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Drawing:
+        """The nodes and edges. `xray` opens children: all of them, or that many levels."""
+        return draw(self.plan, MAX_LEVELS if xray is True else xray)
+
+    async def aget_graph(
+        self, config: Config | None = None, *, xray: bool | int = False
+    ) -> Drawing:
+        return self.get_graph(xray=xray)
+
+    def boundaries(self) -> dict[str, Boundary]:
+        """What crosses at each child, by its path of node names (`"team/worker"`)."""
+        return dict(boundaries(self.plan))
+
+    @property
+    def contract(self) -> Contract | None:
+        return self.plan.contract
+
+    # Running
+
+    def invoke(
+        self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """Run to the end or to a pause. `None` or a `Command` continues the thread's last run."""
+        return run_sync(self._run(input, config or {}, options))
+
+    async def ainvoke(
+        self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        return await self._run(input, config or {}, options)
+
+    def stream(
+        self,
+        input: Any,
+        config: Config | None = None,
+        *,
+        stream_mode: str | Iterable[str] = "updates",
+        subgraphs: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Generator[Any, None, None]:
+        """Run, and yield chunks. Closing the stream stops the run."""
+        return iterate(partial(self._feed, input, config or {}, options, stream_mode, subgraphs))
+
+    def astream(
+        self,
+        input: Any,
+        config: Config | None = None,
+        *,
+        stream_mode: str | Iterable[str] = "updates",
+        subgraphs: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> AsyncGenerator[Any, None]:
+        return aiterate(partial(self._feed, input, config or {}, options, stream_mode, subgraphs))
+
+    async def _feed(
+        self,
+        input: Any,
+        config: Config,
+        options: RunOptions,
+        modes: str | Iterable[str],
+        subgraphs: bool,
+        channel: Channel,
+    ) -> None:
+        await self._run(input, config, options, listen(channel, modes, subgraphs))
+
+    async def _run(
+        self, input: Any, config: Config, options: RunOptions, listener: Listener | None = None
+    ) -> dict[str, Any]:
+        _check(config, options)
+        settings, caller = config.get("configurable") or {}, current.get()
+        context = options.get("context", UNSET)
+        # Inside a node, only a saver and a thread of its own make this a run of its own.
+        apart = self.checkpointer and "thread_id" in settings and not settings.get("checkpoint_ns")
+        if caller and not apart:
+            return await nested.invoke(caller, self.plan, input, config, context, listener)
+        if self.checkpointer:
+            thread = self.hold(self._thread_id(config), storable(config.get("metadata") or {}))
+        else:
+            thread = Thread(settings.get("thread_id"), self.plan.codec)
+        async with thread:
+            run = Run(thread, self.plan, config, context)
+            return run.output(
+                await run.execute(input, listener, options.get("repeat_effects", False))
+            )
+
+    def cancel(self, config: Config, *, actor: str | None = None) -> bool:
+        """Stop the thread's run, in any process, and close its pauses. False if it had neither."""
+        return run_sync(self.acancel(config, actor=actor))
+
+    async def acancel(self, config: Config, *, actor: str | None = None) -> bool:
+        async with self.hold(self._thread_id(config), evict=True) as thread:
+            return thread.cancel(actor)
+
+    # Holding a thread across several operations
+
+    def hold(
+        self, thread_id: str, metadata: Mapping[str, Any] | None = None, evict: bool = False
+    ) -> Thread:
+        """A context in which nobody else writes to the thread. `evict` stops its current run."""
+        return Thread(thread_name(thread_id), self.plan.codec, self._saver(), metadata, evict)
+
+    async def run_on(
+        self,
+        thread: Thread,
+        input: Any,
+        context: Any = None,
+        listener: Listener | None = None,
+        **config: Any,
+    ) -> None:
+        """`ainvoke` on a thread that is held."""
+        config["configurable"] = {"thread_id": thread.id}
+        await Run(thread, self.plan, config, context).execute(input, listener)
+
+    async def read(self, thread_id: str) -> ThreadReader:
+        """A thread's records, pauses and state, without holding it."""
+        name = thread_name(thread_id)
+        return ThreadReader(name, await self._saver().aread(name), self.plan.codec)
+
+    # State
+
+    def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """The checkpoint that `config` names, or else the latest of its namespace."""
+        return run_sync(self.aget_state(config, subgraphs=subgraphs))
+
+    async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        thread = await self.read(self._thread_id(config))
+        snapshots, checkpoint = Snapshots(thread, self.plan), forks.locate(thread, config)
+        latest = config["configurable"].get("checkpoint_id") is None
+        return (
+            snapshots.of(checkpoint, subgraphs, latest) if checkpoint else snapshots.empty(config)
+        )
+
+    def get_state_history(
+        self,
+        config: Config,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> Iterator[StateSnapshot]:
+        """The checkpoints of one namespace, on every branch, latest first."""
+        return run_sync(self._history(config, filter, before, limit))
+
+    async def aget_state_history(
+        self,
+        config: Config,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[StateSnapshot]:
+        for snapshot in await self._history(config, filter, before, limit):
+            yield snapshot
+
+    async def _history(
+        self,
+        config: Config,
+        where: Mapping[str, Any] | None,
+        before: Config | None,
+        limit: int | None,
+    ) -> Iterator[StateSnapshot]:
+        thread, settings = await self.read(self._thread_id(config)), config["configurable"]
+        found = thread.view.paths.get(settings.get("checkpoint_ns") or "", [])[::-1]
+        if settings.get("checkpoint_id") and (only := forks.locate(thread, config)):
+            found = [only]
+        if before and (end := forks.locate(thread, before)):
+            found = [checkpoint for checkpoint in found if checkpoint.id < end.id]
+        snapshots = map(Snapshots(thread, self.plan).of, found)
+        wanted = (where or {}).items()
+        return islice((s for s in snapshots if wanted <= (s.metadata or {}).items()), limit)
+
+    def update_state(
+        self,
+        config: Config,
+        values: Any,
+        as_node: str | None = None,
+        *,
+        actor: str | None = None,
+        repeat_effects: bool = False,
+    ) -> dict[str, Any]:
+        """Write `values` as `as_node` would. At a past checkpoint, that forks the thread."""
+        return run_sync(
+            self.aupdate_state(config, values, as_node, actor=actor, repeat_effects=repeat_effects)
+        )
+
+    async def aupdate_state(
+        self,
+        config: Config,
+        values: Any,
+        as_node: str | None = None,
+        *,
+        actor: str | None = None,
+        repeat_effects: bool = False,
+    ) -> dict[str, Any]:
+        async with self.hold(self._thread_id(config)) as thread:
+            return await self.edit_on(thread, values, as_node, config, actor, repeat_effects)
+
+    async def edit_on(
+        self,
+        thread: Thread,
+        values: Any,
+        as_node: str | None = None,
+        config: Config | None = None,
+        actor: str | None = None,
+        repeat_effects: bool = False,
+    ) -> dict[str, Any]:
+        """`aupdate_state` on a thread that is held."""
+        config = config or {"configurable": {}}
+        target, settings = forks.locate(thread, config), config["configurable"]
+        plans = plans_to(self.plan, target) if target else [self.plan]
+        if not plans or (settings.get("checkpoint_ns") and not target):
+            raise InvalidInputError(
+                f"Cannot find the graph of namespace {settings.get('checkpoint_ns')!r}. To be "
+                "edited, a child must have run, and be a node or a name that its wrapper uses."
+            )
+        where = target.path if target else ""
+        frame = Frame(Run(thread, self.plan, config), plans[-1], where)
+        for plan in plans:
+            frame.codec |= plan.codec
+        is_memory = ":" not in where and not settings.get("checkpoint_id")
+        in_place = not target or is_memory or forks.is_current(thread.view, target)
+        made = await edits.update_state(
+            frame, target, values, as_node, actor, repeat_effects, in_place
+        )
+        return config_of(thread.id, made)
+
+    def _saver(self) -> Saver:
+        if self.checkpointer is None:
+            raise InvalidInputError(
+                f"Graph {self.name!r} keeps no threads. Compile it with one: "
+                "builder.compile(checkpointer=InMemorySaver()). Read a child through its root."
+            )
+        return self.checkpointer
+
+    def _thread_id(self, config: Config) -> str:
+        self._saver()
+        thread_id = (config.get("configurable") or {}).get("thread_id")
+        if thread_id is None:
+            raise InvalidInputError(
+                'Name the thread: config={"configurable": {"thread_id": "..."}}'
+            )
+        return thread_name(thread_id)
+
+
+def _check(config: Config, options: RunOptions) -> None:
+    if options and (unknown := options.keys() - RunOptions.__optional_keys__):
+        raise TypeError(f"Unknown arguments {sorted(unknown)}.")
+    for name in ("recursion_limit", "max_concurrency"):
+        if (limit := config.get(name)) is not None and not (isinstance(limit, int) and limit > 0):
+            raise InvalidInputError(f"{name} must be a whole number of 1 or more, not {limit!r}.")

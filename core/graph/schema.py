@@ -1,0 +1,138 @@
+"""State schemas: which keys there are, and how each takes a write."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import typing
+from collections import abc
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel
+
+from ..errors import GraphDefinitionError
+
+Reducer = Callable[[Any, Any], Any]
+
+_CONCRETE: dict[Any, type] = {
+    **dict.fromkeys((abc.Sequence, abc.MutableSequence), list),
+    **dict.fromkeys((abc.Mapping, abc.MutableMapping), dict),
+    **dict.fromkeys((abc.Set, abc.MutableSet), set),
+}
+
+
+class Key(NamedTuple):
+    annotation: Any
+    reducer: Reducer | None = None
+
+    def empty(self) -> tuple[Any] | None:
+        """What a key with a reducer holds before its first write, if its type can say."""
+        kind = typing.get_origin(self.annotation) or self.annotation
+        if self.reducer:
+            with suppress(Exception):
+                return (_CONCRETE.get(kind, kind)(),)
+        return None
+
+
+def is_schema(cls: Any) -> bool:
+    if not isinstance(cls, type) or typing.get_origin(cls):
+        return False
+    typed_dict = issubclass(cls, dict) and hasattr(cls, "__total__")
+    return typed_dict or issubclass(cls, BaseModel) or dataclasses.is_dataclass(cls)
+
+
+class Schema:
+    """A TypedDict, dataclass or pydantic model, read as keys."""
+
+    def __init__(self, cls: Any) -> None:
+        if not is_schema(cls):
+            raise GraphDefinitionError(
+                f"{cls!r} cannot be a schema. Use a TypedDict, a dataclass or a pydantic model."
+            )
+        self.cls = cls
+        self.is_dict = issubclass(cls, dict)
+        self.keys = {name: _key(cls, name, hint) for name, hint in _hints(cls).items()}
+
+    def build(self, values: dict[str, Any]) -> Any:
+        if self.is_dict:
+            return values
+        if issubclass(self.cls, BaseModel):
+            return self.cls.model_validate(values, by_name=True)
+        return self.cls(**values)
+
+
+def _hints(cls: type) -> dict[str, Any]:
+    try:
+        if issubclass(cls, BaseModel):
+            cls.model_rebuild()
+            return {name: field.rebuild_annotation() for name, field in cls.model_fields.items()}
+        hints = typing.get_type_hints(cls, include_extras=True)
+    except NameError as error:
+        raise GraphDefinitionError(
+            f"Cannot read the annotations of {cls.__name__}: {error}. "
+            "Define what they name at the top level of the module."
+        ) from None
+    if dataclasses.is_dataclass(cls):
+        return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
+    return hints
+
+
+def _key(cls: type, name: str, hint: Any) -> Key:
+    reducer = None
+    while origin := typing.get_origin(hint):
+        if origin is Annotated:
+            reducer = reducer or next(filter(callable, reversed(hint.__metadata__)), None)
+        elif getattr(origin, "_name", "") not in ("Required", "NotRequired", "ReadOnly"):
+            break
+        hint = typing.get_args(hint)[0]
+    try:
+        with suppress(ValueError):  # a builtin may have no signature
+            if reducer:
+                inspect.signature(reducer).bind(None, None)
+    except TypeError:
+        raise GraphDefinitionError(
+            f"The reducer of {cls.__name__}.{name} must take two arguments: (current, write)."
+        ) from None
+    return Key(hint, reducer)
+
+
+def same_reducer(a: Any, b: Any) -> bool:
+    """Two functions are one reducer if their code, defaults and captured values agree."""
+    return bool(a is b or a == b or (_code(a) is not None and _code(a) == _code(b)))
+
+
+def _code(fn: Any) -> tuple[Any, ...] | None:
+    if not inspect.isfunction(fn):
+        return None
+    captured = [cell.cell_contents for cell in fn.__closure__ or ()]
+    used = [fn.__globals__.get(name) for name in fn.__code__.co_names]
+    return _bytecode(fn.__code__), fn.__defaults__, fn.__kwdefaults__, captured, used
+
+
+def _bytecode(code: Any) -> tuple[Any, ...]:
+    constants = [_bytecode(c) if inspect.iscode(c) else repr(c) for c in code.co_consts]
+    return code.co_code, code.co_names, constants
+
+
+def reducer_name(reducer: Reducer | None) -> str:
+    return "no reducer" if reducer is None else getattr(reducer, "__name__", repr(reducer))
+
+
+def as_mapping(value: Any) -> Mapping[str, Any] | None:
+    """The keys that a dict, model or dataclass sets. None for anything else."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        return {
+            name: item
+            for name, item in value
+            if item is not None
+            or name in value.model_fields_set
+            or fields[name].default is not None
+        }
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None

@@ -1,0 +1,145 @@
+"""One writer for each thread: a queue within this process, and a lease between processes."""
+
+from __future__ import annotations
+
+import logging
+import os
+import random
+import threading
+import time
+import weakref
+from contextvars import Context
+from functools import partial
+
+from ..drivers import Coro, Gate, Stop, sleep, spawn
+from ..errors import StoreError, ThreadBusyError
+from ..logs import log
+from .chain import Head
+from .commits import Committer
+from .store import Append, Lease, Store
+
+LEASE_SECONDS = 6.0
+"""How long a dead holder keeps its thread."""
+RENEW_SECONDS = 1.5
+WATCH_SECONDS = 0.1
+"""How often holders look for a cancel from another process."""
+
+
+class Hold:
+    """A thread, held. `stop` is set when someone cancels it."""
+
+    __slots__ = ("gate", "head", "lease", "stop", "waited")
+
+    def __init__(self, thread_id: str, gate: Gate) -> None:
+        self.lease, self.gate = Lease(thread_id, os.urandom(12).hex()), gate
+        self.head, self.stop, self.waited = Head(), Stop(), False
+
+
+class Leases:
+    def __init__(self, store: Store, committer: Committer) -> None:
+        self._store, self._committer = store, committer
+        self._lock = threading.Lock()
+        self._gates: weakref.WeakValueDictionary[str, Gate] = weakref.WeakValueDictionary()
+        self._holds: dict[str, Hold] = {}
+        self._watching = False
+
+    async def take(
+        self, thread_id: str, timeout: float, metadata: dict[str, str], evict: bool = False
+    ) -> Hold:
+        """Wait up to `timeout` for the thread. With `evict`, ask whoever holds it to stop.
+
+        The metadata is stored only if there was no wait, as the thread may be erased meanwhile.
+        """
+        deadline = time.monotonic() + timeout
+        with self._lock:
+            gate = self._gates.get(thread_id) or self._gates.setdefault(thread_id, Gate())
+        waits = gate.full
+        while True:
+            if evict:
+                await self._evict(thread_id)
+            if await gate.enter(WATCH_SECONDS if evict else timeout):
+                break
+            if not evict or time.monotonic() >= deadline:
+                raise _busy(thread_id, timeout)
+        hold = Hold(thread_id, gate)
+        hold.waited = waits
+        try:
+            if not await self._acquire(hold, deadline, metadata, evict):
+                raise _busy(thread_id, timeout)
+        except BaseException:
+            self.abandon(hold)  # the store may grant the lease after we have stopped waiting
+            raise
+        with self._lock:
+            self._holds[thread_id] = hold
+            if self._store.blocking and not self._watching:
+                self._watching = True
+                Context().run(spawn, self._watch)
+        return hold
+
+    async def _acquire(
+        self, hold: Hold, deadline: float, metadata: dict[str, str], evict: bool
+    ) -> bool:
+        delay = 0.002
+        while (head := await self.ask(hold, {} if hold.waited else metadata)) is None:
+            hold.waited = True
+            if time.monotonic() >= deadline:
+                return False
+            if evict:
+                await self._evict(hold.lease.thread_id)
+            await sleep(delay * random.uniform(0.5, 1.5))
+            delay = min(2 * delay, 0.05)
+        hold.head = head
+        return True
+
+    def ask(self, hold: Hold, metadata: dict[str, str]) -> Coro[Head | None]:
+        """Take or keep the lease, and merge `metadata`."""
+        job = partial(self._store.acquire, hold.lease, LEASE_SECONDS, metadata)
+        return self._committer.run(hold.lease.thread_id, job)
+
+    async def _evict(self, thread_id: str) -> None:
+        if hold := self._holds.get(thread_id):
+            hold.stop.set()
+        else:
+            await self._committer.run(thread_id, partial(self._store.request_cancel, thread_id))
+
+    def drop(self, hold: Hold) -> None:
+        """Let the next in this process go on, once the lease is released."""
+        with self._lock:
+            self._holds.pop(hold.lease.thread_id, None)
+        hold.gate.leave()
+
+    def abandon(self, hold: Hold) -> None:
+        """Release without waiting. If the store is down, the lease runs out by itself."""
+        if self._store.blocking:
+            nothing = Append([], keyed=False, release=True)
+            self._committer.submit(
+                hold.lease.thread_id, partial(self._store.append, hold.lease, nothing)
+            )
+            self._committer.kick()
+        self.drop(hold)
+
+    def _watch(self) -> None:
+        """Keep this process's leases alive, and pass cancels on, while it holds any."""
+        renewed = time.monotonic()
+        while True:
+            time.sleep(WATCH_SECONDS)
+            with self._lock:
+                holds = {hold.lease: hold for hold in self._holds.values()}
+                if not holds:
+                    self._watching = False
+                    return
+            try:
+                if time.monotonic() - renewed > RENEW_SECONDS:
+                    self._store.renew(list(holds), LEASE_SECONDS)
+                    renewed = time.monotonic()
+                for lease in holds.keys() & self._store.cancelled():
+                    holds[lease].stop.set()
+            except StoreError as error:
+                log(logging.WARNING, "lease_renewal_failed", error=type(error).__name__)
+
+
+def _busy(thread_id: str, timeout: float) -> ThreadBusyError:
+    return ThreadBusyError(
+        f"Thread {thread_id!r} is still held by another run after {timeout:g} s. "
+        "Try again, cancel that run, or raise the saver's busy_timeout."
+    )

@@ -1,0 +1,160 @@
+"""Copying and comparing state values."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import datetime as dt
+from collections.abc import Callable
+from decimal import Decimal
+from enum import Enum
+from operator import is_
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from .messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage
+
+MAX_DEPTH = 100
+"""How deep a stored value may nest."""
+
+FROZEN: set[type] = {
+    *(str, int, float, bool, bytes, type(None), Decimal, UUID),
+    *(dt.datetime, dt.date, dt.time, dt.timedelta),
+    *(AIMessage, HumanMessage, SystemMessage, ToolMessage, RemoveMessage),
+}
+"""Types whose values never change, and are shared."""
+
+UNSTORED = -1
+
+
+class Cell:
+    """A value that the runtime owns and never changes, and its number in the journal's pool."""
+
+    __slots__ = ("ref", "value")
+
+    def __init__(self, value: Any, ref: int | None = None) -> None:
+        self.value = value
+        self.ref = ref
+
+
+class DistinctInt(int):
+    """Python has one object for each small int, and this is another. Its copies are plain ints."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
+
+
+_DISTINCT: dict[type, Callable[[Any], Any]] = {
+    int: DistinctInt,
+    float: lambda value: value * 1.0,
+    Decimal: lambda value: Decimal(str(value)),
+    str: lambda value: "".join((value, "")),
+    tuple: lambda value: (*value,),
+}
+
+
+def distinct(value: Any) -> Any:
+    """An equal number, text or tuple that `is` no other, such as a constant in the user's code."""
+    return _DISTINCT[type(value)](value) if type(value) in _DISTINCT else value
+
+
+def isolate(value: Any) -> Any:
+    """A copy that shares nothing changeable with `value`."""
+    if type(value) in FROZEN:
+        return value
+    if type(value) is list and FROZEN.issuperset(map(type, value)):
+        return value[:]
+    try:
+        return _Copier().copy(value, MAX_DEPTH)
+    except RecursionError:  # deep, cyclic, or too large with its shared parts written out
+        return _deepcopy(value)
+
+
+class _Copier:
+    """Copies a shared part each time it appears, as a store would, until `room` runs out."""
+
+    __slots__ = ("room", "seen")
+
+    def __init__(self) -> None:
+        self.room = 2**23
+        self.seen: set[int] = set()
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind in FROZEN:
+            return value
+        plain = kind is list or kind is dict or kind is tuple or kind is set
+        if id(value) in self.seen:
+            self.room -= 64 + (len(value) if plain else 0)
+        if not depth or self.room < 0:
+            raise RecursionError
+        self.seen.add(id(value))
+        if not plain:
+            return _deepcopy(value)
+        if kind is dict:
+            copied = value.copy()
+            if not FROZEN.issuperset(map(type, copied.values())):
+                for key, item in copied.items():
+                    copied[key] = self.copy(item, depth - 1)
+            return copied
+        if FROZEN.issuperset(map(type, value)):
+            return kind(value)
+        return kind([self.copy(item, depth - 1) for item in value])
+
+
+def _deepcopy(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except (TypeError, RecursionError):
+        return value  # a lock, a socket or a client: it has no copy, and no store takes it
+
+
+def same(a: Any, b: Any, depth: int = MAX_DEPTH) -> bool:
+    """Whether two values would be stored alike. Unlike `==`, it tells 1 from 1.0 and True."""
+    if a is b:
+        return True
+    kind = type(a)
+    if kind is not type(b):
+        return {kind, type(b)} == {int, DistinctInt} and bool(a == b)
+    if not depth:
+        return False
+    if kind is str or kind is int or kind is bytes:
+        return bool(a == b)
+    if kind is float or kind is Decimal:
+        return repr(a) == repr(b)
+    if isinstance(a, Enum):
+        return False
+    if isinstance(a, BaseModel):
+        return (
+            a.model_fields_set == b.model_fields_set
+            and same(vars(a), vars(b), depth)
+            and same(a.model_extra, b.model_extra, depth)
+            and same(a.__pydantic_private__, b.__pydantic_private__, depth)
+        )
+    depth -= 1
+    if isinstance(a, list | tuple):
+        return len(a) == len(b) and (
+            all(map(is_, a, b)) or all(same(x, y, depth) for x, y in zip(a, b, strict=True))
+        )
+    if kind is dict:
+        return same([*a, *a.values()], [*b, *b.values()], depth + 1)
+    if kind is set or kind is frozenset:
+        twins = {item: item for item in b}
+        return a == b and same(list(a), [twins[item] for item in a], depth + 1)
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+        names += {*getattr(a, "__dict__", ()), *getattr(b, "__dict__", ())}.difference(names)
+        return all(same(getattr(a, name, ...), getattr(b, name, ...), depth) for name in names)
+    return (a == b) is True and repr(a) == repr(b)
+
+
+def shared_prefix(a: Any, b: Any) -> int:
+    """How many leading items two sequences have in common."""
+    size = min(len(a), len(b))
+    if all(map(is_, a, b)):
+        return size
+    return next((i for i in range(size) if not same(a[i], b[i])), size)
