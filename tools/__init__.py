@@ -1,0 +1,45 @@
+"""Tools: what a model may call, and the rules under which a call runs."""
+
+from .approvals import Approve, Reject, had_effects, is_paused
+from .arguments import parse as parse_arguments
+from .calls import PARTLY, UNKNOWN, Host, Outcome, run_call
+from .context import ReadOnly, ToolContext, agent_name, tool_context
+from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
+from .mcp import MCPServer
+from .node import NOT_TAKEN, ToolNode, check_writers, outputs, tools_condition
+from .parameters import faults, parse_model
+from .tool import VALID_NAME, Tool, by_name, check_name, tool
+
+__all__ = [
+    "Approve",
+    "EndTurn",
+    "Host",
+    "MCPServer",
+    "MCPServerError",
+    "NOT_TAKEN",
+    "NotAllowedError",
+    "Outcome",
+    "PARTLY",
+    "ReadOnly",
+    "Reject",
+    "Tool",
+    "ToolContext",
+    "ToolError",
+    "ToolNode",
+    "UNKNOWN",
+    "VALID_NAME",
+    "agent_name",
+    "by_name",
+    "check_name",
+    "check_writers",
+    "faults",
+    "had_effects",
+    "is_paused",
+    "outputs",
+    "parse_arguments",
+    "parse_model",
+    "run_call",
+    "tool",
+    "tool_context",
+    "tools_condition",
+]

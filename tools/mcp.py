@@ -1,0 +1,259 @@
+"""An MCP server's tools, under the same rules as any other tool."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import hashlib
+import json
+import re
+import sys
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
+
+from ..core import GraphDefinitionError, UnknownOutcomeError
+from .errors import ToolError
+from .mcp_connection import Connection, submit
+from .tool import VALID_NAME, Rule, Tool
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import CallToolResult
+    from mcp.types import Tool as Listed
+
+
+_MORE_FIELDS = (
+    "$ref",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "if",
+    "dependentSchemas",
+    "unevaluatedProperties",
+)
+
+
+class MCPOptions(TypedDict, total=False):
+    """See `MCPServer.tools`."""
+
+    only: Collection[str]
+    prefix: str
+    approval: bool | Rule | Collection[str]
+    approver: Literal["operator", "user"]
+    idempotent: bool | Collection[str]
+    timeout: float
+
+
+class MCPServer:
+    """A server at a `url`, or one that `command` starts and that speaks over stdio.
+
+    It connects when first needed, from any thread or loop, and again after the server has died.
+    `close`, the end of a `with` block or the end of the program disconnects and ends the process.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        command: Sequence[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        connect_timeout: float = 30,
+    ) -> None:
+        if (url is None) == (command is None):
+            raise GraphDefinitionError("Give an MCPServer either a URL or command=[...].")
+        if url is not None and (env or cwd or not re.match("https?://", str(url))):
+            raise GraphDefinitionError(
+                "An MCP URL starts with http:// or https://, and takes no env or cwd. "
+                "To start a program, use command=[...]."
+            )
+        if url is None and (headers or not command or isinstance(command, str)):
+            raise GraphDefinitionError(
+                'An MCP command is a list, such as ["python", "server.py"], and takes no headers.'
+            )
+        if not find_spec("mcp"):
+            raise ImportError('MCPServer needs: pip install "handoffgraph[mcp]"')
+        self._url, self._headers = url, dict(headers or {})
+        self._command, self._env, self._cwd = list(map(str, command or ())), dict(env or {}), cwd
+        self._connection = Connection(self._open, connect_timeout)
+
+    def tools(self, **options: Unpack[MCPOptions]) -> list[Tool]:
+        """The server's tools, or `only` those named, with `prefix` before each name.
+
+        `approval` and `idempotent` are True for all, or the server's names of some; `approval` may
+        also be a rule. The server's own hints are ignored. `timeout` is 60 seconds by default.
+        """
+        return self._tools(submit(self._connection.listing()).result(), options)
+
+    async def atools(self, **options: Unpack[MCPOptions]) -> list[Tool]:
+        return self._tools(await asyncio.wrap_future(submit(self._connection.listing())), options)
+
+    def close(self) -> None:
+        """A later call connects again."""
+        submit(self._connection.close()).result()
+
+    async def aclose(self) -> None:
+        await asyncio.wrap_future(submit(self._connection.close()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[Client]:
+        import httpx2
+        from mcp import Client, StdioServerParameters, stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        if self._url is None:
+            program, *args = self._command
+            process = StdioServerParameters(
+                command=program, args=args, env=self._env, cwd=self._cwd
+            )
+            # A notebook's sys.stderr is no file that a process can be given.
+            async with Client(stdio_client(process, sys.__stderr__ or sys.stderr)) as client:
+                yield client
+            return
+        timeout = httpx2.Timeout(30, read=None)  # each tool has its own
+        async with (
+            httpx2.AsyncClient(headers=self._headers, timeout=timeout) as http,
+            Client(streamable_http_client(self._url, http_client=http)) as client,
+        ):
+            yield client
+
+    def _tools(self, listing: list[Listed], options: MCPOptions) -> list[Tool]:
+        # A misspelt `approval` must not leave a tool unguarded.
+        if unknown := sorted(options.keys() - MCPOptions.__annotations__.keys()):
+            raise TypeError(f"No option {unknown}. Use {list(MCPOptions.__annotations__)}.")
+        listed = {each.name: each for each in listing}
+        names = _valid_names(options.get("prefix", ""), listed)
+        only = _chosen("only", options.get("only", True), listed)
+        safe = _chosen("idempotent", options.get("idempotent", False), listed)
+        approval = options.get("approval", False)
+        asks = _chosen("approval", True if callable(approval) else approval, listed)
+        return [
+            Tool(
+                self._caller(name),
+                name=names[name],
+                description=each.description or "",
+                parameters=JSONSchema(name, each.input_schema),
+                idempotent=name in safe,
+                approval=approval if callable(approval) else name in asks,
+                approver=options.get("approver", "operator") if name in asks else "operator",
+                timeout=options.get("timeout", 60),
+            )
+            for name, each in listed.items()
+            if name in only
+        ]
+
+    def _caller(self, name: str) -> Any:
+        async def call(**arguments: Any) -> str:
+            result = await asyncio.wrap_future(submit(self._connection.call(name, arguments)))
+            # The official SDK says no more than this when a tool raised what it did not mean to.
+            if result.is_error and _text(result) == f"Error executing tool {name}":
+                raise UnknownOutcomeError(f"MCP tool {name!r} crashed on its server.")
+            if result.is_error:
+                raise ToolError(_text(result) or "The call failed.")
+            return _text(result)
+
+        return call
+
+
+class JSONSchema:
+    """Parameters that a JSON Schema describes."""
+
+    context: str | None = None
+    varying: frozenset[str] = frozenset()
+
+    def __init__(self, name: str, schema: dict[str, Any]) -> None:
+        from jsonschema import SchemaError, validators  # type: ignore[import-untyped]
+        from referencing import Registry
+
+        kind = validators.validator_for(schema, validators.Draft202012Validator)
+        try:
+            kind.check_schema(schema)
+        except SchemaError as error:
+            raise GraphDefinitionError(
+                f"MCP tool {name!r} has a bad schema: {error.message}. Leave it out with only=."
+            ) from None
+        self.schema = {"type": "object", "properties": {}, **schema}
+        # With a registry of its own, the validator fetches no URL that a $ref names.
+        self._validator = kind(_closed(schema), registry=Registry())
+        self._defaults = {
+            key: about["default"]
+            for key, about in self.schema["properties"].items()
+            if isinstance(about, dict) and "default" in about
+        }
+
+    def parse(self, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        try:
+            values = json.loads(text.strip() or "{}")
+            json.dumps(values, allow_nan=False, ensure_ascii=False).encode()  # it can be sent
+        except ValueError as error:
+            raise self._invalid(str(error)) from None
+        if faults := list(self._validator.iter_errors(values))[:10]:
+            said = (f"{'.'.join(map(str, f.path))}: {f.message}".removeprefix(": ") for f in faults)
+            raise self._invalid("; ".join(said))
+        for key, default in self._defaults.items():  # so that an approver sees them
+            if key not in values and self._validator.is_valid(values | {key: default}):
+                values[key] = default
+        return copy.deepcopy(values), copy.deepcopy(values)
+
+    def _invalid(self, why: str) -> ToolError:
+        fields = list(self.schema["properties"])
+        return ToolError(
+            f"Invalid arguments. {why}. Send one JSON object with the fields {fields}."
+        )
+
+
+def _closed(schema: dict[str, Any]) -> dict[str, Any]:
+    """A server would ignore an argument that it does not list, yet a repeat would look new."""
+    plain = "properties" in schema and schema.keys().isdisjoint(_MORE_FIELDS)
+    return {"type": "object", **({"additionalProperties": False} if plain else {}), **schema}
+
+
+def _chosen(option: str, given: bool | Collection[str], names: Collection[str]) -> set[str]:
+    if isinstance(given, bool):
+        return set(names if given else ())
+    chosen = {given} if isinstance(given, str) else set(given)
+    if missing := sorted(chosen.difference(names)):
+        raise GraphDefinitionError(
+            f"{option}= names {missing}, but the MCP server's tools are {list(names)}."
+        )
+    return chosen
+
+
+def _valid_names(prefix: str, names: Collection[str]) -> dict[str, str]:
+    """Names that providers take. They do not depend on the listing's order, so pauses keep them."""
+    plain = {name: re.sub("[^a-zA-Z0-9_-]", "_", prefix + name) for name in names}
+    taken = list(plain.values())
+    return {
+        name: made
+        if VALID_NAME.fullmatch(made) and (made == prefix + name or taken.count(made) == 1)
+        else f"{made[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        for name, made in plain.items()
+    }
+
+
+def _text(result: CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return "\n".join(map(_block, result.content))
+
+
+def _block(block: Any) -> str:
+    held = getattr(block, "resource", block)
+    if hasattr(held, "text"):
+        return str(held.text)
+    return f"[{block.type}: {getattr(held, 'uri', None) or held.mime_type}]"

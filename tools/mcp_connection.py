@@ -1,0 +1,181 @@
+"""The connection to an MCP server. All of it runs on one background loop.
+
+The SDK's client must be entered and left in one task, and a dead HTTP server cancels that task. So
+each connection has an owner task that does nothing else.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager
+from contextvars import Context
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..core import Coro, UnknownOutcomeError
+from .errors import MCPServerError, ToolError
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import CallToolResult
+    from mcp.types import Tool as Listed
+
+T = TypeVar("T")
+
+# JSON-RPC's codes for a request that was turned away. After any other, it may have run.
+_TURNED_AWAY = (-32700, -32600, -32601, -32602)
+_starting = threading.Lock()
+
+
+class _Background:
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self.owners: dict[asyncio.Task[None], asyncio.Event] = {}
+        self._pid = os.getpid()
+        threading.Thread(target=self.loop.run_forever, name="handoffgraph-mcp", daemon=True).start()
+        atexit.register(self._at_exit)
+
+    def _at_exit(self) -> None:
+        if self._pid == os.getpid():
+            asyncio.run_coroutine_threadsafe(self._close_all(), self.loop).result(15)
+
+    async def _close_all(self) -> None:
+        for closing in self.owners.values():
+            closing.set()
+        await asyncio.gather(*self.owners, return_exceptions=True)
+
+
+@cache
+def _background(pid: int) -> _Background:
+    """By process, since a forked child has none of its parent's threads."""
+    return _Background()
+
+
+def submit(work: Coro[T]) -> Future[T]:
+    with _starting:
+        loop = _background(os.getpid()).loop
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+class _Session:
+    """One connection, from its opening to its end."""
+
+    def __init__(self, opened: Callable[[], AbstractAsyncContextManager[Client]]) -> None:
+        self.client: Client | None = None
+        self.error: BaseException | None = None
+        self.settled, self.closing = asyncio.Event(), asyncio.Event()
+        # An empty context: the connection outlives the run that first needed it.
+        self.owner = asyncio.create_task(self._own(opened), context=Context())
+        owners = _background(os.getpid()).owners
+        owners[self.owner] = self.closing
+        self.owner.add_done_callback(owners.pop)
+
+    async def _own(self, opened: Callable[[], AbstractAsyncContextManager[Client]]) -> None:
+        import anyio
+
+        async def hold() -> None:
+            async with opened() as self.client:
+                self.settled.set()
+                await self.closing.wait()
+
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(hold)
+                await self.closing.wait()
+                if not self.client:  # unlike Task.cancel, this lets the SDK end its process
+                    group.cancel_scope.cancel()
+        except Exception as error:
+            self.error = error
+        finally:
+            self.closing.set()
+            self.settled.set()
+
+    async def close(self) -> None:
+        self.closing.set()
+        await asyncio.wait([self.owner])
+
+
+class Connection:
+    """Opens a session when one is needed, and again after it has died."""
+
+    def __init__(
+        self, opened: Callable[[], AbstractAsyncContextManager[Client]], seconds: float
+    ) -> None:
+        self._opened, self._seconds = opened, seconds
+        self._sessions: dict[int, _Session] = {}  # a forked child opens its own
+
+    async def _session(self) -> tuple[_Session, Client]:
+        session = self._sessions.get(os.getpid())
+        if session is None or session.closing.is_set():
+            session = self._sessions[os.getpid()] = _Session(self._opened)
+        try:
+            await asyncio.wait_for(session.settled.wait(), self._seconds)
+        except TimeoutError:
+            await session.close()
+            raise
+        if session.client is None:
+            raise session.error or ConnectionError()
+        return session, session.client
+
+    async def _live(self) -> tuple[_Session, Client]:
+        """A server may have died while idle. Finding that out first spares an unknown outcome."""
+        last_try = False
+        while True:
+            session, client = await self._session()
+            try:
+                async with asyncio.timeout(self._seconds):
+                    await client.list_tools(cache_mode="bypass")
+                return session, client
+            except TimeoutError:  # it may only be busy, with calls that closing would cut off
+                raise
+            except Exception:
+                await session.close()
+                if last_try:
+                    raise
+                last_try = True
+
+    async def listing(self) -> list[Listed]:
+        try:
+            _, client = await self._live()
+            async with asyncio.timeout(self._seconds):
+                page = await client.list_tools(cache_mode="bypass")
+                tools = list(page.tools)
+                while page.next_cursor:
+                    page = await client.list_tools(cursor=page.next_cursor, cache_mode="bypass")
+                    tools += page.tools
+                return tools
+        except Exception as error:
+            raise _unreachable(error) from error
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> CallToolResult:
+        from mcp import MCPError
+
+        try:
+            _, client = await self._live()
+        except Exception as error:
+            raise _unreachable(error) from error
+        try:
+            return await client.call_tool(name, arguments)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code in _TURNED_AWAY:
+                raise ToolError(error.message) from error
+            raise UnknownOutcomeError(f"MCP tool {name!r} gave no result: {error!r}") from error
+
+    async def close(self) -> None:
+        if session := self._sessions.pop(os.getpid(), None):
+            await session.close()
+
+
+def _unreachable(error: BaseException) -> MCPServerError:
+    """Only the type is named: a URL or a command line may hold a secret."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return MCPServerError(
+        f"The MCP server did not answer ({type(error).__name__}), and no tool was called. "
+        "Check its URL and headers, or its command."
+    )

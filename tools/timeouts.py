@@ -1,0 +1,48 @@
+"""Giving up on a call without losing its result."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from ..core import Coro, call, detach, is_async, on_loop, run_sync, spawn, wait
+
+Late = Callable[[Any, BaseException | None], Coro[None]]
+
+
+class TimedOut(Exception):
+    """Unlike a TimeoutError, this cannot have come from the tool itself."""
+
+
+async def within(seconds: float, fn: Callable[[], Any], late: Late, stop: bool) -> Any:
+    """Wait that long for `fn`. After that it goes on, unless it can be stopped and `stop` says
+    so, and `late` hears how it ended."""
+
+    def report(done: Future[Any] | asyncio.Task[Any]) -> None:
+        if not done.cancelled():
+            error = done.exception()
+            spawn(run_sync, late(None if error else done.result(), error))
+
+    async def run_async() -> Any:
+        task = detach(fn())
+        try:
+            await asyncio.wait([task], timeout=seconds)
+        finally:
+            if stop:
+                task.cancel()
+        return _result(task, report)
+
+    if is_async(fn):
+        return await on_loop(run_async())
+    future = spawn(run_sync, call(fn))
+    await on_loop(wait(future, seconds))
+    return _result(future, report)
+
+
+def _result(work: Future[Any] | asyncio.Task[Any], report: Callable[[Any], None]) -> Any:
+    if work.done():
+        return work.result()
+    work.add_done_callback(report)
+    raise TimedOut

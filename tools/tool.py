@@ -1,0 +1,156 @@
+"""@tool: a function or a method that a model may call."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from ..core import GraphDefinitionError, is_async
+from .context import ToolContext
+from .parameters import Parameters, Signature, docstring, local_names, split_docstring
+
+Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
+
+VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+class ToolOptions(TypedDict, total=False):
+    """See `Tool`."""
+
+    name: str
+    description: str
+    idempotent: bool
+    approval: bool | Rule
+    approver: Literal["operator", "user"]
+    prompt: str | Rule
+    check: Rule
+    timeout: float
+
+
+class Tool:
+    """A function with its rules. Calling it directly calls the function, with none of them.
+
+    An `idempotent` tool may run again after a crash or a `timeout`. `approval`, or a rule that
+    returns true, pauses before the call until the `approver` answers; `prompt` is what the user is
+    shown meanwhile. `check` raises ToolError to refuse a call, before that pause and after it.
+    A function that cannot tell whether it took effect raises UnknownOutcomeError.
+    """
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        idempotent: bool = False,
+        approval: bool | Rule = False,
+        approver: Literal["operator", "user"] = "operator",
+        prompt: str | Rule | None = None,
+        check: Rule | None = None,
+        timeout: float | None = None,
+        parameters: Parameters | None = None,
+    ) -> None:
+        if not callable(fn):
+            raise GraphDefinitionError(
+                f"A tool is a function, not {fn!r}. To name one: @tool(name=...)"
+            )
+        if isinstance(fn, Tool):  # its rules would be lost
+            raise GraphDefinitionError(
+                f"{fn.name!r} is a tool already. For other rules, make a new one from its .fn."
+            )
+        self.fn = self.__wrapped__ = fn
+        self.name: str = check_name("tool", getattr(fn, "__name__", "") if name is None else name)
+        self.description = split_docstring(docstring(fn))[0] if description is None else description
+        self.idempotent, self.timeout, self.is_async = idempotent, timeout, is_async(fn)
+        self.approval, self.approver, self.prompt, self.check = approval, approver, prompt, check
+        self.is_method = next(iter(inspect.signature(fn).parameters), None) == "self"
+        self._original, self._parameters = self, parameters
+        self._names: dict[str, Any] = {}
+        self._check_options()
+
+    def _check_options(self) -> None:
+        if self.approver not in ("operator", "user"):
+            problem = f'has approver={self.approver!r}. Use "operator" or "user"'
+        elif self.approver == "user" and not self.approval:
+            problem = "names an approver but never asks. Add approval=True"
+        elif not (isinstance(self.approval, bool) or callable(self.approval)):
+            problem = "needs True, False or a function of (ctx, args) as its approval"
+        elif not (self.check is None or callable(self.check)):
+            problem = "needs a function of (ctx, args) as its check"
+        elif self.timeout is not None and not self.timeout > 0:
+            problem = "needs a timeout above zero"
+        elif inspect.isgeneratorfunction(self.fn) or inspect.isasyncgenfunction(self.fn):
+            problem = "is a generator. Return its result, and report progress with ctx.progress()"
+        else:
+            return
+        raise GraphDefinitionError(f"Tool {self.name!r} {problem}.")
+
+    @property
+    def parameters(self) -> Parameters:
+        """Read at first use, when the names in the annotations are defined."""
+        original = self._original
+        if original._parameters is None:
+            original._parameters = Signature(
+                self.name, original.fn, original.is_method, self._names
+            )
+        return original._parameters
+
+    def __get__(self, instance: object, owner: type | None = None) -> Tool:
+        if instance is None or not self.is_method:
+            return self
+        bound = copy.copy(self)
+        bound.fn, bound.is_method = self.fn.__get__(instance, owner), False
+        return bound
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.fn(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"
+
+
+@overload
+def tool(fn: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Make a tool. Its schema comes from the signature and the docstring."""
+    caller = sys._getframe(1)
+    names = {} if caller.f_locals is caller.f_globals else caller.f_locals
+
+    def make(fn: Callable[..., Any]) -> Tool:
+        made = Tool(fn, **options)
+        made._names = local_names(fn, names)  # types defined in the same function or class
+        return made
+
+    return make if fn is None else make(fn)
+
+
+def check_name(what: str, name: Any) -> str:
+    if not isinstance(name, str) or not VALID_NAME.fullmatch(name):
+        raise GraphDefinitionError(
+            f"{name!r} cannot name a {what}. Give a name= of 1 to 64 ASCII letters, digits, _ or -."
+        )
+    return name
+
+
+def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
+    """Check a set of tools. A plain function becomes a tool with the default rules."""
+    named: dict[str, Tool] = {}
+    for item in tools:
+        if hasattr(item, "atools"):
+            raise GraphDefinitionError(f"{owner} lists an MCP server. Give it server.tools().")
+        each = item if isinstance(item, Tool) else Tool(item)
+        if each.name in named:
+            raise GraphDefinitionError(
+                f"{owner} has two tools named {each.name!r}. Rename one: @tool(name=...)"
+            )
+        if each.is_method:
+            raise GraphDefinitionError(f"Tool {each.name!r} is a method. Take it from an instance.")
+        _ = each.parameters  # a bad signature fails now
+        named[each.name] = each
+    return named
