@@ -1,0 +1,70 @@
+"""Agents, supervisors, chats and the models that they call."""
+
+from .agent import Agent, Supervisor
+from .chat import Chat
+from .events import (
+    DetailEvent,
+    DoneEvent,
+    Event,
+    HandoffEvent,
+    PausedEvent,
+    ProgressEvent,
+    TextEvent,
+    TextResetEvent,
+)
+from .handoffs import Handoff
+from .limits import LimitError, Limits
+from .loop import OutputError
+from .models import (
+    ContentFilterError,
+    ContextLengthError,
+    FallbackModel,
+    Model,
+    ModelConfigError,
+    ModelError,
+    ModelListener,
+    ModelRequest,
+    ModelUnavailableError,
+    OpenAIModel,
+    OutputLengthError,
+    OutputSpec,
+    RefusalError,
+    ToolSpec,
+)
+from .replies import Reply, TurnUsage
+from .views import ChatView
+
+__all__ = [
+    "Agent",
+    "Chat",
+    "ChatView",
+    "ContentFilterError",
+    "ContextLengthError",
+    "DetailEvent",
+    "DoneEvent",
+    "Event",
+    "FallbackModel",
+    "Handoff",
+    "HandoffEvent",
+    "LimitError",
+    "Limits",
+    "Model",
+    "ModelConfigError",
+    "ModelError",
+    "ModelListener",
+    "ModelRequest",
+    "ModelUnavailableError",
+    "OpenAIModel",
+    "OutputError",
+    "OutputLengthError",
+    "OutputSpec",
+    "PausedEvent",
+    "ProgressEvent",
+    "RefusalError",
+    "Reply",
+    "Supervisor",
+    "TextEvent",
+    "TextResetEvent",
+    "ToolSpec",
+    "TurnUsage",
+]

@@ -1,0 +1,267 @@
+"""Chat: a conversation with an agent or a team. Each sync method drives its async twin."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Literal, TypedDict, Unpack
+
+from ..core import (
+    AnyMessage,
+    Channel,
+    CompiledGraph,
+    Coro,
+    Image,
+    InMemorySaver,
+    InvalidInputError,
+    Listener,
+    Record,
+    Request,
+    Saver,
+    Thread,
+    aiterate,
+    check_label,
+    iterate,
+    run_sync,
+    thread_name,
+)
+from . import transcript
+from .events import DETAIL_KINDS, PUBLIC_KINDS, Audience, Event, Token
+from .handoffs import Brief, baton
+from .replies import Reply
+from .seats import Seat
+from .shared import check_first
+from .turns import Order, Turns, to_user_message
+from .views import ChatView, history_of, view_of
+
+Content = str | Sequence[str | Image]
+IfPaused = Literal["raise", "queue", "cancel"]
+Role = Literal["user", "operator"]
+
+
+class StreamOptions(TypedDict, total=False):
+    """What `send` or `resume` takes."""
+
+    message_id: str | None
+    if_paused: IfPaused
+    actor: str | None
+    role: Role
+
+
+class Chat:
+    """Get one from `agent.chat()`. It holds no state of its own: that is all in the journal."""
+
+    def __init__(
+        self,
+        top: Seat,
+        graph: CompiledGraph,
+        thread_id: str | None,
+        checkpointer: Saver | None,
+        context: Any,
+        metadata: Mapping[str, Any] | None,
+        shared: Mapping[str, Any] | None,
+    ) -> None:
+        if not isinstance(checkpointer, Saver | None):
+            raise InvalidInputError("The checkpointer must be a saver, such as SqliteSaver(path).")
+        self.thread_id = os.urandom(16).hex() if thread_id is None else thread_name(thread_id)
+        self.checkpointer = checkpointer or InMemorySaver()
+        self._top, self._graph = top, CompiledGraph(graph.plan, self.checkpointer)
+        self.codec = graph.plan.codec
+        self._context, self._metadata, self._shared = context, metadata, shared or {}
+        if shared:
+            check_first(top, shared)
+
+    def send(
+        self,
+        content: Content,
+        *,
+        message_id: str | None = None,
+        if_paused: IfPaused = "raise",
+        actor: str | None = None,
+    ) -> Reply:
+        """Take one turn. A repeated `message_id` continues that turn, or returns its reply."""
+        return run_sync(self.perform(_sending(content, message_id, if_paused, actor)))
+
+    async def asend(
+        self,
+        content: Content,
+        *,
+        message_id: str | None = None,
+        if_paused: IfPaused = "raise",
+        actor: str | None = None,
+    ) -> Reply:
+        return await self.perform(_sending(content, message_id, if_paused, actor))
+
+    def resume(
+        self, answers: Any = None, *, actor: str | None = None, role: Role = "user"
+    ) -> Reply:
+        """Answer pauses by id. With no answers, continue a turn that failed or crashed."""
+        return run_sync(self.perform(_resuming(answers, actor, role)))
+
+    async def aresume(
+        self, answers: Any = None, *, actor: str | None = None, role: Role = "user"
+    ) -> Reply:
+        return await self.perform(_resuming(answers, actor, role))
+
+    def stream(
+        self,
+        input: Any = None,
+        *,
+        depth: int = 1,
+        detail: bool = False,
+        **options: Unpack[StreamOptions],
+    ) -> Generator[Event, None, None]:
+        """`send` text or `resume` with answers, and yield events. A turn outlives its listener."""
+        return iterate(self._feeding(input, depth, detail, options), outlives=True)
+
+    def astream(
+        self,
+        input: Any = None,
+        *,
+        depth: int = 1,
+        detail: bool = False,
+        **options: Unpack[StreamOptions],
+    ) -> AsyncGenerator[Event, None]:
+        return aiterate(self._feeding(input, depth, detail, options), outlives=True)
+
+    def _feeding(
+        self, input: Any, depth: int, detail: bool, options: Any
+    ) -> Callable[[Channel], Coro[Reply]]:
+        sends = isinstance(input, str | list | tuple)
+        known = ("message_id", "if_paused", "actor") if sends else ("actor", "role")
+        if unknown := [name for name in options if name not in known]:
+            raise InvalidInputError(
+                f"A stream of {'a message' if sends else 'answers'} has no option {unknown[0]!r}. "
+                f"It has {['depth', 'detail', *known]}."
+            )
+        order = _sending(input, **options) if sends else _resuming(input, **options)
+        return lambda channel: self.feed(order, depth, detail, channel.put)
+
+    # Every turn goes through `perform` or `feed`, which a chat on another machine overrides.
+
+    async def perform(self, order: Order) -> Reply:
+        return await self._do(order)
+
+    async def feed(
+        self, order: Order, depth: int, detail: bool, put: Callable[[Event], None]
+    ) -> Reply:
+        audience, told = Audience(self._top, depth, detail, live=True), set()
+
+        def on_record(record: Record) -> None:
+            if record.seq not in told:
+                told.add(record.seq)
+                for event in audience.of_record(record):
+                    put(event)
+
+        def on_chunk(path: tuple[str, ...], mode: str, chunk: Any) -> None:
+            for event in audience.of_token(path, chunk) if isinstance(chunk, Token) else ():
+                put(event)
+
+        return await self._do(order, Listener(on_chunk, frozenset({"custom"}), True), on_record)
+
+    def _hold(self) -> AbstractAsyncContextManager[Thread]:
+        return self._graph.hold(self.thread_id, self._metadata)
+
+    async def _do(
+        self,
+        order: Order,
+        listener: Listener | None = None,
+        on_record: Callable[[Record], None] | None = None,
+    ) -> Reply:
+        async with self._hold() as thread:
+            thread.on_record = on_record
+            turns = Turns(self._top, self._graph, thread, self._context, self._shared, listener)
+            return await turns.perform(order)
+
+    async def abandon(self, order: Order | None, error: Exception) -> None:
+        async with self._hold() as thread:
+            Turns(self._top, self._graph, thread, None, {}, None).abandon(order, error)
+
+    def cancel(self, *, actor: str | None = None) -> bool:
+        """Stop the running turn, in any process, or close the open one. False if there is none."""
+        return run_sync(self.acancel(actor=actor))
+
+    async def acancel(self, *, actor: str | None = None) -> bool:
+        async with self._graph.hold(self.thread_id, evict=True) as thread:
+            return Turns(self._top, self._graph, thread, None, {}, None).cancel(actor)
+
+    def pending(self) -> list[Request]:
+        """The requests that wait for an answer. They hold tool arguments: not for customers."""
+        return run_sync(self.apending())
+
+    async def apending(self) -> list[Request]:
+        return (await self._graph.read(self.thread_id)).pending()
+
+    def history(self) -> list[AnyMessage]:
+        """The public conversation: what the user sent and was told."""
+        return run_sync(self.ahistory())
+
+    async def ahistory(self) -> list[AnyMessage]:
+        return history_of(await self._graph.read(self.thread_id))
+
+    def view(self) -> ChatView:
+        """All that a customer's screen shows, and the `seq` to follow `events` from."""
+        return run_sync(self.aview())
+
+    async def aview(self) -> ChatView:
+        return view_of(await self._graph.read(self.thread_id), self._top)
+
+    def events(
+        self, after: int | None = None, *, depth: int = 1, detail: bool = False
+    ) -> list[Event]:
+        """The stored events whose `seq` is past `after`, for a listener that missed them."""
+        return run_sync(self.aevents(after, depth=depth, detail=detail))
+
+    async def aevents(
+        self, after: int | None = None, *, depth: int = 1, detail: bool = False
+    ) -> list[Event]:
+        if not isinstance(after, int | None):
+            raise InvalidInputError(f"after is {after!r}. Give an event's seq, as an int.")
+        thread = await self._graph.read(self.thread_id)
+        audience = Audience(self._top, depth, detail, live=False)
+        records = thread.committed((*PUBLIC_KINDS, *(DETAIL_KINDS if detail else ())), after or 0)
+        return [event for record in records for event in audience.of_record(record)]
+
+    def import_history(self, messages: Iterable[Any]) -> None:
+        """Begin an empty chat with OpenAI message dicts.
+
+        Tool calls and results become the top agent's own traffic. System messages are left out,
+        since agents have their instructions.
+        """
+        run_sync(self.aimport_history(messages))
+
+    async def aimport_history(self, messages: Iterable[Any]) -> None:
+        public, traffic = transcript.split_history(messages)
+        brief = Brief("imported", self._top.name, traffic=tuple(traffic))
+        async with self._graph.hold(self.thread_id, self._metadata) as thread:
+            if thread.value("messages"):
+                raise InvalidInputError(
+                    f"Chat {self.thread_id!r} has begun. Import into a new one."
+                )
+            await self._graph.edit_on(thread, {"messages": public, baton(0): brief}, self._top.name)
+
+
+def _sending(
+    content: Content,
+    message_id: str | None = None,
+    if_paused: str = "raise",
+    actor: str | None = None,
+) -> Order:
+    if if_paused not in ("raise", "queue", "cancel"):
+        raise InvalidInputError(f'if_paused is {if_paused!r}. Use "raise", "queue" or "cancel".')
+    if message_id is not None:
+        check_label("The message_id", message_id)
+    return Order(
+        to_user_message(content), id=message_id, actor=_checked(actor), if_paused=if_paused
+    )
+
+
+def _resuming(answers: Any, actor: str | None = None, role: str = "user") -> Order:
+    if role not in ("user", "operator"):
+        raise InvalidInputError(f'role is {role!r}. Use "user" or "operator".')
+    return Order(answers=answers, actor=_checked(actor), role=role)
+
+
+def _checked(actor: str | None) -> str | None:
+    return actor if actor is None else check_label("The actor", actor)

@@ -1,0 +1,150 @@
+"""Answering the calls that an agent left open: its delegations, or whatever a closed turn cut off.
+
+The answers come from the journal, so one path serves a return, a cancel, a failure and a crash.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ..core import AIMessage, Command, Record, ToolCall, new_id
+from ..tools import PARTLY, UNKNOWN, EndTurn, Outcome, had_effects, is_paused
+from . import moves, transcript
+from .work import Work, call_after
+
+_STATES = {"ok": "finished", "error": "ran and failed", "ended": "finished"}
+
+
+async def close(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[Command[Any]] | None:
+    """Give each call its result. Return the step's commands if that ends the step."""
+    runtime, seat = work.runtime, work.seat
+    # The journal says what was delegated: a deploy may have removed the member since.
+    asked = [each for each in waiting if runtime.recorded("delegate", moves.ticket(reply, each))]
+    results = {each.id: runtime.recorded("result", moves.ticket(reply, each)) for each in asked}
+    mark = transcript.last_mark(work.traffic)
+    same_turn = (
+        bool(asked) and all(results.values()) and len(work.public) == (mark.count if mark else 0)
+    )
+    if not same_turn:
+        await _close_cut_off(work, reply, waiting, results)
+        return None
+    ended = None
+    for request in asked:
+        record = results[request.id][-1]
+        result = record.content
+        outcome = await _delegated(work, reply, request, result)
+        if outcome.status == "ended":
+            ended = outcome.text if ended is None else ended
+        _tell(work, request, outcome)
+        move = seat.moves.get(request.name)
+        forwards = move and seat.members[move.to].agent.forward and not seat.output
+        if forwards and len(reply.tool_calls) == 1 and outcome.status == "ok":
+            answer = AIMessage(outcome.text, id=new_id(), name=result.get("author", record.name))
+            return await _forward(work, answer, result.get("output"))
+    if ended is not None:
+        return moves.end_turn(work, ended)
+    return await moves.make(work, reply, work.state.get("handed") or {})
+
+
+def _tell(work: Work, request: ToolCall, outcome: Outcome) -> None:
+    work.add(outcome.for_model().message(request, work.seat.agent.max_result_chars))
+
+
+async def _forward(work: Work, answer: AIMessage, output: Any) -> list[Command[Any]]:
+    """A forwarded answer is said in the supervisor's stead, so it passes the same guardrail."""
+    if guard := work.seat.guards.get("after_model"):
+        changed = await call_after(guard, work.context(work.runtime), answer)
+        text = changed.text if isinstance(changed, AIMessage) else changed
+        if text is not None and text != answer.text:
+            answer, output = replace(answer, content=text), None
+    return work.answer(answer, output)
+
+
+async def _delegated(
+    work: Work, reply: AIMessage, request: ToolCall, result: dict[str, Any]
+) -> Outcome:
+    if "failed" in result:
+        return Outcome(
+            "error", f"{result['text']} {_tools_run(work, moves.ticket(reply, request))}"
+        )
+    if guard := work.seat.guards.get("after_tool"):
+        try:
+            changed = await call_after(
+                guard, work.context(work.runtime), request.name, request.args, result["text"]
+            )
+        except EndTurn as end:
+            return Outcome("ended", end.text, ran=True)
+        except Exception as error:
+            why = moves.explain(work, error)
+            return Outcome("error", f"The task was done, but its result is withheld. {why}")
+        if changed is not None and changed != result["text"]:
+            result.pop("output", None)
+            return Outcome("ok", str(changed))
+    return Outcome("ok", result["text"])
+
+
+async def _close_cut_off(
+    work: Work, reply: AIMessage, waiting: list[ToolCall], results: dict[str, list[Record]]
+) -> None:
+    work.host_calls(reply)
+    own = {
+        content["call"]: start
+        for start, content in _starts(work, reply.id)
+        if content["origin"][-1] == reply.id
+    }
+    for request in waiting:
+        if found := results.get(request.id):
+            outcome = await _delegated(work, reply, request, found[-1].content)
+        elif request.id in results:
+            ran = _tools_run(work, moves.ticket(reply, request))
+            outcome = Outcome("unknown", f"The task was interrupted before it had an answer. {ran}")
+        elif request.id in own:
+            outcome = _outcome(work, own[request.id])
+        else:
+            outcome = Outcome("refused", "The turn was interrupted, and this call did not run.")
+        _tell(work, request, outcome)
+
+
+def _starts(work: Work, origin: str | None) -> list[tuple[Record, dict[str, Any]]]:
+    """The tool calls that began under a reply or a delegation."""
+    made = work.runtime.recorded("model_call", (origin or "").partition(".")[0])
+    starts = [
+        start
+        for start in work.runtime.recorded("tool_start")
+        if not made or start.seq > made[0].seq
+    ]
+    return [(start, content) for start in starts if origin in (content := start.content)["origin"]]
+
+
+def _outcome(work: Work, start: Record) -> Outcome:
+    recorded = work.runtime.recorded
+    if ended := recorded("tool_late", start.key) or recorded("tool_end", start.key):
+        return Outcome.of(ended[-1])
+    if is_paused(work.runtime, start):
+        text = "The call was interrupted at its question, and did not finish."
+        return Outcome(
+            "unknown", f"{text} {PARTLY}" if had_effects(work.runtime, start.key) else text
+        )
+    if start.content["idempotent"] and not had_effects(work.runtime, start.key):
+        return Outcome("unknown", "The call was interrupted, and its outcome is unknown.")
+    return Outcome("unknown", UNKNOWN)
+
+
+def _tools_run(work: Work, ticket: str) -> str:
+    """Names and fates only: a member's arguments and results stay its own."""
+    asked = work.runtime.recorded("delegate", ticket)
+    found = [start for start, _ in _starts(work, ticket)]
+    found += work.runtime.effects_within(ticket, asked[0].seq if asked else 0)  # a graph's
+    starts = {start.key: start for start in found}
+    fates = [f"{start.name} ({_fate(work, start)})" for start in starts.values()]
+    return f"These tools had run: {', '.join(fates)}." if fates else "No tool had run."
+
+
+def _fate(work: Work, start: Record) -> str:
+    if start.kind == "tool_start":
+        return _STATES.get(_outcome(work, start).status, "outcome unknown")
+    ends = [end for end in work.runtime.recorded("once", start.key) if end.seq > start.seq]
+    if not ends:
+        return "outcome unknown"
+    return _STATES["error" if "raised" in ends[-1].content else "ok"]

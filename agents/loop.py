@@ -1,0 +1,154 @@
+"""The agent loop: `think` is the model node, and `act` the tool node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..core import (
+    END,
+    AIMessage,
+    Command,
+    HumanMessage,
+    InvalidUpdateError,
+    Runtime,
+    UnstorableValueError,
+    is_fatal,
+    new_id,
+)
+from ..tools import EndTurn, check_writers, faults, run_call
+from . import closing, moves, speaking, transcript
+from .foreign import ask_graph
+from .limits import LimitError
+from .models import ModelError
+from .seats import Seat
+from .shared import check_step
+from .work import Work
+
+Commands = list[Command[Any]]
+
+_AGAIN = "[Not from the user] Your last reply could not be used."
+
+
+class OutputError(ModelError):
+    """A model went on giving empty replies, or answers that do not fit the agent's `output`."""
+
+
+async def think(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Commands:
+    work = Work(seat, state, runtime)
+    try:
+        reply, waiting = transcript.unanswered(work.traffic)
+        if reply and waiting and (moved := await closing.close(work, reply, waiting)):
+            return moved
+        work.catch_up()
+        return await (ask_graph(work) if hasattr(seat.agent, "graph") else _ask_model(work))
+    except EndTurn as end:
+        return work.say(end.text)
+    except LimitError as error:
+        return _stop(work, error)
+    except Exception as error:
+        if not work.asker or is_fatal(error):
+            raise
+        return work.fail_with(error)
+
+
+async def _ask_model(work: Work) -> Commands:
+    reply, streamed = await speaking.complete(work)
+    if reply.tool_calls:
+        if work.asker:
+            work.add(reply)
+        else:
+            work.publish(reply)
+            if reply.text.strip():
+                said = {"text": reply.text, "message_id": reply.id, "streamed": streamed}
+                work.note("said", work.seat.name, said)
+        if "before_tool" not in work.seat.guards and moves.only_delegates(work, reply):
+            # None of this can pause or has an effect, so it needs no step of its own.
+            return await moves.make(work, reply, {}) or work.goto("model")
+        return work.goto("tools")
+    typed, text = work.seat.agent.output, reply.text.strip()
+    if not text:
+        return _ask_again(work, "It was empty.")
+    if typed is None:
+        return work.answer(reply, streamed=streamed)
+    try:
+        output = typed.model_validate_json(text.removeprefix("```json").strip("`"))
+    except ValidationError as error:
+        work.add(reply)
+        return _ask_again(work, f"{faults(error)}. Answer with one JSON {typed.__name__}, alone.")
+    return work.answer(reply, output)
+
+
+def _ask_again(work: Work, problem: str) -> Commands:
+    tries = 0
+    for item in reversed(work.traffic):
+        if isinstance(item, HumanMessage) and item.name == "retry":
+            tries += 1
+        elif not isinstance(item, AIMessage):
+            break
+    if tries >= work.seat.agent.retries:
+        raise OutputError(
+            f"The model of {work.seat.name!r} gave no usable answer in {tries + 1} tries. {problem}"
+        )
+    work.add(HumanMessage(f"{_AGAIN} {problem}", id=new_id(), name="retry"))
+    return work.goto("model")
+
+
+def _stop(work: Work, error: LimitError) -> Commands:
+    """Each agent under a limit stops in turn, so that running tools finish and are recorded."""
+    if work.asker:
+        return work.fail(f"{work.seat.name} stopped before it had an answer. {error}")
+    if work.seat.mode != "chat":
+        raise error
+    work.runtime.record("stopped", {"reason": str(error)}, name=work.seat.name)
+    return work.goto(END)
+
+
+def _starts_at_once(work: Work, name: str) -> bool:
+    """Whether the commit of a call's start comes before any rule of the user's, and any wait."""
+    tool = work.tools.get(name)
+    ruled = not tool or tool.check or callable(tool.approval) or "before_tool" in work.seat.guards
+    return not ruled and not work.budgets.gated
+
+
+async def act(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Commands:
+    work = Work(seat, state, runtime)
+    try:
+        return await _run_calls(work)
+    except (UnstorableValueError, InvalidUpdateError) as error:
+        if not work.asker:
+            raise
+        return work.fail_with(error)
+
+
+async def _run_calls(work: Work) -> Commands:
+    """Run the reply's tools. Then come its delegations, and last the first of its transfers."""
+    seat, runtime = work.seat, work.runtime
+    reply, calls = transcript.unanswered(work.traffic)
+    assert reply
+    work.host_calls(reply)
+    tools = [call for call in calls if not moves.find(work, call)]
+    work.alone = len(calls) == 1
+    if not (work.alone and _starts_at_once(work, calls[0].name)):
+        await runtime.commit()
+    outcomes = await runtime.gather([partial(run_call, work, call) for call in tools])
+    handed, ended = {}, None
+    for call, outcome in zip(tools, outcomes, strict=True):
+        if (command := outcome.command) and (command.goto or command.graph):
+            handed[call.id] = command
+            continue
+        if command:
+            work.commands.append(command)
+        if outcome.status == "ended":
+            ended = outcome.text if ended is None else ended
+        work.add(outcome.for_model().message(call, seat.agent.max_result_chars))
+    if handed or work.commands:
+        handed = moves.keep_updates(work, handed)
+        check_step(work)
+        check_writers(runtime, tools, outcomes)
+    if ended is not None:
+        return moves.end_turn(work, ended)
+    return await moves.make(work, reply, handed) or work.goto("model")

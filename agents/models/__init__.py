@@ -1,0 +1,37 @@
+"""Model providers: the protocol, its errors, and the adapter for OpenAI-compatible servers."""
+
+from .base import (
+    ContentFilterError,
+    ContextLengthError,
+    Model,
+    ModelConfigError,
+    ModelError,
+    ModelListener,
+    ModelRequest,
+    ModelUnavailableError,
+    OutputLengthError,
+    OutputSpec,
+    RefusalError,
+    ToolSpec,
+    model_name,
+)
+from .fallback import FallbackModel
+from .openai_model import OpenAIModel
+
+__all__ = [
+    "ContentFilterError",
+    "ContextLengthError",
+    "FallbackModel",
+    "Model",
+    "ModelConfigError",
+    "ModelError",
+    "ModelListener",
+    "ModelRequest",
+    "ModelUnavailableError",
+    "OpenAIModel",
+    "OutputLengthError",
+    "OutputSpec",
+    "RefusalError",
+    "ToolSpec",
+    "model_name",
+]

@@ -1,0 +1,84 @@
+"""Which JSON Schemas OpenAI's strict mode takes. It refuses the whole request over any other."""
+
+from __future__ import annotations
+
+from typing import Any
+
+Json = dict[str, Any]
+
+_KEYWORDS = {
+    *("type", "title", "description", "enum", "const", "anyOf", "$ref", "$defs"),
+    *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "format"),
+}
+_FORMATS = (
+    None,
+    "date-time",
+    "time",
+    "date",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "uuid",
+)
+_MAX_DEPTH = 10
+_MAX_ENUM = 250
+
+
+class _LooseError(Exception):
+    """Strict mode cannot express this schema."""
+
+
+def prepare(schema: Json, strict: bool) -> tuple[Json, bool]:
+    """The schema to send, and whether it is strict. Optional fields are never made required."""
+    if "$ref" in schema and "$defs" in schema:
+        # Pydantic writes a recursive model as a bare reference, and the root must be an object.
+        root = schema["$defs"].get(schema["$ref"].removeprefix("#/$defs/"))
+        schema = {**root, "$defs": schema["$defs"]} if root else schema
+    if not strict or schema.get("type") != "object" or "anyOf" in schema:
+        return schema, False
+    try:
+        return _closed(schema, 0), True
+    except _LooseError:
+        return schema, False
+
+
+def _closed(schema: Any, depth: int) -> Json:
+    """A copy of `schema` in which no object takes unnamed fields."""
+    if depth > _MAX_DEPTH or not _qualifies(schema, depth):
+        raise _LooseError
+    closed = dict(schema)
+    for key in ("properties", "$defs"):
+        if key in schema:
+            closed[key] = {name: _closed(part, depth + 1) for name, part in schema[key].items()}
+    if "items" in schema:
+        closed["items"] = _closed(schema["items"], depth + 1)
+    if "anyOf" in schema:
+        closed["anyOf"] = [_closed(part, depth + 1) for part in schema["anyOf"]]
+    if "properties" in schema:
+        closed |= {"required": list(schema["properties"]), "additionalProperties": False}
+    return closed
+
+
+def _qualifies(schema: Any, depth: int) -> bool:
+    if not isinstance(schema, dict) or not schema.keys() <= _KEYWORDS:
+        return False
+    if "$ref" in schema:
+        return len(schema) == 1
+    if schema.get("format") not in _FORMATS or len(schema.get("enum", ())) > _MAX_ENUM:
+        return False
+    kind = schema.get("type", ())
+    kinds = [kind] if isinstance(kind, str) else kind
+    if "object" in kinds:
+        return _has_fixed_fields(schema, depth)
+    return "items" in schema if "array" in kinds else bool(kinds) or "anyOf" in schema
+
+
+def _has_fixed_fields(schema: Json, depth: int) -> bool:
+    fields = schema.get("properties")
+    if fields is None or set(fields) != set(schema.get("required", ())):
+        return False
+    # An inner object that names no field is a free-form dict: closing it would leave only {}.
+    return schema.get("additionalProperties", depth > 0 and not fields) is False

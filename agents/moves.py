@@ -1,0 +1,234 @@
+"""Moving control: delegating and transferring."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..core import (
+    END,
+    AIMessage,
+    Command,
+    Send,
+    ToolCall,
+    UndeclaredDestinationError,
+    as_mapping,
+    call,
+    is_fatal,
+    new_id,
+)
+from ..tools import EndTurn, Outcome, ToolError, parse_model
+from . import transcript
+from .handoffs import Brief, baton
+from .seats import Move
+from .work import Work
+
+LEAVE = "__leave__"
+
+Commands = list[Command[Any]]
+Handed = Mapping[str, Command[Any]]
+"""The commands with which tools asked to hand off, by call id."""
+
+
+def find(work: Work, request: ToolCall) -> Move | None:
+    move = work.seat.moves.get(request.name)
+    return move if move and work.seat.offers(move, work.asked_by_parent) else None
+
+
+def only_delegates(work: Work, reply: AIMessage) -> bool:
+    return all((move := find(work, each)) and not move.handoff for each in reply.tool_calls)
+
+
+def ticket(reply: AIMessage, request: ToolCall) -> str:
+    """A delegation's id. It rests on our id for the reply, since providers reuse theirs."""
+    return f"{reply.id}.{reply.tool_calls.index(request)}"
+
+
+def end_turn(work: Work, text: str) -> Commands:
+    for request in transcript.unanswered(work.traffic)[1]:
+        work.add(Outcome("refused", "This was not done: the turn was ended.").message(request))
+    return work.say(text)
+
+
+def keep_updates(work: Work, handed: Handed) -> dict[str, Command[Any]]:
+    """These tools have run, so their writes stand whichever handoff wins. Return what is left."""
+    left, written = dict(handed), set[str]()
+    for id, command in handed.items():
+        if command.graph and not (work.seat.parent or work.seat.members):
+            continue  # it writes to the graph around a lone agent, if it wins
+        if update := as_mapping(command.update):  # on a plain key, the first handoff's value stands
+            mine = {k: update[k] for k in update if k not in written or work.runtime.has_reducer(k)}
+            written.update(mine)
+            command = replace(command, update=mine)
+        work.commands.append(Command(update=command.update))
+        left[id] = replace(command, update=None)
+    return left
+
+
+async def make(work: Work, reply: AIMessage, handed: Handed) -> Commands | None:
+    """Make the moves that the reply still waits for. None if control stays with the agent."""
+    waiting = transcript.unanswered(work.traffic)[1]
+    if not waiting:
+        return None
+    try:
+        if sends := await _delegate(work, reply, waiting):
+            if handed or work.state.get("handed"):
+                work.update["handed"] = dict(handed)
+            return work.goto(END, Command(graph=Command.PARENT, goto=[*sends, work.seat.name]))
+        return await _transfer(work, handed)
+    except EndTurn as end:
+        return end_turn(work, end.text)
+
+
+def explain(work: Work, error: Exception) -> str:
+    """What a model may be told of an error in the user's code."""
+    if is_fatal(error) or isinstance(error, EndTurn):
+        raise error
+    if isinstance(error, ToolError):
+        return str(error)
+    work.runtime.log_failure(error)
+    return f"The call failed with {type(error).__name__}."
+
+
+def _refuse(work: Work, request: ToolCall, error: Exception) -> None:
+    text = explain(work, error)
+    work.runtime.record("refusal", {"request": request, "text": text}, name=work.seat.name)
+    work.add(Outcome("refused", text).message(request))
+
+
+async def _arguments(work: Work, move: Move, request: ToolCall) -> Any:
+    parsed = parse_model(move.arguments, request.arguments)
+    if "before_tool" in work.seat.guards:
+        changed = await work.before(work.context(work.runtime), request.name, dict(parsed))
+        if changed is not None:
+            parsed = move.arguments.model_validate(changed, by_name=True)
+    return parsed
+
+
+async def _delegate(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[Send]:
+    seat, sends = work.seat, []
+    for request in waiting:
+        if not (move := find(work, request)) or move.handoff:
+            continue
+        try:
+            given = await _arguments(work, move, request)
+        except Exception as error:
+            _refuse(work, request, error)
+            continue
+        id, typed = ticket(reply, request), seat.members[move.to].agent.input
+        task = given.model_dump_json() if typed else given.task or "(The task was left empty.)"
+        tickets = (*work.tickets, id)
+        brief = Brief(
+            id,
+            move.to,
+            task,
+            input=given if typed else None,
+            asker=seat.name,
+            tickets=tickets,
+            floor=work.floor(),
+        )
+        work.note("delegate", move.to, {"from": seat.name, "task": task}, key=id)
+        _announce(work, brief)
+        sends.append(Send(move.to, {baton(seat.level + 1): brief}))
+    return sends
+
+
+def _announce(work: Work, brief: Brief) -> None:
+    target = work.seat.everyone.get(brief.to)
+    if target and target.agent.progress and target is not work.seat.parent:
+        work.note("progress", brief.to, {"task": brief.id, "text": target.agent.progress})
+
+
+async def _transfer(work: Work, handed: Handed) -> Commands | None:
+    jump, taken = None, None
+    for request in transcript.unanswered(work.traffic)[1]:
+        command = handed.get(request.id)
+        move = _declared(work, request, command) if command else find(work, request)
+        try:
+            if taken is not None:
+                raise ToolError(f"This transfer was not taken: the one to {taken} came first.")
+            if move is None and command is None:
+                raise ToolError(f"There is no tool {request.name!r}. The tools are {work.names()}.")
+            jump = await _take(work, move, None if command else request) if move else command
+        except Exception as error:
+            if command and isinstance(error, ToolError):
+                error = ToolError(f"The tool ran. {error}")
+            _refuse(work, request, error)
+        else:
+            taken = move.to if move else "the parent graph"
+            work.add(Outcome("ok", f"Transferred to {taken}.").message(request))
+    return work.goto(END, jump) if jump else None
+
+
+def _declared(work: Work, request: ToolCall, command: Command[Any]) -> Move | None:
+    """The handoff that a tool's command means. None leaves it to the graph around a lone agent."""
+    seat, goto = work.seat, command.goto
+    if seat.mode != "chat" and not seat.parent and not seat.members and command.graph:
+        return None
+    name = goto[0] if isinstance(goto, list | tuple) and len(goto) == 1 else goto
+    move = seat.moves.get(f"transfer_to_{name}")
+    if name == END:
+        raise UndeclaredDestinationError(
+            f"Tool {request.name!r} went to END. To end the turn, raise EndTurn(text)."
+        )
+    if move is None:
+        raise UndeclaredDestinationError(
+            f"Tool {request.name!r} hands off to {name!r}, which {seat.name!r} does not declare. "
+            f"Add to its class:\n    handoffs = (Handoff({name!r}, offered=False),)"
+        )
+    return move
+
+
+async def _take(work: Work, move: Move, request: ToolCall | None) -> Command[Any]:
+    seat, handoff = work.seat, move.handoff
+    assert handoff
+    if work.asked_by_parent and seat.parent and move.to == seat.parent.name:
+        raise ToolError(f"{move.to} waits for your answer. Answer, and do not transfer.")
+    reason, payload = None, None
+    if request:
+        given = await _arguments(work, move, request)
+        reason = str(given.reason) or None
+        if cls := handoff.payload:  # `given` is that class with a reason added
+            payload = cls.model_construct(
+                **{name: getattr(given, name) for name in cls.model_fields}
+            )
+    if handoff.when and not await call(handoff.when, work.context(work.runtime), payload):
+        raise ToolError(f"The transfer to {move.to} is not allowed now: its condition is not met.")
+    if why := work.budgets.reserve("handoffs", (seat.name, move.to)):
+        raise ToolError(f"The transfer was not made. {why}")
+    held = work.brief or Brief("", seat.name)
+    brief = replace(
+        held,
+        id=new_id(),
+        to=move.to,
+        reason=reason,
+        sender=seat.name,
+        input=held.input if payload is None and held.task else payload,
+        sees=handoff.sees,
+        traffic=(),
+        after=len(work.public),
+    )
+    work.note("transfer", move.to, {"from": seat.name, "reason": reason, "asker": work.asker})
+    _announce(work, brief)
+    return _jump(work, brief)
+
+
+def _jump(work: Work, brief: Brief) -> Command[Any]:
+    seat = work.seat
+    if brief.to in seat.members:
+        brief = replace(brief, under=work.brief.id if work.brief else None, floor=work.floor())
+        return Command(graph=Command.PARENT, goto=brief.to, update={baton(seat.level + 1): brief})
+    if seat.parent is None:
+        return Command(graph=Command.PARENT, goto=brief.to)
+    if brief.to == seat.parent.name:  # it has its task already
+        brief = replace(brief, task=None)
+    passed = {baton(seat.level): brief}
+    jump: Command[Any] = (
+        Command(graph=Command.PARENT, goto=Send(brief.to, passed))
+        if work.asked_by_parent  # other tasks may be under way, so this one travels alone
+        else Command(graph=Command.PARENT, goto=brief.to, update=passed)
+    )
+    if seat.members:
+        return Command(graph=Command.PARENT, goto=Send(LEAVE, {"command": jump}))
+    return jump

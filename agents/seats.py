@@ -1,0 +1,257 @@
+"""A Seat is an agent in its place in a team, checked: its tools, its moves and its neighbours."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, Field, create_model
+
+from ..core import GraphDefinitionError
+from ..tools import Tool, agent_name, by_name, check_name
+from .handoffs import Handoff
+from .limits import Limits
+from .models import Model, OutputSpec, ToolSpec
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+Mode = Literal["chat", "graph", "node", "unplaced"]
+"""What the top agent is used as: through `chat()`, `compile()` or `as_node()`, if known yet."""
+
+PRIVATE_KEYS = ("messages", "traffic", "scratch", "briefed", "handed", "output", "window")
+GUARDS = ("before_model", "after_model", "before_tool", "after_tool")
+
+
+class Task(BaseModel):
+    task: str = Field(description="What to do, with every fact that it takes.")
+
+
+class Transfer(BaseModel):
+    reason: str = Field("", description="Why, and what the next agent needs to know.")
+
+
+class Move(NamedTuple):
+    """A tool that moves control: a transfer if it has a `handoff`, and else a delegation."""
+
+    to: str
+    arguments: type[BaseModel]
+    spec: ToolSpec
+    handoff: Handoff | None = None
+
+
+class Seat:
+    def __init__(self, agent: Agent, mode: Mode, parent: Seat | None = None) -> None:
+        self.agent, self.mode, self.parent = agent, mode, parent
+        self.name = check_name("agent", agent.name)
+        self.level: int = parent.level + 1 if parent else 0
+        self.everyone: dict[str, Seat] = parent.everyone if parent else {}
+        if self.everyone.setdefault(self.name, self) is not self:
+            raise GraphDefinitionError(
+                f"Two agents of one team are named {self.name!r}. "
+                f'Rename one: {type(agent).__name__}(name="...")'
+            )
+        self._check_settings()
+        self.model: Any = self._setting("model") or (parent.model if parent else None)
+        self.picks_model = self.model is not None and not isinstance(self.model, Model)
+        self.instructions = self._setting("instructions")
+        self.guards = {
+            name: guard
+            for name in GUARDS
+            if not getattr(guard := getattr(agent, name), "does_nothing", False)
+        }
+        self.tools = by_name(f"Agent {self.name!r}", [*_methods(agent), *self._listed("tools")])
+        self.shared = _shared_keys(agent)
+        typed = agent.output
+        self.output = OutputSpec(typed.__name__, typed.model_json_schema()) if typed else None
+        seats = [Seat(self._member(each), mode, self) for each in self._listed("agents")]
+        self.members = {seat.name: seat for seat in seats}
+        self.moves: dict[str, Move] = {}
+        self.specs: dict[bool, tuple[ToolSpec, ...]] = {}
+        if parent is None:
+            for seat in self.everyone.values():
+                seat._connect()
+
+    def tree(self) -> Iterator[Seat]:
+        yield self
+        for member in self.members.values():
+            yield from member.tree()
+
+    def inputs(self) -> list[type[BaseModel]]:
+        """The classes of what this agent may be given: its task, or a handoff's payload."""
+        moves = (move for seat in self.everyone.values() for move in seat.moves.values())
+        payloads = [m.handoff.payload for m in moves if m.handoff and m.to == self.name]
+        return [cls for cls in (*payloads, self.agent.input) if cls]
+
+    def at(self, path: tuple[str, ...]) -> Seat | None:
+        """Who works at this path of this team's graph. None inside a graph that a tool runs."""
+        name, rest = path[0].partition(":")[0], path[1:]
+        if (member := self.members.get(name)) and member.members:
+            return member.at(rest) if rest else None
+        return None if rest else member or (self if name == self.name else None)
+
+    def public_name(self, name: str, depth: int) -> str:
+        """Who stands for an agent when only `depth` levels show. One that is gone may be secret."""
+        seat = self.everyone.get(name, self)
+        while seat.parent and seat.level > depth:
+            seat = seat.parent
+        return seat.name
+
+    def _fail(self, problem: str) -> GraphDefinitionError:
+        return GraphDefinitionError(f"Agent {self.name!r} {problem}")
+
+    def _listed(self, setting: str) -> list[Any]:
+        value = getattr(self.agent, setting, None) or ()
+        if not isinstance(value, list | tuple):
+            raise self._fail(
+                f"needs a tuple for {setting}. One item takes a comma: {setting} = (item,)"
+            )
+        return list(value)
+
+    def _setting(self, name: str) -> Any:
+        """In a class body, a function of `ctx` may be written with `self` or without."""
+        value = getattr(self.agent, name)
+        if not (inspect.isfunction(value) or inspect.ismethod(value)) or _takes_one(value):
+            return value
+        if inspect.ismethod(value) and _takes_one(value.__func__):
+            return value.__func__
+        raise self._fail(f"has a function for {name}, which must take one argument: ctx.")
+
+    def _name_of(self, item: Any) -> str:
+        if not (isinstance(item, str) or hasattr(item, "from_graph")):
+            raise self._fail(f"names {item!r} as an agent. Give an Agent, or its name.")
+        return agent_name(item)
+
+    def _member(self, item: Any) -> Agent:
+        if not hasattr(item, "from_graph"):
+            raise self._fail(
+                f"lists {item!r}, which is no Agent. For a graph, use Agent.from_graph()."
+            )
+        return item() if isinstance(item, type) else item  # type: ignore[no-any-return]
+
+    def _check_settings(self) -> None:
+        agent = self.agent
+        for name in ("input", "output", "Scratch"):
+            if not _is_model_or_none(getattr(agent, name)):
+                raise self._fail(f"needs a pydantic model class for {name}.")
+        if agent.Scratch and any(f.is_required() for f in agent.Scratch.model_fields.values()):
+            raise self._fail("starts with an empty Scratch, so each of its fields needs a default.")
+        if agent.sees not in ("conversation", "task"):
+            raise self._fail(f'has sees={agent.sees!r}. Use "conversation" or "task".')
+        if not isinstance(agent.limits, Limits | None):
+            raise self._fail("needs limits = Limits(...).")
+        if not isinstance(agent.progress, str | None):
+            raise self._fail("needs text for progress. In a tool, call ctx.progress(text).")
+        if not isinstance(agent.retries, int):
+            raise self._fail("needs a whole number for retries.")
+        for name in ("context_tokens", "max_result_chars"):
+            if (size := getattr(agent, name)) is not None and (type(size) is not int or size < 1):
+                raise self._fail(f"needs None, or a whole number above 0, for {name}.")
+        if not isinstance(agent.summarize, bool | Model) or isinstance(agent.summarize, type):
+            raise self._fail("needs True, False or a model for summarize.")
+        if isinstance(agent.model, type):
+            raise self._fail(f"has a class for its model. Make one: {agent.model.__name__}(...)")
+        if not (agent.model is None or isinstance(agent.model, Model) or callable(agent.model)):
+            raise self._fail(f"has model={agent.model!r}. Give a model, such as OpenAIModel(name).")
+        if not (isinstance(agent.instructions, str) or callable(agent.instructions)):
+            raise self._fail("needs text, or a function of ctx, for instructions.")
+
+    def _connect(self) -> None:
+        """Make the moves, once every seat of the team exists."""
+        handoffs = [h if isinstance(h, Handoff) else Handoff(h) for h in self._listed("handoffs")]
+        targets = [self._name_of(handoff.to) for handoff in handoffs]
+        if self.parent and self.parent.name not in targets:
+            handoffs.append(Handoff(self.parent.name))
+        asked = [name for name in self.members if name not in targets]
+        if getattr(self.agent, "delegates", None) is not None:
+            asked = [self._name_of(each) for each in self._listed("delegates")]
+        for move in (*map(self._delegation, asked), *map(self._transfer, handoffs)):
+            if move.spec.name in self.tools or move.spec.name in self.moves:
+                raise self._fail(f"has two tools named {move.spec.name!r}. Rename or remove one.")
+            self.moves[check_name("tool", move.spec.name)] = move
+        own = [ToolSpec(t.name, t.description, t.parameters.schema) for t in self.tools.values()]
+        for asked_by_parent in (False, True):
+            moves = [m.spec for m in self.moves.values() if self.offers(m, asked_by_parent)]
+            self.specs[asked_by_parent] = (*own, *moves)
+
+    def offers(self, move: Move, asked_by_parent: bool) -> bool:
+        """A member that its supervisor asked goes back by answering, not by a transfer."""
+        back = asked_by_parent and self.parent is not None and move.to == self.parent.name
+        return not back and (move.handoff is None or move.handoff.offered)
+
+    def _delegation(self, name: str) -> Move:
+        if name not in self.members:
+            raise self._fail(f"delegates to {name!r}, but its members are {list(self.members)}.")
+        member = self.members[name].agent
+        arguments = member.input or Task
+        about = f"Give {name} a task, and get its answer. {member.description}".strip()
+        return Move(name, arguments, ToolSpec(f"ask_{name}", about, arguments.model_json_schema()))
+
+    def _transfer(self, handoff: Handoff) -> Move:
+        name, parent = agent_name(handoff.to), self.parent
+        near = {**self.members, **(parent.members | {parent.name: parent} if parent else {})}
+        near.pop(self.name, None)
+        # An agent compiled alone may hand off to the nodes of whichever graph it is put in.
+        alone = not (parent or hasattr(self.agent, "agents") or self.mode == "chat")
+        # A team may yet join a larger one. A class, unlike a name, cannot be a slip of the pen.
+        early = self.mode == "unplaced" and not parent and not isinstance(handoff.to, str)
+        if name not in near and not (alone or early):
+            raise self._fail(
+                f"hands off to {name!r}, but the agents that it can reach are {list(near)}. "
+                "Correct the name, or add that agent to the supervisor's agents. "
+                "A nested team names an agent beside it by its class or instance."
+            )
+        if not _is_model_or_none(handoff.payload):
+            raise self._fail(f"needs a pydantic model class for the payload of {name!r}.")
+        target = near[name].agent if name in near else None
+        payload = handoff.payload or (target.input if target and near[name] is not parent else None)
+        handoff, arguments = (
+            dataclasses.replace(handoff, to=name, payload=payload),
+            payload or Transfer,
+        )
+        if "reason" not in arguments.model_fields:
+            reason = (str, Transfer.model_fields["reason"])
+            arguments = create_model(arguments.__name__, __base__=arguments, reason=reason)
+        about = (
+            handoff.description or f"Hand over to {name}. {target.description if target else ''}"
+        )
+        spec = ToolSpec(f"transfer_to_{name}", about.strip(), arguments.model_json_schema())
+        return Move(name, arguments, spec, handoff)
+
+
+def _is_model_or_none(value: Any) -> bool:
+    return value is None or (isinstance(value, type) and issubclass(value, BaseModel))
+
+
+def _takes_one(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    return True
+
+
+def _methods(agent: Agent) -> list[Tool]:
+    defined = {
+        name: item for cls in reversed(type(agent).__mro__) for name, item in vars(cls).items()
+    }
+    found = [getattr(agent, name) for name, item in defined.items() if isinstance(item, Tool)]
+    return [item for item in found if item is not None]
+
+
+def _shared_keys(agent: Agent) -> Mapping[str, Any]:
+    cls = agent.Shared
+    if cls is None:
+        return {}
+    if issubclass(cls, BaseModel):
+        keys = {name: field.rebuild_annotation() for name, field in cls.model_fields.items()}
+    else:
+        keys = typing.get_type_hints(cls, include_extras=True)
+    if taken := [key for key in keys if key in PRIVATE_KEYS or key.startswith("brief_")]:
+        raise GraphDefinitionError(
+            f"Agent {agent.name!r} cannot share {taken[0]!r}. Rename the key."
+        )
+    return keys

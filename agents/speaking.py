@@ -1,0 +1,243 @@
+"""One call to an agent's model: the request, the guardrails, the stream and the record."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from dataclasses import replace
+from typing import Any
+
+from ..core import (
+    AIMessage,
+    AnyMessage,
+    SystemMessage,
+    ToolCall,
+    call,
+    describe,
+    is_fatal,
+    new_id,
+    on_loop,
+    tracer,
+)
+from ..tools import VALID_NAME, EndTurn
+from .events import Token
+from .limits import LimitError
+from .models import (
+    ContextLengthError,
+    Model,
+    ModelConfigError,
+    ModelError,
+    ModelListener,
+    ModelRequest,
+    model_name,
+)
+from .window import CHARS_PER_TOKEN, Window, flattened, overhead, summary_request, tokens
+from .work import Work, call_after
+
+_RETRY_SHARES = (0.5, 0.5, 0.0)
+"""How much of a request that was too long each retry keeps. The last keeps only what it must."""
+_LEAST_SUMMARY_TOKENS = 50
+
+
+class Voice(ModelListener):
+    """Passes a reply's tokens on. Only `public` ones reach the user."""
+
+    def __init__(self, work: Work, model: Model, silent: bool = False) -> None:
+        seat = work.seat
+        self._work, self.id = work, new_id()
+        self.model = model_name(model)
+        self._listening = work.runtime.listening and not silent
+        self._in_chat = self._listening and work.runtime.calls[0].tags.get("chat")
+        # Text that may yet be refused, by a guardrail or as invalid, is sent whole and later.
+        self.public = not (work.asker or seat.output or "after_model" in seat.guards)
+        self.heard: list[str] = []
+
+    def text(self, text: str) -> None:
+        if self._listening and text:
+            self.heard.append(text)
+            self._send("text", text)
+
+    def reasoning(self, text: str) -> None:
+        if self._listening:
+            self._send("reasoning", text)
+
+    def retry(self, error: Exception) -> None:
+        self._work.runtime.record(
+            "model_retry", {"error": describe(error)}, name=self._work.seat.name, now=True
+        )
+        self.reset()
+
+    def fallback(self, error: Exception, model: str) -> None:
+        self.retry(error)
+        self.model = model
+
+    def reset(self) -> None:
+        if self.heard:
+            self.heard = []
+            self._send("reset", "")
+
+    def finish(self, text: str) -> bool:
+        """Return whether the user has now been sent exactly `text`."""
+        if "".join(self.heard) != text:
+            self.reset()
+            self.text(text)
+        return self.public and self._listening
+
+    def _send(self, kind: str, text: str) -> None:
+        runtime, seat = self._work.runtime, self._work.seat
+        if self._in_chat:
+            public = self.public and seat.mode == "chat" and kind != "reasoning"
+            runtime.stream_writer(Token(kind, seat.name, self.id, text, public))
+        elif self.public and kind == "text":
+            runtime.stream_message(AIMessage(text, id=self.id, name=seat.name))
+
+
+async def complete(work: Work) -> tuple[AIMessage, bool]:
+    """The model's reply, past the guardrails, and whether the user has seen its text."""
+    seat, guards = work.seat, work.seat.guards
+    reply, voice = await _ask_within_context(work, *await _prepare(work))
+    streamed = voice.finish(reply.text if reply.text.strip() else "")
+    if guard := guards.get("after_model"):
+        changed = await call_after(guard, work.context(work.runtime), reply)
+        if changed is not None and changed != reply:
+            changed = replace(reply, content=changed) if isinstance(changed, str) else changed
+            # A provider's opaque items may repeat the text that the guardrail took out.
+            kept = (
+                changed.opaque if changed.content == reply.content or changed.tool_calls else None
+            )
+            reply = _tidy(replace(changed, opaque=kept), voice.id, seat.name)
+    return reply, streamed
+
+
+async def _ask_within_context(
+    work: Work, model: Model, bare: ModelRequest
+) -> tuple[AIMessage, Voice]:
+    window, shares = Window(work), iter(_RETRY_SHARES)
+    if budget := work.seat.agent.context_tokens:
+        room = budget - overhead(bare)
+        if tokens(window.messages()) > room:
+            await _trim(work, model, window, room, 0.5)
+    while True:
+        messages = [*bare.messages, *window.messages()]
+        request = ModelRequest(messages, bare.tools, bare.output, bare.agent, bare.task)
+        voice = Voice(work, model)
+        try:
+            return await call_model(work, model, await _guarded(work, request), voice), voice
+        except ContextLengthError as error:
+            share = next(shares, None)
+            size = tokens(window.messages())
+            if share is None or not await _trim(work, model, window, size, share):
+                raise ContextLengthError(
+                    f"The request of {work.seat.name!r} is too long even with only its "
+                    "instructions, its task and the latest exchange. Shorten the message, lower "
+                    f"max_result_chars, or use a model with a longer context. {error}",
+                    status=error.status,
+                ) from error
+
+
+async def _trim(work: Work, model: Model, window: Window, room: int, share: float) -> bool:
+    """Leave `share` of `room` filled, and return whether anything could be dropped."""
+    dropped, writer = window.trim(int(room * share)), work.seat.agent.summarize
+    if dropped and writer is not False:
+        writer = model if writer is True else writer
+        most = max(room // 8, _LEAST_SUMMARY_TOKENS)
+        asked = summary_request(work.seat.name, window.told() + dropped, most)
+        voice = Voice(work, writer, silent=True)
+        try:
+            request = flattened(await _guarded(work, asked), most)  # it is guarded with its roles
+            reply = await call_model(work, writer, request, voice, purpose="summary")
+            window.save(reply.text.strip()[: most * CHARS_PER_TOKEN] or window.summary)
+        except (ModelConfigError, LimitError, EndTurn):
+            raise
+        except Exception as error:  # the turn can go on with the summary that it had
+            if is_fatal(error):
+                raise
+            work.runtime.log_failure(error)
+    return bool(dropped)
+
+
+async def _guarded(work: Work, request: ModelRequest) -> ModelRequest:
+    if guard := work.seat.guards.get("before_model"):
+        return await call(guard, work.context(work.runtime), request) or request
+    return request
+
+
+async def _prepare(work: Work) -> tuple[Model, ModelRequest]:
+    """The model, and a request that lacks only the transcript."""
+    seat = work.seat
+    model, instructions = seat.model, seat.instructions
+    if seat.picks_model:
+        model = await call(model, work.context(work.runtime))
+        if not hasattr(model, "complete"):
+            raise ModelConfigError(
+                f"The model function of {seat.name!r} returned a {type(model).__name__}. "
+                "Return a model, such as OpenAIModel(name)."
+            )
+    if callable(instructions):
+        instructions = await call(instructions, work.context(work.runtime))
+    messages: list[AnyMessage] = [SystemMessage(instructions)] if instructions else []
+    tools = seat.specs[work.asked_by_parent]
+    return model, ModelRequest(messages, tools, seat.output, seat.name, work.task)
+
+
+async def call_model(
+    work: Work, model: Model, request: ModelRequest, voice: Voice, **content: Any
+) -> AIMessage:
+    """Count the call, make it, and record it whatever becomes of it."""
+    budgets, name = work.budgets, work.seat.name
+    async with budgets.slot():
+        if reason := budgets.reserve("model_calls"):
+            raise LimitError(reason)
+        started = time.perf_counter()
+        try:
+            asking = _in_time(work, model, request, voice)
+            if tracer.on:
+                asking = tracer.chat(asking, voice.model, name, request.messages)
+            reply = await on_loop(asking)
+            if not isinstance(reply, AIMessage):
+                raise ModelError(f"A model must return an AIMessage, not {type(reply).__name__}.")
+            if reply.usage:
+                content["usage"] = reply.usage
+                budgets.spend(reply.usage.total_tokens)
+            content["message"] = reply = _tidy(reply, voice.id, name)
+        except BaseException as error:
+            content["error"] = describe(error)
+            voice.reset()
+            raise
+        finally:
+            content["model"] = voice.model
+            content["seconds"] = round(time.perf_counter() - started, 3)
+            work.runtime.record("model_call", content, name=name, key=voice.id, now=True)
+    return reply
+
+
+async def _in_time(work: Work, model: Model, request: ModelRequest, voice: Voice) -> AIMessage:
+    if (seconds := work.budgets.seconds_left()) is None:
+        return await model.complete(request, voice)
+    try:
+        async with asyncio.timeout(seconds + 0.002) as deadline:  # a loop's timers may fire early
+            return await model.complete(request, voice)
+    except TimeoutError:
+        if deadline.expired():
+            raise LimitError(work.budgets.reserve("model_calls")) from None
+        raise
+
+
+def _tidy(reply: AIMessage, id: str, agent: str) -> AIMessage:
+    """Make the reply one that providers take back: each call has a valid name and its own id."""
+    calls: dict[str, ToolCall] = {}
+    for each in reply.tool_calls:
+        if not each.id or each.id in calls:
+            each = replace(each, id=f"call_{new_id()}")
+        if not VALID_NAME.fullmatch(each.name):
+            each = replace(each, name=f"invalid_{re.sub('[^a-zA-Z0-9_-]', '_', each.name)}"[:64])
+        calls[each.id] = each
+    return AIMessage(
+        reply.content,
+        id=id,
+        name=agent,
+        tool_calls=tuple(calls.values()),
+        source=reply.source if reply.opaque else None,
+        opaque=reply.opaque,
+    )

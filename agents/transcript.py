@@ -1,0 +1,119 @@
+"""What one agent sees: the public conversation, with its own traffic in between.
+
+An agent's traffic is a list of its private messages and of `Seen` marks, which stand for stretches
+of the public conversation. Both lists only grow, so a request only grows at its end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..core import (
+    AIMessage,
+    AnyMessage,
+    InvalidInputError,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+    new_id,
+    storable,
+    to_message,
+)
+
+
+@storable("seen", frozen=True)
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """The public messages since the last mark, up to number `count`, whose last has this id."""
+
+    count: int
+    id: str | None
+    hidden: bool = False
+
+
+def last_mark(traffic: Sequence[Any]) -> Seen | None:
+    for item in reversed(traffic):
+        if type(item) is Seen:
+            return item
+    return None
+
+
+def fits(mark: Seen | None, public: Sequence[AnyMessage]) -> bool:
+    """False once a tool or a hand-built graph has dropped the mark's message."""
+    return not mark or (mark.count <= len(public) and public[mark.count - 1].id == mark.id)
+
+
+def fitting(traffic: Sequence[Any], public: Sequence[AnyMessage]) -> list[Any]:
+    """The traffic without its marks of messages that are gone."""
+    return [item for item in traffic if type(item) is not Seen or fits(item, public)]
+
+
+def mark(public: Sequence[AnyMessage], count: int, hidden: bool = False) -> Seen:
+    return Seen(count, public[count - 1].id, hidden)
+
+
+def expand(traffic: Iterable[Any], public: Sequence[AnyMessage], clean: bool) -> list[AnyMessage]:
+    """`clean` says that `public` is known to hold nobody's tool traffic."""
+    messages: list[AnyMessage] = []
+    start = 0
+    for item in traffic:
+        if type(item) is not Seen:
+            messages.append(item)
+            continue
+        if not item.hidden:
+            stretch = public[start : item.count]
+            messages += stretch if clean else filter(None, map(spoken, stretch))
+        start = item.count
+    return messages
+
+
+def spoken(message: AnyMessage) -> AnyMessage | None:
+    """The part of a message that is conversation."""
+    if isinstance(message, AIMessage) and (message.tool_calls or message.opaque):
+        if not message.text.strip():  # many models put a blank line before their calls
+            return None
+        return AIMessage(message.content, id=message.id, name=message.name)
+    return None if isinstance(message, ToolMessage) else message
+
+
+def unanswered(traffic: Sequence[Any]) -> tuple[AIMessage | None, list[ToolCall]]:
+    """The last reply, and those of its calls that have no result yet."""
+    answered = set()
+    for item in reversed(traffic):
+        if type(item) is ToolMessage:
+            answered.add(item.tool_call_id)
+        elif type(item) is AIMessage:
+            return item, [call for call in item.tool_calls if call.id not in answered]
+        elif type(item) is not Seen or not item.hidden:
+            break
+    return None, []
+
+
+def split_history(history: Iterable[Any]) -> tuple[list[AnyMessage], list[Any]]:
+    """OpenAI messages as a public conversation, and the traffic of the agent that held it."""
+    public: list[AnyMessage] = []
+    traffic: list[Any] = []
+    for number, item in enumerate(history, 1):
+        message = replace(to_message(item), id=new_id())
+        waiting = [call.id for call in unanswered(traffic)[1]]
+        if isinstance(message, ToolMessage) != bool(waiting) or (
+            isinstance(message, ToolMessage) and message.tool_call_id not in waiting
+        ):
+            raise InvalidInputError(
+                f"Message {number} breaks the pairing of tool calls and results; the calls that "
+                f"wait there are {waiting}. Each call needs one result, straight after it."
+            )
+        if isinstance(message, SystemMessage):
+            continue
+        if (said := spoken(message)) is not message:
+            traffic.append(message)
+        if said:
+            public.append(said)
+            traffic.append(mark(public, len(public), hidden=said is not message))
+    if waiting := [call.id for call in unanswered(traffic)[1]]:
+        raise InvalidInputError(
+            f"The history ends before the results of {waiting}. Add or drop them."
+        )
+    return public, traffic

@@ -1,0 +1,311 @@
+"""Work: one step of one agent. It reads the agent's state, and gathers what the step writes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from ..core import (
+    END,
+    AIMessage,
+    AnyMessage,
+    Command,
+    HumanMessage,
+    Overwrite,
+    Runtime,
+    UnstorableValueError,
+    call,
+    describe,
+    get_runtime,
+    isolate,
+    new_id,
+    same,
+)
+from ..tools import Host, ReadOnly, ToolContext, ToolError, outputs
+from . import transcript
+from .handoffs import Brief, baton
+from .limits import Budgets
+from .models import ModelError
+from .scratch import Scratch, ScratchContext
+from .seats import Seat
+
+_NO_PAUSE = (
+    "after_model and after_tool cannot pause, since what they guard would run again. "
+    "Ask in before_tool or in the tool, or give the tool an approval."
+)
+
+
+async def call_after(guard: Callable[..., Any], *args: Any) -> Any:
+    """Call a guardrail that comes after a model's or a tool's call."""
+    with get_runtime().unpausable(_NO_PAUSE):
+        return await call(guard, *args)
+
+
+class Work(Host):
+    agent: str
+
+    def __init__(self, seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> None:
+        self.seat, self.state, self.runtime = seat, state, runtime
+        self.tools, self.agent = seat.tools, seat.name
+        self.public: list[AnyMessage] = state["messages"]
+        self.traffic: list[Any] = state["traffic"]
+        self.update: dict[str, Any] = {}
+        self.commands: list[Command[Any]] = []
+        self.budgets = Budgets(runtime)
+        self.brief: Brief | None = state.get(baton(seat.level))
+        """Why this agent, or the team that it leads, is at work."""
+        self.asker = self.brief and self.brief.asker
+        self.tickets: tuple[str, ...] = self.brief.tickets if self.brief else ()
+        self.asked_by_parent = seat.parent is not None and self.asker == seat.parent.name
+        self.task = (self.brief.task or self.brief.reason) if self.brief else None
+        self._scratch: Scratch | None = None
+
+    def briefs(self) -> list[Brief]:
+        """Its brief, and for a supervisor the one with which a member handed back."""
+        inner: Brief | None = self.state.get(baton(self.seat.level + 1))
+        under = self.brief.id if self.brief else None
+        back = inner if inner and inner.to == self.agent and inner.under == under else None
+        return [brief for brief in (self.brief, back) if brief]
+
+    # The transcript
+
+    def add(self, *items: Any) -> None:
+        if not items:
+            return
+        self.traffic = [*self.traffic, *items]
+        written = self.update.get("traffic", [])
+        whole = isinstance(written, Overwrite)
+        self.update["traffic"] = Overwrite(self.traffic) if whole else [*written, *items]
+
+    def catch_up(self) -> None:
+        """Take in what has been said since this agent last ran, and any new brief."""
+        public, briefs = self.public, self.briefs()
+        new = [brief for brief in briefs if brief.id not in self.state.get("briefed", ())]
+        if new:
+            self.update["briefed"] = [brief.id for brief in briefs]
+            self.add(*(item for brief in new for item in brief.traffic))
+        mark = transcript.last_mark(self.traffic)
+        if not transcript.fits(mark, public):
+            # Whatever a chat's conversation has lost, its tools did run: their traffic stands.
+            kept = transcript.fitting(self.traffic, public) if self.seat.mode == "chat" else []
+            self.traffic, mark = kept, transcript.last_mark(kept)
+            self.update |= {"traffic": Overwrite(kept), "window": None}
+        sees, told = self.seat.agent.sees, [b for b in new if b.task or b.note]
+        if self.brief and self.brief.floor:
+            self._see(min(self.brief.floor, len(public)), hidden=True)
+        if sees == "task" and not told and not mark:
+            self._see(len(public) - 1, hidden=True)
+        for brief in told:
+            before = len(public) if brief.after is None else min(brief.after, len(public))
+            self._see(before, hidden=(brief.sees or sees) == "task")
+            # Stable ids: a graph member that resumes must be given the very same input.
+            texts = enumerate((brief.task, brief.note))
+            self.add(*(HumanMessage(text, id=f"{brief.id}.{n}") for n, text in texts if text))
+        self._see(len(public))
+
+    def floor(self) -> int:
+        """What a supervisor was not shown of the conversation, its members are not either."""
+        if (brief := self.brief) is None:
+            marks = (item for item in self.traffic if type(item) is transcript.Seen)
+            first = next(marks, None) if self.seat.agent.sees == "task" else None
+            return first.count if first and first.hidden else 0
+        if (brief.sees or self.seat.agent.sees) != "task":
+            return brief.floor
+        return len(self.public) if brief.after is None else brief.after
+
+    def _see(self, count: int, hidden: bool = False) -> None:
+        mark = transcript.last_mark(self.traffic)
+        if count > (mark.count if mark else 0):
+            self.add(transcript.mark(self.public, count, hidden))
+
+    def messages(self) -> list[AnyMessage]:
+        return transcript.expand(self.traffic, self.public, clean=self.seat.mode == "chat")
+
+    def publish(self, message: AIMessage) -> None:
+        """Put a reply's text in the conversation. The agent keeps the whole, if that is more."""
+        said = transcript.spoken(message)
+        if said is not message:
+            self.add(message)
+        if said:
+            self.update["messages"] = [said]
+            if said is not message:
+                self.add(transcript.Seen(len(self.public) + 1, said.id, hidden=True))
+
+    # How the step ends
+
+    def goto(self, node: str, jump: Command[Any] | None = None) -> list[Command[Any]]:
+        if self._scratch and not same(self._scratch.live, self.state.get("scratch")):
+            if self._scratch.unsaved:  # changed outside a tool; a refusal here is the agent's own
+                self._store_scratch(self.runtime, self._scratch.live)
+            self.update["scratch"] = self._scratch.live
+        own: Command[Any] = Command(update=self.update, goto=node)
+        return [own, *self.commands, jump] if jump else [own, *self.commands]
+
+    def answer(
+        self, message: AIMessage, output: BaseModel | None = None, streamed: bool = False
+    ) -> list[Command[Any]]:
+        """End with a result, for the supervisor that asked or else for the user."""
+        content: dict[str, Any] = {"text": message.text}
+        if output is not None:
+            content["output"] = output
+        elif self.seat.output:
+            content["failed"] = True
+        if message.name != self.agent:
+            content["author"] = message.name
+        if self.asker:
+            if self.seat.agent.remember or not self.asked_by_parent or self.seat.members:
+                self.add(message)  # any other starts its next task afresh
+        else:
+            self.publish(message)
+            if self.seat.mode == "chat":
+                content |= {"message_id": message.id, "streamed": streamed}
+            elif self.seat.mode == "node" or next(iter(self.seat.everyone.values())).output:
+                self.update["output"] = message.text if output is None else output
+        return self._result(content)
+
+    def say(self, text: str) -> list[Command[Any]]:
+        """End with text that no model wrote. That is no typed result, and is not taken for one."""
+        if self.seat.output and (self.asker or self.seat.mode != "chat"):
+            if not self.asker:
+                raise ModelError(f"Agent {self.agent!r} ended without its typed output: {text}")
+            return self.fail(text)
+        return self.answer(AIMessage(text, id=new_id(), name=self.agent))
+
+    def fail(self, text: str, **content: Any) -> list[Command[Any]]:
+        """End a delegated task without a result."""
+        return self._result({"text": text, "failed": True, **content})
+
+    def fail_with(self, error: Exception) -> list[Command[Any]]:
+        """End a delegated task on an error, of which the supervisor learns only the type."""
+        self.runtime.log_failure(error)
+        if isinstance(error, UnstorableValueError):
+            self._scratch = None  # it would be refused again, and this result with it
+        return self.fail(f"{self.agent} failed with {type(error).__name__}.", error=describe(error))
+
+    def _result(self, content: dict[str, Any]) -> list[Command[Any]]:
+        ticket = self.tickets[-1] if self.asker else None
+        if within := self._within():
+            content["within"] = within
+        self.runtime.record("result", content, name=self.agent, key=ticket)
+        return self.goto(END)
+
+    def _within(self) -> str:
+        """The agents whose own code runs this team, in a tool for instance. Usually none."""
+        if self.seat.mode == "chat":
+            return ""
+        tags = [each.tags for each in self.runtime.calls if "agent" in each.tags]
+        start = max(index for index, each in enumerate(tags) if each.get("top"))
+        return "/".join(each["agent"] for each in tags[:start])
+
+    def _outputs(self, runtime: Runtime[Any], agent: str) -> list[Any]:
+        # In a chat, a name from outside the team can only mean an agent that a tool ran.
+        outsider = self.seat.mode == "chat" and agent not in self.seat.everyone
+        return outputs(runtime, agent, None if outsider else self._within())
+
+    def note(self, kind: str, name: str, content: dict[str, Any], **options: Any) -> None:
+        """Record what a chat's users may be told. Outside the chat's own team it is `inner`."""
+        marked = content if self.seat.mode == "chat" else content | {"inner": True}
+        self.runtime.record(kind, marked, name=name, **options)
+
+    # As the host of tool calls
+
+    def host_calls(self, reply: AIMessage) -> None:
+        """Get ready to run a reply's calls, from the scratch as the last finished one left it."""
+        self.origin = (*self.tickets, reply.id or "")
+        if self.seat.agent.Scratch and (saved := self.runtime.recorded("scratch", reply.id)):
+            self._scratch = Scratch(saved[-1].content["scratch"])
+
+    def context(self, runtime: Runtime[Any]) -> ToolContext[Any]:
+        kind = self.seat.agent.Scratch
+        ctx = (ScratchContext if kind else ToolContext)(
+            context=runtime.context,
+            input=self._input(),
+            agent=self.agent,
+            thread_id=runtime.thread_id,
+            _progress=partial(self._progress, runtime),
+            _outputs=partial(self._outputs, runtime),
+        )
+        if isinstance(ctx, ScratchContext):
+            self._scratch = self._scratch or Scratch(self.state.get("scratch") or kind())
+            ctx.use = partial(self._scratch.used_by, runtime)
+        if self.seat.shared:
+            ctx.shared = self._shared()
+        return ctx
+
+    def _input(self) -> Any:
+        given = next((b.input for b in reversed(self.briefs()) if b.input is not None), None)
+        if given is None or isinstance(given, BaseModel):
+            return isolate(given)
+        for cls in self.seat.inputs():  # its class is gone, and one of today's may take its fields
+            with suppress(ValidationError):
+                return cls.model_validate(given, by_name=True, extra="forbid")
+        return None
+
+    def _shared(self) -> ReadOnly:
+        cls, keys = self.seat.agent.Shared, self.seat.shared
+        values = {key: self.state[key] for key in keys if key in self.state}
+        if issubclass(cls, BaseModel):
+            return ReadOnly(dict(cls.model_validate(values, by_name=True)))
+        return ReadOnly({key: getattr(cls, key) for key in keys if key in vars(cls)} | values)
+
+    def _progress(self, runtime: Runtime[Any], text: str) -> None:
+        key = runtime.key(runtime.label(f"progress {text}"))
+        if runtime.recorded("progress", key):  # a tool runs again from its first line on a resume
+            return
+        task = self.brief.id if self.brief else self.origin[-1] if self.origin else self.agent
+        self.note("progress", self.agent, {"task": task, "text": text}, key=key, now=True)
+        self.runtime.commit_soon()
+        self.runtime.stream_writer(
+            {"type": "progress", "agent": self.agent, "task_id": task, "text": text}
+        )
+
+    def names(self) -> list[str]:
+        return [spec.name for spec in self.seat.specs[self.asked_by_parent]]
+
+    async def before(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
+        if guard := self.seat.guards.get("before_tool"):
+            given = isolate(values)
+            changed = await call(guard, ctx, name, given)
+            return given if changed is None and not same(given, values) else changed
+        return None
+
+    async def after(
+        self, ctx: ToolContext[Any], name: str, values: dict[str, Any], result: Any
+    ) -> Any:
+        guard = self.seat.guards.get("after_tool")
+        changed = await call_after(guard, ctx, name, values, result) if guard else None
+        return result if changed is None else changed
+
+    def edited(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
+        """Or the model would tell the user what it asked for, and not what was done."""
+        changed = {key: value for key, value in approved.items() if asked.get(key) != value}
+        # A guardrail may have added a secret to the arguments, or may mask one in the result.
+        guarded = "before_tool" in self.seat.guards or "after_tool" in self.seat.guards
+        told = json.dumps(list(changed) if guarded else changed, ensure_ascii=False)
+        return f"[The approver changed arguments: {told}]\n"
+
+    def admit(self) -> None:
+        if reason := self.budgets.reserve("tool_calls"):
+            raise ToolError(f"The call did not run. {reason}")
+
+    def slot(self) -> AbstractAsyncContextManager[Any]:
+        return self.budgets.slot()
+
+    def ending(self, runtime: Runtime[Any]) -> None:
+        if self._scratch:
+            store = partial(self._store_scratch, runtime, key=self.origin[-1], now=True)
+            self._scratch.finish(runtime, store)
+
+    def _store_scratch(self, runtime: Runtime[Any], scratch: Any, **options: Any) -> None:
+        try:
+            runtime.record("scratch", {"scratch": scratch}, **options)
+        except UnstorableValueError as error:
+            raise UnstorableValueError(
+                f"Agent {self.agent!r} put a value in ctx.scratch that its Scratch class does not "
+                f"declare, or that is not data. {error}"
+            ) from None
