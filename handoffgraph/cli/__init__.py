@@ -1,0 +1,39 @@
+"""The `handoffgraph` command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from . import answering, chatting, definitions, reading, serving, working
+from .errors import explain
+from .output import complain
+
+app = typer.Typer(
+    help="Try a team of agents, serve it, approve what it asks, and see what it did.",
+    add_completion=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    *(serving.demo, chatting.chat, serving.serve, definitions.draw, definitions.check),
+    *(reading.threads, reading.pending, reading.show, reading.audit, reading.verify),
+    *(reading.export, answering.approve, answering.reject, answering.cancel),
+    *(answering.erase, working.worker),
+):
+    app.command()(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # A failure is reported here, in one line, so Python must not print its log record too.
+    logging.getLogger("handoffgraph").addHandler(logging.NullHandler())
+    try:
+        status = typer.main.get_command(app).main(given, "handoffgraph", standalone_mode=False)
+    except typer.Abort:
+        complain("Stopped.")
+        status = 1
+    except Exception as error:
+        complain(explain(error))
+        status = getattr(error, "exit_code", 1)
+    sys.exit(status or 0)

@@ -1,0 +1,154 @@
+"""The operator's commands, which change a thread: `approve`, `reject`, `cancel` and `erase`."""
+
+import json
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from .. import Approve, Command, CompiledGraph, InvalidInputError, Reject, Request
+from ..core import PostgresSaver, Saver, UnknownInterruptError, call, run_sync
+from . import store
+from .loading import as_agent, context_factory, load_app
+from .options import Actor, App, Context, Db, ModelName, Thread, who
+from .output import write
+from .reading import describe
+from .turns import play
+
+RequestId = Annotated[str, Argument(metavar="REQUEST", help="An id that `pending` lists.")]
+
+
+def approve(
+    app: App,
+    thread: Thread,
+    request: RequestId,
+    arguments: Annotated[
+        str | None, Option(metavar="JSON", help="Run it with these in place of all the model's.")
+    ] = None,
+    db: Db = None,
+    actor: Actor = None,
+    context: Context = None,
+    model: ModelName = None,
+) -> None:
+    """Let a call run, and continue its turn."""
+    answer = Approve(None if arguments is None else parse_arguments(arguments))
+    _answer(app, thread, request, answer, db, who(actor), context, model)
+
+
+def reject(
+    app: App,
+    thread: Thread,
+    request: RequestId,
+    reason: Annotated[str, Option(help="What the model is told.")] = "",
+    db: Db = None,
+    actor: Actor = None,
+    context: Context = None,
+    model: ModelName = None,
+) -> None:
+    """Refuse a call, and continue its turn."""
+    _answer(app, thread, request, Reject(reason), db, who(actor), context, model)
+
+
+def parse_arguments(text: str) -> dict[str, Any]:
+    try:
+        arguments = json.loads(text)
+    except ValueError:
+        arguments = None
+    if not isinstance(arguments, dict):
+        raise InvalidInputError('The arguments must be a JSON object, such as {"cents": 700}.')
+    return arguments
+
+
+def _answer(
+    target: str,
+    thread: str,
+    id: str,
+    answer: Approve | Reject,
+    db: str | None,
+    actor: str,
+    context: str | None,
+    model: str | None,
+) -> None:
+    with store.existing(db) as saver:
+        info = store.require(saver, thread)
+        stored = store.read(saver, thread)
+        invoked = store.invoked(stored)
+        request = _approval(stored.pending(), id, invoked)
+        app, given = load_app(target, model), run_sync(call(context_factory(context), info))
+        verb = "approved" if isinstance(answer, Approve) else "rejected"
+        edited = isinstance(answer, Approve) and answer.arguments is not None
+        told = f"{actor} {verb} {f'an edit of {request.tool}' if edited else describe(request)}."
+        try:
+            if invoked:
+                graph = app if isinstance(app, CompiledGraph) else app.compile()
+                command: Command[Any] = Command(resume={id: answer}, actor=actor)
+                config = {"configurable": {"thread_id": thread}}
+                CompiledGraph(graph.plan, saver).invoke(command, config, context=given)
+            else:
+                chat = as_agent(app).chat(thread, saver, given)
+                play(chat, {id: answer}, actor=actor, role="operator")
+        except UnknownInterruptError:  # someone else answered first
+            raise
+        except (Exception, KeyboardInterrupt):
+            _tell_if_stored(saver, thread, id, told, invoked)
+            raise
+        write(told)
+        for waiting in store.read(saver, thread).pending():
+            write(f"Waiting: {waiting.id} {describe(waiting)}", "yellow")
+
+
+def _tell_if_stored(saver: Saver, thread: str, id: str, told: str, invoked: bool) -> None:
+    """A failure after the answer must not read as if the call had not been allowed to run."""
+    if store.read(saver, thread).last("answer", id):
+        how = "invoke(None, config)" if invoked else "`handoffgraph chat` and its --thread"
+        write(f"{told} That answer is stored, but the turn did not finish.", "yellow")
+        write(f"`handoffgraph show` tells what ran. Continue the turn with {how}.", "yellow")
+
+
+def _approval(waiting: list[Request], id: str, invoked: bool) -> Request:
+    request = next((each for each in waiting if each.id == id), None)
+    if request is None:
+        raise InvalidInputError(
+            f"No request {id!r} waits in that thread. `handoffgraph pending` lists those that do."
+        )
+    if request.arguments is None:
+        where = "code, with Command(resume=...)" if invoked else "`handoffgraph chat`"
+        raise InvalidInputError(f"Request {id} is a question. Answer it in {where}.")
+    return request
+
+
+def cancel(app: App, thread: Thread, db: Db = None, actor: Actor = None) -> None:
+    """Stop a thread's turn, or close the one that is paused or unfinished."""
+    with store.existing(db) as saver:
+        store.require(saver, thread)
+        if store.invoked(store.read(saver, thread)):
+            config = {"configurable": {"thread_id": thread}}
+            closed = store.reader(saver).cancel(config, actor=who(actor))
+        else:
+            agent = as_agent(load_app(app, None))
+            if agent.model is None:
+                agent.model = lambda ctx: None  # no model is called
+            if isinstance(saver, PostgresSaver) and find_spec("temporalio"):
+                from ..temporal import remote
+
+                # It calls off what waits for a worker too, which takes no call to Temporal.
+                agent = remote(agent, saver, "")
+            closed = agent.chat(thread, saver).cancel(actor=who(actor))
+    write(f"Cancelled the turn of {thread!r}." if closed else "There was no turn to cancel.")
+
+
+def erase(
+    thread: Thread,
+    db: Db = None,
+    actor: Actor = None,
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+) -> None:
+    """Destroy a thread's content for good. Its chain still verifies."""
+    with store.existing(db) as saver:
+        entries = store.require(saver, thread).entries
+        question = f"Destroy the content of {thread!a} ({entries} entries) for good?"
+        if not (yes or typer.confirm(question)):
+            raise InvalidInputError("Nothing was erased.")
+        saver.erase(thread, actor=who(actor))
+    write(f"Erased {thread!r}.")

@@ -1,0 +1,47 @@
+"""`draw` and `check`, which run nothing and so need no model."""
+
+from typing import Annotated, Any, NoReturn
+
+from typer import Option
+
+from .. import Agent, CompiledGraph, ModelConfigError
+from .loading import load_app, with_model, without_model
+from .options import App, Json
+from .output import dump, plain, raw, table, write
+
+
+def draw(
+    app: App,
+    depth: Annotated[int, Option(min=0, help="How many levels of children to open.")] = 0,
+) -> None:
+    """Print a team or a graph as Mermaid."""
+    diagram = _graph(load_app(app)).get_graph(xray=depth).draw_mermaid()
+    raw("\n".join(map(plain, diagram.split("\n"))))
+
+
+def check(app: App, as_json: Json = False) -> None:
+    """Find definition errors, and list what crosses each boundary."""
+    found = load_app(app)
+    boundaries = _graph(found).boundaries()
+    if as_json:
+        return dump([{"child": path, **each._asdict()} for path, each in boundaries.items()])
+    table(
+        ("CHILD", "FORM", "SHARED", "PARENT ONLY", "PRIVATE"),
+        [(path, each.form, *map(", ".join, each[1:])) for path, each in boundaries.items()],
+        "It has no children, and so no boundaries.",
+    )
+    write(f"{app} has no definition errors.", "green")
+    if isinstance(found, Agent) and without_model(found):
+        write("It has no model, so running it takes --model NAME.")
+
+
+def _graph(app: Agent | CompiledGraph) -> CompiledGraph:
+    if isinstance(app, CompiledGraph):
+        return app
+    agent = with_model(app, _no_model) if without_model(app) else app
+    agent.chat()  # stricter than compile(), which lets a handoff name a node of some outer graph
+    return agent.compile()
+
+
+def _no_model(ctx: Any) -> NoReturn:
+    raise ModelConfigError("This team was built only to be looked at.")

@@ -1,0 +1,92 @@
+"""Everything that is printed goes through here, so that nobody's text drives the terminal."""
+
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+_JOINERS = "\u200c\u200d"  # emoji and several scripts need these
+_PASSWORD = re.compile(r"(\w:/+[^:/@\s]*:).*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.I)
+
+
+def plain(text: str) -> str:
+    """One line, in which controls are spelt out, as in Python."""
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def _visible(char: str) -> str:
+    harmless = char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"
+    return char if harmless else ascii(char)[1:-1]
+
+
+def prose(text: str) -> str:
+    """Later lines are indented, so that they cannot pass for another speaker or a prompt."""
+    return "\n    ".join(plain(line.replace("\t", "    ")) for line in text.split("\n"))
+
+
+def without_passwords(text: str) -> str:
+    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)
+
+
+def write(text: str, style: str = "", end: str = "\n", stderr: bool = False) -> None:
+    Console(stderr=stderr, soft_wrap=True).print(Text(prose(text), style), end=end)
+
+
+def complain(text: str) -> None:
+    write(plain(without_passwords(f"Error: {text}")), "red", stderr=True)
+
+
+def raw(text: str) -> None:
+    """For JSON and Mermaid, which have their own escapes."""
+    sys.stdout.write(text.rstrip("\n") + "\n")
+
+
+def to_json(value: Any, **options: Any) -> str:
+    return json.dumps(_jsonable(value), **options)
+
+
+def _jsonable(value: Any) -> Any:
+    """Text is left to `json`, since pydantic refuses a lone surrogate."""
+    if hasattr(value, "__dataclass_fields__"):
+        value = {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if isinstance(value, dict):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_jsonable(item) for item in value]
+    if isinstance(value, str):
+        return value
+    return to_jsonable_python(value, fallback=repr, bytes_mode="base64", inf_nan_mode="strings")
+
+
+def dump(value: Any) -> None:
+    raw(to_json(value, indent=2))  # all ASCII, so every control is escaped
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}Z"
+    if value is None or isinstance(value, str):
+        return plain(value or "")
+    return plain(to_json(value, ensure_ascii=False))
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
+    """Cells are never cut or folded, so an id can be copied and a row can be grepped."""
+    lines = [list(heads), *([cell(value) for value in row] for row in rows)]
+    if len(lines) == 1:
+        return write(empty)
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    head, *body = (
+        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(line, widths, strict=True)).rstrip()
+        for line in lines
+    )
+    write(head, "bold")
+    raw("\n".join(body))

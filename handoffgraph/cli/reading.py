@@ -1,0 +1,124 @@
+"""The commands that read the journal. None needs the user's code."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from .. import BaseMessage, InvalidInputError, Request, verify_export
+from ..agents.views import history_of
+from . import store
+from .options import Db, Json, Thread
+from .output import cell, dump, plain, raw, table, write
+
+
+def threads(db: Db = None, as_json: Json = False) -> None:
+    """List the threads."""
+    with store.existing(db) as saver:
+        found = list(store.everything(saver.threads))
+    if as_json:
+        return dump(found)
+    rows = [
+        (t.thread_id, t.updated, t.entries, "yes" if t.paused else "", t.metadata or None)
+        for t in found
+    ]
+    table(("THREAD", "UPDATED", "ENTRIES", "PAUSED", "METADATA"), rows, "There are no threads.")
+
+
+def pending(db: Db = None, as_json: Json = False) -> None:
+    """List the requests that wait for an answer, in every thread."""
+    with store.existing(db) as saver:
+        found = list(store.everything(saver.pending))
+    if as_json:
+        return dump(found)
+    _requests(found)
+
+
+def _requests(requests: Iterable[Request]) -> None:
+    rows = [(r.thread_id, r.id, r.time, r.approver, describe(r)) for r in requests]
+    table(("THREAD", "REQUEST", "SINCE", "FOR", "ASKS"), rows, "Nothing is waiting.")
+
+
+def describe(request: Request) -> str:
+    if request.arguments is None:
+        return cell(request.value)
+    again = isinstance(request.value, dict) and request.value.get("repeat")
+    warning = " (again: the same call was cut off, and may have taken effect)" if again else ""
+    return f"{cell(request.tool)} {cell(request.arguments)}{warning}"
+
+
+def show(thread: Thread, db: Db = None, as_json: Json = False) -> None:
+    """Print a thread's conversation, and what it waits for."""
+    with store.existing(db) as saver:
+        store.require(saver, thread)
+        stored = store.read(saver, thread)
+        history, waiting = history_of(stored), stored.pending()
+        messages = list(map(_said, history))
+    if as_json:
+        return dump({"thread_id": thread, "messages": messages, "pending": waiting})
+    conversation(history)
+    if not messages:
+        write("It holds no messages. `handoffgraph audit` lists its entries.")
+    if waiting:
+        write("")
+        _requests(waiting)
+
+
+def _said(message: Any) -> dict[str, Any]:
+    if not isinstance(message, BaseMessage):  # a graph may keep anything under that key
+        return {"role": "value", "agent": None, "text": cell(message)}
+    return {"role": message.role, "agent": message.name, "text": message.text}
+
+
+def conversation(messages: Iterable[Any]) -> None:
+    for said in map(_said, messages):
+        write(f"{plain(said['agent'] or said['role'])}: ", "bold", end="")
+        write(said["text"])
+
+
+def audit(
+    thread: Thread,
+    db: Db = None,
+    content: Annotated[bool, Option("--content", help="With arguments, results and text.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List everything that happened in a thread."""
+    with store.existing(db) as saver:
+        store.require(saver, thread)
+        entries = saver.audit(thread, content=content)
+    if as_json:
+        return dump(entries)
+    heads = ("SEQ", "TIME", "KIND", "PATH", "NAME", "ACTOR", "CONTENT" if content else "")
+    rows = [(e.seq, e.time, e.kind, _path(e.path), e.name, e.actor, e.content) for e in entries]
+    table(heads, rows, "It has no entries.")
+
+
+def _path(path: Iterable[str]) -> str:
+    return "/".join(part.partition(":")[0] for part in path)
+
+
+def verify(
+    thread: Annotated[str | None, Argument(metavar="[THREAD]", help="The thread's id.")] = None,
+    db: Db = None,
+    file: Annotated[Path | None, Option(help="An export, in place of a thread.")] = None,
+    head: Annotated[str | None, Option(help="A head kept earlier, which must be in it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check the hash chain of a thread or an export."""
+    if file is not None and thread is None:
+        found = verify_export(file.read_bytes(), head, audit_key=store.audit_key())
+    elif thread is not None and file is None:
+        with store.existing(db) as saver:
+            found = saver.verify(thread, head)
+    else:
+        raise InvalidInputError("Give either a thread, or --file with an export.")
+    if as_json:
+        return dump({"head": found})
+    write(f"The chain verifies. Its head is {found}", "green")
+
+
+def export(thread: Thread, db: Db = None) -> None:
+    """Print a thread's chain, without its content, for `verify --file`."""
+    with store.existing(db) as saver:
+        raw(saver.export(thread))

@@ -1,0 +1,41 @@
+"""One turn on the screen, as it happens."""
+
+from typing import Any
+
+from .. import Chat, Event
+from .output import plain, write
+
+
+def play(chat: Chat, given: Any, **options: Any) -> None:
+    """Send a message or answers, and print the turn's events."""
+    speaking = None
+    try:
+        for event in chat.stream(given, **options):
+            if speaking and (event.type != "text" or event.message_id != speaking):
+                write("")
+                speaking = None
+            if event.type == "text":
+                if not speaking:
+                    write(f"{event.agent}: ", "bold cyan", end="")
+                write(event.text, end="")
+                speaking = event.message_id
+            elif note := _note(event):
+                write(f"  · {plain(note)}", "dim")
+    finally:
+        if speaking:
+            write("")
+
+
+def _note(event: Event) -> str | None:
+    match event.type:
+        case "progress":
+            return event.text
+        case "handoff":
+            return f"{event.agent} hands over to {event.to}"
+        case "text_reset":
+            return "Ignore that answer: the model is being asked again."
+        case "paused":
+            return event.prompt
+        case "done" if event.status == "limit":
+            return "The turn stopped at a limit."
+    return None

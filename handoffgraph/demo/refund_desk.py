@@ -1,0 +1,1 @@
+../../examples/refund_desk.py

@@ -1,0 +1,63 @@
+"""What each agent of the refund desk does next, by a few rules."""
+
+import re
+
+from pydantic import ValidationError
+
+from .. import AIMessage, ModelRequest, ToolCall
+from ..testing import call, say
+from .refund_desk import Verdict
+
+NOTICE = (
+    "This demo runs on a few fixed rules, not a real model. "
+    'Try "Refund order 17". Orders 18 and 19 are outside the policy.'
+)
+_ORDER = re.compile(r"[\w-]*\d[\w-]*")
+_NOTE = "[Not from the user]"
+
+
+def answer(request: ModelRequest) -> AIMessage | ToolCall:
+    return {"desk": _desk, "eligibility": _eligibility, "refunds": _refunds}[request.agent](request)
+
+
+def _order(text: str) -> str | None:
+    """The id after the word "order", or else the first word that has a digit."""
+    found = _ORDER.search(text, max(text.lower().find("order"), 0)) or _ORDER.search(text)
+    return found[0] if found else None
+
+
+def _desk(request: ModelRequest) -> AIMessage | ToolCall:
+    if (last := request.messages[-1]).role == "tool":
+        return _act_on(last.text)
+    said = [m.text for m in request.messages if m.role == "user" and not m.text.startswith(_NOTE)]
+    if said and (order := _order(said[-1])):
+        return call("ask_eligibility", task=f"Check order {order}.")
+    return say(f"Which order shall I refund? {NOTICE}")
+
+
+def _act_on(result: str) -> AIMessage | ToolCall:
+    try:
+        verdict = Verdict.model_validate_json(result)
+    except ValidationError:
+        return say("Sorry, I could not check that order. Please try again.")
+    if verdict.eligible:
+        return call("transfer_to_refunds", reason=f"Order {verdict.order_id} is eligible.")
+    return say(f"Sorry, order {verdict.order_id} cannot be refunded. {verdict.reason}")
+
+
+def _eligibility(request: ModelRequest) -> AIMessage | ToolCall:
+    last = request.messages[-1]
+    return (
+        say(last.text) if last.role == "tool" else call("check_order", order_id=_order(last.text))
+    )
+
+
+def _refunds(request: ModelRequest) -> AIMessage | ToolCall:
+    last = request.messages[-1]
+    if last.role == "tool":
+        if paid := re.fullmatch(r"Paid (.+)\.", last.text):
+            return say(f"Your refund of {paid[1]} is on its way.")
+        return say("Sorry, the refund did not go through, and nothing was paid.")
+    if last.text.startswith(f"{_NOTE} desk has handed over"):
+        return call("refund", order_id=_order(last.text))
+    return call("transfer_to_desk", reason="The customer has another question.")

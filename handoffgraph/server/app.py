@@ -1,0 +1,93 @@
+"""The ASGI app: its options, its routes, and errors as JSON."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ..agents import Agent
+from ..core import InMemorySaver, InvalidInputError, Saver, ThreadInfo
+from . import agui, api, console
+from .guards import LOOPBACK, Guard
+from .running import Slots
+from .service import Authenticate, Service
+
+
+def create_app(
+    agent: Agent,
+    checkpointer: Saver | None = None,
+    *,
+    authenticate: Authenticate,
+    thread_context: Callable[[ThreadInfo], Any] | None = None,
+    allowed_hosts: Collection[str] = LOOPBACK,
+    allowed_origins: Collection[str] = (),
+    max_body_bytes: int = 2**20,
+    max_turns: int = 100,
+    max_turns_each: int = 4,
+    max_followers: int = 200,
+    max_followers_each: int = 10,
+) -> Starlette:
+    """Serve `agent` over AG-UI, with the console. Run the app alone, or mount it in another.
+
+    `authenticate(request)` returns the caller's Identity, or None to refuse them.
+    `thread_context(thread)` gives the context for a run that an operator starts on another's
+    thread. Without it, an operator who has a context is refused that. Either may be async.
+    """
+    if not isinstance(agent, Agent):
+        raise InvalidInputError("create_app takes an agent: create_app(Desk(), ...).")
+    _check_names(allowed_hosts, allowed_origins)
+    saver = InMemorySaver() if checkpointer is None else checkpointer
+    agent.chat(None, saver)  # a team that is put together wrongly fails now
+    turns = Slots("turns", max_turns, max_turns_each)
+    answers = Slots("answers", max_turns, max_turns_each)
+    followers = Slots("event streams", max_followers, max_followers_each)
+    service = Service(
+        agent, saver, authenticate, thread_context, max_body_bytes, turns, answers, followers
+    )
+    cors = Middleware(
+        CORSMiddleware,
+        allow_origins=list(allowed_origins),
+        allow_methods=["GET", "POST"],
+        allow_headers=["*"],
+        allow_credentials=True,
+    )
+    return Starlette(
+        routes=[
+            Route("/agent", partial(agui.run, service), methods=["POST"]),
+            Route("/api/me", partial(api.me, service)),
+            Route("/api/chat", partial(api.chat, service)),
+            Route("/api/events", partial(api.events, service)),
+            Route("/api/cancel", partial(api.cancel, service), methods=["POST"]),
+            Route("/api/answer", partial(api.answer, service), methods=["POST"]),
+            *console.routes(service),
+        ],
+        middleware=[Middleware(Guard, allowed_hosts, allowed_origins), cors],
+        exception_handlers=dict.fromkeys((HTTPException, InvalidInputError, Exception), _as_json),
+    )
+
+
+def _check_names(hosts: Collection[str], origins: Collection[str]) -> None:
+    if isinstance(hosts, str) or not all(re.fullmatch(r"[\w.-]+|\[.+\]", each) for each in hosts):
+        raise InvalidInputError('allowed_hosts lists names without ports: ["desk.example.com"].')
+    if not all(re.fullmatch(r"\w+://[^/*]+", each) for each in origins):
+        raise InvalidInputError('allowed_origins lists whole origins: ["https://example.com"].')
+
+
+async def _as_json(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        response = api.json_response({"error": error.detail}, error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+    if isinstance(error, InvalidInputError):
+        return api.json_response({"error": str(error)}, 400)
+    return api.json_response({"error": "The server failed. Its log says why."}, 500)

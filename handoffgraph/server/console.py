@@ -1,0 +1,93 @@
+"""The console's page, and the routes from which operators read."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from . import overview
+
+if TYPE_CHECKING:
+    from .service import Service
+
+STATIC = Path(__file__).with_name("static")
+TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+PAGE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+Query = Mapping[str, str]
+
+
+def routes(service: Service) -> list[BaseRoute]:
+    def reading(name: str, read: Callable[[Query], Any]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            await service.operator(request)
+            # Escaped to ASCII, since stored text may hold lone surrogates.
+            body = await run_in_threadpool(lambda: json.dumps(read(request.query_params)))
+            return Response(body, 200, {"Cache-Control": "no-store"}, "application/json")
+
+        return Route(f"/api/{name}", endpoint)
+
+    def threads(query: Query) -> Any:
+        return overview.threads(service.saver, query.get("find", ""), _count(query, "limit", 50))
+
+    def thread(query: Query) -> Any:
+        info = service.saver.thread(query.get("thread", ""))
+        if info is None:
+            raise HTTPException(404, "There is no such thread. Check its id.")
+        if info.entries == _count(query, "known", 0):
+            return {"unchanged": True}
+        return overview.thread(service.saver, info, _count(query, "turns", 20))
+
+    return [
+        *_files(),
+        reading("pending", lambda query: overview.inbox(service.saver)),
+        reading("team", lambda query: overview.team(service.agent)),
+        reading("threads", threads),
+        reading("thread", thread),
+    ]
+
+
+def _files() -> Iterator[Route]:
+    """A route for each file, so that no request ever names a path on the disk."""
+    for file in STATIC.iterdir():
+        if file.suffix in TYPES:
+            yield _file("/" if file.name == "index.html" else f"/static/{file.name}", file)
+
+
+def _file(url: str, file: Path) -> Route:
+    content = file.read_bytes()
+
+    async def endpoint(request: Request) -> Response:
+        return Response(content, 200, PAGE_HEADERS, TYPES[file.suffix])
+
+    return Route(url, endpoint)
+
+
+def _count(query: Query, name: str, default: int) -> int:
+    if (text := query.get(name)) is None:
+        return default
+    if not (text.isdecimal() and len(text) < 10 and int(text) > 0):
+        raise HTTPException(400, f"{name} must be a whole number, 1 or more.")
+    return int(text)

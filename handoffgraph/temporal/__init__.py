@@ -1,0 +1,29 @@
+"""Turns on many machines. PostgreSQL holds the state, and Temporal hands each turn to a worker.
+
+A caller puts an order in the `inbox` and tells the thread's `workflow` its id. A `worker` takes
+the order, runs it on an ordinary chat, and sends its events back through the `relay`.
+"""
+
+try:
+    import psycopg
+    import temporalio
+except ImportError:
+    raise ImportError(
+        "Running on Temporal needs an extra. Install handoffgraph with [temporal]."
+    ) from None
+else:
+    del psycopg, temporalio
+
+from .errors import StillWaitingError, TemporalError, TurnFailedError
+from .remote import RemoteChat, remote
+from .worker import arun_worker, run_worker
+
+__all__ = [
+    "RemoteChat",
+    "StillWaitingError",
+    "TemporalError",
+    "TurnFailedError",
+    "arun_worker",
+    "remote",
+    "run_worker",
+]

@@ -1,0 +1,83 @@
+"""Serves a model over OpenAI's two HTTP APIs, inside this process."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from ..agents.models import Model, ModelError, ModelListener, ModelUnavailableError
+from ..agents.models.openai_model import sending
+from . import mock_chat, mock_responses
+from .steps import ScriptError
+
+if TYPE_CHECKING:
+    import httpx
+
+M = TypeVar("M", bound=Model)
+
+# respx asks its oldest router first, so with nested mocks that router serves the newest model.
+_serving: list[Model] = []
+
+
+@contextmanager
+def mock_openai(model: M) -> Iterator[M]:
+    """Answer every OpenAIModel in this process from `model`, whatever its base_url.
+
+    A scripted `ModelError(text, status=429)` is sent as that HTTP status.
+    """
+    try:
+        import pytest_httpx2  # noqa: F401  (teaches respx the HTTP library that openai uses)
+        import respx
+    except ImportError as error:
+        raise ImportError("mock_openai needs the extra `testing` of handoffgraph.") from error
+    from unittest.mock import patch
+
+    router = respx.mock(using="httpcore2", assert_all_called=False)
+    router.post(path__regex=r"/(chat/completions|responses)$").mock(side_effect=_serve)
+    router.route().pass_through()
+    with ExitStack() as stack:
+        if not os.environ.get("OPENAI_API_KEY"):
+            stack.enter_context(patch.dict(os.environ, OPENAI_API_KEY="mock-openai-key"))
+        _serving.append(model)
+        stack.callback(_serving.remove, model)
+        stack.enter_context(router)
+        yield model
+
+
+def is_serving() -> bool:
+    return bool(_serving)
+
+
+class _Pieces(ModelListener):
+    def __init__(self) -> None:
+        self.heard: list[str] = []
+
+    def text(self, text: str) -> None:
+        self.heard.append(text)
+
+
+async def _serve(http: httpx.Request) -> httpx.Response:
+    import httpx
+
+    body = json.loads(http.content)
+    if not body.get("stream"):
+        raise ScriptError("mock_openai serves only streamed requests, as OpenAIModel sends them.")
+    api = mock_responses if http.url.path.endswith("/responses") else mock_chat
+    request = api.parse(body)
+    if sent := sending.get():
+        request = replace(request, agent=sent.agent, task=sent.task)
+    pieces = _Pieces()
+    try:
+        reply = await _serving[-1].complete(request, pieces)
+    except ModelError as error:
+        if error.status is None or type(error) not in (ModelError, ModelUnavailableError):
+            raise
+        failure = {"error": {"message": str(error)}}
+        return httpx.Response(error.status, json=failure, headers={"retry-after-ms": "0"})
+    words = pieces.heard if "".join(pieces.heard) == reply.text else [reply.text]
+    events = "".join(api.stream(body, reply, words))
+    return httpx.Response(200, text=events, headers={"content-type": "text/event-stream"})

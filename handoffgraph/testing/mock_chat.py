@@ -1,0 +1,59 @@
+"""The server's side of Chat Completions."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ..agents.models import ModelRequest, OutputSpec, ToolSpec
+from ..core import AIMessage, Usage
+from ..core.messages import to_message
+
+
+def parse(body: dict[str, Any]) -> ModelRequest:
+    """The request in a body."""
+    functions = [tool["function"] for tool in body.get("tools", ())]
+    output = body.get("response_format", {}).get("json_schema")
+    return ModelRequest(
+        [to_message(message) for message in body["messages"]],
+        tuple(ToolSpec(f["name"], f.get("description", ""), f["parameters"]) for f in functions),
+        OutputSpec(output["name"], output["schema"]) if output else None,
+    )
+
+
+def stream(body: dict[str, Any], reply: AIMessage, words: list[str]) -> Iterator[str]:
+    """A reply as server-sent events."""
+
+    def chunk(**fields: Any) -> str:
+        head = {"id": "chatcmpl-mock", "object": "chat.completion.chunk", "created": 0}
+        return f"data: {json.dumps({**head, 'model': body['model'], **fields})}\n\n"
+
+    for delta in _deltas(reply, words):
+        yield chunk(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
+    reason = "tool_calls" if reply.tool_calls else "stop"
+    yield chunk(choices=[{"index": 0, "delta": {}, "finish_reason": reason}])
+    if body.get("stream_options", {}).get("include_usage"):
+        yield chunk(choices=[], usage=_usage(reply.usage or Usage()))
+    yield "data: [DONE]\n\n"
+
+
+def _deltas(reply: AIMessage, words: list[str]) -> Iterator[dict[str, Any]]:
+    yield {"role": "assistant", "content": ""}
+    for word in words:
+        yield {"content": word}
+    for index, call in enumerate(reply.tool_calls):
+        head = {"index": index, "id": call.id, "type": "function"}
+        yield {"tool_calls": [{**head, "function": {"name": call.name, "arguments": ""}}]}
+        half = len(call.arguments) // 2
+        for piece in (call.arguments[:half], call.arguments[half:]):
+            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+
+
+def _usage(usage: Usage) -> dict[str, Any]:
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.total_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+    }

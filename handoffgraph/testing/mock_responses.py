@@ -1,0 +1,103 @@
+"""The server's side of Responses."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..agents.models import ModelRequest, OutputSpec, ToolSpec
+from ..core import AIMessage, AnyMessage, Image, ToolCall, ToolMessage, Usage
+from ..core.messages import to_message
+
+Json = dict[str, Any]
+Event = tuple[str, Json]
+
+
+def parse(body: Json) -> ModelRequest:
+    """The request in a body."""
+    tools = body.get("tools", ())
+    output = body.get("text", {}).get("format", {})
+    return ModelRequest(
+        _messages(body["input"]),
+        tuple(ToolSpec(t["name"], t.get("description", ""), t["parameters"]) for t in tools),
+        OutputSpec(output["name"], output["schema"]) if "schema" in output else None,
+    )
+
+
+def _messages(items: list[Json]) -> list[AnyMessage]:
+    messages: list[AnyMessage] = []
+    for item in items:
+        match item.get("type", "message"):
+            case "message":
+                messages.append(to_message((item["role"], _content(item["content"]))))
+            case "function_call_output":
+                messages.append(ToolMessage(item["output"], tool_call_id=item["call_id"]))
+            case "function_call":
+                call = ToolCall(item["call_id"], item["name"], item["arguments"])
+                if messages and isinstance(last := messages[-1], AIMessage):
+                    messages[-1] = replace(last, tool_calls=(*last.tool_calls, call))
+                else:
+                    messages.append(AIMessage(tool_calls=(call,)))
+    return messages
+
+
+def _content(content: str | list[Json]) -> str | list[str | Image]:
+    if isinstance(content, str):
+        return content
+    return [p["text"] if "text" in p else Image(p["image_url"], p["detail"]) for p in content]
+
+
+def stream(body: Json, reply: AIMessage, words: list[str]) -> Iterator[str]:
+    """A reply as server-sent events."""
+    for number, (name, fields) in enumerate(_events(body, reply, words)):
+        event = {"type": f"response.{name}", "sequence_number": number, **fields}
+        yield f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
+
+
+def _events(body: Json, reply: AIMessage, words: list[str]) -> Iterator[Event]:
+    response = {"id": "resp_mock", "object": "response", "created_at": 0, "model": body["model"]}
+    yield "created", {"response": {**response, "status": "in_progress", "output": []}}
+    items = [_message_events(words)] if reply.text else []
+    items += [_call_events(call, number) for number, call in enumerate(reply.tool_calls)]
+    output = []
+    for index, events in enumerate(items):
+        for name, fields in events:
+            yield name, {**fields, "output_index": index}
+            if name == "output_item.done":
+                output.append(fields["item"])
+    ending = {"status": "completed", "output": output, "usage": _usage(reply.usage or Usage())}
+    yield "completed", {"response": {**response, **ending}}
+
+
+def _message_events(words: list[str]) -> Iterator[Event]:
+    item = {"type": "message", "id": "msg_mock", "role": "assistant"}
+    at = {"item_id": item["id"], "content_index": 0}
+    part = {"type": "output_text", "text": "".join(words), "annotations": []}
+    yield "output_item.added", {"item": {**item, "status": "in_progress", "content": []}}
+    yield "content_part.added", {**at, "part": {**part, "text": ""}}
+    for word in words:
+        yield "output_text.delta", {**at, "delta": word, "logprobs": []}
+    yield "output_text.done", {**at, "text": part["text"], "logprobs": []}
+    yield "content_part.done", {**at, "part": part}
+    yield "output_item.done", {"item": {**item, "status": "completed", "content": [part]}}
+
+
+def _call_events(call: ToolCall, number: int) -> Iterator[Event]:
+    item = {"type": "function_call", "id": f"fc_{number}", "call_id": call.id, "name": call.name}
+    at = {"item_id": item["id"]}
+    yield "output_item.added", {"item": {**item, "status": "in_progress", "arguments": ""}}
+    yield "function_call_arguments.delta", {**at, "delta": call.arguments}
+    yield "function_call_arguments.done", {**at, "name": call.name, "arguments": call.arguments}
+    yield "output_item.done", {"item": {**item, "status": "completed", "arguments": call.arguments}}
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "total_tokens": usage.total_tokens,
+        "input_tokens_details": {"cached_tokens": usage.cached_tokens},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }

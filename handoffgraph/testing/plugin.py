@@ -1,0 +1,35 @@
+"""The pytest plugin. It adds one fixture, and changes nothing until a test asks for that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pytest
+
+from ..agents.models import ModelListener, ModelRequest, OpenAIModel
+from ..core import AIMessage
+from . import mock
+from .steps import ScriptError
+
+
+@pytest.fixture
+def no_real_models(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    """Fail the test if an OpenAIModel is called outside `mock_openai`. Nothing is sent."""
+    complete = OpenAIModel.complete
+    blocked: list[str] = []
+
+    async def guarded(
+        self: OpenAIModel, request: ModelRequest, listener: ModelListener
+    ) -> AIMessage:
+        if mock.is_serving():
+            return await complete(self, request, listener)
+        blocked.append(
+            f"{request.agent!r} called the real model {self.name!r}, which no_real_models forbids. "
+            "Give it a ScriptedModel, or run it inside `with mock_openai(...)`."
+        )
+        raise ScriptError(blocked[-1])
+
+    monkeypatch.setattr(OpenAIModel, "complete", guarded)
+    yield
+    if blocked:  # the code under test may have caught the error
+        raise ScriptError(blocked[0])
