@@ -1,0 +1,124 @@
+"""A loopback server that gives canned replies, and the events to make them of."""
+
+import asyncio
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from handoffgraph import HumanMessage, ModelListener, ModelRequest, OpenAIModel
+
+
+@dataclass
+class Reply:
+    body: str
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    ending: str = "whole"  # or "drop" the connection early, or "hang" until the client leaves
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        server = self.server
+        server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        server.headers.append(self.headers)
+        server.paths.append(self.path)
+        reply = server.replies.pop(0)
+        body = reply.body.encode()
+        self.send_response(reply.status)
+        self.send_header("content-length", str(len(body) + (reply.ending != "whole")))
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+        self.close_connection = reply.ending == "drop"
+
+    def finish(self):
+        super().finish()
+        self.server.closed.release()
+
+    def log_message(self, *args):
+        pass
+
+
+class Provider(ThreadingHTTPServer):
+    def __init__(self, *replies):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.replies = list(replies)
+        self.bodies, self.headers, self.paths = [], [], []
+        self.closed = threading.Semaphore(0)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+    def model(self, name="m", **options):
+        return OpenAIModel(name, base_url=self.url, **options)
+
+
+class Heard(ModelListener):
+    def __init__(self):
+        self.events = []
+
+    def text(self, text):
+        self.events.append(("text", text))
+
+    def reasoning(self, text):
+        self.events.append(("reasoning", text))
+
+    def retry(self, error):
+        self.events.append(("retry", error.status))
+
+
+def ask(model, *messages, listener=None, **fields):
+    request = ModelRequest(list(messages) or [HumanMessage("hi")], **fields)
+    return asyncio.run(model.complete(request, listener or ModelListener()))
+
+
+def sse(*events, ending="whole"):
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    return Reply(body, headers={"content-type": "text/event-stream"}, ending=ending)
+
+
+def failure(status, message="no", code=None, headers=None):
+    return Reply(json.dumps({"error": {"message": message, "code": code}}), status, headers or {})
+
+
+def chunk(finish=None, **delta):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+def message(text, **fields):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "role": "assistant", "content": content, **fields}
+
+
+def item_events(*items):
+    for item in items:
+        yield {"type": "response.output_item.added", "item": {**item, "content": []}}
+        for part in item.get("content") or ():
+            if part["type"] == "output_text":
+                yield {"type": "response.output_text.delta", "delta": part["text"]}
+        yield {"type": "response.output_item.done", "item": item}
+
+
+def response(*items, status="completed", **fields):
+    closing = {"status": status, "output": list(items), **fields}
+    return sse(*item_events(*items), {"type": f"response.{status}", "response": closing})
+
+
+def answer(api, text="ok"):
+    return sse(chunk(content=text), chunk("stop")) if api == "chat" else response(message(text))
+
+
+def half_answer(api, ending="whole"):
+    events = [chunk(content="Pay")] if api == "chat" else item_events(message("Pay"))
+    return sse(*events, ending=ending)

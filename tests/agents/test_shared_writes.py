@@ -1,0 +1,217 @@
+"""What a finished tool wrote to a `Shared` key stands, once, whatever becomes of its turn."""
+
+import operator
+from typing import Annotated
+
+import pytest
+from pydantic import BaseModel, Field, model_validator
+from team_kit import results
+
+from handoffgraph import (
+    Agent,
+    Command,
+    Handoff,
+    InvalidInputError,
+    InvalidUpdateError,
+    Limits,
+    ModelError,
+    Overwrite,
+    Supervisor,
+    tool,
+)
+from handoffgraph.testing import ScriptedModel, call, crash_test
+
+
+class Ledger(BaseModel):
+    spent: Annotated[int, operator.add] = 0
+    holder: Annotated[str, Field(max_length=5)] = ""
+
+
+@tool
+def pay(cents: int):
+    return Command(update={"spent": cents})
+
+
+@tool
+def write(key: str, value: str, goto: str = ""):
+    return Command(update={key: value}, goto=goto or ())
+
+
+@tool(approval=True)
+def wait():
+    pass
+
+
+@tool
+def see(ctx):
+    return f"{ctx.shared.spent} {ctx.shared.holder}".strip()
+
+
+class Payer(Agent):
+    Shared = Ledger
+    tools = (pay, write, wait, see)
+
+
+class Desk(Supervisor):
+    Shared = Ledger
+    tools = (see,)
+
+
+def placed(place, steps, **settings):
+    """A team in which `payer` takes these steps, and whoever is in charge next calls `see`."""
+    looks = [call("see"), "ok"] * 2
+    if place == "alone":
+        return Payer(model=ScriptedModel(*steps, *looks), **settings)
+    if place == "transferred":
+        model = ScriptedModel(call("transfer_to_payer"), *steps, *looks)
+        return Desk(model=model, agents=(Payer,), handoffs=("payer",), **settings)
+    asks, member = [call("ask_payer", task="Pay.")], Payer
+    if place == "nested":
+        asks.insert(0, call("ask_team", task="Pay."))
+        member = Supervisor(name="team", agents=(Payer,))
+    return Desk(model=ScriptedModel(*asks, *steps, *looks), agents=(member,), **settings)
+
+
+def seen_twice(chat, agent):
+    shown = []
+    for _ in range(2):
+        chat.send("Again", if_paused="cancel")
+        shown.append(results(agent.model.requests[-1])[-1])
+    return shown
+
+
+@pytest.mark.parametrize("place", ["alone", "transferred", "delegated", "nested"])
+def test_it_outlasts_a_cancelled_pause(open_chat, place):
+    agent = placed(place, [call("pay", cents=900), [call("pay", cents=50), call("wait")]])
+    chat = open_chat(agent, shared={"spent": 1})
+    assert chat.send("Pay").status == "paused"
+    assert seen_twice(chat, agent) == ["951", "951"]
+
+
+@pytest.mark.parametrize("place", ["alone", "transferred"])
+def test_it_outlasts_a_failure(open_chat, place):
+    agent = placed(place, [call("pay", cents=900), ModelError("down")])
+    chat = open_chat(agent)
+    with pytest.raises(ModelError):
+        chat.send("Pay")
+    assert seen_twice(chat, agent) == ["900", "900"]
+
+
+@pytest.mark.parametrize(
+    ("place", "calls"), [("alone", 2), ("transferred", 3), ("delegated", 3), ("nested", 4)]
+)
+def test_it_counts_once_after_a_limit(open_chat, place, calls):
+    agent = placed(place, [call("pay", cents=450)] * 2, limits=Limits(model_calls=calls))
+    chat = open_chat(agent)
+    assert chat.send("Pay").status == "limit"
+    assert seen_twice(chat, agent) == ["900", "900"]
+
+
+def test_it_counts_once_wherever_a_crash_falls():
+    @tool(idempotent=True)
+    def pay(cents: int):
+        return Command(update={"spent": cents})
+
+    @tool(idempotent=True)
+    def report(ctx):
+        ctx.context.append(ctx.shared.spent)
+
+    def agent():
+        model = ScriptedModel(call("pay", cents=900), call("report"), "ok")
+        return Payer(model=model, tools=(pay, report))
+
+    for run in crash_test(agent, "Pay", context=list):
+        assert set(run.context) == {900}, run
+
+
+def test_an_agent_inside_a_tool_writes_to_its_own_graph(open_chat):
+    inner = Payer(model=ScriptedModel(call("pay", cents=900), call("wait"))).compile()
+
+    @tool
+    def consult():
+        inner.invoke({"messages": "Pay"})
+
+    agent = placed("alone", [call("consult")], tools=(consult, see))
+    chat = open_chat(agent)
+    assert chat.send("Pay").status == "paused"
+    assert seen_twice(chat, agent) == ["0", "0"]
+
+
+def test_a_write_that_failed_its_turn_does_not_block_the_chat(open_chat):
+    agent = placed("alone", [[call("write", key="spent", value="lots"), call("pay", cents=5)]])
+    chat = open_chat(agent)
+    with pytest.raises(TypeError):
+        chat.send("Pay")
+    assert seen_twice(chat, agent) == ["5", "5"]
+
+
+def test_two_calls_that_write_one_plain_key_conflict(open_chat):
+    both = [call("write", key="holder", value=name) for name in "ab"]
+    with pytest.raises(InvalidUpdateError, match="both wrote 'holder'"):
+        open_chat(placed("alone", [both])).send("Pay")
+
+
+def test_an_overwrite_beside_another_write_conflicts(open_chat):
+    @tool
+    def reset():
+        return Command(update={"spent": Overwrite(0)})
+
+    agent = placed("alone", [[call("pay", cents=5), call("reset")]], tools=(pay, reset))
+    with pytest.raises(InvalidUpdateError, match="both wrote 'spent'"):
+        open_chat(agent).send("Pay")
+
+
+def test_a_value_that_the_class_refuses_is_not_kept(open_chat):
+    agent = placed("alone", [[call("write", key="holder", value="too long"), call("pay", cents=5)]])
+    chat = open_chat(agent)
+    with pytest.raises(InvalidUpdateError, match="holder: String should have at most 5"):
+        chat.send("Pay")
+    assert seen_twice(chat, agent) == ["5", "5"]
+
+
+def test_a_delegated_member_s_bad_write_is_its_own_failure(open_chat):
+    both = [call("write", key="holder", value="too long"), call("pay", cents=5)]
+    agent = placed("delegated", [both])
+    assert open_chat(agent).send("Pay").status == "done"
+    failure, seen = results(agent.model.requests[-1])
+    assert (failure.startswith("payer failed with InvalidUpdateError"), seen) == (True, "5")
+
+
+def test_the_first_handoff_s_value_stands(open_chat):
+    both = [call("write", key="holder", value=name, goto=name) for name in "ab"]
+    model = ScriptedModel(both, call("see"), "ok")
+    members = [Payer(name=name) for name in "ab"]
+    handoffs = [Handoff(name, offered=False) for name in "ab"]
+    desk = Desk(model=model, tools=(write,), agents=members, handoffs=handoffs)
+    assert open_chat(desk).send("Go").agent == "a"
+    assert results(model.requests[-1]) == ["0 a"]
+
+
+def test_first_values_must_fit_the_class():
+    with pytest.raises(InvalidInputError, match="spent"):
+        Payer(model=ScriptedModel()).chat(shared={"spent": "lots"})
+
+
+def test_a_write_is_not_judged_by_the_defaults_of_keys_that_its_agent_lacks(open_chat):
+    class Capped(Ledger):
+        cap: int = 100
+
+        @model_validator(mode="after")
+        def within(self):
+            assert self.spent <= self.cap
+            return self
+
+    agent = placed("delegated", [call("pay", cents=500), "Paid."], Shared=Capped)
+    open_chat(agent, shared={"cap": 1000}).send("Pay")
+    assert results(agent.model.requests[-1]) == ["Paid.", "500"]
+
+
+def test_a_write_must_fit_the_field_of_an_agent_with_more_keys(open_chat):
+    class Capped(Ledger):
+        spent: Annotated[int, Field(le=50), operator.add] = 0
+        tenant: str = ""
+
+    agent = placed("delegated", [call("pay", cents=90)], Shared=Capped)
+    open_chat(agent).send("Pay")
+    failure, seen = results(agent.model.requests[-1])
+    assert (failure.startswith("payer failed with InvalidUpdateError"), seen) == (True, "0")

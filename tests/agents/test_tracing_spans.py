@@ -1,0 +1,94 @@
+"""Spans: how they nest, and what they leave out."""
+
+import asyncio
+
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from handoffgraph import Agent, Supervisor, instrument, tool, uninstrument
+from handoffgraph.testing import ScriptedModel, call
+
+
+@pytest.fixture
+def traced():
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    instrument(provider)
+    yield provider, exporter.get_finished_spans
+    uninstrument()
+
+
+def paths(spans):
+    by_id = {span.context.span_id: span for span in spans}
+
+    def path(span):
+        name = "chat" if span.name.startswith("chat ") else span.name
+        return f"{path(by_id[span.parent.span_id])}/{name}" if span.parent else name
+
+    return set(map(path, spans))
+
+
+@pytest.mark.parametrize("how", ["send", "asend", "stream"])
+def test_spans_nest_as_parallel_agents_do_under_the_callers_span(traced, how):
+    provider, spans = traced
+    own = provider.get_tracer("own")
+
+    @tool(timeout=30)
+    def look():
+        own.start_span("query").end()
+
+    model = ScriptedModel(
+        desk=[[call("ask_ann", task="x"), call("ask_bob", task="y")], "ok"],
+        ann=[call("look"), "a"],
+        bob=["b"],
+    )
+    members = [Agent(name="ann", tools=[look]), Agent(name="bob")]
+    chat = Supervisor(name="desk", model=model, agents=members).chat()
+    with own.start_as_current_span("request"):
+        sent = getattr(chat, how)("hi")
+        {"send": bool, "asend": asyncio.run, "stream": list}[how](sent)
+    top = "request/invoke_workflow desk"
+    agents = [f"{top}/invoke_agent {name}" for name in ("desk", "ann", "bob")]
+    looked = f"{agents[1]}/execute_tool look"
+    chats = [f"{each}/chat" for each in agents]
+    assert paths(spans()) == {"request", top, *agents, *chats, looked, f"{looked}/query"}
+    used = [s.attributes["gen_ai.usage.input_tokens"] for s in spans() if s.name[:5] == "chat "]
+    assert len(used) == 5 and all(used)
+    assert all(span.status.is_ok for span in spans())
+
+
+def test_a_pause_is_no_error(traced):
+    pay = tool(lambda: "paid", name="pay", approval=True)
+    Agent(model=ScriptedModel(call("pay")), tools=[pay]).chat().send("hi")
+    spans = traced[1]()
+    assert all(span.status.is_ok for span in spans)
+    assert [s.attributes.get("handoffgraph.status") for s in spans] == [None, *["paused"] * 3]
+
+
+@pytest.mark.parametrize("content", [False, True])
+def test_content_is_opt_in_and_the_context_never_shows(traced, content):
+    provider, spans = traced
+    instrument(provider, content=content)
+
+    def fail(word: str):
+        raise KeyError("secret-error")
+
+    model = ScriptedModel(
+        call("fail", word="secret-word"), call("secret-name"), OSError("secret-x")
+    )
+    with pytest.raises(OSError, match="secret"):
+        Agent(model=model, tools=[fail]).chat(context="hidden-context").send("secret-message")
+    sent = "".join(span.to_json() for span in spans())
+    for each in ("", "error", "word", "name", "x", "message"):
+        assert (f"secret-{each}" in sent) == content
+    assert "hidden-context" not in sent
+    failed = [span.attributes["error.type"] for span in spans() if not span.status.is_ok]
+    assert failed == ["KeyError", "refused", *["OSError"] * 3]
+
+
+def test_uninstrument_stops_the_spans(traced):
+    uninstrument()
+    Agent(model=ScriptedModel("hello")).chat().send("hi")
+    assert not traced[1]()

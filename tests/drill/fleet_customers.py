@@ -1,0 +1,113 @@
+"""The drill's callers. None sends anything twice, so a lost message stays lost."""
+
+import asyncio
+import time
+from collections import Counter
+from contextlib import suppress
+from itertools import chain
+
+from drill_teams import Ledger
+from fleet_team import SCRIPT
+from kill_drill import check_effects
+
+from handoffgraph import Approve, Reject
+from handoffgraph.temporal import StillWaitingError, remote
+
+PATIENCE = 90
+OPERATOR = {"actor": "the-operator", "role": "operator"}
+MARKERS = ("parcel", "Shipped", "Packed", "Billed", "box-", "van-", "customer-", "the-operator")
+"""Pieces of the messages, tasks, replies, results, arguments, thread ids, metadata and actor."""
+
+
+class Customers:
+    def __init__(self, saver, address, folder):
+        self._saver, self._folder = saver, folder
+        self._patient = remote(SCRIPT.agent, saver, address, timeout=PATIENCE)
+        self._hasty = remote(SCRIPT.agent, saver, address, timeout=0)
+        self.counts, self.waits = Counter(), []
+
+    async def converse(self, number):
+        """A third of the chats wait for each reply, a third stream, and a third send in a burst."""
+        name = f"customer-{number}"
+        (self._folder / name).touch()
+        if number % 3 == 2:
+            replies = await self._burst(name)
+        else:
+            chat, call = self._chat(self._patient, name), (_plain, _streamed)[number % 3]
+            replies = []
+            for message in SCRIPT.turns:
+                assert not await self._timed(call(chat, message)), "The bill needed no approval."
+                replies += await self._approve(chat, call, until=1)
+        assert replies == list(SCRIPT.turns.values()), f"The caller was told {replies}."
+
+    async def _burst(self, name):
+        """Each message goes as soon as the one before is accepted, so the right order is known."""
+        hasty = self._chat(self._hasty, name)
+        for message in SCRIPT.turns:
+            self.counts["calls"] += 1
+            with suppress(StillWaitingError):
+                await hasty.asend(message, if_paused="queue")
+        chat = self._chat(self._patient, name)
+        async with asyncio.timeout(PATIENCE):
+            while not await chat.apending():
+                await asyncio.sleep(0.25)
+        return await self._approve(chat, _plain, until=len(SCRIPT.turns))
+
+    async def _approve(self, chat, call, until):
+        replies = []
+        while len(replies) < until:
+            answers = {
+                request.id: Reject("It may have run.") if request.value["repeat"] else Approve()
+                for request in await chat.apending()
+            }
+            assert answers, "The chat has neither a reply nor a request."
+            self.counts["approvals"] += sum(isinstance(a, Approve) for a in answers.values())
+            replies += await self._timed(call(chat, answers, **OPERATOR))
+        return replies
+
+    async def _timed(self, call):
+        self.counts["calls"] += 1
+        start = time.monotonic()
+        replies = await call
+        self.waits.append(time.monotonic() - start)
+        return replies
+
+    def _chat(self, agent, name):
+        return agent.chat(name, metadata={"ledger": str(self._folder / name)})
+
+    def check_order(self, name):
+        chat = self._chat(self._patient, name)
+        said = [message.text for message in chat.history()]
+        assert said == [*chain(*SCRIPT.turns.items())], said
+        audit = self._saver.audit(name, content=True)
+        done = [e for e in audit if e.kind == "reply" and e.content["status"] == "done"]
+        assert [e.content["text"] for e in done] == list(SCRIPT.turns.values()), done
+        assert not chat.pending()
+        self.counts["turns_answered_once_in_order"] += len(done)
+
+    def check_tools(self, name):
+        effects = Ledger(self._folder / name).read("effect")
+        self.counts["effects_repeated"] += len(effects) - len(set(effects))
+        self._saver.verify(name)
+        self.counts["valid_chains"] += 1
+        self.counts.update(check_effects(SCRIPT, effects, self._saver.audit(name, content=True)))
+
+
+async def _plain(chat, given, **options):
+    """The texts of the turns that this call ended."""
+    reply = await (chat.asend if isinstance(given, str) else chat.aresume)(given, **options)
+    return [each.text for each in (*reply.earlier, reply) if each.status != "paused"]
+
+
+async def _streamed(chat, given, **options):
+    """As `_plain`. A screen that follows the events must show each reply once, too."""
+    events, screen = [event async for event in chat.astream(given, **options)], {}
+    for event in events:
+        if event.type == "text":
+            screen[event.message_id] = screen.get(event.message_id, "") + event.text
+        elif event.type == "text_reset":
+            screen.pop(event.message_id, None)
+    assert [event for event in events if event.type == "done"] == [events[-1]], events
+    replies = [] if events[-1].status == "paused" else [events[-1].text]
+    assert list(screen.values()) == replies, events
+    return replies

@@ -1,0 +1,83 @@
+"""What the console's routes serve, and to whom."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from starlette.testclient import TestClient
+
+from handoffgraph import Agent, InMemorySaver, SqliteSaver, Supervisor, tool
+from handoffgraph.demo import Shop, desk
+from handoffgraph.server import Identity, create_app
+from handoffgraph.testing import ScriptedModel, call
+
+
+def client(agent, saver, role="operator"):
+    app = create_app(agent, saver, authenticate=lambda _: role and Identity("me", role))
+    return TestClient(app, base_url="http://127.0.0.1")
+
+
+def outline(row):
+    if row["kind"] not in ("turn", "agent"):
+        return row["kind"]
+    return {row["name"]: [outline(each) for each in row["rows"]]}
+
+
+@pytest.mark.parametrize("route", ["pending", "team", "threads", "thread?thread=a"])
+@pytest.mark.parametrize(("role", "status"), [(None, 401), ("user", 403)])
+def test_only_an_operator_reads(route, role, status):
+    assert client(desk, InMemorySaver(), role).get(f"/api/{route}").status_code == status
+
+
+def test_the_page_needs_no_credentials_and_may_load_only_its_own_files():
+    anyone = client(desk, InMemorySaver(), None)
+    assert "default-src 'none'" in anyone.get("/").headers["content-security-policy"]
+    assert anyone.get("/static/main.js").headers["content-type"].startswith("text/javascript")
+    assert anyone.get("/static/console.py").status_code == 404
+
+
+@pytest.mark.parametrize(("query", "status"), [("thread=b", 404), ("thread=a&turns=x", 400)])
+def test_a_bad_query_is_refused(query, status):
+    desk.chat("a", saver := InMemorySaver()).send("Hi")
+    assert client(desk, saver).get(f"/api/thread?{query}").status_code == status
+
+
+def test_threads_come_latest_first():
+    saver = InMemorySaver()
+    for name in ("b1", "c", "a1"):
+        desk.chat(name, saver).send("Hi")
+    found = client(desk, saver).get("/api/threads?find=1&limit=1").json()
+    assert ([each["id"] for each in found["threads"]], found["more"]) == (["a1"], True)
+
+
+def test_a_nested_team_nests_and_its_tokens_add_up():
+    model = ScriptedModel(call("ask_team", task="x"), call("ask_ann", task="y"), "1", "2", "3")
+    team = Supervisor(name="team", agents=[Agent(name="ann")])
+    top = Supervisor(name="top", agents=[team], model=model)
+    reply = top.chat("a", saver := InMemorySaver()).send("Hi \ud800")
+    thread = client(top, saver).get("/api/thread?thread=a").json()
+    inner = {"team": ["model", "delegate", {"ann": ["model"]}, "model"]}
+    assert outline(thread["turns"][0]) == {"": [{"top": ["model", "delegate", inner, "model"]}]}
+    assert thread["moves"] == [["top", "team", "delegate", 1], ["team", "ann", "delegate", 1]]
+    assert thread["tokens"] == reply.usage.total_tokens
+
+
+def test_the_inbox_shows_arguments_exactly():
+    @tool(approval=True)
+    def pay(account: int, note: str) -> str:
+        return "Paid."
+
+    agent = Agent(tools=[pay], model=ScriptedModel(call("pay", account=2**63 + 1, note="é\u202e")))
+    agent.chat("a", saver := InMemorySaver()).send("Pay")
+    (request,) = client(agent, saver).get("/api/pending").json()["requests"]
+    assert request["arguments"] == '{\n  "account": 9223372036854775809,\n  "note": "é\\u202e"\n}'
+
+
+def test_a_changed_entry_shows_as_a_chain_that_does_not_verify(tmp_path):
+    with SqliteSaver(tmp_path / "desk.db") as saver:
+        desk.chat("a", saver, context=Shop()).send("Refund order 18")
+        console = client(desk, saver)
+        assert console.get("/api/thread?thread=a").json()["chain"] == {"head": saver.verify("a")}
+        with closing(sqlite3.connect(tmp_path / "desk.db")) as db, db:
+            db.execute("UPDATE hg_entries SET actor = 'other' WHERE seq = 5")
+        assert "5" in console.get("/api/thread?thread=a").json()["chain"]["error"]

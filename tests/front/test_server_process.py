@@ -1,0 +1,75 @@
+"""A server in a process of its own: its token, and how it stops."""
+
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from server_kit import Desk, Shop, parsed
+
+from handoffgraph import InvalidInputError, SqliteSaver
+from handoffgraph.server import serve
+
+SETUP = """
+import socket, sys, threading, uvicorn
+from handoffgraph import SqliteSaver
+from handoffgraph.server import serve
+from server_kit import Shop, mounted
+shop, saver = Shop(), SqliteSaver(sys.argv[1])
+threading.Thread(target=lambda: (sys.stdin.readline(), shop.release.set()), daemon=True).start()
+"""
+ALONE = "serve(shop, saver, port=0)"
+MOUNTED = """
+listener = socket.create_server(("127.0.0.1", 0))
+print(f"http://127.0.0.1:{listener.getsockname()[1]}/desk/#token=ann")
+uvicorn.Server(uvicorn.Config(mounted(shop, saver))).run([listener])
+"""
+
+
+@contextmanager
+def started(code, database):
+    command, pipe = [sys.executable, "-u", "-c", SETUP + code, database], subprocess.PIPE
+    here = Path(__file__).parent
+    with subprocess.Popen(command, cwd=here, stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        try:
+            url, token = process.stdout.readline().decode().strip().split("#token=")
+            with Desk(url) as desk:
+                yield process, desk, token
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("code", [ALONE, MOUNTED], ids=["alone", "mounted"])
+def test_shutdown_ends_streams_and_lets_a_tool_finish(code, tmp_path):
+    with started(code, tmp_path / "db") as (process, desk, token):
+        with desk.open_run(token, "slow") as run:
+            next(event for event in parsed(run.iter_lines()) if event.get("name") == "progress")
+        with desk.follow(token) as stream:
+            process.send_signal(signal.SIGTERM)
+            stream.read()
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.7)
+        process.communicate(b"go on\n", timeout=20)
+    with SqliteSaver(tmp_path / "db") as saver:
+        assert Shop().chat("t", saver).history()[-1].text == "All done."
+
+
+def test_serve_takes_only_its_token_and_stops_quietly(tmp_path):
+    with started(ALONE, tmp_path / "db") as (process, desk, token):
+        assert desk.base_url.host == "127.0.0.1"
+        assert desk.call(token, "api/me").json()["role"] == "operator"
+        for wrong in (b"", b"Bearer", b"Bearer \xe9", f"Bearer {token[:-1]}".encode()):
+            assert desk.get("api/me", headers={"Authorization": wrong}).status_code == 401
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=20), process.returncode) == ((b"", b""), 0)
+
+
+def test_a_taken_port_is_named():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(InvalidInputError, match="another port"),
+    ):
+        serve(Shop(), port=taken.getsockname()[1])

@@ -1,0 +1,63 @@
+"""`worker` and `serve --temporal`, as processes."""
+
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+from remote_kit import until
+
+pytestmark = pytest.mark.service
+
+
+@contextmanager
+def started(name, site, url, *more):
+    program = [sys.executable, "-u", "-m", "handoffgraph", name, "remote_kit:Desk", *more]
+    places = ["--db", url, "--temporal", site.address, "--task-queue", site.queue]
+    here, pipe = Path(__file__).parent, subprocess.PIPE
+    with subprocess.Popen(program + places, cwd=here, stdout=pipe, text=True) as process:
+        try:
+            yield process, process.stdout.readline()
+        finally:
+            process.kill()
+
+
+def test_sigterm_lets_a_workers_turn_end(site, url, tmp_path):
+    chat = site.chat(metadata={"owner": "ann"})
+    with (
+        started("worker", site, url, "--context", "remote_kit:owner") as (worker, line),
+        ThreadPoolExecutor() as pool,
+    ):
+        assert site.queue in line
+        assert "for ann" in chat.send("look").text
+        sending = pool.submit(chat.send, f"hold {tmp_path}")
+        until((tmp_path / "began").exists)
+        worker.send_signal(signal.SIGTERM)
+        with pytest.raises(subprocess.TimeoutExpired):
+            worker.wait(0.7)
+        (tmp_path / "go").touch()
+        assert (sending.result().text, worker.wait(20)) == ("Result: held", 0)
+    assert (tmp_path / "began").read_text() == "x"
+
+
+def test_serve_runs_an_approval_on_a_worker(site, url):
+    site.work()
+    chat = site.chat(thread_id="served")
+    with started("serve", site, url, "--port", "0") as (_, line):
+        base, token = line.split()[-1].split("#token=")
+        headers = {"Authorization": f"Bearer {token}"}
+        with httpx.Client(base_url=base, headers=headers, timeout=20, trust_env=False) as desk:
+            messages = [{"id": "m", "role": "user", "content": "pay"}]
+            run = desk.post(
+                "agent", json={"threadId": "served", "runId": "r", "messages": messages}
+            )
+            assert "TEXT_MESSAGE_CONTENT" in run.text and "RUN_FINISHED" in run.text
+            answer = {"thread": "served", "id": chat.pending()[0].id, "decision": "approve"}
+            assert desk.post("api/answer", json=answer).status_code == 200
+            until(lambda: chat.history()[-1].text == "Result: paid 5")
+            assert desk.post("api/answer", json=answer).status_code == 409
+    assert until(site.runs)
