@@ -8,8 +8,9 @@ from itertools import islice
 from typing import Any
 
 from ..agents import Agent
-from ..core import AuditError, Request, Saver, ThreadInfo
-from .timeline import Json, as_text, split_turns, turn
+from ..core import AuditError, Request, Saver, ThreadInfo, ThreadReader
+from ..core.journal.audit import ANY
+from .timeline import Json, as_text, short, split_turns, turn
 
 INBOX_SIZE = 200
 THREADS_SEARCHED = 10_000
@@ -18,7 +19,7 @@ THREADS_SEARCHED = 10_000
 def inbox(saver: Saver) -> Json:
     found = list(islice(_for_operators(saver), INBOX_SIZE + 1))
     shown = sorted(found[:INBOX_SIZE], key=lambda request: request.time)
-    return {"requests": [_request(each) for each in shown], "more": len(found) > INBOX_SIZE}
+    return {"requests": [_request(saver, each) for each in shown], "more": len(found) > INBOX_SIZE}
 
 
 def _for_operators(saver: Saver) -> Iterator[Request]:
@@ -28,8 +29,9 @@ def _for_operators(saver: Saver) -> Iterator[Request]:
         after = page[-1].thread_id
 
 
-def _request(request: Request) -> Json:
+def _request(saver: Saver, request: Request) -> Json:
     is_call = request.arguments is not None
+    repeat = is_call and bool(request.value.get("repeat"))
     return {
         "id": request.id,
         "thread": request.thread_id,
@@ -40,8 +42,23 @@ def _request(request: Request) -> Json:
         # As text, because JavaScript would round a large number before the operator saw it.
         "arguments": as_text(request.arguments) if is_call else None,
         "question": None if is_call else as_text(request.value),
-        "repeat": is_call and bool(request.value.get("repeat")),
+        "repeat": repeat,
+        "late": _late(saver, request) if repeat else [],
     }
+
+
+def _late(saver: Saver, request: Request) -> list[Json]:
+    """How the tool's calls that timed out have ended. The request may be older than that news."""
+    stored = ThreadReader(request.thread_id, saver.read(request.thread_id), ANY)
+    return [
+        {
+            "arguments": as_text(start.part("arguments")),
+            "status": end.part("status"),
+            "text": short(end.part("text")),
+        }
+        for end in stored.recorded("tool_late")
+        if end.name == request.tool and (start := stored.last("tool_start", end.key))
+    ]
 
 
 def threads(saver: Saver, find: str, limit: int) -> Json:

@@ -30,14 +30,14 @@ def _plain(value: Any) -> Any:
     return to_jsonable_python(value, fallback=repr, bytes_mode="base64")
 
 
-def _short(value: Any) -> str:
+def short(value: Any) -> str:
     text = as_text(value)
     rest = len(text) - LONGEST_TEXT
     return f"{text[:LONGEST_TEXT]}… ({rest:,} more characters)" if rest > 0 else text
 
 
 def _details(**values: Any) -> dict[str, str]:
-    return {label: _short(value) for label, value in values.items() if value}
+    return {label: short(value) for label, value in values.items() if value}
 
 
 def split_turns(entries: list[AuditEvent]) -> list[list[AuditEvent]]:
@@ -82,14 +82,14 @@ class _Turn:
     def add(self, entry: AuditEvent, content: Json) -> None:
         match entry.kind:
             case "message":
-                self.root["message"] = _short(getattr(content.get("message"), "content", ""))
+                self.root["message"] = short(getattr(content.get("message"), "content", ""))
             case "run":
                 self.root["status"], self._answered = "unfinished", []
             case "end":
                 self.root["status"] = entry.name
             case "reply":
                 self.root["status"] = content.get("status", self.root["status"])
-                self.root.update(reply=_short(content.get("text", "")), speaker=entry.name)
+                self.root.update(reply=short(content.get("text", "")), speaker=entry.name)
             case "input":
                 self._agent(entry, entry.path)
             case "model_call":

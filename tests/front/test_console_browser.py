@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import uvicorn
+from late_kit import Bank
 from playwright.sync_api import expect, sync_playwright
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -231,6 +232,17 @@ def test_a_repeat_of_a_call_with_an_unknown_outcome_is_flagged(site):
     expect(page.locator(".request")).to_contain_text("its outcome is unknown")
     expect(page.locator("button.item")).to_contain_text("Repeat")
     shoot(page, "inbox-repeat")
+
+
+def test_a_late_result_appears_on_the_request_that_is_open(site):
+    site.serve(bank := Bank(site.saver))
+    bank.chat("t", site.saver).send("Pay")
+    page = site.open("lead", "Inbox")
+    expect(card := page.locator(".request")).to_contain_text("its outcome is unknown")
+    bank.finish()
+    expect(card).to_contain_text("The same call returned after its timeout: receipt 5")
+    expect(card).not_to_contain_text("its outcome is unknown")
+    shoot(page, "inbox-late")
 
 
 def test_a_customer_confirms_a_call(site):

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from late_kit import Bank
 from starlette.testclient import TestClient
 
 from handoffgraph import Agent, InMemorySaver, SqliteSaver, Supervisor, tool
@@ -81,3 +82,15 @@ def test_a_changed_entry_shows_as_a_chain_that_does_not_verify(tmp_path):
         with closing(sqlite3.connect(tmp_path / "desk.db")) as db, db:
             db.execute("UPDATE hg_entries SET actor = 'other' WHERE seq = 5")
         assert "5" in console.get("/api/thread?thread=a").json()["chain"]["error"]
+
+
+def test_the_inbox_gives_each_late_result_with_the_arguments_of_its_call(saver):
+    (bank := Bank(saver, amounts=(-1, 5, 5))).chat("t", saver).send("Pay")
+    console = client(bank, saver)
+    assert console.get("/api/pending").json()["requests"][0]["late"] == []
+    bank.finish(calls=2)
+    (request,) = console.get("/api/pending").json()["requests"]
+    assert sorted(request["late"], key=lambda each: each["status"]) == [
+        {"arguments": '{\n  "cents": -1\n}', "status": "error", "text": "Declined."},
+        {"arguments": request["arguments"], "status": "ok", "text": "receipt 5"},
+    ]

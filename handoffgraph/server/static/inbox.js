@@ -47,7 +47,7 @@ export function inboxView(counted) {
     );
     const row = h(
       "button.item",
-      { onclick: () => open(request) },
+      { onclick: () => open(requests.find((latest) => keyOf(latest) === row.key)) },
       title,
       age,
       h("span.sub", {}, request.thread),
@@ -67,10 +67,10 @@ export function inboxView(counted) {
           ? ""
           : "No requests.",
     );
-    const waiting = new Set(requests.map(keyOf));
+    const waiting = new Map(requests.map((request) => [keyOf(request), request]));
     for (const [key, card] of cards) {
-      if (waiting.has(key)) continue;
-      if (key === shown) card.expire();
+      if (waiting.has(key)) card.update(waiting.get(key));
+      else if (key === shown) card.expire();
       else cards.delete(key);
     }
     if (shown === null) select(requests[0]);

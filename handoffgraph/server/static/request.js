@@ -7,6 +7,19 @@ import { clock, threadLink } from "./format.js";
 const REPEAT =
   "This call was made before, and its outcome is unknown. It may have taken effect. " +
   "Check before you approve it again.";
+const AGAIN = "This call was made before. Approving runs it another time.";
+
+/** What is known of the calls before a repeat. One that timed out may end at any moment. */
+function warning(request) {
+  if (!request.repeat) return "";
+  const same = (late) => late.arguments === request.arguments;
+  const lines = request.late.map((late) => {
+    const call = same(late) ? "The same call" : `A call with ${late.arguments}`;
+    const how = late.status === "ok" ? "returned" : "failed";
+    return `${call} ${how} after its timeout: ${late.text}`;
+  });
+  return [request.late.some(same) ? AGAIN : REPEAT, ...lines].join("\n");
+}
 
 function facts(request) {
   const thread = h("a", { href: threadLink(request.thread) }, request.thread);
@@ -52,6 +65,7 @@ async function outcomeOf({ thread, id }) {
 export function requestCard(request, changed, next) {
   const isCall = request.arguments !== null;
   const title = h("h2", { tabindex: -1 }, isCall ? `Run ${request.tool}?` : "A question");
+  const repeat = h("p.notice.warn", { "aria-live": "assertive" }, warning(request));
   const problem = h("p.notice.bad", { role: "alert" });
   const outcome = h("p.notice", { role: "status", tabindex: -1 });
   const controls = h("fieldset");
@@ -156,7 +170,7 @@ export function requestCard(request, changed, next) {
       "article.card.request",
       {},
       title,
-      request.repeat && h("p.notice.warn", {}, REPEAT),
+      request.repeat && repeat,
       facts(request),
       h("h3", {}, isCall ? "Arguments" : "Question"),
       h("pre", {}, request.arguments ?? request.question),
@@ -165,6 +179,7 @@ export function requestCard(request, changed, next) {
       outcome,
       onward,
     ),
+    update: (latest) => setText(repeat, warning(latest)),
     focus: () => title.focus(),
     settled: () => state === "settled",
     expire: () =>
