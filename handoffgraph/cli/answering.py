@@ -8,9 +8,9 @@ import typer
 from typer import Argument, Option
 
 from .. import Approve, Command, CompiledGraph, InvalidInputError, Reject, Request
-from ..core import PostgresSaver, Saver, UnknownInterruptError, call, run_sync
+from ..core import PostgresSaver, Saver, UnknownInterruptError, call, check_label, run_sync
 from . import store
-from .loading import as_agent, context_factory, load_app
+from .loading import as_agent, context_factory, load_app, never_run
 from .options import Actor, App, Context, Db, ModelName, Thread, who
 from .output import write
 from .reading import describe
@@ -78,7 +78,8 @@ def _answer(
         app, given = load_app(target, model), run_sync(call(context_factory(context), info))
         verb = "approved" if isinstance(answer, Approve) else "rejected"
         edited = isinstance(answer, Approve) and answer.arguments is not None
-        told = f"{actor} {verb} {f'an edit of {request.tool}' if edited else describe(request)}."
+        what = f"an edit of {request.tool}" if edited else describe(saver, request)
+        told = f"{actor} {verb} {what}."
         try:
             if invoked:
                 graph = app if isinstance(app, CompiledGraph) else app.compile()
@@ -95,7 +96,7 @@ def _answer(
             raise
         write(told)
         for waiting in store.read(saver, thread).pending():
-            write(f"Waiting: {waiting.id} {describe(waiting)}", "yellow")
+            write(f"Waiting: {waiting.id} {describe(saver, waiting)}", "yellow")
 
 
 def _tell_if_stored(saver: Saver, thread: str, id: str, told: str, invoked: bool) -> None:
@@ -120,22 +121,26 @@ def _approval(waiting: list[Request], id: str, invoked: bool) -> Request:
 
 def cancel(app: App, thread: Thread, db: Db = None, actor: Actor = None) -> None:
     """Stop a thread's turn, or close the one that is paused or unfinished."""
+    actor = check_label("The actor", who(actor))
     with store.existing(db) as saver:
         store.require(saver, thread)
         if store.invoked(store.read(saver, thread)):
             config = {"configurable": {"thread_id": thread}}
-            closed = store.reader(saver).cancel(config, actor=who(actor))
+            closed = store.reader(saver).cancel(config, actor=actor)
         else:
-            agent = as_agent(load_app(app, None))
-            if agent.model is None:
-                agent.model = lambda ctx: None  # no model is called
-            if isinstance(saver, PostgresSaver) and find_spec("temporalio"):
-                from ..temporal import remote
-
-                # It calls off what waits for a worker too, which takes no call to Temporal.
-                agent = remote(agent, saver, "")
-            closed = agent.chat(thread, saver).cancel(actor=who(actor))
+            chat = as_agent(never_run(load_app(app))).chat(thread, saver)
+            called_off = _call_off(saver, thread)  # first, or a worker would begin the next
+            closed = chat.cancel(actor=actor) or called_off
     write(f"Cancelled the turn of {thread!r}." if closed else "There was no turn to cancel.")
+
+
+def _call_off(saver: Saver, thread: str) -> bool:
+    """Cancel the messages and answers that wait for a worker, and return whether there were any."""
+    if not (isinstance(saver, PostgresSaver) and find_spec("temporalio")):
+        return False
+    from ..temporal.inbox import Inbox
+
+    return Inbox(saver).cancel(thread)
 
 
 def erase(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from .. import Approve, Chat, InvalidInputError, Reject, Request, StoreError
+from .. import Approve, Chat, InvalidInputError, Reject, Request, Saver, StoreError
 from . import store
 from .answering import parse_arguments
 from .errors import explain
@@ -68,7 +68,8 @@ class Session:
 
     def _step(self) -> None:
         if waiting := self._chat.pending():
-            self._turn({waiting[0].id: _ask(waiting[0])}, role="operator")
+            answer = _ask(self._chat.checkpointer, waiting[0])
+            self._turn({waiting[0].id: answer}, role="operator")
         elif text := _next_message():
             self._turn(text)
 
@@ -100,11 +101,19 @@ def _next_message() -> str:
         return ""
 
 
-def _ask(request: Request) -> Any:
+def _ask(saver: Saver, request: Request) -> Any:
     if request.arguments is None:
-        write(f"Question: {describe(request)}", "yellow")
+        write(f"Question: {describe(saver, request)}", "yellow")
         return input("answer: ")
-    write(f"{request.agent} asks the {request.approver} to allow {describe(request)}", "yellow")
+    while True:
+        shown = describe(saver, request)
+        write(f"{request.agent} asks the {request.approver} to allow {shown}", "yellow")
+        if isinstance(answer := _decide(), Reject) or describe(saver, request) == shown:
+            return answer
+        write("An earlier call ended meanwhile, so nothing was run. Decide again.", "yellow")
+
+
+def _decide() -> Approve | Reject:
     while True:
         match input("[a]pprove, [e]dit or [r]eject? ").strip().lower():
             case "a" | "approve":

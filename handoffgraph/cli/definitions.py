@@ -1,11 +1,11 @@
 """`draw` and `check`, which run nothing and so need no model."""
 
-from typing import Annotated, Any, NoReturn
+from typing import Annotated
 
 from typer import Option
 
-from .. import Agent, CompiledGraph, ModelConfigError
-from .loading import load_app, with_model, without_model
+from .. import Agent, CompiledGraph
+from .loading import load_app, never_run, without_model
 from .options import App, Json
 from .output import dump, plain, raw, table, write
 
@@ -36,12 +36,7 @@ def check(app: App, as_json: Json = False) -> None:
 
 
 def _graph(app: Agent | CompiledGraph) -> CompiledGraph:
-    if isinstance(app, CompiledGraph):
+    if isinstance(app := never_run(app), CompiledGraph):
         return app
-    agent = with_model(app, _no_model) if without_model(app) else app
-    agent.chat()  # stricter than compile(), which lets a handoff name a node of some outer graph
-    return agent.compile()
-
-
-def _no_model(ctx: Any) -> NoReturn:
-    raise ModelConfigError("This team was built only to be looked at.")
+    app.chat()  # stricter than compile(), which lets a handoff name a node of some outer graph
+    return app.compile()

@@ -7,9 +7,17 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
-from .. import Agent, CompiledGraph, InvalidInputError, OpenAIModel, StateGraph, ThreadInfo
+from .. import (
+    Agent,
+    CompiledGraph,
+    InvalidInputError,
+    ModelConfigError,
+    OpenAIModel,
+    StateGraph,
+    ThreadInfo,
+)
 
 
 def find(target: str) -> Any:
@@ -53,6 +61,15 @@ def with_model(agent: Agent, model: Any) -> Agent:
     agent = copy.copy(agent)
     agent.model = model
     return agent
+
+
+def never_run(app: Agent | CompiledGraph) -> Agent | CompiledGraph:
+    """For a command that calls no model, and so must not ask for one."""
+    return with_model(app, _no_model) if isinstance(app, Agent) and without_model(app) else app
+
+
+def _no_model(ctx: Any) -> NoReturn:
+    raise ModelConfigError("This team was built only to be looked at.")
 
 
 def as_agent(app: Agent | CompiledGraph) -> Agent:

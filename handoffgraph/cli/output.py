@@ -50,17 +50,17 @@ def raw(text: str) -> None:
 
 
 def to_json(value: Any, **options: Any) -> str:
-    return json.dumps(_jsonable(value), **options)
+    return json.dumps(jsonable(value), **options)
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     """Text is left to `json`, since pydantic refuses a lone surrogate."""
     if hasattr(value, "__dataclass_fields__"):
         value = {name: getattr(value, name) for name in value.__dataclass_fields__}
     if isinstance(value, dict):
-        return {str(key): _jsonable(item) for key, item in value.items()}
+        return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [_jsonable(item) for item in value]
+        return [jsonable(item) for item in value]
     if isinstance(value, str):
         return value
     return to_jsonable_python(value, fallback=repr, bytes_mode="base64", inf_nan_mode="strings")

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .. import BaseMessage, InvalidInputError, Request, verify_export
+from .. import BaseMessage, InvalidInputError, Request, Saver, verify_export
 from ..agents.views import history_of
 from . import store
 from .options import Db, Json, Thread
-from .output import cell, dump, plain, raw, table, write
+from .output import cell, dump, jsonable, plain, raw, table, write
 
 
 def threads(db: Db = None, as_json: Json = False) -> None:
@@ -30,22 +30,49 @@ def pending(db: Db = None, as_json: Json = False) -> None:
     """List the requests that wait for an answer, in every thread."""
     with store.existing(db) as saver:
         found = list(store.everything(saver.pending))
-    if as_json:
-        return dump(found)
-    _requests(found)
+        if as_json:
+            return dump(_with_late(saver, found))
+        _requests(saver, found)
 
 
-def _requests(requests: Iterable[Request]) -> None:
-    rows = [(r.thread_id, r.id, r.time, r.approver, describe(r)) for r in requests]
+def _with_late(saver: Saver, requests: Iterable[Request]) -> list[dict[str, Any]]:
+    return [jsonable(each) | {"late": _late(saver, each)} for each in requests]
+
+
+def _requests(saver: Saver, requests: Iterable[Request]) -> None:
+    rows = [(r.thread_id, r.id, r.time, r.approver, describe(saver, r)) for r in requests]
     table(("THREAD", "REQUEST", "SINCE", "FOR", "ASKS"), rows, "Nothing is waiting.")
 
 
-def describe(request: Request) -> str:
+def describe(saver: Saver, request: Request) -> str:
     if request.arguments is None:
         return cell(request.value)
-    again = isinstance(request.value, dict) and request.value.get("repeat")
-    warning = " (again: the same call was cut off, and may have taken effect)" if again else ""
-    return f"{cell(request.tool)} {cell(request.arguments)}{warning}"
+    tool = cell(request.tool)
+    if not _is_repeat(request):
+        return f"{tool} {cell(request.arguments)}"
+    notes = ["again: the same call was cut off, and may have taken effect"]
+    for late in _late(saver, request):
+        how = "returned" if late["status"] == "ok" else "failed"
+        ended = f"{tool} {cell(late['arguments'])} {how}: {cell(late['text'])}"
+        notes.append(f"after its timeout, {ended}")
+    return f"{tool} {cell(request.arguments)} ({'; '.join(notes)})"
+
+
+def _is_repeat(request: Request) -> bool:
+    is_call = request.arguments is not None and isinstance(request.value, dict)
+    return is_call and bool(request.value.get("repeat"))
+
+
+def _late(saver: Saver, request: Request) -> list[dict[str, Any]]:
+    """How the tool's calls that timed out have ended. The request may be older than that news."""
+    if not _is_repeat(request):
+        return []
+    stored = store.read(saver, request.thread_id)
+    return [
+        {"arguments": start.part("arguments")} | {key: end.part(key) for key in ("status", "text")}
+        for end in stored.recorded("tool_late")
+        if end.name == request.tool and (start := stored.last("tool_start", end.key))
+    ]
 
 
 def show(thread: Thread, db: Db = None, as_json: Json = False) -> None:
@@ -55,14 +82,15 @@ def show(thread: Thread, db: Db = None, as_json: Json = False) -> None:
         stored = store.read(saver, thread)
         history, waiting = history_of(stored), stored.pending()
         messages = list(map(_said, history))
-    if as_json:
-        return dump({"thread_id": thread, "messages": messages, "pending": waiting})
-    conversation(history)
-    if not messages:
-        write("It holds no messages. `handoffgraph audit` lists its entries.")
-    if waiting:
-        write("")
-        _requests(waiting)
+        if as_json:
+            requests = _with_late(saver, waiting)
+            return dump({"thread_id": thread, "messages": messages, "pending": requests})
+        conversation(history)
+        if not messages:
+            write("It holds no messages. `handoffgraph audit` lists its entries.")
+        if waiting:
+            write("")
+            _requests(saver, waiting)
 
 
 def _said(message: Any) -> dict[str, Any]:

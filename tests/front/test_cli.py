@@ -3,6 +3,7 @@ import json
 import sys
 
 import pytest
+from late_kit import Bank
 
 from handoffgraph import Agent, SqliteSaver, tool
 from handoffgraph.cli import main
@@ -112,6 +113,36 @@ def test_cancel_closes_a_paused_turn(cli, paused):
     assert "Cancelled" in cli("cancel", DESK[0], "t")
     assert cli("pending", "--json") == []
     assert "no turn" in cli("cancel", DESK[0], "t")
+
+
+def test_cancel_needs_no_model(cli, paused):
+    assert "Cancelled" in cli("cancel", BARE, "t")
+    assert cli("pending", "--json") == []
+
+
+FACTORIES = """
+from handoffgraph.demo import Shop
+
+seen = []
+
+def plain(thread):
+    seen.append((thread.thread_id, thread.metadata, shop := Shop()))
+    return shop
+
+async def awaited(thread):
+    return plain(thread)
+"""
+
+
+@pytest.mark.parametrize("factory", ["app:plain", "app:awaited"])
+def test_approve_makes_its_context_from_the_thread(cli, tmp_path, factory):
+    (tmp_path / "app.py").write_text(FACTORIES)
+    with SqliteSaver("desk.db") as saver:
+        (chat := desk.chat("t", saver, Shop(), {"owner": "ann"})).send("Refund order 17")
+        [request] = chat.pending()
+    assert "$99.00" in cli("approve", DESK[0], "t", request.id, "--context", factory)
+    [(thread, metadata, shop)] = sys.modules["app"].seen
+    assert (thread, metadata, list(shop.refunds)) == ("t", {"owner": "ann"}, ["17"])
 
 
 def test_a_team_without_a_model_is_drawn_and_checked_but_not_run(cli, tmp_path):
@@ -258,3 +289,35 @@ def test_a_graph_without_messages_cannot_chat(cli, tmp_path):
     )
     assert "no `messages`" in cli("chat", "app:counter", typed="hi\n", fails=True)
     assert not (tmp_path / "desk.db").exists()
+
+
+@pytest.mark.parametrize("early", [True, False], ids=["before the request", "after it"])
+def test_a_request_to_repeat_a_call_shows_its_late_result(cli, early):
+    with SqliteSaver("desk.db") as saver:
+        (bank := Bank(saver, early=early)).chat("t", saver).send("Pay")
+        assert ("receipt 5" in cli("pending")) == early
+        bank.finish()
+    for command in (["pending"], ["show", "t"]):
+        assert 'after its timeout, pay {"cents": 5} returned: receipt 5' in cli(*command)
+    late = [{"arguments": {"cents": 5}, "status": "ok", "text": "receipt 5"}]
+    assert cli("pending", "--json")[0]["late"] == late
+    assert cli("show", "t", "--json")["pending"][0]["late"] == late
+
+
+def test_chat_asks_again_if_a_late_result_came_while_it_was_asking(cli, monkeypatch):
+    keys = ["a", "r", "Paid already."]
+
+    def type_slowly(prompt):
+        bank.finish()
+        if not keys:
+            raise EOFError
+        return keys.pop(0)
+
+    with SqliteSaver("desk.db") as saver:
+        monkeypatch.setitem(sys.modules, "app", type(sys)("app"))
+        sys.modules["app"].bank = bank = Bank(saver)
+        bank.chat("t", saver).send("Pay")
+        monkeypatch.setattr("builtins.input", type_slowly)
+        out = cli("chat", "app:bank", "--thread", "t")
+    assert out.index("may have taken effect") < out.index("receipt 5") < out.index("Done.")
+    assert bank.paid == [5]

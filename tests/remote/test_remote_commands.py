@@ -1,4 +1,4 @@
-"""`worker` and `serve --temporal`, as processes."""
+"""`worker`, `serve --temporal` and `cancel`, as processes."""
 
 import signal
 import subprocess
@@ -9,7 +9,9 @@ from pathlib import Path
 
 import httpx
 import pytest
-from remote_kit import until
+from remote_kit import Desk, until
+
+from handoffgraph import RunCancelledError
 
 pytestmark = pytest.mark.service
 
@@ -61,3 +63,24 @@ def test_serve_runs_an_approval_on_a_worker(site, url):
             until(lambda: chat.history()[-1].text == "Result: paid 5")
             assert desk.post("api/answer", json=answer).status_code == 409
     assert until(site.runs)
+
+
+@pytest.mark.parametrize("begun", [False, True], ids=["first", "later"])
+def test_cancel_calls_off_a_message_that_waits_for_a_worker(site, url, begun):
+    def cancel(*more):
+        program = [sys.executable, "-m", "handoffgraph", "cancel", "remote_kit:Desk"]
+        program += [chat.thread_id, "--db", url, *more]
+        return subprocess.run(program, cwd=Path(__file__).parent, capture_output=True, text=True)
+
+    chat = site.chat(timeout=60)
+    if begun:
+        Desk().chat(chat.thread_id, site.saver).send("earlier")
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(chat.send, "never")
+        until(lambda: chat.view().queued)
+        assert (cancel("--actor", "").returncode, chat.view().queued) == (1, 1)
+        assert "Cancelled" in cancel().stdout
+        assert isinstance(sending.exception(), RunCancelledError)
+    site.work()
+    chat.send("next")
+    assert [each.text for each in chat.history()[::2]] == ["earlier"] * begun + ["next"]
