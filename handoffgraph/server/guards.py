@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Collection
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -20,6 +20,8 @@ M = TypeVar("M", bound=BaseModel)
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 BODY_SECONDS = 30
 """A stalled upload would otherwise hold up a shutdown for ever."""
+DISCARD_BYTES, DISCARD_SECONDS = 16 * 2**20, 2
+"""How far past the limit a refused body is read, and for how long."""
 _AFTERWARDS = "handoffgraph.afterwards"
 
 
@@ -74,12 +76,25 @@ async def read_json(request: Request, model: type[M], limit: int) -> M:
 
 
 async def _read(request: Request, limit: int) -> bytearray:
-    too_large = HTTPException(413, f"The body is over {limit} bytes.", {"Connection": "close"})
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large
-    return body
+    declared, chunks = int(request.headers.get("content-length", 0)), request.stream()
+    if declared <= limit:
+        body = bytearray()
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > limit:
+                break
+        else:
+            return body
+        await _discard(chunks, DISCARD_BYTES)
+    elif declared <= limit + DISCARD_BYTES and "expect" not in request.headers:
+        await _discard(chunks, declared)
+    raise HTTPException(413, f"The body is over {limit} bytes.", {"Connection": "close"})
+
+
+async def _discard(chunks: AsyncIterator[bytes], most: int) -> None:
+    """Closing with bytes unread resets the connection, and the client may never see the reply."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DISCARD_SECONDS):
+            async for chunk in chunks:
+                if (most := most - len(chunk)) < 0:
+                    return

@@ -4,6 +4,7 @@ import http.client
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from server_kit import Shop, authenticate, bearer, eventually, parsed, run_input, served
@@ -115,6 +116,27 @@ def test_bad_bodies_are_refused_and_store_nothing(saver):
             assert connection.getresponse().status == 413
             connection.close()
     assert saver.threads() == []
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_client_that_sends_all_of_a_large_body_still_reads_the_refusal(chunked, monkeypatch):
+    monkeypatch.setattr("handoffgraph.server.guards.DISCARD_SECONDS", 20)  # for a busy machine
+    body = b" " * 12_000_000  # more than the sockets' buffers hold
+    with served(Shop()) as desk:
+        connection = http.client.HTTPConnection("127.0.0.1", desk.base_url.port, timeout=20)
+        headers = bearer("ann") | {"Content-Type": "application/json"}
+        with closing(connection):
+            connection.request("POST", "/desk/agent", [body] if chunked else body, headers)
+            response = connection.getresponse()
+            assert (response.status, b"is over 1048576" in response.read()) == (413, True)
+
+
+def test_a_body_without_an_end_is_cut_off():
+    with served(Shop()) as desk:
+        connection = http.client.HTTPConnection("127.0.0.1", desk.base_url.port, timeout=20)
+        headers = bearer("ann") | {"Content-Type": "application/json"}
+        with closing(connection), pytest.raises(ConnectionError):
+            connection.request("POST", "/desk/agent", [b" " * 2**20] * 100, headers)
 
 
 def test_followers_are_limited_and_a_closed_one_frees_its_slot():
