@@ -52,15 +52,20 @@ class Inbox:
         self._query = self.store.query
 
     def put(self, id: str, thread_id: str, order: bytes, metadata: dict[str, Any]) -> None:
+        """Until it is accepted or taken it counts as finished: if its caller dies, it expires."""
         self._query(
-            "INSERT INTO hg_inbox (id, thread_id, content, metadata) VALUES (?, ?, ?, ?) "
-            "ON CONFLICT DO NOTHING",
+            "INSERT INTO hg_inbox (id, thread_id, content, metadata, finished) "
+            "VALUES (?, ?, ?, ?, now()) ON CONFLICT DO NOTHING",
             (id, thread_id, order, json.dumps(storable(metadata))),
         )
 
     def accept(self, id: str) -> None:
         """Temporal has the order. One whose caller died before that will never run."""
-        self._query("UPDATE hg_inbox SET accepted = now() WHERE id = ?", (id,))
+        self._query(
+            "UPDATE hg_inbox SET accepted = now(), finished = NULL "
+            "WHERE id = ? AND outcome IS NULL",
+            (id,),
+        )
 
     def waiting(self, thread_id: str) -> list[bytes]:
         """A thread's accepted orders that have not ended, oldest first."""
@@ -96,7 +101,7 @@ class Inbox:
     def take(self, id: str) -> Taken | None:
         """Count an attempt. None if the order has an outcome, or is gone."""
         rows = self._query(
-            "UPDATE hg_inbox SET attempts = attempts + 1, began = coalesce(began, "
+            "UPDATE hg_inbox SET attempts = attempts + 1, finished = NULL, began = coalesce(began, "
             "(SELECT head FROM hg_threads t WHERE t.id = thread_id), 0) "
             "WHERE id = ? AND outcome IS NULL "
             "RETURNING thread_id, content, attempts, failures, began",
@@ -108,7 +113,7 @@ class Inbox:
         self._query("UPDATE hg_inbox SET failures = ? WHERE id = ?", (failures, id))
 
     def finish(self, id: str, outcome: dict[str, Any]) -> None:
-        """The first outcome stands. Those that nobody came for in a day are cleared away."""
+        """The first outcome stands. Rows that nobody came for in a day are cleared away."""
         self._query(
             "WITH old AS (DELETE FROM hg_inbox WHERE id IN (SELECT id FROM hg_inbox "
             "WHERE finished < now() - interval '1 day' FOR UPDATE SKIP LOCKED)) "

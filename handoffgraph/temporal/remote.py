@@ -88,8 +88,8 @@ class _Link:
         self.receiver = relay.Receiver(self.inbox.store)
         self._temporal, self._task_queue = temporal, task_queue
 
-    async def submit(self, id: str, thread_id: str, order: bytes, metadata: dict[str, Any]) -> None:
-        """Once this returns the order is accepted: it is stored, and Temporal has its id."""
+    async def submit(self, id: str, thread_id: str, order: bytes, metadata: dict[str, Any]) -> bool:
+        """Store the order and give Temporal its id. Return whether it is marked as accepted."""
         await in_thread(self.inbox.put, id, thread_id, order, metadata)
         try:
             await on_loop(self._signal(id, thread_id))
@@ -101,8 +101,13 @@ class _Link:
                     else f"Temporal did not take the turn ({error!r})."
                 )
                 raise TemporalError(f"{said} Nothing was accepted, so send it again.") from None
-        with suppress(StoreError):  # it will run all the same, and must not be sent again
+        return await self._accept(id)
+
+    async def _accept(self, id: str) -> bool:
+        with suppress(StoreError):  # it is on its way all the same, so this is tried again
             await in_thread(self.inbox.accept, id)
+            return True
+        return False
 
     async def _signal(self, id: str, thread_id: str) -> None:
         async with asyncio.timeout(SIGNAL_SECONDS):
@@ -118,17 +123,23 @@ class _Link:
                 rpc_timeout=timedelta(seconds=SIGNAL_SECONDS),
             )
 
-    async def outcome(self, id: str, ended: Future[None]) -> dict[str, Any]:
+    async def outcome(self, id: str, ended: Future[None], accepted: bool) -> dict[str, Any]:
         deadline = float("inf") if self.timeout is None else time.monotonic() + self.timeout
         why = "Check that a worker runs on this task queue."
         while (left := deadline - time.monotonic()) > 0:
             if await on_loop(wait(ended, min(POLL_SECONDS, left))):
                 ended = Future()  # it is heard once; after that, poll
+            accepted = accepted or await self._accept(id)
             try:
                 if outcome := await in_thread(self.inbox.outcome, id):
                     return outcome
             except StoreError as error:
                 why = str(error)
+        if not accepted:  # it would expire if no worker came, so nothing is promised
+            raise StoreError(
+                "PostgreSQL was lost while the turn was being accepted, and it may or may not run. "
+                "Send it again, with its message_id."
+            )
         raise StillWaitingError(
             f"The turn has not ended after {self.timeout:g} s. It was accepted and will be run; "
             f"chat.events() will have its reply. {why}"
@@ -178,8 +189,8 @@ class RemoteChat(Chat):
         line = relay.Line(feed.hear if feed else _ignore, partial(_wake, ended))
         try:
             await in_thread(link.receiver.open, id, line)
-            await uncancellable(link.submit(id, self.thread_id, encoded, metadata))
-            outcome = await link.outcome(id, ended)
+            accepted = await uncancellable(link.submit(id, self.thread_id, encoded, metadata))
+            outcome = await link.outcome(id, ended, accepted)
             if feed:
                 await wait(ended, 0.25)  # a poll may have overtaken the last notices
         finally:

@@ -10,7 +10,14 @@ from remote_kit import Desk, Site, obey, until
 from services import Postgres, Temporal
 
 from handoffgraph import AIMessage, Approve, ModelError, PostgresSaver, StoreError
-from handoffgraph.temporal import TemporalError, TurnFailedError, relay, workflow
+from handoffgraph.temporal import (
+    StillWaitingError,
+    TemporalError,
+    TurnFailedError,
+    inbox,
+    relay,
+    workflow,
+)
 from handoffgraph.testing import FunctionModel
 
 pytestmark = pytest.mark.service
@@ -185,3 +192,75 @@ def test_a_turn_that_outlasts_the_drain_moves_on_without_repeating_its_tool(site
         site.work()
         assert shown(sending.result()) == ["Result: held"]
     assert (tmp_path / "began").read_text() == "x"
+
+
+class Died(BaseException):
+    """Nothing handles it, as with a kill."""
+
+
+def die_before_signalling(chat, monkeypatch):
+    async def connect(temporal):
+        raise Died
+
+    with monkeypatch.context() as patch, pytest.raises(Died):
+        patch.setattr(workflow, "connect", connect)
+        chat.send("lost")
+
+
+def a_day_passes(site):
+    site.saver.store.query("UPDATE hg_inbox SET finished = finished - interval '25 hours'")
+
+
+def test_the_message_of_a_caller_that_died_unaccepted_never_runs_and_expires(site, monkeypatch):
+    die_before_signalling(chat := site.chat(), monkeypatch)
+    assert chat.view().queued == 0
+    site.work()
+    chat.send("next")
+    until(lambda: len(site.inbox(chat)) == 1)
+    a_day_passes(site)
+    site.chat().send("another thread's")
+    assert site.inbox(chat) == []
+    assert [message.text for message in chat.history()] == ["next", "You said next"]
+
+
+def test_erase_removes_the_message_of_a_caller_that_died_unaccepted(site, monkeypatch):
+    die_before_signalling(chat := site.chat(metadata={"owner": "ann"}), monkeypatch)
+    assert len(site.inbox(chat)) == 1
+    site.saver.erase(chat.thread_id)
+    assert (site.inbox(chat), site.saver.thread(chat.thread_id)) == ([], None)
+
+
+def fail_to_accept(monkeypatch, outages):
+    accept, calls = inbox.Inbox.accept, itertools.count()
+
+    def flaky(self, id):
+        if next(calls) < outages:
+            raise StoreError("down")
+        accept(self, id)
+
+    monkeypatch.setattr(inbox.Inbox, "accept", flaky)
+
+
+def test_a_message_that_could_expire_is_not_called_accepted_and_is_safe_to_repeat(
+    site, monkeypatch
+):
+    fail_to_accept(monkeypatch, 1)
+    with pytest.raises(StoreError, match="may or may not run"):
+        (chat := site.chat(timeout=0)).send("hi", message_id="m")
+    site.work()
+    site.chat(thread_id=chat.thread_id).send("hi", message_id="m")
+    assert [message.text for message in chat.history()] == ["hi", "You said hi"]
+
+
+@pytest.mark.parametrize("outages", [0, 1])
+def test_an_accepted_message_does_not_expire(site, monkeypatch, outages):
+    fail_to_accept(monkeypatch, outages)
+    with pytest.raises(StillWaitingError):
+        (chat := site.chat(timeout=0.5)).send("kept")
+    a_day_passes(site)
+    with Site(site.saver, site.address) as other:
+        other.work()
+        other.chat().send("another queue's")
+    assert chat.view().queued == 1
+    site.work()
+    until(lambda: [message.text for message in chat.history()] == ["kept", "You said kept"])
