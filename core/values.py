@@ -27,6 +27,8 @@ FROZEN: set[type] = {
 """Types whose values never change, and are shared."""
 
 UNSTORED = -1
+_ISOLATING = 0
+"""In a deep copy's memo, says that the copy is ours. No object has this id."""
 
 
 class Cell:
@@ -40,9 +42,12 @@ class Cell:
 
 
 class DistinctInt(int):
-    """Python has one object for each small int, and this is another. Its copies are plain ints."""
+    """Python has one object for each small int, and this is another. The state holds plain ints."""
 
     __slots__ = ()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> int:
+        return int(self) if _ISOLATING in memo else self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return int, (int(self),)
@@ -108,7 +113,7 @@ class _Copier:
 
 def _deepcopy(value: Any) -> Any:
     try:
-        return copy.deepcopy(value)
+        return copy.deepcopy(value, {_ISOLATING: None})
     except (TypeError, RecursionError):
         return value  # a lock, a socket or a client: it has no copy, and no store takes it
 

@@ -261,7 +261,7 @@ class _Call:
                 return _failure(others, "error")
             raise
         try:
-            return _success(await self.host.after(ctx, tool.name, values, result))
+            return _success(self.runtime, await self.host.after(ctx, tool.name, values, result))
         except Exception as error:
             outcome = _failure(error, "error")
             if outcome.status == "ended":
@@ -307,14 +307,19 @@ class _Call:
     async def _late(self, result: Any, error: BaseException | None) -> None:
         if isinstance(error, UnknownOutcomeError):  # no more is known than at the timeout
             return
-        outcome = _failure(error, "error") if error else _success(result)
-        content = self._content(Outcome(outcome.status, outcome.text, error=outcome.error))
-        await self.runtime.record_late("tool_late", content, name=self.request.name, key=self.key)
+        outcome = _failure(error, "error") if error else _success(self.runtime, result)
+        if self.tool and self.tool.idempotent:  # the call that repeats it makes its writes
+            outcome.command = None
+        record = partial(self.runtime.record_late, name=self.request.name, key=self.key)
+        try:
+            await record("tool_late", self._content(outcome))
+        except UnstorableValueError as refusal:
+            await record("tool_late", self._content(Outcome("ok", _lost(refusal), error=refusal)))
 
 
-def _success(result: Any) -> Outcome:
+def _success(runtime: Runtime[Any], result: Any) -> Outcome:
     if isinstance(result, Command):
-        return Outcome("ok", "Done.", result)
+        return Outcome("ok", "Done.", runtime.as_writes(result))
     try:
         return Outcome(
             "ok", str.__str__(result) if isinstance(result, str) else to_json(result).decode()

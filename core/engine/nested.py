@@ -19,7 +19,7 @@ from .results import Result, Write
 from .run import coerce_context
 from .runtime import Runtime
 from .streams import Listener
-from .wrappers import Jumped, Returns
+from .wrappers import Jumped
 from .writes import to_input
 
 
@@ -57,7 +57,7 @@ async def invoke(
         earlier = _claim(runtime, plan, as_mapping(input) or {}) if runtime.task.calls else None
         memory = _memory(runtime, plan) if plan.remembers else None
         frame = await children.call(runtime, plan, start, earlier, memory, prepare)
-    returns = runtime.returns = runtime.returns or Returns(parent)
+    returns = runtime.outputs()
     if frame.jump:
         result = Result(returns.on_jump(frame) + frame.jump.writes)
         result.goto = frame.jump.goto

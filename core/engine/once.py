@@ -11,6 +11,7 @@ from ..control import Paused
 from ..drivers import in_thread, on_loop, run_sync
 from ..errors import UnknownOutcomeError, UnstorableValueError
 from ..graph.plan import is_async
+from . import passing
 from .runtime import Runtime, current, get_runtime
 
 T = TypeVar("T")
@@ -52,7 +53,7 @@ async def aonce(
     label = runtime.label(f"once:{name}")
     started, ended = runtime.recall("once_start", label), runtime.recall("once", label)
     if ended and "result" in (outcome := ended.content):
-        return outcome["result"]  # type: ignore[no-any-return]
+        return _returned(runtime, outcome)  # type: ignore[no-any-return]
     if ended and "unstorable" in outcome:
         raise UnstorableValueError(outcome["unstorable"])
     if started and not (ended and ended.seq > started.seq) and not idempotent:
@@ -70,14 +71,26 @@ async def _run(runtime: Runtime[Any], name: str, label: str, fn: Any, idempotent
     record("once_start", None if idempotent else runtime.place() or None, effect=not idempotent)
     await runtime.commit(durable=True)
     try:
-        result = await runtime.branch(label, lambda _: call(fn))
+        outcome = await runtime.branch(label, partial(_call, fn))
     except (Exception, Paused) as error:
         record("once", {"raised": type(error).__name__})
         raise
     try:
-        record("once", {"result": result})
+        record("once", outcome)
     except UnstorableValueError as error:
         record("once", {"unstorable": str(error)})
         raise
     await runtime.commit()
-    return result
+    return _returned(runtime, outcome)
+
+
+async def _call(fn: Any, branch: Runtime[Any]) -> dict[str, Any]:
+    result = await call(fn)
+    passed = branch.returns and passing.find(branch.returns, result)
+    return {"result": result, "passed": passed} if passed else {"result": result}
+
+
+def _returned(runtime: Runtime[Any], outcome: dict[str, Any]) -> Any:
+    if "passed" in outcome:
+        return passing.adopt(runtime.outputs(), outcome["result"], outcome["passed"])
+    return outcome["result"]

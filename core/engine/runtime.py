@@ -11,21 +11,20 @@ from functools import partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
-from ..control import Interrupt, Paused
+from ..control import Command, Interrupt, Paused
 from ..drivers import Coro, together, uncancellable, wait
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.audit import to_interrupt
 from ..journal.records import Record
 from ..logs import enabled
 from ..values import isolate
-from . import leftovers, streams
-from .wrappers import Jumped
+from . import leftovers, passing, streams
+from .wrappers import Jumped, Returns
 
 if TYPE_CHECKING:
     from ..graph.plan import Function
     from .frame import Call, Frame
     from .results import Task
-    from .wrappers import Returns
 
 T = TypeVar("T")
 ContextT = TypeVar("ContextT")
@@ -93,6 +92,10 @@ class Runtime(Generic[ContextT]):
         """Whether this graph's `key` takes several writers in one step."""
         declared = self.frame.plan.keys.get(key)
         return bool(declared and declared.reducer)
+
+    def as_writes(self, command: Command[T]) -> Command[T]:
+        """For a command that leaves this branch: children's writes in place of their outputs."""
+        return passing.rewrite(self.returns, command) if self.returns else command
 
     def stream_writer(self, chunk: Any) -> None:
         """Send `chunk` to streams in `custom` mode."""
@@ -314,6 +317,11 @@ class Runtime(Generic[ContextT]):
         return (
             self if name == "runtime" else self.config if name == "config" else self.stream_writer
         )
+
+    def outputs(self) -> Returns:
+        with self.frame.run.thread.lock:
+            self.returns = self.returns or Returns(self.frame)
+        return self.returns
 
     def flush(self) -> None:
         for add in self.notes:

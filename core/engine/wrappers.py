@@ -6,9 +6,11 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from pydantic import BaseModel
+
 from ..graph.schema import Reducer, as_mapping, same_reducer
 from ..messages import add_messages
-from ..values import distinct, isolate, same, shared_prefix
+from ..values import Cell, distinct, isolate, same, shared_prefix
 from .results import Result, Write
 from .writes import to_write
 
@@ -44,21 +46,34 @@ class Returns:
     """
 
     def __init__(self, parent: Frame) -> None:
-        self._parent = parent
+        self.parent = parent
         self._outputs: list[tuple[Frame, dict[str, Any], dict[str, Any]]] = []
 
     def output_of(self, child: Frame) -> dict[str, Any]:
         """What a reducer would add again is made a new object, to be known when it comes back."""
-        output, keys = child.output(), self._parent.plan.keys
+        output, keys = child.output(), self.parent.plan.keys
         for key, value in output.items():
             if key in keys and keys[key].reducer:
                 output[key] = distinct(value)
         self._outputs.append((child, dict(output), output))
         return output
 
+    def gave(self, key: str, value: Any) -> bool:
+        """Whether `value` is the very one that some output had under `key`."""
+        return any(first.get(key, _ABSENT) is value for _, first, _ in self._outputs)
+
+    def adopt(self, output: Any, writes: Mapping[str, list[Any]]) -> None:
+        """Know an output whose child is out of reach, from the writes that stand in for it."""
+        parent, values = self.parent, as_mapping(output) or {}
+        first = {key: values[key] for key in writes if key in values}
+        child = type(parent)(parent.run, parent.plan)
+        child.cells = {key: Cell(isolate(value)) for key, value in first.items()}
+        child.writes = [to_write(parent, "a child", k, each) for k in first for each in writes[k]]
+        self._outputs.append((child, first, output))
+
     def writes_for(self, update: Any, key: str, value: Any) -> list[Write] | None:
         """What to write in place of `update[key]`, or None if it did not come from a child."""
-        parent, given = self._parent, as_mapping(update) or {}
+        parent, given = self.parent, as_mapping(update) or {}
         for index in reversed(range(len(self._outputs))):
             child, first, output = self._outputs[index]
             if key not in first:
@@ -69,7 +84,7 @@ class Returns:
                 summed = value is not final and self._reduces_alike(child, key)
                 passed = same(value, final) and (whole or summed or type(value) in _CONTAINERS)
             else:
-                passed = whole and same(value, final) and _is_copy(given, child, first, key)
+                passed = same(value, final) and _is_copy(update, child, first, key, parent)
             if key not in parent.plan.keys and key not in parent.cells:
                 if passed:
                     return [] if whole else None
@@ -81,18 +96,18 @@ class Returns:
         """A reducer that replaces or merges takes a whole list as it is meant."""
         if reducer in (operator.add, add_messages):
             return True
-        before = self._parent.cells.get(key)
+        before = self.parent.cells.get(key)
         return before is not None and not same(
             reducer(isolate(before.value), isolate(value)), value
         )
 
     def _reduces_alike(self, other: Frame, key: str) -> bool:
-        ours, theirs = self._parent.plan.keys.get(key), other.plan.keys.get(key)
+        ours, theirs = self.parent.plan.keys.get(key), other.plan.keys.get(key)
         return bool(ours and theirs and ours.reducer and same_reducer(ours.reducer, theirs.reducer))
 
     def _extended(self, key: str, value: list[Any]) -> list[Write] | None:
         """A child's list with more at its end: the child's writes, and then the rest."""
-        parent = self._parent
+        parent = self.parent
         if key not in parent.plan.keys or not (reducer := parent.plan.keys[key].reducer):
             return None
         for index in reversed(range(len(self._outputs))):
@@ -116,11 +131,11 @@ class Returns:
 
     def on_jump(self, child: Frame) -> list[Write]:
         """A wrapper never returns from a jump, so the child's writes cross by themselves."""
-        return self._chain(child, len(self._outputs), self._parent.plan.keys.keys())
+        return self._chain(child, len(self._outputs), self.parent.plan.keys.keys())
 
     def _chain(self, child: Frame, index: int, keys: Iterable[str]) -> list[Write]:
         """A child's writes to `keys`, after those of earlier children whose output it was given."""
-        ours, theirs, writes = self._parent.plan.keys, child.plan.keys, []
+        ours, theirs, writes = self.parent.plan.keys, child.plan.keys, []
         alike = {
             k for k in keys if k in theirs and same_reducer(ours[k].reducer, theirs[k].reducer)
         }
@@ -135,7 +150,7 @@ class Returns:
         return writes + [write for write in child.writes if write[0] in alike]
 
     def _trace(self, index: int, key: str) -> list[Write] | None:
-        parent, child = self._parent, self._outputs[index][0]
+        parent, child = self.parent, self._outputs[index][0]
         declared, after = parent.plan.keys.get(key), child.cells[key]
         written = [write for write in child.writes if write[0] == key]
         if not declared or not declared.reducer:
@@ -147,7 +162,7 @@ class Returns:
 
     def _shown(self, key: str) -> Any:
         """A key as the wrapper saw it, which for a class state may be the field's default."""
-        parent, state = self._parent, self._parent.plan.state
+        parent, state = self.parent, self.parent.plan.state
         if key in parent.cells:
             return parent.cells[key].value
         if state.is_dict:
@@ -156,7 +171,7 @@ class Returns:
 
     def _beyond_parent(self, index: int, key: str, value: Any) -> list[Write]:
         """The part of a child's input that did not come from the parent's state."""
-        parent = self._parent
+        parent = self.parent
         before = parent.cells[key].value if key in parent.cells else _ABSENT
         if value is _ABSENT or same(before, value):
             return []
@@ -181,13 +196,17 @@ def _has_grown(child: Frame, key: str) -> bool:
     return any(name == key and cell.value for name, cell, _ in child.writes)
 
 
-def _is_copy(update: Mapping[str, Any], child: Frame, output: dict[str, Any], key: str) -> bool:
-    """Whether `update[key]` is from a deep copy of an output. It may be equal by chance."""
-    equal = [each for each in output if same(update[each], child.cells[each].value)]
-    proven = any(
+def _is_copy(update: Any, child: Frame, output: dict[str, Any], key: str, parent: Frame) -> bool:
+    """Whether `update[key]` is from a rebuilt output. It may be equal by chance."""
+    given = as_mapping(update) or {}
+    keys = [each for each in output if each in given or each in parent.plan.keys]
+    if not given.keys() >= set(keys):
+        return False
+    equal = [each for each in keys if same(given[each], child.cells[each].value)]
+    proven = isinstance(update, BaseModel) or any(  # validation makes each number anew
         type(output[each]) in _CONTAINERS
-        and update[each] is not output[each]
+        and given[each] is not output[each]
         and _has_grown(child, each)
         for each in equal
     )
-    return proven and (len(equal) == len(output) or _has_grown(child, key))
+    return proven and (len(equal) == len(keys) or _has_grown(child, key))

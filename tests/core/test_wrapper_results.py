@@ -119,6 +119,16 @@ def test_an_output_may_be_put_in_the_state_s_class():
     assert graph.invoke({"log": ["i"], "total": 10}) == {"log": ["i", "a"], "total": 11}
 
 
+@pytest.mark.parametrize(("written", "total"), [({"n": 1}, 11), ({}, 10)])
+def test_a_class_of_numbers_alone_may_take_an_output_with_private_keys(written, total):
+    class Model(BaseModel):
+        n: Annotated[int, operator.add]
+
+    child = line(None, Numbers, add=lambda s: {"note": "private", **written})
+    graph = line(None, Model, node=lambda s: Model(**child.invoke(s)))
+    assert graph.invoke({"n": 10}) == {"n": total}
+
+
 def test_a_wrapper_s_own_list_is_kept_when_it_equals_the_child_s():
     child = line(look=lambda s: None)
     graph = line(node=lambda s: {**child.invoke(s), "log": ["tick"]})
