@@ -29,6 +29,10 @@ def diff(old: Any, new: Any, encoder: Encoder, depth: int = MAX_DEPTH) -> Change
         return _merge(old, new, encoder, depth)
     if kind is str and len(old) >= LONG_TEXT and new.startswith(old):
         return ["+", len(old), 0, encoder.encode(new[len(old) :])]
+    if kind is bytes and len(old) >= LONG_TEXT and new.startswith(old):
+        groups, padded = divmod(len(old), 3)  # base64 writes three bytes as four characters
+        tail = encoder.encode(new[3 * groups :])["v"]
+        return _inside(["+", 4 * groups, 4 * bool(padded), tail])
     if kind is tuple:
         return _inside(_splice(list(old), list(new), encoder, depth))
     if kind in (set, frozenset) and old and old <= new and same(old, new - (new - old)):
@@ -86,7 +90,7 @@ class Patcher:
             return change[1]
         raw = self._resolve(raw)
         if type(raw) is str:
-            return raw + self._resolve(change[3])
+            return raw[: change[1]] + self._resolve(change[3])
         if id(raw) not in self._owned:
             raw = raw.copy()
             self._owned[id(raw)] = raw

@@ -55,6 +55,7 @@ GROWING = {
     "dict": dict.fromkeys,
     "int keys": lambda lines: dict(enumerate(lines)),
     "str": "".join,
+    "bytes": lambda lines: "".join(lines).encode(),
     "model": lambda lines: Notes(lines=lines),
     "inside a list": lambda lines: [{"lines": lines}],
 }
