@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, reduce
-from typing import Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
@@ -14,16 +15,38 @@ from ..core import (
     CompiledGraph,
     InvalidInputError,
     InvalidUpdateError,
+    Overwrite,
+    Record,
     Thread,
     as_mapping,
     describe,
+    isolate,
 )
 from ..tools import faults
 from .seats import Seat
-from .work import Work
+
+if TYPE_CHECKING:
+    from .work import Work
 
 
-def _misfit(seats: Iterable[Seat], values: Mapping[str, Any]) -> str | None:
+def read(seat: Seat, state: Mapping[str, Any]) -> dict[str, Any]:
+    """What an agent sees as `ctx.shared`."""
+    cls, values = seat.agent.Shared, {key: state[key] for key in seat.shared if key in state}
+    if not issubclass(cls, BaseModel):
+        return {key: getattr(cls, key) for key in seat.shared if key in vars(cls)} | values
+    try:
+        return dict(cls.model_validate(values, by_name=True))
+    except ValidationError as error:
+        if any(fault["type"] == "missing" for fault in error.errors()):
+            raise
+    # Writes that each fit may add up to a value that does not. It stands, and a tool may mend it.
+    for key, value in values.items():
+        with suppress(ValidationError):
+            values[key] = dict(_field(cls, key).model_validate({"value": value}))["value"]
+    return dict(cls.model_construct(**isolate(values)))
+
+
+def _misfit(seats: Iterable[Seat], values: Mapping[str, Any]) -> Iterator[str]:
     """Why a pydantic `Shared` refuses these values. A tool may yet write those that are missing."""
     for seat in seats:
         if seat.shared and issubclass(cls := seat.agent.Shared, BaseModel):
@@ -31,11 +54,10 @@ def _misfit(seats: Iterable[Seat], values: Mapping[str, Any]) -> str | None:
                 cls.model_validate({k: values[k] for k in seat.shared if k in values}, by_name=True)
             except ValidationError as error:
                 if any(fault["type"] != "missing" for fault in error.errors()):
-                    return f"does not fit the Shared of {seat.name!r}. {faults(error)}."
-    return None
+                    yield f"does not fit the Shared of {seat.name!r}. {faults(error)}."
 
 
-def _breaks_a_field(seats: Iterable[Seat], values: Mapping[str, Any]) -> str | None:
+def _breaks_a_field(seats: Iterable[Seat], values: Mapping[str, Any]) -> Iterator[str]:
     """For a class with keys that the writer cannot see: its validators may need those."""
     for seat in seats:
         for key in seat.shared.keys() & values.keys():
@@ -43,8 +65,7 @@ def _breaks_a_field(seats: Iterable[Seat], values: Mapping[str, Any]) -> str | N
                 try:
                     _field(cls, key).model_validate({"value": values[key]})
                 except ValidationError as error:
-                    return f"to {key!r} does not fit the Shared of {seat.name!r}. {faults(error)}."
-    return None
+                    yield f"to {key!r} does not fit the Shared of {seat.name!r}. {faults(error)}."
 
 
 @lru_cache(maxsize=1024)
@@ -57,17 +78,22 @@ def _field(cls: type[BaseModel], key: str) -> type[BaseModel]:
 def check_first(top: Seat, given: Mapping[str, Any]) -> None:
     if unknown := set(given).difference(*(seat.shared for seat in top.tree())):
         raise InvalidInputError(f"No agent of this team declares {sorted(unknown)} in its Shared.")
-    if why := _misfit(top.tree(), given):
+    if why := next(_misfit(top.tree(), given), None):
         raise InvalidInputError(f"shared= {why}")
 
 
-def checked(seat: Seat, values: dict[str, Any]) -> dict[str, Any]:
-    """A value that the class refuses would fail every later `ctx`, so no tool could fix it."""
+def _checked(seat: Seat, before: Mapping[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """Raise if a write leaves the values with a fault that they did not have."""
     known = [each for each in seat.everyone.values() if each.shared.keys() <= seat.shared.keys()]
-    others = (each for each in seat.everyone.values() if each not in known)
-    if why := _misfit(known, values) or _breaks_a_field(others, values):
-        raise InvalidUpdateError(f"What a tool of {seat.name!r} wrote {why}")
-    return values
+    others = [each for each in seat.everyone.values() if each not in known]
+
+    def found(values: Mapping[str, Any]) -> list[str]:
+        return [*_misfit(known, values), *_breaks_a_field(others, values)]
+
+    for why in found(after):
+        if why not in found(before):
+            raise InvalidUpdateError(f"What a tool of {seat.name!r} wrote {why}")
+    return after
 
 
 def check_step(work: Work) -> None:
@@ -77,12 +103,12 @@ def check_step(work: Work) -> None:
     values = {key: work.state[key] for key in seat.shared if key in work.state}
     try:
         if any(writes):
-            checked(seat, reduce(plan.preview, writes, values))
+            _checked(seat, values, reduce(plan.preview, writes, values))
     except InvalidUpdateError:
         commands, work.commands = work.commands, []
         for command, each in zip(commands, writes, strict=True):
             with suppress(InvalidUpdateError):
-                values = checked(seat, plan.preview(values, each))
+                values = _checked(seat, values, plan.preview(values, each))
                 work.commands.append(command)
         raise
 
@@ -93,13 +119,37 @@ def _writes(seat: Seat, command: Command[Any] | None) -> dict[str, Any]:
 
 
 async def keep_writes(top: Seat, graph: CompiledGraph, thread: Thread) -> None:
-    """A closed turn's agents never returned their writes, but its finished tools did run."""
-    for end in thread.recorded("tool_end", after=thread.applied):
+    """Write what tools did that no agent returned: in a closed turn, or after their timeout."""
+    ends = thread.recorded("tool_end", after=thread.applied)
+    late = [end for end in thread.recorded("tool_late") if _is_owed(thread, end)]
+    for end in sorted(ends + late, key=attrgetter("seq")):
         try:
             seat = top.at(end.path)
-            if seat and seat.shared and (writes := _writes(seat, end.content.get("command"))):
+            writes = _writes(seat, end.content.get("command")) if seat and seat.shared else {}
+            if seat and writes and end.kind == "tool_late":
+                thread.record("tool_kept", name=end.name, key=end.key)
+                writes = _not_outdated(graph, thread, end, writes)
+            if seat and writes:
                 held = {k: v for k in seat.shared if (v := thread.value(k, thread)) is not thread}
-                checked(seat, graph.plan.preview(held, writes))
+                _checked(seat, held, graph.plan.preview(held, writes))
                 await graph.edit_on(thread, writes, top.name)
         except Exception as error:  # it may be this very write that failed the turn
             thread.record("refusal", {"error": describe(error)}, name=end.name)
+
+
+def _is_owed(thread: Thread, late: Record) -> bool:
+    """A repeat has the first call's idempotency key, so it is one effect, and makes one write."""
+    return not (thread.last("tool_kept", late.key) or thread.last("tool_repeat", late.key))
+
+
+def _not_outdated(
+    graph: CompiledGraph, thread: Thread, late: Record, writes: dict[str, Any]
+) -> dict[str, Any]:
+    """A late write does not replace a value that a tool has written since."""
+    since = (end.content.get("command") for end in thread.recorded("tool_end", after=late.seq))
+    newer = {key for command in since for key in as_mapping(command and command.update) or ()}
+    return {
+        key: value
+        for key, value in writes.items()
+        if key not in newer or (graph.plan.keys[key].reducer and not isinstance(value, Overwrite))
+    }

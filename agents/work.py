@@ -27,7 +27,7 @@ from ..core import (
     same,
 )
 from ..tools import Host, ReadOnly, ToolContext, ToolError, outputs
-from . import transcript
+from . import shared, transcript
 from .handoffs import Brief, baton
 from .limits import Budgets
 from .models import ModelError
@@ -234,7 +234,7 @@ class Work(Host):
             self._scratch = self._scratch or Scratch(self.state.get("scratch") or kind())
             ctx.use = partial(self._scratch.used_by, runtime)
         if self.seat.shared:
-            ctx.shared = self._shared()
+            ctx.shared = ReadOnly(shared.read(self.seat, self.state))
         return ctx
 
     def _input(self) -> Any:
@@ -245,13 +245,6 @@ class Work(Host):
             with suppress(ValidationError):
                 return cls.model_validate(given, by_name=True, extra="forbid")
         return None
-
-    def _shared(self) -> ReadOnly:
-        cls, keys = self.seat.agent.Shared, self.seat.shared
-        values = {key: self.state[key] for key in keys if key in self.state}
-        if issubclass(cls, BaseModel):
-            return ReadOnly(dict(cls.model_validate(values, by_name=True)))
-        return ReadOnly({key: getattr(cls, key) for key in keys if key in vars(cls)} | values)
 
     def _progress(self, runtime: Runtime[Any], text: str) -> None:
         key = runtime.key(runtime.label(f"progress {text}"))

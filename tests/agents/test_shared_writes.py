@@ -1,14 +1,18 @@
 """What a finished tool wrote to a `Shared` key stands, once, whatever becomes of its turn."""
 
 import operator
-from typing import Annotated
+import threading
+import time
+from typing import Annotated, TypedDict
 
 import pytest
 from pydantic import BaseModel, Field, model_validator
 from team_kit import results
 
 from handoffgraph import (
+    START,
     Agent,
+    Approve,
     Command,
     Handoff,
     InvalidInputError,
@@ -16,6 +20,7 @@ from handoffgraph import (
     Limits,
     ModelError,
     Overwrite,
+    StateGraph,
     Supervisor,
     tool,
 )
@@ -215,3 +220,97 @@ def test_a_write_must_fit_the_field_of_an_agent_with_more_keys(open_chat):
     open_chat(agent).send("Pay")
     failure, seen = results(agent.model.requests[-1])
     assert (failure.startswith("payer failed with InvalidUpdateError"), seen) == (True, "0")
+
+
+@pytest.mark.parametrize("place", ["alone", "delegated"])
+@pytest.mark.parametrize("then", ["Paid.", call("wait")], ids=["finished", "cancelled"])
+def test_a_child_s_output_in_a_tool_s_command_counts_once(open_chat, place, then):
+    class Spending(TypedDict):
+        spent: Annotated[int, operator.add]
+
+    fees = StateGraph(Spending).add_sequence([(n, lambda s: {"spent": 5}) for n in "ab"])
+    child = fees.add_edge(START, "a").compile()
+
+    @tool
+    def charge(ctx):
+        return Command(update=child.invoke({"spent": ctx.shared.spent}))
+
+    steps = [call("charge"), then]
+    if place == "delegated":
+        steps = [call("ask_payer", task="Pay."), *steps, *["Done."] * (then == "Paid.")]
+    model, payer = ScriptedModel(*steps, *[call("see"), "ok"] * 2), {"tools": (charge, wait, see)}
+    agent = (
+        Payer(model=model, **payer)
+        if place == "alone"
+        else Desk(model=model, agents=(Payer(**payer),))
+    )
+    chat = open_chat(agent, shared={"spent": 100})
+    chat.send("Pay")
+    assert seen_twice(chat, agent) == ["110", "110"]
+
+
+def test_parallel_writes_that_add_up_past_a_bound_stand_and_can_be_mended(open_chat):
+    class Capped(Ledger):
+        spent: Annotated[int, Field(le=100), operator.add] = 0
+
+    members = [Payer(name=name, Shared=Capped) for name in "ab"]
+    script = {name: [call("pay", cents=60), "Paid."] for name in "ab"}
+    asks = [call(f"ask_{name}", task="Pay.") for name in "ab"]
+    mends = [call("see"), call("write", key="holder", value="x"), call("pay", cents=-30)]
+    model = ScriptedModel(desk=[asks, *mends, call("see"), "ok"], **script)
+    desk = Desk(model=model, agents=members, Shared=Capped, tools=(see, write, pay))
+    assert open_chat(desk).send("Pay").status == "done"
+    assert results(model.requests[-1])[2:] == ["120", "Done.", "Done.", "90 x"]
+
+
+class Slow:
+    """A payment whose first call passes its timeout, and ends when it is told to."""
+
+    def __init__(self, **options):
+        self.released = threading.Event()
+
+        @tool(timeout=0.05, **options)
+        def slow():
+            self.released.wait(10)
+            return Command(update={"spent": 900, "holder": "late"})
+
+        self.tools = (slow, write, see, wait)
+
+    def finish(self, chat):
+        self.released.set()
+        while not any(
+            event.kind == "tool_late" for event in chat.checkpointer.audit(chat.thread_id)
+        ):
+            time.sleep(0.01)
+
+
+def test_a_late_result_s_write_counts_once(saver):
+    payment = Slow()
+    agent = placed("alone", [call("slow"), "Unknown."], tools=payment.tools)
+    chat = agent.chat(checkpointer=saver)
+    chat.send("Pay")
+    payment.finish(chat)
+    assert seen_twice(chat, agent) == ["900 late", "900 late"]
+
+
+def test_a_late_write_does_not_replace_a_newer_value(saver):
+    payment = Slow()
+    steps = [call("slow"), call("wait"), call("write", key="holder", value="new"), "ok"]
+    agent = placed("alone", steps, tools=payment.tools)
+    chat = agent.chat(checkpointer=saver)
+    chat.send("Pay")
+    payment.finish(chat)
+    chat.resume(Approve(), role="operator")
+    assert seen_twice(chat, agent) == ["900 new", "900 new"]
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+def test_a_repeat_s_write_stands_in_for_the_late_one(saver, idempotent):
+    payment = Slow(idempotent=idempotent)
+    agent = placed("alone", [call("slow"), call("wait"), call("slow"), "ok"], tools=payment.tools)
+    chat = agent.chat(checkpointer=saver)
+    chat.send("Pay")
+    payment.finish(chat)
+    while chat.pending():
+        chat.resume(Approve(), role="operator")
+    assert seen_twice(chat, agent) == ["900 late", "900 late"]
