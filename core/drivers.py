@@ -348,7 +348,8 @@ class Gate:
     def full(self) -> bool:
         return not self._room
 
-    async def enter(self, timeout: float | None = None) -> bool:
+    async def enter(self, waiting: Callable[[Future[None]], Coro[bool]] = wait) -> bool:
+        """`waiting` waits for the turn that it is given, and returns False to give it up."""
         with self._lock:
             if self._room:
                 self._room -= 1
@@ -357,7 +358,7 @@ class Gate:
             self._queue.append(turn)
         entered = False
         try:
-            entered = await on_loop(wait(turn, timeout))
+            entered = await on_loop(waiting(turn))
         finally:
             if not entered:
                 self._withdraw(turn)

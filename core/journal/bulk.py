@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from .chain import Head
-from .sql import MERGE_METADATA, TAKE_IF_FREE, Row, SqlStore, to_head
+from .sql import EVICTOR_SECONDS, MERGE_METADATA, TAKE_IF_FREE, Row, SqlStore, to_head
 from .store import Append, Lease
 
 _ACQUIRE = """INSERT INTO hg_threads AS t (id, owner, expires)
@@ -20,7 +20,7 @@ _APPEND = """UPDATE hg_threads t
 SET head = a.head, hash = a.hash, updated = a.time, keyed = a.keyed,
     paused = coalesce(nullif(a.paused, -1), t.paused),
     owner = CASE WHEN a.release THEN NULL ELSE t.owner END,
-    cancel = CASE WHEN a.release THEN 0 ELSE t.cancel END
+    expires = CASE WHEN a.release THEN {now} + {kept} ELSE t.expires END
 FROM unnest(%b::text[], %b::text[], %b::int8[], %b::int8[], %b::bytea[], %b::int8[],
     %b::int4[], %b::int4[], %b::bool[])
     AS a (id, owner, before, head, hash, time, keyed, paused, release)
@@ -63,7 +63,8 @@ def _acquire(store: SqlStore, jobs: list[tuple[Lease, float, dict[str, str]]]) -
 
 
 def _append(store: SqlStore, jobs: list[tuple[Lease, Append]]) -> dict[str, bool]:
-    numbers = dict(store.write(_APPEND, _columns(_move(*job) for job in jobs)))
+    sql = _APPEND.format(now=store.NOW, kept=EVICTOR_SECONDS)
+    numbers = dict(store.write(sql, _columns(_move(*job) for job in jobs)))
     moved = [(numbers[name], batch) for (name, _), batch in jobs if name in numbers]
     if moved:
         store.write(_INSERT, _columns((n, *entry) for n, batch in moved for entry in batch.entries))

@@ -8,15 +8,16 @@ import random
 import threading
 import time
 import weakref
+from concurrent.futures import Future
 from contextvars import Context
 from functools import partial
 
-from ..drivers import Coro, Gate, Stop, sleep, spawn
+from ..drivers import Coro, Gate, Stop, sleep, spawn, wait
 from ..errors import StoreError, ThreadBusyError
 from ..logs import log
 from .chain import Head
 from .commits import Committer
-from .store import Append, Lease, Store
+from .store import EVICTOR, Append, Lease, Store
 
 LEASE_SECONDS = 6.0
 """How long a dead holder keeps its thread."""
@@ -30,8 +31,8 @@ class Hold:
 
     __slots__ = ("gate", "head", "lease", "stop", "waited")
 
-    def __init__(self, thread_id: str, gate: Gate) -> None:
-        self.lease, self.gate = Lease(thread_id, os.urandom(12).hex()), gate
+    def __init__(self, thread_id: str, gate: Gate, evicts: bool) -> None:
+        self.lease, self.gate = Lease(thread_id, EVICTOR * evicts + os.urandom(12).hex()), gate
         self.head, self.stop, self.waited = Head(), Stop(), False
 
 
@@ -54,14 +55,14 @@ class Leases:
         with self._lock:
             gate = self._gates.get(thread_id) or self._gates.setdefault(thread_id, Gate())
         waits = gate.full
-        while True:
-            if evict:
-                await self._evict(thread_id)
-            if await gate.enter(WATCH_SECONDS if evict else timeout):
-                break
-            if not evict or time.monotonic() >= deadline:
-                raise _busy(thread_id, timeout)
-        hold = Hold(thread_id, gate)
+        waiting = (
+            partial(self._evict_ahead, thread_id, deadline)
+            if evict
+            else partial(wait, timeout=timeout)
+        )
+        if not await gate.enter(waiting):
+            raise _busy(thread_id, timeout)
+        hold = Hold(thread_id, gate, evict)
         hold.waited = waits
         try:
             if not await self._acquire(hold, deadline, metadata, evict):
@@ -95,6 +96,13 @@ class Leases:
         """Take or keep the lease, and merge `metadata`."""
         job = partial(self._store.acquire, hold.lease, LEASE_SECONDS, metadata)
         return self._committer.run(hold.lease.thread_id, job)
+
+    async def _evict_ahead(self, thread_id: str, deadline: float, turn: Future[None]) -> bool:
+        """Stop each holder before our place in the queue, and none that came after it."""
+        while not turn.done() and time.monotonic() < deadline:
+            await self._evict(thread_id)
+            await wait(turn, WATCH_SECONDS)
+        return turn.done()
 
     async def _evict(self, thread_id: str) -> None:
         if hold := self._holds.get(thread_id):

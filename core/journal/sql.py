@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from ..errors import StoreError
 from .chain import FORMAT, Entry, Head
 from .records import to_time
-from .store import Append, Lease, ThreadInfo
+from .store import EVICTOR, Append, Lease, ThreadInfo
 
 Row = Sequence[Any]
 
@@ -35,9 +35,12 @@ CREATE TABLE hg_metadata (
 );
 CREATE INDEX hg_metadata_value ON hg_metadata (key, value)
 """
-TAKE_IF_FREE = """ON CONFLICT (id) DO UPDATE
+TAKE_IF_FREE = f"""ON CONFLICT (id) DO UPDATE
 SET owner = excluded.owner, expires = excluded.expires, cancel = 0
-WHERE t.owner IS NULL OR t.owner = excluded.owner OR t.expires < {now}"""
+WHERE t.owner IS NULL AND (t.cancel = 0 OR substr(excluded.owner, 1, 1) = '{EVICTOR}')
+    OR t.owner = excluded.owner OR t.expires < {{now}}"""
+EVICTOR_SECONDS = 1
+"""How long a cancelled thread, once released, is kept for whoever cancelled it."""
 MERGE_METADATA = """INSERT INTO hg_metadata AS m {} ON CONFLICT (id, key)
 DO UPDATE SET value = excluded.value WHERE m.value <> excluded.value"""
 _HEAD = "SELECT head, hash, keyed FROM hg_threads WHERE id = ?"
@@ -94,8 +97,10 @@ class SqlStore(ABC):
         return to_head(self.write(_HEAD, (lease.thread_id,))[0])
 
     def append(self, lease: Lease, batch: Append) -> bool:
-        # Naming a column rewrites its index, so `paused` and `cancel` are named only if they move.
-        columns = ", owner = NULL, cancel = 0" if batch.release else ""
+        # Naming a column rewrites its index, so `paused` is named only if it moves.
+        columns = (
+            f", owner = NULL, expires = {self.NOW} + {EVICTOR_SECONDS}" if batch.release else ""
+        )
         if batch.paused is not None:
             columns += f", paused = {batch.paused:d}"
         fence = "WHERE id = ? AND owner = ?"
@@ -166,9 +171,8 @@ class SqlStore(ABC):
         return entries, to_head(rows[0][9:]) if rows else Head()
 
     def cancelled(self) -> list[Lease]:
-        return [
-            Lease(*row) for row in self.query("SELECT id, owner FROM hg_threads WHERE cancel = 1")
-        ]
+        asked = "SELECT id, owner FROM hg_threads WHERE cancel = 1 AND owner IS NOT NULL"
+        return [Lease(*row) for row in self.query(asked)]
 
     def threads(
         self, where: dict[str, str], paused: bool, after: str, limit: int, only: str | None = None

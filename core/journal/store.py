@@ -10,6 +10,9 @@ from typing import Any, NamedTuple, Protocol
 
 from .chain import Entry, Head
 
+EVICTOR = "!"
+"""Begins the `owner` of a cancel or an erasure. It goes first after the holder that it stopped."""
+
 
 class Lease(NamedTuple):
     """The right to append to a thread. `owner` is new for each holder, which fences the last."""
