@@ -35,6 +35,7 @@ from .limits import Limits
 from .models import ModelError
 from .moves import LEAVE
 from .seats import Seat
+from .shared import first_values
 
 _MESSAGES = {"messages": Annotated[list[AnyMessage], add_messages]}
 
@@ -116,8 +117,11 @@ def _builder(
     def schema(keys: dict[str, Any]) -> Any:
         return TypedDict(f"{type(seat.agent).__name__}State", keys)  # type: ignore[operator]
 
+    state = schema(public | result | given | private)
+    for key, value in first_values(sharing).items():
+        setattr(state, key, value)
     return StateGraph(
-        schema(public | result | given | private),
+        state,
         input_schema=schema(public | given),
         output_schema=schema(public | result),
     )

@@ -19,6 +19,7 @@ from ..core import (
     Record,
     Thread,
     as_mapping,
+    defaults_of,
     describe,
     isolate,
 )
@@ -44,6 +45,15 @@ def read(seat: Seat, state: Mapping[str, Any]) -> dict[str, Any]:
         with suppress(ValidationError):
             values[key] = dict(_field(cls, key).model_validate({"value": value}))["value"]
     return dict(cls.model_construct(**isolate(values)))
+
+
+def first_values(seats: Iterable[Seat]) -> dict[str, Any]:
+    """The defaults of a team's keys. Where agents differ, the outermost and first stands."""
+    found: dict[str, Any] = {}
+    for seat in seats:
+        for key, make in defaults_of(seat.agent.Shared).items() if seat.shared else ():
+            found.setdefault(key, make())
+    return found
 
 
 def _misfit(seats: Iterable[Seat], values: Mapping[str, Any]) -> Iterator[str]:

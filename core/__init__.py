@@ -37,7 +37,7 @@ from .graph.builder import StateGraph
 from .graph.compiled import CompiledGraph
 from .graph.contracts import Contract
 from .graph.plan import is_async
-from .graph.schema import as_mapping
+from .graph.schema import as_mapping, defaults_of
 from .journal.audit import AuditEvent, Request
 from .journal.chain import check_label
 from .journal.codec import storable
@@ -139,6 +139,7 @@ __all__ = [
     "as_messages",
     "call",
     "check_label",
+    "defaults_of",
     "describe",
     "detach",
     "get_config",

@@ -23,7 +23,7 @@ from .restore import replay_input
 from .results import Result, Target, Task, Write, pack, pack_target, pack_writes
 from .routing import Next, route
 from .tasks import run_step, store_result
-from .writes import merge_jumps
+from .writes import merge_jumps, to_write
 
 if TYPE_CHECKING:
     from .run import Run
@@ -97,13 +97,16 @@ class Frame(Call):
     async def begin(self, given: list[Write], content: dict[str, Any]) -> None:
         """Apply the input. `content` goes into the entry."""
         self.given, self.deferred = given, []
-        if self.pool and (given or not self.caller):
+        if self.pool and (given or self.plan.starts or not self.caller):
             content["input"] = pack_writes(given)
         self.step += 1
         await self._enter("input", given, content)
 
     async def _enter(self, kind: str, given: list[Write], content: dict[str, Any]) -> None:
         cells = reduce(self, [(START, given)]) if given else self.cells
+        for key, make in self.plan.starts.items():
+            if cells.get(key) is self.plan.empty.get(key):  # nothing has ever written it
+                cells = cells | {key: to_write(self, "its default", key, make())[1]}
         following = await route(self, [(START, Result(given))], cells)
         self.move(kind, "", cells, following, content)
         self.seq = self.checkpoint.call.seq if self.checkpoint else self.run.thread.seq

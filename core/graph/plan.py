@@ -11,9 +11,9 @@ from typing import Any
 
 from ..control import Overwrite, RetryPolicy
 from ..journal.codec import Codec
-from ..values import UNSTORED, Cell, isolate
+from ..values import UNSTORED, Cell, isolate, same
 from .contracts import Contract
-from .schema import Key, Schema
+from .schema import Key, Schema, defaults_of
 
 _INJECTED = ("config", "runtime", "writer")
 
@@ -106,6 +106,18 @@ class Plan:
         """The state before any write."""
         found = {name: key.empty() for name, key in self.keys.items()}
         return {name: Cell(value[0], UNSTORED) for name, value in found.items() if value}
+
+    @cached_property
+    def starts(self) -> dict[str, Callable[[], Any]]:
+        """The defaults from which reducers start, where those are not just empty."""
+        return {
+            name: make
+            for name, make in defaults_of(self.state.cls).items()
+            if name in self.keys
+            and self.keys[name].reducer
+            and (value := make()) is not None
+            and not same((value,), self.keys[name].empty())
+        }
 
     @cached_property
     def shape(self) -> str:

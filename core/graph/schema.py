@@ -8,11 +8,14 @@ import typing
 from collections import abc
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import MISSING
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel
 
 from ..errors import GraphDefinitionError
+from ..values import isolate
 
 Reducer = Callable[[Any, Any], Any]
 
@@ -61,6 +64,22 @@ class Schema:
         if issubclass(self.cls, BaseModel):
             return self.cls.model_validate(values, by_name=True)
         return self.cls(**values)
+
+
+def defaults_of(cls: type) -> dict[str, Callable[[], Any]]:
+    """What makes the default of each field that has one."""
+    if issubclass(cls, BaseModel):
+        return {
+            name: partial(field.get_default, call_default_factory=True)
+            for name, field in cls.model_fields.items()
+            if not (field.is_required() or field.default_factory_takes_validated_data)
+        }
+    if dataclasses.is_dataclass(cls):
+        fields = dataclasses.fields(cls)
+        made = {f.name: f.default_factory for f in fields if f.default_factory is not MISSING}
+        given = {f.name: partial(isolate, f.default) for f in fields if f.default is not MISSING}
+        return {**made, **given}
+    return {name: partial(isolate, vars(cls)[name]) for name in _hints(cls) if name in vars(cls)}
 
 
 def _hints(cls: type) -> dict[str, Any]:

@@ -314,3 +314,23 @@ def test_a_repeat_s_write_stands_in_for_the_late_one(saver, idempotent):
     while chat.pending():
         chat.resume(Approve(), role="operator")
     assert seen_twice(chat, agent) == ["900 late", "900 late"]
+
+
+class Allowance(Ledger):
+    spent: Annotated[int, operator.add] = 1000
+
+
+class PlainAllowance:
+    spent: Annotated[int, operator.add] = 1000
+    holder: str = ""
+
+
+@pytest.mark.parametrize("cls", [Allowance, PlainAllowance])
+@pytest.mark.parametrize("place", ["alone", "transferred", "delegated"])
+@pytest.mark.parametrize(("first", "total"), [({}, "1005"), ({"spent": 0}, "5")])
+def test_a_key_with_a_reducer_starts_from_its_default(open_chat, cls, place, first, total):
+    steps = [call("pay", cents=5), "Paid.", *["Done."] * (place == "delegated")]
+    agent = placed(place, steps, Shared=cls)
+    chat = open_chat(agent, shared=first)
+    chat.send("Pay")
+    assert seen_twice(chat, agent) == [total, total]

@@ -1,0 +1,66 @@
+"""A key with a reducer starts from its first input, or else from its default."""
+
+import operator
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import pytest
+from graph_kit import THREAD, State, asks, line
+from pydantic import BaseModel
+
+from handoffgraph import Command
+
+
+class Model(BaseModel):
+    total: Annotated[int, operator.add] = 1000
+    log: Annotated[list[str], operator.add] = ["first"]
+
+
+@dataclass
+class Data:
+    total: Annotated[int, operator.add] = 1000
+    log: Annotated[list[str], operator.add] = field(default_factory=lambda: ["first"])
+
+
+def spend(state):
+    return {"total": -100, "log": [f"had {state.total}"]}
+
+
+each_schema = pytest.mark.parametrize("schema", [Model, Data])
+
+
+@each_schema
+def test_the_default_is_taken_once(reopen, schema):
+    line(reopen(), schema, spend=spend).invoke({}, THREAD)
+    output = line(reopen(), schema, spend=spend).invoke({}, THREAD)
+    assert output == {"total": 800, "log": ["first", "had 1000", "had 900"]}
+
+
+@each_schema
+@pytest.mark.parametrize("total", [0, 500])
+def test_an_input_stands_in_for_it(maybe_saver, schema, total):
+    output = line(maybe_saver, schema, spend=spend).invoke({"total": total, "log": []}, THREAD)
+    assert output == {"total": total - 100, "log": [f"had {total}"]}
+
+
+def test_a_fork_from_before_the_input_takes_it_too(saver):
+    graph = line(saver, Model, spend=spend)
+    first = graph.invoke({}, THREAD)
+    assert graph.invoke(None, list(graph.get_state_history(THREAD))[-1].config) == first
+
+
+def test_a_child_starts_from_its_parent_s_value(maybe_saver):
+    graph = line(maybe_saver, State, child=line(None, Model, spend=spend))
+    assert graph.invoke({}, THREAD) == {"total": -100, "log": ["had 0"]}
+
+
+def test_a_wrapped_child_s_default_is_its_own_and_outlasts_a_pause(reopen):
+    ran = []
+    child = line(None, Model, spend=lambda s: ran.append(1) or spend(s), ask=asks("ok"))
+
+    def graph():
+        return line(reopen(), State, node=lambda s: child.invoke({}))
+
+    graph().invoke({"total": 1}, THREAD)
+    output = graph().invoke(Command(resume=1), THREAD)
+    assert (output, ran) == ({"total": -99, "log": ["had 1000", "ok=1"]}, [1])
