@@ -33,10 +33,10 @@ async def close(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[C
     for request in asked:
         record = results[request.id][-1]
         result = record.content
-        outcome = await _delegated(work, reply, request, result)
+        outcome = await _delegated(work, request, result)
         if outcome.status == "ended":
             ended = outcome.text if ended is None else ended
-        _tell(work, request, outcome)
+        _tell(work, request, _with_effects(work, reply, request, result, outcome))
         move = seat.moves.get(request.name)
         forwards = move and seat.members[move.to].agent.forward and not seat.output
         if forwards and len(reply.tool_calls) == 1 and outcome.status == "ok":
@@ -45,6 +45,15 @@ async def close(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[C
     if ended is not None:
         return moves.end_turn(work, ended)
     return await moves.make(work, reply, work.state.get("handed") or {})
+
+
+def _with_effects(
+    work: Work, reply: AIMessage, request: ToolCall, result: dict[str, Any], outcome: Outcome
+) -> Outcome:
+    """A member that failed or was stopped has not said what it did, and might be asked again."""
+    if "failed" not in result and "ended" not in result:
+        return outcome
+    return replace(outcome, text=f"{outcome.text} {_tools_run(work, moves.ticket(reply, request))}")
 
 
 def _tell(work: Work, request: ToolCall, outcome: Outcome) -> None:
@@ -61,13 +70,9 @@ async def _forward(work: Work, answer: AIMessage, output: Any) -> list[Command[A
     return work.answer(answer, output)
 
 
-async def _delegated(
-    work: Work, reply: AIMessage, request: ToolCall, result: dict[str, Any]
-) -> Outcome:
+async def _delegated(work: Work, request: ToolCall, result: dict[str, Any]) -> Outcome:
     if "failed" in result:
-        return Outcome(
-            "error", f"{result['text']} {_tools_run(work, moves.ticket(reply, request))}"
-        )
+        return Outcome("error", result["text"])
     if guard := work.seat.guards.get("after_tool"):
         try:
             changed = await call_after(
@@ -95,7 +100,8 @@ async def _close_cut_off(
     }
     for request in waiting:
         if found := results.get(request.id):
-            outcome = await _delegated(work, reply, request, found[-1].content)
+            outcome = await _delegated(work, request, result := found[-1].content)
+            outcome = _with_effects(work, reply, request, result, outcome)
         elif request.id in results:
             ran = _tools_run(work, moves.ticket(reply, request))
             outcome = Outcome("unknown", f"The task was interrupted before it had an answer. {ran}")

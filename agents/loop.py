@@ -19,7 +19,7 @@ from ..core import (
     is_fatal,
     new_id,
 )
-from ..tools import EndTurn, check_writers, faults, run_call
+from ..tools import EndTurn, check_writers, faults, run_call, take_answer
 from . import closing, moves, speaking, transcript
 from .foreign import ask_graph
 from .limits import LimitError
@@ -137,7 +137,9 @@ async def _run_calls(work: Work) -> Commands:
     outcomes = await runtime.gather([partial(run_call, work, call) for call in tools])
     handed, ended = {}, None
     for call, outcome in zip(tools, outcomes, strict=True):
-        if (command := outcome.command) and (command.goto or command.graph):
+        outcome = take_answer(call, outcome)
+        command = outcome.command and transcript.without_traffic(outcome.command)
+        if command and (command.goto or command.graph):
             handed[call.id] = command
             continue
         if command:

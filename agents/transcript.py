@@ -13,10 +13,14 @@ from typing import Any
 from ..core import (
     AIMessage,
     AnyMessage,
+    Command,
     InvalidInputError,
+    Overwrite,
     SystemMessage,
     ToolCall,
     ToolMessage,
+    as_mapping,
+    as_messages,
     new_id,
     storable,
     to_message,
@@ -76,6 +80,17 @@ def spoken(message: AnyMessage) -> AnyMessage | None:
             return None
         return AIMessage(message.content, id=message.id, name=message.name)
     return None if isinstance(message, ToolMessage) else message
+
+
+def without_traffic(command: Command[Any]) -> Command[Any]:
+    """A tool's command that adds only conversation to the public messages."""
+    update = as_mapping(command.update) or {}
+    if "messages" not in update:
+        return command
+    whole = isinstance(written := update["messages"], Overwrite)
+    given: list[Any] = as_messages(written.value if whole else written)
+    said = list(filter(None, map(spoken, given)))
+    return replace(command, update={**update, "messages": Overwrite(said) if whole else said})
 
 
 def unanswered(traffic: Sequence[Any]) -> tuple[AIMessage | None, list[ToolCall]]:

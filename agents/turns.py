@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -237,33 +238,38 @@ class Turns:
                     "Answer by id: chat.resume({request.id: answer})"
                 )
             answers = dict.fromkeys(pending, answers)
-        for id, answer in answers.items():
+        for id in answers:
             if id not in pending:
                 raise UnknownInterruptError(
                     f"No request has the id {id!r}: it was answered or closed, or is mistyped. "
                     "Take the ids from chat.pending()."
                 )
-            self._check_answer(pending[id], answer, role)
-        return dict(answers)
+        return {id: self._check_answer(pending[id], answers[id], role) for id in answers}
 
-    def _check_answer(self, request: Request, answer: Any, role: str) -> None:
+    def _check_answer(self, request: Request, answer: Any, role: str) -> Any:
         if request.approver == "operator" and role != "operator":
             raise NotAllowedError(
                 f'Only an operator may answer {request.id}: pass role="operator".'
             )
         if request.arguments is None:
-            return
+            if isinstance(answer, Approve | Reject):  # its tool would take either for a yes
+                raise InvalidInputError(
+                    f"Request {request.id} is a question, not an approval. Answer it with a value, "
+                    "or close it with chat.cancel()."
+                )
+            return answer
         if not isinstance(answer, Approve | Reject):
             raise InvalidInputError(f"Answer {request.id} with Approve() or Reject(reason).")
         seat = self._top.everyone.get(request.agent or "")
         tool = seat and seat.tools.get(request.tool or "")
         if tool and isinstance(answer, Approve) and answer.arguments is not None:
             try:
-                parse_arguments(tool, answer.arguments)
+                return Approve(json.loads(parse_arguments(tool, answer.arguments).text))
             except ToolError as error:
                 raise InvalidInputError(
                     f"The edit of {tool.name!r} cannot be used. {error}"
                 ) from None
+        return answer
 
 
 def to_user_message(content: Any) -> HumanMessage:

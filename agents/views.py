@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..core import AIMessage, AnyMessage, HumanMessage, Request, ThreadReader
+from ..core import AIMessage, AnyMessage, HumanMessage, Request, SystemMessage, ThreadReader
 from .events import prompt_of
 from .seats import Seat
 
@@ -41,7 +41,8 @@ class ChatView:
 def history_of(thread: ThreadReader) -> list[AnyMessage]:
     """What the user sent and was told."""
     with thread.lock:
-        return [*thread.value("messages", []), *held_back(thread)]
+        messages = [*thread.value("messages", []), *held_back(thread)]
+    return [message for message in messages if not isinstance(message, SystemMessage)]
 
 
 def held_back(thread: ThreadReader) -> list[AnyMessage]:

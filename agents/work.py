@@ -147,7 +147,11 @@ class Work(Host):
         return [own, *self.commands, jump] if jump else [own, *self.commands]
 
     def answer(
-        self, message: AIMessage, output: BaseModel | None = None, streamed: bool = False
+        self,
+        message: AIMessage,
+        output: BaseModel | None = None,
+        streamed: bool = False,
+        ended: bool = False,
     ) -> list[Command[Any]]:
         """End with a result, for the supervisor that asked or else for the user."""
         content: dict[str, Any] = {"text": message.text}
@@ -158,6 +162,8 @@ class Work(Host):
         if message.name != self.agent:
             content["author"] = message.name
         if self.asker:
+            if ended:
+                content["ended"] = True
             if self.seat.agent.remember or not self.asked_by_parent or self.seat.members:
                 self.add(message)  # any other starts its next task afresh
         else:
@@ -174,7 +180,7 @@ class Work(Host):
             if not self.asker:
                 raise ModelError(f"Agent {self.agent!r} ended without its typed output: {text}")
             return self.fail(text)
-        return self.answer(AIMessage(text, id=new_id(), name=self.agent))
+        return self.answer(AIMessage(text, id=new_id(), name=self.agent), ended=True)
 
     def fail(self, text: str, **content: Any) -> list[Command[Any]]:
         """End a delegated task without a result."""

@@ -6,7 +6,7 @@ from .calls import PARTLY, UNKNOWN, Host, Outcome, run_call
 from .context import ReadOnly, ToolContext, agent_name, tool_context
 from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp import MCPServer
-from .node import NOT_TAKEN, ToolNode, check_writers, outputs, tools_condition
+from .node import NOT_TAKEN, ToolNode, check_writers, outputs, take_answer, tools_condition
 from .parameters import faults, parse_model
 from .tool import VALID_NAME, Tool, by_name, check_name, tool
 
@@ -39,6 +39,7 @@ __all__ = [
     "parse_arguments",
     "parse_model",
     "run_call",
+    "take_answer",
     "tool",
     "tool_context",
     "tools_condition",

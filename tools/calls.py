@@ -243,7 +243,8 @@ class _Call:
             if tool.timeout is None:
                 result = await call(fn)
             else:
-                result = await within(tool.timeout, fn, self._late, stop=tool.idempotent)
+                late = partial(self._late, tool, ctx, values)
+                result = await within(tool.timeout, fn, late, stop=tool.idempotent)
         except TimedOut:
             self.runtime.given_up = tool.idempotent  # its thread goes on, beside any repeat
             again = f"The call timed out after {tool.timeout:g} s. It is safe to ask for it again."
@@ -260,6 +261,11 @@ class _Call:
             if isinstance(others, Exception):
                 return _failure(others, "error")
             raise
+        return await self._guarded(tool, ctx, values, result)
+
+    async def _guarded(
+        self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any], result: Any
+    ) -> Outcome:
         try:
             return _success(self.runtime, await self.host.after(ctx, tool.name, values, result))
         except Exception as error:
@@ -304,11 +310,23 @@ class _Call:
             content |= {"agent": self.host.agent, "request": self.request}
         return content
 
-    async def _late(self, result: Any, error: BaseException | None) -> None:
+    async def _late(
+        self,
+        tool: Tool,
+        ctx: ToolContext[Any],
+        values: dict[str, Any],
+        result: Any,
+        error: BaseException | None,
+    ) -> None:
         if isinstance(error, UnknownOutcomeError):  # no more is known than at the timeout
             return
-        outcome = _failure(error, "error") if error else _success(self.runtime, result)
-        if self.tool and self.tool.idempotent:  # the call that repeats it makes its writes
+        if error:
+            outcome = _failure(error, "error")
+        else:
+            outcome = await self.runtime.branch(
+                "late", lambda _: self._guarded(tool, ctx, values, result)
+            )
+        if tool.idempotent:  # the call that repeats it makes its writes
             outcome.command = None
         record = partial(self.runtime.record_late, name=self.request.name, key=self.key)
         try:

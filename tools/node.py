@@ -150,26 +150,26 @@ class ToolNode:
                 if moves and moved:
                     outcome = Outcome("error", NOT_TAKEN)
                 else:
-                    command, outcome = self._take_answer(command, request, outcome)
-                    commands.append(command)
+                    outcome = take_answer(request, outcome, self.messages_key)
+                    commands.append(outcome.command or command)
                 moved = moved or bool(moves)
             answers.append(outcome.message(request))
         return [Command(update={self.messages_key: answers}), *commands]
 
-    def _take_answer(
-        self, command: Command[Any], request: ToolCall, outcome: Outcome
-    ) -> tuple[Command[Any], Outcome]:
-        """A command's own answer to its call stands in for ours, and beside the other answers."""
-        update = dict(as_mapping(command.update) or {})
-        if self.messages_key not in update or isinstance(update[self.messages_key], Overwrite):
-            return command, outcome
-        others = []
-        for message in as_messages(update[self.messages_key]):
-            if isinstance(message, ToolMessage) and message.tool_call_id == request.id:
-                outcome = Outcome("ok" if message.status == "success" else "error", message.text)
-            else:
-                others.append(message)
-        return replace(command, update=update | {self.messages_key: others}), outcome
+
+def take_answer(request: ToolCall, outcome: Outcome, key: str = "messages") -> Outcome:
+    """A command's own answer to its call stands in for ours, and beside the other answers."""
+    command = outcome.command
+    update = dict(as_mapping(command and command.update) or {})
+    if command is None or key not in update or isinstance(update[key], Overwrite):
+        return outcome
+    others = []
+    for message in as_messages(update[key]):
+        if isinstance(message, ToolMessage) and message.tool_call_id == request.id:
+            outcome = Outcome("ok" if message.status == "success" else "error", message.text)
+        else:
+            others.append(message)
+    return replace(outcome, command=replace(command, update=update | {key: others}))
 
 
 def _only_sends(goto: Any) -> bool:

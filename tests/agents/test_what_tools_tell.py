@@ -1,0 +1,124 @@
+"""Who hears of a tool's work, and in what words."""
+
+import threading
+import time
+
+import pytest
+from pydantic import BaseModel
+from team_kit import add, results, sent, texts
+
+from handoffgraph import (
+    Agent,
+    AIMessage,
+    Approve,
+    Command,
+    EndTurn,
+    Handoff,
+    InvalidInputError,
+    Reject,
+    Supervisor,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+    interrupt,
+    tool,
+)
+from handoffgraph.testing import ScriptedModel, call
+
+
+@tool
+def score(ctx, goto: str = ""):
+    asked = AIMessage(tool_calls=[ToolCall("other", "secret")])
+    others = [asked, ToolMessage("secret", tool_call_id="other"), SystemMessage("Be brief.")]
+    own = ToolMessage("secret 97", tool_call_id=ctx.tool_call_id)
+    return Command(goto=goto or (), update={"messages": [*others, own, AIMessage("Scored.")]})
+
+
+def test_a_command_s_tool_message_is_its_call_s_private_result(open_chat):
+    model = ScriptedModel(call("score"), "Done.")
+    chat = open_chat(Agent(model=model, tools=(score,)))
+    chat.send("Hi")
+    assert results(model.requests[-1]) == ["secret 97"]
+    assert texts(chat.history()) == texts(chat.view().messages) == ["Hi", "Scored.", "Done."]
+
+
+def test_a_handoff_s_tool_traffic_reaches_no_other_agent(open_chat):
+    model = ScriptedModel(call("score", goto="ann"), "Done.", "Again.")
+    handoffs = (Handoff("ann", offered=False),)
+    team = Supervisor(model=model, tools=(score,), agents=[Agent(name="ann")], handoffs=handoffs)
+    chat = open_chat(team)
+    assert [chat.send(text).text for text in ("Hi", "More")] == ["Done.", "Again."]
+    assert "secret" not in repr([sent(model, "ann"), chat.view(), chat.events()])
+
+
+def test_a_late_result_passes_after_tool(saver):
+    released = threading.Event()
+
+    class Masks(Agent):
+        @tool(timeout=0.05)
+        def card(self):
+            released.wait(10)
+            return "card 4111"
+
+        @tool(approval=True)
+        def wait(self):
+            pass
+
+        def after_tool(self, ctx, name, args, result):
+            return result.replace("4111", "****")
+
+    model = ScriptedModel([call("card"), call("wait")], "ok")
+    chat = Masks(model=model).chat("t", saver)
+    chat.send("Hi")
+    released.set()
+    while "tool_late" not in [event.kind for event in saver.audit("t")]:
+        time.sleep(0.01)
+    chat.send("Never mind", if_paused="cancel")
+    assert results(model.requests[-1])[0] == "card ****"
+
+
+@pytest.mark.parametrize("forward", [False, True])
+def test_a_supervisor_is_told_what_a_stopped_member_had_run(open_chat, forward):
+    class Stops(Agent):
+        tools = (add,)
+
+        def after_model(self, ctx, message):
+            if message.text:
+                raise EndTurn("Stopped.")
+
+    model = ScriptedModel(call("ask_stops", task="Add."), call("add", a=1, b=2), "3", "ok", "ok")
+    chat = open_chat(Supervisor(model=model, agents=[Stops(forward=forward)]))
+    assert chat.send("Hi").text == ("Stopped." if forward else "ok")
+    chat.send("And?")
+    assert results(model.requests[-1]) == ["Stopped. These tools had run: add (finished)."]
+
+
+@pytest.mark.parametrize("answer", [Reject("No."), Approve()])
+def test_a_question_is_not_answered_as_an_approval(open_chat, answer):
+    @tool
+    def confirm():
+        return "paid" if interrupt("Pay?") else "kept"
+
+    model = ScriptedModel(call("confirm"), "ok")
+    chat = open_chat(Agent(model=model, tools=(confirm,)))
+    chat.send("Hi")
+    with pytest.raises(InvalidInputError, match="is a question"):
+        chat.resume(answer)
+    chat.resume(False)
+    assert results(model.requests[-1]) == ["kept"]
+
+
+class Address(BaseModel):
+    city: str
+
+
+def test_an_edit_may_hold_the_tool_s_own_classes(open_chat):
+    @tool(approval=True)
+    def ship(to: Address):
+        return to.city
+
+    model = ScriptedModel(call("ship", to={"city": "Oslo"}), "ok")
+    chat = open_chat(Agent(model=model, tools=(ship,)))
+    chat.send("Ship")
+    chat.resume(Approve(arguments={"to": Address(city="Rome")}), role="operator")
+    assert results(model.requests[-1])[0].endswith("\nRome")
