@@ -18,7 +18,8 @@ function warning(request) {
     const how = late.status === "ok" ? "returned" : "failed";
     return `${call} ${how} after its timeout: ${late.text}`;
   });
-  return [request.late.some(same) ? AGAIN : REPEAT, ...lines].join("\n");
+  const done = request.late.some((late) => same(late) && late.status === "ok");
+  return [done ? AGAIN : REPEAT, ...lines].join("\n");
 }
 
 function facts(request) {
