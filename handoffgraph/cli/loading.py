@@ -98,7 +98,20 @@ def load_context(target: str | None) -> Any:
     if inspect.iscoroutinefunction(found):
         raise InvalidInputError(f"{target} is async. Give an object, or a plain function.")
     is_factory = inspect.isclass(found) or inspect.isroutine(found) or isinstance(found, partial)
+    if is_factory and _needs_arguments(found):
+        raise InvalidInputError(
+            f"{target} needs arguments, and would be called with none. Only `worker`, `approve` "
+            "and `reject` pass one, the thread, and only to a function."
+        )
     return found() if is_factory else found  # type: ignore[misc]
+
+
+def _needs_arguments(factory: Any) -> bool:
+    try:
+        inspect.signature(factory).bind()
+    except (TypeError, ValueError) as error:
+        return isinstance(error, TypeError)  # else it is a built-in with no signature, like dict
+    return False
 
 
 def context_factory(target: str | None) -> Callable[[ThreadInfo], Any]:

@@ -145,6 +145,13 @@ def test_approve_makes_its_context_from_the_thread(cli, tmp_path, factory):
     assert (thread, metadata, list(shop.refunds)) == ("t", {"owner": "ann"}, ["17"])
 
 
+def test_chat_says_which_commands_take_a_function_of_the_thread(cli, tmp_path):
+    (tmp_path / "app.py").write_text(FACTORIES)
+    assert "Only `worker`" in cli("chat", DESK[0], "--context", "app:plain", fails=True)
+    assert not (tmp_path / "desk.db").exists()
+    assert "Ctrl-D" in cli("chat", DESK[0], "--context", "builtins:dict")
+
+
 def test_a_team_without_a_model_is_drawn_and_checked_but_not_run(cli, tmp_path):
     assert 'desk -.->|"transfer_to_refunds"| refunds' in cli("draw", BARE)
     assert "no definition errors" in cli("check", BARE)
