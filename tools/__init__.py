@@ -1,6 +1,6 @@
 """Tools: what a model may call, and the rules under which a call runs."""
 
-from .approvals import Approve, Reject, had_effects, is_paused
+from .approvals import Approve, Reject, had_effects, is_paused, is_repeat, late_results
 from .arguments import parse as parse_arguments
 from .calls import PARTLY, UNKNOWN, Host, Outcome, run_call
 from .context import ReadOnly, ToolContext, agent_name, tool_context
@@ -35,6 +35,8 @@ __all__ = [
     "faults",
     "had_effects",
     "is_paused",
+    "is_repeat",
+    "late_results",
     "outputs",
     "parse_arguments",
     "parse_model",

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..core import Record, Runtime, call, isolate, storable
+from ..core import Record, Request, Runtime, ThreadReader, call, isolate, storable
 from .arguments import Arguments, repeats, restore, revise
 from .context import ToolContext
 from .errors import ToolError
@@ -99,7 +99,7 @@ async def clear(
     `guard` has passed the model's arguments, and must pass a user's edit of them too.
     """
     approved = may_repeat = False
-    number, first = 0, None
+    number, first, known = 0, None, None
     about: dict[str, Any]
     while True:
         label, number = f"approval#{number}", number + 1
@@ -110,12 +110,16 @@ async def clear(
         else:
             assert arguments
             await _check(tool, ctx, arguments)
-            repeat = [] if may_repeat else _repeated(runtime, tool, arguments)
+            repeat = _repeated(runtime, tool, arguments)
+            late = _late_result(runtime, repeat)
+            if may_repeat and late == known:  # or else its operator has not seen the news
+                repeat = []
             if not repeat and (approved or not await _needs_approval(tool, ctx, arguments)):
                 edited = first is not None and first != arguments.shown
                 return arguments._replace(asked=first) if edited else arguments
             request, about = await _request(tool, ctx, arguments, bool(repeat))
-            request |= _late_result(runtime, repeat)
+            if repeat and late:
+                request["late"] = late
             if arguments.text != raw:  # a guardrail's, which does not run again
                 raw = arguments.text
                 runtime.record(
@@ -141,7 +145,7 @@ async def clear(
             arguments = restore(tool, raw, shown)
         if request["approver"] == "user" and tool.approver == "operator":
             approved = False  # a deploy has tightened the rule, so an operator is asked too
-        may_repeat = approved and request["repeat"]
+        may_repeat, known = approved and request["repeat"], request.get("late")
         ctx.approved_by = answer.actor if approved else None
 
 
@@ -151,10 +155,29 @@ async def _check(tool: Tool, ctx: ToolContext[Any], arguments: Arguments) -> Non
         raise ToolError("The call is not allowed with these arguments, and did not run.")
 
 
-def _late_result(runtime: Runtime[Any], repeated: list[Record]) -> dict[str, Any]:
+def _late_result(runtime: Runtime[Any], repeated: list[Record]) -> dict[str, Any] | None:
     """What an operator is shown of a result that came after its call was given up."""
     late = [end for start in repeated for end in runtime.recorded("tool_late", start.key)]
-    return {"late": {key: late[-1].content[key] for key in ("status", "text")}} if late else {}
+    return _fate(late[-1]) if late else None
+
+
+def _fate(late: Record) -> dict[str, Any]:
+    return {key: late.part(key) for key in ("status", "text")}
+
+
+def is_repeat(request: Request) -> bool:
+    """Whether it asks to run a call again whose outcome was unknown."""
+    is_call = request.arguments is not None and isinstance(request.value, dict)
+    return is_call and bool(request.value.get("repeat"))
+
+
+def late_results(thread: ThreadReader, tool: str | None) -> list[dict[str, Any]]:
+    """How a tool's calls that timed out have ended. A request may be older than that news."""
+    return [
+        {"arguments": start.part("arguments"), **_fate(end)}
+        for end in thread.recorded("tool_late")
+        if end.name == tool and (start := thread.last("tool_start", end.key))
+    ]
 
 
 async def _needs_approval(tool: Tool, ctx: ToolContext[Any], arguments: Arguments) -> bool:

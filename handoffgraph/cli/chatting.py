@@ -105,15 +105,8 @@ def _ask(saver: Saver, request: Request) -> Any:
     if request.arguments is None:
         write(f"Question: {describe(saver, request)}", "yellow")
         return input("answer: ")
-    while True:
-        shown = describe(saver, request)
-        write(f"{request.agent} asks the {request.approver} to allow {shown}", "yellow")
-        if isinstance(answer := _decide(), Reject) or describe(saver, request) == shown:
-            return answer
-        write("An earlier call ended meanwhile, so nothing was run. Decide again.", "yellow")
-
-
-def _decide() -> Approve | Reject:
+    shown = describe(saver, request)
+    write(f"{request.agent} asks the {request.approver} to allow {shown}", "yellow")
     while True:
         match input("[a]pprove, [e]dit or [r]eject? ").strip().lower():
             case "a" | "approve":

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from .. import BaseMessage, InvalidInputError, Request, Saver, verify_export
 from ..agents.views import history_of
+from ..tools import is_repeat, late_results
 from . import store
 from .options import Db, Json, Thread
 from .output import cell, dump, jsonable, plain, raw, table, write
@@ -48,7 +49,7 @@ def describe(saver: Saver, request: Request) -> str:
     if request.arguments is None:
         return cell(request.value)
     tool = cell(request.tool)
-    if not _is_repeat(request):
+    if not is_repeat(request):
         return f"{tool} {cell(request.arguments)}"
     notes = ["again: the same call was cut off, and may have taken effect"]
     for late in _late(saver, request):
@@ -58,21 +59,10 @@ def describe(saver: Saver, request: Request) -> str:
     return f"{tool} {cell(request.arguments)} ({'; '.join(notes)})"
 
 
-def _is_repeat(request: Request) -> bool:
-    is_call = request.arguments is not None and isinstance(request.value, dict)
-    return is_call and bool(request.value.get("repeat"))
-
-
 def _late(saver: Saver, request: Request) -> list[dict[str, Any]]:
-    """How the tool's calls that timed out have ended. The request may be older than that news."""
-    if not _is_repeat(request):
+    if not is_repeat(request):
         return []
-    stored = store.read(saver, request.thread_id)
-    return [
-        {"arguments": start.part("arguments")} | {key: end.part(key) for key in ("status", "text")}
-        for end in stored.recorded("tool_late")
-        if end.name == request.tool and (start := stored.last("tool_start", end.key))
-    ]
+    return late_results(store.read(saver, request.thread_id), request.tool)
 
 
 def show(thread: Thread, db: Db = None, as_json: Json = False) -> None:

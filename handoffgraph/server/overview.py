@@ -10,6 +10,7 @@ from typing import Any
 from ..agents import Agent
 from ..core import AuditError, Request, Saver, ThreadInfo, ThreadReader
 from ..core.journal.audit import ANY
+from ..tools import is_repeat, late_results
 from .timeline import Json, as_text, short, split_turns, turn
 
 INBOX_SIZE = 200
@@ -31,7 +32,7 @@ def _for_operators(saver: Saver) -> Iterator[Request]:
 
 def _request(saver: Saver, request: Request) -> Json:
     is_call = request.arguments is not None
-    repeat = is_call and bool(request.value.get("repeat"))
+    repeat = is_repeat(request)
     return {
         "id": request.id,
         "thread": request.thread_id,
@@ -48,16 +49,10 @@ def _request(saver: Saver, request: Request) -> Json:
 
 
 def _late(saver: Saver, request: Request) -> list[Json]:
-    """How the tool's calls that timed out have ended. The request may be older than that news."""
     stored = ThreadReader(request.thread_id, saver.read(request.thread_id), ANY)
     return [
-        {
-            "arguments": as_text(start.part("arguments")),
-            "status": end.part("status"),
-            "text": short(end.part("text")),
-        }
-        for end in stored.recorded("tool_late")
-        if end.name == request.tool and (start := stored.last("tool_start", end.key))
+        late | {"arguments": as_text(late["arguments"]), "text": short(late["text"])}
+        for late in late_results(stored, request.tool)
     ]
 
 

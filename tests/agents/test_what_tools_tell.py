@@ -122,3 +122,22 @@ def test_an_edit_may_hold_the_tool_s_own_classes(open_chat):
     chat.send("Ship")
     chat.resume(Approve(arguments={"to": Address(city="Rome")}), role="operator")
     assert results(model.requests[-1])[0].endswith("\nRome")
+
+
+def test_an_operator_is_asked_again_if_the_first_call_has_ended_since(saver):
+    released, paid = threading.Event(), []
+
+    @tool(timeout=0.05)
+    def pay():
+        released.wait(10)
+        paid.append(900)
+        return "receipt"
+
+    chat = Agent(model=ScriptedModel(call("pay"), call("pay"), "ok"), tools=(pay,)).chat("t", saver)
+    chat.send("Pay")
+    released.set()
+    while "tool_late" not in [event.kind for event in saver.audit("t")]:
+        time.sleep(0.01)
+    assert chat.resume(Approve(), role="operator").status == "paused"
+    assert (paid, chat.pending()[0].value["late"]) == ([900], {"status": "ok", "text": "receipt"})
+    assert (chat.resume(Approve(), role="operator").status, paid) == ("done", [900, 900])
