@@ -43,6 +43,17 @@ class Overwrite:
     value: Any
 
 
+@dataclass(frozen=True, slots=True)
+class Writes:
+    """Several writes to one key, in the place of one."""
+
+    values: tuple[Any, ...]
+
+    @staticmethod
+    def of(value: Any) -> tuple[Any, ...]:
+        return value.values if type(value) is Writes else (value,)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Command(Generic[N]):
     """From a node: write `update` and go to `goto`, in the parent if `graph=Command.PARENT`.

@@ -17,6 +17,7 @@ from pydantic_core import to_json
 
 from ..core import (
     Command,
+    InvalidUpdateError,
     Jumped,
     Paused,
     Record,
@@ -77,6 +78,10 @@ class Outcome:
         return ToolMessage(
             text, id=new_id(), name=request.name, tool_call_id=request.id, status=status
         )
+
+
+class _SeveralCommands(InvalidUpdateError):
+    fatal = True  # or the turn would go on without the tool's writes
 
 
 class Host:
@@ -336,6 +341,11 @@ class _Call:
 
 
 def _success(runtime: Runtime[Any], result: Any) -> Outcome:
+    if isinstance(result, list | tuple) and any(isinstance(each, Command) for each in result):
+        if len(result) > 1:
+            error = _SeveralCommands("A tool returned a list with a Command. Return one Command.")
+            return Outcome("ok", _lost(error), error=error)
+        [result] = result
     if isinstance(result, Command):
         return Outcome("ok", "Done.", runtime.as_writes(result))
     try:

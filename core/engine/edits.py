@@ -14,7 +14,7 @@ from .reduce import reduce
 from .restore import restore
 from .results import Result, Task, pack_target, pack_writes
 from .routing import Next, route, schedule
-from .writes import to_result
+from .writes import to_result, with_defaults
 
 if TYPE_CHECKING:
     from .frame import Frame
@@ -48,7 +48,9 @@ async def update_state(
     if keeps:
         following = Next([task.target for task in frame.tasks], frame.joins, frame.deferred)
     else:
-        following = await _reroute(frame, target, done, cells)
+        following = await _reroute(frame, target, done, with_defaults(frame, cells))
+    if following.targets:  # or else the next input may yet give a first value
+        cells = with_defaults(frame, cells)
     content: dict[str, Any] = {}
     if target and not in_place:
         content = branch(thread, target, repeat_effects)
@@ -136,7 +138,7 @@ async def apply_command(frame: Frame, command: Command[Any]) -> None:
     result: Result = to_result(
         frame, "the input", Command(update=command.update, goto=command.goto)
     )
-    cells = reduce(frame, [("the input", result.writes)])
+    cells = with_defaults(frame, reduce(frame, [("the input", result.writes)]))
     kept: list[Task] = frame.tasks
     following = schedule(frame, [*(t.target for t in kept), *result.goto], frame.joins)
     following = following._replace(deferred=following.deferred + frame.deferred)

@@ -23,7 +23,7 @@ from .restore import replay_input
 from .results import Result, Target, Task, Write, pack, pack_target, pack_writes
 from .routing import Next, route
 from .tasks import run_step, store_result
-from .writes import merge_jumps, to_write
+from .writes import merge_jumps, with_defaults
 
 if TYPE_CHECKING:
     from .run import Run
@@ -103,10 +103,7 @@ class Frame(Call):
         await self._enter("input", given, content)
 
     async def _enter(self, kind: str, given: list[Write], content: dict[str, Any]) -> None:
-        cells = reduce(self, [(START, given)]) if given else self.cells
-        for key, make in self.plan.starts.items():
-            if cells.get(key) is self.plan.empty.get(key):  # nothing has ever written it
-                cells = cells | {key: to_write(self, "its default", key, make())[1]}
+        cells = with_defaults(self, reduce(self, [(START, given)]) if given else self.cells)
         following = await route(self, [(START, Result(given))], cells)
         self.move(kind, "", cells, following, content)
         self.seq = self.checkpoint.call.seq if self.checkpoint else self.run.thread.seq

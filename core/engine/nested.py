@@ -58,6 +58,8 @@ async def invoke(
         memory = _memory(runtime, plan) if plan.remembers else None
         frame = await children.call(runtime, plan, start, earlier, memory, prepare)
     returns = runtime.outputs()
+    if listener and "values" in listener.modes:
+        returns.streamed.add(frame)
     if frame.jump:
         result = Result(returns.on_jump(frame) + frame.jump.writes)
         result.goto = frame.jump.goto

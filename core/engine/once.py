@@ -71,7 +71,7 @@ async def _run(runtime: Runtime[Any], name: str, label: str, fn: Any, idempotent
     record("once_start", None if idempotent else runtime.place() or None, effect=not idempotent)
     await runtime.commit(durable=True)
     try:
-        outcome = await runtime.branch(label, partial(_call, fn))
+        outcome = await runtime.branch(label, partial(_call, fn, runtime))
     except (Exception, Paused) as error:
         record("once", {"raised": type(error).__name__})
         raise
@@ -84,7 +84,9 @@ async def _run(runtime: Runtime[Any], name: str, label: str, fn: Any, idempotent
     return _returned(runtime, outcome)
 
 
-async def _call(fn: Any, branch: Runtime[Any]) -> dict[str, Any]:
+async def _call(fn: Any, outer: Runtime[Any], branch: Runtime[Any]) -> dict[str, Any]:
+    if outer.returns:
+        branch.outputs().inherit(outer.returns)
     result = await call(fn)
     passed = branch.returns and passing.find(branch.returns, result)
     return {"result": result, "passed": passed} if passed else {"result": result}

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from ..control import Command, Overwrite
+from ..control import Command, Overwrite, Writes
 from ..graph.schema import as_mapping
 from ..messages import add_messages
-from ..values import distinct, isolate, same
+from ..values import distinct, isolate
 from .results import Write
 
 if TYPE_CHECKING:
@@ -40,12 +39,17 @@ def find(returns: Returns, result: Any) -> list[Passed]:
 
 
 def _find(returns: Returns, part: Any, path: list[Any]) -> Iterator[Passed]:
+    part = _unwrapped(part)
     if found := _stand_ins(returns, part):
         yield path, found
     if len(path) < _LEVELS and type(part) in (dict, list, tuple):
         for step, inner in part.items() if type(part) is dict else enumerate(part):
             if step not in found:
                 yield from _find(returns, inner, [*path, step])
+
+
+def _unwrapped(part: Any) -> Any:
+    return part.update if isinstance(part, Command) else part
 
 
 def _stand_ins(returns: Returns, update: Any) -> dict[str, list[Any]]:
@@ -67,7 +71,7 @@ def adopt(returns: Returns, result: Any, passed: list[Passed]) -> Any:
             result = distinct(result)
             returns.adopt(dict.fromkeys(stand_ins, result), stand_ins)
             continue
-        output = reduce(operator.getitem, path, result)
+        output = reduce(lambda part, step: _unwrapped(part[step]), path, _unwrapped(result))
         if type(output) is dict:
             output.update({key: distinct(output[key]) for key in stand_ins})
         returns.adopt(output, stand_ins)
@@ -92,15 +96,12 @@ def rewrite(returns: Returns, command: Command[Any]) -> Command[Any]:
 
 def _as_one(frame: Frame, key: str, values: list[Any]) -> Any:
     """One write that does what `values` do in turn."""
-    plan, reducer = frame.plan, frame.plan.keys[key].reducer
+    reducer = frame.plan.keys[key].reducer
     if len(values) == 1 or reducer is None:
         return isolate(values[-1])
-    if Overwrite not in map(type, values) and reducer in (operator.add, add_messages):
-        return isolate(reduce(operator.add, values))
-    before = {key: frame.cells[key].value} if key in frame.cells else {}
-    after = reduce(plan.preview, ({key: value} for value in values), before)
-    with suppress(Exception):  # a reducer need not take a write as its first argument
-        joined = reduce(reducer, isolate(values))
-        if same(plan.preview(before, {key: joined}), after):
-            return joined
-    return Overwrite(after[key])
+    if Overwrite in map(type, values):
+        last = max(index for index, value in enumerate(values) if type(value) is Overwrite)
+        return Overwrite(frame.plan.preview({}, {key: Writes(tuple(values[last:]))})[key])
+    if reducer is add_messages:  # the layers above read these
+        return reduce(operator.add, values)
+    return Writes(tuple(isolate(values)))

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from ..graph.schema import Reducer, as_mapping, same_reducer
 from ..messages import add_messages
 from ..values import Cell, distinct, isolate, same, shared_prefix
+from .overlap import ABSENT, at_call, beyond
 from .results import Result, Write
 from .writes import to_write
 
@@ -48,6 +49,12 @@ class Returns:
     def __init__(self, parent: Frame) -> None:
         self.parent = parent
         self._outputs: list[tuple[Frame, dict[str, Any], dict[str, Any]]] = []
+        self.streamed: set[Frame] = set()
+        """The children whose output the task has also been given as a stream's last chunk."""
+
+    def inherit(self, outer: Returns) -> None:
+        """Know what the task knew before this branch of it began."""
+        self._outputs, self.streamed = list(outer._outputs), set(outer.streamed)
 
     def output_of(self, child: Frame) -> dict[str, Any]:
         """What a reducer would add again is made a new object, to be known when it comes back."""
@@ -60,7 +67,7 @@ class Returns:
 
     def gave(self, key: str, value: Any) -> bool:
         """Whether `value` is the very one that some output had under `key`."""
-        return any(first.get(key, _ABSENT) is value for _, first, _ in self._outputs)
+        return any(first.get(key, ABSENT) is value for _, first, _ in self._outputs)
 
     def adopt(self, output: Any, writes: Mapping[str, list[Any]]) -> None:
         """Know an output whose child is out of reach, from the writes that stand in for it."""
@@ -84,13 +91,30 @@ class Returns:
                 summed = value is not final and self._reduces_alike(child, key)
                 passed = same(value, final) and (whole or summed or type(value) in _CONTAINERS)
             else:
-                passed = same(value, final) and _is_copy(update, child, first, key, parent)
+                passed = same(value, final) and self._is_copy(update, child, first, key)
             if key not in parent.plan.keys and key not in parent.cells:
                 if passed:
                     return [] if whole else None
             elif passed:
                 return self._trace(index, key)
         return self._extended(key, value) if type(value) is list else None
+
+    def _is_copy(self, update: Any, child: Frame, output: dict[str, Any], key: str) -> bool:
+        """Whether `update[key]` is from a rebuilt output. It may be equal by chance."""
+        given = as_mapping(update) or {}
+        keys = [each for each in output if each in given or each in self.parent.plan.keys]
+        if not given.keys() >= set(keys):
+            return False
+        equal = [each for each in keys if same(given[each], child.cells[each].value)]
+        rebuilt = any(
+            type(output[each]) in _CONTAINERS
+            and given[each] is not output[each]
+            and _has_grown(child, each)
+            for each in equal
+        )
+        # Validation makes each number anew, and so does a stream.
+        proven = rebuilt or isinstance(update, BaseModel) or child in self.streamed
+        return proven and (len(equal) == len(keys) or _has_grown(child, key))
 
     def _would_double(self, key: str, reducer: Reducer, value: list[Any]) -> bool:
         """A reducer that replaces or merges takes a whole list as it is meant."""
@@ -116,7 +140,7 @@ class Returns:
             # A list that only equals what the child was given may well be the wrapper's own.
             if (
                 type(final) is list
-                and (first[key] is value or _has_grown(child, key))
+                and (first[key] is value or _has_grown(child, key) or 0 < len(final) < len(value))
                 and shared_prefix(final, value) == len(final)
                 and self._would_double(key, reducer, value)
                 and (writes := self._trace(index, key)) is not None
@@ -155,10 +179,10 @@ class Returns:
         written = [write for write in child.writes if write[0] == key]
         if not declared or not declared.reducer:
             return [] if not written and same(self._shown(key), after.value) else None
-        given = next((cell.value for name, cell, _ in child.given if name == key), _ABSENT)
+        given = next((cell.value for name, cell, _ in child.given if name == key), ABSENT)
         if self._reduces_alike(child, key):
-            return self._beyond_parent(index, key, given) + written
-        return self._beyond_parent(0, key, after.value) if given is not _ABSENT else None
+            return self._beyond_parent(child, index, key, given) + written
+        return self._beyond_parent(child, 0, key, after.value) if given is not ABSENT else None
 
     def _shown(self, key: str) -> Any:
         """A key as the wrapper saw it, which for a class state may be the field's default."""
@@ -166,14 +190,13 @@ class Returns:
         if key in parent.cells:
             return parent.cells[key].value
         if state.is_dict:
-            return _ABSENT
-        return getattr(parent.read(state, parent.cells), key, _ABSENT)
+            return ABSENT
+        return getattr(parent.read(state, parent.cells), key, ABSENT)
 
-    def _beyond_parent(self, index: int, key: str, value: Any) -> list[Write]:
+    def _beyond_parent(self, child: Frame, index: int, key: str, value: Any) -> list[Write]:
         """The part of a child's input that did not come from the parent's state."""
-        parent = self.parent
-        before = parent.cells[key].value if key in parent.cells else _ABSENT
-        if value is _ABSENT or same(before, value):
+        parent, before = self.parent, at_call(self.parent, child, key)
+        if value is ABSENT or same(before, value):
             return []
         for earlier in reversed(range(index)):
             cell = self._outputs[earlier][0].cells.get(key)
@@ -183,30 +206,12 @@ class Returns:
                 and (writes := self._trace(earlier, key)) is not None
             ):
                 return writes
-        if type(value) is type(before) is list and shared_prefix(before, value) == len(before):
-            value = value[len(before) :]
-        return [to_write(parent, "a wrapper", key, value)]
+        own = beyond(before, value, parent.plan.keys[key].annotation)
+        return [] if own is ABSENT else [to_write(parent, "a wrapper", key, own)]
 
 
-_ABSENT = object()
 _CONTAINERS = (list, dict, set)
 
 
 def _has_grown(child: Frame, key: str) -> bool:
     return any(name == key and cell.value for name, cell, _ in child.writes)
-
-
-def _is_copy(update: Any, child: Frame, output: dict[str, Any], key: str, parent: Frame) -> bool:
-    """Whether `update[key]` is from a rebuilt output. It may be equal by chance."""
-    given = as_mapping(update) or {}
-    keys = [each for each in output if each in given or each in parent.plan.keys]
-    if not given.keys() >= set(keys):
-        return False
-    equal = [each for each in keys if same(given[each], child.cells[each].value)]
-    proven = isinstance(update, BaseModel) or any(  # validation makes each number anew
-        type(output[each]) in _CONTAINERS
-        and given[each] is not output[each]
-        and _has_grown(child, each)
-        for each in equal
-    )
-    return proven and (len(equal) == len(keys) or _has_grown(child, key))

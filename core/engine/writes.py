@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..control import END, UNSET, Command, Overwrite, Send
+from pydantic import BaseModel
+
+from ..control import END, UNSET, Command, Overwrite, Send, Writes
 from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinationError
 from ..graph.schema import as_mapping
 from ..journal.codec import is_plain
@@ -91,7 +93,7 @@ def to_writes(
     frame: Frame, name: str, update: Any, stand_in: StandIn | None = None, bubbling: bool = False
 ) -> list[Write]:
     writes: list[Write] = []
-    for key, value in update.items() if type(update) is dict else _pairs(name, update):
+    for key, value in update.items() if type(update) is dict else _pairs(frame, name, update):
         if stand_in and (own := stand_in(update, key, value)) is not None:
             writes += own
         elif (
@@ -99,7 +101,8 @@ def to_writes(
             or key in frame.cells
             or (bubbling and frame.plan.state.is_dict and isinstance(key, str))
         ):
-            writes.append(to_write(frame, name, key, value))
+            for each in Writes.of(value):
+                writes.append(to_write(frame, name, key, each))
         else:
             kind = type(value).__name__
             raise InvalidUpdateError(
@@ -109,10 +112,27 @@ def to_writes(
     return writes
 
 
-def _pairs(name: str, update: Any) -> list[tuple[str, Any]]:
+def _written(frame: Frame, given: Any) -> Mapping[str, Any] | None:
+    """A model that leaves a key unset does not add that key's default to it again."""
+    mapping = as_mapping(given)
+    if mapping and frame.plan.starts and isinstance(given, BaseModel):
+        unset = frame.plan.starts.keys() - given.model_fields_set
+        return {key: value for key, value in mapping.items() if key not in unset}
+    return mapping
+
+
+def with_defaults(frame: Frame, cells: dict[str, Cell]) -> dict[str, Cell]:
+    """The state with the default of each reducer's key that nothing has ever written."""
+    for key, make in frame.plan.starts.items():
+        if cells.get(key) is frame.plan.empty.get(key):
+            cells = cells | {key: to_write(frame, "its default", key, make())[1]}
+    return cells
+
+
+def _pairs(frame: Frame, name: str, update: Any) -> list[tuple[str, Any]]:
     if update is None:
         return []
-    if (mapping := as_mapping(update)) is not None:
+    if (mapping := _written(frame, update)) is not None:
         return list(mapping.items())
     if isinstance(update, list | tuple) and all(type(p) is tuple and len(p) == 2 for p in update):
         return list(update)
@@ -143,7 +163,7 @@ def to_write(frame: Frame, name: str, key: str, value: Any, like: Cell | None = 
 
 def to_input(frame: Frame, given: Any, like: Mapping[str, Cell]) -> list[Write]:
     """A graph's input as writes. A value that is in `like` is stored as a reference to it."""
-    mapping = as_mapping(given)
+    mapping = _written(frame, given)
     if mapping is None:
         raise InvalidInputError(
             f"A graph's input is a dict of its keys {list(frame.plan.input.keys)}, "

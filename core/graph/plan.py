@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from types import CellType
 from typing import Any
 
-from ..control import Overwrite, RetryPolicy
+from ..control import Overwrite, RetryPolicy, Writes
 from ..journal.codec import Codec
 from ..values import UNSTORED, Cell, isolate, same
 from .contracts import Contract
@@ -110,9 +110,11 @@ class Plan:
     @cached_property
     def starts(self) -> dict[str, Callable[[], Any]]:
         """The defaults from which reducers start, where those are not just empty."""
+        schemas = [self.state, self.input, self.output, *(n.schema for n in self.nodes.values())]
         return {
             name: make
-            for name, make in defaults_of(self.state.cls).items()
+            for schema in reversed(dict.fromkeys(schemas))  # the state's own stands
+            for name, make in defaults_of(schema.cls).items()
             if name in self.keys
             and self.keys[name].reducer
             and (value := make()) is not None
@@ -128,7 +130,7 @@ class Plan:
         """How `values` would look after `update`. Nothing is changed or stored."""
         after = {key: cell.value for key, cell in self.empty.items() if key in update}
         after.update(values)
-        for key, value in isolate(dict(update)).items():
+        for key, value in isolate([(k, v) for k in update for v in Writes.of(update[k])]):
             if isinstance(value, Overwrite):
                 value = value.value
             elif key in after and (reducer := self.keys[key].reducer):

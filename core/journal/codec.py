@@ -110,6 +110,7 @@ storable("remove")(messages.RemoveMessage)
 storable("command")(control.Command)
 storable("send")(control.Send)
 storable("overwrite")(control.Overwrite)
+storable("writes")(control.Writes)
 storable("interrupt")(control.Interrupt)
 
 

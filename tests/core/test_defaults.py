@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import pytest
 from graph_kit import THREAD, State, asks, line
@@ -64,3 +64,27 @@ def test_a_wrapped_child_s_default_is_its_own_and_outlasts_a_pause(reopen):
     graph().invoke({"total": 1}, THREAD)
     output = graph().invoke(Command(resume=1), THREAD)
     assert (output, ran) == ({"total": -99, "log": ["had 1000", "ok=1"]}, [1])
+
+
+def test_a_thread_that_begins_with_an_edit_or_a_command_takes_it(saver):
+    graph, other = line(saver, Model, spend=spend), {"configurable": {"thread_id": "other"}}
+    graph.update_state(THREAD, {"log": ["edit"]})
+    expected = {"total": 900, "log": ["edit", "had 1000"]}
+    assert graph.invoke(None, THREAD) == expected
+    assert graph.invoke(Command(update={"log": ["edit"]}, goto="spend"), other) == expected
+
+
+def test_a_model_that_leaves_it_unset_does_not_add_it(saver):
+    graph = line(saver, Model, spend=lambda state: Model(total=-100))
+    graph.invoke(Model(), THREAD)
+    assert graph.invoke(Model(), THREAD) == {"total": 800, "log": ["first"]}
+
+
+def test_a_node_s_own_schema_gives_it_too():
+    def look(state: Model):
+        return {"note": str(state.total)}
+
+    class Notes(TypedDict):
+        note: str
+
+    assert line(None, Notes, look=look).invoke({}) == {"note": "1000"}

@@ -13,6 +13,7 @@ from handoffgraph import (
     AIMessage,
     Approve,
     Command,
+    InvalidUpdateError,
     MessagesState,
     Overwrite,
     RetryPolicy,
@@ -55,6 +56,9 @@ NODES = {
     "added to": (lambda s: {"log": [*once("c", CHILD.invoke, s)["log"], "w"]}, "iabw", 10),
     "chained": (lambda s: CHILD.invoke(once("c", CHILD.invoke, s)), "iabab", 20),
     "nested": (lambda s: once("d", lambda: once("c", CHILD.invoke, s)), "iab", 15),
+    "in turn": (lambda s: once("d", CHILD.invoke, once("c", CHILD.invoke, s)), "iabab", 20),
+    "passed through": (lambda s: once("c", lambda out: out, CHILD.invoke(s)), "iab", 15),
+    "in a command": (lambda s: once("c", lambda: Command(update=CHILD.invoke(s))), "iab", 15),
     "own number": (lambda s: {**once("c", CHILD.invoke, s), "total": 15}, "iab", 25),
     "own result": (lambda s: once("c", lambda: CHILD.invoke(s) and {"total": 15}), "i", 25),
 }
@@ -186,3 +190,35 @@ def test_through_a_tool_under_any_reducer(maybe_saver, reducer, first, writes, l
 
     graph = line(maybe_saver, Parent, tools=ToolNode([keep]))
     assert graph.invoke({"kept": Overwrite(first)} | calling("keep"), THREAD)["kept"] == last
+
+
+def test_through_parallel_tools_under_a_reducer_whose_writes_do_not_add_up(maybe_saver):
+    class Left(TypedDict):
+        left: Annotated[int, operator.sub]
+
+    class Parent(MessagesState, Left):
+        pass
+
+    child = line(None, Left, a=lambda s: {"left": 10}, b=lambda s: {"left": 20})
+
+    @tool
+    def debit(ctx):
+        return Command(update=child.invoke({"left": Overwrite(ctx.shared.left)}))
+
+    graph = line(maybe_saver, Parent, tools=ToolNode([debit]))
+    assert graph.invoke({"left": Overwrite(100)} | calling("debit", "debit"), THREAD)["left"] == 40
+
+
+def test_a_tool_may_return_a_list_of_one_command_and_no_more(saver):
+    @tool
+    def one():
+        return [Command(update={"total": 1})]
+
+    @tool
+    def two():
+        return [Command(update={"total": 1})] * 2
+
+    graph = line(saver, Desk, tools=ToolNode([one, two]))
+    assert graph.invoke(calling("one"), THREAD)["total"] == 1
+    with pytest.raises(InvalidUpdateError, match="Return one Command"):
+        graph.invoke(calling("two"), THREAD)
