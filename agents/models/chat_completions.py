@@ -11,6 +11,7 @@ from ...core import AIMessage, HumanMessage, Image, ToolMessage, Usage
 from .base import ModelRequest, RefusalError, ToolSpec
 from .failures import unfinished
 from .schemas import Json, prepare
+from .thinking import Thinking
 from .wire import Dialect, Piece, arguments_text, is_object, safe_arguments, safe_name, tool_calls
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -43,6 +44,7 @@ class ChatExchange:
         self._request = request
         self._dialect = dialect
         self._text: list[str] = []
+        self._thinking = Thinking()
         self._refusal = ""
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[Json] = []
@@ -135,8 +137,10 @@ class ChatExchange:
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail)
         if text := _text(delta.get("content")):
-            self._text.append(text)
-            yield "text", text
+            for kind, piece in self._thinking.split(text):
+                if kind == "text":
+                    self._text.append(piece)
+                yield kind, piece
         self._refusal += delta.get("refusal") or ""
         self._extra = delta.get("extra_content") or self._extra
         for part in delta.get("tool_calls") or ():
@@ -192,7 +196,7 @@ class ChatExchange:
         }
         opaque = {key: value for key, value in fields.items() if value}
         return AIMessage(
-            "".join(self._text),
+            "".join(self._text) + self._thinking.rest(),
             tool_calls=tool_calls((call.id, call.name, call.arguments) for call in self._calls),
             usage=self._usage,
             source=self._dialect.source,

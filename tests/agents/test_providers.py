@@ -149,3 +149,21 @@ def test_a_members_unusable_reply_is_named_to_its_supervisor(given, error):
         assert team.chat().send("hi").text == "Sorry."
     (told,) = results(model.requests[1])
     assert f"ann failed with {error.__name__}" in told
+
+
+@pytest.mark.parametrize("size", [1, 3, 100])
+@pytest.mark.parametrize(
+    ("sent", "text"),
+    [
+        ("\n<think>a secret</think>\n\nPaid. <think>", "Paid. <think>"),
+        ("<think></think>Paid.", "Paid."),
+        (" <thing> is paid", " <thing> is paid"),
+        ("<th", "<th"),
+    ],
+)
+def test_a_think_block_is_reasoning_wherever_the_stream_splits_it(size, sent, text):
+    pieces = [chunk(content=sent[n : n + size]) for n in range(0, len(sent), size)]
+    with Provider(sse(*pieces, chunk("stop"))) as server:
+        events = list(Agent(model=server.model()).chat().stream("Hi"))
+    assert "".join(event.text for event in events if event.type == "text") == text
+    assert events[-1].text == text

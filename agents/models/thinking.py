@@ -1,0 +1,45 @@
+"""Reasoning that a server leaves in a reply's text, as a `<think>` block at its start."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .wire import Piece
+
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+class Thinking:
+    """Tells that block from the text. A tag may be split over pieces, so some is held back."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._place = "before"
+
+    def split(self, piece: str) -> Iterator[Piece]:
+        text, self._held = self._held + piece, ""
+        if self._place == "before":
+            start = text.lstrip()
+            if start.startswith(_OPEN):
+                self._place, text = "inside", start.removeprefix(_OPEN)
+            elif _OPEN.startswith(start):
+                self._held = text
+                return
+            else:
+                self._place = "text"
+        if self._place == "inside":
+            thought, closed, text = text.partition(_CLOSE)
+            if closed:
+                self._place = "after"
+            else:
+                thought, self._held = thought[: -len(_CLOSE)], thought[-len(_CLOSE) :]
+            if thought:
+                yield "reasoning", thought
+        if self._place == "after" and (text := text.lstrip()):
+            self._place = "text"
+        if self._place == "text":
+            yield "text", text
+
+    def rest(self) -> str:
+        """At the end of the reply, text that only looked like the start of a tag."""
+        return self._held if self._place == "before" else ""
