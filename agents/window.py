@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -17,6 +18,8 @@ from .work import Work
 
 CHARS_PER_TOKEN = 4
 _FRAME_TOKENS, _IMAGE_TOKENS = 4, 1000
+_HUGE_TOKENS = 1000
+_TOO_LONG = "[Not from the user] A message of {size} characters is left out here: it was too long."
 _SUMMARY = "[Not from the user] A summary of earlier messages, which are left out here:\n"
 _SUMMARIZE = (
     "The text below is the older part of an assistant's work, which it will no longer see. "
@@ -35,9 +38,17 @@ class Window:
         self._cut: int = saved.get("cut", 0)
         self._kept: list[int] = saved.get("kept", [])
         self.summary: str = saved.get("summary", "")
+        self._blanked: list[int] = []
+        self._blank([index for index in saved.get("blanked", ()) if index < len(self._all)])
+
+    def _blank(self, indexes: list[int]) -> None:
+        self._blanked += indexes
+        for index in indexes:
+            note = _TOO_LONG.format(size=len(self._all[index].text))
+            self._all[index] = replace(self._all[index], content=note)
 
     def messages(self) -> list[AnyMessage]:
-        if not self._cut:
+        if not (self._cut or self.summary):
             return self._all
         return [*self.told(), *(self._all[index] for index in self._kept), *self._all[self._cut :]]
 
@@ -47,12 +58,17 @@ class Window:
     def trim(self, room: int) -> list[AnyMessage]:
         """Move the cut until the rest fits `room` tokens, if it can. Return what was dropped."""
         pinned, shown = self._pinned(), [*self._kept, *range(self._cut, len(self._all))]
+        cuts = self._cuts(pinned)
+        # One message that fills the room would take all that came before it along.
+        older = (i for i in shown if i not in pinned and cuts and i < cuts[-1])
+        huge = {i: self._all[i] for i in older if _is_huge(self._all[i], room)}
+        self._blank(list(huge))
         sizes = (0 if i in pinned else tokens([self._all[i]]) for i in reversed(shown))
         rest = dict(zip(reversed(shown), accumulate(sizes), strict=True))
         room -= tokens(self._all[index] for index in pinned)
-        cuts = self._cuts(pinned)
         cut = next((cut for cut in cuts if rest[cut] <= room), cuts[-1] if cuts else self._cut)
-        dropped = [self._all[index] for index in shown if index < cut and index not in pinned]
+        gone = (i for i in shown if i in huge or (i < cut and i not in pinned))
+        dropped = [huge.get(index, self._all[index]) for index in gone]
         if dropped:
             self._cut, self._kept = cut, sorted(index for index in pinned if index < cut)
             self.save(self.summary)
@@ -61,7 +77,7 @@ class Window:
     def save(self, summary: str) -> None:
         self.summary = summary
         cut = {"cut": self._cut, "id": self._all[self._cut].id, "kept": self._kept}
-        self._work.update["window"] = cut | {"summary": summary}
+        self._work.update["window"] = cut | {"summary": summary, "blanked": self._blanked}
 
     def _pinned(self) -> set[int]:
         """System messages, the task or else the user's last message, and any note after it."""
@@ -83,6 +99,11 @@ class Window:
             for index, message in enumerate(self._all[self._cut :], self._cut)
             if _asks(message) or (index > task and isinstance(message, AIMessage))
         ]
+
+
+def _is_huge(message: AnyMessage, room: int) -> bool:
+    given = isinstance(message, HumanMessage | ToolMessage)
+    return given and tokens([message]) > max(room, _HUGE_TOKENS)
 
 
 def _asks(message: AnyMessage) -> bool:

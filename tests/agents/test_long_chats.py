@@ -196,3 +196,16 @@ def test_a_guardrail_that_drops_messages_leaves_the_summary_its_instructions():
     talk(Agent(model=model, context_tokens=200, summarize=True, **settings).chat(), 10)
     firsts = [each.messages[0].text for each in model.requests if each.purpose]
     assert firsts and all("Summarize it" in text for text in firsts)
+
+
+def test_one_huge_message_does_not_take_the_earlier_ones_along(open_chat):
+    model = holding(5000)
+    chat = open_chat(Agent(model=model))
+    chat.send("Refund 17.")
+    with pytest.raises(ContextLengthError):
+        chat.send("y" * 50_000)
+    for text in ("Was it paid?", "Thanks."):
+        chat.send(text)
+        first, _, note, *_ = texts(model.requests[-1].messages)
+        assert (first, "50000 characters is left out" in note) == ("Refund 17.", True)
+    assert "y" * 50_000 in texts(chat.history())
