@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,6 +68,7 @@ def crash_test(
     *messages: Any,
     context: Callable[[], Any] = lambda: None,
     answer: Callable[[Request], Any] = approve_once,
+    shared: Mapping[str, Any] | None = None,
 ) -> list[CrashRun]:
     """Send `messages` again and again, with a crash just before and just after each commit.
 
@@ -80,7 +81,7 @@ def crash_test(
     runs: list[CrashRun] = []
     for commit, stored in ((n, each) for n in itertools.count(1) for each in (False, True)):
         try:
-            run = _crash_once(agent(), messages, context(), answer, commit, stored)
+            run = _crash_once(agent(), messages, context(), shared, answer, commit, stored)
         except Exception as error:
             error.add_note(f"With a crash just {'after' if stored else 'before'} commit {commit}.")
             raise
@@ -94,6 +95,7 @@ def _crash_once(
     agent: Agent,
     messages: Sequence[Any],
     context: Any,
+    shared: Mapping[str, Any] | None,
     answer: Callable[[Request], Any],
     commit: int,
     stored: bool,
@@ -102,12 +104,14 @@ def _crash_once(
     token = retakes.set(given)
     try:
         try:
-            _converse(agent.chat("crash-test", Saver(store), context), messages, answer)
+            _converse(
+                agent.chat("crash-test", Saver(store), context, shared=shared), messages, answer
+            )
         except _Crash:
             given.rewind()
         else:
             return None  # the conversation has fewer commits than that
-        chat = agent.chat("crash-test", Saver(store.survivor()), context)
+        chat = agent.chat("crash-test", Saver(store.survivor()), context, shared=shared)
         replies = _converse(chat, messages, answer)
     finally:
         retakes.reset(token)

@@ -334,3 +334,20 @@ def test_a_key_with_a_reducer_starts_from_its_default(open_chat, cls, place, fir
     chat = open_chat(agent, shared=first)
     chat.send("Pay")
     assert seen_twice(chat, agent) == [total, total]
+
+
+def test_a_crash_test_takes_the_first_values():
+    def agent():
+        model = ScriptedModel(call("report"), "ok")
+        return Payer(
+            model=model,
+            tools=(
+                tool(
+                    lambda ctx: ctx.context.append(ctx.shared.spent), name="report", idempotent=True
+                ),
+            ),
+        )
+
+    assert {
+        n for run in crash_test(agent, "Go", context=list, shared={"spent": 7}) for n in run.context
+    } == {7}
