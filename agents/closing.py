@@ -11,6 +11,7 @@ from typing import Any
 from ..core import AIMessage, Command, Record, ToolCall, new_id
 from ..tools import PARTLY, UNKNOWN, EndTurn, Outcome, had_effects, is_paused
 from . import moves, transcript
+from .seats import Seat
 from .work import Work, call_after
 
 _STATES = {"ok": "finished", "error": "ran and failed", "ended": "finished"}
@@ -38,13 +39,20 @@ async def close(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[C
             ended = outcome.text if ended is None else ended
         _tell(work, request, _with_effects(work, reply, request, result, outcome))
         move = seat.moves.get(request.name)
-        forwards = move and seat.members[move.to].agent.forward and not seat.output
+        forwards = move and _forwards(seat, move.to, record.name)
         if forwards and len(reply.tool_calls) == 1 and outcome.status == "ok":
             answer = AIMessage(outcome.text, id=new_id(), name=result.get("author", record.name))
             return await _forward(work, answer, result.get("output"))
     if ended is not None:
         return moves.end_turn(work, ended)
     return await moves.make(work, reply, work.state.get("handed") or {})
+
+
+def _forwards(seat: Seat, asked: str, holder: str) -> bool:
+    """A task may have been passed on, to a member whose answers are not for the user."""
+    members = seat.members
+    last = (each for each in members.values() if holder in [s.name for s in each.tree()])
+    return not seat.output and all(each.agent.forward for each in (members[asked], *last))
 
 
 def _with_effects(
@@ -93,11 +101,7 @@ async def _close_cut_off(
     work: Work, reply: AIMessage, waiting: list[ToolCall], results: dict[str, list[Record]]
 ) -> None:
     work.host_calls(reply)
-    own = {
-        content["call"]: start
-        for start, content in _starts(work, reply.id)
-        if content["origin"][-1] == reply.id
-    }
+    own = begun(work, reply)
     for request in waiting:
         if found := results.get(request.id):
             outcome = await _delegated(work, request, result := found[-1].content)
@@ -106,10 +110,19 @@ async def _close_cut_off(
             ran = _tools_run(work, moves.ticket(reply, request))
             outcome = Outcome("unknown", f"The task was interrupted before it had an answer. {ran}")
         elif request.id in own:
-            outcome = _outcome(work, own[request.id])
+            outcome = own[request.id]
         else:
             outcome = Outcome("refused", "The turn was interrupted, and this call did not run.")
         _tell(work, request, outcome)
+
+
+def begun(work: Work, reply: AIMessage) -> dict[str, Outcome]:
+    """What has become of each of the reply's own tool calls that began, by its id."""
+    return {
+        content["call"]: _outcome(work, start)
+        for start, content in _starts(work, reply.id)
+        if content["origin"][-1] == reply.id
+    }
 
 
 def _starts(work: Work, origin: str | None) -> list[tuple[Record, dict[str, Any]]]:

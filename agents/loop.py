@@ -14,12 +14,14 @@ from ..core import (
     Command,
     HumanMessage,
     InvalidUpdateError,
+    Paused,
     Runtime,
+    ToolCall,
     UnstorableValueError,
     is_fatal,
     new_id,
 )
-from ..tools import EndTurn, check_writers, faults, run_call, take_answer
+from ..tools import EndTurn, Outcome, check_writers, faults, run_call, take_answer
 from . import closing, moves, speaking, transcript
 from .foreign import ask_graph
 from .limits import LimitError
@@ -124,6 +126,23 @@ async def act(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Co
         return work.fail_with(error)
 
 
+async def _outcomes(work: Work, reply: AIMessage, calls: list[ToolCall]) -> list[Outcome]:
+    """Once a call has ended the turn, nobody is asked about the others."""
+    done: dict[str, Outcome] = {}
+
+    async def run(call: ToolCall, branch: Runtime[Any]) -> Outcome:
+        done[call.id] = outcome = await run_call(work, call, branch)
+        return outcome
+
+    try:
+        return await work.runtime.gather([partial(run, call) for call in calls])
+    except Paused:
+        if all(outcome.status != "ended" for outcome in done.values()):
+            raise
+    known = closing.begun(work, reply) | done
+    return [known.get(call.id, moves.NOT_DONE) for call in calls]
+
+
 async def _run_calls(work: Work) -> Commands:
     """Run the reply's tools. Then come its delegations, and last the first of its transfers."""
     seat, runtime = work.seat, work.runtime
@@ -134,7 +153,7 @@ async def _run_calls(work: Work) -> Commands:
     work.alone = len(calls) == 1
     if not (work.alone and _starts_at_once(work, calls[0].name)):
         await runtime.commit()
-    outcomes = await runtime.gather([partial(run_call, work, call) for call in tools])
+    outcomes = await _outcomes(work, reply, tools)
     handed, ended = {}, None
     for call, outcome in zip(tools, outcomes, strict=True):
         outcome = take_answer(call, outcome)

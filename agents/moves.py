@@ -25,6 +25,7 @@ from .seats import Move
 from .work import Work
 
 LEAVE = "__leave__"
+NOT_DONE = Outcome("refused", "This was not done: the turn was ended.")
 
 Commands = list[Command[Any]]
 Handed = Mapping[str, Command[Any]]
@@ -47,7 +48,7 @@ def ticket(reply: AIMessage, request: ToolCall) -> str:
 
 def end_turn(work: Work, text: str) -> Commands:
     for request in transcript.unanswered(work.traffic)[1]:
-        work.add(Outcome("refused", "This was not done: the turn was ended.").message(request))
+        work.add(NOT_DONE.message(request))
     return work.say(text)
 
 

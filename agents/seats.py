@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pydantic import BaseModel, Field, create_model
 
 from ..core import GraphDefinitionError
-from ..tools import Tool, agent_name, by_name, check_name
+from ..tools import agent_name, by_name, check_name, methods_of
 from .handoffs import Handoff
 from .limits import Limits
 from .models import Model, OutputSpec, ToolSpec
@@ -63,7 +63,7 @@ class Seat:
             for name in GUARDS
             if not getattr(guard := getattr(agent, name), "does_nothing", False)
         }
-        self.tools = by_name(f"Agent {self.name!r}", [*_methods(agent), *self._listed("tools")])
+        self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
         self.shared = _shared_keys(agent)
         typed = agent.output
         self.output = OutputSpec(typed.__name__, typed.model_json_schema()) if typed else None
@@ -232,14 +232,6 @@ def _takes_one(function: Callable[..., Any]) -> bool:
     except TypeError:
         return False
     return True
-
-
-def _methods(agent: Agent) -> list[Tool]:
-    defined = {
-        name: item for cls in reversed(type(agent).__mro__) for name, item in vars(cls).items()
-    }
-    found = [getattr(agent, name) for name, item in defined.items() if isinstance(item, Tool)]
-    return [item for item in found if item is not None]
 
 
 def _shared_keys(agent: Agent) -> Mapping[str, Any]:

@@ -8,7 +8,7 @@ from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp import MCPServer
 from .node import NOT_TAKEN, ToolNode, check_writers, outputs, take_answer, tools_condition
 from .parameters import faults, parse_model
-from .tool import VALID_NAME, Tool, by_name, check_name, tool
+from .tool import VALID_NAME, Tool, by_name, check_name, methods_of, tool
 
 __all__ = [
     "Approve",
@@ -37,6 +37,7 @@ __all__ = [
     "is_paused",
     "is_repeat",
     "late_results",
+    "methods_of",
     "outputs",
     "parse_arguments",
     "parse_model",

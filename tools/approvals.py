@@ -151,6 +151,8 @@ async def clear(
 
 async def _check(tool: Tool, ctx: ToolContext[Any], arguments: Arguments) -> None:
     passed = tool.check and await call(tool.check, ctx, isolate(arguments.values))
+    if isinstance(passed, str) and passed:
+        raise ToolError(f"The call did not run. {passed}")
     if passed is not None and not passed:
         raise ToolError("The call is not allowed with these arguments, and did not run.")
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -36,8 +36,8 @@ from . import approvals
 from .approvals import CALL, Rejected
 from .arguments import Arguments, parse, restore, revise
 from .context import ToolContext
-from .errors import EndTurn, ToolError
-from .timeouts import TimedOut, within
+from .errors import EndTurn, ErrorResult, ToolError
+from .timeouts import TimedOut, is_timeout, within
 from .tool import Tool
 
 UNKNOWN = (
@@ -258,7 +258,7 @@ class _Call:
             again = "The call was cut off. It is safe to ask for it again."
             return Outcome("unknown", again if self._is_safe(tool) else UNKNOWN, error=error)
         except Exception as error:
-            return _failure(error, "error")
+            return await self._failed(tool, ctx, values, error)
         except BaseExceptionGroup as group:  # a TaskGroup wraps a pause
             paused, others = group.split(Paused)
             if paused and not others:
@@ -267,6 +267,17 @@ class _Call:
                 return _failure(others, "error")
             raise
         return await self._guarded(tool, ctx, values, result)
+
+    async def _failed(
+        self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any], error: BaseException
+    ) -> Outcome:
+        if isinstance(error, ErrorResult):
+            outcome = await self._guarded(tool, ctx, values, str(error))
+            return replace(outcome, status="error") if outcome.status == "ok" else outcome
+        outcome = _failure(error, "error")
+        if is_timeout(error) and not self._is_safe(tool):
+            outcome.status, outcome.text = "unknown", f"{outcome.text} {UNKNOWN}"
+        return outcome
 
     async def _guarded(
         self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any], result: Any
@@ -323,14 +334,12 @@ class _Call:
         result: Any,
         error: BaseException | None,
     ) -> None:
-        if isinstance(error, UnknownOutcomeError):  # no more is known than at the timeout
-            return
-        if error:
-            outcome = _failure(error, "error")
-        else:
-            outcome = await self.runtime.branch(
-                "late", lambda _: self._guarded(tool, ctx, values, result)
-            )
+        if isinstance(error, UnknownOutcomeError) or (error and is_timeout(error)):
+            return  # no more is known than at the timeout
+        ended = self._failed if error else self._guarded
+        outcome = await self.runtime.branch(
+            "late", lambda _: ended(tool, ctx, values, error or result)
+        )
         if tool.idempotent:  # the call that repeats it makes its writes
             outcome.command = None
         record = partial(self.runtime.record_late, name=self.request.name, key=self.key)

@@ -7,6 +7,10 @@ class ToolError(HandoffgraphError):
     """Fails or refuses a call. Unlike that of any other error, its text reaches the model."""
 
 
+class ErrorResult(ToolError):
+    """A failure in words that someone else wrote, which pass `after_tool` as a result does."""
+
+
 class EndTurn(HandoffgraphError):
     """From a guardrail or a tool: the agent stops, and `text` is its answer."""
 

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 from ..core import GraphDefinitionError, UnknownOutcomeError
-from .errors import ToolError
+from .errors import ErrorResult, ToolError
 from .mcp_connection import Connection, submit
 from .tool import VALID_NAME, Rule, Tool
 
@@ -164,7 +164,7 @@ class MCPServer:
             if result.is_error and _text(result) == f"Error executing tool {name}":
                 raise UnknownOutcomeError(f"MCP tool {name!r} crashed on its server.")
             if result.is_error:
-                raise ToolError(_text(result) or "The call failed.")
+                raise ErrorResult(_text(result) or "The call failed.")
             return _text(result)
 
         return call

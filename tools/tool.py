@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from ..core import GraphDefinitionError, is_async
@@ -36,7 +37,8 @@ class Tool:
 
     An `idempotent` tool may run again after a crash or a `timeout`. `approval`, or a rule that
     returns true, pauses before the call until the `approver` answers; `prompt` is what the user is
-    shown meanwhile. `check` raises ToolError to refuse a call, before that pause and after it.
+    shown meanwhile. `check` raises ToolError or returns a reason to refuse a call,
+    before that pause and after it.
     A function that cannot tell whether it took effect raises UnknownOutcomeError.
     """
 
@@ -61,6 +63,10 @@ class Tool:
         if isinstance(fn, Tool):  # its rules would be lost
             raise GraphDefinitionError(
                 f"{fn.name!r} is a tool already. For other rules, make a new one from its .fn."
+            )
+        if inner := wrapped_tool(fn):
+            raise GraphDefinitionError(
+                f"A decorator above @tool hides the rules of {inner.name!r}. Put @tool on top."
             )
         self.fn = self.__wrapped__ = fn
         self.name: str = check_name("tool", getattr(fn, "__name__", "") if name is None else name)
@@ -128,6 +134,30 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
         return made
 
     return make if fn is None else make(fn)
+
+
+def wrapped_tool(fn: Any) -> Tool | None:
+    """The tool that a decorator or a `partial` would call with none of its rules."""
+    while isinstance(fn, partial):
+        fn = fn.func
+    inner = inspect.unwrap(fn, stop=lambda each: isinstance(each, Tool))
+    return inner if isinstance(inner, Tool) else None
+
+
+def methods_of(instance: Any) -> list[Tool]:
+    """An object's `@tool` methods, less those that a subclass or the object sets to None."""
+    cls, marked = type(instance), {}
+    for base in reversed(cls.__mro__):
+        for name, item in vars(base).items():
+            if isinstance(item, Tool) or (inspect.isroutine(item) and wrapped_tool(item)):
+                marked[name] = getattr(instance, name)
+    for name, item in marked.items():
+        if item is not None and not isinstance(item, Tool):
+            raise GraphDefinitionError(
+                f"{cls.__name__}.{name} overrides or wraps a tool, and is not one. Put @tool with "
+                f"its rules on top of it, or take the tool away with {name} = None."
+            )
+    return [item for item in marked.values() if item is not None]
 
 
 def check_name(what: str, name: Any) -> str:

@@ -3,9 +3,10 @@
 import threading
 import time
 
+import httpx
 import pytest
 from pydantic import BaseModel
-from team_kit import add, results, sent, texts
+from team_kit import add, desk, results, sent, texts
 
 from handoffgraph import (
     Agent,
@@ -141,3 +142,73 @@ def test_an_operator_is_asked_again_if_the_first_call_has_ended_since(saver):
     assert chat.resume(Approve(), role="operator").status == "paused"
     assert (paid, chat.pending()[0].value["late"]) == ([900], {"status": "ok", "text": "receipt"})
     assert (chat.resume(Approve(), role="operator").status, paid) == ("done", [900, 900])
+
+
+@pytest.mark.parametrize(("forward", "text"), [(False, "Checked."), (True, "score 97")])
+def test_a_passed_on_task_is_forwarded_only_if_its_holder_forwards(open_chat, forward, text):
+    steps = call("ask_ann", task="Check."), call("transfer_to_bob"), "score 97", "Checked."
+    team = desk(ScriptedModel(*steps), {"forward": True, "handoffs": ["bob"]}, {"forward": forward})
+    chat = open_chat(team)
+    assert chat.send("Hi").text == text
+    assert texts(chat.history()) == ["Hi", text]
+
+
+def test_ending_the_turn_closes_the_pauses_of_the_other_calls(open_chat):
+    class Careful(Agent):
+        @tool(approval=True)
+        def pay(self, ctx, cents: int):
+            ctx.context.append(cents)
+
+        @tool
+        def ask(self):
+            interrupt("Sure?")
+
+        def before_tool(self, ctx, name, args):
+            if args.get("cents", 0) > 100:
+                raise EndTurn("I cannot do that.")
+
+    model, paid = (
+        ScriptedModel([call("pay", cents=900), call("pay", cents=5), call("ask")], "ok"),
+        [],
+    )
+    chat = open_chat(Careful(model=model), context=paid)
+    reply = chat.send("Pay")
+    assert (reply.status, reply.text, chat.pending()) == ("done", "I cannot do that.", [])
+    chat.send("Why?")
+    _, unasked, interrupted = results(model.requests[-1])
+    assert ("not done" in unasked, "did not finish" in interrupted, paid) == (True, True, [])
+
+
+@pytest.mark.parametrize(
+    ("error", "idempotent", "runs"),
+    [
+        (TimeoutError(), False, 1),
+        (httpx.ReadTimeout("secret"), False, 1),
+        (httpx.ReadTimeout("secret"), True, 2),
+        (httpx.ConnectTimeout("secret"), False, 2),
+    ],
+    ids=repr,
+)
+def test_a_client_s_timeout_leaves_the_outcome_unknown(open_chat, error, idempotent, runs):
+    ran = []
+
+    @tool(idempotent=idempotent)
+    def pay():
+        ran.append(1)
+        raise error
+
+    model = ScriptedModel(call("pay"), call("pay"), "ok")
+    reply = open_chat(Agent(model=model, tools=(pay,))).send("Pay")
+    assert (len(ran), reply.status) == (runs, "paused" if runs == 1 else "done")
+    told = results(model.requests[1])[0]
+    assert (type(error).__name__ in told, "secret" in told) == (True, False)
+
+
+def test_a_check_that_returns_text_refuses_with_it():
+    @tool(check=lambda ctx, args: "Too large." if args["cents"] > 100 else None)
+    def pay(cents: int):
+        return "Paid."
+
+    model = ScriptedModel([call("pay", cents=900), call("pay", cents=5)], "ok")
+    Agent(model=model, tools=(pay,)).chat().send("Pay")
+    assert results(model.requests[-1]) == ["The call did not run. Too large.", "Paid."]

@@ -169,3 +169,14 @@ def test_a_crash_on_the_server_is_not_repeated_unasked():
         model = ScriptedModel(call("pay"), call("pay"))
         assert Agent(model=model, tools=server.tools()).chat().send("pay").status == "paused"
     assert "outcome is unknown" in told(model)[0]
+
+
+def test_an_error_result_passes_after_tool(stdio):
+    class Masks(Agent):
+        def after_tool(self, ctx, name, args, result):
+            return result.replace("ail", "***")
+
+    model = ScriptedModel(call("fail"), "ok")
+    Masks(model=model, tools=stdio.tools()).chat().send("Go")
+    told = model.requests[-1].messages[-1]
+    assert (told.text, told.status) == ("f***", "error")

@@ -49,11 +49,11 @@ def test_functions_and_methods_sync_and_async_run_concurrently(run, saver):
 
 def test_only_a_tool_errors_text_reaches_the_model(run, saver):
     def fail(polite: bool):
-        raise ToolError("No such order.") if polite else TimeoutError("hunter2")
+        raise ToolError("No such order.") if polite else PermissionError("hunter2")
 
     calls = asking(call("fail", polite=True), call("fail", polite=False))
     state = run(graph_of(fail, saver=saver), calls, THREAD)
-    assert results(state) == ["No such order.", "The call failed with TimeoutError."]
+    assert results(state) == ["No such order.", "The call failed with PermissionError."]
     assert "hunter2" in str([event.content for event in saver.audit("t", content=True)])
 
 
