@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core import AIMessage, Command, Record, ToolCall, new_id
-from ..tools import PARTLY, UNKNOWN, EndTurn, Outcome, had_effects, is_paused
+from ..tools import NOT_RUN, EndTurn, Outcome, outcome_of
 from . import moves, transcript
 from .seats import Seat
 from .work import Work, call_after
@@ -112,14 +112,14 @@ async def _close_cut_off(
         elif request.id in own:
             outcome = own[request.id]
         else:
-            outcome = Outcome("refused", "The turn was interrupted, and this call did not run.")
+            outcome = NOT_RUN
         _tell(work, request, outcome)
 
 
 def begun(work: Work, reply: AIMessage) -> dict[str, Outcome]:
     """What has become of each of the reply's own tool calls that began, by its id."""
     return {
-        content["call"]: _outcome(work, start)
+        content["call"]: outcome_of(work.runtime, start)
         for start, content in _starts(work, reply.id)
         if content["origin"][-1] == reply.id
     }
@@ -136,20 +136,6 @@ def _starts(work: Work, origin: str | None) -> list[tuple[Record, dict[str, Any]
     return [(start, content) for start in starts if origin in (content := start.content)["origin"]]
 
 
-def _outcome(work: Work, start: Record) -> Outcome:
-    recorded = work.runtime.recorded
-    if ended := recorded("tool_late", start.key) or recorded("tool_end", start.key):
-        return Outcome.of(ended[-1])
-    if is_paused(work.runtime, start):
-        text = "The call was interrupted at its question, and did not finish."
-        return Outcome(
-            "unknown", f"{text} {PARTLY}" if had_effects(work.runtime, start.key) else text
-        )
-    if start.content["idempotent"] and not had_effects(work.runtime, start.key):
-        return Outcome("unknown", "The call was interrupted, and its outcome is unknown.")
-    return Outcome("unknown", UNKNOWN)
-
-
 def _tools_run(work: Work, ticket: str) -> str:
     """Names and fates only: a member's arguments and results stay its own."""
     asked = work.runtime.recorded("delegate", ticket)
@@ -162,7 +148,7 @@ def _tools_run(work: Work, ticket: str) -> str:
 
 def _fate(work: Work, start: Record) -> str:
     if start.kind == "tool_start":
-        return _STATES.get(_outcome(work, start).status, "outcome unknown")
+        return _STATES.get(outcome_of(work.runtime, start).status, "outcome unknown")
     ends = [end for end in work.runtime.recorded("once", start.key) if end.seq > start.seq]
     if not ends:
         return "outcome unknown"

@@ -142,6 +142,9 @@ def native(node: F, *, commits: bool = False) -> F:
     It is handed the state itself, not a copy, and must not change it. It awaits only the runtime's
     own coroutines; anything else goes through `on_loop` or `in_thread`. With `commits`, it
     calls `runtime.commit()` itself before anything happens, so one commit can serve two steps.
+
+    A node with `async def __left_open__(state, input, runtime)` is asked when new input finds its
+    task unfinished. The update that it returns is applied just before that input.
     """
     vars(node).update(__native__=True, __commits__=commits)
     return node

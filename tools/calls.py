@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -23,13 +23,11 @@ from ..core import (
     Record,
     Runtime,
     ToolCall,
-    ToolMessage,
     UnknownOutcomeError,
     UnstorableValueError,
     call,
     describe,
     is_fatal,
-    new_id,
     tracer,
 )
 from . import approvals
@@ -37,47 +35,12 @@ from .approvals import CALL, Rejected
 from .arguments import Arguments, parse, restore, revise
 from .context import ToolContext
 from .errors import EndTurn, ErrorResult, ToolError
+from .outcomes import PARTLY, UNKNOWN, Outcome
 from .timeouts import TimedOut, is_timeout, within
 from .tool import Tool
 
-UNKNOWN = (
-    "The call was cut off, and its outcome is unknown: it may or may not have taken effect. "
-    "Check before you ask for it again; a repeat needs an operator's approval."
-)
-PARTLY = "Part of it had taken effect, so a repeat needs an operator's approval."
 KEY_LIFE = timedelta(hours=24)
 """For how long a repeat of an idempotent call gets the first one's key."""
-
-
-@dataclass(slots=True)
-class Outcome:
-    """`status` is ok, error, refused (it never ran), rejected, unknown, or ended (by EndTurn)."""
-
-    status: str
-    text: str
-    command: Command[Any] | None = None
-    error: BaseException | None = None
-    ran: bool = False
-    """With "ended": whether the work was done before a guardrail ended the turn."""
-
-    @classmethod
-    def of(cls, record: Record) -> Outcome:
-        content = record.content
-        return cls(content["status"], content["text"], content.get("command"), ran="ran" in content)
-
-    def for_model(self) -> Outcome:
-        """The text with which a turn was ended is for the user."""
-        if self.status != "ended":
-            return self
-        return Outcome("ended", f"{'This was done. ' if self.ran else ''}The turn was ended here.")
-
-    def message(self, request: ToolCall, limit: int | None = None) -> ToolMessage:
-        text, status = self.text, "success" if self.status == "ok" else "error"
-        if limit is not None and len(text) > limit:
-            text = f"{text[:limit]}\n[{len(text) - limit} more characters were cut off]"
-        return ToolMessage(
-            text, id=new_id(), name=request.name, tool_call_id=request.id, status=status
-        )
 
 
 class _SeveralCommands(InvalidUpdateError):

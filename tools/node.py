@@ -16,6 +16,7 @@ from ..core import (
     InvalidInputError,
     InvalidUpdateError,
     Overwrite,
+    RemoveMessage,
     Runtime,
     Send,
     ToolCall,
@@ -23,10 +24,12 @@ from ..core import (
     as_mapping,
     as_messages,
 )
+from .approvals import CALL
 from .arguments import parse, repeats
-from .calls import Host, Outcome, run_call
+from .calls import Host, run_call
 from .context import ReadOnly, ToolContext
 from .errors import ToolError
+from .outcomes import NOT_RUN, Outcome, outcome_of
 from .tool import Tool, by_name
 
 NOT_TAKEN = "This handoff was not taken: an earlier one in the same reply was."
@@ -155,6 +158,30 @@ class ToolNode:
                 moved = moved or bool(moves)
             answers.append(outcome.message(request))
         return [Command(update={self.messages_key: answers}), *commands]
+
+    async def __left_open__(self, state: Any, given: Any, runtime: Runtime[Any]) -> Any:
+        """Answer the calls, or no provider would take the messages again."""
+        key = self.messages_key
+        new = given.get(key, [])
+        if not (state.get(key) and runtime.has_reducer(key)) or isinstance(new, Overwrite):
+            return None
+        message = _last_message(state, key)
+        if not isinstance(message, AIMessage) or any(
+            isinstance(each, ToolMessage | RemoveMessage) or (each.id and each.id == message.id)
+            for each in as_messages(new)
+        ):
+            return None  # the caller has seen to it
+        requests = message.tool_calls
+        works = [partial(self._told, request) for request in requests]
+        return {key: await runtime.gather(works, _number(runtime, self.tools, requests))}
+
+    async def _told(self, request: ToolCall, branch: Runtime[Any]) -> ToolMessage:
+        if start := branch.recall("tool_start", CALL):
+            outcome = outcome_of(branch, start)
+        else:
+            refused = branch.recall("tool_end", CALL)
+            outcome = Outcome.of(refused) if refused else NOT_RUN
+        return take_answer(request, outcome, self.messages_key).message(request)
 
 
 def take_answer(request: ToolCall, outcome: Outcome, key: str = "messages") -> Outcome:

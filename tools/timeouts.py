@@ -18,6 +18,8 @@ class TimedOut(Exception):
 
 def is_timeout(error: BaseException) -> bool:
     """Whether a client gave up on a request that it may have sent. Each has classes of its own."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_timeout, error.exceptions))
     names = [cls.__name__ for cls in type(error).__mro__]
     unsent = names[0].startswith(("Connect", "Pool"))
     return not unsent and any("Timeout" in name for name in names)

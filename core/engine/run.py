@@ -28,6 +28,7 @@ from ..journal.view import Checkpoint
 from ..logs import frames, log
 from ..tracing import tracer
 from . import edits, forks, streams
+from .closing import closing_writes
 from .frame import Frame
 from .restore import restore, restore_state
 from .runtime import current
@@ -152,6 +153,8 @@ class Run:
         given = to_input(frame, input, {})
         if not base and not self.plan.input.is_dict:
             frame.read(self.plan.input, frame.cells | {key: cell for key, cell, _ in given})
+        if base and not target:
+            given = await closing_writes(frame, base, given) + given
         self._begin()
         await frame.begin(given, content)
 
@@ -198,7 +201,8 @@ class Run:
     def _begin(self, actor: str | None = None) -> None:
         self._began = True
         if self.thread.writer:
-            self.thread.prepare("run", None, "", self.id, actor, ours=True)()
+            content = None if self.context is None else {"had_context": True}
+            self.thread.prepare("run", content, "", self.id, actor, ours=True)()
         log(logging.DEBUG, "run_started", thread=self.thread.id, run=self.id)
 
     async def _end(self, frame: Frame, status: str) -> None:

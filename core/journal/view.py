@@ -105,6 +105,13 @@ class Checkpoint:
         before = self.parent.content if self.parent and not self.call.task else {}
         return {"joins": before["joins"]} if "joins" in before else {}
 
+    def before_cancels(self) -> Checkpoint | None:
+        """This checkpoint, or if it is a cancel's, the one whose tasks were closed."""
+        each: Checkpoint | None = self
+        while each and each.source == "update" and "writes" not in each.content:
+            each = each.parent
+        return each
+
 
 class Effect(NamedTuple):
     """The start of a call that must not run twice."""

@@ -75,6 +75,7 @@ def _answer(
         stored = store.read(saver, thread)
         invoked = store.invoked(stored)
         request = _approval(stored.pending(), id, invoked)
+        store.require_context(stored, context)
         app, given = load_app(target, model), run_sync(call(context_factory(context), info))
         verb = "approved" if isinstance(answer, Approve) else "rejected"
         edited = isinstance(answer, Approve) and answer.arguments is not None

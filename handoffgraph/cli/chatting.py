@@ -39,6 +39,8 @@ def chat(
                 f"Thread {thread!r} holds a graph's open run, which no chat began. "
                 "Continue it in code, or with `handoffgraph approve` or `reject`."
             )
+        if stored.unfinished:
+            store.require_context(stored, context)
         kept = "" if db else ", in memory only (--db keeps it)"
         write(f"Thread {opened.thread_id!r}{kept}. Ctrl-C cancels a turn, Ctrl-D leaves.", "dim")
         conversation(opened.history())

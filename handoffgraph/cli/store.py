@@ -70,6 +70,15 @@ def read(saver: Saver, thread: str) -> ThreadReader:
     return asyncio.run(reader(saver).read(thread))
 
 
+def require_context(stored: ThreadReader, option: str | None) -> None:
+    """Without the context that they had, tools would fail, and use up their approvals."""
+    if option is None and (run := stored.last("run")) and run.content:
+        raise InvalidInputError(
+            f"Thread {stored.id!r} last ran with a context, which is never stored. "
+            "Name it with --context MODULE:NAME."
+        )
+
+
 def invoked(stored: ThreadReader) -> bool:
     """Whether a graph was run on this thread directly, and not through a chat."""
     return bool(stored.last("run")) and not stored.last("message")

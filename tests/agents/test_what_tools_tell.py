@@ -185,6 +185,7 @@ def test_ending_the_turn_closes_the_pauses_of_the_other_calls(open_chat):
         (TimeoutError(), False, 1),
         (httpx.ReadTimeout("secret"), False, 1),
         (httpx.ReadTimeout("secret"), True, 2),
+        (ExceptionGroup("tasks", [httpx.ReadTimeout("secret")]), False, 1),
         (httpx.ConnectTimeout("secret"), False, 2),
     ],
     ids=repr,

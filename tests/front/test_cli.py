@@ -109,6 +109,12 @@ def test_an_answer_records_its_actor_and_continues_the_turn(cli, paused, verb, t
     assert "No request" in cli(verb, *DESK, "t", paused, fails=True)
 
 
+def test_a_forgotten_context_does_not_use_up_an_approval(cli, paused):
+    assert "--context" in cli("approve", DESK[0], "t", paused, fails=True)
+    assert "--context" in cli("chat", DESK[0], "--thread", "t", typed="a\n", fails=True)
+    assert "$99.00" in cli("approve", DESK[0], "t", paused, *DESK[1:])
+
+
 def test_cancel_closes_a_paused_turn(cli, paused):
     assert "Cancelled" in cli("cancel", DESK[0], "t")
     assert cli("pending", "--json") == []
