@@ -20,12 +20,6 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_MISTAKEN = {
-    **dict.fromkeys(("instruction", "system_prompt"), "instructions"),
-    **{f"{name}_type": name for name in ("input", "output")},
-    "handoff": "handoffs",
-}
-"""Names from other frameworks and slips of the pen, which a class would take without a word."""
 
 
 class Agent:
@@ -76,11 +70,6 @@ class Agent:
                     f"{type(self).__name__} has no setting {name!r}. It has {known}."
                 )
             setattr(self, name, value)
-        for name, meant in _MISTAKEN.items():
-            if hasattr(self, name) and getattr(self, meant) is getattr(Agent, meant):
-                raise GraphDefinitionError(
-                    f"{type(self).__name__} sets {name!r}, which nothing reads. Name it {meant!r}."
-                )
         Seat(self, "unplaced")  # mistakes show when the team is built
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -127,7 +127,7 @@ async def act(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Co
 
 
 async def _outcomes(work: Work, reply: AIMessage, calls: list[ToolCall]) -> list[Outcome]:
-    """Once a call has ended the turn, nobody is asked about the others."""
+    """Once a call has ended the turn, the pauses of the others are closed."""
     done: dict[str, Outcome] = {}
 
     async def run(call: ToolCall, branch: Runtime[Any]) -> Outcome:

@@ -138,7 +138,7 @@ async def _ask_within_context(
 
 async def _trim(work: Work, model: Model, window: Window, room: int, share: float) -> bool:
     """Leave `share` of `room` filled, and return whether anything could be dropped."""
-    dropped, writer = window.trim(int(room * share)), work.seat.agent.summarize
+    dropped, writer = window.trim(room, share), work.seat.agent.summarize
     if dropped and writer is not False:
         writer = model if writer is True else writer
         most = max(room // 8, _LEAST_SUMMARY_TOKENS)

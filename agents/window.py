@@ -55,17 +55,20 @@ class Window:
     def told(self) -> list[AnyMessage]:
         return [HumanMessage(_SUMMARY + self.summary, name="summary")] if self.summary else []
 
-    def trim(self, room: int) -> list[AnyMessage]:
-        """Move the cut until the rest fits `room` tokens, if it can. Return what was dropped."""
+    def trim(self, budget: int, share: float) -> list[AnyMessage]:
+        """Move the cut until the rest fills `share` of `budget` tokens. Return what was dropped."""
+        room = int(budget * share)
         pinned, shown = self._pinned(), [*self._kept, *range(self._cut, len(self._all))]
         cuts = self._cuts(pinned)
         # One message that fills the room would take all that came before it along.
         older = (i for i in shown if i not in pinned and cuts and i < cuts[-1])
         huge = {i: self._all[i] for i in older if _is_huge(self._all[i], room)}
         self._blank(list(huge))
-        sizes = (0 if i in pinned else tokens([self._all[i]]) for i in reversed(shown))
+        # Nor would dropping the rest make room for a current one that is over the whole budget.
+        counted = {i for i in shown if not _is_huge(self._all[i], budget)} - pinned
+        sizes = (tokens([self._all[i]]) if i in counted else 0 for i in reversed(shown))
         rest = dict(zip(reversed(shown), accumulate(sizes), strict=True))
-        room -= tokens(self._all[index] for index in pinned)
+        room -= tokens(self._all[i] for i in pinned if not _is_huge(self._all[i], budget))
         cut = next((cut for cut in cuts if rest[cut] <= room), cuts[-1] if cuts else self._cut)
         gone = (i for i in shown if i in huge or (i < cut and i not in pinned))
         dropped = [huge.get(index, self._all[index]) for index in gone]

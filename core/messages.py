@@ -11,6 +11,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypedDict
 
+from .control import Writes
 from .errors import InvalidInputError, InvalidUpdateError
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
@@ -233,6 +234,8 @@ def _from_dict(role: str, fields: Mapping[str, Any]) -> AnyMessage:
 
 def as_messages(value: Any) -> list[AnyMessage | RemoveMessage]:
     """One message or several, in any accepted form, as a list."""
+    if type(value) is Writes:
+        return [message for each in value.values for message in as_messages(each)]
     single = not isinstance(value, list | tuple) or (
         isinstance(value, tuple)
         and len(value) == 2

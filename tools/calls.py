@@ -299,10 +299,13 @@ class _Call:
     ) -> None:
         if isinstance(error, UnknownOutcomeError) or (error and is_timeout(error)):
             return  # no more is known than at the timeout
-        ended = self._failed if error else self._guarded
-        outcome = await self.runtime.branch(
-            "late", lambda _: ended(tool, ctx, values, error or result)
-        )
+
+        async def judge(_: Runtime[Any]) -> Outcome:
+            if error:
+                return await self._failed(tool, ctx, values, error)
+            return await self._guarded(tool, ctx, values, result)
+
+        outcome = await self.runtime.branch("late", judge)
         if tool.idempotent:  # the call that repeats it makes its writes
             outcome.command = None
         record = partial(self.runtime.record_late, name=self.request.name, key=self.key)

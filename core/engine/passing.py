@@ -6,7 +6,6 @@ stored. See `wrappers`.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
@@ -14,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..control import Command, Overwrite, Writes
 from ..graph.schema import as_mapping
-from ..messages import add_messages
 from ..values import distinct, isolate
 from .results import Write
 
@@ -102,6 +100,4 @@ def _as_one(frame: Frame, key: str, values: list[Any]) -> Any:
     if Overwrite in map(type, values):
         last = max(index for index, value in enumerate(values) if type(value) is Overwrite)
         return Overwrite(frame.plan.preview({}, {key: Writes(tuple(values[last:]))})[key])
-    if reducer is add_messages:  # the layers above read these
-        return reduce(operator.add, values)
     return Writes(tuple(isolate(values)))

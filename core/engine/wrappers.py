@@ -62,6 +62,8 @@ class Returns:
         for key, value in output.items():
             if key in keys and keys[key].reducer:
                 output[key] = distinct(value)
+                if type(value) is list and value and not _has_grown(child, key):
+                    value[0] = distinct(value[0])
         self._outputs.append((child, dict(output), output))
         return output
 
@@ -140,7 +142,9 @@ class Returns:
             # A list that only equals what the child was given may well be the wrapper's own.
             if (
                 type(final) is list
-                and (first[key] is value or _has_grown(child, key) or 0 < len(final) < len(value))
+                and (
+                    first[key] is value or _has_grown(child, key) or _begin_alike(first[key], value)
+                )
                 and shared_prefix(final, value) == len(final)
                 and self._would_double(key, reducer, value)
                 and (writes := self._trace(index, key)) is not None
@@ -211,6 +215,11 @@ class Returns:
 
 
 _CONTAINERS = (list, dict, set)
+
+
+def _begin_alike(given: list[Any], value: list[Any]) -> bool:
+    """Whether `value` is longer, and begins with the very item that `given` does."""
+    return 0 < len(given) < len(value) and given[0] is value[0]
 
 
 def _has_grown(child: Frame, key: str) -> bool:

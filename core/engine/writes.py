@@ -14,7 +14,7 @@ from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinatio
 from ..graph.schema import as_mapping
 from ..journal.codec import is_plain
 from ..messages import add_messages, with_ids
-from ..values import FROZEN, Cell, isolate
+from ..values import FROZEN, Cell, isolate, same
 from .results import Result, Sent, Target, Write
 
 if TYPE_CHECKING:
@@ -117,7 +117,8 @@ def _written(frame: Frame, given: Any) -> Mapping[str, Any] | None:
     mapping = as_mapping(given)
     if mapping and frame.plan.starts and isinstance(given, BaseModel):
         unset = frame.plan.starts.keys() - given.model_fields_set
-        return {key: value for key, value in mapping.items() if key not in unset}
+        left = {key for key in unset if same(mapping.get(key), frame.plan.starts[key]())}
+        return {key: value for key, value in mapping.items() if key not in left}
     return mapping
 
 

@@ -111,12 +111,16 @@ class Plan:
     def starts(self) -> dict[str, Callable[[], Any]]:
         """The defaults from which reducers start, where those are not just empty."""
         schemas = [self.state, self.input, self.output, *(n.schema for n in self.nodes.values())]
+        makers = {
+            name: defaults_of(schema.cls).get(name)
+            for schema in reversed(dict.fromkeys(schemas))  # the first to give the reducer decides
+            for name, key in schema.keys.items()
+            if key.reducer
+        }
         return {
             name: make
-            for schema in reversed(dict.fromkeys(schemas))  # the state's own stands
-            for name, make in defaults_of(schema.cls).items()
-            if name in self.keys
-            and self.keys[name].reducer
+            for name, make in makers.items()
+            if make
             and (value := make()) is not None
             and not same((value,), self.keys[name].empty())
         }

@@ -209,3 +209,12 @@ def test_one_huge_message_does_not_take_the_earlier_ones_along(open_chat):
         first, _, note, *_ = texts(model.requests[-1].messages)
         assert (first, "50000 characters is left out" in note) == ("Refund 17.", True)
     assert "y" * 50_000 in texts(chat.history())
+
+
+def test_nor_does_one_that_is_over_the_whole_budget(open_chat):
+    model = holding(10**6)
+    chat = open_chat(Agent(model=model, context_tokens=3000))
+    for text in ("Refund 17.", "y" * 50_000, "Which order?"):
+        chat.send(text)
+    first, _, note, _, last = texts(model.requests[-1].messages)
+    assert (first, "is left out" in note, last) == ("Refund 17.", True, "Which order?")

@@ -77,5 +77,23 @@ def test_a_setting_under_another_name():
         system_prompt = "Be brief."
 
     with pytest.raises(GraphDefinitionError, match="Name it 'instructions'"):
-        Misnamed()
-    assert Misnamed(instructions=Misnamed.system_prompt).instructions == "Be brief."
+        Misnamed(model=ScriptedModel()).chat()
+
+
+def test_those_names_may_serve_other_ends():
+    class Writer(Agent):
+        system_prompt = "Write a {}."
+        output_type = "pdf"
+
+        def __init__(self, **settings):
+            super().__init__(**settings)
+            self.instructions = self.system_prompt.format(self.output_type)
+
+        @tool
+        def handoff(self):
+            pass
+
+    model = ScriptedModel("Done.")
+    Writer(model=model).chat().send("Go")
+    [request] = model.requests
+    assert (request.messages[0].text, request.tools[0].name) == ("Write a pdf.", "handoff")

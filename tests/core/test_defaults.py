@@ -8,7 +8,7 @@ import pytest
 from graph_kit import THREAD, State, asks, line
 from pydantic import BaseModel
 
-from handoffgraph import Command
+from handoffgraph import START, Command, Send, StateGraph
 
 
 class Model(BaseModel):
@@ -88,3 +88,21 @@ def test_a_node_s_own_schema_gives_it_too():
         note: str
 
     assert line(None, Notes, look=look).invoke({}) == {"note": "1000"}
+
+
+def test_the_default_of_a_send_s_payload_is_not_the_state_s():
+    class Job(BaseModel):
+        total: int = 1
+
+    def work(job: Job):
+        return {"total": job.total}
+
+    builder = StateGraph(State).add_node(work)
+    builder.add_conditional_edges(START, lambda _: [Send("work", Job(total=n)) for n in (2, 3)])
+    assert builder.compile().invoke({})["total"] == 5
+
+
+def test_a_default_that_was_changed_in_place_is_written():
+    given = Model()
+    given.log.append("mine")
+    assert line(None, Model, idle=lambda _: None).invoke(given)["log"] == ["first", "mine"]

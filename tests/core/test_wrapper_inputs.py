@@ -72,3 +72,12 @@ def test_a_list_that_the_child_left_alone_may_be_added_to(maybe_saver):
 def test_a_stream_s_last_chunk_is_the_output(maybe_saver):
     graph = line(maybe_saver, node=lambda s: list(QUIET.stream(s, stream_mode="values"))[-1])
     assert graph.invoke({"log": ["i"], "total": 1}, THREAD) == {"log": ["i"], "total": 6}
+
+
+@pytest.mark.parametrize("item", ["pass", "p", 1, 1.5, {"a": 1}])
+def test_a_wrapper_s_own_list_may_begin_as_the_parent_s_does(maybe_saver, item):
+    own = line(maybe_saver, node=lambda s: {"total": QUIET.invoke(s)["total"], "log": [item, "w"]})
+    assert own.invoke({"log": [item]}, THREAD)["log"] == [item, item, "w"]
+    longer = line(None, node=lambda s: {"log": [*QUIET.invoke(s)["log"], "w"]})
+    log = longer.invoke({"log": [item]})["log"]
+    assert (log, type(log[0])) == ([item, "w"], type(item))

@@ -1,8 +1,10 @@
 """Running calls: results, failures, concurrency, pauses, commands and timeouts."""
 
 import asyncio
+import operator
 import threading
 import time
+from typing import Annotated, TypedDict
 from uuid import uuid4
 
 import pytest
@@ -11,11 +13,13 @@ from tool_kit import THREAD, answer, asking, graph_of, pause, results
 
 from handoffgraph import (
     START,
+    AIMessage,
     Approve,
     Command,
     MessagesState,
     StateGraph,
     ToolError,
+    add_messages,
     interrupt,
     once,
     tool,
@@ -202,3 +206,16 @@ def test_text_that_is_not_valid_unicode_does_not_fail_the_run(saver):
     calls = asking(call("get"), call("get", text="\ud800"))
     good, bad = results(graph.invoke(calls, THREAD))
     assert good == "a\ud800" and "Invalid arguments" in bad
+
+
+@pytest.mark.parametrize("reducer", [operator.add, lambda old, new: old + new, add_messages])
+def test_a_child_s_messages_pass_through_a_command(run, saver, reducer):
+    State = TypedDict("State", {"messages": Annotated[list, reducer]})  # noqa: UP013
+    steps = [(name, lambda _, name=name: {"messages": [AIMessage(name)]}) for name in "ab"]
+    child = StateGraph(State).add_sequence(steps).add_edge(START, "a").compile()
+
+    def research(ctx):
+        return Command(update=child.invoke({"messages": list(ctx.shared.messages)}))
+
+    state = run(graph_of(research, saver=saver, state=State), asking(call("research")), THREAD)
+    assert [each.text for each in state["messages"]] == ["", "Done.", "a", "b"]
