@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any
 
 from ..core import (
     END,
+    REMOVE_ALL_MESSAGES,
     AIMessage,
     Command,
     InvalidInputError,
@@ -33,6 +34,7 @@ from .outcomes import NOT_RUN, Outcome, outcome_of
 from .tool import Tool, by_name
 
 NOT_TAKEN = "This handoff was not taken: an earlier one in the same reply was."
+_INTERRUPTED = Outcome("error", "The tool ran, but the turn was interrupted before its handoff.")
 
 
 def outputs(runtime: Runtime[Any], agent: str, within: str | None = "") -> list[Any]:
@@ -162,26 +164,60 @@ class ToolNode:
     async def __left_open__(self, state: Any, given: Any, runtime: Runtime[Any]) -> Any:
         """Answer the calls, or no provider would take the messages again."""
         key = self.messages_key
-        new = given.get(key, [])
-        if not (state.get(key) and runtime.has_reducer(key)) or isinstance(new, Overwrite):
+        message, waiting = _open_calls(state.get(key) or [], given.get(key, []))
+        if not (message and waiting and runtime.has_reducer(key)):
             return None
-        message = _last_message(state, key)
-        if not isinstance(message, AIMessage) or any(
-            isinstance(each, ToolMessage | RemoveMessage) or (each.id and each.id == message.id)
-            for each in as_messages(new)
-        ):
-            return None  # the caller has seen to it
         requests = message.tool_calls
-        works = [partial(self._told, request) for request in requests]
-        return {key: await runtime.gather(works, _number(runtime, self.tools, requests))}
+        works = [_as_left] * len(requests)
+        outcomes = await runtime.gather(works, _number(runtime, self.tools, requests))
+        answers, commands = [], []
+        for request, outcome in zip(requests, outcomes, strict=True):
+            outcome = take_answer(request, outcome, key)
+            if (command := outcome.command) and (command.goto or command.graph):
+                outcome = _INTERRUPTED
+            elif command:
+                commands.append(command)
+            if request.id in waiting:
+                answers.append(outcome.message(request))
+        return [Command(update={key: answers}), *commands]
 
-    async def _told(self, request: ToolCall, branch: Runtime[Any]) -> ToolMessage:
-        if start := branch.recall("tool_start", CALL):
-            outcome = outcome_of(branch, start)
+
+async def _as_left(branch: Runtime[Any]) -> Outcome:
+    if start := branch.recall("tool_start", CALL):
+        return outcome_of(branch, start)
+    refused = branch.recall("tool_end", CALL)
+    return Outcome.of(refused) if refused else NOT_RUN
+
+
+def _open_calls(old: list[Any], new: Any) -> tuple[AIMessage | None, set[str]]:
+    """The reply that `old` ends with, and the ids of its calls that `new` leaves unanswered."""
+    if isinstance(new, Overwrite):
+        return None, set()
+    added = list(_messages(new))
+    answered = {each.tool_call_id for each in added if isinstance(each, ToolMessage)}
+    for message in _messages(old[::-1]):
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+        elif isinstance(message, AIMessage) and not any(_undoes(m, message) for m in added):
+            return message, {call.id for call in message.tool_calls} - answered
         else:
-            refused = branch.recall("tool_end", CALL)
-            outcome = Outcome.of(refused) if refused else NOT_RUN
-        return take_answer(request, outcome, self.messages_key).message(request)
+            break
+    return None, set()
+
+
+def _messages(items: Any) -> Iterator[Any]:
+    """Under a reducer of the user's own, a list may hold other things too."""
+    for item in items if isinstance(items, list) else [items]:
+        with suppress(InvalidInputError):
+            yield from as_messages(item)
+
+
+def _undoes(new: Any, reply: AIMessage) -> bool:
+    if isinstance(new, RemoveMessage):
+        return new.id in (reply.id, REMOVE_ALL_MESSAGES)
+    return bool(
+        new.id and new.id == reply.id and getattr(new, "tool_calls", ()) != reply.tool_calls
+    )
 
 
 def take_answer(request: ToolCall, outcome: Outcome, key: str = "messages") -> Outcome:

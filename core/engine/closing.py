@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ..control import Overwrite
 from ..graph.plan import Function
-from ..journal.view import Checkpoint
+from ..journal.view import TaskLog
 from .results import Task, Write
 from .runtime import Runtime
-from .writes import to_writes
+from .writes import to_result
 
 if TYPE_CHECKING:
     from .frame import Frame
 
 
-async def closing_writes(frame: Frame, head: Checkpoint, given: list[Write]) -> list[Write]:
+async def closing_writes(frame: Frame, left: Iterable[TaskLog], given: list[Write]) -> list[Write]:
     """What `__left_open__` returns for each such task. See `native`."""
     writes: list[Write] = []
-    for log in (head.before_cancels() or head).tasks:
+    for log in left:
+        if not frame.run.thread.view.records.is_live(log.checkpoint.seq):
+            continue  # what it did is on a branch that a fork has left
         node = frame.plan.nodes.get(log.target) if type(log.target) is str else None
         fn = node.action.fn if node and isinstance(node.action, Function) else None
         if node and (close := getattr(fn, "__left_open__", None)):
             new = {key: Overwrite(cell.value) if over else cell.value for key, cell, over in given}
             runtime: Runtime[object] = Runtime(frame, Task(node, log.target, log.id, log))
-            update = await close(frame.values(node.schema, frame.cells), new, runtime)
-            writes += to_writes(frame, node.name, update)
+            returned = await close(frame.values(node.schema, frame.cells), new, runtime)
+            writes += to_result(frame, node.name, returned).writes
     return writes

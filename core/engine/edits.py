@@ -9,6 +9,7 @@ from ..errors import InvalidUpdateError
 from ..journal.chain import check_label
 from ..journal.view import Checkpoint, TaskLog
 from ..values import Cell
+from .closing import closing_writes
 from .forks import branch, fork_path
 from .reduce import reduce
 from .restore import restore
@@ -35,7 +36,8 @@ async def update_state(
         restore(frame, target, check=in_place and as_node is None)
     # Tasks that have begun keep their ids, so pauses stay open and finished calls stay finished.
     begun = in_place and target is not None and any(map(_has_begun, target.tasks))
-    keeps = begun and as_node is None
+    # Nor are cancelled tasks made anew, to run again what they had finished.
+    keeps = as_node is None and (begun or bool(target and not target.tasks and target.cancelled()))
     name = as_node or ("" if keeps else _last_writer(frame, target))
     if not keeps and name not in (START, *frame.plan.nodes):
         raise InvalidUpdateError(f"as_node is {name!r}. The nodes are {list(frame.plan.nodes)}.")
@@ -138,6 +140,9 @@ async def apply_command(frame: Frame, command: Command[Any]) -> None:
     result: Result = to_result(
         frame, "the input", Command(update=command.update, goto=command.goto)
     )
+    if frame.checkpoint and not frame.tasks:
+        closing = await closing_writes(frame, frame.checkpoint.cancelled(), result.writes)
+        result.writes[:0] = closing
     cells = with_defaults(frame, reduce(frame, [("the input", result.writes)]))
     kept: list[Task] = frame.tasks
     following = schedule(frame, [*(t.target for t in kept), *result.goto], frame.joins)

@@ -153,8 +153,8 @@ class Run:
         given = to_input(frame, input, {})
         if not base and not self.plan.input.is_dict:
             frame.read(self.plan.input, frame.cells | {key: cell for key, cell, _ in given})
-        if base and not target:
-            given = await closing_writes(frame, base, given) + given
+        if base and (left := (not target and base.tasks) or base.cancelled()):
+            given = await closing_writes(frame, left, given) + given
         self._begin()
         await frame.begin(given, content)
 

@@ -52,7 +52,8 @@ class ThreadReader:
     def applied(self) -> int:
         """The last entry that wrote the root's state. What children did after it is not there."""
         head = self.view.head()
-        head = head and head.before_cancels()
+        while head and head.source == "update" and "writes" not in head.content:  # a cancel
+            head = head.parent
         return head.seq if head else 0
 
     def recorded(

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..graph.schema import Reducer, as_mapping, same_reducer
 from ..messages import add_messages
-from ..values import Cell, distinct, isolate, same, shared_prefix
+from ..values import FROZEN, Cell, distinct, isolate, same, shared_prefix
 from .overlap import ABSENT, at_call, beyond
 from .results import Result, Write
 from .writes import to_write
@@ -99,7 +99,7 @@ class Returns:
                     return [] if whole else None
             elif passed:
                 return self._trace(index, key)
-        return self._extended(key, value) if type(value) is list else None
+        return self._extended(update, key, value) if type(value) is list else None
 
     def _is_copy(self, update: Any, child: Frame, output: dict[str, Any], key: str) -> bool:
         """Whether `update[key]` is from a rebuilt output. It may be equal by chance."""
@@ -131,7 +131,7 @@ class Returns:
         ours, theirs = self.parent.plan.keys.get(key), other.plan.keys.get(key)
         return bool(ours and theirs and ours.reducer and same_reducer(ours.reducer, theirs.reducer))
 
-    def _extended(self, key: str, value: list[Any]) -> list[Write] | None:
+    def _extended(self, update: Any, key: str, value: list[Any]) -> list[Write] | None:
         """A child's list with more at its end: the child's writes, and then the rest."""
         parent = self.parent
         if key not in parent.plan.keys or not (reducer := parent.plan.keys[key].reducer):
@@ -139,12 +139,9 @@ class Returns:
         for index in reversed(range(len(self._outputs))):
             child, first, _ = self._outputs[index]
             final = child.cells[key].value if key in first else None
-            # A list that only equals what the child was given may well be the wrapper's own.
             if (
                 type(final) is list
-                and (
-                    first[key] is value or _has_grown(child, key) or _begin_alike(first[key], value)
-                )
+                and (_has_grown(child, key) or self._is_made_from(update, child, first[key], value))
                 and shared_prefix(final, value) == len(final)
                 and self._would_double(key, reducer, value)
                 and (writes := self._trace(index, key)) is not None
@@ -152,6 +149,16 @@ class Returns:
                 rest = value[len(final) :]
                 return [*writes, to_write(parent, "a wrapper", key, rest)] if rest else writes
         return None
+
+    def _is_made_from(self, update: Any, child: Frame, given: list[Any], value: list[Any]) -> bool:
+        """A list that begins as the child's input did may well be the wrapper's own.
+
+        Its first item tells, unless a copy, a stream or validation would have made that anew.
+        """
+        if not 0 < len(given) < len(value):
+            return given is value
+        copied = type(value[0]) not in FROZEN or isinstance(update, BaseModel)
+        return given[0] is value[0] or copied or child in self.streamed
 
     def writes_above(self, outer: Frame, update: Any, key: str, value: Any) -> list[Write] | None:
         """`writes_for` in a jump's update. The jumping graph's own writes cross by themselves."""
@@ -215,11 +222,6 @@ class Returns:
 
 
 _CONTAINERS = (list, dict, set)
-
-
-def _begin_alike(given: list[Any], value: list[Any]) -> bool:
-    """Whether `value` is longer, and begins with the very item that `given` does."""
-    return 0 < len(given) < len(value) and given[0] is value[0]
 
 
 def _has_grown(child: Frame, key: str) -> bool:

@@ -117,9 +117,15 @@ def _written(frame: Frame, given: Any) -> Mapping[str, Any] | None:
     mapping = as_mapping(given)
     if mapping and frame.plan.starts and isinstance(given, BaseModel):
         unset = frame.plan.starts.keys() - given.model_fields_set
-        left = {key for key in unset if same(mapping.get(key), frame.plan.starts[key]())}
+        left = {key for key in unset if _is_default(mapping.get(key), frame.plan.starts[key])}
         return {key: value for key, value in mapping.items() if key not in left}
     return mapping
+
+
+def _is_default(value: Any, make: Callable[[], Any]) -> bool:
+    """Whether an unset field was not changed in place. A default that varies cannot tell."""
+    default = make()
+    return same(value, default) or not same(default, make())
 
 
 def with_defaults(frame: Frame, cells: dict[str, Cell]) -> dict[str, Cell]:

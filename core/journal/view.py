@@ -105,12 +105,12 @@ class Checkpoint:
         before = self.parent.content if self.parent and not self.call.task else {}
         return {"joins": before["joins"]} if "joins" in before else {}
 
-    def before_cancels(self) -> Checkpoint | None:
-        """This checkpoint, or if it is a cancel's, the one whose tasks were closed."""
-        each: Checkpoint | None = self
-        while each and each.source == "update" and "writes" not in each.content:
+    def cancelled(self) -> tuple[TaskLog, ...]:
+        """The tasks that a cancel closed, if no step or edit as a node has been made since."""
+        each = self.parent if self.source == "input" else self
+        while each and each.source == "update" and not (each.tasks or each.name):
             each = each.parent
-        return each
+        return each.tasks if each and each is not self else ()
 
 
 class Effect(NamedTuple):

@@ -3,10 +3,11 @@
 import operator
 from dataclasses import dataclass, field
 from typing import Annotated, TypedDict
+from uuid import uuid4
 
 import pytest
 from graph_kit import THREAD, State, asks, line
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from handoffgraph import START, Command, Send, StateGraph
 
@@ -106,3 +107,12 @@ def test_a_default_that_was_changed_in_place_is_written():
     given = Model()
     given.log.append("mine")
     assert line(None, Model, idle=lambda _: None).invoke(given)["log"] == ["first", "mine"]
+
+
+def test_a_default_that_varies_is_not_added_again(saver):
+    class Tagged(BaseModel):
+        log: Annotated[list[str], operator.add] = Field(default_factory=lambda: [uuid4().hex])
+
+    graph = line(saver, Tagged, idle=lambda _: None)
+    graph.invoke(Tagged(), THREAD)
+    assert len(graph.invoke(Tagged(), THREAD)["log"]) == 1

@@ -1,5 +1,6 @@
 """What a wrapper took from the parent's state is not written back with its child's output."""
 
+import copy
 import operator
 from typing import Annotated
 
@@ -74,10 +75,35 @@ def test_a_stream_s_last_chunk_is_the_output(maybe_saver):
     assert graph.invoke({"log": ["i"], "total": 1}, THREAD) == {"log": ["i"], "total": 6}
 
 
-@pytest.mark.parametrize("item", ["pass", "p", 1, 1.5, {"a": 1}])
+@pytest.mark.parametrize("item", ["pass", "p", 1, 1.5])
 def test_a_wrapper_s_own_list_may_begin_as_the_parent_s_does(maybe_saver, item):
     own = line(maybe_saver, node=lambda s: {"total": QUIET.invoke(s)["total"], "log": [item, "w"]})
     assert own.invoke({"log": [item]}, THREAD)["log"] == [item, item, "w"]
     longer = line(None, node=lambda s: {"log": [*QUIET.invoke(s)["log"], "w"]})
     log = longer.invoke({"log": [item]})["log"]
     assert (log, type(log[0])) == ([item, "w"], type(item))
+
+
+@pytest.mark.parametrize("item", ["abc", 1, {"a": 1}])
+@pytest.mark.parametrize(
+    "output",
+    [
+        lambda state: copy.deepcopy(QUIET.invoke(state)),
+        lambda state: list(QUIET.stream(state, stream_mode="values"))[-1],
+    ],
+)
+def test_so_may_a_copy_of_the_child_s(item, output):
+    graph = line(node=lambda s: {"log": [*output(s)["log"], "w"]})
+    assert graph.invoke({"log": [item]})["log"] == [item, "w"]
+
+
+def test_so_may_a_model_made_from_the_child_s():
+    child = line(None, Cart, fee=lambda s: {"balance": -5.0})
+
+    def node(state):
+        cart = Cart(**child.invoke(state))
+        cart.items.append(Item(sku="w"))
+        return cart
+
+    output = line(None, Cart, node=node).invoke({"items": [Item(sku="a")]})
+    assert output == {"balance": 95, "items": [Item(sku="a"), Item(sku="w")]}

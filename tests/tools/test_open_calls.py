@@ -5,6 +5,7 @@ from tool_kit import THREAD, asking, results
 
 from handoffgraph import (
     START,
+    Command,
     HumanMessage,
     MessagesState,
     Overwrite,
@@ -22,6 +23,10 @@ from handoffgraph.testing import call
 NOT_RUN = "The turn was interrupted, and this call did not run."
 
 
+class Books(MessagesState):
+    note: str
+
+
 def desk(saver, ran, *calls, **options):
     def look():
         ran.append("look")
@@ -35,10 +40,16 @@ def desk(saver, ran, *calls, **options):
         once("hold", ran.append, "hold")
         interrupt("Sure?")
 
+    def book():
+        return Command(update={"note": "booked"})
+
+    def leave():
+        return Command(goto="model")
+
     def model(state):
         return asking(*map(call, calls)) if state["messages"][-1].text == "Go" else None
 
-    builder = StateGraph(MessagesState).add_node(model).add_node(ToolNode([look, pay, hold]))
+    builder = StateGraph(Books).add_node(model).add_node(ToolNode([look, pay, hold, book, leave]))
     builder.add_edge(START, "model").add_conditional_edges("model", tools_condition)
     return builder.compile(saver, **options)
 
@@ -81,3 +92,48 @@ def test_an_input_that_sees_to_the_calls_is_left_alone(run, saver, make, texts):
     graph.cancel(THREAD)
     state = run(graph, {"messages": make(asked.id)}, THREAD)
     assert [each.text for each in state["messages"]] == texts
+
+
+def cancelled(saver, ran, *calls):
+    graph = desk(saver, ran, *calls)
+    graph.invoke({"messages": ["Go"]}, THREAD)
+    graph.cancel(THREAD)
+    return graph
+
+
+def test_an_edit_after_the_cancel_does_not_bring_the_calls_back(run, saver):
+    graph = cancelled(saver, ran := [], "look", "pay")
+    for note in "ab":
+        graph.update_state(THREAD, {"note": note})
+    assert run(graph, None, THREAD)["note"] == "b"
+    assert results(run(graph, {"messages": ["Stop"]}, THREAD)) == ["Found.", NOT_RUN]
+    assert ran == ["look"]
+
+
+def test_a_finished_call_s_update_stands_and_its_handoff_does_not(run, saver):
+    state = run(cancelled(saver, [], "book", "leave", "pay"), {"messages": ["Stop"]}, THREAD)
+    book, leave, _ = results(state)
+    assert (state["note"], book, "before its handoff" in leave) == ("booked", "Done.", True)
+
+
+@pytest.mark.parametrize(
+    ("make", "pay"),
+    [
+        (lambda old: {"messages": [ToolMessage("No.", tool_call_id="c1"), "Stop"]}, "No."),
+        (lambda old: {"messages": [RemoveMessage(old[0].id), "Stop"]}, NOT_RUN),
+        (lambda old: {"messages": [*old, "Stop"]}, NOT_RUN),
+        (lambda old: Command(update={"messages": ["Stop"]}, goto="model"), NOT_RUN),
+    ],
+)
+def test_what_an_input_leaves_open_is_answered(run, saver, make, pay):
+    graph = cancelled(saver, [], "look", "pay")
+    state = run(graph, make(graph.get_state(THREAD).values["messages"]), THREAD)
+    assert [each.text for each in state["messages"][-4:]] == ["", "Found.", pay, "Stop"]
+
+
+def test_so_it_is_in_a_fork_from_the_cancel(run, saver):
+    graph = cancelled(saver, [], "look", "pay")
+    cancel = graph.get_state(THREAD).config
+    run(graph, {"messages": ["Stop"]}, THREAD)
+    state = run(graph, {"messages": ["Wait"]}, cancel)
+    assert [each.text for each in state["messages"]] == ["Go", "", "Found.", NOT_RUN, "Wait"]
