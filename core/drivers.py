@@ -50,11 +50,16 @@ class Stop:
 current_stop: ContextVar[Stop] = ContextVar("handoffgraph_stop", default=Stop())  # noqa: B039
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    def __del__(self) -> None:
+        """`_OwnLoop` closes it, except at exit. Its sockets may be gone by then."""
+
+
 def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
     # Not epoll: a forked child shares it, and by closing its copy would leave our loop deaf.
-    if sys.platform == "linux":
-        return asyncio.SelectorEventLoop(selectors.PollSelector())
-    return asyncio.new_event_loop()
+    return _Loop(selectors.PollSelector() if sys.platform == "linux" else None)
 
 
 class _OwnLoop:
