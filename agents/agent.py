@@ -85,6 +85,8 @@ class Agent:
         shared: Mapping[str, Any] | None = None,
     ) -> Chat:
         """Open a conversation. `shared` gives the first values of the team's `Shared` keys."""
+        if not isinstance(self, Agent):
+            raise GraphDefinitionError("A chat is opened on an instance: Desk().chat(...)")
         if "_team" not in self.__dict__:
             seat = Seat(self, "chat")
             self.__dict__["_team"] = (seat, graphs.team(seat))

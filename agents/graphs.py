@@ -35,17 +35,10 @@ from .limits import Limits
 from .models import ModelError
 from .moves import LEAVE
 from .seats import Seat
+from .settings import check_names
 from .shared import first_values
 
 _MESSAGES = {"messages": Annotated[list[AnyMessage], add_messages]}
-_MISTAKEN = (
-    ("instruction", "instructions", str),
-    ("system_prompt", "instructions", str),
-    ("input_type", "input", type),
-    ("output_type", "output", type),
-    ("handoff", "handoffs", tuple),
-)
-"""Names from other frameworks and slips of the pen, which a class would take without a word."""
 
 
 def member(seat: Seat, checkpointer: Saver | bool | None = None) -> CompiledGraph:
@@ -60,7 +53,7 @@ def _agent(
         raise GraphDefinitionError(
             f"Agent {seat.name!r} has no model. Give it or its supervisor model=OpenAIModel(name)."
         )
-    _check_names(seat.agent)
+    check_names(seat.agent)
     briefs = dict.fromkeys(map(baton, range(seat.level, seat.level + 1 + bool(seat.members))), Any)
     private = {"traffic": Annotated[list[Any], operator.add], "scratch": seat.agent.Scratch}
     private |= dict.fromkeys(("briefed", "handed", "window"), Any)
@@ -74,14 +67,6 @@ def _agent(
     builder.add_edge(START, "model")
     tags = {"agent": seat.name, **(tags or {})}
     return builder.compile(checkpointer, name=seat.name, types=_types(seat), tags=tags)
-
-
-def _check_names(agent: Any) -> None:
-    for name, meant, kind in _MISTAKEN:
-        if isinstance(getattr(agent, name, None), kind) and not getattr(agent, meant):
-            raise GraphDefinitionError(
-                f"{type(agent).__name__} sets {name!r}, which nothing reads. Name it {meant!r}."
-            )
 
 
 def team(seat: Seat, checkpointer: Saver | bool | None = None) -> CompiledGraph:

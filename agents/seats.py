@@ -5,15 +5,15 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, create_model
 
 from ..core import GraphDefinitionError
-from ..tools import agent_name, by_name, check_name, methods_of
+from ..tools import agent_name, by_name, check_name, methods_of, takes
+from . import settings
 from .handoffs import Handoff
-from .limits import Limits
 from .models import Model, OutputSpec, ToolSpec
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ Mode = Literal["chat", "graph", "node", "unplaced"]
 """What the top agent is used as: through `chat()`, `compile()` or `as_node()`, if known yet."""
 
 PRIVATE_KEYS = ("messages", "traffic", "scratch", "briefed", "handed", "output", "window")
-GUARDS = ("before_model", "after_model", "before_tool", "after_tool")
 
 
 class Task(BaseModel):
@@ -54,15 +53,12 @@ class Seat:
                 f"Two agents of one team are named {self.name!r}. "
                 f'Rename one: {type(agent).__name__}(name="...")'
             )
-        self._check_settings()
+        if problem := settings.problem(agent):
+            raise self._fail(problem)
         self.model: Any = self._setting("model") or (parent.model if parent else None)
         self.picks_model = self.model is not None and not isinstance(self.model, Model)
         self.instructions = self._setting("instructions")
-        self.guards = {
-            name: guard
-            for name in GUARDS
-            if not getattr(guard := getattr(agent, name), "does_nothing", False)
-        }
+        self.guards = settings.guards_of(agent)
         self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
         self.shared = _shared_keys(agent)
         typed = agent.output
@@ -114,9 +110,9 @@ class Seat:
     def _setting(self, name: str) -> Any:
         """In a class body, a function of `ctx` may be written with `self` or without."""
         value = getattr(self.agent, name)
-        if not (inspect.isfunction(value) or inspect.ismethod(value)) or _takes_one(value):
+        if not (inspect.isfunction(value) or inspect.ismethod(value)) or takes(value, 1):
             return value
-        if inspect.ismethod(value) and _takes_one(value.__func__):
+        if inspect.ismethod(value) and takes(value.__func__, 1):
             return value.__func__
         raise self._fail(f"has a function for {name}, which must take one argument: ctx.")
 
@@ -131,33 +127,6 @@ class Seat:
                 f"lists {item!r}, which is no Agent. For a graph, use Agent.from_graph()."
             )
         return item() if isinstance(item, type) else item  # type: ignore[no-any-return]
-
-    def _check_settings(self) -> None:
-        agent = self.agent
-        for name in ("input", "output", "Scratch"):
-            if not _is_model_or_none(getattr(agent, name)):
-                raise self._fail(f"needs a pydantic model class for {name}.")
-        if agent.Scratch and any(f.is_required() for f in agent.Scratch.model_fields.values()):
-            raise self._fail("starts with an empty Scratch, so each of its fields needs a default.")
-        if agent.sees not in ("conversation", "task"):
-            raise self._fail(f'has sees={agent.sees!r}. Use "conversation" or "task".')
-        if not isinstance(agent.limits, Limits | None):
-            raise self._fail("needs limits = Limits(...).")
-        if not isinstance(agent.progress, str | None):
-            raise self._fail("needs text for progress. In a tool, call ctx.progress(text).")
-        if not isinstance(agent.retries, int):
-            raise self._fail("needs a whole number for retries.")
-        for name in ("context_tokens", "max_result_chars"):
-            if (size := getattr(agent, name)) is not None and (type(size) is not int or size < 1):
-                raise self._fail(f"needs None, or a whole number above 0, for {name}.")
-        if not isinstance(agent.summarize, bool | Model) or isinstance(agent.summarize, type):
-            raise self._fail("needs True, False or a model for summarize.")
-        if isinstance(agent.model, type):
-            raise self._fail(f"has a class for its model. Make one: {agent.model.__name__}(...)")
-        if not (agent.model is None or isinstance(agent.model, Model) or callable(agent.model)):
-            raise self._fail(f"has model={agent.model!r}. Give a model, such as OpenAIModel(name).")
-        if not (isinstance(agent.instructions, str) or callable(agent.instructions)):
-            raise self._fail("needs text, or a function of ctx, for instructions.")
 
     def _connect(self) -> None:
         """Make the moves, once every seat of the team exists."""
@@ -204,7 +173,7 @@ class Seat:
                 "Correct the name, or add that agent to the supervisor's agents. "
                 "A nested team names an agent beside it by its class or instance."
             )
-        if not _is_model_or_none(handoff.payload):
+        if not settings.is_model_or_none(handoff.payload):
             raise self._fail(f"needs a pydantic model class for the payload of {name!r}.")
         target = near[name].agent if name in near else None
         payload = handoff.payload or (target.input if target and near[name] is not parent else None)
@@ -220,18 +189,6 @@ class Seat:
         )
         spec = ToolSpec(f"transfer_to_{name}", about.strip(), arguments.model_json_schema())
         return Move(name, arguments, spec, handoff)
-
-
-def _is_model_or_none(value: Any) -> bool:
-    return value is None or (isinstance(value, type) and issubclass(value, BaseModel))
-
-
-def _takes_one(function: Callable[..., Any]) -> bool:
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        return False
-    return True
 
 
 def _shared_keys(agent: Agent) -> Mapping[str, Any]:

@@ -104,6 +104,7 @@ class Turns:
         thread = self._thread
         if not (answers is None or answers == {}):
             command: Command[Any] = Command(resume=self._checked(answers, role), actor=actor)
+            self._require_context()
             if id:
                 thread.record("answered", key=id)  # committed with the answers
             return await self._drain(await self._run(command))
@@ -131,6 +132,8 @@ class Turns:
 
     async def _run(self, input: Any) -> Reply:
         thread = self._thread
+        if input is None:
+            self._require_context()
         try:
             # The limits end a turn, so the graph's own count of steps must not end it first.
             await self._graph.run_on(
@@ -143,6 +146,15 @@ class Turns:
                 thread.record("reply", {"status": "failed"}, name=in_charge(thread, self._top))
             raise
         return self._conclude()
+
+    def _require_context(self) -> None:
+        """Without the context that they had, tools would fail, and use up their approvals."""
+        if self._context is None and self._thread.had_context:
+            raise InvalidInputError(
+                f"This turn of chat {self._thread.id!r} began with a context, which is never "
+                "stored. Pass it again: as context= to agent.chat, or as thread_context= to "
+                "create_app."
+            )
 
     def _conclude(self) -> Reply:
         thread, turn = self._thread, self._turn()

@@ -9,7 +9,7 @@ from .mcp import MCPServer
 from .node import NOT_TAKEN, ToolNode, check_writers, outputs, take_answer, tools_condition
 from .outcomes import NOT_RUN, Outcome, outcome_of
 from .parameters import faults, parse_model
-from .tool import VALID_NAME, Tool, by_name, check_name, methods_of, tool
+from .tool import VALID_NAME, Tool, by_name, check_name, methods_of, takes, tool
 
 __all__ = [
     "Approve",
@@ -42,6 +42,7 @@ __all__ = [
     "parse_model",
     "run_call",
     "take_answer",
+    "takes",
     "tool",
     "tool_context",
     "tools_condition",

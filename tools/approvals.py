@@ -6,7 +6,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..core import Record, Request, Runtime, ThreadReader, call, isolate, storable
+from ..core import (
+    GraphDefinitionError,
+    Record,
+    Request,
+    Runtime,
+    ThreadReader,
+    call,
+    isolate,
+    storable,
+)
 from .arguments import Arguments, repeats, restore, revise
 from .context import ToolContext
 from .errors import ToolError
@@ -149,12 +158,23 @@ async def clear(
         ctx.approved_by = answer.actor if approved else None
 
 
+class _UnclearCheck(GraphDefinitionError):
+    fatal = True
+
+
 async def _check(tool: Tool, ctx: ToolContext[Any], arguments: Arguments) -> None:
     passed = tool.check and await call(tool.check, ctx, isolate(arguments.values))
     if isinstance(passed, str) and passed:
         raise ToolError(f"The call did not run. {passed}")
+    if isinstance(passed, Exception):
+        raise passed
     if passed is not None and not passed:
         raise ToolError("The call is not allowed with these arguments, and did not run.")
+    if passed not in (None, True):
+        raise _UnclearCheck(
+            f"The check of {tool.name!r} returned a {type(passed).__name__}, which may mean yes or "
+            "no. Return None or True to allow the call, and False or a reason to refuse it."
+        )
 
 
 def _late_result(runtime: Runtime[Any], repeated: list[Record]) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
-from ..core import InvalidUpdateError, isolate
+from ..core import InvalidInputError, InvalidUpdateError, isolate
 
 ContextT = TypeVar("ContextT")
 
@@ -88,6 +88,8 @@ def tool_context(
     **fields: Any,
 ) -> ToolContext[Any]:
     """A context for calling one tool in a unit test. `outputs` maps agents to their results."""
+    if not isinstance(outputs, Mapping | None):
+        raise InvalidInputError("outputs maps agents to their results: {Checker: [verdict]}")
     results = {agent_name(agent): list(each) for agent, each in (outputs or {}).items()}
     return ToolContext(
         context=context,

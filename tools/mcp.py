@@ -140,6 +140,8 @@ class MCPServer:
         names = _valid_names(options.get("prefix", ""), listed)
         only = _chosen("only", options.get("only", True), listed)
         safe = _chosen("idempotent", options.get("idempotent", False), listed)
+        if "approver" in options and "approval" not in options:
+            raise GraphDefinitionError("These tools name an approver but never ask. Add approval=.")
         approval = options.get("approval", False)
         asks = _chosen("approval", True if callable(approval) else approval, listed)
         return [

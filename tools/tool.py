@@ -49,8 +49,8 @@ class Tool:
         name: str | None = None,
         description: str | None = None,
         idempotent: bool = False,
-        approval: bool | Rule = False,
-        approver: Literal["operator", "user"] = "operator",
+        approval: bool | Rule | None = None,
+        approver: Literal["operator", "user"] | None = None,
         prompt: str | Rule | None = None,
         check: Rule | None = None,
         timeout: float | None = None,
@@ -72,21 +72,25 @@ class Tool:
         self.name: str = check_name("tool", getattr(fn, "__name__", "") if name is None else name)
         self.description = split_docstring(docstring(fn))[0] if description is None else description
         self.idempotent, self.timeout, self.is_async = idempotent, timeout, is_async(fn)
-        self.approval, self.approver, self.prompt, self.check = approval, approver, prompt, check
+        self.approval, self.approver = approval or False, approver or "operator"
+        self.prompt, self.check = prompt, check
         self.is_method = next(iter(inspect.signature(fn).parameters), None) == "self"
         self._original, self._parameters = self, parameters
         self._names: dict[str, Any] = {}
-        self._check_options()
+        self._check_options(forgot_approval=approval is None and bool(approver or prompt))
 
-    def _check_options(self) -> None:
+    def _check_options(self, forgot_approval: bool) -> None:
+        rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
         if self.approver not in ("operator", "user"):
             problem = f'has approver={self.approver!r}. Use "operator" or "user"'
-        elif self.approver == "user" and not self.approval:
-            problem = "names an approver but never asks. Add approval=True"
+        elif forgot_approval or (self.approver == "user" and not self.approval):
+            problem = "names an approver or a prompt but never asks. Add approval=True"
         elif not (isinstance(self.approval, bool) or callable(self.approval)):
             problem = "needs True, False or a function of (ctx, args) as its approval"
         elif not (self.check is None or callable(self.check)):
             problem = "needs a function of (ctx, args) as its check"
+        elif unfit := [name for name, rule in rules.items() if not takes(rule, 2)]:
+            problem = f"needs a function of (ctx, args), with no self, as its {unfit[0]}"
         elif self.timeout is not None and not self.timeout > 0:
             problem = "needs a timeout above zero"
         elif inspect.isgeneratorfunction(self.fn) or inspect.isasyncgenfunction(self.fn):
@@ -134,6 +138,19 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
         return made
 
     return make if fn is None else make(fn)
+
+
+def takes(function: Any, count: int) -> bool:
+    """False if `function` is known to refuse that many arguments."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return True
+    try:
+        signature.bind(*[None] * count)
+    except TypeError:
+        return False
+    return True
 
 
 def wrapped_tool(fn: Any) -> Tool | None:

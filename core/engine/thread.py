@@ -49,6 +49,12 @@ class ThreadReader:
         return bool(head and head.tasks)
 
     @property
+    def had_context(self) -> bool:
+        """Whether the last run was given a context."""
+        run = self.last("run")
+        return bool(run and run.content)
+
+    @property
     def applied(self) -> int:
         """The last entry that wrote the root's state. What children did after it is not there."""
         head = self.view.head()

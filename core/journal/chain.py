@@ -129,6 +129,8 @@ class Chain:
 
     def verify(self, entries: list[Entry], end: Head, kept: str | None) -> str:
         """Check a whole chain, and that it contains a head that was `kept` elsewhere."""
+        if kept is not None and not re.fullmatch("[0-9a-fA-F]{64}", kept.strip()):
+            raise InvalidInputError("A head is the 64 hex digits that `verify` gave. Give all.")
         if not entries and not end.seq:
             raise AuditError(
                 f"Thread {self.thread_id!r} has no entries. Check the id and the store."

@@ -7,8 +7,16 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from .. import Approve, Command, CompiledGraph, InvalidInputError, Reject, Request
-from ..core import PostgresSaver, Saver, UnknownInterruptError, call, check_label, run_sync
+from .. import Approve, Command, CompiledGraph, InvalidInputError, Reject, Request, ToolError
+from ..core import (
+    PostgresSaver,
+    Saver,
+    ThreadReader,
+    UnknownInterruptError,
+    call,
+    check_label,
+    run_sync,
+)
 from . import store
 from .loading import as_agent, context_factory, load_app, never_run
 from .options import Actor, App, Context, Db, ModelName, Thread, who
@@ -98,6 +106,17 @@ def _answer(
         write(told)
         for waiting in store.read(saver, thread).pending():
             write(f"Waiting: {waiting.id} {describe(saver, waiting)}", "yellow")
+        if isinstance(answer, Approve):
+            _require_success(store.read(saver, thread), request)
+
+
+def _require_success(stored: ThreadReader, request: Request) -> None:
+    """A check may refuse the call after its approval, and the model need not say so."""
+    answer = stored.last("answer", request.id)
+    ends = stored.recorded("tool_end", after=answer.seq) if answer else []
+    end = next((each for each in ends if each.name == request.tool), None)
+    if end and end.part("status") not in ("ok", "ended"):
+        raise ToolError(f"The approved call did not succeed. {end.part('text')}")
 
 
 def _tell_if_stored(saver: Saver, thread: str, id: str, told: str, invoked: bool) -> None:

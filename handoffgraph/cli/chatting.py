@@ -120,3 +120,5 @@ def _ask(saver: Saver, request: Request) -> Any:
                     return Approve(parse_arguments(input("all the arguments, as JSON: ")))
                 except InvalidInputError as error:
                     complain(str(error))
+            case _:
+                complain("Type a, e or r.")

@@ -72,7 +72,7 @@ def read(saver: Saver, thread: str) -> ThreadReader:
 
 def require_context(stored: ThreadReader, option: str | None) -> None:
     """Without the context that they had, tools would fail, and use up their approvals."""
-    if option is None and (run := stored.last("run")) and run.content:
+    if option is None and stored.had_context:
         raise InvalidInputError(
             f"Thread {stored.id!r} last ran with a context, which is never stored. "
             "Name it with --context MODULE:NAME."

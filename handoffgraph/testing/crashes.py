@@ -78,6 +78,8 @@ def crash_test(
     """
     if not messages or not callable(agent):
         raise ScriptError('Call it as crash_test(lambda: Desk(model=...), "a message").')
+    if not callable(context):
+        raise ScriptError("Each run needs a new context. Pass what makes one: context=Bank.")
     runs: list[CrashRun] = []
     for commit, stored in ((n, each) for n in itertools.count(1) for each in (False, True)):
         try:

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from handoffgraph import Agent, GraphDefinitionError, tool
+from handoffgraph import Agent, Approve, GraphDefinitionError, InvalidInputError, ToolError, tool
 from handoffgraph.testing import ScriptedModel, call
 
 
@@ -97,3 +97,58 @@ def test_those_names_may_serve_other_ends():
     Writer(model=model).chat().send("Go")
     [request] = model.requests
     assert (request.messages[0].text, request.tools[0].name) == ("Write a pdf.", "handoff")
+
+
+@pytest.mark.parametrize("options", [{"approver": "operator"}, {"prompt": "Under review."}])
+def test_an_approver_or_a_prompt_with_no_approval(options):
+    with pytest.raises(GraphDefinitionError, match="Add approval=True"):
+        tool(refund.fn, **options)
+    assert not tool(refund.fn, approval=False, **options).approval
+
+
+@pytest.mark.parametrize("name", ["approval", "check", "prompt"])
+@pytest.mark.parametrize("rule", [lambda args: True, lambda self, ctx, args: True])
+def test_a_rule_that_cannot_be_called(name, rule):
+    with pytest.raises(GraphDefinitionError, match=f"with no self, as its {name}"):
+        tool(refund.fn, **{"approval": True, name: rule})
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        ("before_tools", "is named 'before_tool'"),
+        ("after_model_call", "is named 'after_model'"),
+        ("after_tool", r"take \(ctx, name, args, result\)"),
+    ],
+)
+def test_a_guardrail_that_would_never_run(name, error):
+    with pytest.raises(GraphDefinitionError, match=error):
+        type("Guarded", (Agent,), {name: lambda self, ctx, name, args: None})()
+
+
+def checked(verdict, paid):
+    pay = tool(lambda: paid.append(1), name="pay", check=lambda ctx, args: verdict)
+    return Agent(model=ScriptedModel(call("pay"), "Done."), tools=[pay])
+
+
+def test_a_check_that_returns_its_error_refuses():
+    agent = checked(ToolError("Too much."), paid := [])
+    agent.chat().send("Pay")
+    assert (agent.model.requests[-1].messages[-1].text, paid) == ("Too much.", [])
+
+
+@pytest.mark.parametrize("verdict", [(False, "Too much."), ["Too much."]])
+def test_a_check_that_may_mean_no_fails_the_turn(verdict):
+    with pytest.raises(GraphDefinitionError, match="may mean yes or no"):
+        checked(verdict, paid := []).chat().send("Pay")
+    assert not paid
+
+
+def test_a_forgotten_context_does_not_use_up_an_approval(reopen):
+    pay = tool(lambda ctx: ctx.context.append(1), name="pay", approval=True)
+    agent, paid = Agent(model=ScriptedModel(call("pay"), "Done."), tools=[pay]), []
+    agent.chat("t", reopen(), paid).send("Pay")
+    with pytest.raises(InvalidInputError, match="context="):
+        agent.chat("t", reopen()).resume(Approve(), role="operator")
+    agent.chat("t", reopen(), paid).resume(Approve(), role="operator")
+    assert paid == [1]

@@ -115,6 +115,15 @@ def test_a_forgotten_context_does_not_use_up_an_approval(cli, paused):
     assert "$99.00" in cli("approve", DESK[0], "t", paused, *DESK[1:])
 
 
+def test_approve_fails_if_the_call_is_then_refused(cli, paused):
+    edit = ("--arguments", '{"order_id": "18"}')
+    assert "did not succeed" in cli("approve", DESK[0], "t", paused, *DESK[1:], *edit, fails=True)
+
+
+def test_a_mistyped_head_is_not_taken_for_tampering(cli, paused):
+    assert "64 hex digits" in cli("verify", "t", "--head", "abc", fails=True)
+
+
 def test_cancel_closes_a_paused_turn(cli, paused):
     assert "Cancelled" in cli("cancel", DESK[0], "t")
     assert cli("pending", "--json") == []

@@ -3,7 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import server_kit
 from server_kit import Shop, eventually, parsed, run_input, served, texts
+
+from handoffgraph import Identity
 
 
 @pytest.fixture
@@ -183,6 +186,19 @@ def test_a_customers_turn_never_gets_an_operators_context(shop):
         refused = desk.answer("ops", id := desk.pause(), decision="approve")
         assert refused.status_code == 403 and "thread_context" in refused.json()["error"]
         assert texts(desk.run("ops"))[0] == "refund"
+        assert (desk.pause(), shop.ran) == (id, [])
+
+
+def test_nor_does_it_go_on_without_the_context_that_it_had(shop, monkeypatch):
+    monkeypatch.setattr(
+        server_kit,
+        "Identity",
+        lambda id, role, own: Identity(id, role, own if role == "user" else None),
+    )
+    with served(shop, thread_context=None) as desk:
+        desk.run("ann", "refund")
+        refused = desk.answer("ops", id := desk.pause(), decision="approve")
+        assert refused.status_code == 400 and "thread_context" in refused.json()["error"]
         assert (desk.pause(), shop.ran) == (id, [])
 
 
