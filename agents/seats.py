@@ -110,9 +110,11 @@ class Seat:
     def _setting(self, name: str) -> Any:
         """In a class body, a function of `ctx` may be written with `self` or without."""
         value = getattr(self.agent, name)
-        if not (inspect.isfunction(value) or inspect.ismethod(value)) or takes(value, 1):
+        if not (inspect.isfunction(value) or inspect.ismethod(value)) or takes(
+            value, 1, unwrap=True
+        ):
             return value
-        if inspect.ismethod(value) and takes(value.__func__, 1):
+        if inspect.ismethod(value) and takes(value.__func__, 1, unwrap=True):
             return value.__func__
         raise self._fail(f"has a function for {name}, which must take one argument: ctx.")
 

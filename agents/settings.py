@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from difflib import get_close_matches
+from inspect import getattr_static, isfunction
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from ..core import GraphDefinitionError
-from ..tools import Tool, takes
+from ..tools import takes
 from .limits import Limits
 from .models import Model
 
@@ -21,6 +22,7 @@ GUARDS = {
     "before_tool": ("ctx", "name", "args"),
     "after_tool": ("ctx", "name", "args", "result"),
 }
+_GUARDED = ("model", "tool")
 _MISTAKEN = (
     ("instruction", "instructions", str),
     ("system_prompt", "instructions", str),
@@ -65,12 +67,12 @@ def _guard_problem(agent: Agent) -> str | None:
         guard = getattr(agent, name)
         if not _does_nothing(guard) and not takes(guard, len(arguments)):
             return f"needs {name} to take ({', '.join(arguments)}), after self in a method."
-    methods = (name for name in dir(agent) if name.startswith(("before", "after")))
-    for name in methods:
-        if name in GUARDS or not callable(item := getattr(agent, name)) or isinstance(item, Tool):
+    for name in dir(agent):
+        when, _, what = name.removesuffix("_callback").removesuffix("_call").partition("_")
+        if name in GUARDS or when not in ("before", "after"):
             continue
-        for meant in get_close_matches(name.removesuffix("_callback"), GUARDS, 1, 0.8):
-            if _does_nothing(getattr(agent, meant)):
+        for meant in (f"{when}_{each}" for each in get_close_matches(what, _GUARDED, 1, 0.8)):
+            if isfunction(getattr_static(agent, name)) and _does_nothing(getattr(agent, meant)):
                 return f"has {name!r}, which nothing calls. The guardrail is named {meant!r}."
     return None
 

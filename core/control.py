@@ -144,7 +144,7 @@ def native(node: F, *, commits: bool = False) -> F:
     calls `runtime.commit()` itself before anything happens, so one commit can serve two steps.
 
     A node with `async def __left_open__(state, input, runtime)` is asked when new input finds its
-    task unfinished. What it writes is applied just before that input.
+    task unfinished. It returns a list of updates. Those that fit are applied before that input.
     """
     vars(node).update(__native__=True, __commits__=commits)
     return node

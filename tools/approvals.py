@@ -158,10 +158,6 @@ async def clear(
         ctx.approved_by = answer.actor if approved else None
 
 
-class _UnclearCheck(GraphDefinitionError):
-    fatal = True
-
-
 async def _check(tool: Tool, ctx: ToolContext[Any], arguments: Arguments) -> None:
     passed = tool.check and await call(tool.check, ctx, isolate(arguments.values))
     if isinstance(passed, str) and passed:
@@ -171,10 +167,12 @@ async def _check(tool: Tool, ctx: ToolContext[Any], arguments: Arguments) -> Non
     if passed is not None and not passed:
         raise ToolError("The call is not allowed with these arguments, and did not run.")
     if passed not in (None, True):
-        raise _UnclearCheck(
+        unclear = GraphDefinitionError(
             f"The check of {tool.name!r} returned a {type(passed).__name__}, which may mean yes or "
             "no. Return None or True to allow the call, and False or a reason to refuse it."
         )
+        unclear.fatal = True
+        raise unclear
 
 
 def _late_result(runtime: Runtime[Any], repeated: list[Record]) -> dict[str, Any] | None:

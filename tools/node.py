@@ -165,8 +165,8 @@ class ToolNode:
         """Answer the calls, or no provider would take the messages again."""
         key = self.messages_key
         message, waiting = _open_calls(state.get(key) or [], given.get(key, []))
-        if not (message and waiting and runtime.has_reducer(key)):
-            return None
+        if not (message and runtime.has_reducer(key)):
+            return []
         requests = message.tool_calls
         works = [_as_left] * len(requests)
         outcomes = await runtime.gather(works, _number(runtime, self.tools, requests))
@@ -190,16 +190,18 @@ async def _as_left(branch: Runtime[Any]) -> Outcome:
 
 
 def _open_calls(old: list[Any], new: Any) -> tuple[AIMessage | None, set[str]]:
-    """The reply that `old` ends with, and the ids of its calls that `new` leaves unanswered."""
+    """The reply that `old` leaves open, and the ids of its calls that `new` does not answer."""
     if isinstance(new, Overwrite):
         return None, set()
     added = list(_messages(new))
-    answered = {each.tool_call_id for each in added if isinstance(each, ToolMessage)}
+    answered = set()
     for message in _messages(old[::-1]):
         if isinstance(message, ToolMessage):
             answered.add(message.tool_call_id)
         elif isinstance(message, AIMessage) and not any(_undoes(m, message) for m in added):
-            return message, {call.id for call in message.tool_calls} - answered
+            waiting = {call.id for call in message.tool_calls} - answered
+            given = {each.tool_call_id for each in added if isinstance(each, ToolMessage)}
+            return message if waiting else None, waiting - given
         else:
             break
     return None, set()

@@ -83,8 +83,13 @@ class Tool:
         rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
         if self.approver not in ("operator", "user"):
             problem = f'has approver={self.approver!r}. Use "operator" or "user"'
-        elif forgot_approval or (self.approver == "user" and not self.approval):
-            problem = "names an approver or a prompt but never asks. Add approval=True"
+        elif self.approver == "user" and not self.approval:
+            problem = "names an approver but never asks. Add approval=True"
+        elif forgot_approval:
+            problem = (
+                "has an approver or a prompt, and no approval. Add approval=True, or "
+                "approval=False to ask only before a repeat"
+            )
         elif not (isinstance(self.approval, bool) or callable(self.approval)):
             problem = "needs True, False or a function of (ctx, args) as its approval"
         elif not (self.check is None or callable(self.check)):
@@ -140,10 +145,10 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
     return make if fn is None else make(fn)
 
 
-def takes(function: Any, count: int) -> bool:
+def takes(function: Any, count: int, *, unwrap: bool = False) -> bool:
     """False if `function` is known to refuse that many arguments."""
     try:
-        signature = inspect.signature(function, follow_wrapped=False)
+        signature = inspect.signature(function, follow_wrapped=unwrap)
     except (TypeError, ValueError):
         return True
     try:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..control import Overwrite
 from ..graph.plan import Function
 from ..journal.view import TaskLog
+from .reduce import reduce
 from .results import Task, Write
 from .runtime import Runtime
 from .writes import to_result
@@ -27,6 +29,9 @@ async def closing_writes(frame: Frame, left: Iterable[TaskLog], given: list[Writ
         if node and (close := getattr(fn, "__left_open__", None)):
             new = {key: Overwrite(cell.value) if over else cell.value for key, cell, over in given}
             runtime: Runtime[object] = Runtime(frame, Task(node, log.target, log.id, log))
-            returned = await close(frame.values(node.schema, frame.cells), new, runtime)
-            writes += to_result(frame, node.name, returned).writes
+            for update in await close(frame.values(node.schema, frame.cells), new, runtime):
+                with suppress(Exception):  # what failed the last run must not refuse every input
+                    more = to_result(frame, node.name, update).writes
+                    reduce(frame, [(node.name, writes + more)])
+                    writes += more
     return writes

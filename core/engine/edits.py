@@ -42,6 +42,8 @@ async def update_state(
     if not keeps and name not in (START, *frame.plan.nodes):
         raise InvalidUpdateError(f"as_node is {name!r}. The nodes are {list(frame.plan.nodes)}.")
     result = to_result(frame, name or "update_state", values)
+    if in_place:
+        await _close_cancelled(frame, result)
     done = [(name, result)]
     if begun and not keeps and any(log.node == name for log in target.tasks):  # type: ignore[union-attr]
         restore(frame, target)  # type: ignore[arg-type]
@@ -65,6 +67,11 @@ async def update_state(
     frame.move("edit", name, cells, following, content, who)
     assert frame.checkpoint
     return frame.checkpoint
+
+
+async def _close_cancelled(frame: Frame, edit: Result) -> None:
+    if frame.checkpoint and not frame.checkpoint.tasks:
+        edit.writes[:0] = await closing_writes(frame, frame.checkpoint.cancelled(), edit.writes)
 
 
 async def _reroute(
@@ -140,9 +147,7 @@ async def apply_command(frame: Frame, command: Command[Any]) -> None:
     result: Result = to_result(
         frame, "the input", Command(update=command.update, goto=command.goto)
     )
-    if frame.checkpoint and not frame.tasks:
-        closing = await closing_writes(frame, frame.checkpoint.cancelled(), result.writes)
-        result.writes[:0] = closing
+    await _close_cancelled(frame, result)
     cells = with_defaults(frame, reduce(frame, [("the input", result.writes)]))
     kept: list[Task] = frame.tasks
     following = schedule(frame, [*(t.target for t in kept), *result.goto], frame.joins)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from ..errors import InvalidUpdateError
 from ..graph.schema import Reducer, as_mapping, same_reducer
 from ..messages import add_messages
 from ..values import FROZEN, Cell, distinct, isolate, same, shared_prefix
@@ -141,24 +142,36 @@ class Returns:
             final = child.cells[key].value if key in first else None
             if (
                 type(final) is list
-                and (_has_grown(child, key) or self._is_made_from(update, child, first[key], value))
                 and shared_prefix(final, value) == len(final)
                 and self._would_double(key, reducer, value)
+                and (_has_grown(child, key) or self._is_made_from(index, update, key, value))
                 and (writes := self._trace(index, key)) is not None
             ):
                 rest = value[len(final) :]
                 return [*writes, to_write(parent, "a wrapper", key, rest)] if rest else writes
         return None
 
-    def _is_made_from(self, update: Any, child: Frame, given: list[Any], value: list[Any]) -> bool:
+    def _is_made_from(self, index: int, update: Any, key: str, value: list[Any]) -> bool:
         """A list that begins as the child's input did may well be the wrapper's own.
 
         Its first item tells, unless a copy, a stream or validation would have made that anew.
         """
+        child, first, _ = self._outputs[index]
+        given = first[key]
         if not 0 < len(given) < len(value):
             return given is value
-        copied = type(value[0]) not in FROZEN or isinstance(update, BaseModel)
-        return given[0] is value[0] or copied or child in self.streamed
+        declared = self.parent.plan.keys[key]
+        if given[0] is value[0] or declared.reducer is add_messages:
+            return True
+        if beyond(at_call(self.parent, child, key), given, declared.annotation) is given:
+            return False  # none of it is the parent's, so all of it is new either way
+        if type(value[0]) not in FROZEN or isinstance(update, BaseModel) or child in self.streamed:
+            raise InvalidUpdateError(
+                f"A node that ran {child.plan.name!r} wrote a list to {key!r} that begins with "
+                "the items which that child was given. They may be copies, or new. Write only what "
+                f"is new, or give the whole list as {{{key!r}: Overwrite(items)}}."
+            )
+        return False
 
     def writes_above(self, outer: Frame, update: Any, key: str, value: Any) -> list[Write] | None:
         """`writes_for` in a jump's update. The jumping graph's own writes cross by themselves."""

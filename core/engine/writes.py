@@ -117,15 +117,15 @@ def _written(frame: Frame, given: Any) -> Mapping[str, Any] | None:
     mapping = as_mapping(given)
     if mapping and frame.plan.starts and isinstance(given, BaseModel):
         unset = frame.plan.starts.keys() - given.model_fields_set
-        left = {key for key in unset if _is_default(mapping.get(key), frame.plan.starts[key])}
+        left = {key for key in unset if _is_default(frame, key, mapping.get(key))}
         return {key: value for key, value in mapping.items() if key not in left}
     return mapping
 
 
-def _is_default(value: Any, make: Callable[[], Any]) -> bool:
-    """Whether an unset field was not changed in place. A default that varies cannot tell."""
-    default = make()
-    return same(value, default) or not same(default, make())
+def _is_default(frame: Frame, key: str, value: Any) -> bool:
+    """Whether an unset field was not changed in place. One that varies counts as a first value."""
+    make, begun = frame.plan.starts[key], frame.cells.get(key) is not frame.plan.empty.get(key)
+    return same(value, default := make()) or (begun and not same(default, make()))
 
 
 def with_defaults(frame: Frame, cells: dict[str, Cell]) -> dict[str, Cell]:

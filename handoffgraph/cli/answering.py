@@ -115,8 +115,9 @@ def _require_success(stored: ThreadReader, request: Request) -> None:
     answer = stored.last("answer", request.id)
     ends = stored.recorded("tool_end", after=answer.seq) if answer else []
     end = next((each for each in ends if each.name == request.tool), None)
-    if end and end.part("status") not in ("ok", "ended"):
-        raise ToolError(f"The approved call did not succeed. {end.part('text')}")
+    if end and (status := end.part("status")) not in ("ok", "ended"):
+        fate = "may have taken effect" if status == "unknown" else "did not succeed"
+        raise ToolError(f"The approved call {fate}. {end.part('text')}")
 
 
 def _tell_if_stored(saver: Saver, thread: str, id: str, told: str, invoked: bool) -> None:

@@ -93,6 +93,13 @@ def test_those_names_may_serve_other_ends():
         def handoff(self):
             pass
 
+        def before_order(self):
+            pass
+
+        @property
+        def after_hours(self):
+            raise AssertionError
+
     model = ScriptedModel("Done.")
     Writer(model=model).chat().send("Go")
     [request] = model.requests
@@ -152,3 +159,11 @@ def test_a_forgotten_context_does_not_use_up_an_approval(reopen):
         agent.chat("t", reopen()).resume(Approve(), role="operator")
     agent.chat("t", reopen(), paid).resume(Approve(), role="operator")
     assert paid == [1]
+
+
+def test_a_decorated_setting_may_leave_out_self():
+    class Brief(Agent):
+        instructions = logged(lambda ctx: "Be brief.")
+
+    Brief(model=(model := ScriptedModel("Yes."))).chat().send("Hi")
+    assert model.requests[0].messages[0].text == "Be brief."

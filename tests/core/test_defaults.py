@@ -114,5 +114,5 @@ def test_a_default_that_varies_is_not_added_again(saver):
         log: Annotated[list[str], operator.add] = Field(default_factory=lambda: [uuid4().hex])
 
     graph = line(saver, Tagged, idle=lambda _: None)
-    graph.invoke(Tagged(), THREAD)
-    assert len(graph.invoke(Tagged(), THREAD)["log"]) == 1
+    graph.invoke(first := Tagged(), THREAD)
+    assert graph.invoke(Tagged(), THREAD)["log"] == first.log

@@ -8,7 +8,7 @@ import pytest
 from graph_kit import THREAD, asks, line
 from pydantic import BaseModel
 
-from handoffgraph import Command
+from handoffgraph import Command, InvalidUpdateError, Overwrite
 
 CHILD = line(a=lambda s: {"log": ["a"], "total": 5})
 QUIET = line(a=lambda s: {"total": 5})
@@ -84,20 +84,28 @@ def test_a_wrapper_s_own_list_may_begin_as_the_parent_s_does(maybe_saver, item):
     assert (log, type(log[0])) == ([item, "w"], type(item))
 
 
-@pytest.mark.parametrize("item", ["abc", 1, {"a": 1}])
-@pytest.mark.parametrize(
-    "output",
-    [
-        lambda state: copy.deepcopy(QUIET.invoke(state)),
-        lambda state: list(QUIET.stream(state, stream_mode="values"))[-1],
-    ],
-)
-def test_so_may_a_copy_of_the_child_s(item, output):
-    graph = line(node=lambda s: {"log": [*output(s)["log"], "w"]})
+@pytest.mark.parametrize("item", ["abc", 1])
+def test_a_deep_copy_of_the_child_s_list_may_be_added_to(item):
+    graph = line(node=lambda s: {"log": [*copy.deepcopy(QUIET.invoke(s))["log"], "w"]})
     assert graph.invoke({"log": [item]})["log"] == [item, "w"]
 
 
-def test_so_may_a_model_made_from_the_child_s():
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda state: copy.deepcopy(QUIET.invoke(state))["log"],
+        lambda state: list(QUIET.stream(state, stream_mode="values"))[-1]["log"],
+        lambda state: QUIET.invoke(state) and [{"a": 1}],
+    ],
+)
+def test_items_that_may_be_copies_or_new_are_refused(start):
+    with pytest.raises(InvalidUpdateError, match="copies, or new"):
+        line(node=lambda s: {"log": [*start(s), "w"]}).invoke({"log": [{"a": 1}]})
+    whole = line(node=lambda s: {"log": Overwrite([*start(s), "w"])})
+    assert whole.invoke({"log": [{"a": 1}]})["log"] == [{"a": 1}, "w"]
+
+
+def test_a_model_made_from_the_child_s_output_may_be_added_to():
     child = line(None, Cart, fee=lambda s: {"balance": -5.0})
 
     def node(state):
@@ -107,3 +115,8 @@ def test_so_may_a_model_made_from_the_child_s():
 
     output = line(None, Cart, node=node).invoke({"items": [Item(sku="a")]})
     assert output == {"balance": 95, "items": [Item(sku="a"), Item(sku="w")]}
+
+
+def test_items_that_the_parent_never_had_are_new_either_way():
+    graph = line(node=lambda s: QUIET.invoke({"log": [{"a": 1}]}) and {"log": [{"a": 1}, "w"]})
+    assert graph.invoke({"log": ["i"]})["log"] == ["i", {"a": 1}, "w"]

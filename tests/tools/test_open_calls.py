@@ -7,6 +7,7 @@ from handoffgraph import (
     START,
     Command,
     HumanMessage,
+    InvalidUpdateError,
     MessagesState,
     Overwrite,
     RemoveMessage,
@@ -43,13 +44,18 @@ def desk(saver, ran, *calls, **options):
     def book():
         return Command(update={"note": "booked"})
 
+    def slip():
+        return Command(update={"notes": "booked"})
+
     def leave():
         return Command(goto="model")
 
     def model(state):
         return asking(*map(call, calls)) if state["messages"][-1].text == "Go" else None
 
-    builder = StateGraph(Books).add_node(model).add_node(ToolNode([look, pay, hold, book, leave]))
+    builder = (
+        StateGraph(Books).add_node(model).add_node(ToolNode([look, pay, hold, book, leave, slip]))
+    )
     builder.add_edge(START, "model").add_conditional_edges("model", tools_condition)
     return builder.compile(saver, **options)
 
@@ -137,3 +143,25 @@ def test_so_it_is_in_a_fork_from_the_cancel(run, saver):
     run(graph, {"messages": ["Stop"]}, THREAD)
     state = run(graph, {"messages": ["Wait"]}, cancel)
     assert [each.text for each in state["messages"]] == ["Go", "", "Found.", NOT_RUN, "Wait"]
+
+
+def test_an_update_that_failed_its_run_does_not_refuse_the_next_input(run, saver):
+    graph = desk(saver, [], "slip", "book")
+    with pytest.raises(InvalidUpdateError):
+        run(graph, {"messages": ["Go"]}, THREAD)
+    state = run(graph, {"messages": ["Stop"]}, THREAD)
+    assert (results(state), state["note"]) == (["Done.", "Done."], "booked")
+
+
+def test_an_update_stands_though_the_input_answers_every_call(run, saver):
+    answers = [ToolMessage("No.", tool_call_id=id) for id in ("c0", "c1")]
+    state = run(cancelled(saver, [], "book", "pay"), {"messages": answers}, THREAD)
+    assert (results(state), state["note"]) == (["No.", "No."], "booked")
+
+
+@pytest.mark.parametrize("as_node", [None, "model"])
+def test_an_edit_answers_them_before_its_own_messages(run, saver, as_node):
+    graph = cancelled(saver, ran := [], "look", "pay")
+    graph.update_state(THREAD, {"messages": ["Wait"]}, as_node=as_node)
+    texts = [each.text for each in run(graph, None, THREAD)["messages"]]
+    assert (texts, ran) == (["Go", "", "Found.", NOT_RUN, "Wait"], ["look"])
