@@ -139,6 +139,14 @@ class Supervisor(Agent):
     delegates: Sequence[str | type[Agent] | Agent] | None = None
     """The members that it may ask, where that is not simply those outside `handoffs`."""
 
+    def after_delegate(self, ctx: ToolContext[Any], name: str, result: Any) -> Any:
+        """Return `Command(goto=...)` to hand off with no model call, or None to go on as usual.
+
+        It is called when the member `name` has answered, with its typed output or else its text.
+        The handoff must be declared, and is checked like any other. It may be async, and may be
+        called again after a crash, so it should have no effect of its own.
+        """
+
 
 class _GraphAgent(Agent):
     graph: CompiledGraph | None = None
@@ -148,3 +156,4 @@ class _GraphAgent(Agent):
 
 for _guard in (Agent.before_model, Agent.after_model, Agent.before_tool, Agent.after_tool):
     vars(_guard)["does_nothing"] = True
+vars(Supervisor.after_delegate)["does_nothing"] = True

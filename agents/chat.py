@@ -27,7 +27,7 @@ from ..core import (
     thread_name,
 )
 from . import transcript
-from .events import DETAIL_KINDS, PUBLIC_KINDS, Audience, Event, Token
+from .events import DETAIL_KINDS, PRIVATE_TOKENS, PUBLIC_KINDS, Audience, Event, Token
 from .handoffs import Brief, baton
 from .replies import Reply
 from .seats import Seat
@@ -158,7 +158,8 @@ class Chat:
             for event in audience.of_token(path, chunk) if isinstance(chunk, Token) else ():
                 put(event)
 
-        return await self._do(order, Listener(on_chunk, frozenset({"custom"}), True), on_record)
+        modes = frozenset({"custom", PRIVATE_TOKENS} if detail else {"custom"})
+        return await self._do(order, Listener(on_chunk, modes, True), on_record)
 
     def _hold(self) -> AbstractAsyncContextManager[Thread]:
         return self._graph.hold(self.thread_id, self._metadata)

@@ -11,6 +11,7 @@ from typing import Any
 from ..core import AIMessage, Command, Record, ToolCall, new_id
 from ..tools import NOT_RUN, EndTurn, Outcome, outcome_of
 from . import moves, transcript
+from .routing import Router
 from .seats import Seat
 from .work import Work, call_after
 
@@ -19,7 +20,7 @@ _STATES = {"ok": "finished", "error": "ran and failed", "ended": "finished"}
 
 async def close(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[Command[Any]] | None:
     """Give each call its result. Return the step's commands if that ends the step."""
-    runtime, seat = work.runtime, work.seat
+    runtime = work.runtime
     # The journal says what was delegated: a deploy may have removed the member since.
     asked = [each for each in waiting if runtime.recorded("delegate", moves.ticket(reply, each))]
     results = {each.id: runtime.recorded("result", moves.ticket(reply, each)) for each in asked}
@@ -30,22 +31,36 @@ async def close(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[C
     if not same_turn:
         await _close_cut_off(work, reply, waiting, results)
         return None
-    ended = None
-    for request in asked:
-        record = results[request.id][-1]
-        result = record.content
-        outcome = await _delegated(work, request, result)
-        if outcome.status == "ended":
-            ended = outcome.text if ended is None else ended
-        _tell(work, request, _with_effects(work, reply, request, result, outcome))
-        move = seat.moves.get(request.name)
-        forwards = move and _forwards(seat, move.to, record.name)
-        if forwards and len(reply.tool_calls) == 1 and outcome.status == "ok":
-            answer = AIMessage(outcome.text, id=new_id(), name=result.get("author", record.name))
-            return await _forward(work, answer, result.get("output"))
-    if ended is not None:
-        return moves.end_turn(work, ended)
-    return await moves.make(work, reply, work.state.get("handed") or {})
+    return await _take_answers(work, reply, {each: results[each.id][-1] for each in asked})
+
+
+async def _take_answers(
+    work: Work, reply: AIMessage, answers: dict[ToolCall, Record]
+) -> list[Command[Any]] | None:
+    """Tell the supervisor what its members answered, and move on as those answers say."""
+    results = {request: record.content for request, record in answers.items()}
+    outcomes = {request: await _delegated(work, request, results[request]) for request in answers}
+    router = Router(work)
+    router.ending = next((each.text for each in outcomes.values() if each.status == "ended"), None)
+    for request, outcome in outcomes.items():
+        routed = ""
+        if work.seat.router and outcome.status == "ok" and router.ending is None:
+            routed = await router.route(request, answers[request])
+        _tell(work, request, _with_effects(work, reply, request, results[request], outcome), routed)
+
+    handed = work.state.get("handed") or {}
+    if router.ending is not None:
+        return moves.end_turn(work, router.ending)
+    if router.taken:
+        return await moves.transfer(work, handed, router.taken)
+    request, record = next(iter(answers.items()))
+    alone = len(reply.tool_calls) == 1 and outcomes[request].status == "ok"
+    move = work.seat.moves.get(request.name)
+    if alone and move and not router.objected and _forwards(work.seat, move.to, record.name):
+        author = results[request].get("author", record.name)
+        answer = AIMessage(outcomes[request].text, id=new_id(), name=author)
+        return await _forward(work, answer, results[request].get("output"))
+    return await moves.make(work, reply, handed)
 
 
 def _forwards(seat: Seat, asked: str, holder: str) -> bool:
@@ -64,8 +79,9 @@ def _with_effects(
     return replace(outcome, text=f"{outcome.text} {_tools_run(work, moves.ticket(reply, request))}")
 
 
-def _tell(work: Work, request: ToolCall, outcome: Outcome) -> None:
-    work.add(outcome.for_model().message(request, work.seat.agent.max_result_chars))
+def _tell(work: Work, request: ToolCall, outcome: Outcome, ending: str = "") -> None:
+    message = outcome.for_model().message(request, work.seat.agent.max_result_chars)
+    work.add(replace(message, content=message.text + ending) if ending else message)
 
 
 async def _forward(work: Work, answer: AIMessage, output: Any) -> list[Command[Any]]:

@@ -20,6 +20,8 @@ DETAIL_KINDS = (
     *("model_call", "model_retry", "tool_start", "tool_end", "tool_late", "tool_pause"),
     *("delegate", "refusal", "scratch", "limit", "answer", "failure"),
 )
+PRIVATE_TOKENS = "private tokens"
+"""The stream mode of a listener that is shown the tokens which a customer is not."""
 
 
 def _encodable(value: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ..core import storable
+from .models import NOTE
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Brief:
         """A transfer in words. A model wrote the reason, so it is quoted."""
         if self.sender is None:
             return None
-        note = f"[Not from the user] {self.sender} has handed over to you."
+        note = f"{NOTE} {self.sender} has handed over to you."
         if self.reason:
             note += f" Its reason: {json.dumps(self.reason, ensure_ascii=False)}"
         if (

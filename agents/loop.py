@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -25,14 +26,15 @@ from ..tools import EndTurn, Outcome, check_writers, faults, run_call, take_answ
 from . import closing, moves, speaking, transcript
 from .foreign import ask_graph
 from .limits import LimitError
-from .models import ModelError
+from .models import NOTE, MalformedReplyError, ModelError
 from .seats import Seat
 from .shared import check_step
 from .work import Work
 
 Commands = list[Command[Any]]
 
-_AGAIN = "[Not from the user] Your last reply could not be used."
+_AGAIN = f"{NOTE} Your last reply could not be used."
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 class OutputError(ModelError):
@@ -58,7 +60,10 @@ async def think(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> 
 
 
 async def _ask_model(work: Work) -> Commands:
-    reply, streamed = await speaking.complete(work)
+    try:
+        reply, streamed = await speaking.complete(work)
+    except MalformedReplyError as error:
+        return _ask_again(work, f"None of its calls ran. The server said: {error.complaint!r}")
     if reply.tool_calls:
         if work.asker:
             work.add(reply)
@@ -77,7 +82,8 @@ async def _ask_model(work: Work) -> Commands:
     if typed is None:
         return work.answer(reply, streamed=streamed)
     try:
-        output = typed.model_validate_json(text.removeprefix("```json").strip("`"))
+        fenced = _FENCED.fullmatch(text)
+        output = typed.model_validate_json(fenced[1] if fenced else text)
     except ValidationError as error:
         work.add(reply)
         return _ask_again(work, f"{faults(error)}. Answer with one JSON {typed.__name__}, alone.")
@@ -95,7 +101,7 @@ def _ask_again(work: Work, problem: str) -> Commands:
         raise OutputError(
             f"The model of {work.seat.name!r} gave no usable answer in {tries + 1} tries. {problem}"
         )
-    work.add(HumanMessage(f"{_AGAIN} {problem}", id=new_id(), name="retry"))
+    work.add(HumanMessage(f"{_AGAIN} {problem}", id=new_id(), name="retry", origin="note"))
     return work.goto("model")
 
 

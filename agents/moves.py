@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core import (
     END,
@@ -30,6 +30,13 @@ NOT_DONE = Outcome("refused", "This was not done: the turn was ended.")
 Commands = list[Command[Any]]
 Handed = Mapping[str, Command[Any]]
 """The commands with which tools asked to hand off, by call id."""
+
+
+class Taken(NamedTuple):
+    """A transfer that has passed its checks."""
+
+    to: str
+    jump: Command[Any]
 
 
 def find(work: Work, request: ToolCall) -> Move | None:
@@ -77,7 +84,7 @@ async def make(work: Work, reply: AIMessage, handed: Handed) -> Commands | None:
             if handed or work.state.get("handed"):
                 work.update["handed"] = dict(handed)
             return work.goto(END, Command(graph=Command.PARENT, goto=[*sends, work.seat.name]))
-        return await _transfer(work, handed)
+        return await transfer(work, handed)
     except EndTurn as end:
         return end_turn(work, end.text)
 
@@ -141,52 +148,61 @@ def _announce(work: Work, brief: Brief) -> None:
         work.note("progress", brief.to, {"task": brief.id, "text": target.agent.progress})
 
 
-async def _transfer(work: Work, handed: Handed) -> Commands | None:
-    jump, taken = None, None
+async def transfer(work: Work, handed: Handed, taken: Taken | None = None) -> Commands | None:
+    """Answer the reply's transfers. Take the first that is allowed, unless one is `taken`."""
     for request in transcript.unanswered(work.traffic)[1]:
         command = handed.get(request.id)
-        move = _declared(work, request, command) if command else find(work, request)
+        move = _of_tool(work, request, command) if command else find(work, request)
         try:
-            if taken is not None:
-                raise ToolError(f"This transfer was not taken: the one to {taken} came first.")
-            if move is None and command is None:
+            if taken:
+                raise ToolError(f"This transfer was not taken: the one to {taken.to} came first.")
+            if move:
+                taken = await take(work, move, None if command else request)
+            elif command:
+                taken = Taken("the parent graph", command)
+            else:
                 raise ToolError(f"There is no tool {request.name!r}. The tools are {work.names()}.")
-            jump = await _take(work, move, None if command else request) if move else command
         except Exception as error:
             if command and isinstance(error, ToolError):
                 error = ToolError(f"The tool ran. {error}")
             _refuse(work, request, error)
         else:
-            taken = move.to if move else "the parent graph"
-            work.add(Outcome("ok", f"Transferred to {taken}.").message(request))
-    return work.goto(END, jump) if jump else None
+            work.add(Outcome("ok", f"Transferred to {taken.to}.").message(request))
+    return work.goto(END, taken.jump) if taken else None
 
 
-def _declared(work: Work, request: ToolCall, command: Command[Any]) -> Move | None:
+def _of_tool(work: Work, request: ToolCall, command: Command[Any]) -> Move | None:
     """The handoff that a tool's command means. None leaves it to the graph around a lone agent."""
-    seat, goto = work.seat, command.goto
+    seat = work.seat
     if seat.mode != "chat" and not seat.parent and not seat.members and command.graph:
         return None
+    return declared(work, f"Tool {request.name!r}", command)
+
+
+def declared(work: Work, author: str, command: Command[Any]) -> Move:
+    """Return the handoff that `author` means by `command`. Raise if the agent declares none."""
+    seat, goto = work.seat, command.goto
     name = goto[0] if isinstance(goto, list | tuple) and len(goto) == 1 else goto
     move = seat.moves.get(f"transfer_to_{name}")
     if name == END:
         raise UndeclaredDestinationError(
-            f"Tool {request.name!r} went to END. To end the turn, raise EndTurn(text)."
+            f"{author} went to END. To end the turn, raise EndTurn(text)."
         )
     if move is None:
         raise UndeclaredDestinationError(
-            f"Tool {request.name!r} hands off to {name!r}, which {seat.name!r} does not declare. "
+            f"{author} hands off to {name!r}, which {seat.name!r} does not declare. "
             f"Add to its class:\n    handoffs = (Handoff({name!r}, offered=False),)"
         )
     return move
 
 
-async def _take(work: Work, move: Move, request: ToolCall | None) -> Command[Any]:
+async def take(work: Work, move: Move, request: ToolCall | None, payload: Any = None) -> Taken:
+    """Check a transfer and record it. A model's `request` holds its own payload."""
     seat, handoff = work.seat, move.handoff
     assert handoff
     if work.asked_by_parent and seat.parent and move.to == seat.parent.name:
         raise ToolError(f"{move.to} waits for your answer. Answer, and do not transfer.")
-    reason, payload = None, None
+    reason = None
     if request:
         given = await _arguments(work, move, request)
         reason = str(given.reason) or None
@@ -212,7 +228,7 @@ async def _take(work: Work, move: Move, request: ToolCall | None) -> Command[Any
     )
     work.note("transfer", move.to, {"from": seat.name, "reason": reason, "asker": work.asker})
     _announce(work, brief)
-    return _jump(work, brief)
+    return Taken(move.to, _jump(work, brief))
 
 
 def _jump(work: Work, brief: Brief) -> Command[Any]:

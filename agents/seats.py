@@ -59,6 +59,7 @@ class Seat:
         self.picks_model = self.model is not None and not isinstance(self.model, Model)
         self.instructions = self._setting("instructions")
         self.guards = settings.guards_of(agent)
+        self.router = settings.router_of(agent)
         self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
         self.shared = _shared_keys(agent)
         typed = agent.output

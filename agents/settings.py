@@ -59,6 +59,8 @@ def problem(agent: Agent) -> str | None:
         return f"has model={agent.model!r}. Give a model, such as OpenAIModel(name)."
     if not (isinstance(agent.instructions, str) or callable(agent.instructions)):
         return "needs text, or a function of ctx, for instructions."
+    if (route := router_of(agent)) and not takes(route, 3):
+        return "needs after_delegate to take (ctx, name, result), after self in a method."
     return _guard_problem(agent)
 
 
@@ -79,6 +81,12 @@ def _guard_problem(agent: Agent) -> str | None:
 
 def guards_of(agent: Agent) -> dict[str, Any]:
     return {name: guard for name in GUARDS if not _does_nothing(guard := getattr(agent, name))}
+
+
+def router_of(agent: Agent) -> Any:
+    """Return the supervisor's `after_delegate`, if it has one of its own."""
+    route = getattr(agent, "after_delegate", None)
+    return None if _does_nothing(route) else route
 
 
 def _does_nothing(guard: Any) -> bool:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from ..core import (
     AIMessage,
     AnyMessage,
+    HumanMessage,
     SystemMessage,
     ToolCall,
     call,
@@ -21,76 +23,23 @@ from ..core import (
     tracer,
 )
 from ..tools import VALID_NAME, EndTurn
-from .events import Token
 from .limits import LimitError
 from .models import (
+    NOTE,
     ContextLengthError,
     Model,
     ModelConfigError,
     ModelError,
-    ModelListener,
     ModelRequest,
-    model_name,
 )
+from .voice import Voice
 from .window import CHARS_PER_TOKEN, Window, flattened, overhead, summary_request, tokens
 from .work import Work, call_after
 
 _RETRY_SHARES = (0.5, 0.5, 0.0)
 """How much of a request that was too long each retry keeps. The last keeps only what it must."""
 _LEAST_SUMMARY_TOKENS = 50
-
-
-class Voice(ModelListener):
-    """Passes a reply's tokens on. Only `public` ones reach the user."""
-
-    def __init__(self, work: Work, model: Model, silent: bool = False) -> None:
-        seat = work.seat
-        self._work, self.id = work, new_id()
-        self.model = model_name(model)
-        self._listening = work.runtime.listening and not silent
-        self._in_chat = self._listening and work.runtime.calls[0].tags.get("chat")
-        # Text that may yet be refused, by a guardrail or as invalid, is sent whole and later.
-        self.public = not (work.asker or seat.output or "after_model" in seat.guards)
-        self.heard: list[str] = []
-
-    def text(self, text: str) -> None:
-        if self._listening and text:
-            self.heard.append(text)
-            self._send("text", text)
-
-    def reasoning(self, text: str) -> None:
-        if self._listening:
-            self._send("reasoning", text)
-
-    def retry(self, error: Exception) -> None:
-        self._work.runtime.record(
-            "model_retry", {"error": describe(error)}, name=self._work.seat.name, now=True
-        )
-        self.reset()
-
-    def fallback(self, error: Exception, model: str) -> None:
-        self.retry(error)
-        self.model = model
-
-    def reset(self) -> None:
-        if self.heard:
-            self.heard = []
-            self._send("reset", "")
-
-    def finish(self, text: str) -> bool:
-        """Return whether the user has now been sent exactly `text`."""
-        if "".join(self.heard) != text:
-            self.reset()
-            self.text(text)
-        return self.public and self._listening
-
-    def _send(self, kind: str, text: str) -> None:
-        runtime, seat = self._work.runtime, self._work.seat
-        if self._in_chat:
-            public = self.public and seat.mode == "chat" and kind != "reasoning"
-            runtime.stream_writer(Token(kind, seat.name, self.id, text, public))
-        elif self.public and kind == "text":
-            runtime.stream_message(AIMessage(text, id=self.id, name=seat.name))
+_YOUR_TURN = f"{NOTE} It is your turn."
 
 
 async def complete(work: Work) -> tuple[AIMessage, bool]:
@@ -113,11 +62,13 @@ async def complete(work: Work) -> tuple[AIMessage, bool]:
 async def _ask_within_context(
     work: Work, model: Model, bare: ModelRequest
 ) -> tuple[AIMessage, Voice]:
-    window, shares = Window(work), iter(_RETRY_SHARES)
+    window = _window_to_answer(work)
+    shares = iter(_RETRY_SHARES)
     if budget := work.seat.agent.context_tokens:
         room = budget - overhead(bare)
         if tokens(window.messages()) > room:
             await _trim(work, model, window, room, 0.5)
+            window.shorten_results(room)
     while True:
         messages = [*bare.messages, *window.messages()]
         request = ModelRequest(messages, bare.tools, bare.output, bare.agent, bare.task)
@@ -125,15 +76,36 @@ async def _ask_within_context(
         try:
             return await call_model(work, model, await _guarded(work, request), voice), voice
         except ContextLengthError as error:
-            share = next(shares, None)
-            size = tokens(window.messages())
-            if share is None or not await _trim(work, model, window, size, share):
+            if not await _shrink(work, model, window, shares):
                 raise ContextLengthError(
                     f"The request of {work.seat.name!r} is too long even with only its "
-                    "instructions, its task and the latest exchange. Shorten the message, lower "
-                    f"max_result_chars, or use a model with a longer context. {error}",
+                    "instructions, its task and the latest exchange. Shorten the message or the "
+                    f"instructions, or use a model with a longer context. {error}",
                     status=error.status,
                 ) from error
+
+
+def _window_to_answer(work: Work) -> Window:
+    """A model that is given a reply last would go on with it, or be refused. So a note follows."""
+    window = Window(work)
+    messages = window.messages()
+    if not messages or not isinstance(messages[-1], AIMessage):
+        return window
+    work.add(HumanMessage(_YOUR_TURN, id=new_id(), origin="note"))
+    return Window(work)
+
+
+async def _shrink(work: Work, model: Model, window: Window, shares: Iterator[float]) -> bool:
+    """Make a request that was too long shorter, and return whether that could be done."""
+    size = tokens(window.messages())
+    # Dropping the whole conversation would not make room for results that are most of the request.
+    results = tokens(window.latest_results())
+    if results > size // 2 and window.shorten_results(size - results // 2):
+        return True
+    share = next(shares, None)
+    if share is not None and await _trim(work, model, window, size, share):
+        return True
+    return window.shorten_results(size - results // 2)
 
 
 async def _trim(work: Work, model: Model, window: Window, room: int, share: float) -> bool:
@@ -193,19 +165,21 @@ async def call_model(
         try:
             asking = _in_time(work, model, request, voice)
             if tracer.on:
-                asking = tracer.chat(asking, voice.model, name, request.messages)
+                typed = request.output is not None
+                asking = tracer.chat(asking, name, request.messages, typed, voice.span_attributes)
             reply = await on_loop(asking)
             if not isinstance(reply, AIMessage):
                 raise ModelError(f"A model must return an AIMessage, not {type(reply).__name__}.")
-            if reply.usage:
-                content["usage"] = reply.usage
-                budgets.spend(reply.usage.total_tokens)
+            voice.count(reply.usage)
             content["message"] = reply = _tidy(reply, voice.id, name)
         except BaseException as error:
             content["error"] = describe(error)
-            voice.reset()
+            voice.failed(error)
             raise
         finally:
+            if voice.usage:
+                content["usage"] = voice.usage
+                budgets.spend(voice.usage.total_tokens)
             content["model"] = voice.model
             content["seconds"] = round(time.perf_counter() - started, 3)
             work.runtime.record("model_call", content, name=name, key=voice.id, now=True)
@@ -238,6 +212,6 @@ def _tidy(reply: AIMessage, id: str, agent: str) -> AIMessage:
         id=id,
         name=agent,
         tool_calls=tuple(calls.values()),
-        source=reply.source if reply.opaque else None,
+        source=reply.source if reply.opaque or calls else None,
         opaque=reply.opaque,
     )

@@ -13,14 +13,16 @@ from itertools import accumulate
 from typing import Any
 
 from ..core import AIMessage, AnyMessage, HumanMessage, Image, SystemMessage, ToolMessage
-from .models import ModelRequest
+from .models import NOTE, ModelRequest
 from .work import Work
 
 CHARS_PER_TOKEN = 4
 _FRAME_TOKENS, _IMAGE_TOKENS = 4, 1000
 _HUGE_TOKENS = 1000
-_TOO_LONG = "[Not from the user] A message of {size} characters is left out here: it was too long."
-_SUMMARY = "[Not from the user] A summary of earlier messages, which are left out here:\n"
+_LEAST_RESULT_CHARS = 500
+_TOO_LONG = NOTE + " A message of {size} characters is left out here: it was too long."
+_SHORTENED = "\n[{size} more characters were cut off: they did not fit]"
+_SUMMARY = NOTE + " A summary of earlier messages, which are left out here:\n"
 _SUMMARIZE = (
     "The text below is the older part of an assistant's work, which it will no longer see. "
     "Summarize it for that assistant in at most {words} words. Keep names, ids, figures, what was "
@@ -38,14 +40,58 @@ class Window:
         self._cut: int = saved.get("cut", 0)
         self._kept: list[int] = saved.get("kept", [])
         self.summary: str = saved.get("summary", "")
+        self._whole = list(self._all)
+        self._lengths: dict[int, int] = {}
+        for index, length in saved.get("shortened", ()):
+            if index < len(self._all):
+                self._shorten(index, length)
         self._blanked: list[int] = []
         self._blank([index for index in saved.get("blanked", ()) if index < len(self._all)])
 
     def _blank(self, indexes: list[int]) -> None:
         self._blanked += indexes
         for index in indexes:
-            note = _TOO_LONG.format(size=len(self._all[index].text))
-            self._all[index] = replace(self._all[index], content=note)
+            message = self._whole[index]
+            note = _TOO_LONG.format(size=len(message.text))
+            if isinstance(message, HumanMessage):
+                message = replace(message, origin="note")
+            self._all[index] = replace(message, content=note)
+
+    def _shorten(self, index: int, length: int) -> None:
+        text = self._whole[index].text
+        content = text[:length] + _SHORTENED.format(size=len(text) - length)
+        self._all[index] = replace(self._whole[index], content=content)
+        self._lengths[index] = length
+
+    def latest_results(self) -> list[AnyMessage]:
+        """Return the results of the last reply that made calls, which no cut can drop."""
+        return [self._all[index] for index in self._latest_results()]
+
+    def _latest_results(self) -> list[int]:
+        indexes: list[int] = []
+        for index in reversed(range(self._cut, len(self._all))):
+            if isinstance(self._all[index], ToolMessage):
+                indexes.append(index)
+            elif indexes:
+                break
+        return [index for index in indexes if index not in self._blanked]
+
+    def shorten_results(self, budget: int) -> bool:
+        """Cut the ends off the latest results, longest first, until all fits `budget` tokens.
+
+        Return whether any was cut.
+        """
+        shown = {i: self._lengths.get(i, len(self._all[i].text)) for i in self._latest_results()}
+        room = budget - tokens(self.messages()) + tokens(self.latest_results())
+        length = longest = max(shown.values(), default=0)
+        while length > _LEAST_RESULT_CHARS and tokens(self.latest_results()) > room:
+            length = max(length * 7 // 8, _LEAST_RESULT_CHARS)
+            for index, before in shown.items():
+                if before > length:
+                    self._shorten(index, length)
+        if length < longest:
+            self.save(self.summary)
+        return length < longest
 
     def messages(self) -> list[AnyMessage]:
         if not (self._cut or self.summary):
@@ -53,7 +99,9 @@ class Window:
         return [*self.told(), *(self._all[index] for index in self._kept), *self._all[self._cut :]]
 
     def told(self) -> list[AnyMessage]:
-        return [HumanMessage(_SUMMARY + self.summary, name="summary")] if self.summary else []
+        if not self.summary:
+            return []
+        return [HumanMessage(_SUMMARY + self.summary, name="summary", origin="note")]
 
     def trim(self, budget: int, share: float) -> list[AnyMessage]:
         """Move the cut until the rest fills `share` of `budget` tokens. Return what was dropped."""
@@ -80,7 +128,9 @@ class Window:
     def save(self, summary: str) -> None:
         self.summary = summary
         cut = {"cut": self._cut, "id": self._all[self._cut].id, "kept": self._kept}
-        self._work.update["window"] = cut | {"summary": summary, "blanked": self._blanked}
+        shortened = [[index, length] for index, length in self._lengths.items()]
+        edits = {"blanked": self._blanked, "shortened": shortened}
+        self._work.update["window"] = cut | edits | {"summary": summary}
 
     def _pinned(self) -> set[int]:
         """System messages, the task or else the user's last message, and any note after it."""
@@ -147,8 +197,10 @@ def flattened(request: ModelRequest, room: int) -> ModelRequest:
         if isinstance(message, SystemMessage):  # a guardrail's are meant for the agent
             continue
         who = f"result of {message.name}" if isinstance(message, ToolMessage) else message.role
-        if isinstance(message, HumanMessage) and message.name == "summary":
-            who = "summary so far"
+        if isinstance(message, HumanMessage):
+            who = "summary so far" if message.name == "summary" else message.origin
+        elif isinstance(message, AIMessage) and message.name not in (None, request.agent):
+            who = f"agent {message.name}"
         lines.append(f"{who}: {_text(message).removeprefix(_SUMMARY)}")
     text, half = "\n".join(lines), 4 * room * CHARS_PER_TOKEN
     if len(text) > 2 * half:  # an imported history can be many times the model's context

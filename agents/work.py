@@ -104,8 +104,10 @@ class Work(Host):
             before = len(public) if brief.after is None else min(brief.after, len(public))
             self._see(before, hidden=(brief.sees or sees) == "task")
             # Stable ids: a graph member that resumes must be given the very same input.
-            texts = enumerate((brief.task, brief.note))
-            self.add(*(HumanMessage(text, id=f"{brief.id}.{n}") for n, text in texts if text))
+            if brief.task:
+                self.add(HumanMessage(brief.task, id=f"{brief.id}.0", origin="task"))
+            if note := brief.note:
+                self.add(HumanMessage(note, id=f"{brief.id}.1", origin="note"))
         self._see(len(public))
 
     def floor(self) -> int:

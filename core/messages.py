@@ -9,7 +9,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypedDict
+from typing import Annotated, Any, ClassVar, Literal, TypedDict
 
 from .control import Writes
 from .errors import InvalidInputError, InvalidUpdateError
@@ -113,10 +113,18 @@ class SystemMessage(BaseMessage):
     type: ClassVar[str] = "system"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class HumanMessage(BaseMessage):
+    """A message to a model. `origin` says who wrote it.
+
+    It is "user" for the user's own words, "task" for a task that an agent was given, and "note"
+    for the framework's words about a handoff, a retry or a summary.
+    """
+
     role: ClassVar[str] = "user"
     type: ClassVar[str] = "human"
+
+    origin: Literal["user", "task", "note"] = "user"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

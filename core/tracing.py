@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .control import Paused
-from .messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+from .messages import AIMessage, AnyMessage, Image, ToolCall, ToolMessage
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, TracerProvider
@@ -40,16 +40,34 @@ class Tracer:
         kind, name = ("agent", agent) if agent else ("workflow", frame.plan.name)
         thread = (frame.config.get("configurable") or {}).get("thread_id")
         about = {f"{kind}.name": name, "conversation.id": thread}
+        if agent:  # it runs here, whichever providers its models have
+            about["provider.name"] = "handoffgraph"
         with self._span(f"invoke_{kind}", name, about):
             await frame.loop()
 
     async def chat(
-        self, work: Awaitable[T], model: str, agent: str, messages: Sequence[AnyMessage]
+        self,
+        work: Awaitable[T],
+        agent: str,
+        messages: Sequence[AnyMessage],
+        typed: bool,
+        describe: Callable[[], Mapping[str, Any]],
     ) -> T:
-        with self._span("chat", model, {"request.model": model, "agent.name": agent}) as span:
+        """`describe` gives the attributes of the model asked last, which a fallback changes."""
+        model = describe()["gen_ai.request.model"]
+        about = {"request.model": model, "agent.name": agent}
+        about["output.type"] = "json" if typed else "text"
+        with self._span("chat", model, about) as span:
             if self.content:
-                span.set_attribute("gen_ai.input.messages", _messages(messages))
-            reply = await work
+                span.set_attribute(
+                    "gen_ai.input.messages", json.dumps(list(map(_message, messages)))
+                )
+            try:
+                reply = await work
+            finally:
+                known = {key: value for key, value in describe().items() if value is not None}
+                span.set_attributes(known)
+                span.update_name(f"chat {known['gen_ai.request.model']}")
             if isinstance(reply, AIMessage):
                 self._replied(span, reply)
             return reply
@@ -60,7 +78,8 @@ class Tracer:
             span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
             span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens)
         if self.content:
-            span.set_attribute("gen_ai.output.messages", _messages([reply]))
+            finish = {"finish_reason": "tool_call" if reply.tool_calls else "stop"}
+            span.set_attribute("gen_ai.output.messages", json.dumps([_message(reply) | finish]))
 
     async def tool(
         self, work: Awaitable[Any], request: ToolCall, known: bool, agent: str | None
@@ -68,6 +87,7 @@ class Tracer:
         """`work` gives the call's outcome."""
         name = request.name if known else "unknown"  # a name that a model made up is content
         about = {"tool.name": name, "tool.call.id": request.id, "agent.name": agent}
+        about["tool.type"] = "function"
         with self._span("execute_tool", name, about) as span:
             if self.content:
                 span.set_attribute("gen_ai.tool.call.arguments", request.arguments)
@@ -105,8 +125,8 @@ class Tracer:
             span.record_exception(error)
 
 
-def _messages(messages: Sequence[AnyMessage]) -> str:
-    return json.dumps([{"role": each.role, "parts": _parts(each)} for each in messages])
+def _message(message: AnyMessage) -> dict[str, Any]:
+    return {"role": message.role, "parts": _parts(message)}
 
 
 def _parts(message: AnyMessage) -> list[dict[str, Any]]:
@@ -114,11 +134,21 @@ def _parts(message: AnyMessage) -> list[dict[str, Any]]:
         return [
             {"type": "tool_call_response", "id": message.tool_call_id, "response": message.text}
         ]
-    text = [{"type": "text", "content": message.text}] if message.text else []
-    return text + [
+    content = [message.content] if isinstance(message.content, str) else message.content
+    return [_part(part) for part in content if part] + [
         {"type": "tool_call", "id": each.id, "name": each.name, "arguments": each.arguments}
         for each in getattr(message, "tool_calls", ())
     ]
+
+
+def _part(part: str | Image) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "content": part}
+    if not part.url.startswith("data:"):
+        return {"type": "uri", "modality": "image", "uri": part.url}
+    # Its bytes would be repeated in the span of every later call.
+    media_type = part.url[len("data:") : 100].partition(";")[0]
+    return {"type": "image", "modality": "image", "mime_type": media_type}
 
 
 tracer = Tracer()

@@ -1,8 +1,11 @@
 """Model providers: the protocol, its errors, and the adapter for OpenAI-compatible servers."""
 
 from .base import (
+    NOTE,
+    Attempt,
     ContentFilterError,
     ContextLengthError,
+    MalformedReplyError,
     Model,
     ModelConfigError,
     ModelError,
@@ -19,9 +22,12 @@ from .fallback import FallbackModel
 from .openai_model import OpenAIModel
 
 __all__ = [
+    "NOTE",
+    "Attempt",
     "ContentFilterError",
     "ContextLengthError",
     "FallbackModel",
+    "MalformedReplyError",
     "Model",
     "ModelConfigError",
     "ModelError",

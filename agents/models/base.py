@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from ...core import AIMessage, AnyMessage, HandoffgraphError
+from ...core import AIMessage, AnyMessage, HandoffgraphError, Usage
+
+NOTE = "[Not from the user]"
+"""How a model is told that words in the user's role are not the user's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +41,27 @@ class ModelRequest:
     """It is "summary" where the call is not for the agent's own reply."""
 
 
+@dataclass(slots=True)
+class Attempt:
+    """One request to a provider. The last three fields are filled in once it has replied."""
+
+    provider: str
+    host: str | None = None
+    port: int | None = None
+    streamed: bool = False
+    response_id: str | None = None
+    response_model: str | None = None
+    finish_reason: str | None = None
+
+
 class ModelListener:
     """Hears a reply while it is written. This base class ignores it."""
+
+    hears: bool = True
+    """Whether anyone waits for the text as it is written. If not, a model need not stream."""
+
+    def attempt(self, attempt: Attempt) -> None:
+        """A request is about to be sent."""
 
     def text(self, text: str) -> None:
         """More of the reply's text."""
@@ -72,6 +94,9 @@ def model_name(model: Model) -> str:
 class ModelError(HandoffgraphError):
     """A model gave no usable reply. `status` is the HTTP status, where there was one."""
 
+    usage: Usage | None = None
+    """What the failed call cost, where the provider said."""
+
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
@@ -88,13 +113,33 @@ class ContextLengthError(ModelError):
 
 
 class ModelUnavailableError(ModelError):
-    """A failure that may pass: a rate limit, a server's error, a timeout or a stream cut short."""
+    """A failure that may pass: a rate limit, a server's error, a timeout or a stream cut short.
+
+    `no_reply` says that the request was sent, and then timed out or lost its connection.
+    """
 
     def __init__(
-        self, message: str, *, status: int | None = None, retry_after: float | None = None
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        retry_after: float | None = None,
+        no_reply: bool = False,
     ) -> None:
         super().__init__(message, status=status)
         self.retry_after = retry_after
+        self.no_reply = no_reply
+
+
+class MalformedReplyError(ModelError):
+    """The provider refused what its own model wrote, such as a call with the wrong arguments.
+
+    `complaint` is the provider's own text, which an agent passes on to the model.
+    """
+
+    def __init__(self, message: str, *, status: int | None = None, complaint: str = "") -> None:
+        super().__init__(message, status=status)
+        self.complaint = complaint
 
 
 class RefusalError(ModelError):

@@ -6,19 +6,29 @@ import asyncio
 import inspect
 import json
 import random
-from collections.abc import Iterator, Mapping
-from contextlib import aclosing, contextmanager
+from collections.abc import Mapping
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ...core import AIMessage
-from .base import ModelConfigError, ModelError, ModelListener, ModelRequest, ModelUnavailableError
-from .chat_completions import ChatExchange
-from .endpoint import Endpoint
-from .responses import ResponsesExchange
+from .base import (
+    Attempt,
+    MalformedReplyError,
+    ModelConfigError,
+    ModelError,
+    ModelListener,
+    ModelRequest,
+    ModelUnavailableError,
+)
+from .chat_request import ChatWriter
+from .choices import Choices, Preferences
+from .http import Endpoint, post, read_reply
+from .profiles import profile_for
+from .responses_request import ResponsesWriter
 from .schemas import Json
-from .wire import Dialect, Exchange
+from .typed_output import OutputMode
+from .wire import Dialect, Writer
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -27,9 +37,8 @@ if TYPE_CHECKING:
 sending: ContextVar[ModelRequest | None] = ContextVar("sending", default=None)
 """The request on its way out. `mock_openai` reads who asks from here, as the wire does not say."""
 
-_APIS: dict[str, type[Exchange]] = {"responses": ResponsesExchange, "chat": ChatExchange}
+_APIS: dict[str, type[Writer]] = {"responses": ResponsesWriter, "chat": ChatWriter}
 _RESERVED = {"model", "messages", "input", "tools", "stream", "n"}
-_NEED_TOOLS = ("tool_choice", "parallel_tool_calls")
 _MAX_RETRY_AFTER = 60.0
 _MAX_ERROR_TEXT = 1000
 
@@ -40,6 +49,8 @@ class OpenAIModel:
     `settings` go into each request's body (`temperature=0`), and None leaves a field out.
     `timeout` is the longest silence, in seconds. `strict=False` never asks for strict schemas.
     `replay_reasoning=False` is for servers that send `reasoning_content` and refuse it back.
+    A call streams when its tokens are heard, unless `stream` says. `output_mode` says how to ask
+    for typed output, which by default depends on the provider.
     """
 
     def __init__(
@@ -52,20 +63,25 @@ class OpenAIModel:
         *,
         max_retries: int = 3,
         timeout: float = 300.0,
+        stream: bool | None = None,
+        output_mode: OutputMode | None = None,
         strict: bool = True,
         replay_reasoning: bool = True,
         extra_headers: Mapping[str, str] | None = None,
         extra_body: Mapping[str, Any] | None = None,
         **settings: Any,
     ) -> None:
-        self._settings = {**settings, **(extra_body or {})}
-        _check_arguments(name, api, self._settings)
+        settings |= extra_body or {}
+        _check_arguments(name, api, stream, output_mode)
+        _check_settings(settings)
         if client is not None:
             _check_client(client, base_url, api_key)
         self.name = name
         self._api = api
         self._max_retries = max_retries
-        self._strict, self._replay_reasoning = strict, replay_reasoning
+        self._strict = strict
+        self._replay_reasoning = replay_reasoning
+        self._preferences = Preferences(settings, stream, output_mode)
         headers = dict(extra_headers or {})
         # Made for each call, so a model defined at import sees an environment loaded after it.
         self._endpoint = partial(Endpoint, base_url, api_key, client, headers, timeout)
@@ -74,9 +90,13 @@ class OpenAIModel:
         return f"OpenAIModel({self.name!r})"
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> AIMessage:
-        """Stream one reply. Failures that may pass are retried, up to `max_retries` times."""
+        """Return one reply. Failures that may pass are retried, up to `max_retries` times."""
         import tenacity
 
+        endpoint = self._endpoint()
+        api = self._api or ("responses" if endpoint.is_openai else "chat")
+        profile = profile_for(endpoint.host, self.name, endpoint.is_azure_client)
+        choices = Choices(self._preferences, request, profile, api, listener.hears)
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(ModelUnavailableError),
             stop=tenacity.stop_after_attempt(self._max_retries + 1),
@@ -87,55 +107,53 @@ class OpenAIModel:
         )
         token = sending.set(request)
         try:
-            return await retrying(self._attempt, request, listener)
+            return await retrying(self._ask, endpoint, choices, listener)
         finally:
             sending.reset(token)
 
-    async def _attempt(self, request: ModelRequest, listener: ModelListener) -> AIMessage:
-        endpoint = self._endpoint()
-        api = self._api or ("responses" if endpoint.is_openai else "chat")
-        source = f"{api}:{endpoint.address}:{self.name}"
-        dialect = Dialect(source, self._strict, self._replay_reasoning, "gemini" in self.name)
-        exchange = _APIS[api](request, dialect)
-        body = self._body(exchange, request, endpoint)
-        with self._explaining(endpoint):
-            async with aclosing(endpoint.events(exchange.path, body)) as events:
-                async for event in events:
-                    with _parsing():
-                        pieces = list(exchange.feed(event))
-                    for kind, text in pieces:
-                        (listener.text if kind == "text" else listener.reasoning)(text)
-            with _parsing():
-                return exchange.reply()
+    async def _ask(
+        self, endpoint: Endpoint, choices: Choices, listener: ModelListener
+    ) -> AIMessage:
+        """When a choice of ours fails, ask at once in another form. That counts as no retry."""
+        while True:
+            try:
+                return await self._attempt(endpoint, choices, listener)
+            except ModelError as error:
+                self._explain(error, endpoint)
+                if not choices.change_after(error):
+                    raise
+                listener.retry(error)
 
-    def _body(self, exchange: Exchange, request: ModelRequest, endpoint: Endpoint) -> Json:
-        # On Chat Completions `store` is OpenAI's own field, which other servers may refuse.
-        settings = {"store": False, **self._settings} if endpoint.is_openai else self._settings
-        unused = () if request.tools else _NEED_TOOLS
-        body = exchange.body({**settings, "model": self.name, "stream": True})
-        return {
-            key: value for key, value in body.items() if value is not None and key not in unused
-        }
+    async def _attempt(
+        self, endpoint: Endpoint, choices: Choices, listener: ModelListener
+    ) -> AIMessage:
+        source = f"{choices.api}:{endpoint.address}:{self.name}"
+        dialect = Dialect(source, choices.profile, self._strict, self._replay_reasoning)
+        asking, settings = choices.make()
+        if endpoint.is_openai:  # on Chat Completions, other servers may refuse this field
+            settings = {"store": False, **settings}
+        writer = _APIS[choices.api](asking, dialect)
+        written = writer.body({**settings, "model": self.name})
+        body = {key: value for key, value in written.items() if value is not None}
 
-    @contextmanager
-    def _explaining(self, endpoint: Endpoint) -> Iterator[None]:
-        """Make each error name this model, and keep the key out of it."""
+        attempt = Attempt(choices.profile.name, endpoint.host, endpoint.port, body["stream"])
+        listener.attempt(attempt)
+        reader = writer.reader(asking, dialect, body, attempt)
         try:
-            yield
+            async with post(endpoint, writer.path, body) as response:
+                return await read_reply(response, reader, listener)
         except ModelError as error:
-            text = endpoint.redact(str(error))[:_MAX_ERROR_TEXT]
-            advice = f" {endpoint.key_advice}" if error.status == 401 else ""
-            error.args = (f"{self.name} at {endpoint.address}: {text}{advice}",)
-            error.__context__ = None  # the SDK's error holds the same text, unredacted
+            error.usage = reader.usage
             raise
 
-
-@contextmanager
-def _parsing() -> Iterator[None]:
-    try:
-        yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ModelError(f"The reply is not in the API's format: {error!r}") from None
+    def _explain(self, error: ModelError, endpoint: Endpoint) -> None:
+        """Make the error name this model, and keep the key out of it."""
+        text = endpoint.redact(str(error))[:_MAX_ERROR_TEXT]
+        advice = f" {endpoint.key_advice}" if error.status == 401 else ""
+        error.args = (f"{self.name} at {endpoint.address}: {text}{advice}",)
+        error.__context__ = None  # the HTTP client's error holds the same text, unredacted
+        if isinstance(error, MalformedReplyError):
+            error.complaint = endpoint.redact(error.complaint)[:_MAX_ERROR_TEXT]
 
 
 def _failure(state: RetryCallState) -> ModelUnavailableError:
@@ -151,11 +169,18 @@ def _pause(state: RetryCallState) -> float:
     return min(0.25 * 2.0**state.attempt_number, 8.0) * random.uniform(0.75, 1.0)
 
 
-def _check_arguments(name: str, api: str | None, settings: Json) -> None:
+def _check_arguments(name: str, api: str | None, stream: object, output_mode: object) -> None:
     if not isinstance(name, str) or not name:
         raise ModelConfigError("OpenAIModel needs the name of a model, as text.")
     if api is not None and api not in _APIS:
         raise ModelConfigError(f"api is 'responses' or 'chat', not {api!r}.")
+    if not isinstance(stream, bool | None):
+        raise ModelConfigError(f"stream is True, False or None, not {stream!r}.")
+    if output_mode not in (None, *get_args(OutputMode)):
+        raise ModelConfigError(f"output_mode is 'native', 'tool' or 'prompt', not {output_mode!r}.")
+
+
+def _check_settings(settings: Json) -> None:
     if reserved := sorted(_RESERVED & settings.keys()):
         raise ModelConfigError(f"OpenAIModel sets {', '.join(reserved)} itself. Leave that out.")
     for key, value in settings.items():

@@ -15,6 +15,7 @@ class Thinking:
     def __init__(self) -> None:
         self._held = ""
         self._place = "before"
+        self._thought: list[str] = []
 
     def split(self, piece: str) -> Iterator[Piece]:
         text, self._held = self._held + piece, ""
@@ -34,11 +35,16 @@ class Thinking:
             else:
                 thought, self._held = thought[: -len(_CLOSE)], thought[-len(_CLOSE) :]
             if thought:
+                self._thought.append(thought)
                 yield "reasoning", thought
         if self._place == "after" and (text := text.lstrip()):
             self._place = "text"
         if self._place == "text":
             yield "text", text
+
+    def thought(self) -> str:
+        """What the block held."""
+        return "".join(self._thought)
 
     def rest(self) -> str:
         """At the end of the reply, text that only looked like the start of a tag."""

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from pydantic_core import from_json
 
-from ...core import AIMessage, ToolCall
-from .base import ModelRequest
+from ...core import AIMessage, ToolCall, Usage
+from .base import Attempt
+from .profiles import CACHED_TOKENS, Profile
 from .schemas import Json
+from .typed_output import Asking
 
 Piece = tuple[Literal["text", "reasoning"], str]
 
-_MAX_CALL_ID = 40
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -28,38 +28,45 @@ class Dialect:
     """How one model is spoken to. `source` marks its replies, so opaque fields find their way."""
 
     source: str
+    profile: Profile
     strict: bool
     replay_reasoning: bool
-    signs_calls: bool = False
-    """Whether the model refuses a call that has no thought signature, as Gemini does."""
 
     def opaque(self, message: AIMessage) -> Any:
         """The message's opaque fields, if they came from this model."""
         own = message.opaque and message.source == self.source
         return json.loads(message.opaque or "") if own else None
 
-    def call_id(self, call_id: str, source: str | None) -> str:
-        """The id to send. Some providers give ids longer than OpenAI takes."""
-        if len(call_id) <= _MAX_CALL_ID or source == self.source:
-            return call_id
-        return "call_" + hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:24]
 
+class Reader(Protocol):
+    """Builds one reply from the events of a stream, or from one JSON document."""
 
-class Exchange(Protocol):
-    """One request and its streamed reply, in one wire format."""
+    ended: bool
+    """Whether the server has said that nothing follows."""
+    usage: Usage | None
 
-    path: str
+    def __init__(self, asking: Asking, dialect: Dialect, body: Json, attempt: Attempt) -> None: ...
 
-    def __init__(self, request: ModelRequest, dialect: Dialect) -> None: ...
+    def take_event(self, event: Json) -> Sequence[Piece]:
+        """Take one event of a stream, and return the text in it."""
 
-    def body(self, settings: Json) -> Json:
-        """The request's JSON."""
-
-    def feed(self, event: Json) -> Iterator[Piece]:
-        """Take one event of the stream, and give the text in it."""
+    def take_whole(self, document: Json) -> Sequence[Piece]:
+        """Take a reply that was not streamed, and return the text in it."""
 
     def reply(self) -> AIMessage:
-        """The whole reply once the stream has ended. Raises if it is not whole."""
+        """Return the whole reply once all is taken. Raise if it is not whole."""
+
+
+class Writer(Protocol):
+    """Writes one request."""
+
+    path: ClassVar[str]
+    reader: ClassVar[type[Reader]]
+
+    def __init__(self, asking: Asking, dialect: Dialect) -> None: ...
+
+    def body(self, settings: Json) -> Json:
+        """Return the request's JSON."""
 
 
 @lru_cache(maxsize=256)
@@ -96,6 +103,34 @@ def tool_calls(calls: Iterable[tuple[Any, Any, str]]) -> tuple[ToolCall, ...]:
     for given, name, arguments in calls:
         call_id = str(given or "")
         if not call_id or call_id in by_id:
-            call_id = f"call_{os.urandom(8).hex()}"
+            call_id = os.urandom(5).hex()[:9]  # a form that every provider takes
         by_id[call_id] = ToolCall(call_id, str(name or ""), arguments.strip() or "{}")
     return tuple(by_id.values())
+
+
+def answer_text(arguments: Iterable[str]) -> str:
+    """Return the answer in calls of the answer tool. Two that differ make no valid answer."""
+    return "\n".join(dict.fromkeys(each.strip() or "{}" for each in arguments))
+
+
+def read_usage(usage: Json, input_field: str, output_field: str) -> Usage:
+    """Return what a call cost.
+
+    xAI and Gemini bill reasoning but leave it out of the output's count, so the total has a say.
+    """
+    sent = _count(usage, (input_field,))
+    made = max(_count(usage, (output_field,)), _count(usage, ("total_tokens",)) - sent)
+    return Usage(sent, made, max(_count(usage, path) for path in CACHED_TOKENS))
+
+
+def _count(usage: Any, path: tuple[str, ...]) -> int:
+    for name in path:
+        usage = usage.get(name) if usage else None
+    return max(int(usage or 0), 0)
+
+
+def reached_limit(usage: Usage | None, body: Json) -> bool:
+    """Return whether a reply used all the tokens that its request allowed."""
+    names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+    limits = [body[name] for name in names if body.get(name, 0) > 0]
+    return usage is not None and any(usage.output_tokens >= limit for limit in limits)

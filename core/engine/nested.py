@@ -11,7 +11,7 @@ from ..errors import IncompatibleThreadError, InvalidInputError
 from ..graph.plan import Plan
 from ..graph.schema import as_mapping
 from ..journal.view import CallLog
-from ..messages import add_messages, as_messages
+from ..messages import HumanMessage, add_messages, as_messages
 from ..values import same
 from . import children
 from .frame import Frame
@@ -136,12 +136,16 @@ def _same_input(
 
 
 def _same_messages(stored: list[Any], given: Any) -> bool:
-    """A message that came without an id was given one, which is no difference."""
     messages = as_messages(given)
-    return len(stored) == len(messages) and all(
-        same(old, new if new.id else replace(new, id=old.id))
-        for old, new in zip(stored, messages, strict=True)
-    )
+    return len(stored) == len(messages) and all(map(_same_message, stored, messages))
+
+
+def _same_message(stored: Any, given: Any) -> bool:
+    if not given.id:  # it was given one when it was stored
+        given = replace(given, id=stored.id)
+    if isinstance(stored, HumanMessage) and isinstance(given, HumanMessage):
+        given = replace(given, origin=stored.origin)  # 0.1.0 stored none
+    return same(stored, given)
 
 
 def _memory(runtime: Runtime[Any], plan: Plan) -> str:

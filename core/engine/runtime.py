@@ -83,10 +83,9 @@ class Runtime(Generic[ContextT]):
         caller = self.frame.caller
         return [*caller.calls, self.frame] if caller else [self.frame]
 
-    @property
-    def listening(self) -> bool:
-        """Whether anyone streams this task."""
-        return bool(self.frame.listeners)
+    def is_streamed(self, mode: str) -> bool:
+        """Whether anyone streams this task in `mode`."""
+        return any(mode in listener.modes for listener in self.frame.listeners)
 
     def has_reducer(self, key: str) -> bool:
         """Whether this graph's `key` takes several writers in one step."""

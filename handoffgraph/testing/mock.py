@@ -6,13 +6,11 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from ..agents.models import Model, ModelError, ModelListener, ModelUnavailableError
 from ..agents.models.openai_model import sending
 from . import mock_chat, mock_responses
-from .steps import ScriptError
 
 if TYPE_CHECKING:
     import httpx
@@ -64,12 +62,9 @@ async def _serve(http: httpx.Request) -> httpx.Response:
     import httpx
 
     body = json.loads(http.content)
-    if not body.get("stream"):
-        raise ScriptError("mock_openai serves only streamed requests, as OpenAIModel sends them.")
     api = mock_responses if http.url.path.endswith("/responses") else mock_chat
-    request = api.parse(body)
-    if sent := sending.get():
-        request = replace(request, agent=sent.agent, task=sent.task)
+    # The wire does not say who asks, nor who wrote each message, and a script may need to know.
+    request = sending.get() or api.parse(body)
     pieces = _Pieces()
     try:
         reply = await _serving[-1].complete(request, pieces)
@@ -78,6 +73,9 @@ async def _serve(http: httpx.Request) -> httpx.Response:
             raise
         failure = {"error": {"message": str(error)}}
         return httpx.Response(error.status, json=failure, headers={"retry-after-ms": "0"})
+    if not body.get("stream"):
+        whole = json.dumps(api.whole(body, reply))
+        return httpx.Response(200, text=whole, headers={"content-type": "application/json"})
     words = pieces.heard if "".join(pieces.heard) == reply.text else [reply.text]
     events = "".join(api.stream(body, reply, words))
     return httpx.Response(200, text=events, headers={"content-type": "text/event-stream"})

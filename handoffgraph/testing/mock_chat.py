@@ -22,6 +22,28 @@ def parse(body: dict[str, Any]) -> ModelRequest:
     )
 
 
+def whole(body: dict[str, Any], reply: AIMessage) -> dict[str, Any]:
+    """A reply as one document."""
+    message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
+    if reply.tool_calls:
+        message["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+            for c in reply.tool_calls
+        ]
+    return {
+        "id": "chatcmpl-mock",
+        "object": "chat.completion",
+        "created": 0,
+        "model": body["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": _finish_reason(reply)}],
+        "usage": _usage(reply.usage or Usage()),
+    }
+
+
+def _finish_reason(reply: AIMessage) -> str:
+    return "tool_calls" if reply.tool_calls else "stop"
+
+
 def stream(body: dict[str, Any], reply: AIMessage, words: list[str]) -> Iterator[str]:
     """A reply as server-sent events."""
 
@@ -31,8 +53,7 @@ def stream(body: dict[str, Any], reply: AIMessage, words: list[str]) -> Iterator
 
     for delta in _deltas(reply, words):
         yield chunk(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
-    reason = "tool_calls" if reply.tool_calls else "stop"
-    yield chunk(choices=[{"index": 0, "delta": {}, "finish_reason": reason}])
+    yield chunk(choices=[{"index": 0, "delta": {}, "finish_reason": _finish_reason(reply)}])
     if body.get("stream_options", {}).get("include_usage"):
         yield chunk(choices=[], usage=_usage(reply.usage or Usage()))
     yield "data: [DONE]\n\n"

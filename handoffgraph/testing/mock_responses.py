@@ -49,6 +49,13 @@ def _content(content: str | list[Json]) -> str | list[str | Image]:
     return [p["text"] if "text" in p else Image(p["image_url"], p["detail"]) for p in content]
 
 
+def whole(body: Json, reply: AIMessage) -> Json:
+    """A reply as one document."""
+    *_, (_, completed) = _events(body, reply, [reply.text])
+    response: Json = completed["response"]
+    return response
+
+
 def stream(body: Json, reply: AIMessage, words: list[str]) -> Iterator[str]:
     """A reply as server-sent events."""
     for number, (name, fields) in enumerate(_events(body, reply, words)):

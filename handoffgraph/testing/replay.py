@@ -7,7 +7,13 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from ..agents import Agent, Chat, Reply
-from ..agents.models import ContextLengthError, ModelConfigError, ModelError, ModelRequest
+from ..agents.models import (
+    ContextLengthError,
+    MalformedReplyError,
+    ModelConfigError,
+    ModelError,
+    ModelRequest,
+)
 from ..core import AIMessage, Saver, ToolMessage
 from . import recording
 from .models import _TestModel
@@ -15,6 +21,9 @@ from .recording import Action, Call
 from .steps import ScriptError, _json
 
 Difference = tuple[str, Any, Any]
+
+_HANDLED = (ContextLengthError, MalformedReplyError, ModelConfigError)
+"""The errors that an agent treats in a way of their own."""
 
 
 class DivergenceError(ScriptError):
@@ -183,8 +192,10 @@ def _outcome(call: Call) -> AIMessage | BaseException:
     error = call.content["error"]
     # A supervisor is told the name of the error's type, so the stand-in bears that name.
     name = error["type"].rpartition(".")[2]
-    handled = [kind for kind in (ContextLengthError, ModelConfigError) if kind.__name__ == name]
+    handled = [kind for kind in _HANDLED if kind.__name__ == name]
     failure: Exception = type(name, (_RecordedError, *handled), {})(error["text"])
+    if isinstance(failure, ModelError):
+        failure.usage = call.content.get("usage")
     return failure
 
 

@@ -28,7 +28,8 @@ def sent(api, *messages, options=None, **fields):
 
 
 def answered(reply):
-    return [HI, reply, *(ToolMessage("done", tool_call_id=call.id) for call in reply.tool_calls)]
+    results = [ToolMessage("done", tool_call_id=call.id) for call in reply.tool_calls]
+    return [HI, reply, *(results or [HI])]
 
 
 def test_a_chat_request_holds_only_what_the_server_needs():
@@ -145,7 +146,7 @@ def replayed(*items, edit=lambda reply: reply, to="m", **fields):
     with Provider(response(*items), answer("responses")) as provider:
         reply = ask(provider.model(api="responses"), **fields)
         ask(provider.model(to, api="responses"), *answered(edit(reply)))
-    return reply, provider.bodies[1]["input"][1:]
+    return reply, [item for item in provider.bodies[1]["input"] if item.get("role") != "user"]
 
 
 def test_reasoning_items_and_phases_go_back_as_they_came():
@@ -208,7 +209,8 @@ def schema_of(kind, default=...):
 )
 def test_a_schema_is_strict_only_where_it_qualifies(api, schema, strict):
     before = json.dumps(schema)
-    body = sent(api, tools=(ToolSpec("t", "", schema),), output=OutputSpec("Page[int]", schema))
+    asked = {"tools": (ToolSpec("t", "", schema),), "output": OutputSpec("Page[int]", schema)}
+    body = sent(api, options={"output_mode": "native"}, **asked)
     tool = body["tools"][0].get("function", body["tools"][0])
     output = body["response_format"]["json_schema"] if api == "chat" else body["text"]["format"]
     assert tool.get("strict", False) is output["strict"] is strict

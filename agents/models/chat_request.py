@@ -1,0 +1,101 @@
+"""Requests in the Chat Completions format, as OpenAI and the servers that imitate it take them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from ...core import AIMessage, HumanMessage, Image, ToolMessage
+from .base import ToolSpec
+from .chat_reply import ChatReader
+from .history import CallIds, arrange
+from .schemas import Json, prepare
+from .typed_output import Asking
+from .wire import Dialect, Reader, safe_arguments, safe_name
+
+# Google documents this value for calls that another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+class ChatWriter:
+    """One request to `/chat/completions`."""
+
+    path: ClassVar[str] = "/chat/completions"
+    reader: ClassVar[type[Reader]] = ChatReader
+
+    def __init__(self, asking: Asking, dialect: Dialect) -> None:
+        self._asking = asking
+        self._dialect = dialect
+        self._ids = CallIds(dialect.source, dialect.profile)
+
+    def body(self, settings: Json) -> Json:
+        body = {**settings, "messages": list(self._messages())}
+        if limit_name := self._dialect.profile.token_limit:
+            for name in ("max_tokens", "max_completion_tokens"):
+                if body.get(name) is not None:
+                    body[limit_name] = body.pop(name)
+        if tools := self._asking.request.tools:
+            body["tools"] = [self._tool(tool) for tool in tools]
+        if output := self._asking.native:
+            schema, strict = prepare(output.schema, self._dialect.strict)
+            spec = {"name": safe_name(output.name), "schema": schema, "strict": strict}
+            body["response_format"] = {"type": "json_schema", "json_schema": spec}
+        return body
+
+    def _tool(self, tool: ToolSpec) -> Json:
+        schema, strict = prepare(tool.parameters, self._dialect.strict)
+        function = {"name": tool.name, "description": tool.description, "parameters": schema}
+        return {
+            "type": "function",
+            "function": {**function, "strict": True} if strict else function,
+        }
+
+    def _messages(self) -> Iterator[Json]:
+        for message in arrange(self._asking.request, self._dialect.profile):
+            if isinstance(message, AIMessage):
+                yield self._assistant(message)
+            elif isinstance(message, ToolMessage):
+                call_id = self._ids.of_result(message)
+                yield {"role": "tool", "tool_call_id": call_id, "content": message.text}
+            elif isinstance(message, HumanMessage) and not isinstance(message.content, str):
+                yield {"role": "user", "content": [_part(part) for part in message.content]}
+            else:
+                yield {"role": message.role, "content": message.text}
+
+    def _assistant(self, message: AIMessage) -> Json:
+        dialect = self._dialect
+        opaque = dialect.opaque(message) or {}
+        sent: Json = {"role": "assistant", "content": message.text}
+        if dialect.replay_reasoning:
+            sent |= opaque.get("reasoning", {})
+            if dialect.profile.needs_reasoning:
+                sent.setdefault("reasoning_content", "")
+            if "think" in opaque:
+                sent["content"] = f"<think>{opaque['think']}</think>\n\n{message.text}"
+            elif "parts" in opaque:
+                text = [_part(message.text)] if message.text else []
+                sent["content"] = [*opaque["parts"], *text]
+        if "extra" in opaque:
+            sent["extra_content"] = opaque["extra"]
+        if message.tool_calls:
+            sent["content"] = sent["content"] or None
+            sent["tool_calls"] = self._calls(message, opaque)
+        return sent
+
+    def _calls(self, message: AIMessage, opaque: Json) -> list[Json]:
+        calls = []
+        for call, call_id in zip(message.tool_calls, self._ids.of_calls(message), strict=True):
+            function = {"name": safe_name(call.name), "arguments": safe_arguments(call.arguments)}
+            calls.append({"id": call_id, "type": "function", "function": function})
+        unsigned = self._dialect.profile.signs_calls and not opaque
+        extras = [_UNSIGNED] if unsigned else opaque.get("calls", ())
+        for sent, extra in zip(calls, extras, strict=False):
+            if extra:
+                sent["extra_content"] = extra
+        return calls
+
+
+def _part(part: str | Image) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return {"type": "image_url", "image_url": {"url": part.url, "detail": part.detail}}

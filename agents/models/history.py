@@ -1,0 +1,172 @@
+"""A transcript as a provider gets it. The stored messages stay as they are.
+
+Only two roles can speak on the wire, so whatever is neither the user's nor this agent's is marked.
+Each message is arranged from those before it alone, which keeps a provider's prompt cache hitting.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+from ...core import AIMessage, AnyMessage, HumanMessage, Image, SystemMessage, ToolMessage
+from .base import NOTE, ModelRequest
+from .profiles import Profile
+
+_FROM_USER = "[From the user]"
+_LOOKS_MARKED = re.compile(r"\[\W{0,9}not\W{0,9}from\W{0,9}the\W{0,9}user", re.IGNORECASE)
+_GO_ON = HumanMessage(f"{NOTE} Go on.", origin="note")
+_ACKNOWLEDGED = AIMessage("Noted.")
+
+
+def arrange(request: ModelRequest, profile: Profile) -> list[AnyMessage]:
+    """Return the request's messages, each with its speaker plain, in an order that is accepted."""
+    messages = list(_attributed(request))
+    return messages if profile.any_role_order else _by_turns(messages)
+
+
+def begins_task(request: ModelRequest) -> bool:
+    """Return whether the agent has yet to reply to the user's last message, or to its task."""
+    for message in reversed(request.messages):
+        if isinstance(message, HumanMessage) and message.origin != "note":
+            return True
+        if isinstance(message, AIMessage) and not _is_anothers(message, request.agent):
+            return False
+    return True
+
+
+def _is_anothers(message: AIMessage, agent: str) -> bool:
+    if message.tool_calls or not (agent and message.name):
+        return False
+    return message.name != agent
+
+
+def _attributed(request: ModelRequest) -> Iterator[AnyMessage]:
+    user_has_spoken = False
+    for message in request.messages:
+        if isinstance(message, AIMessage):
+            if _is_anothers(message, request.agent):
+                said = f"{NOTE} The agent {message.name} said: {_quoted(message.text)}"
+                yield HumanMessage(said, origin="note")
+            elif message.content or message.tool_calls:
+                yield message
+        elif not isinstance(message, HumanMessage):
+            yield message
+        elif message.origin == "user":
+            user_has_spoken = True
+            yield _unmarked(message)
+        elif message.origin == "task" and user_has_spoken:
+            yield HumanMessage(_joined(f"{NOTE} Your task: ", message), origin="task")
+        else:
+            yield message
+
+
+def _unmarked(message: HumanMessage) -> HumanMessage:
+    """Quote a user's text that would pass for a note."""
+    if not _LOOKS_MARKED.search(message.text):
+        return message
+    parts = [
+        f"The user wrote: {_quoted(part)}" if isinstance(part, str) else part
+        for part in _parts(message)
+    ]
+    return HumanMessage(_content(parts))
+
+
+def _by_turns(messages: list[AnyMessage]) -> list[AnyMessage]:
+    """Return one system message, then the user and the assistant by turns, the user first.
+
+    Many chat templates raise on any other order. A tool's result counts as the user's turn.
+    """
+    instructions: list[str] = []
+    turns: list[AnyMessage] = []
+    waiting: list[HumanMessage] = []
+    for message in messages:
+        if isinstance(message, SystemMessage):
+            instructions.append(message.text)
+        elif isinstance(message, HumanMessage):
+            waiting.append(message)
+        elif isinstance(message, AIMessage):
+            _add_users_turn(turns, waiting)
+            turns.append(message)
+            waiting = []
+        else:
+            turns.append(message)
+    _add_users_turn(turns, waiting)
+    return [SystemMessage("\n\n".join(instructions)), *turns] if instructions else turns
+
+
+def _add_users_turn(turns: list[AnyMessage], waiting: list[HumanMessage]) -> None:
+    after_result = bool(turns) and isinstance(turns[-1], ToolMessage)
+    if waiting and after_result:
+        turns.append(_ACKNOWLEDGED)
+    if waiting:
+        turns.append(_merged(waiting))
+    elif not after_result:
+        turns.append(_GO_ON)
+
+
+def _merged(messages: list[HumanMessage]) -> HumanMessage:
+    if len(messages) == 1:
+        return messages[0]
+    parts = list(_parts(messages[0]))
+    for before, message in pairwise(messages):
+        user_resumes = message.origin == "user" and before.origin != "user"
+        parts.append(f"\n\n{_FROM_USER} " if user_resumes else "\n\n")
+        parts += _parts(message)
+    return HumanMessage(_content(parts))
+
+
+def _joined(start: str, message: HumanMessage) -> str | tuple[str | Image, ...]:
+    return _content([start, *_parts(message)])
+
+
+def _parts(message: HumanMessage) -> Sequence[str | Image]:
+    return [message.content] if isinstance(message.content, str) else message.content
+
+
+def _content(parts: Sequence[str | Image]) -> str | tuple[str | Image, ...]:
+    texts = [part for part in parts if isinstance(part, str)]
+    if len(texts) == len(parts):
+        return "".join(texts)
+    # Some providers refuse a blank part.
+    return tuple(part for part in parts if isinstance(part, Image) or part.strip())
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+class CallIds:
+    """The ids under which a history's calls are sent: each is accepted, and is used once."""
+
+    def __init__(self, source: str, profile: Profile) -> None:
+        self._source = source
+        self._accepted = re.compile(profile.call_ids)
+        self._used: set[str] = set()
+        self._of_last_reply: dict[str, str] = {}
+
+    def of_calls(self, reply: AIMessage) -> list[str]:
+        """Return an id for each of the reply's calls. Ask for the replies in order."""
+        self._of_last_reply = {call.id: self._choose(call.id, reply) for call in reply.tool_calls}
+        return [self._of_last_reply[call.id] for call in reply.tool_calls]
+
+    def of_result(self, result: ToolMessage) -> str:
+        """Return the id of the call, in the last reply, that `result` answers."""
+        return self._of_last_reply.get(result.tool_call_id, result.tool_call_id)
+
+    def _choose(self, given: str, reply: AIMessage) -> str:
+        accepted = reply.source == self._source or self._accepted.fullmatch(given)
+        chosen = given if accepted else _short_id(given)
+        while chosen in self._used:
+            chosen = _short_id(f"{chosen} {len(self._used)}")
+        self._used.add(chosen)
+        return chosen
+
+
+@lru_cache(maxsize=4096)
+def _short_id(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:9]

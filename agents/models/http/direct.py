@@ -1,0 +1,105 @@
+"""Sends a request with aiohttp."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+import os
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from functools import lru_cache, partial
+
+import aiohttp
+from aiohttp.http import HttpProcessingError
+
+from ..base import ModelConfigError, ModelError
+from ..failures import no_reply, unreachable
+from .connections import Response, of_this_loop
+from .endpoint import Endpoint
+
+_KEEP_ALIVE_SECONDS = 5.0
+_LARGE_BYTES = 1 << 20
+_FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
+_NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+
+
+@asynccontextmanager
+async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[Response]:
+    """Send `content` on the running loop's connections. Redirects are not followed."""
+    # A session is cheap, and one that ends with its request is never left open at exit.
+    async with aiohttp.ClientSession(
+        connector=await of_this_loop(_connector),
+        connector_owner=False,
+        cookie_jar=aiohttp.DummyCookieJar(),
+    ) as session:
+        response = await _send(session, endpoint, path, content)
+        try:
+            yield Response(response.status, response.headers, partial(_read, response.content))
+        finally:
+            response.release()  # this closes a connection whose reply was not read to its end
+
+
+async def _send(
+    session: aiohttp.ClientSession, endpoint: Endpoint, path: str, content: bytes
+) -> aiohttp.ClientResponse:
+    url = endpoint.url(path)
+    headers = endpoint.headers()
+    # A sync caller's loop rests between calls. Let it see which connections were closed meanwhile.
+    await asyncio.sleep(0)
+    try:
+        # aiohttp's own timeouts do not cover a server that stops reading the request.
+        async with asyncio.timeout(endpoint.connect_timeout + endpoint.timeout):
+            return await session.post(
+                url,
+                data=io.BytesIO(content) if len(content) > _LARGE_BYTES else content,
+                headers=headers,
+                allow_redirects=False,
+                ssl=_trust() if endpoint.scheme == "https" else True,
+                timeout=aiohttp.ClientTimeout(
+                    connect=endpoint.connect_timeout, sock_read=endpoint.timeout
+                ),
+                max_field_size=1 << 16,
+            )
+    except _FAILURES as error:
+        raise _failure(error) from None
+    except ValueError as error:
+        raise ModelConfigError(f"Check base_url and extra_headers: {error}") from None
+
+
+async def _read(content: aiohttp.StreamReader) -> bytes:
+    try:
+        return await content.readany()
+    except _FAILURES as error:
+        raise _failure(error) from None
+
+
+def _failure(error: Exception) -> ModelError:
+    if isinstance(error, aiohttp.InvalidURL):
+        return ModelConfigError("base_url (or OPENAI_BASE_URL) is not a valid URL.")
+    if isinstance(error, _NOT_SENT):
+        return unreachable(error)
+    return no_reply(None if isinstance(error, TimeoutError) else error)
+
+
+def _trust() -> ssl.SSLContext:
+    """Return the certificates that the SDK would trust."""
+    return _context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@lru_cache(maxsize=4)
+def _context(cert_file: str | None, cert_dir: str | None) -> ssl.SSLContext:
+    """httpx2 reads the two settings itself. They are arguments so that a change is seen."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+class _Connector(aiohttp.TCPConnector):
+    def __del__(self, _warnings: object = None) -> None:
+        """A sync caller's loop is not shut down at exit, and that is no leak to warn of."""
+
+
+async def _connector() -> AsyncGenerator[aiohttp.BaseConnector, None]:
+    async with _Connector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS) as connector:
+        yield connector

@@ -1,0 +1,123 @@
+"""Where a model's requests go, and with which credentials."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+from ..base import ModelConfigError
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+_CONNECT_SECONDS = 10.0
+_ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+_NOT_A_URL = "base_url (or OPENAI_BASE_URL) must be a URL such as http://localhost:8080/v1."
+
+
+class Endpoint:
+    """A server and its key. What the code leaves out is read from the environment."""
+
+    def __init__(
+        self,
+        base_url: str | None,
+        api_key: str | None,
+        client: AsyncOpenAI | None,
+        headers: Mapping[str, str],
+        timeout: float,
+    ) -> None:
+        if client is not None:
+            base_url = str(client.base_url)
+            api_key = client.api_key
+        self.client = client
+        self.extra_headers = headers
+        self.timeout = timeout
+        self.connect_timeout = min(timeout, _CONNECT_SECONDS)
+        try:
+            self._url = urlsplit(base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
+            self.port = self._url.port or (443 if self._url.scheme == "https" else 80)
+        except ValueError:
+            raise ModelConfigError(_NOT_A_URL) from None
+        self.scheme = self._url.scheme
+        self.host = self._url.hostname or ""
+        self._host_and_port = self._url.netloc.rpartition("@")[2]
+        self.address = self._host_and_port + self._url.path.rstrip("/")
+        """The host and path, without the user and query, which may hold secrets."""
+        self.is_openai = f".{self.host}".endswith(".api.openai.com")
+        # The environment's credentials are for OpenAI, or for the server that it names itself.
+        self._ambient = not base_url or (self.is_openai and self.scheme == "https")
+        if api_key is None and self._ambient:
+            api_key = os.environ.get("OPENAI_API_KEY")
+        self._key = (api_key or "").strip()
+
+    @property
+    def is_azure_client(self) -> bool:
+        """Whether the client is the SDK's one for Azure, whose host may be any gateway's."""
+        if self.client is None:
+            return False
+        from openai import AsyncAzureOpenAI
+
+        return isinstance(self.client, AsyncAzureOpenAI)
+
+    @property
+    def key_advice(self) -> str:
+        if self.client is not None:
+            return "Check the client's credentials."
+        if self._ambient:
+            return "Set OPENAI_API_KEY, or pass api_key= to OpenAIModel."
+        return "Pass api_key= to OpenAIModel: OPENAI_API_KEY is not sent to a base_url in code."
+
+    def redact(self, text: str) -> str:
+        """`text` without the credentials, which some servers quote in their errors."""
+        secrets = (self._key, self._url.password, self._url.query, *self.extra_headers.values())
+        for secret in secrets:
+            if secret and len(secret) > 3:
+                text = text.replace(secret, "***")
+        return text
+
+    def url(self, path: str) -> str:
+        """Return the URL of `path`. A user and password go in the headers instead."""
+        if self.scheme not in ("http", "https") or not self.host:
+            raise ModelConfigError(_NOT_A_URL)
+        query = f"?{self._url.query}" if self._url.query else ""
+        return f"{self.scheme}://{self.address}{path}{query}"
+
+    def headers(self) -> dict[str, str]:
+        """Return a request's headers, by their names in lower case."""
+        if self.is_openai and not self._key:
+            raise ModelConfigError("There is no API key.", status=401)
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise ModelConfigError("The API key holds characters that no key has.", status=401)
+        headers = {
+            "accept": "application/json",
+            "content-type": "application/json",
+            "user-agent": "handoffgraph",
+        }
+        if self._ambient:
+            headers |= ambient_headers()
+        if self._key:
+            headers["authorization"] = f"Bearer {self._key}"
+        for name, value in self.extra_headers.items():
+            headers[name.lower()] = value
+        if self._url.username or self._url.password:
+            user = unquote(f"{self._url.username or ''}:{self._url.password or ''}")
+            headers["authorization"] = f"Basic {base64.b64encode(user.encode()).decode()}"
+        return headers
+
+
+def ambient_headers() -> dict[str, str]:
+    """Return the headers that the SDK takes from the environment."""
+    headers = {}
+    for name, variable in _ACCOUNT_HEADERS.items():
+        if value := os.environ.get(variable):
+            headers[name] = value
+    for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+        name, colon, value = line.partition(":")
+        if colon:
+            headers[name.strip().lower()] = value.strip()
+    return headers

@@ -1,0 +1,84 @@
+"""Sends a request with OpenAI's SDK."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
+from typing import Any
+
+import httpx2
+import openai
+
+from ..base import ModelError
+from ..failures import no_reply, provider_error, unreachable
+from .connections import Response, of_this_loop
+from .endpoint import OPENAI_URL, Endpoint
+
+_NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+
+@asynccontextmanager
+async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[Response]:
+    """Send `content` with the user's client, or else with the running loop's."""
+    try:
+        stream = await _send(endpoint, path, content)
+    except openai.APIStatusError as error:
+        raise provider_error(error.body, error.status_code, error.response.headers) from None
+    except openai.APIConnectionError as error:
+        raise _failure(error.__cause__ or error) from None
+    except httpx2.RequestError as error:
+        raise _failure(error) from None
+    response = stream.response
+    async with stream, aclosing(_chunks(response)) as chunks:
+        yield Response(response.status_code, response.headers, partial(anext, chunks, b""))
+
+
+async def _send(endpoint: Endpoint, path: str, content: bytes) -> openai.AsyncStream[object]:
+    options: Any = {"max_retries": 0, "security": {"bearer_auth": True}}
+    payload: dict[str, Any]
+    if (client := endpoint.client) is not None:
+        options["headers"] = endpoint.extra_headers
+        payload = {"body": json.loads(content)}  # Azure's client routes by the body's model
+    else:
+        path = endpoint.url(path)
+        client = await of_this_loop(_client)
+        options["headers"] = _only(endpoint.headers(), client)
+        options["timeout"] = openai.Timeout(endpoint.timeout, connect=endpoint.connect_timeout)
+        payload = {"content": content}
+    return await client.post(
+        path,
+        cast_to=object,
+        options=options,
+        stream=True,  # the body is left unread, whatever its type
+        stream_cls=openai.AsyncStream[object],
+        **payload,
+    )
+
+
+def _only(headers: dict[str, str], client: openai.AsyncOpenAI) -> dict[str, Any]:
+    """Return `headers`, in place of those that the SDK takes from the environment for any host."""
+    spelled = {name.lower(): name for name in ("Authorization", *client.default_headers)}
+    left_out = dict.fromkeys(("Authorization", *client.default_headers), openai.omit)
+    return left_out | {spelled.get(name, name): value for name, value in headers.items()}
+
+
+async def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
+    try:
+        async for chunk in response.aiter_bytes():
+            if chunk:
+                yield chunk
+    except httpx2.RequestError as error:
+        raise _failure(error) from None
+
+
+def _failure(error: BaseException) -> ModelError:
+    if isinstance(error, _NOT_SENT):
+        return unreachable(error)
+    return no_reply(None if isinstance(error, httpx2.TimeoutException) else error)
+
+
+async def _client() -> AsyncGenerator[openai.AsyncOpenAI, None]:
+    async with openai.AsyncOpenAI(api_key="set-on-each-request", base_url=OPENAI_URL) as client:
+        yield client

@@ -1,0 +1,64 @@
+"""Chooses how a request is sent.
+
+aiohttp takes a third of the CPU that the SDK's client does. The SDK still sends whatever it
+alone can be trusted with: requests of a user's `client`, to respx, through a proxy, or redirected.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+
+from pydantic_core import to_json
+
+from ..schemas import Json
+from .connections import Response, of_this_loop
+from .endpoint import Endpoint
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+@asynccontextmanager
+async def post(endpoint: Endpoint, path: str, body: Json) -> AsyncIterator[Response]:
+    """Send `body`, and give the reply once its headers are in, whatever its status."""
+    content = _encode(body)
+    if not await _needs_sdk(endpoint):
+        from . import direct
+
+        async with direct.post(endpoint, path, content) as response:
+            if response.status not in _REDIRECTS:
+                yield response
+                return
+    from . import sdk
+
+    async with sdk.post(endpoint, path, content) as response:
+        yield response
+
+
+async def _needs_sdk(endpoint: Endpoint) -> bool:
+    if endpoint.client is not None or _respx_is_active():
+        return True
+    proxies = await of_this_loop(_proxies)
+    return endpoint.scheme in proxies or "all" in proxies
+
+
+def _respx_is_active() -> bool:
+    mocks = sys.modules.get("respx.mocks")
+    return mocks is not None and any(each.routers for each in mocks.Mocker.registry.values())
+
+
+async def _proxies() -> AsyncGenerator[dict[str, str], None]:
+    """The system's proxies. The SDK's client also reads them once, when it is made."""
+    from urllib.request import getproxies
+
+    yield getproxies()
+
+
+def _encode(body: Json) -> bytes:
+    try:
+        return to_json(body)
+    except ValueError:
+        # Lone surrogates are not UTF-8, and providers refuse their escapes: each becomes a "?".
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")

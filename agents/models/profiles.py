@@ -1,0 +1,334 @@
+"""What differs between providers, as one table. The comment above a fact gives its source.
+
+"Recorded" means that the fact shows in real exchanges with that provider, from the tests of
+pydantic-ai and vercel/ai. "pi-mono" is packages/ai/src/utils/overflow.ts in badlogic/pi-mono.
+"LiteLLM" is core_helpers.py for finish reasons, and exception_mapping_utils.py for errors.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Literal
+
+Ending = Literal["whole", "too long", "filtered", "malformed", "failed"]
+"""What a finish reason says of a reply."""
+Fault = Literal["key", "model", "quota", "too long", "filtered", "malformed", "must stream"]
+"""What an error's wording says of a request."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Profile:
+    """How to write to one provider, and how to read it. The defaults suit the most servers."""
+
+    name: str = "openai"
+    """OpenTelemetry's name for the provider, or for the API that it imitates."""
+    hosts: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    """Words in a model's name that choose this profile on a host that is not known."""
+    resells: bool = False
+    """Whether the host passes requests on to their models' makers, whose rules then hold."""
+
+    # Requests
+
+    any_role_order: bool = False
+    """If not: one system message at most, then the user and the assistant by turns."""
+    call_ids: str = "[a-zA-Z0-9]{9}"
+    """The ids that it takes for calls that another model made."""
+    token_limit: str | None = None
+    """Its name for the limit on Chat Completions. None sends the name that the user gave."""
+    json_schema: Literal["beside tools", "without tools", "never"] = "without tools"
+    """Where its own structured output is known to work."""
+    needs_reasoning: bool = False
+    """Whether every assistant message must have `reasoning_content`, if only an empty one."""
+    signs_calls: bool = False
+    """Whether it refuses a call that has no thought signature."""
+
+    # Replies. A gateway passes on any provider's words, so these are read from every server.
+
+    reports_cuts: bool = False
+    """Whether a Responses reply that reached its limit says so."""
+    cached_tokens: tuple[tuple[str, ...], ...] = ()
+    """Paths in `usage` to the count of cached input tokens."""
+    endings: Mapping[Ending, tuple[str, ...]] = field(default_factory=dict)
+    faults: Mapping[Fault, tuple[str, ...]] = field(default_factory=dict)
+    """Regular expressions for its errors' codes and messages."""
+
+
+UNKNOWN = Profile()
+
+AZURE = Profile(
+    name="azure.ai.openai",
+    hosts=("azure.com", "azure.us", "azure.cn"),
+    resells=True,
+    # The openai package, completion_create_params.py: reasoning models refuse max_tokens.
+    token_limit="max_completion_tokens",
+    # LiteLLM
+    faults={"filtered": ("ResponsibleAIPolicyViolation",), "model": ("DeploymentNotFound",)},
+)
+
+PROFILES = (
+    Profile(
+        name="openai",
+        hosts=("api.openai.com",),
+        # Recorded
+        any_role_order=True,
+        # Its error for a longer id: "Expected a string with maximum length 40".
+        call_ids=".{1,40}",
+        # The rest is from the types of the openai package, and from recorded errors.
+        token_limit="max_completion_tokens",
+        json_schema="beside tools",
+        reports_cuts=True,
+        cached_tokens=(
+            ("prompt_tokens_details", "cached_tokens"),
+            ("input_tokens_details", "cached_tokens"),
+        ),
+        endings={
+            "whole": ("stop", "tool_calls", "function_call", "completed", "complete"),
+            "too long": ("length", "max_output_tokens"),
+            "filtered": ("content_filter",),
+        },
+        faults={
+            "key": ("invalid_api_key",),
+            "model": ("model_not_found",),
+            "quota": ("insufficient_quota", "billing_hard_limit", "billing_not_active"),
+            "too long": (
+                "context_length_exceeded",
+                "maximum context length",
+                r"exceeds? (the )?([\w']+ ){0,2}context",
+                "string_above_max_length",
+            ),
+            "filtered": ("content_filter", "policy_violation", "bio_policy", "invalid_prompt"),
+        },
+    ),
+    AZURE,
+    Profile(
+        name="anthropic",
+        hosts=("anthropic.com",),
+        models=("claude",),
+        # platform.claude.com/docs/en/api/openai-sdk: response_format is ignored.
+        json_schema="never",
+        # LiteLLM
+        endings={
+            "whole": ("end_turn", "stop_sequence", "tool_use"),
+            "too long": ("max_tokens", "model_context_window_exceeded"),
+            "filtered": ("refusal",),
+        },
+        # pi-mono and LiteLLM
+        faults={
+            "too long": ("prompt (is )?too long", "request_too_large"),
+            "quota": ("credit balance is too low",),
+        },
+    ),
+    Profile(
+        name="aws.bedrock",
+        hosts=("api.aws", "amazonaws.com"),
+        # LiteLLM
+        endings={"filtered": ("guardrail_intervened", "content_filtered")},
+        faults={
+            "too long": ("input is too long", "too many input tokens"),
+            "model": ("model identifier is invalid",),
+        },
+    ),
+    Profile(
+        name="gcp.gemini",
+        hosts=("googleapis.com",),
+        models=("gemini",),
+        # ai.google.dev/gemini-api/docs/thought-signatures
+        signs_calls=True,
+        # LiteLLM. The compatible endpoint puts these after a colon: "content_filter: SAFETY".
+        endings={
+            "filtered": ("safety", "recitation", "blocklist", "prohibited_content", "spii"),
+            "malformed": ("malformed_function_call",),
+        },
+        faults={
+            # pi-mono
+            "too long": ("input token count.{0,40}exceeds",),
+            # continuedev/continue#8516: it comes with HTTP 400.
+            "key": ("API key not valid", "API_KEY_INVALID"),
+        },
+    ),
+    Profile(
+        name="mistral_ai",
+        hosts=("mistral.ai",),
+        models=("mistral", "mixtral", "ministral", "magistral", "devstral", "codestral"),
+        # The defaults for role order and call ids are its rules, from mistral-common's validator.
+        # The rest is from the types of the mistralai package.
+        token_limit="max_tokens",
+        cached_tokens=(("num_cached_tokens",),),
+        endings={"too long": ("model_length",), "failed": ("error",)},
+        faults={"model": (r"\binvalid_model\b",)},
+    ),
+    Profile(
+        name="deepseek",
+        hosts=("deepseek.com",),
+        models=("deepseek",),
+        # Recorded, and vercel/ai's convert-to-deepseek-chat-messages.ts
+        needs_reasoning=True,
+        # openai/openai-agents-python#66
+        json_schema="never",
+        # The rest is from api-docs.deepseek.com.
+        token_limit="max_tokens",
+        cached_tokens=(("prompt_cache_hit_tokens",),),
+        endings={"failed": ("insufficient_system_resource",)},
+        faults={"model": ("Model Not Exist",), "quota": ("Insufficient Balance",)},
+    ),
+    Profile(
+        name="moonshot_ai",
+        hosts=("moonshot.ai", "moonshot.cn"),
+        models=("kimi",),
+        # Its error: "thinking is enabled but reasoning_content is missing".
+        needs_reasoning=True,
+        cached_tokens=(("cached_tokens",),),
+        # pi-mono
+        faults={"too long": ("exceeded model token limit",)},
+    ),
+    Profile(
+        name="groq",
+        hosts=("groq.com",),
+        faults={
+            # pi-mono
+            "too long": ("reduce the length of the messages",),
+            # Recorded
+            "malformed": ("tool_use_failed", "json_validate_failed", "output_parse_failed"),
+        },
+    ),
+    # It serves other makers' models, and refuses the fields that only they take.
+    Profile(name="cerebras", hosts=("cerebras.ai",)),
+    Profile(
+        name="x_ai",
+        hosts=("x.ai",),
+        faults={
+            # pi-mono
+            "too long": ("maximum prompt length",),
+            # continuedev/continue#10778: it comes with HTTP 400.
+            "key": ("Incorrect API key",),
+        },
+    ),
+    Profile(
+        name="openrouter",
+        hosts=("openrouter.ai",),
+        resells=True,
+        # Its error for a wrong name, with HTTP 400.
+        faults={"model": ("not a valid model ID",)},
+    ),
+    Profile(
+        name="snowflake",
+        hosts=("snowflakecomputing.com",),
+        # Its error for max_tokens says to use this name.
+        token_limit="max_completion_tokens",
+    ),
+    Profile(
+        name="z_ai",
+        hosts=("z.ai", "bigmodel.cn"),
+        # LiteLLM
+        endings={"filtered": ("sensitive",), "failed": ("network_error",)},
+    ),
+    Profile(
+        name="dashscope",
+        hosts=("aliyuncs.com",),
+        # Its list of error codes
+        faults={
+            "too long": ("Range of input length",),
+            "quota": ("Arrearage",),
+            "must stream": ("only support stream mode", "for non-streaming calls"),
+        },
+    ),
+    Profile(
+        name="fireworks",
+        hosts=("fireworks.ai",),
+        # Its error for a high max_tokens
+        faults={"must stream": ("must have stream=true",)},
+    ),
+    Profile(
+        name="together",
+        hosts=("together.xyz", "together.ai"),
+        # LiteLLM
+        endings={"whole": ("eos",)},
+        faults={"too long": ("longer than the model's context length",)},
+    ),
+    Profile(
+        name="minimax",
+        hosts=("minimax.io",),
+        # pi-mono
+        faults={"too long": ("context window exceeds limit",)},
+    ),
+    Profile(
+        name="github_copilot",
+        hosts=("githubcopilot.com",),
+        # pi-mono
+        faults={"too long": ("token count of .{0,20} exceeds the limit",)},
+    ),
+    # Servers that people run themselves, on any host. On llama.cpp, vLLM (vllm#39929) and Ollama
+    # (ollama#8095), response_format rules tool calls out.
+    Profile(
+        name="llama.cpp",
+        # Seen on build 9222, whose Responses also calls a cut reply completed.
+        faults={
+            "too long": (
+                "exceed_context_size",
+                r"context (window|length|size) (\w+ ){0,3}exceeded",
+            ),
+            "malformed": ("Failed to parse (input at pos|tool call)",),
+        },
+    ),
+    # Its FinishReason
+    Profile(name="vllm", endings={"failed": ("abort",)}),
+    # Its error, with HTTP 500, for a call that is not JSON
+    Profile(name="ollama", faults={"malformed": ("error parsing tool call",)}),
+    # pi-mono
+    Profile(name="lm_studio", faults={"too long": ("greater than the context length",)}),
+    # LiteLLM
+    Profile(
+        name="text-generation-inference",
+        endings={"whole": ("eos_token",)},
+        faults={"too long": (r"`inputs` tokens \+ `max_new_tokens`",)},
+    ),
+    # The errors of its own proxy
+    Profile(
+        name="litellm",
+        faults={
+            "too long": ("ContextWindowExceededError",),
+            "model": ("Invalid model name",),
+            "quota": ("budget_exceeded",),
+        },
+    ),
+)
+
+CACHED_TOKENS = tuple(path for profile in PROFILES for path in profile.cached_tokens)
+ENDINGS: Mapping[str, Ending] = {
+    reason: ending
+    for profile in PROFILES
+    for ending, reasons in profile.endings.items()
+    for reason in reasons
+}
+
+
+def says(text: str, fault: Fault) -> bool:
+    """Return whether `text` holds any provider's wording for `fault`."""
+    wordings = [each for profile in PROFILES for each in profile.faults.get(fault, ())]
+    return re.search("|".join(wordings), text, re.IGNORECASE) is not None
+
+
+@lru_cache(maxsize=256)
+def profile_for(host: str, model: str, azure_client: bool) -> Profile:
+    """Return the host's profile, or else that of the model's maker.
+
+    A model's name only ever adds caution, since a local server answers to any name.
+    """
+    server = AZURE if azure_client else _of_host(host)
+    if server is not UNKNOWN and not server.resells:
+        return server
+    for maker in PROFILES:
+        if any(word in model.lower() for word in maker.models):
+            return replace(maker, name=server.name)
+    return server
+
+
+def _of_host(host: str) -> Profile:
+    for profile in PROFILES:
+        if any(f".{host}".endswith(f".{known}") for known in profile.hosts):
+            return profile
+    return UNKNOWN

@@ -1,0 +1,114 @@
+"""Requests in the Responses format.
+
+Nothing is stored with the provider, so each earlier reply goes back in the layout that it came in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from ...core import AIMessage, HumanMessage, Image, ToolMessage
+from .base import ToolSpec
+from .history import CallIds, arrange
+from .responses_reply import BETWEEN_MESSAGES, ResponsesReader, message_item
+from .schemas import Json, prepare
+from .typed_output import Asking
+from .wire import Dialect, Reader, safe_arguments, safe_name
+
+
+class ResponsesWriter:
+    """One request to `/responses`."""
+
+    path: ClassVar[str] = "/responses"
+    reader: ClassVar[type[Reader]] = ResponsesReader
+
+    def __init__(self, asking: Asking, dialect: Dialect) -> None:
+        self._asking = asking
+        self._dialect = dialect
+        self._ids = CallIds(dialect.source, dialect.profile)
+
+    def body(self, settings: Json) -> Json:
+        body = {"store": False, **settings, "input": list(self._input())}
+        # The Chat Completions names work here too, so one model's settings fit both APIs.
+        for name in ("max_tokens", "max_completion_tokens"):
+            if body.get(name) is not None:
+                body["max_output_tokens"] = body.pop(name)
+        if effort := body.pop("reasoning_effort", None):
+            body["reasoning"] = {**(settings.get("reasoning") or {}), "effort": effort}
+        if tools := self._asking.request.tools:
+            body["tools"] = [self._tool(tool) for tool in tools]
+        form = body.pop("response_format", None)
+        if output := self._asking.native:
+            schema, strict = prepare(output.schema, self._dialect.strict)
+            spec = {"name": safe_name(output.name), "schema": schema, "strict": strict}
+            form = {"type": "json_schema", "json_schema": spec}
+        if form:
+            flat = {"type": form.get("type"), **form.get("json_schema", {})}
+            body["text"] = {"format": flat, **(settings.get("text") or {})}
+        return body
+
+    def _tool(self, tool: ToolSpec) -> Json:
+        schema, strict = prepare(tool.parameters, self._dialect.strict)
+        named = {"type": "function", "name": tool.name, "description": tool.description}
+        return {**named, "parameters": schema, "strict": strict}
+
+    def _input(self) -> Iterator[Json]:
+        for message in arrange(self._asking.request, self._dialect.profile):
+            if isinstance(message, AIMessage):
+                yield from self._assistant(message)
+            elif isinstance(message, ToolMessage):
+                call_id = self._ids.of_result(message)
+                yield {"type": "function_call_output", "call_id": call_id, "output": message.text}
+            elif isinstance(message, HumanMessage) and not isinstance(message.content, str):
+                yield {"role": "user", "content": [_part(part) for part in message.content]}
+            else:
+                yield {"role": message.role, "content": message.text}
+
+    def _assistant(self, message: AIMessage) -> list[Json]:
+        calls = [
+            {
+                "type": "function_call",
+                "call_id": call_id,
+                "name": safe_name(call.name),
+                "arguments": safe_arguments(call.arguments),
+            }
+            for call, call_id in zip(message.tool_calls, self._ids.of_calls(message), strict=True)
+        ]
+        layout = self._dialect.opaque(message) or []
+        if layout and _fits(layout, message):
+            items = list(_filled(layout, message.text, calls))
+            if not self._dialect.profile.any_role_order:  # nothing may part a call from its result
+                items.sort(key=lambda item: item["type"] == "function_call")
+            return items
+        if not message.text:
+            return calls
+        phases = [{"phase": item["phase"]} for item in layout if "phase" in item] or [{}]
+        said = {"type": "message", "role": "assistant", "content": message.text, **phases[-1]}
+        return [said, *calls]
+
+
+def _fits(layout: list[Json], message: AIMessage) -> bool:
+    """Whether the message still has the shape that it came in. A guard may have edited it."""
+    lengths = [item["length"] for item in layout if "length" in item]
+    length = sum(lengths) + len(BETWEEN_MESSAGES) * max(len(lengths) - 1, 0)
+    calls = sum(item["type"] == "function_call" for item in layout)
+    return length == len(message.text) and calls == len(message.tool_calls)
+
+
+def _filled(layout: list[Json], text: str, calls: list[Json]) -> Iterator[Json]:
+    remaining = iter(calls)
+    for item in layout:
+        if item["type"] == "function_call":
+            yield item | next(remaining)
+        elif length := item.pop("length", 0):
+            yield message_item(item, text[:length])
+            text = text[length + len(BETWEEN_MESSAGES) :]
+        else:
+            yield item
+
+
+def _part(part: str | Image) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    return {"type": "input_image", "image_url": part.url, "detail": part.detail}
