@@ -26,9 +26,9 @@ from ..core import (
     run_sync,
     thread_name,
 )
-from . import transcript
 from .events import DETAIL_KINDS, PRIVATE_TOKENS, PUBLIC_KINDS, Audience, Event, Token
 from .handoffs import Brief, baton
+from .importing import split_history
 from .replies import Reply
 from .seats import Seat
 from .shared import check_first
@@ -225,15 +225,17 @@ class Chat:
         return [event for record in records for event in audience.of_record(record)]
 
     def import_history(self, messages: Iterable[Any]) -> None:
-        """Begin an empty chat with OpenAI message dicts.
+        """Begin an empty chat with Chat Completions messages or Responses items.
 
-        Tool calls and results become the top agent's own traffic. System messages are left out,
-        since agents have their instructions.
+        They may be dicts or the SDK's objects. All that the assistant said and called becomes the
+        top agent's own. System messages are left out, since agents have their instructions, and
+        so are reasoning and empty messages. Anything else that a chat cannot hold raises
+        InvalidInputError, and nothing is stored.
         """
         run_sync(self.aimport_history(messages))
 
     async def aimport_history(self, messages: Iterable[Any]) -> None:
-        public, traffic = transcript.split_history(messages)
+        public, traffic = split_history(messages, self._top.name)
         brief = Brief("imported", self._top.name, traffic=tuple(traffic))
         async with self._graph.hold(self.thread_id, self._metadata) as thread:
             if thread.value("messages"):

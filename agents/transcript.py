@@ -15,16 +15,12 @@ from ..core import (
     AnyMessage,
     Command,
     HumanMessage,
-    InvalidInputError,
     Overwrite,
-    SystemMessage,
     ToolCall,
     ToolMessage,
     as_mapping,
     as_messages,
-    new_id,
     storable,
-    to_message,
 )
 
 
@@ -112,31 +108,3 @@ def unanswered(traffic: Sequence[Any]) -> tuple[AIMessage | None, list[ToolCall]
         elif type(item) is not Seen or not item.hidden:
             break
     return None, []
-
-
-def split_history(history: Iterable[Any]) -> tuple[list[AnyMessage], list[Any]]:
-    """OpenAI messages as a public conversation, and the traffic of the agent that held it."""
-    public: list[AnyMessage] = []
-    traffic: list[Any] = []
-    for number, item in enumerate(history, 1):
-        message = replace(to_message(item), id=new_id())
-        waiting = [call.id for call in unanswered(traffic)[1]]
-        if isinstance(message, ToolMessage) != bool(waiting) or (
-            isinstance(message, ToolMessage) and message.tool_call_id not in waiting
-        ):
-            raise InvalidInputError(
-                f"Message {number} breaks the pairing of tool calls and results; the calls that "
-                f"wait there are {waiting}. Each call needs one result, straight after it."
-            )
-        if isinstance(message, SystemMessage):
-            continue
-        if (said := spoken(message)) is not message:
-            traffic.append(message)
-        if said:
-            public.append(said)
-            traffic.append(mark(public, len(public), hidden=said is not message))
-    if waiting := [call.id for call in unanswered(traffic)[1]]:
-        raise InvalidInputError(
-            f"The history ends before the results of {waiting}. Add or drop them."
-        )
-    return public, traffic
