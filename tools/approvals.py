@@ -129,7 +129,7 @@ async def clear(
             request, about = await _request(tool, ctx, arguments, bool(repeat))
             if repeat and late:
                 request["late"] = late
-            if arguments.text != raw:  # a guardrail's, which does not run again
+            if arguments.text != raw:  # a guardrail's or a repair's, which is not made again
                 raw = arguments.text
                 runtime.record(
                     "tool_arguments", raw, name=tool.name, key=runtime.key(label), now=True

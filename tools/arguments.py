@@ -17,7 +17,7 @@ from .tool import Tool
 class Arguments(NamedTuple):
     values: dict[str, Any]
     shown: dict[str, Any]  # the same as JSON data, for approvers and the journal
-    text: str  # what they were parsed from
+    text: str  # what they were parsed from, after any repair
     asked: dict[str, Any] | None = None  # what was first shown, if an approver has changed it
 
 
@@ -28,9 +28,9 @@ def _as_text(given: str | Mapping[str, Any]) -> str:
         raise ToolError(f"Invalid arguments. {error}.") from None
 
 
-def parse(tool: Tool, given: str | Mapping[str, Any]) -> Arguments:
-    text = _as_text(given)
-    return Arguments(*tool.parameters.parse(text), text)
+def parse(tool: Tool, given: str | Mapping[str, Any], *, repairs: bool = True) -> Arguments:
+    parsed = tool.parameters.parse(_as_text(given), repairs=repairs)
+    return Arguments(parsed.values, parsed.shown, parsed.text)
 
 
 def restore(tool: Tool, text: str, shown: dict[str, Any]) -> Arguments:
@@ -59,10 +59,13 @@ def restore(tool: Tool, text: str, shown: dict[str, Any]) -> Arguments:
 
 
 def revise(tool: Tool, text: str, shown: dict[str, Any], edit: Any) -> Arguments:
-    """Parse an edit of `shown`. What it leaves alone does not pass its validators a second time."""
-    if not isinstance(edit, Mapping):
-        return parse(tool, edit)
-    return parse(tool, _kept(_given(text), shown, _given(_as_text(edit))))
+    """Parse an edit of `shown`. What it leaves alone does not pass its validators a second time.
+
+    An edit is never repaired: whoever blanked an amount did not choose its default.
+    """
+    if isinstance(edit, Mapping):
+        edit = _kept(_given(text), shown, _given(_as_text(edit)))
+    return parse(tool, edit, repairs=False)
 
 
 def repeats(tool: Tool, arguments: Arguments, earlier: dict[str, Any]) -> bool:

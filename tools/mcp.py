@@ -11,11 +11,14 @@ import sys
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 from ..core import GraphDefinitionError, UnknownOutcomeError
 from .errors import ErrorResult, ToolError
 from .mcp_connection import Connection, submit
+from .parameters import Parsed
+from .repairs import MAX_ROUNDS, repair
 from .tool import VALID_NAME, Rule, Tool
 
 if TYPE_CHECKING:
@@ -198,19 +201,32 @@ class JSONSchema:
             if isinstance(about, dict) and "default" in about
         }
 
-    def parse(self, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    def parse(self, text: str, *, repairs: bool = True) -> Parsed:
+        try:
+            values, text = self._validate(text, MAX_ROUNDS if repairs else 0)
+        except RecursionError:
+            raise self._invalid("They are nested too deeply") from None
+        for key, default in self._defaults.items():  # so that an approver sees them
+            if key not in values and self._validator.is_valid(values | {key: default}):
+                values[key] = default
+        return Parsed(copy.deepcopy(values), copy.deepcopy(values), text)
+
+    def _validate(self, text: str, rounds: int) -> tuple[dict[str, Any], str]:
+        """Return the values and the JSON that they came from, after at most `rounds` repairs."""
         try:
             values = json.loads(text.strip() or "{}")
             json.dumps(values, allow_nan=False, ensure_ascii=False).encode()  # it can be sent
         except ValueError as error:
             raise self._invalid(str(error)) from None
-        if faults := list(self._validator.iter_errors(values))[:10]:
+        faults = list(islice(self._validator.iter_errors(values), 10))
+        if not faults:
+            return values, text
+
+        repaired = repair(text, self._validator.schema) if rounds else None
+        if repaired is None:
             said = (f"{'.'.join(map(str, f.path))}: {f.message}".removeprefix(": ") for f in faults)
             raise self._invalid("; ".join(said))
-        for key, default in self._defaults.items():  # so that an approver sees them
-            if key not in values and self._validator.is_valid(values | {key: default}):
-                values[key] = default
-        return copy.deepcopy(values), copy.deepcopy(values)
+        return self._validate(repaired, rounds - 1)
 
     def _invalid(self, why: str) -> ToolError:
         fields = list(self.schema["properties"])

@@ -7,22 +7,31 @@ import json
 import re
 import typing
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Annotated, Any, Protocol
+from functools import lru_cache, partial
+from typing import Annotated, Any, NamedTuple, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
 from ..core import GraphDefinitionError
 from .context import ToolContext
+from .decimals import MarkDecimals, keep_digits, may_lose_digits
+from .docstrings import read_docs
 from .errors import ToolError
+from .repairs import MAX_ROUNDS, repair
 
-_SECTION = re.compile(r"^(?:(?:Args|Arguments|Parameters):|:param )", re.MULTILINE)
-_PARAMETER = re.compile(
-    r"^(?::param (?:\S+ )?|\s+)(\w+)(?: \(.*?\))?: *(.*(?:\n {6,}.*)*)", re.MULTILINE
-)
-_LATER_SECTION = re.compile(r"\n(?!Keyword)[A-Z][\w ]*:$", re.MULTILINE)
 _CONTEXT = re.compile(r"""['"]?(?:\w+\.)*ToolContext\b""")
+
+
+class Parsed(NamedTuple):
+    """Arguments that have passed validation."""
+
+    values: dict[str, Any]
+    """What the function is called with."""
+    shown: dict[str, Any]
+    """The same as JSON data."""
+    text: str
+    """The JSON that passed: what was sent, with any near miss put right."""
 
 
 class Parameters(Protocol):
@@ -32,21 +41,11 @@ class Parameters(Protocol):
     varying: frozenset[str]
     """The fields, at any depth, whose defaults may differ from call to call."""
 
-    def parse(self, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The values to call with, and the same as JSON data. Raises ToolError."""
+    def parse(self, text: str, *, repairs: bool = True) -> Parsed:
+        """Validate a call's JSON, or raise a ToolError that says what would be valid.
 
-
-def split_docstring(doc: str | None) -> tuple[str, dict[str, str]]:
-    """The description, and what a Google- or Sphinx-style docstring says of each parameter."""
-    text = inspect.cleandoc(doc or "")
-    start = found.start() if (found := _SECTION.search(text)) else len(text)
-    listed = _PARAMETER.findall(_LATER_SECTION.split(text[start:])[0])
-    described = {name: " ".join(said.split()) for name, said in listed}
-    return text[:start].strip(), described
-
-
-def docstring(fn: Callable[..., Any]) -> str | None:
-    return (fn.func if isinstance(fn, partial) else fn).__doc__
+        With `repairs`, near misses that have one meaning are taken.
+        """
 
 
 def local_names(fn: Callable[..., Any], names: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,14 +64,33 @@ def faults(error: ValidationError) -> str:
 
 
 def parse_model(model: type[BaseModel], text: str) -> Any:
-    """A model's JSON as an instance, or a ToolError that says what would be valid."""
+    """A model's JSON as an instance, or a ToolError that says what would be valid.
+
+    Near misses that have one meaning are taken, as in a tool's arguments.
+    """
+    instance, _ = _validate(model, text, MAX_ROUNDS)
+    return instance
+
+
+def _validate(model: type[BaseModel], text: str, rounds: int) -> tuple[Any, str]:
+    """Return the instance and the JSON that it was made of, after at most `rounds` repairs."""
+    if may_lose_digits(text):
+        text = keep_digits(text, _schema_of(model))
     try:
-        return model.model_validate_json(text.strip() or "{}")
+        return model.model_validate_json(text.strip() or "{}"), text
     except ValidationError as error:
-        names = [field.alias or name for name, field in model.model_fields.items()]
-        raise ToolError(
-            f"Invalid arguments. {faults(error)}. Send one JSON object with the fields {names}."
-        ) from None
+        repaired = repair(text, _schema_of(model), error.errors()) if rounds else None
+        if repaired is None:
+            names = [field.alias or name for name, field in model.model_fields.items()]
+            raise ToolError(
+                f"Invalid arguments. {faults(error)}. Send one JSON object with the fields {names}."
+            ) from None
+    return _validate(model, repaired, rounds - 1)
+
+
+@lru_cache(maxsize=256)
+def _schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    return model.model_json_schema(schema_generator=MarkDecimals)
 
 
 class Signature:
@@ -83,7 +101,6 @@ class Signature:
     ) -> None:
         self.context: str | None = None
         self._names: list[str] = []
-        described = split_docstring(docstring(fn))[1]
         bound = fn.keywords if isinstance(fn, partial) else {}  # not the model's to see or set
         fields: dict[str, Any] = {}
         try:
@@ -94,7 +111,7 @@ class Signature:
                 if _is_context(hint) or (hint is Any and parameter.name == "ctx"):
                     self.context = parameter.name
                 else:  # numbered fields, since pydantic reserves some names
-                    fields[f"p{len(fields)}"] = _field(name, parameter, hint, described)
+                    fields[f"p{len(fields)}"] = _field(name, parameter, hint)
                     self._names.append(parameter.name)
             config = ConfigDict(extra="forbid", allow_inf_nan=False, cache_strings=False)
             self._model: type[BaseModel] = create_model(name, __config__=config, **fields)
@@ -104,6 +121,7 @@ class Signature:
                 f"Tool {name!r} has a parameter that a model cannot fill: {error} "
                 "Use JSON types or pydantic models, and pass dependencies through ctx.context."
             ) from None
+        _add_descriptions(self.schema, read_docs(fn).parameters)
         self.varying = frozenset(
             field
             for shape in (self.schema, *self.schema.get("$defs", {}).values())
@@ -112,15 +130,26 @@ class Signature:
         )
         self._has_sets = "uniqueItems" in json.dumps(self.schema)
 
-    def parse(self, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        parsed = parse_model(self._model, text)
+    def parse(self, text: str, *, repairs: bool = True) -> Parsed:
+        parsed, text = _validate(self._model, text, MAX_ROUNDS if repairs else 0)
         values = dict(zip(self._names, vars(parsed).values(), strict=True))
         shown = parsed.model_dump(mode="json", by_alias=True, warnings=False)
         if "true" in text or "false" in text:  # pydantic would take these for 1 and 0
             for key, given in json.loads(text).items():
                 if type(given) is bool and type(shown.get(key)) in (int, float):
                     raise ToolError(f"Invalid arguments. {key}: Input should be a number.")
-        return values, _sort_sets(values, shown) if self._has_sets else shown
+        if self._has_sets:
+            shown = _sort_sets(values, shown)
+        return Parsed(values, shown, text)
+
+
+def _add_descriptions(schema: dict[str, Any], described: Mapping[str, str]) -> None:
+    """Add each docstring entry to what a `Field` says of that parameter, so neither is lost."""
+    for name, about in schema["properties"].items():
+        declared = about.get("description", "")
+        documented = described.get(name, "")
+        if documented and documented != declared:
+            about["description"] = f"{declared}\n{documented}".strip()
 
 
 def _sort_sets(value: Any, shown: Any) -> Any:
@@ -155,14 +184,15 @@ def _hint(fn: Callable[..., Any], parameter: inspect.Parameter, names: Mapping[s
     return typing.get_type_hints(holder, scope, dict(names), include_extras=True)["it"]
 
 
-def _field(tool: str, parameter: inspect.Parameter, hint: Any, described: dict[str, str]) -> Any:
+def _field(tool: str, parameter: inspect.Parameter, hint: Any) -> Any:
     if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
         raise GraphDefinitionError(
             f"Tool {tool!r} takes {parameter}, which a model cannot fill. Name each parameter."
         )
-    default, said = parameter.default, described.get(parameter.name)
-    parts = [Field(description=said)] if said else []
+    default = parameter.default
+    parts = []
     if isinstance(default, FieldInfo):
-        parts, default = [*parts, default], parameter.empty
+        parts.append(default)
+        default = parameter.empty
     annotated = Annotated[hint, *parts, Field(alias=parameter.name)]
     return annotated if default is parameter.empty else (annotated, default)

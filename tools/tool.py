@@ -12,7 +12,8 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 
 from ..core import GraphDefinitionError, is_async
 from .context import ToolContext
-from .parameters import Parameters, Signature, docstring, local_names, split_docstring
+from .docstrings import read_docs
+from .parameters import Parameters, Signature, local_names
 
 Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
 
@@ -70,7 +71,7 @@ class Tool:
             )
         self.fn = self.__wrapped__ = fn
         self.name: str = check_name("tool", getattr(fn, "__name__", "") if name is None else name)
-        self.description = split_docstring(docstring(fn))[0] if description is None else description
+        self.description = read_docs(fn).description if description is None else description
         self.idempotent, self.timeout, self.is_async = idempotent, timeout, is_async(fn)
         self.approval, self.approver = approval or False, approver or "operator"
         self.prompt, self.check = prompt, check

@@ -10,7 +10,13 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 PAY = {
-    "properties": {"cents": {"type": "integer"}, "unit": {"type": "string", "default": "EUR"}},
+    "properties": {
+        "cents": {"type": "integer"},
+        "unit": {"type": "string", "default": "EUR"},
+        "lines": {"type": "array", "items": {"$ref": "#/$defs/Line"}},
+        "memo": {"type": ["string", "null"]},
+    },
+    "$defs": {"Line": {"type": "object", "properties": {"count": {"type": "integer"}}}},
     "required": ["cents"],
 }
 NAMES = ["pay", "pid", "a.b", "a_b", "x" * 70, "fail", "die", "hang", "header"]
@@ -43,6 +49,9 @@ async def call_tool(ctx, params):
         text = ctx.request.headers["x-shop"]
     elif text == "pay":
         text = "paid {cents} {unit}".format(**params.arguments)
+        for key in ("lines", "memo"):
+            if key in params.arguments:
+                text += f" {key}={params.arguments[key]!r}"
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=text == "fail")
 
 

@@ -1,6 +1,7 @@
 """MCP tools, against a real server process over stdio and over HTTP."""
 
 import asyncio
+import json
 import os
 import signal
 import socket
@@ -18,6 +19,7 @@ from handoffgraph import (
     GraphDefinitionError,
     MCPServer,
     MCPServerError,
+    ToolCall,
     UnknownOutcomeError,
 )
 from handoffgraph.testing import ScriptedModel, call
@@ -73,6 +75,27 @@ def test_every_page_is_listed_under_valid_distinct_names(server, run):
     state = run(graph_of(*tools), asking(*(call(each.name) for each in tools[2:6])))
     assert results(state) == ["a.b", "a_b", "x" * 70, "fail"]
     assert [each.status for each in state["messages"][-2:]] == ["success", "error"]
+
+
+@pytest.mark.parametrize(
+    ("given", "result"),
+    [
+        ({"cents": 5, "unit": None, "lines": None}, "paid 5 EUR"),
+        ({"cents": 5, "lines": '[{"count": 2}]'}, "paid 5 EUR lines=[{'count': 2}]"),
+        ({"cents": 5, "lines": ['{"count": null}']}, "paid 5 EUR lines=[{}]"),
+        ('{"cents": 5}', "paid 5 EUR"),
+        ({"cents": 5, "unit": None, "memo": None}, "paid 5 EUR memo=None"),
+        ({"cents": 5, "unit": None, "memo": "[1]"}, "paid 5 EUR memo='[1]'"),
+    ],
+)
+def test_near_misses_with_one_meaning_are_taken(stdio, given, result):
+    assert ask(stdio.tools(), ToolCall("", "pay", json.dumps(given))) == [result]
+
+
+@pytest.mark.parametrize("given", [{"cents": None}, {"cents": 5, "lines": "{}"}, "[5]"])
+def test_other_misses_are_refused(stdio, given):
+    [result] = ask(stdio.tools(), ToolCall("", "pay", json.dumps(given)))
+    assert result.startswith("Invalid arguments")
 
 
 def test_arguments_are_checked_before_the_approval(server):

@@ -29,7 +29,8 @@ def test_schema_comes_from_signature_and_docstring():
         """
 
     schema = find.parameters.schema
-    assert (find.description, schema["required"]) == ("Find things.", ["text"])
+    assert find.description == "Find things.\n\nReturns:\n    n: Something else."
+    assert schema["required"] == ["text"]
     text, n = schema["properties"].values()
     assert (text["description"], text["minLength"]) == ("What to look for.", 1)
     assert (n["description"], n["default"], n["maximum"]) == ("How many.", 3, 9)
