@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..core import AIMessage, Command, call, new_id, to_message
+from ..tools import validate_model
 from .models import ModelError
 from .work import Work
 
@@ -34,7 +35,7 @@ async def ask_graph(work: Work) -> list[Command[Any]]:
             )
         result = last.text
     if agent.output and isinstance(result, str):
-        result = agent.output.model_validate_json(result)
+        result = validate_model(agent.output, result)
     elif agent.output:
         result = agent.output.model_validate(result)
     text = result.model_dump_json() if isinstance(result, BaseModel) else str(result)

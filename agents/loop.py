@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -22,7 +21,7 @@ from ..core import (
     is_fatal,
     new_id,
 )
-from ..tools import EndTurn, Outcome, check_writers, faults, run_call, take_answer
+from ..tools import EndTurn, Outcome, check_writers, faults, run_call, take_answer, validate_model
 from . import closing, moves, speaking, transcript
 from .foreign import ask_graph
 from .limits import LimitError
@@ -34,7 +33,6 @@ from .work import Work
 Commands = list[Command[Any]]
 
 _AGAIN = f"{NOTE} Your last reply could not be used."
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 class OutputError(ModelError):
@@ -82,8 +80,7 @@ async def _ask_model(work: Work) -> Commands:
     if typed is None:
         return work.answer(reply, streamed=streamed)
     try:
-        fenced = _FENCED.fullmatch(text)
-        output = typed.model_validate_json(fenced[1] if fenced else text)
+        output = validate_model(typed, text.removeprefix("```json").strip("`") or text)
     except ValidationError as error:
         work.add(reply)
         return _ask_again(work, f"{faults(error)}. Answer with one JSON {typed.__name__}, alone.")

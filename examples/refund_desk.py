@@ -1,4 +1,4 @@
-"""A refund desk: a supervisor, an agent that checks eligibility, and one that pays.
+"""A day at the refund desk, whose agents are in handoffgraph/demo/refund_desk.py.
 
 With OPENAI_API_KEY or OPENAI_BASE_URL set it talks to that model (OPENAI_MODEL names it).
 With neither it uses a scripted one.
@@ -7,120 +7,12 @@ With neither it uses a scripted one.
 import os
 import sys
 import tempfile
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel
-
-from handoffgraph import (
-    Agent,
-    Approve,
-    Chat,
-    Model,
-    ModelError,
-    OpenAIModel,
-    SqliteSaver,
-    Supervisor,
-    ToolContext,
-    ToolError,
-    tool,
-)
+from handoffgraph import Approve, Chat, Model, ModelError, OpenAIModel, SqliteSaver
+from handoffgraph.demo.refund_desk import Desk, Shop
 from handoffgraph.testing import ScriptedModel, call, say
-
-REFUND_DAYS = {"annual": 30, "monthly": 7}
-TRAFFIC_LIMIT_GB = 100
-
-
-class Order(BaseModel):
-    plan: Literal["annual", "monthly"]
-    days_since_purchase: int
-    traffic_gb: float
-    cents: int
-
-
-class Verdict(BaseModel):
-    order_id: str
-    eligible: bool
-    reason: str
-
-
-def sample_orders() -> dict[str, Order]:
-    return {
-        "17": Order(plan="annual", days_since_purchase=12, traffic_gb=42, cents=9900),
-        "18": Order(plan="monthly", days_since_purchase=3, traffic_gb=250, cents=1200),
-        "19": Order(plan="monthly", days_since_purchase=20, traffic_gb=5, cents=1200),
-    }
-
-
-@dataclass
-class Shop:
-    """The run's context. Tools reach it as `ctx.context`, and it is never stored."""
-
-    orders: dict[str, Order] = field(default_factory=sample_orders)
-    refunds: dict[str, int] = field(default_factory=dict)
-
-    def judge(self, order_id: str) -> Verdict:
-        order = self.orders.get(order_id)
-        if order is None:
-            fault = "There is no such order."
-        elif order_id in self.refunds:
-            fault = "It has been refunded already."
-        elif order.days_since_purchase > (days := REFUND_DAYS[order.plan]):
-            fault = f"The {order.plan} plan can be refunded for {days} days."
-        elif order.traffic_gb >= TRAFFIC_LIMIT_GB:
-            fault = f"It used {order.traffic_gb:g} GB, and must be under {TRAFFIC_LIMIT_GB} GB."
-        else:
-            return Verdict(order_id=order_id, eligible=True, reason="It meets the policy.")
-        return Verdict(order_id=order_id, eligible=False, reason=fault)
-
-
-class Eligibility(Agent):
-    """Decides whether an order may be refunded."""
-
-    instructions = "Check the order with your tool, and report its verdict unchanged."
-    progress = "Checking eligibility"
-    output = Verdict
-
-    @tool(idempotent=True)
-    def check_order(self, ctx: ToolContext[Shop], order_id: str) -> Verdict:
-        """Apply the refund policy to an order."""
-        return ctx.context.judge(order_id)
-
-
-def found_eligible(ctx: ToolContext[Shop], args: dict[str, str]) -> None:
-    order_id = args["order_id"]
-    if not any(v.eligible and v.order_id == order_id for v in ctx.outputs(Eligibility)):
-        raise ToolError("This order has not been found eligible.")
-    # A model wrote that verdict, perhaps days ago, so the policy has the last word.
-    if not (verdict := ctx.context.judge(order_id)).eligible:
-        raise ToolError(verdict.reason)
-
-
-class Refunds(Agent):
-    """Pays refunds for orders that were found eligible."""
-
-    instructions = "Refund the order. For any other order or matter, transfer to desk."
-
-    @tool(approval=True, check=found_eligible, prompt="An operator is reviewing your refund.")
-    async def refund(self, ctx: ToolContext[Shop], order_id: str) -> str:
-        """Pay an order back in full."""
-        shop = ctx.context
-        if order_id in shop.refunds:  # two approved calls for one order may run side by side
-            raise ToolError("It has been refunded already.")
-        shop.refunds[order_id] = cents = shop.orders[order_id].cents
-        return f"Paid ${cents / 100:.2f}."
-
-
-class Desk(Supervisor):
-    """The front desk."""
-
-    instructions = (
-        "For a refund, ask eligibility about the order. If it is eligible, transfer to refunds. "
-        "If not, tell the customer why."
-    )
-    agents = (Eligibility, Refunds)
-    handoffs = ("refunds",)
 
 
 def choose_model() -> Model:
@@ -133,7 +25,6 @@ def choose_model() -> Model:
     return ScriptedModel(
         desk=[
             call("ask_eligibility", task="Check order 17."),
-            call("transfer_to_refunds", reason="Order 17 is eligible."),
             call("ask_eligibility", task="Check order 18."),
             say("Sorry, order 18 cannot be refunded: it used 250 GB, and the limit is 100 GB."),
         ],

@@ -1,9 +1,9 @@
 """Tests of the refund desk, as you would write them. Run: pytest examples/test_desk.py"""
 
 import pytest
-from refund_desk import Desk, Eligibility, Shop, found_eligible
 
 from handoffgraph import Approve, OpenAIModel, SqliteSaver, ToolError
+from handoffgraph.demo.refund_desk import Desk, Eligibility, Shop, found_eligible
 from handoffgraph.testing import (
     DivergenceError,
     ReplayModel,
@@ -20,10 +20,7 @@ pytestmark = pytest.mark.usefixtures("no_real_models")
 
 def refund_script():
     return ScriptedModel(
-        desk=[
-            call("ask_eligibility", task="Check order 17."),
-            call("transfer_to_refunds", reason="It is eligible."),
-        ],
+        desk=[call("ask_eligibility", task="Check order 17.")],
         eligibility=[call("check_order", order_id="17"), say(Shop().judge("17"))],
         refunds=[call("refund", order_id="17"), say("Refunded.")],
     )

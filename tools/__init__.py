@@ -8,7 +8,7 @@ from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp import MCPServer
 from .node import NOT_TAKEN, ToolNode, check_writers, outputs, take_answer, tools_condition
 from .outcomes import NOT_RUN, Outcome, outcome_of
-from .parameters import faults, parse_model
+from .parameters import faults, parse_model, validate_model
 from .tool import VALID_NAME, Tool, by_name, check_name, methods_of, takes, tool
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "outputs",
     "parse_arguments",
     "parse_model",
+    "validate_model",
     "run_call",
     "take_answer",
     "takes",

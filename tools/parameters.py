@@ -72,7 +72,23 @@ def parse_model(model: type[BaseModel], text: str) -> Any:
     return instance
 
 
+def validate_model(model: type[BaseModel], text: str) -> Any:
+    """`parse_model` for JSON that is no call's arguments. It raises pydantic's own error."""
+    instance, _ = _repaired(model, text, MAX_ROUNDS)
+    return instance
+
+
 def _validate(model: type[BaseModel], text: str, rounds: int) -> tuple[Any, str]:
+    try:
+        return _repaired(model, text, rounds)
+    except ValidationError as error:
+        names = [field.alias or name for name, field in model.model_fields.items()]
+        raise ToolError(
+            f"Invalid arguments. {faults(error)}. Send one JSON object with the fields {names}."
+        ) from None
+
+
+def _repaired(model: type[BaseModel], text: str, rounds: int) -> tuple[Any, str]:
     """Return the instance and the JSON that it was made of, after at most `rounds` repairs."""
     if may_lose_digits(text):
         text = keep_digits(text, _schema_of(model))
@@ -81,11 +97,8 @@ def _validate(model: type[BaseModel], text: str, rounds: int) -> tuple[Any, str]
     except ValidationError as error:
         repaired = repair(text, _schema_of(model), error.errors()) if rounds else None
         if repaired is None:
-            names = [field.alias or name for name, field in model.model_fields.items()]
-            raise ToolError(
-                f"Invalid arguments. {faults(error)}. Send one JSON object with the fields {names}."
-            ) from None
-    return _validate(model, repaired, rounds - 1)
+            raise
+    return _repaired(model, repaired, rounds - 1)
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ import re
 
 from pydantic import ValidationError
 
-from .. import AIMessage, ModelRequest, ToolCall
+from .. import AIMessage, HumanMessage, ModelRequest, ToolCall
 from ..testing import call, say
 from .refund_desk import Verdict
 
@@ -13,7 +13,6 @@ NOTICE = (
     'Try "Refund order 17". Orders 18 and 19 are outside the policy.'
 )
 _ORDER = re.compile(r"[\w-]*\d[\w-]*")
-_NOTE = "[Not from the user]"
 
 
 def answer(request: ModelRequest) -> AIMessage | ToolCall:
@@ -28,20 +27,19 @@ def _order(text: str) -> str | None:
 
 def _desk(request: ModelRequest) -> AIMessage | ToolCall:
     if (last := request.messages[-1]).role == "tool":
-        return _act_on(last.text)
-    said = [m.text for m in request.messages if m.role == "user" and not m.text.startswith(_NOTE)]
+        return _explain(last.text)
+    said = [m.text for m in request.messages if isinstance(m, HumanMessage) and m.origin == "user"]
     if said and (order := _order(said[-1])):
         return call("ask_eligibility", task=f"Check order {order}.")
     return say(f"Which order shall I refund? {NOTICE}")
 
 
-def _act_on(result: str) -> AIMessage | ToolCall:
+def _explain(result: str) -> AIMessage:
+    """Only a verdict against the order comes back to the desk."""
     try:
         verdict = Verdict.model_validate_json(result)
     except ValidationError:
         return say("Sorry, I could not check that order. Please try again.")
-    if verdict.eligible:
-        return call("transfer_to_refunds", reason=f"Order {verdict.order_id} is eligible.")
     return say(f"Sorry, order {verdict.order_id} cannot be refunded. {verdict.reason}")
 
 
@@ -58,6 +56,6 @@ def _refunds(request: ModelRequest) -> AIMessage | ToolCall:
         if paid := re.fullmatch(r"Paid (.+)\.", last.text):
             return say(f"Your refund of {paid[1]} is on its way.")
         return say("Sorry, the refund did not go through, and nothing was paid.")
-    if last.text.startswith(f"{_NOTE} desk has handed over"):
+    if isinstance(last, HumanMessage) and last.origin == "note":  # it holds the verdict
         return call("refund", order_id=_order(last.text))
     return call("transfer_to_desk", reason="The customer has another question.")

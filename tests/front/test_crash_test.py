@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 from pydantic import BaseModel
-from refund_desk import Desk, Shop
 
 from handoffgraph import Agent, Approve, Supervisor, ToolContext, interrupt, tool
+from handoffgraph.demo.refund_desk import Desk, Shop
 from handoffgraph.testing import ScriptedModel, ScriptError, call, crash_test, say
 
 
@@ -23,7 +23,7 @@ def last_results(run, agent):
 
 def refund_desk():
     model = ScriptedModel(
-        desk=[call("ask_eligibility", task="order 17"), call("transfer_to_refunds")],
+        desk=[call("ask_eligibility", task="order 17")],
         eligibility=[call("check_order", order_id="17"), say(Shop().judge("17"))],
         refunds=[call("refund", order_id="17"), "Refunded.", "Welcome."],
     )

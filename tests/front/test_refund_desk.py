@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from refund_desk import Desk, Order, Shop
 
 from handoffgraph import Approve, OpenAIModel, SqliteSaver
+from handoffgraph.demo.refund_desk import Desk, Order, Shop
 from handoffgraph.testing import ScriptedModel, call, mock_openai, say
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -16,7 +16,7 @@ NO_KEY = {name: value for name, value in os.environ.items() if not name.startswi
 
 def script():
     return ScriptedModel(
-        desk=[call("ask_eligibility", task="order 17"), call("transfer_to_refunds")],
+        desk=[call("ask_eligibility", task="order 17")],
         eligibility=[call("check_order", order_id="17"), say(Shop().judge("17"))],
         refunds=[call("refund", order_id="17"), say("Refunded.")],
     )
@@ -60,7 +60,7 @@ APPROVE = """
 import json
 from handoffgraph import Approve, SqliteSaver
 from handoffgraph.testing import ScriptedModel, say
-from refund_desk import Desk, Shop
+from handoffgraph.demo.refund_desk import Desk, Shop
 
 model, shop = ScriptedModel(refunds=[say("Refunded.")]), Shop()
 chat = Desk(model=model).chat("17", SqliteSaver("desk.db"), shop)
@@ -79,7 +79,7 @@ def test_an_approval_in_a_second_process_pays_once_and_repeats_no_model_call(tmp
         assert third == [[], {}, []]
         assert shop.refunds == {}
         assert chat.history()[-1].text == "Refunded."
-        assert sum(entry.kind == "model_call" for entry in saver.audit("17")) == 6
+        assert sum(entry.kind == "model_call" for entry in saver.audit("17")) == 5
         saver.verify("17")
 
 

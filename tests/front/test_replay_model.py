@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from refund_desk import Desk, Eligibility, Refunds, Shop, choose_model
+from refund_desk import choose_model
 
 from handoffgraph import (
     Agent,
@@ -15,6 +15,7 @@ from handoffgraph import (
     Supervisor,
     tool,
 )
+from handoffgraph.demo.refund_desk import Desk, Eligibility, Refunds, Shop
 from handoffgraph.testing import (
     DivergenceError,
     FunctionModel,

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from refund_desk import Desk, Shop, Verdict
 
 from handoffgraph import (
     Agent,
@@ -22,6 +21,7 @@ from handoffgraph import (
     interrupt,
     tool,
 )
+from handoffgraph.demo.refund_desk import Desk, Shop, Verdict
 from handoffgraph.testing import FunctionModel, call, say
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from refund_desk import Desk, Shop
-
 from handoffgraph import Agent, Supervisor, ToolContext, tool
+from handoffgraph.demo.refund_desk import Desk, Shop
 from handoffgraph.testing import FunctionModel, call, say
 
 TOOL_SECONDS = 0.004
@@ -83,8 +82,6 @@ def desk_step(request):
         return say(f"Settled {order}.")
     if last.role != "tool" or last.name != "ask_eligibility":
         return call("ask_eligibility", task=f"Check order {order}.")
-    if re.search(r'"eligible": ?true', last.text):
-        return call("transfer_to_refunds", reason=f"Pay order {order}.")
     return say(f"Declined {order}.")
 
 
