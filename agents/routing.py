@@ -62,5 +62,8 @@ class Router:
             )
         wanted = move.handoff and move.handoff.payload
         payload = result if wanted and isinstance(result, wanted) else None
-        self.taken = await moves.take(work, move, None, payload)
+        try:
+            self.taken = await moves.take(work, move, None, payload)
+        except Exception as error:  # from the handoff's own rules, which refuse by failing too
+            raise ToolError(moves.explain(work, error)) from None
         return f"\n[Transferred to {move.to}.]"

@@ -26,7 +26,10 @@ _ACKNOWLEDGED = AIMessage("Noted.")
 def arrange(request: ModelRequest, profile: Profile) -> list[AnyMessage]:
     """Return the request's messages, each with its speaker plain, in an order that is accepted."""
     messages = list(_attributed(request))
-    return messages if profile.any_role_order else _by_turns(messages)
+    if profile.any_role_order:
+        return messages
+    _sort_results(messages)
+    return _by_turns(messages)
 
 
 def begins_task(request: ModelRequest) -> bool:
@@ -52,7 +55,7 @@ def _attributed(request: ModelRequest) -> Iterator[AnyMessage]:
             if _is_anothers(message, request.agent):
                 said = f"{NOTE} The agent {message.name} said: {_quoted(message.text)}"
                 yield HumanMessage(said, origin="note")
-            elif message.content or message.tool_calls:
+            elif message.content or message.tool_calls or message.opaque:
                 yield message
         elif not isinstance(message, HumanMessage):
             yield message
@@ -74,6 +77,17 @@ def _unmarked(message: HumanMessage) -> HumanMessage:
         for part in _parts(message)
     ]
     return HumanMessage(_content(parts))
+
+
+def _sort_results(messages: list[AnyMessage]) -> None:
+    """Put results in the order of their calls. Many chat templates show a model no ids."""
+    for start, reply in enumerate(messages, 1):
+        if isinstance(reply, AIMessage) and len(reply.tool_calls) > 1:
+            end = start + len(reply.tool_calls)
+            results = {m.tool_call_id: m for m in messages[start:end] if isinstance(m, ToolMessage)}
+            ids = [call.id for call in reply.tool_calls]
+            if sorted(results) == sorted(ids):
+                messages[start:end] = [results[each] for each in ids]
 
 
 def _by_turns(messages: list[AnyMessage]) -> list[AnyMessage]:

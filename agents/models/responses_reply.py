@@ -170,8 +170,9 @@ def message_item(outline: Json, text: str) -> Json:
 
 def _says_more(outline: Json) -> bool:
     """Return whether an item of a layout holds what the message itself does not."""
-    plain = outline["type"] in ("message", "function_call")
-    return not plain or "phase" in outline or "namespace" in outline
+    if outline["type"] == "message":  # for its id alone, an agent would store each reply twice
+        return "phase" in outline
+    return outline != {"type": "function_call"}
 
 
 def _text(item: Json, kind: str = "output_text", key: str = "text") -> str:

@@ -17,6 +17,9 @@ class Reply:
     ending: str = "whole"  # or "drop" the connection early, or "hang" until the client leaves
 
 
+SILENCE, HANG_UP = object(), object()
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -26,7 +29,13 @@ class Handler(BaseHTTPRequestHandler):
         server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         server.headers.append(self.headers)
         server.paths.append(self.path)
-        reply = server.replies.pop(0)
+        server.ports.append(self.client_address[1])
+        reply = server.answer(server.bodies[-1]) if server.answer else server.replies.pop(0)
+        if reply is SILENCE:
+            self.rfile.read(1)  # until the client leaves
+        if reply is SILENCE or reply is HANG_UP:
+            self.close_connection = True
+            return
         body = reply.body.encode()
         self.send_response(reply.status)
         self.send_header("content-length", str(len(body) + (reply.ending != "whole")))
@@ -34,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
-        self.close_connection = reply.ending == "drop"
+        self.close_connection = reply.ending == "drop" or server.closes
 
     def finish(self):
         super().finish()
@@ -45,10 +54,13 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Provider(ThreadingHTTPServer):
-    def __init__(self, *replies):
+    """Gives `replies` in order, or else what `answer(body)` returns."""
+
+    def __init__(self, *replies, answer=None, closes=False):
         super().__init__(("127.0.0.1", 0), Handler)
         self.replies = list(replies)
-        self.bodies, self.headers, self.paths = [], [], []
+        self.answer, self.closes = answer, closes
+        self.bodies, self.headers, self.paths, self.ports = [], [], [], []
         self.closed = threading.Semaphore(0)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
@@ -122,3 +134,26 @@ def answer(api, text="ok"):
 def half_answer(api, ending="whole"):
     events = [chunk(content="Pay")] if api == "chat" else item_events(message("Pay"))
     return sse(*events, ending=ending)
+
+
+def document(body, status=200):
+    return Reply(json.dumps(body), status, {"content-type": "application/json"})
+
+
+def whole(api, text="", calls=(), **fields):
+    """An unstreamed reply. `calls` are (name, arguments), and all have the same id."""
+    calls = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in calls]
+    if api == "responses":
+        items = [{"type": "function_call", "call_id": "call_0", **call} for call in calls]
+        output = [message(text), *items] if text else items
+        return document({"status": "completed", "output": output, **fields})
+    said = {"content": text, "tool_calls": [{"id": "call_0", "function": call} for call in calls]}
+    return document({"choices": [{"message": said, "finish_reason": "stop"}], **fields})
+
+
+def tool_names(body):
+    return [tool.get("function", tool)["name"] for tool in body.get("tools", ())]
+
+
+def wire_messages(body):
+    return body.get("messages") or body["input"]

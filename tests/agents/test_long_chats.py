@@ -218,3 +218,32 @@ def test_nor_does_one_that_is_over_the_whole_budget(open_chat):
         chat.send(text)
     first, _, note, _, last = texts(model.requests[-1].messages)
     assert (first, "is left out" in note, last) == ("Refund 17.", True, "Which order?")
+
+
+def reading(most, *sizes):
+    def reply(request):
+        if chars(request) > most:
+            return ContextLengthError("too long")
+        asked = request.messages[-1].text == "Read."
+        return [call("read", size=size) for size in sizes] if asked else "ok"
+
+    return FunctionModel(reply)
+
+
+@pytest.mark.parametrize("budget", [None, 1000])
+def test_a_result_larger_than_the_context_is_cut_and_the_rest_is_kept(open_chat, budget):
+    model = reading(5000, 90_000, 30)
+    chat = open_chat(Agent(model=model, tools=[read], context_tokens=budget))
+    assert [chat.send(text).text for text in ("Refund 17.", "Read.")] == ["ok", "ok"]
+    answered = model.requests[-1]
+    large, small = results(answered)
+    assert answered.messages[0].text == "Refund 17."
+    assert large.count("x") > 1000
+    assert f"{90_000 - large.count('x')} more characters were cut off" in large
+    assert small == "x" * 30
+
+    calls = len(model.requests)
+    chat.send("Thanks.")
+    assert len(model.requests) == calls + 1, "the cut is remembered"
+    if budget:
+        assert calls == 3, "a budget needs no refusal to find the size"

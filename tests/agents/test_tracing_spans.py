@@ -1,13 +1,15 @@
 """Spans: how they nest, and what they leave out."""
 
 import asyncio
+import json
 
 import pytest
+from fake_provider import Provider, failure, whole
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from handoffgraph import Agent, Supervisor, instrument, tool, uninstrument
+from handoffgraph import Agent, FallbackModel, Image, Supervisor, instrument, tool, uninstrument
 from handoffgraph.testing import ScriptedModel, call
 
 
@@ -92,3 +94,28 @@ def test_uninstrument_stops_the_spans(traced):
     uninstrument()
     Agent(model=ScriptedModel("hello")).chat().send("hi")
     assert not traced[1]()
+
+
+def test_a_chat_span_names_the_model_that_answered(traced):
+    provider, spans = traced
+    instrument(provider, content=True)
+    answer = whole("chat", "Hi", id="reply-1", model="second-2027")
+    with Provider(failure(503), answer) as server:
+        model = FallbackModel(server.model("first", max_retries=0), server.model("second"))
+        Agent(model=model).chat().send(["Look", Image("https://example.com/dent.png")])
+    span, agent, _ = spans()
+    assert span.name == "chat second"
+    expected = {
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "second",
+        "gen_ai.response.model": "second-2027",
+        "gen_ai.response.id": "reply-1",
+        "gen_ai.response.finish_reasons": ("stop",),
+        "server.address": "127.0.0.1",
+        "server.port": server.server_port,
+    }
+    assert {key: span.attributes[key] for key in expected} == expected
+    [asked] = json.loads(span.attributes["gen_ai.input.messages"])
+    assert [part["type"] for part in asked["parts"]] == ["text", "uri"]
+    assert json.loads(span.attributes["gen_ai.output.messages"])[0]["finish_reason"] == "stop"
+    assert "gen_ai.provider.name" in agent.attributes

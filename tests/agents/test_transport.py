@@ -1,0 +1,134 @@
+"""Mocks, proxies, certificates and redirects work as they do in OpenAI's SDK."""
+
+import base64
+import os
+import ssl
+import subprocess
+import sys
+
+import pytest
+import trustme
+from fake_provider import Provider, Reply, answer, ask, whole
+
+from handoffgraph import Agent, ModelConfigError, ModelError, ModelUnavailableError, OpenAIModel
+
+OK = whole("chat", "ok")
+
+
+@pytest.fixture(autouse=True)
+def no_proxies(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+def test_a_users_route_catches_a_model_that_has_already_connected(request):
+    with Provider(OK) as server:
+        chat = Agent(model=server.model()).chat()
+        assert chat.send("a").text == "ok"
+        router = request.getfixturevalue("httpx2_mock")
+        router.post(f"{server.url}/chat/completions").respond(text=answer("chat", "mocked").body)
+        assert chat.send("b").text == "mocked"
+    assert len(server.bodies) == 1
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy"])
+def test_a_proxy_is_used_unless_the_host_is_exempt(monkeypatch, variable):
+    with Provider(OK) as proxy, Provider(OK) as server:
+        monkeypatch.setenv(variable, proxy.url.removesuffix("/v1"))
+        ask(server.model(api_key="some-key"))
+        assert (proxy.paths, server.paths) == ([f"{server.url}/chat/completions"], [])
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        ask(server.model())
+        assert len(proxy.paths) == len(server.paths) == 1
+    assert proxy.headers[0].get_all("authorization") == ["Bearer some-key"]
+
+
+def test_the_environments_headers_do_not_reach_another_server_through_a_proxy(monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "ambient")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: ambient\nauthorization: ambient")
+    with Provider(OK) as proxy, Provider() as server:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.removesuffix("/v1"))
+        ask(server.model())
+    assert "ambient" not in str(proxy.headers[0])
+    assert "authorization" not in proxy.headers[0]
+
+
+def test_the_environments_server_gets_the_environments_headers(monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: mine")
+    with Provider(OK) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        ask(OpenAIModel("m"))
+    [headers] = server.headers
+    assert (headers["openai-organization"], headers["x-gateway"]) == ("org", "mine")
+
+
+def test_only_trusted_certificates_are_accepted(monkeypatch, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    server = Provider(OK)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    model = OpenAIModel("m", server.url.replace("http", "https"), max_retries=0)
+    with server:
+        with pytest.raises(ModelUnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+            ask(model)
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert ask(model).text == "ok"
+
+
+def test_a_redirect_is_followed_and_the_key_stays_with_its_server():
+    with Provider(OK) as other:
+        moved = Reply("", 307, {"location": f"{other.url}/chat/completions"})
+        with Provider(answer=lambda body: moved) as server:
+            assert ask(server.model(api_key="some-key")).text == "ok"
+    assert "authorization" not in other.headers[0]
+
+
+def test_a_user_in_the_url_is_sent_as_basic_authentication():
+    with Provider(OK) as server:
+        ask(OpenAIModel("m", server.url.replace("//", "//ann:p%40ss@")))
+    assert server.headers[0]["authorization"] == "Basic " + base64.b64encode(b"ann:p@ss").decode()
+
+
+def test_a_header_cannot_smuggle_another():
+    with Provider(OK) as server, pytest.raises(ModelConfigError, match="extra_headers"):
+        ask(server.model(extra_headers={"x-user": "ann\r\nx-admin: yes"}))
+    assert not server.headers
+
+
+def test_a_sync_chat_keeps_its_connection():
+    with Provider(OK, answer("chat"), OK) as server:
+        chat = Agent(model=server.model()).chat()
+        for text in "abc":
+            chat.send(text)
+    assert len(set(server.ports)) == 1
+
+
+def test_a_connection_that_the_server_closed_while_idle_costs_no_retry():
+    with Provider(OK, OK, closes=True) as server:
+        chat = Agent(model=server.model(max_retries=0)).chat()
+        chat.send("a")
+        assert server.closed.acquire(timeout=10)
+        chat.send("b")
+    assert "model_retry" not in [entry.kind for entry in chat.checkpointer.audit(chat.thread_id)]
+
+
+def test_a_web_page_is_named_as_one():
+    page = Reply("<html>Sign in</html>", headers={"content-type": "text/html"})
+    with Provider(page) as server, pytest.raises(ModelError, match=r"web page.*Check base_url"):
+        ask(server.model())
+
+
+def test_a_program_ends_quietly_and_never_loads_the_sdk():
+    program = (
+        "import sys, handoffgraph as hg;"
+        "print(hg.Agent(model=hg.OpenAIModel('m', sys.argv[1])).chat().send('hi').text);"
+        "print('openai' in sys.modules)"
+    )
+    with Provider(OK) as server:
+        command = [sys.executable, "-c", program, server.url]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["ok", "False"], "")
