@@ -3,7 +3,7 @@ CHATS ?= 200
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: bench demo drill test test-all lint
+.PHONY: bench demo drill test test-all test-real lint
 
 demo: .venv/.demo
 	$(BIN)/python examples/refund_desk.py
@@ -13,6 +13,13 @@ test: .venv/.dev
 
 test-all: test
 	$(BIN)/python -m pytest -q -m service
+
+# The refund desk on a small real model, which is fetched into .real, beside openai-agents.
+test-real: .venv/.dev .venv-bench/.installed
+	PYTHON=$(PYTHON) tests/real/fetch.sh .real
+	$(BIN)/python tests/real/serve.py .real sh -ec '\
+		$(BIN)/python -m pytest -q -s tests/agents/test_real_server.py tests/real; \
+		.venv-bench/bin/python tests/real/peer_desk.py'
 
 # Chats on three Temporal workers, with faults. ARGS=--no-faults measures speed alone.
 drill: .venv/.dev

@@ -23,6 +23,7 @@ from handoffgraph import (
     MessagesState,
     ModelError,
     OpenAIModel,
+    RunCancelledError,
     StateGraph,
     SystemMessage,
 )
@@ -157,7 +158,7 @@ def test_every_request_is_accepted_after_any_handoff_cancel_limit_or_retry(seed,
         )
         chat = team.chat(context=[])
         for action in ["send", *actions, "send"]:
-            with suppress(ModelError):
+            with suppress(ModelError, RunCancelledError):
                 if action == "send":
                     chat.send("Hello", if_paused="cancel")
                 elif action == "cancel":
