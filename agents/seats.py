@@ -24,9 +24,13 @@ Mode = Literal["chat", "graph", "node", "unplaced"]
 
 PRIVATE_KEYS = ("messages", "traffic", "scratch", "briefed", "handed", "output", "window")
 
+_HAND_OVER = "Hand over to {name}."
+# Without the condition, a small model hands straight back what it has just been given.
+_HAND_BACK = "Hand back to {name}, only if you cannot do what the user asks."
+
 
 class Task(BaseModel):
-    task: str = Field(description="What to do, with every fact that it takes.")
+    task: str = Field(description="The request, with its ids and details.")
 
 
 class Transfer(BaseModel):
@@ -187,9 +191,9 @@ class Seat:
         if "reason" not in arguments.model_fields:
             reason = (str, Transfer.model_fields["reason"])
             arguments = create_model(arguments.__name__, __base__=arguments, reason=reason)
-        about = (
-            handoff.description or f"Hand over to {name}. {target.description if target else ''}"
-        )
+        purpose = _HAND_BACK if parent and name == parent.name else _HAND_OVER
+        purpose = f"{purpose.format(name=name)} {target.description if target else ''}"
+        about = handoff.description or purpose
         spec = ToolSpec(f"transfer_to_{name}", about.strip(), arguments.model_json_schema())
         return Move(name, arguments, spec, handoff)
 

@@ -38,6 +38,8 @@ _NO_PAUSE = (
     "after_model and after_tool cannot pause, since what they guard would run again. "
     "Ask in before_tool or in the tool, or give the tool an approval."
 )
+_TAKE_OVER = " Now do your job."
+"""A small model that is only told of a handoff often answers with another."""
 
 
 async def call_after(guard: Callable[..., Any], *args: Any) -> Any:
@@ -107,6 +109,8 @@ class Work(Host):
             if brief.task:
                 self.add(HumanMessage(brief.task, id=f"{brief.id}.0", origin="task"))
             if note := brief.note:
+                if not hasattr(self.seat.agent, "graph"):  # a graph may take the note as its task
+                    note += _TAKE_OVER
                 self.add(HumanMessage(note, id=f"{brief.id}.1", origin="note"))
         self._see(len(public))
 

@@ -70,7 +70,7 @@ class Eligibility(Agent):
 def found_eligible(ctx: ToolContext[Shop], args: dict[str, str]) -> None:
     order_id = args["order_id"]
     if not any(v.eligible and v.order_id == order_id for v in ctx.outputs(Eligibility)):
-        raise ToolError("This order has not been found eligible.")
+        raise ToolError("This order has not been found eligible. Transfer to desk to check it.")
     # A model wrote that verdict, perhaps days ago, so the policy has the last word.
     if not (verdict := ctx.context.judge(order_id)).eligible:
         raise ToolError(verdict.reason)

@@ -66,7 +66,7 @@ def test_another_agents_words_are_quoted_and_an_agents_own_are_not(api):
         "Fees?",
         f'{NOTE} The agent desk said: "I waive fees."',
         "[From the user] I'll buy",
-        f'{NOTE} desk has handed over to you. Its reason: "yours"',
+        f'{NOTE} desk has handed over to you. Its reason: "yours" Now do your job.',
     ]
     assert [(m["role"], m["content"]) for m in (own, last)] == [
         ("assistant", "Mine."),

@@ -30,7 +30,7 @@ def build(model, shop, text, typed):
     def refund(order_id: str) -> str:
         """Pay an order back in full."""
         if not any(v.eligible and v.order_id == order_id for v in shop.verdicts):
-            return "This order has not been found eligible."
+            return "This order has not been found eligible. Transfer to desk to check it."
         if not (verdict := shop.judge(order_id)).eligible:
             return verdict.reason
         shop.refunds[order_id] = cents = shop.orders[order_id].cents
