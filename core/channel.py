@@ -8,9 +8,21 @@ import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
-from .drivers import Coro, Stop, current_stop, detach, on_loop, run_sync, spawn, wait, wait_out
+from .drivers import (
+    Coro,
+    Stop,
+    current_stop,
+    detach,
+    on_loop,
+    run_sync,
+    spawn,
+    wait,
+    wait_out,
+    wake_one,
+)
 
 PATIENCE_SECONDS = 5.0
 """How long a run waits for an idle reader before it goes on alone, and so frees its thread."""
@@ -19,39 +31,59 @@ _END = object()
 
 
 class Channel:
-    """A queue from a run, on any of its threads, to one reader."""
+    """A queue from a run, on any of its threads, to one reader. Every token passes through here."""
 
     def __init__(self) -> None:
         self._items: deque[Any] = deque()
         self._lock = threading.Lock()
-        self._more: Future[None] | None = None  # the reader waits on this
+        self._wake_reader: Callable[[], object] | None = None  # set while the reader waits
         self._read: Future[None] | None = None  # the run waits on this
         self._paced = True
         self._open = True
+        self._bell = threading.Lock()  # held until there is more for a sync reader
+        self._bell.acquire()
 
     def put(self, item: Any) -> None:
         with self._lock:
             if self._open:
                 self._items.append(item)
-            more, self._more = self._more, None
-        if more:
-            more.set_result(None)
+            wake_reader = self._wake_reader
+            self._wake_reader = None
+        if wake_reader:
+            wake_reader()
 
-    async def get(self) -> Any:
-        while True:
-            with self._lock:
-                if self._items:
-                    return self._items.popleft()
-                more = self._more = Future()
-                read, self._read, self._paced = self._read, None, True
-            if read:
-                read.set_result(None)
-            await wait(more)
+    def get(self) -> Any:
+        """Block until there is an item, and return it."""
+        while not self._items:
+            if self._must_wait(self._bell.release):
+                self._bell.acquire()
+        return self._items.popleft()
+
+    async def aget(self) -> Any:
+        """`get` for an async reader."""
+        while not self._items:
+            woken = asyncio.get_running_loop().create_future()
+            if self._must_wait(partial(wake_one, woken)):
+                await woken
+        return self._items.popleft()
+
+    def _must_wait(self, wake_reader: Callable[[], object]) -> bool:
+        """Return whether there is still no item. If so, the run goes on, and wakes the reader."""
+        with self._lock:
+            if self._items:
+                return False
+            self._wake_reader = wake_reader
+            self._paced = True
+            read = self._read
+            self._read = None
+        if read:
+            read.set_result(None)
+        return True
 
     async def caught_up(self) -> None:
         """Wait until the reader asks for more, so that a stream runs no further than it is read."""
         with self._lock:
-            if self._more or not self._paced:
+            if self._wake_reader or not self._paced:
                 return
             read = self._read = self._read or Future()
         if not await on_loop(wait(read, PATIENCE_SECONDS)):
@@ -81,7 +113,7 @@ def iterate(producer: Producer, *, outlives: bool = False) -> Generator[Any, Non
         if outer.stopped:
             stop.set()
     try:
-        while (item := run_sync(channel.get())) is not _END:
+        while (item := channel.get()) is not _END:
             yield item
         running.result()
     finally:
@@ -99,7 +131,7 @@ async def aiterate(producer: Producer, *, outlives: bool = False) -> AsyncGenera
     channel = Channel()
     running: asyncio.Task[None] = detach(_produce(producer, channel))
     try:
-        while (item := await channel.get()) is not _END:
+        while (item := await channel.aget()) is not _END:
             yield item
         await running
     finally:

@@ -176,6 +176,14 @@ def wake(waiters: Iterable[asyncio.Future[None]]) -> None:
         _call_soon(loop, _resolve, group)
 
 
+def wake_one(waiter: asyncio.Future[None]) -> None:
+    """Resolve `waiter` from any thread. On its loop's own thread, that takes no system call."""
+    if waiter.get_loop() is _get_running_loop():
+        _resolve([waiter])
+    else:
+        _call_soon(waiter.get_loop(), _resolve, [waiter])
+
+
 def _resolve(waiters: list[asyncio.Future[None]]) -> None:
     for waiter in waiters:
         if not waiter.done():

@@ -1,11 +1,9 @@
-"""A model behind OpenAI's API or a compatible one, and its retries."""
+"""A model behind OpenAI's API or a compatible one."""
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import json
-import random
 from collections.abc import Mapping
 from contextvars import ContextVar
 from functools import partial
@@ -19,27 +17,25 @@ from .base import (
     ModelError,
     ModelListener,
     ModelRequest,
-    ModelUnavailableError,
 )
 from .chat_request import ChatWriter
 from .choices import Choices, Preferences
 from .http import Endpoint, post, read_reply
 from .profiles import profile_for
 from .responses_request import ResponsesWriter
+from .retries import with_retries
 from .schemas import Json
 from .typed_output import OutputMode
 from .wire import Dialect, Writer
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
-    from tenacity import RetryCallState
 
 sending: ContextVar[ModelRequest | None] = ContextVar("sending", default=None)
 """The request on its way out. `mock_openai` reads who asks from here, as the wire does not say."""
 
 _APIS: dict[str, type[Writer]] = {"responses": ResponsesWriter, "chat": ChatWriter}
 _RESERVED = {"model", "messages", "input", "tools", "stream", "n"}
-_MAX_RETRY_AFTER = 60.0
 _MAX_ERROR_TEXT = 1000
 
 
@@ -91,23 +87,14 @@ class OpenAIModel:
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> AIMessage:
         """Return one reply. Failures that may pass are retried, up to `max_retries` times."""
-        import tenacity
-
         endpoint = self._endpoint()
         api = self._api or ("responses" if endpoint.is_openai else "chat")
         profile = profile_for(endpoint.host, self.name, endpoint.is_azure_client)
         choices = Choices(self._preferences, request, profile, api, listener.hears)
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(ModelUnavailableError),
-            stop=tenacity.stop_after_attempt(self._max_retries + 1),
-            wait=_pause,
-            sleep=asyncio.sleep,
-            before_sleep=lambda state: listener.retry(_failure(state)),
-            reraise=True,
-        )
+        ask = partial(self._ask, endpoint, choices, listener)
         token = sending.set(request)
         try:
-            return await retrying(self._ask, endpoint, choices, listener)
+            return await with_retries(ask, self._max_retries, listener)
         finally:
             sending.reset(token)
 
@@ -154,19 +141,6 @@ class OpenAIModel:
         error.__context__ = None  # the HTTP client's error holds the same text, unredacted
         if isinstance(error, MalformedReplyError):
             error.complaint = endpoint.redact(error.complaint)[:_MAX_ERROR_TEXT]
-
-
-def _failure(state: RetryCallState) -> ModelUnavailableError:
-    error = state.outcome and state.outcome.exception()
-    assert isinstance(error, ModelUnavailableError)
-    return error
-
-
-def _pause(state: RetryCallState) -> float:
-    asked = _failure(state).retry_after
-    if asked is not None and asked >= 0:
-        return min(asked, _MAX_RETRY_AFTER)
-    return min(0.25 * 2.0**state.attempt_number, 8.0) * random.uniform(0.75, 1.0)
 
 
 def _check_arguments(name: str, api: str | None, stream: object, output_mode: object) -> None:

@@ -6,9 +6,10 @@ import asyncio
 import io
 import os
 import ssl
+import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -34,9 +35,11 @@ async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[R
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
         response = await _send(session, endpoint, path, content)
+        body = _WatchedBody(response.content, endpoint.timeout)
         try:
-            yield Response(response.status, response.headers, partial(_read, response.content))
+            yield Response(response.status, response.headers, body.read)
         finally:
+            body.stop_watching()
             response.release()  # this closes a connection whose reply was not read to its end
 
 
@@ -48,17 +51,14 @@ async def _send(
     # A sync caller's loop rests between calls. Let it see which connections were closed meanwhile.
     await asyncio.sleep(0)
     try:
-        # aiohttp's own timeouts do not cover a server that stops reading the request.
-        async with asyncio.timeout(endpoint.connect_timeout + endpoint.timeout):
+        async with asyncio.timeout(endpoint.timeout):
             return await session.post(
                 url,
                 data=io.BytesIO(content) if len(content) > _LARGE_BYTES else content,
                 headers=headers,
                 allow_redirects=False,
                 ssl=_trust() if endpoint.scheme == "https" else True,
-                timeout=aiohttp.ClientTimeout(
-                    connect=endpoint.connect_timeout, sock_read=endpoint.timeout
-                ),
+                timeout=aiohttp.ClientTimeout(connect=endpoint.connect_timeout),
                 max_field_size=1 << 16,
             )
     except _FAILURES as error:
@@ -67,11 +67,34 @@ async def _send(
         raise ModelConfigError(f"Check base_url and extra_headers: {error}") from None
 
 
-async def _read(content: aiohttp.StreamReader) -> bytes:
-    try:
-        return await content.readany()
-    except _FAILURES as error:
-        raise _failure(error) from None
+class _WatchedBody:
+    """A reply's body, whose reading fails after `timeout` seconds of silence.
+
+    aiohttp's `sock_read` would set a new timer for every token. This sets one for each `timeout`.
+    """
+
+    def __init__(self, content: aiohttp.StreamReader, timeout: float) -> None:
+        self._content = content
+        self._timeout = timeout
+        self._waiting_since = time.monotonic()
+        self._timer = asyncio.get_running_loop().call_later(timeout, self._check)
+
+    async def read(self) -> bytes:
+        self._waiting_since = time.monotonic()
+        try:
+            return await self._content.readany()
+        except _FAILURES as error:
+            raise _failure(error) from None
+
+    def stop_watching(self) -> None:
+        self._timer.cancel()
+
+    def _check(self) -> None:
+        left = self._waiting_since + self._timeout - time.monotonic()
+        if left > 0:
+            self._timer = asyncio.get_running_loop().call_later(left, self._check)
+        else:
+            self._content.set_exception(TimeoutError())
 
 
 def _failure(error: Exception) -> ModelError:

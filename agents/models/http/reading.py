@@ -6,6 +6,9 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json
 
 from ....core import AIMessage
 from ..base import ModelError, ModelListener, ModelUnavailableError
@@ -124,10 +127,7 @@ class _Events:
 
 
 def _take(data: bytes, take: Callable[[Json], Sequence[Piece]], listener: ModelListener) -> None:
-    try:
-        document = json.loads(data.decode())
-    except (ValueError, RecursionError):
-        raise ModelUnavailableError("The reply held broken JSON.") from None
+    document = _decode(data)
     try:
         pieces = take(document)
     except _WRONG_SHAPE as error:
@@ -137,6 +137,16 @@ def _take(data: bytes, take: Callable[[Json], Sequence[Piece]], listener: ModelL
             listener.text(text)
         else:
             listener.reasoning(text)
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return from_json(data, cache_strings="keys")
+    except ValueError:
+        # A token may be half of a surrogate pair, which only the slower parser takes.
+        with suppress(ValueError, RecursionError):
+            return json.loads(data)
+    raise ModelUnavailableError("The reply held broken JSON.")
 
 
 def _wrong_shape(error: Exception) -> ModelError:

@@ -1,0 +1,60 @@
+"""Asking a model again after a failure that may pass."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from ...core import AIMessage
+from .base import ModelListener, ModelUnavailableError
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
+
+_MAX_RETRY_AFTER = 60.0
+
+
+async def with_retries(
+    ask: Callable[[], Awaitable[AIMessage]], max_retries: int, listener: ModelListener
+) -> AIMessage:
+    """Return the reply of `ask`, which is called up to `max_retries` more times.
+
+    tenacity takes over only after a failure. Around every call, it cost a tenth of a turn's CPU.
+    """
+    try:
+        return await ask()
+    except ModelUnavailableError as error:
+        unseen = [error]
+
+    import tenacity
+
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type(ModelUnavailableError),
+        stop=tenacity.stop_after_attempt(max_retries + 1),
+        wait=_pause,
+        sleep=asyncio.sleep,
+        before_sleep=lambda state: listener.retry(_failure(state)),
+        reraise=True,
+    )
+
+    async def attempt() -> AIMessage:
+        if unseen:
+            raise unseen.pop()
+        return await ask()
+
+    return await retrying(attempt)
+
+
+def _failure(state: RetryCallState) -> ModelUnavailableError:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, ModelUnavailableError)
+    return error
+
+
+def _pause(state: RetryCallState) -> float:
+    asked = _failure(state).retry_after
+    if asked is not None and asked >= 0:
+        return min(asked, _MAX_RETRY_AFTER)
+    return min(0.25 * 2.0**state.attempt_number, 8.0) * random.uniform(0.75, 1.0)
