@@ -11,7 +11,7 @@ from typing import Any
 from ..core import AIMessage, Command, Record, ToolCall, new_id
 from ..tools import NOT_RUN, EndTurn, Outcome, outcome_of
 from . import moves, transcript
-from .routing import Router
+from .routing import Answer, Routing, route
 from .seats import Seat
 from .work import Work, call_after
 
@@ -28,39 +28,58 @@ async def close(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[C
     same_turn = (
         bool(asked) and all(results.values()) and len(work.public) == (mark.count if mark else 0)
     )
-    if not same_turn:
+    same_task = work.brief is None or work.brief.id in work.state.get("briefed", ())
+    if not (same_turn and same_task):
         await _close_cut_off(work, reply, waiting, results)
         return None
     return await _take_answers(work, reply, {each: results[each.id][-1] for each in asked})
 
 
 async def _take_answers(
-    work: Work, reply: AIMessage, answers: dict[ToolCall, Record]
+    work: Work, reply: AIMessage, records: dict[ToolCall, Record]
 ) -> list[Command[Any]] | None:
     """Tell the supervisor what its members answered, and move on as those answers say."""
-    results = {request: record.content for request, record in answers.items()}
-    outcomes = {request: await _delegated(work, request, results[request]) for request in answers}
-    router = Router(work)
-    router.ending = next((each.text for each in outcomes.values() if each.status == "ended"), None)
+    results = {request: record.content for request, record in records.items()}
+    outcomes = {request: await _delegated(work, request, results[request]) for request in records}
+    routing = await _route(work, records, outcomes)
     for request, outcome in outcomes.items():
-        routed = ""
-        if work.seat.router and outcome.status == "ok" and router.ending is None:
-            routed = await router.route(request, answers[request])
-        _tell(work, request, _with_effects(work, reply, request, results[request], outcome), routed)
+        told = _with_effects(work, reply, request, results[request], outcome)
+        _tell(work, request, told, routing.lines.get(request, ""))
 
     handed = work.state.get("handed") or {}
-    if router.ending is not None:
-        return moves.end_turn(work, router.ending)
-    if router.taken:
-        return await moves.transfer(work, handed, router.taken)
-    request, record = next(iter(answers.items()))
+    if routing.ending is not None:
+        return moves.end_turn(work, routing.ending)
+    if routing.taken:
+        return await moves.transfer(work, handed, routing.taken)
+    request, record = next(iter(records.items()))
     alone = len(reply.tool_calls) == 1 and outcomes[request].status == "ok"
     move = work.seat.moves.get(request.name)
-    if alone and move and not router.objected and _forwards(work.seat, move.to, record.name):
+    if alone and move and not routing.refused and _forwards(work.seat, move.to, record.name):
         author = results[request].get("author", record.name)
         answer = AIMessage(outcomes[request].text, id=new_id(), name=author)
         return await _forward(work, answer, results[request].get("output"))
-    return await moves.make(work, reply, handed)
+    if moved := await moves.make(work, reply, handed):
+        return moved
+    return work.goto("model") if work.commands else None  # the model's request follows the writes
+
+
+async def _route(
+    work: Work, records: dict[ToolCall, Record], outcomes: dict[ToolCall, Outcome]
+) -> Routing:
+    for outcome in outcomes.values():
+        if outcome.status == "ended":
+            return Routing(ending=outcome.text)
+    if not work.seat.router:
+        return Routing()
+    answers = []
+    for request, record in records.items():
+        result = record.content
+        shown = outcomes[request]
+        if shown.status == "ok" and "ended" not in result:
+            member = work.seat.member_holding(record.name)
+            reworded = None if shown.text == result["text"] else shown.text
+            answers.append(Answer(request, member, result.get("output", result["text"]), reworded))
+    return await route(work, answers)
 
 
 def _forwards(seat: Seat, asked: str, holder: str) -> bool:

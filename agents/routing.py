@@ -2,68 +2,107 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from ..core import Command, InvalidUpdateError, Record, ToolCall, call, get_runtime
-from ..tools import EndTurn, ToolError
+from pydantic import ValidationError
+
+from ..core import Command, InvalidUpdateError, ToolCall, call, get_runtime
+from ..tools import EndTurn, ToolError, validate_model
 from . import moves, transcript
-from .shared import check_step
+from .seats import Move
+from .shared import write_now
 from .work import Work
 
 _NO_PAUSE = "after_delegate cannot pause. Hand off to an agent whose tool has an approval."
 
 
-class Router:
-    """Routes the answers to one reply's delegations. The first allowed handoff is taken."""
+class Answer(NamedTuple):
+    """What a member answered to a delegation."""
 
-    def __init__(self, work: Work) -> None:
-        self._work = work
-        self.taken: moves.Taken | None = None
-        self.ending: str | None = None
-        """The text of the first `EndTurn`."""
-        self.objected = False
-        """Whether a handoff was refused, which the supervisor's model must be told."""
+    request: ToolCall
+    member: str
+    result: Any
+    """Its typed output, or else its text."""
+    reworded: str | None
+    """What `after_tool` lets models see in its place, if that differs."""
 
-    async def route(self, request: ToolCall, answer: Record) -> str:
-        """Show a member's answer to `after_delegate`. Return a line that tells the model of it."""
-        work = self._work
-        result = answer.content.get("output", answer.content["text"])
-        try:
-            with get_runtime().unpausable(_NO_PAUSE):
-                context = work.context(work.runtime)
-                command = await call(work.seat.router, context, answer.name, result)
-                return "" if command is None else await self._obey(command, result)
-        except EndTurn as end:
-            if not self.taken:
-                self.ending = end.text
-            return ""
-        except ToolError as error:
-            self.objected = True
-            refusal = {"request": request, "text": str(error)}
-            work.runtime.record("refusal", refusal, name=work.seat.name)
-            return f"\n[{error}]"
 
-    async def _obey(self, command: Any, result: Any) -> str:
-        work = self._work
-        if not isinstance(command, Command):
-            raise InvalidUpdateError(
-                f"after_delegate of {work.seat.name!r} returned a {type(command).__name__}. "
-                'Return Command(goto="name"), or None.'
-            )
-        if command.update is not None:
-            work.commands.append(Command(update=transcript.without_traffic(command).update))
-            check_step(work)
-        if not command.goto:
-            return ""
-        move = moves.declared(work, "after_delegate", command)
-        if self.taken:
-            raise ToolError(
-                f"The transfer to {move.to} was not taken: the one to {self.taken.to} came first."
-            )
-        wanted = move.handoff and move.handoff.payload
-        payload = result if wanted and isinstance(result, wanted) else None
-        try:
-            self.taken = await moves.take(work, move, None, payload)
-        except Exception as error:  # from the handoff's own rules, which refuse by failing too
-            raise ToolError(moves.explain(work, error)) from None
-        return f"\n[Transferred to {move.to}.]"
+@dataclass
+class Routing:
+    """What was decided for one reply's delegations."""
+
+    ending: str | None = None
+    """The text of an `EndTurn`."""
+    taken: moves.Taken | None = None
+    refused: bool = False
+    lines: dict[ToolCall, str] = field(default_factory=dict)
+    """What the supervisor's model is told, after each answer."""
+
+
+async def route(work: Work, answers: list[Answer]) -> Routing:
+    """Show every answer to `after_delegate`, and only then take the first allowed handoff.
+
+    So an `EndTurn` or a mistake stops a handoff, in whichever order the model made its calls.
+    """
+    routing = Routing()
+    try:
+        with get_runtime().unpausable(_NO_PAUSE):
+            decided = [(answer, await _decide(work, answer, routing)) for answer in answers]
+            for answer, move in decided:
+                if move:
+                    await _hand_off(work, answer, move, routing)
+    except EndTurn as end:
+        routing.ending = end.text
+    return routing
+
+
+async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
+    context = work.context(work.runtime)
+    try:
+        command = await call(work.seat.router, context, answer.member, answer.result)
+    except ToolError as error:
+        _refuse(work, answer, str(error), routing)
+        return None
+    if command is None:
+        return None
+    if not isinstance(command, Command):
+        raise InvalidUpdateError(
+            f"after_delegate of {work.seat.name!r} returned a {type(command).__name__}. "
+            'Return Command(goto="name"), or None.'
+        )
+    if command.update is not None:
+        write_now(work, Command(update=transcript.without_traffic(command).update))
+    return moves.declared(work, "after_delegate", command) if command.goto else None
+
+
+async def _hand_off(work: Work, answer: Answer, move: Move, routing: Routing) -> None:
+    if routing.taken:
+        why = f"The transfer to {move.to} was not taken: the one to {routing.taken.to} came first."
+        return _refuse(work, answer, why, routing)
+    try:
+        routing.taken = await moves.take(work, move, None, _payload(answer, move))
+    except Exception as error:  # a handoff's own rules refuse by failing too
+        return _refuse(work, answer, moves.explain(work, error), routing)
+    routing.lines[answer.request] = f"\n[Transferred to {move.to}.]"
+
+
+def _payload(answer: Answer, move: Move) -> Any:
+    """The target's model reads the payload, so it holds no more than the guardrail let through."""
+    wanted = move.handoff and move.handoff.payload
+    if not (wanted and isinstance(answer.result, wanted)):
+        return None
+    if answer.reworded is None:
+        return answer.result
+    try:
+        return validate_model(wanted, answer.reworded)
+    except ValidationError:
+        raise ToolError(
+            f"The transfer to {move.to} was not made: after_tool left no {wanted.__name__} for it."
+        ) from None
+
+
+def _refuse(work: Work, answer: Answer, why: str, routing: Routing) -> None:
+    work.runtime.record("refusal", {"request": answer.request, "text": why}, name=work.seat.name)
+    routing.refused = True
+    routing.lines[answer.request] = f"\n[{why}]"

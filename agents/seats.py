@@ -81,6 +81,10 @@ class Seat:
         for member in self.members.values():
             yield from member.tree()
 
+    def member_holding(self, name: str) -> str:
+        """Return the name of the member that is this agent, or that leads its team."""
+        return self.public_name(name, self.level + 1) if name in self.everyone else name
+
     def inputs(self) -> list[type[BaseModel]]:
         """The classes of what this agent may be given: its task, or a handoff's payload."""
         moves = (move for seat in self.everyone.values() for move in seat.moves.values())

@@ -123,6 +123,15 @@ def check_step(work: Work) -> None:
         raise
 
 
+def write_now(work: Work, command: Command[Any]) -> None:
+    """Add a write to the step, and let the rest of the step read it. Raise if it does not fit."""
+    plan = work.runtime.calls[-1].plan
+    values = {key: work.state[key] for key in work.seat.shared if key in work.state}
+    written = _checked(work.seat, values, plan.preview(values, _writes(work.seat, command)))
+    work.commands.append(command)
+    work.state = {**work.state, **written}
+
+
 def _writes(seat: Seat, command: Command[Any] | None) -> dict[str, Any]:
     update = as_mapping(command and command.update) or {}
     return {key: update[key] for key in update if key in seat.shared}

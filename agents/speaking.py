@@ -68,7 +68,8 @@ async def _ask_within_context(
         room = budget - overhead(bare)
         if tokens(window.messages()) > room:
             await _trim(work, model, window, room, 0.5)
-            window.shorten_results(room)
+            if window.could_fit(room):
+                window.shorten_results(room)
     while True:
         messages = [*bare.messages, *window.messages()]
         request = ModelRequest(messages, bare.tools, bare.output, bare.agent, bare.task)

@@ -21,7 +21,7 @@ _FRAME_TOKENS, _IMAGE_TOKENS = 4, 1000
 _HUGE_TOKENS = 1000
 _LEAST_RESULT_CHARS = 500
 _TOO_LONG = NOTE + " A message of {size} characters is left out here: it was too long."
-_SHORTENED = "\n[{size} more characters were cut off: they did not fit]"
+_SHORTENED = "{start}\n[{size} characters are left out here: they did not fit]\n{end}"
 _SUMMARY = NOTE + " A summary of earlier messages, which are left out here:\n"
 _SUMMARIZE = (
     "The text below is the older part of an assistant's work, which it will no longer see. "
@@ -59,7 +59,10 @@ class Window:
 
     def _shorten(self, index: int, length: int) -> None:
         text = self._whole[index].text
-        content = text[:length] + _SHORTENED.format(size=len(text) - length)
+        end = length // 3  # where totals and errors stand, and the framework's own lines
+        content = _SHORTENED.format(
+            start=text[: length - end], size=len(text) - length, end=text[-end:]
+        )
         self._all[index] = replace(self._whole[index], content=content)
         self._lengths[index] = length
 
@@ -76,8 +79,14 @@ class Window:
                 break
         return [index for index in indexes if index not in self._blanked]
 
+    def could_fit(self, budget: int) -> bool:
+        """Return whether shortening the latest results could bring all within `budget` tokens."""
+        least = _LEAST_RESULT_CHARS // CHARS_PER_TOKEN
+        spare = sum(max(tokens([result]) - least, 0) for result in self.latest_results())
+        return tokens(self.messages()) - spare <= budget
+
     def shorten_results(self, budget: int) -> bool:
-        """Cut the ends off the latest results, longest first, until all fits `budget` tokens.
+        """Cut the middle out of the latest results, longest first, until all fits `budget` tokens.
 
         Return whether any was cut.
         """

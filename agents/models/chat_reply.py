@@ -45,7 +45,8 @@ class ChatReader:
         self.ended = False
         self.usage: Usage | None = None
         self._answer_tool = asking.answer_tool
-        self._source = dialect.source
+        self._dialect = dialect
+        self._written: int | None = None
         self._body = body
         self._attempt = attempt
         self._streamed = True
@@ -84,6 +85,7 @@ class ChatReader:
             attempt.response_model = event.get("model")
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self.usage = read_usage(usage, "prompt_tokens", "completion_tokens")
+            self._written = usage.get("completion_tokens")
         if event.get("error"):
             raise provider_error(event)
         choices: list[Json] = event.get("choices") or []
@@ -157,15 +159,16 @@ class ChatReader:
             text,
             tool_calls=tool_calls((call.id, call.name, call.arguments) for call in calls),
             usage=self.usage,
-            source=self._source,
+            source=self._dialect.source,
             opaque=self._opaque(calls),
         )
 
     def _implied_finish(self) -> str | None:
-        """Snowflake gives no reason. A stream that was cut lacks its usage and its closing line."""
-        if self._streamed and not (self.ended and self.usage):
+        """A document is whole in itself. A stream is only where its provider gives no reasons."""
+        closed = self.ended and self.usage is not None
+        if self._streamed and not (closed and self._dialect.profile.omits_finish_reason):
             return None
-        return "length" if reached_limit(self.usage, self._body) else "stop"
+        return "length" if reached_limit(self._written, self._body) else "stop"
 
     def _opaque(self, calls: list[_Call]) -> str | None:
         reasoning: Json = {field: "".join(parts) for field, parts in self._reasoning.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import ClassVar
 
-from ...core import AIMessage, HumanMessage, Image, ToolMessage
+from ...core import AIMessage, AnyMessage, HumanMessage, Image, ToolMessage
 from .base import ToolSpec
 from .chat_reply import ChatReader
 from .history import CallIds, arrange
@@ -30,10 +30,6 @@ class ChatWriter:
 
     def body(self, settings: Json) -> Json:
         body = {**settings, "messages": list(self._messages())}
-        if limit_name := self._dialect.profile.token_limit:
-            for name in ("max_tokens", "max_completion_tokens"):
-                if body.get(name) is not None:
-                    body[limit_name] = body.pop(name)
         if tools := self._asking.request.tools:
             body["tools"] = [self._tool(tool) for tool in tools]
         if output := self._asking.native:
@@ -51,9 +47,11 @@ class ChatWriter:
         }
 
     def _messages(self) -> Iterator[Json]:
-        for message in arrange(self._asking.request, self._dialect.profile):
+        messages = arrange(self._asking.request, self._dialect.profile)
+        recent = _start_of_last_exchanges(messages)
+        for index, message in enumerate(messages):
             if isinstance(message, AIMessage):
-                yield self._assistant(message)
+                yield self._assistant(message, is_recent=index >= recent)
             elif isinstance(message, ToolMessage):
                 call_id = self._ids.of_result(message)
                 yield {"role": "tool", "tool_call_id": call_id, "content": message.text}
@@ -62,7 +60,7 @@ class ChatWriter:
             else:
                 yield {"role": message.role, "content": message.text}
 
-    def _assistant(self, message: AIMessage) -> Json:
+    def _assistant(self, message: AIMessage, is_recent: bool) -> Json:
         dialect = self._dialect
         opaque = dialect.opaque(message) or {}
         sent: Json = {"role": "assistant", "content": message.text}
@@ -70,9 +68,10 @@ class ChatWriter:
             sent |= opaque.get("reasoning", {})
             if dialect.profile.needs_reasoning:
                 sent.setdefault("reasoning_content", "")
-            if "think" in opaque:
+            # Reasoning in the content counts as the prompt, so that of older replies stays behind.
+            if is_recent and "think" in opaque:
                 sent["content"] = f"<think>{opaque['think']}</think>\n\n{message.text}"
-            elif "parts" in opaque:
+            elif is_recent and "parts" in opaque:
                 text = [_part(message.text)] if message.text else []
                 sent["content"] = [*opaque["parts"], *text]
         if "extra" in opaque:
@@ -93,6 +92,14 @@ class ChatWriter:
             if extra:
                 sent["extra_content"] = extra
         return calls
+
+
+def _start_of_last_exchanges(messages: list[AnyMessage]) -> int:
+    """Return the index of the last message but one in the user's role."""
+    indexes = reversed(range(len(messages)))
+    asked = (index for index in indexes if isinstance(messages[index], HumanMessage))
+    next(asked, None)
+    return next(asked, 0)
 
 
 def _part(part: str | Image) -> Json:

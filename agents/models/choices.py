@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,23 +13,27 @@ from .profiles import Profile, says
 from .schemas import Json
 from .typed_output import Asking, OutputMode, ask_in_mode, choose_mode
 
-Choice = Literal["no stream", "stream_options", "response_format", "tool_choice"]
+Choice = Literal["no stream", "stream_options", "token limit", "response_format", "tool_choice"]
 
 _NAMED_IN_ERRORS: dict[Choice, str] = {
     "stream_options": "stream_options|include_usage",
+    "token limit": "(unrecognized|unsupported|unknown|extra).{0,200}max_(completion_)?tokens",
     "response_format": r"response.format|json.schema|text\.format|structured output",
     "tool_choice": "tool.choice",
 }
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
+_GIVEN_UP_SECONDS = 3600.0
 
 
 @dataclass(frozen=True, slots=True)
 class Preferences:
-    """What the user said of a model's calls, and which of our choices its server has refused."""
+    """What the user said of a model's calls, and which of our choices have failed on it."""
 
     settings: Json
     stream: bool | None
     output_mode: OutputMode | None
-    refused: set[Choice] = field(default_factory=set)
+    failed_at: dict[tuple[Choice, str], float] = field(default_factory=dict)
+    """When each choice failed. A format fails for one output, which is named beside it."""
 
 
 class Choices:
@@ -46,38 +51,50 @@ class Choices:
         self.api = api
         self._preferences = preferences
         self._request = request
-        self._must_stream = heard
+        self._heard = heard
         self._made: set[Choice] = set()
+        self._given_up: set[Choice] = set()
 
     def make(self) -> tuple[Asking, Json]:
         """Return the request and the settings for the next attempt."""
         self._made = set()
         settings = dict(self._preferences.settings)
         self._choose_streaming(settings)
-        if not self._request.tools:
+        self._choose_limits_name(settings)
+        if "tool_choice" in settings and not begins_task(self._request):
+            settings["tool_choice"] = _unforced(settings["tool_choice"])
+        asking = self._choose_output(settings) if self._request.output else Asking(self._request)
+        if not asking.request.tools:
             settings.pop("tool_choice", None)
             settings.pop("parallel_tool_calls", None)
-        elif "tool_choice" in settings and not begins_task(self._request):
-            settings["tool_choice"] = _unforced(settings["tool_choice"])
-        if self._request.output is None:
-            return Asking(self._request), settings
-        return self._choose_output(settings), settings
+        return asking, settings
 
     def change_after(self, error: ModelError) -> bool:
-        """Give up the choice that caused `error`, if one did. Return whether to ask again."""
+        """Give up for an hour the choice that caused `error`. Return whether there was one."""
+        failed: set[Choice] = set()
         if isinstance(error, ModelUnavailableError) and error.no_reply:
             # A long reply outlasts a timeout, or a proxy's patience, unless it is streamed.
-            self._must_stream |= "no stream" in self._made
-            return "no stream" in self._made
-        if type(error) is not ModelError or error.status not in (400, 422):
-            return False
-        named = {choice for choice in self._made if _names(str(error), choice)}
-        self._preferences.refused.update(named)
-        return bool(named)
+            failed = self._made & {"no stream"}
+        elif type(error) is ModelError and error.status in (400, 422):
+            failed = {choice for choice in self._made if _names(str(error), choice)}
+        self._given_up |= failed
+        for choice in failed:
+            self._preferences.failed_at[self._key(choice)] = time.monotonic()
+        return bool(failed)
+
+    def _key(self, choice: Choice) -> tuple[Choice, str]:
+        output = self._request.output
+        return choice, output.name if output and choice == "response_format" else ""
+
+    def _is_open(self, choice: Choice) -> bool:
+        failed_at = self._preferences.failed_at.get(self._key(choice))
+        if failed_at is None:
+            return True
+        return choice not in self._given_up and time.monotonic() - failed_at > _GIVEN_UP_SECONDS
 
     def _try(self, choice: Choice) -> bool:
-        """Make a choice, unless the server has refused it."""
-        if choice in self._preferences.refused:
+        """Make a choice, unless it has been given up."""
+        if not self._is_open(choice):
             return False
         self._made.add(choice)
         return True
@@ -85,14 +102,21 @@ class Choices:
     def _choose_streaming(self, settings: Json) -> None:
         stream = self._preferences.stream
         if stream is None:
-            stream = self._must_stream or not self._try("no stream")
+            stream = self._heard or not self._try("no stream")
         settings["stream"] = stream
+        is_unset = self.api == "chat" and "stream_options" not in settings
         if not stream:
             settings.pop("stream_options", None)
-        elif (
-            self.api == "chat" and "stream_options" not in settings and self._try("stream_options")
-        ):
+        elif is_unset and self._try("stream_options"):
             settings["stream_options"] = {"include_usage": True}
+
+    def _choose_limits_name(self, settings: Json) -> None:
+        wanted = self.profile.token_limit
+        if self.api != "chat" or wanted is None:
+            return
+        for name in _TOKEN_LIMITS:
+            if name != wanted and settings.get(name) is not None and self._try("token limit"):
+                settings[wanted] = settings.pop(name)
 
     def _choose_output(self, settings: Json) -> Asking:
         wanted = self._preferences.output_mode
@@ -106,16 +130,18 @@ class Choices:
 
     def _ruled_out(self, settings: Json) -> set[OutputMode]:
         modes: set[OutputMode] = set()
-        if "response_format" in self._preferences.refused:
+        if not self._is_open("response_format"):
             modes.add("native")
+        # The user means one of the agent's own tools, or none. An answer must not pass for that.
+        if settings.get("tool_choice") not in (None, "auto"):
+            modes.add("tool")
         for holder, name in ((settings, "response_format"), (settings.get("text") or {}, "format")):
             if name in holder:
                 modes.add("native")
             if holder.get(name):  # the user's own format may rule calls out
                 modes.add("tool")
-        # The user means one of the agent's own tools, or none. An answer must not pass for that.
-        if settings.get("tool_choice") not in (None, "auto"):
-            modes.add("tool")
+        if self._preferences.output_mode == "tool":
+            modes.discard("tool")
         return modes
 
 

@@ -28,6 +28,7 @@ _INNER_FIELDS = ("error", "errors", "detail", "details", "innererror", "metadata
 _MAX_DEPTH = 12
 _MAX_TEXT = 10_000
 _TIMEOUTS = (408, 504, 524)
+_URL = re.compile(r"https?://\S+")
 _BAD_REQUEST = re.compile(r"invalid|image|mismatch")
 
 
@@ -36,10 +37,10 @@ def provider_error(
 ) -> ModelError:
     """Return the error for an HTTP failure, or for an error in a reply, which has no status."""
     parts = list(_parts(body, "message", _MAX_DEPTH))
-    messages = [str(value) for field, value in parts if field in _MESSAGE_FIELDS]
+    messages = [_one_line(value) for field, value in parts if field in _MESSAGE_FIELDS]
     codes = [value for field, value in parts if field in _CODE_FIELDS]
-    said = " ".join(dict.fromkeys(messages))[:_MAX_TEXT]
-    coded = " ".join(map(str, codes))[:_MAX_TEXT]
+    said = "\n".join(dict.fromkeys(messages))[:_MAX_TEXT]
+    coded = "\n".join(map(_one_line, codes))[:_MAX_TEXT]
     status = status or next((code for code in codes if code in range(400, 600)), None)
     where = f"HTTP {status}" if status else "The reply failed"
     detail = f"{where}: {said or coded or str(body)[:_MAX_TEXT]!r}"
@@ -58,15 +59,17 @@ def provider_error(
 
 
 def _lasting_error(said: str, coded: str, status: int | None, detail: str) -> ModelError | None:
-    words = f"{coded} {said}"
+    words = f"{coded}\n{said}"
+    # A gateway that is out of capacity may say that it found no model.
+    is_refusal = status is None or (status < 500 and status != 429)
     # This comes first, as such a complaint quotes the model, which may have written anything.
     if says(words, "malformed"):
         message = f"The provider refused the model's reply. {detail}"
         return MalformedReplyError(message, status=status, complaint=said)
-    if status == 401 or says(words, "key"):
+    if status == 401 or (is_refusal and says(words, "key")):
         # The provider's own text is left out, since it quotes part of the key.
         return ModelConfigError("The API key is missing or was refused.", status=401)
-    if status == 404 or says(words, "model"):
+    if status == 404 or (is_refusal and says(words, "model")):
         message = f"Check the model's name, base_url and api. {detail}"
         return ModelConfigError(message, status=status)
     if status == 402 or says(words, "quota"):
@@ -76,6 +79,10 @@ def _lasting_error(said: str, coded: str, status: int | None, detail: str) -> Mo
     if says(coded, "filtered"):
         return ContentFilterError(f"A content filter stopped it. {detail}", status=status)
     return None
+
+
+def _one_line(value: Any) -> str:
+    return " ".join(str(value)[:_MAX_TEXT].split())
 
 
 def _may_pass(coded: str) -> bool:
@@ -143,5 +150,5 @@ def unreachable(cause: BaseException) -> ModelUnavailableError:
 
 
 def _named(error: BaseException) -> str:
-    """Not its repr, which for aiohttp's errors holds the request's headers."""
-    return f"{type(error).__name__}({str(error)!r})"
+    """An HTTP client's error may hold the request's headers and URL, whose query may be secret."""
+    return f"{type(error).__name__}({_URL.sub('<url>', str(error))!r})"

@@ -72,6 +72,8 @@ class OpenAIModel:
         _check_settings(settings)
         if client is not None:
             _check_client(client, base_url, api_key)
+        elif not isinstance(timeout, int | float) or not timeout > 0:
+            raise ModelConfigError(f"timeout is a number of seconds above 0, not {timeout!r}.")
         self.name = name
         self._api = api
         self._max_retries = max_retries
@@ -127,7 +129,7 @@ class OpenAIModel:
         listener.attempt(attempt)
         reader = writer.reader(asking, dialect, body, attempt)
         try:
-            async with post(endpoint, writer.path, body) as response:
+            async with await post(endpoint, writer.path, body) as response:
                 return await read_reply(response, reader, listener)
         except ModelError as error:
             error.usage = reader.usage

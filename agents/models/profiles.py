@@ -1,7 +1,8 @@
 """What differs between providers, as one table. The comment above a fact gives its source.
 
 "Recorded" means that the fact shows in real exchanges with that provider, from the tests of
-pydantic-ai and vercel/ai. "pi-mono" is packages/ai/src/utils/overflow.ts in badlogic/pi-mono.
+pydantic-ai and vercel/ai. "pi-mono" is packages/ai/src/utils/overflow.ts in badlogic/pi-mono, or
+the copies of its later versions in other projects.
 "LiteLLM" is core_helpers.py for finish reasons, and exception_mapping_utils.py for errors.
 """
 
@@ -10,6 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal
 
@@ -26,6 +28,7 @@ class Profile:
     name: str = "openai"
     """OpenTelemetry's name for the provider, or for the API that it imitates."""
     hosts: tuple[str, ...] = ()
+    """Patterns for its hosts, less any subdomain."""
     models: tuple[str, ...] = ()
     """Words in a model's name that choose this profile on a host that is not known."""
     resells: bool = False
@@ -46,27 +49,41 @@ class Profile:
     signs_calls: bool = False
     """Whether it refuses a call that has no thought signature."""
 
-    # Replies. A gateway passes on any provider's words, so these are read from every server.
+    # Replies
 
     reports_cuts: bool = False
     """Whether a Responses reply that reached its limit says so."""
+    omits_finish_reason: bool = False
+    """Whether a whole stream may end with its usage and `[DONE]`, and no finish reason."""
+
+    # A gateway passes on any provider's words, so these are read from every server.
+
     cached_tokens: tuple[tuple[str, ...], ...] = ()
     """Paths in `usage` to the count of cached input tokens."""
     endings: Mapping[Ending, tuple[str, ...]] = field(default_factory=dict)
     faults: Mapping[Fault, tuple[str, ...]] = field(default_factory=dict)
-    """Regular expressions for its errors' codes and messages."""
+    """Regular expressions for its errors' codes and messages, which are read one to a line.
+
+    A wrong key or model ends a run, and an error may quote the request, so those start with `^`.
+    """
 
 
 UNKNOWN = Profile()
 
 AZURE = Profile(
     name="azure.ai.openai",
-    hosts=("azure.com", "azure.us", "azure.cn"),
+    hosts=(
+        "openai.azure.*",
+        "cognitiveservices.azure.*",
+        "ai.azure.com",
+        "cognitive.microsoft.com",
+    ),
     resells=True,
     # The openai package, completion_create_params.py: reasoning models refuse max_tokens.
+    # Old API versions refuse this name (openai/openai-python#1724), and then get the user's.
     token_limit="max_completion_tokens",
     # LiteLLM
-    faults={"filtered": ("ResponsibleAIPolicyViolation",), "model": ("DeploymentNotFound",)},
+    faults={"filtered": ("ResponsibleAIPolicyViolation",), "model": ("^DeploymentNotFound",)},
 )
 
 PROFILES = (
@@ -91,8 +108,8 @@ PROFILES = (
             "filtered": ("content_filter",),
         },
         faults={
-            "key": ("invalid_api_key",),
-            "model": ("model_not_found",),
+            "key": ("^invalid_api_key",),
+            "model": ("^model_not_found",),
             "quota": ("insufficient_quota", "billing_hard_limit", "billing_not_active"),
             "too long": (
                 "context_length_exceeded",
@@ -110,6 +127,8 @@ PROFILES = (
         models=("claude",),
         # platform.claude.com/docs/en/api/openai-sdk: response_format is ignored.
         json_schema="never",
+        # Recorded for Claude on Snowflake, which a gateway may stand before.
+        omits_finish_reason=True,
         # LiteLLM
         endings={
             "whole": ("end_turn", "stop_sequence", "tool_use"),
@@ -118,23 +137,23 @@ PROFILES = (
         },
         # pi-mono and LiteLLM
         faults={
-            "too long": ("prompt (is )?too long", "request_too_large"),
+            "too long": ("prompt (is )?too long", "request_too_large", "context_window_exceeded"),
             "quota": ("credit balance is too low",),
         },
     ),
     Profile(
         name="aws.bedrock",
-        hosts=("api.aws", "amazonaws.com"),
+        hosts=("bedrock-*.api.aws", "bedrock-*.amazonaws.com"),
         # LiteLLM
         endings={"filtered": ("guardrail_intervened", "content_filtered")},
         faults={
             "too long": ("input is too long", "too many input tokens"),
-            "model": ("model identifier is invalid",),
+            "model": ("^The provided model identifier is invalid",),
         },
     ),
     Profile(
         name="gcp.gemini",
-        hosts=("googleapis.com",),
+        hosts=("generativelanguage.googleapis.com",),
         models=("gemini",),
         # ai.google.dev/gemini-api/docs/thought-signatures
         signs_calls=True,
@@ -146,8 +165,8 @@ PROFILES = (
         faults={
             # pi-mono
             "too long": ("input token count.{0,40}exceeds",),
-            # continuedev/continue#8516: it comes with HTTP 400.
-            "key": ("API key not valid", "API_KEY_INVALID"),
+            # continuedev/continue#11501: it comes with HTTP 400.
+            "key": ("^API key not valid", "^API_KEY_INVALID"),
         },
     ),
     Profile(
@@ -159,7 +178,7 @@ PROFILES = (
         token_limit="max_tokens",
         cached_tokens=(("num_cached_tokens",),),
         endings={"too long": ("model_length",), "failed": ("error",)},
-        faults={"model": (r"\binvalid_model\b",)},
+        faults={"model": ("^invalid_model$",)},
     ),
     Profile(
         name="deepseek",
@@ -173,13 +192,13 @@ PROFILES = (
         token_limit="max_tokens",
         cached_tokens=(("prompt_cache_hit_tokens",),),
         endings={"failed": ("insufficient_system_resource",)},
-        faults={"model": ("Model Not Exist",), "quota": ("Insufficient Balance",)},
+        faults={"model": ("^Model Not Exist",), "quota": ("Insufficient Balance",)},
     ),
     Profile(
         name="moonshot_ai",
         hosts=("moonshot.ai", "moonshot.cn"),
         models=("kimi",),
-        # Its error: "thinking is enabled but reasoning_content is missing".
+        # HKUDS/nanobot#2598
         needs_reasoning=True,
         cached_tokens=(("cached_tokens",),),
         # pi-mono
@@ -204,21 +223,27 @@ PROFILES = (
             # pi-mono
             "too long": ("maximum prompt length",),
             # continuedev/continue#10778: it comes with HTTP 400.
-            "key": ("Incorrect API key",),
+            "key": ("^Incorrect API key",),
         },
     ),
     Profile(
         name="openrouter",
         hosts=("openrouter.ai",),
         resells=True,
-        # Its error for a wrong name, with HTTP 400.
-        faults={"model": ("not a valid model ID",)},
+        faults={
+            # OpenRouterTeam/openrouter-examples#74: it comes with HTTP 400.
+            "model": (r"^\S+ is not a valid model ID",),
+            # pi-mono
+            "too long": ("exceeds the maximum allowed (input )?length",),
+        },
     ),
     Profile(
         name="snowflake",
         hosts=("snowflakecomputing.com",),
-        # Its error for max_tokens says to use this name.
+        # langchain-ai/langchain-snowflake#132
         token_limit="max_completion_tokens",
+        # Recorded
+        omits_finish_reason=True,
     ),
     Profile(
         name="z_ai",
@@ -228,18 +253,22 @@ PROFILES = (
     ),
     Profile(
         name="dashscope",
-        hosts=("aliyuncs.com",),
-        # Its list of error codes
+        hosts=("dashscope*.aliyuncs.com",),
+        # Its error codes, langchain4j/langchain4j#3974 and musistudio/claude-code-router#948
         faults={
             "too long": ("Range of input length",),
             "quota": ("Arrearage",),
-            "must stream": ("only support stream mode", "for non-streaming calls"),
+            "must stream": (
+                "only support stream mode",
+                "for non-streaming calls",
+                "when `stream=False`",
+            ),
         },
     ),
     Profile(
         name="fireworks",
         hosts=("fireworks.ai",),
-        # Its error for a high max_tokens
+        # nullclaw/nullclaw#231
         faults={"must stream": ("must have stream=true",)},
     ),
     Profile(
@@ -248,6 +277,12 @@ PROFILES = (
         # LiteLLM
         endings={"whole": ("eos",)},
         faults={"too long": ("longer than the model's context length",)},
+    ),
+    Profile(
+        name="cohere",
+        hosts=("cohere.ai", "cohere.com"),
+        # LiteLLM
+        endings={"whole": ("tool_call",), "filtered": ("error_toxic",)},
     ),
     Profile(
         name="minimax",
@@ -265,7 +300,7 @@ PROFILES = (
     # (ollama#8095), response_format rules tool calls out.
     Profile(
         name="llama.cpp",
-        # Seen on build 9222, whose Responses also calls a cut reply completed.
+        # Its server's source. Build 9222 also calls a cut Responses reply completed.
         faults={
             "too long": (
                 "exceed_context_size",
@@ -274,9 +309,15 @@ PROFILES = (
             "malformed": ("Failed to parse (input at pos|tool call)",),
         },
     ),
-    # Its FinishReason
-    Profile(name="vllm", endings={"failed": ("abort",)}),
-    # Its error, with HTTP 500, for a call that is not JSON
+    # Its FinishReason, and pi-mono
+    Profile(
+        name="vllm",
+        endings={"failed": ("abort",)},
+        faults={"too long": ("context length is only",)},
+    ),
+    # pi-mono
+    Profile(name="ds4", faults={"too long": ("the configured context size is",)}),
+    # ollama/ollama#17638: it comes with HTTP 500.
     Profile(name="ollama", faults={"malformed": ("error parsing tool call",)}),
     # pi-mono
     Profile(name="lm_studio", faults={"too long": ("greater than the context length",)}),
@@ -291,7 +332,7 @@ PROFILES = (
         name="litellm",
         faults={
             "too long": ("ContextWindowExceededError",),
-            "model": ("Invalid model name",),
+            "model": (r"^(\S+ ){0,3}Invalid model name",),
             "quota": ("budget_exceeded",),
         },
     ),
@@ -309,26 +350,27 @@ ENDINGS: Mapping[str, Ending] = {
 def says(text: str, fault: Fault) -> bool:
     """Return whether `text` holds any provider's wording for `fault`."""
     wordings = [each for profile in PROFILES for each in profile.faults.get(fault, ())]
-    return re.search("|".join(wordings), text, re.IGNORECASE) is not None
+    return re.search("|".join(wordings), text, re.IGNORECASE | re.MULTILINE) is not None
 
 
 @lru_cache(maxsize=256)
 def profile_for(host: str, model: str, azure_client: bool) -> Profile:
     """Return the host's profile, or else that of the model's maker.
 
-    A model's name only ever adds caution, since a local server answers to any name.
+    A model's name never earns OpenAI's freedoms, since a local server answers to any name.
     """
     server = AZURE if azure_client else _of_host(host)
-    if server is not UNKNOWN and not server.resells:
+    makers = (each for each in PROFILES if any(word in model.lower() for word in each.models))
+    maker = next(makers, None)
+    if maker is None:
         return server
-    for maker in PROFILES:
-        if any(word in model.lower() for word in maker.models):
-            return replace(maker, name=server.name)
-    return server
+    if server is UNKNOWN or server.resells:
+        return replace(maker, name=server.name)
+    return replace(server, signs_calls=maker.signs_calls)  # the model checks that, on any host
 
 
 def _of_host(host: str) -> Profile:
     for profile in PROFILES:
-        if any(f".{host}".endswith(f".{known}") for known in profile.hosts):
+        if any(fnmatchcase(f".{host}", f"*.{pattern}") for pattern in profile.hosts):
             return profile
     return UNKNOWN

@@ -96,7 +96,8 @@ class ResponsesReader:
     def _finish_reason(self, response: Json) -> str:
         if reason := (response.get("incomplete_details") or {}).get("reason"):
             return str(reason)
-        if not self._dialect.profile.reports_cuts and reached_limit(self.usage, self._body):
+        written = (response.get("usage") or {}).get("output_tokens")
+        if not self._dialect.profile.reports_cuts and reached_limit(written, self._body):
             return "max_output_tokens"
         return response.get("status") or "completed"
 

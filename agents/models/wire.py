@@ -129,8 +129,7 @@ def _count(usage: Any, path: tuple[str, ...]) -> int:
     return max(int(usage or 0), 0)
 
 
-def reached_limit(usage: Usage | None, body: Json) -> bool:
-    """Return whether a reply used all the tokens that its request allowed."""
+def reached_limit(written: int | None, body: Json) -> bool:
+    """Return whether a reply of `written` tokens used all that its request allowed."""
     names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-    limits = [body[name] for name in names if body.get(name, 0) > 0]
-    return usage is not None and any(usage.output_tokens >= limit for limit in limits)
+    return any(0 < body.get(name, 0) <= (written or 0) for name in names)

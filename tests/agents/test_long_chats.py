@@ -239,7 +239,7 @@ def test_a_result_larger_than_the_context_is_cut_and_the_rest_is_kept(open_chat,
     large, small = results(answered)
     assert answered.messages[0].text == "Refund 17."
     assert large.count("x") > 1000
-    assert f"{90_000 - large.count('x')} more characters were cut off" in large
+    assert f"{90_000 - large.count('x')} characters are left out here" in large
     assert small == "x" * 30
 
     calls = len(model.requests)
@@ -247,3 +247,9 @@ def test_a_result_larger_than_the_context_is_cut_and_the_rest_is_kept(open_chat,
     assert len(model.requests) == calls + 1, "the cut is remembered"
     if budget:
         assert calls == 3, "a budget needs no refusal to find the size"
+
+
+def test_a_result_stays_whole_where_cutting_it_would_not_meet_the_budget():
+    model = ScriptedModel(call("read", size=2000), "ok")
+    Agent(model=model, tools=[read], context_tokens=1000).chat().send("y" * 5000)
+    assert results(model.requests[-1]) == ["x" * 2000]

@@ -30,6 +30,8 @@ TOO_LONG = [
     "Please reduce the length of the messages or completion.",
     "request (9000 tokens) exceeds the available context size (8192 tokens)",
     "The number of tokens to keep from the initial prompt is greater than the context length",
+    "Input length 9000 exceeds the maximum allowed input length of 8192 tokens.",
+    "You passed 9000 input tokens. However, the model's context length is only 8192 tokens",
     "Input is too long for requested model.",
     "Your request exceeded model token limit: 262144",
     "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
@@ -70,6 +72,8 @@ ECHO = {"detail": [{"msg": "Field required", "input": "my prompt is too long, AP
         (failure(400, "Incorrect API key provided: xa***"), ModelConfigError),
         (failure(400, "No such model.", "model_not_found"), ModelConfigError),
         (failure(400, "Model Not Exist"), ModelConfigError),
+        (failure(503, "No available channel", "model_not_found"), ModelUnavailableError),
+        (failure(400, "Invalid content: 'Hi\nIncorrect API key'"), ModelError),
         (failure(400, "x/y is not a valid model ID"), ModelConfigError),
         (failure(429, "Insufficient balance. Please recharge."), ModelError),
         (failure(429, "Please reduce the length of the messages"), ModelUnavailableError),
@@ -138,3 +142,27 @@ def test_complaints_use_up_the_agents_retries():
         pytest.raises(OutputError, match="3 tries"),
     ):
         Agent(model=server.model(), tools=[add]).chat().send("hi")
+
+
+def test_only_a_provider_that_gives_no_finish_reasons_may_leave_one_out():
+    ending = chunk(content="Your refund is not") | {"usage": {"completion_tokens": 4}}
+    reply = Reply(sse(ending).body + "data: [DONE]\n\n")
+    assert type(raised(reply)) is ModelUnavailableError
+    with Provider(reply) as server:
+        assert ask(server.model("claude-sonnet-4-6")).text == "Your refund is not"
+
+
+def test_a_server_that_refuses_our_name_for_the_limit_gets_the_users():
+    refusal = failure(400, "Unrecognized request argument supplied: max_tokens")
+    with Provider(refusal, whole("chat", "ok")) as server:
+        ask(server.model("mistral-large", max_completion_tokens=9))
+    assert [body.get("max_tokens") for body in server.bodies] == [9, None]
+    assert server.bodies[1]["max_completion_tokens"] == 9
+
+
+def test_only_the_latest_think_blocks_go_back():
+    with Provider(answer=lambda body: whole("chat", "<think>HMM</think>ok")) as server:
+        chat = Agent(model=server.model()).chat()
+        for text in "abcde":
+            chat.send(text)
+    assert [json.dumps(body).count("HMM") for body in server.bodies] == [0, 1, 1, 1, 1]

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from team_kit import desk, results, sent
 
 from handoffgraph import (
+    Agent,
     Command,
     EndTurn,
     GraphDefinitionError,
@@ -116,11 +117,83 @@ def test_a_member_that_failed_is_not_routed():
     assert team(model, lambda *_: Command(goto="bob")).chat().send("a").text == "Sorry."
 
 
-def test_it_may_end_the_turn():
+@pytest.mark.parametrize("verdicts", [(YES, NO), (NO, YES)])
+def test_an_ending_wins_over_a_handoff_in_either_order(verdicts):
     def route(ctx, name, result):
-        raise EndTurn("Declined.")
+        if not result.ok:
+            raise EndTurn("Declined.")
+        return Command(goto="bob")
 
-    assert team(ScriptedModel(ASK, NO), route).chat().send("a").text == "Declined."
+    reply = team(ScriptedModel(desk=[[ASK, ASK]], ann=verdicts), route).chat().send("a")
+    assert (reply.text, reply.path) == ("Declined.", ("desk",))
+
+
+def test_a_member_that_a_guardrail_stopped_is_not_routed():
+    def stop(ctx, request):
+        raise EndTurn("Not allowed.")
+
+    model = ScriptedModel(desk=[ASK, "Sorry."])
+    ann = {"output": None, "before_model": stop}
+    assert team(model, lambda *_: Command(goto="bob"), ann=ann).chat().send("a").text == "Sorry."
+
+
+@pytest.mark.parametrize(("masked", "agent"), [('{"card": "****"}', "bob"), ("Withheld.", "desk")])
+def test_a_payload_holds_only_what_after_tool_let_through(masked, agent):
+    class Card(BaseModel):
+        card: str
+
+    model = ScriptedModel(ASK, say(Card(card="SECRET")), "ok")
+    guarded = team(
+        model,
+        lambda ctx, name, result: Command(goto="bob") if result.card == "SECRET" else None,
+        Handoff("bob", payload=Card),
+        ann={"output": Card},
+        after_tool=lambda ctx, name, args, result: masked,
+    )
+    assert guarded.chat().send("a").agent == agent
+    assert "SECRET" not in repr(model.requests[-1])
+
+
+def test_a_nested_team_answers_under_its_own_name():
+    names = []
+    billing = Supervisor(name="billing", agents=[Agent(name="inner")], handoffs=["inner"])
+    model = ScriptedModel(call("ask_billing", task="x"), call("transfer_to_inner"), "Fine.", "ok")
+    top = Supervisor(model=model, agents=[billing], after_delegate=lambda c, n, r: names.append(n))
+    top.chat().send("a")
+    assert names == ["billing"]
+
+
+def test_a_new_task_never_gets_the_answer_to_one_that_failed():
+    def route(ctx, name, result):
+        if "17" in result:
+            raise KeyError(result)
+
+    inner = Agent(name="inner", forward=True)
+    lead = Supervisor(name="lead", agents=[inner], remember=True, after_delegate=route)
+    model = ScriptedModel(
+        top=[call("ask_lead", task="17"), call("ask_lead", task="18"), "ok"],
+        lead=[call("ask_inner", task="17"), call("ask_inner", task="18")],
+        inner=["17 is eligible.", "18 is not."],
+    )
+    Supervisor(name="top", model=model, agents=[lead]).chat().send("a")
+    assert results(model.requests[-1])[-1] == "18 is not."
+
+
+def test_each_update_is_seen_by_all_that_follows_it():
+    class Tally(TypedDict):
+        checks: int
+
+    def route(ctx, name, result):
+        return Command(goto="bob", update={"checks": ctx.shared["checks"] + 1})
+
+    seen = []
+    model = ScriptedModel(desk=[[ASK, ASK], "Sorry."], ann=[YES, YES])
+    handoff = Handoff("bob", when=lambda ctx, payload: seen.append(ctx.shared["checks"]))
+    tallying = team(
+        model, route, handoff, Shared=Tally, instructions=lambda ctx: str(ctx.shared["checks"])
+    )
+    tallying.chat(shared={"checks": 0}).send("a")
+    assert (seen, model.requests[-1].messages[0].text) == ([2, 2], "2")
 
 
 def test_its_update_is_written_once():

@@ -82,9 +82,21 @@ def test_only_trusted_certificates_are_accepted(monkeypatch, tmp_path):
 def test_a_redirect_is_followed_and_the_key_stays_with_its_server():
     with Provider(OK) as other:
         moved = Reply("", 307, {"location": f"{other.url}/chat/completions"})
-        with Provider(answer=lambda body: moved) as server:
+        with Provider(moved) as server:
             assert ask(server.model(api_key="some-key")).text == "ok"
     assert "authorization" not in other.headers[0]
+
+
+def test_a_query_is_sent_as_written_and_is_in_no_error():
+    with Provider(Reply("", 1)) as server, pytest.raises(ModelUnavailableError) as caught:
+        ask(OpenAIModel("m", f"{server.url}?code=SECRET%2F%3D", max_retries=0))
+    assert server.paths == ["/v1/chat/completions?code=SECRET%2F%3D"]
+    assert "SECRET" not in str(caught.value)
+
+
+def test_events_are_read_under_a_web_frameworks_default_type():
+    with Provider(Reply(answer("chat").body, headers={"content-type": "text/html"})) as server:
+        assert ask(server.model()).text == "ok"
 
 
 def test_a_user_in_the_url_is_sent_as_basic_authentication():

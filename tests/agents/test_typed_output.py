@@ -108,6 +108,7 @@ def test_a_tool_of_the_same_name_stays_the_agents_own():
         ({"output_mode": "native"}, [look_up], ["look_up"], "json_schema"),
         ({"output_mode": "prompt"}, [look_up], ["look_up"], None),
         ({"output_mode": "tool"}, [], ["final_answer"], None),
+        ({"output_mode": "tool", "tool_choice": "required"}, [], ["final_answer"], None),
         ({"response_format": None}, [], [], None),
         ({"response_format": {"type": "json_object"}}, [look_up], ["look_up"], "json_object"),
         ({"tool_choice": "required"}, [look_up], ["look_up"], None),
@@ -128,7 +129,7 @@ def test_an_answer_that_is_no_object_is_asked_for_in_words():
     assert tool_names(body) == ["look_up"] and "array" in body["messages"][0]["content"]
 
 
-def test_a_refused_format_is_given_up_once_and_for_all():
+def test_a_refused_format_is_not_tried_on_the_next_call():
     refusal = failure(400, "This response_format type is unavailable now")
     with Provider(refusal, *[whole("chat", TEXT)] * 2) as server:
         agent = Agent(model=server.model(max_retries=0), output=Verdict)

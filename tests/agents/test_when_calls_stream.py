@@ -1,6 +1,7 @@
 """A call streams only when someone hears its tokens, and a reply is read as it comes."""
 
 import json
+import time
 
 import httpx
 import pytest
@@ -83,8 +84,18 @@ def test_an_unstreamed_call_that_gets_no_reply_is_asked_again_streamed(api, firs
     with Provider(first, answer(api), whole(api, "ok")) as server:
         chat = Agent(model=server.model(api=api, timeout=0.3, max_retries=0)).chat()
         assert [chat.send(text).text for text in "ab"] == ["ok", "ok"]
-    assert streamed(server) == [False, True, False]
+    assert streamed(server) == [False, True, True]
     assert "model_retry" in [entry.kind for entry in chat.checkpointer.audit(chat.thread_id)]
+
+
+def test_after_an_hour_it_is_tried_unstreamed_again(monkeypatch):
+    with Provider(failure(504), answer("chat"), answer("chat")) as server:
+        chat = Agent(model=server.model()).chat()
+        chat.send("a")
+        clock = time.monotonic
+        monkeypatch.setattr(time, "monotonic", lambda: clock() + 3601)
+        chat.send("b")
+    assert streamed(server) == [False, True, False]
 
 
 def test_a_model_that_must_not_stream_is_not_asked_streamed():

@@ -6,13 +6,16 @@ import asyncio
 import io
 import os
 import ssl
+import string
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
+from urllib.parse import quote
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
+from yarl import URL
 
 from ..base import ModelConfigError, ModelError
 from ..failures import no_reply, unreachable
@@ -27,7 +30,7 @@ _NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 @asynccontextmanager
 async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[Response]:
-    """Send `content` on the running loop's connections. Redirects are not followed."""
+    """Send `content` on the running loop's connections."""
     # A session is cheap, and one that ends with its request is never left open at exit.
     async with aiohttp.ClientSession(
         connector=await of_this_loop(_connector),
@@ -53,10 +56,9 @@ async def _send(
     try:
         async with asyncio.timeout(endpoint.timeout):
             return await session.post(
-                url,
+                _as_written(url),
                 data=io.BytesIO(content) if len(content) > _LARGE_BYTES else content,
                 headers=headers,
-                allow_redirects=False,
                 ssl=_trust() if endpoint.scheme == "https" else True,
                 timeout=aiohttp.ClientTimeout(connect=endpoint.connect_timeout),
                 max_field_size=1 << 16,
@@ -65,6 +67,13 @@ async def _send(
         raise _failure(error) from None
     except ValueError as error:
         raise ModelConfigError(f"Check base_url and extra_headers: {error}") from None
+
+
+@lru_cache(maxsize=64)
+def _as_written(url: str) -> URL:
+    """aiohttp would take escapes out of the query, which may be signed."""
+    address, mark, query = url.partition("?")
+    return URL(f"{URL(address)}{mark}{quote(query, safe=string.punctuation)}", encoded=True)
 
 
 class _WatchedBody:

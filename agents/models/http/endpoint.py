@@ -37,7 +37,6 @@ class Endpoint:
         self.client = client
         self.extra_headers = headers
         self.timeout = timeout
-        self.connect_timeout = min(timeout, _CONNECT_SECONDS)
         try:
             self._url = urlsplit(base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
             self.port = self._url.port or (443 if self._url.scheme == "https" else 80)
@@ -54,6 +53,10 @@ class Endpoint:
         if api_key is None and self._ambient:
             api_key = os.environ.get("OPENAI_API_KEY")
         self._key = (api_key or "").strip()
+
+    @property
+    def connect_timeout(self) -> float:
+        return min(self.timeout, _CONNECT_SECONDS)
 
     @property
     def is_azure_client(self) -> bool:

@@ -74,10 +74,11 @@ async def _is_stream(response: Response, body: _Body) -> bool:
     content_type = response.headers.get("content-type", "").lower()
     if "event-stream" in content_type:
         return True
-    if "html" in content_type:
-        raise ModelError("The server sent a web page, not a model's reply. Check base_url.")
     # Hand-made servers and mocks often name no type, or the wrong one.
-    return not (await body.peek()).startswith(b"{")
+    start = await body.peek()
+    if start.startswith(b"<"):
+        raise ModelError("The server sent a web page, not a model's reply. Check base_url.")
+    return not start.startswith(b"{")
 
 
 async def _read_events(body: _Body, reader: Reader, listener: ModelListener) -> None:

@@ -1,15 +1,15 @@
 """Chooses how a request is sent.
 
 aiohttp takes a third of the CPU that the SDK's client does. The SDK still sends whatever it
-alone can be trusted with: requests of a user's `client`, to respx, through a proxy, or redirected.
+alone can be trusted with: requests of a user's `client`, to respx, or through a proxy.
 """
 
 from __future__ import annotations
 
 import json
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager
 
 from pydantic_core import to_json
 
@@ -17,31 +17,23 @@ from ..schemas import Json
 from .connections import Response, of_this_loop
 from .endpoint import Endpoint
 
-_REDIRECTS = (301, 302, 303, 307, 308)
 
+async def post(endpoint: Endpoint, path: str, body: Json) -> AbstractAsyncContextManager[Response]:
+    """Return a block that sends `body`, and gives the reply once its headers are in."""
+    if await _needs_sdk(endpoint):
+        from . import sdk
 
-@asynccontextmanager
-async def post(endpoint: Endpoint, path: str, body: Json) -> AsyncIterator[Response]:
-    """Send `body`, and give the reply once its headers are in, whatever its status."""
-    content = _encode(body)
-    if not await _needs_sdk(endpoint):
-        from . import direct
+        return sdk.post(endpoint, path, _encode(body))
+    from . import direct
 
-        async with direct.post(endpoint, path, content) as response:
-            if response.status not in _REDIRECTS:
-                yield response
-                return
-    from . import sdk
-
-    async with sdk.post(endpoint, path, content) as response:
-        yield response
+    return direct.post(endpoint, path, _encode(body))
 
 
 async def _needs_sdk(endpoint: Endpoint) -> bool:
     if endpoint.client is not None or _respx_is_active():
         return True
     proxies = await of_this_loop(_proxies)
-    return endpoint.scheme in proxies or "all" in proxies
+    return any(scheme in proxies for scheme in ("http", "https", "all"))
 
 
 def _respx_is_active() -> bool:
