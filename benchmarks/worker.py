@@ -19,6 +19,9 @@ from script import Script, text
 
 # No tracing, version check or proxy, whatever the shell says: nothing leaves this machine.
 OFFLINE = {
+    "AGENT_FRAMEWORK_USER_AGENT_DISABLED": "true",
+    "AGNO_TELEMETRY": "false",
+    "ENABLE_INSTRUMENTATION": "false",  # Microsoft Agent Framework's
     "LANGCHAIN_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
     "LANGSMITH_TRACING": "false",
@@ -157,16 +160,17 @@ def request(system, url, length, count):
     return asyncio.run(run())
 
 
-def main(name):
+def serve(module, jobs):
+    """Imports a system, and runs the jobs that are asked for until standard input closes."""
     os.environ.update(OFFLINE)
     with timed() as imports:
-        system = importlib.import_module(f"systems.{name}")
+        system = importlib.import_module(module)
     warnings.simplefilter("ignore", DeprecationWarning)
-    jobs = {job.__name__: job for job in (graph, turn, long_chat, reopen, crowd, request)}
+    by_name = {job.__name__: job for job in jobs}
     for line in sys.stdin:
         job, arguments = json.loads(line)
-        print(json.dumps({**jobs[job](system, **arguments), "imports": imports}), flush=True)
+        print(json.dumps({**by_name[job](system, **arguments), "imports": imports}), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    serve(f"systems.{sys.argv[1]}", (graph, turn, long_chat, reopen, crowd, request))
