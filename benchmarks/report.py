@@ -1,4 +1,4 @@
-"""Judges measurements against their targets, and shows them as a table and a chart."""
+"""Judges measurements against their targets, and shows them as tables and a chart."""
 
 import os
 import platform
@@ -8,6 +8,8 @@ from importlib.metadata import version
 
 NAMES = {
     "ours": "handoffgraph",
+    "agno": "Agno",
+    "agent_framework": "Agent Framework",
     "langgraph": "LangGraph",
     "openai_agents": "openai-agents",
     "pydantic_ai": "pydantic-ai",
@@ -23,7 +25,21 @@ PACKAGES = (
     "pydantic-ai-slim",
     "openai",
 )
-BEGIN, END = "<!-- results -->", "<!-- /results -->"
+HTTP_PACKAGES = (
+    "handoffgraph",
+    "agno",
+    "agent-framework-core",
+    "agent-framework-openai",
+    "langgraph",
+    "langchain",
+    "langchain-openai",
+    "openai-agents",
+    "pydantic-ai-slim",
+    "openai",
+    "aiohttp",
+)
+MARKERS = ("<!-- results -->", "<!-- /results -->")
+HTTP_MARKERS = ("<!-- http-results -->", "<!-- /http-results -->")
 
 
 @dataclass
@@ -37,20 +53,40 @@ class Check:
 
 @dataclass
 class Row:
-    """`cells` has, for each system, either `cpu` and `wall` in milliseconds or `mb`."""
+    """`cells` has, for each system, `cpu` and `wall`, or `mb`, or `ms`, or `added` to a floor.
+
+    Times are in milliseconds. A `note` stands in place of checks, in a row that has no target.
+    """
 
     title: str
     cells: dict[str, dict[str, float]]
     checks: list[Check] = field(default_factory=list)
+    note: str = ""
 
 
-def faster(cells, peers, target, measure="cpu"):
-    """The best of `peers` must cost at least `target` times what we do."""
+@dataclass
+class HttpResults:
+    """The rows of three tables, and the `conditions` that make their figures comparable."""
+
+    headline: list[Row] = field(default_factory=list)
+    crowd: list[Row] = field(default_factory=list)
+    by_setup: list[Row] = field(default_factory=list)
+    conditions: list[Check] = field(default_factory=list)
+
+
+def compare(cells, peers, measure="cpu"):
+    """Returns what the best of `peers` costs as a multiple of ours, and the same in words."""
     best = min(peers, key=lambda peer: cells[peer][measure])
     ratio = cells[best][measure] / cells["ours"][measure]
     how = {"cpu": "", "wall": " in wall time", "mb": " in memory"}[measure]
     who = NAMES[best] + (", the best peer" if len(peers) > 1 else "")
-    return Check(f"{_number(ratio)}x against {who}{how} (at least {target}x)", ratio >= target)
+    return ratio, f"{_number(ratio)}x against {who}{how}"
+
+
+def faster(cells, peers, target, measure="cpu"):
+    """The best of `peers` must cost at least `target` times what we do."""
+    ratio, words = compare(cells, peers, measure)
+    return Check(f"{words} (at least {target}x)", ratio >= target)
 
 
 def growth(value, unit, limit):
@@ -58,26 +94,51 @@ def growth(value, unit, limit):
 
 
 def table(rows):
-    systems = [system for system in NAMES if any(system in row.cells for row in rows)]
-    lines = [["Work", *(NAMES[system] for system in systems), "Target"]]
-    lines.append(["---"] * len(lines[0]))
-    for row in rows:
-        cells = (_cell(row.cells.get(system)) for system in systems)
-        lines.append([row.title, *cells, "; ".join(map(str, row.checks))])
-    checks = [check.met for row in rows for check in row.checks]
-    return "\n".join(
-        [
-            "Times are milliseconds of CPU, with wall time in brackets.\n",
-            *(f"| {' | '.join(line)} |" for line in lines),
-            f"\n{sum(checks)} of {len(checks)} checks met.\n\n{_machine()}",
-        ]
-    )
+    checks = [check for row in rows for check in row.checks]
+    parts = [
+        "Times are milliseconds of CPU, with wall time in brackets.",
+        _grid(rows, "Target"),
+        _score(checks),
+        _machine(PACKAGES),
+    ]
+    return "\n\n".join(parts)
 
 
-def rewrite(page, results):
-    before, rest = page.read_text().split(BEGIN)
-    _, after = rest.split(END)
-    page.write_text(f"{before}{BEGIN}\n{results}\n{END}{after}")
+def http_tables(results):
+    parts = []
+    if results.headline:
+        parts.append(
+            "Milliseconds of CPU for a turn over HTTP, with wall time in brackets. "
+            "Ours is async, and each peer is in its cheapest ordinary setup."
+        )
+        parts.append(_grid(results.headline, "Target"))
+    if results.crowd:
+        parts.append(
+            "Many chats streaming at once, in milliseconds. The floor's delay runs from the "
+            "server's write to the listener, and the others are what each system adds to that."
+        )
+        parts.append(_grid(results.crowd, "Compared"))
+    if results.by_setup:
+        parts.append("The turn in each setup, with no target.")
+        parts.append(_grid(results.by_setup, "Compared"))
+    parts.append("The conditions of these runs:")
+    parts.append("\n".join(f"- {condition}" for condition in results.conditions))
+    targets = [check for row in results.headline for check in row.checks]
+    parts.append(_score(targets + results.conditions))
+    parts.append(_machine(HTTP_PACKAGES))
+    return "\n\n".join(parts)
+
+
+def missing_markers(page):
+    text = page.read_text()
+    return [marker for marker in (*HTTP_MARKERS, *MARKERS) if marker not in text]
+
+
+def rewrite(page, markers, results):
+    begin, end = markers
+    before, rest = page.read_text().split(begin)
+    _, after = rest.split(end)
+    page.write_text(f"{before}{begin}\n{results}\n{end}{after}")
 
 
 def chart(rows, path):
@@ -109,6 +170,21 @@ def chart(rows, path):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
+def _grid(rows, last_heading):
+    systems = [system for system in NAMES if any(system in row.cells for row in rows)]
+    lines = [["Work", *(NAMES[system] for system in systems), last_heading]]
+    lines.append(["---"] * len(lines[0]))
+    for row in rows:
+        cells = (_cell(row.cells.get(system)) for system in systems)
+        verdict = "; ".join(map(str, row.checks))
+        lines.append([row.title, *cells, verdict or row.note])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _score(checks):
+    return f"{sum(check.met for check in checks)} of {len(checks)} checks met."
+
+
 def _cost(cell):
     return cell["cpu"] if "cpu" in cell else cell["mb"]
 
@@ -118,6 +194,11 @@ def _cell(cell):
         return ""
     if "cpu" in cell:
         return f"{_number(cell['cpu'])} ({_number(cell['wall'])})"
+    if "ms" in cell:
+        return _number(cell["ms"])
+    if "added" in cell:
+        sign = "-" if cell["added"] < 0 else "+"
+        return sign + _number(abs(cell["added"]))
     return f"{_number(cell['mb'])} MB"
 
 
@@ -125,8 +206,8 @@ def _number(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _machine():
-    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+def _machine(names):
+    packages = ", ".join(f"{name} {version(name)}" for name in names)
     return (
         f"Measured on {platform.system()} {platform.machine()} with {os.cpu_count()} cores, "
         f"Python {platform.python_version()} and SQLite {sqlite3.sqlite_version}.\n"

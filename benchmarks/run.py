@@ -1,66 +1,24 @@
 """Measures handoffgraph beside its peers, and prints each target as met or missed."""
 
 import argparse
-import json
 import os
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 import report
+from http_rows import HttpBench
 from report import Row, faster, growth
 from server import serving
-from worker import OFFLINE
+from trials import ENV, HERE, alternate, cold, medians, middle, worker
 
-HERE = Path(__file__).resolve().parent
-ENV = {**os.environ, **OFFLINE, "PYTHONDONTWRITEBYTECODE": "", "PYTHONOPTIMIZE": ""}
 PEERS = ("langgraph", "openai_agents", "pydantic_ai")
 SYSTEMS = ("ours", *PEERS, "bare")
 ROUNDS, COLD_ROUNDS = 11, 5
 ROUND_SECONDS = 0.3
-
-
-@contextmanager
-def worker(system):
-    """Starts a process for a system, and gives a function that runs a job there."""
-
-    def ask(job, **arguments):
-        print(json.dumps([job, arguments]), file=process.stdin, flush=True)
-        line = process.stdout.readline()
-        if not line:
-            sys.exit(f"{system} failed in {job}: see the error above.")
-        return json.loads(line)
-
-    command = [sys.executable, HERE / "worker.py", system]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=ENV) as process:
-        yield ask
-
-
-def cold(system, job, **arguments):
-    with worker(system) as ask:
-        return ask(job, **arguments)
-
-
-def alternate(trials, rounds):
-    """Runs each trial once a round, in an order that flips, and returns the samples of each."""
-    samples = {name: [] for name in trials}
-    for number in range(rounds):
-        for name in reversed(trials) if number % 2 else trials:
-            samples[name].append(trials[name]())
-    return samples
-
-
-def middle(samples):
-    return {clock: median(sample[clock] for sample in samples) for clock in ("cpu", "wall")}
-
-
-def medians(samples):
-    return {name: middle(values) for name, values in samples.items()}
 
 
 class Bench:
@@ -207,32 +165,62 @@ def _import(statement):
     return {"cpu": float(cpu) * 1000, "wall": float(wall) * 1000}
 
 
+HTTP_ROWS = ("http_send", "http_stream", "http_crowd")
 ROWS = ("step", "nested", "send", "turn", "sqlite", "long", "crowd", "imports", "request")
+PAGE = HERE.parent / "docs" / "performance.md"
 
 
-def main():
+def parse_options():
+    known = (*HTTP_ROWS, *ROWS)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; all by default")
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(known)}; all by default")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     options = parser.parse_args()
-    if unknown := set(options.rows) - set(ROWS):
-        parser.error(f"no row is named {min(unknown)}: choose from {', '.join(ROWS)}")
+    if unknown := set(options.rows) - set(known):
+        parser.error(f"no row is named {min(unknown)}: choose from {', '.join(known)}")
     if options.write and options.rows:
         parser.error("--write replaces the whole table, so name no rows with it")
+    if options.write and (missing := report.missing_markers(PAGE)):
+        parser.error(f"--write needs {' and '.join(missing)} in docs/performance.md")
+    options.rows = options.rows or known
+    return options
+
+
+def run_http_rows(names, write):
+    with ExitStack() as stack:
+        bench = HttpBench(stack)
+        for name in names:
+            print(f"Measuring {name}...", file=sys.stderr)
+            getattr(bench, name)()
+    tables = report.http_tables(bench.results)
+    print(tables, end="\n\n", flush=True)
+    if write:
+        report.rewrite(PAGE, report.HTTP_MARKERS, tables)
+
+
+def run_rows(names, write):
     rows = []
     with ExitStack() as stack:
         bench = Bench(stack)
-        for name in options.rows or ROWS:
+        for name in names:
             print(f"Measuring {name}...", file=sys.stderr)
             rows += getattr(bench, name)()
     table = report.table(rows)
     print(table)
-    folder = HERE.parent / ("docs" if options.write else "build")
+    folder = HERE.parent / ("docs" if write else "build")
     folder.mkdir(exist_ok=True)
-    if options.write:
-        report.rewrite(folder / "performance.md", table)
+    if write:
+        report.rewrite(PAGE, report.MARKERS, table)
     report.chart(rows, folder / "performance.svg")
     print(f"\nThe chart is {os.path.relpath(folder / 'performance.svg')}")
+
+
+def main():
+    options = parse_options()
+    if names := [name for name in options.rows if name in HTTP_ROWS]:
+        run_http_rows(names, options.write)
+    if names := [name for name in options.rows if name in ROWS]:
+        run_rows(names, options.write)
 
 
 if __name__ == "__main__":
