@@ -155,7 +155,7 @@ class Chat:
                     put(event)
 
         def on_chunk(path: tuple[str, ...], mode: str, chunk: Any) -> None:
-            for event in audience.of_token(path, chunk) if isinstance(chunk, Token) else ():
+            if isinstance(chunk, Token) and (event := audience.of_token(path, chunk)):
                 put(event)
 
         modes = frozenset({"custom", PRIVATE_TOKENS} if detail else {"custom"})

@@ -138,15 +138,14 @@ class Audience:
     def _speaker(self, name: str) -> str:
         return self._top.public_name(name, self._depth)
 
-    def of_token(self, path: tuple[str, ...], token: Token) -> Iterator[Event]:
-        if token.public and token.kind == "reset":
-            yield TextResetEvent(agent=self._speaker(token.agent), message_id=token.message_id)
-        elif token.public:
-            yield TextEvent(
-                agent=self._speaker(token.agent), text=token.text, message_id=token.message_id
-            )
-        elif self._detail:
-            yield DetailEvent(kind=token.kind, name=token.agent, path=path, content=token.text)
+    def of_token(self, path: tuple[str, ...], token: Token) -> Event | None:
+        kind, agent, message_id, text, public = token
+        if not public:
+            shown = self._detail
+            return DetailEvent(kind=kind, name=agent, path=path, content=text) if shown else None
+        if kind == "reset":
+            return TextResetEvent(agent=self._speaker(agent), message_id=message_id)
+        return TextEvent(agent=self._speaker(agent), text=text, message_id=message_id)
 
     def of_record(self, record: Record) -> Iterator[Event]:
         if self._detail and record.kind not in ("run", "end", "reply", "message"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .wire import Piece
 
@@ -17,7 +17,11 @@ class Thinking:
         self._place = "before"
         self._thought: list[str] = []
 
-    def split(self, piece: str) -> Iterator[Piece]:
+    def split(self, piece: str) -> Iterable[Piece]:
+        """Return the reasoning and the text in the next piece of a reply."""
+        return [("text", piece)] if self._place == "text" else self._split_start(piece)
+
+    def _split_start(self, piece: str) -> Iterator[Piece]:
         text, self._held = self._held + piece, ""
         if self._place == "before":
             start = text.lstrip()

@@ -98,7 +98,7 @@ class Runtime(Generic[ContextT]):
 
     def stream_writer(self, chunk: Any) -> None:
         """Send `chunk` to streams in `custom` mode."""
-        streams.emit(self.frame, "custom", lambda: chunk, at_once=True)
+        streams.custom(self.frame, chunk)
 
     def stream_message(self, chunk: Any) -> None:
         """Send a piece of a message to streams in `messages` mode, in place of the whole."""

@@ -52,10 +52,17 @@ def inherited(parent: Frame) -> tuple[Listener, ...]:
     return parent.listeners and tuple(each for each in parent.listeners if each.subgraphs)
 
 
-def emit(frame: Frame, mode: str, make: Callable[[], Any], at_once: bool = False) -> None:
+def emit(frame: Frame, mode: str, make: Callable[[], Any]) -> None:
     for listener in frame.listeners:
         if mode in listener.modes:
-            _send(frame, listener, mode, make(), at_once)
+            _send(frame, listener, mode, make(), at_once=False)
+
+
+def custom(frame: Frame, chunk: Any) -> None:
+    """Send a node's own chunk at once. A chat's tokens come this way."""
+    for listener in frame.listeners:
+        if "custom" in listener.modes:
+            listener.put(frame.path[listener.depth :], "custom", chunk)
 
 
 def _send(frame: Frame, listener: Listener, mode: str, chunk: Any, at_once: bool) -> None:

@@ -122,11 +122,13 @@ def test_one_model_serves_many_loops_and_keeps_none_of_them():
 def test_cancelling_a_call_closes_its_connection():
     class Cancels(Heard):
         def text(self, text):
-            asyncio.current_task().cancel()
+            self.task.cancel()
 
     async def run(provider):
+        listener = Cancels()
+        listener.task = asyncio.create_task(provider.model().complete(HI, listener))
         with pytest.raises(asyncio.CancelledError):
-            await asyncio.create_task(provider.model().complete(HI, Cancels()))
+            await listener.task
         return await asyncio.to_thread(provider.closed.acquire, timeout=10)
 
     with Provider(half_answer("chat", "hang")) as provider:

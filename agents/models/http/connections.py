@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
+Take = Callable[[bytes], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +17,8 @@ class Response:
 
     status: int
     headers: Mapping[str, str]
-    read: Callable[[], Awaitable[bytes]]
-    """Returns the bytes that have arrived, or b"" at the end. It raises only `ModelError`."""
+    drain: Callable[[Take], Awaitable[None]]
+    """Gives the body to a function, piece by piece. Its own failures are `ModelError`s."""
 
 
 async def of_this_loop(make: Callable[[], AsyncGenerator[T, None]]) -> T:

@@ -7,24 +7,22 @@ import io
 import os
 import ssl
 import string
-import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from urllib.parse import quote
 
 import aiohttp
-from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from ..base import ModelConfigError, ModelError
 from ..failures import no_reply, unreachable
 from .connections import Response, of_this_loop
 from .endpoint import Endpoint
+from .tap import FAILURES, drain
 
 _KEEP_ALIVE_SECONDS = 5.0
 _LARGE_BYTES = 1 << 20
-_FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
 _NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -38,11 +36,10 @@ async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[R
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
         response = await _send(session, endpoint, path, content)
-        body = _WatchedBody(response.content, endpoint.timeout)
         try:
-            yield Response(response.status, response.headers, body.read)
+            body = partial(drain, response, endpoint.timeout)
+            yield Response(response.status, response.headers, body)
         finally:
-            body.stop_watching()
             response.release()  # this closes a connection whose reply was not read to its end
 
 
@@ -63,7 +60,7 @@ async def _send(
                 timeout=aiohttp.ClientTimeout(connect=endpoint.connect_timeout),
                 max_field_size=1 << 16,
             )
-    except _FAILURES as error:
+    except FAILURES as error:
         raise _failure(error) from None
     except ValueError as error:
         raise ModelConfigError(f"Check base_url and extra_headers: {error}") from None
@@ -74,36 +71,6 @@ def _as_written(url: str) -> URL:
     """aiohttp would take escapes out of the query, which may be signed."""
     address, mark, query = url.partition("?")
     return URL(f"{URL(address)}{mark}{quote(query, safe=string.punctuation)}", encoded=True)
-
-
-class _WatchedBody:
-    """A reply's body, whose reading fails after `timeout` seconds of silence.
-
-    aiohttp's `sock_read` would set a new timer for every token. This sets one for each `timeout`.
-    """
-
-    def __init__(self, content: aiohttp.StreamReader, timeout: float) -> None:
-        self._content = content
-        self._timeout = timeout
-        self._waiting_since = time.monotonic()
-        self._timer = asyncio.get_running_loop().call_later(timeout, self._check)
-
-    async def read(self) -> bytes:
-        self._waiting_since = time.monotonic()
-        try:
-            return await self._content.readany()
-        except _FAILURES as error:
-            raise _failure(error) from None
-
-    def stop_watching(self) -> None:
-        self._timer.cancel()
-
-    def _check(self) -> None:
-        left = self._waiting_since + self._timeout - time.monotonic()
-        if left > 0:
-            self._timer = asyncio.get_running_loop().call_later(left, self._check)
-        else:
-            self._content.set_exception(TimeoutError())
 
 
 def _failure(error: Exception) -> ModelError:

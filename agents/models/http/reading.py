@@ -25,14 +25,15 @@ _WRONG_SHAPE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueEr
 
 async def read_reply(response: Response, reader: Reader, listener: ModelListener) -> AIMessage:
     """Return the reply, and tell `listener` its text as that arrives."""
-    body = _Body(response)
-    if not 200 <= response.status < 300:
-        text = (await body.rest()).decode(errors="replace")
-        raise provider_error(text, response.status, response.headers)
-    if await _is_stream(response, body):
-        await _read_events(body, reader, listener)
-    else:
-        _take(await body.rest(), reader.take_whole, listener)
+    deadline = asyncio.timeout(None)
+    body = _Body(response, reader, listener, deadline)
+    try:
+        async with deadline:
+            await response.drain(body.take)
+    except (TimeoutError, ModelError):
+        if not body.has_last_event:
+            raise
+    body.finish()
     try:
         return reader.reply()
     except _WRONG_SHAPE as error:
@@ -40,67 +41,67 @@ async def read_reply(response: Response, reader: Reader, listener: ModelListener
 
 
 class _Body:
-    """A reply's bytes, up to the limit."""
+    """A reply's bytes. Events are read as they come, and a document or an error at its end."""
 
-    def __init__(self, response: Response) -> None:
-        self._read = response.read
+    def __init__(
+        self, response: Response, reader: Reader, listener: ModelListener, deadline: asyncio.Timeout
+    ) -> None:
+        self.has_last_event = False
+        self._response = response
+        self._reader = reader
+        self._listener = listener
+        self._deadline: asyncio.Timeout | None = deadline
         self._room = MAX_REPLY_BYTES
-        self._peeked = b""
+        self._failed = not 200 <= response.status < 300
+        self._kept: list[bytes] = []
+        self._events: _Events | None = None
+        if not self._failed and "event-stream" in response.headers.get("content-type", ""):
+            self._events = _Events()
 
-    async def read(self) -> bytes:
-        chunk = self._peeked or await self._read()
-        self._peeked = b""
+    def take(self, chunk: bytes) -> None:
         self._room -= len(chunk)
         if self._room < 0:
             raise ModelError(f"The reply is longer than {MAX_REPLY_BYTES >> 20} MiB.")
-        return chunk
+        if not (self._events or self._kept or self._failed):
+            # Hand-made servers and mocks often name no type, or the wrong one.
+            chunk = chunk.lstrip()
+            if chunk.startswith(b"<"):
+                raise ModelError("The server sent a web page, not a model's reply. Check base_url.")
+            if chunk and not chunk.startswith(b"{"):
+                self._events = _Events()
+        if self._events:
+            self._take_events(self._events.split(chunk))
+        elif chunk:
+            self._kept.append(chunk)
 
-    async def peek(self) -> bytes:
-        """Return the first bytes that are not blank, and leave them to be read."""
-        while chunk := await self.read():
-            if chunk.strip():
-                self._peeked = chunk
-                break
-        return chunk.lstrip()
+    def finish(self) -> None:
+        """Read what waited for the body's end. Raise if that is an error."""
+        self._deadline = None
+        whole = b"".join(self._kept)
+        if self._failed:
+            text = whole.decode(errors="replace")
+            raise provider_error(text, self._response.status, self._response.headers)
+        if self._events:
+            self._take_events(self._events.split(b"\n\n"))
+        elif whole:
+            _take(whole, self._reader.take_whole, self._listener)
 
-    async def rest(self) -> bytes:
-        chunks = []
-        while chunk := await self.read():
-            chunks.append(chunk)
-        return b"".join(chunks)
-
-
-async def _is_stream(response: Response, body: _Body) -> bool:
-    content_type = response.headers.get("content-type", "").lower()
-    if "event-stream" in content_type:
-        return True
-    # Hand-made servers and mocks often name no type, or the wrong one.
-    start = await body.peek()
-    if start.startswith(b"<"):
-        raise ModelError("The server sent a web page, not a model's reply. Check base_url.")
-    return not start.startswith(b"{")
-
-
-async def _read_events(body: _Body, reader: Reader, listener: ModelListener) -> None:
-    events = _Events()
-    while True:
-        chunk = await body.read()
-        for data in events.split(chunk or b"\n\n"):
+    def _take_events(self, events: list[bytes]) -> None:
+        for data in events:
+            if self.has_last_event:
+                return
             if data == b"[DONE]":
-                reader.ended = True
+                self._reader.ended = True
             elif data:
-                _take(data, reader.take_event, listener)
-            if reader.ended:
-                return await _linger(body)
-        if not chunk:
-            return
+                _take(data, self._reader.take_event, self._listener)
+            if self._reader.ended:
+                self._linger()
 
-
-async def _linger(body: _Body) -> None:
-    """Wait a moment for the body's end, without which its connection cannot be used again."""
-    with suppress(TimeoutError, ModelError):
-        async with asyncio.timeout(_LINGER_SECONDS):
-            await body.rest()
+    def _linger(self) -> None:
+        """Wait a moment for the body's end, without which its connection cannot be used again."""
+        self.has_last_event = True
+        if self._deadline:
+            self._deadline.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
 
 
 class _Events:

@@ -13,7 +13,7 @@ import openai
 
 from ..base import ModelError
 from ..failures import no_reply, provider_error, unreachable
-from .connections import Response, of_this_loop
+from .connections import Response, Take, of_this_loop
 from .endpoint import OPENAI_URL, Endpoint
 
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -31,8 +31,8 @@ async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[R
     except httpx2.RequestError as error:
         raise _failure(error) from None
     response = stream.response
-    async with stream, aclosing(_chunks(response)) as chunks:
-        yield Response(response.status_code, response.headers, partial(anext, chunks, b""))
+    async with stream:
+        yield Response(response.status_code, response.headers, partial(_drain, response))
 
 
 async def _send(endpoint: Endpoint, path: str, content: bytes) -> openai.AsyncStream[object]:
@@ -64,11 +64,16 @@ def _only(headers: dict[str, str], client: openai.AsyncOpenAI) -> dict[str, Any]
     return left_out | {spelled.get(name, name): value for name, value in headers.items()}
 
 
+async def _drain(response: httpx2.Response, take: Take) -> None:
+    async with aclosing(_chunks(response)) as chunks:
+        async for chunk in chunks:
+            take(chunk)
+
+
 async def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
     try:
         async for chunk in response.aiter_bytes():
-            if chunk:
-                yield chunk
+            yield chunk
     except httpx2.RequestError as error:
         raise _failure(error) from None
 

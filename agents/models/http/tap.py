@@ -1,0 +1,119 @@
+"""Takes a body from aiohttp in the very callback in which it arrives.
+
+Awaiting each piece would cost a turn of the event loop and a resumed task for every token, which is
+a fifth of a streamed turn's CPU. aiohttp still does all of the HTTP.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextvars import copy_context
+from typing import cast
+
+import aiohttp
+from aiohttp.http import HttpProcessingError
+
+from ..failures import no_reply
+from .connections import Take
+
+FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
+
+
+async def drain(response: aiohttp.ClientResponse, timeout: float, take: Take) -> None:
+    """Give the whole body to `take`. Fail after `timeout` seconds of silence."""
+    while chunk := _arrived(response.content):
+        take(chunk)
+    if response.content.is_eof():
+        return
+    transport = response.connection.transport if response.connection else None
+    if transport is None:
+        raise no_reply(ConnectionResetError("closed before the reply's end"))
+    tap = _Tap(transport, response.content, timeout, take)
+    try:
+        await tap.ended
+    finally:
+        tap.remove()
+
+
+def _arrived(content: aiohttp.StreamReader) -> bytes:
+    try:
+        return content.read_nowait()
+    except FAILURES as error:
+        raise no_reply(error) from None
+
+
+class _Tap(asyncio.Protocol):
+    """Stands between a connection and aiohttp's protocol, until the body has ended."""
+
+    def __init__(
+        self,
+        transport: asyncio.Transport,
+        content: aiohttp.StreamReader,
+        timeout: float,
+        take: Take,
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[None] = self._loop.create_future()
+        self._transport: asyncio.Transport | None = transport
+        self._inner = cast(asyncio.Protocol, transport.get_protocol())
+        self._content = content
+        self._take = take
+        self._context = copy_context()  # the connection's own is that of its first request
+        self._timeout = timeout
+        self._heard_at = time.monotonic()
+        self._timer = self._loop.call_later(timeout, self._check_silence)
+        transport.set_protocol(self)
+
+    def remove(self) -> None:
+        """Give the connection back to aiohttp, which may have returned it to its pool."""
+        self._timer.cancel()
+        if self._transport and not self._transport.is_closing():
+            self._transport.set_protocol(self._inner)
+        self._transport = None
+
+    def data_received(self, data: bytes) -> None:
+        self._heard_at = time.monotonic()
+        self._inner.data_received(data)
+        self._pass_on()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._inner.connection_lost(exc)
+        self._pass_on()
+        self._end(no_reply(exc or ConnectionResetError("closed before the reply's end")))
+
+    def eof_received(self) -> bool | None:
+        return self._inner.eof_received()
+
+    def pause_writing(self) -> None:
+        self._inner.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._inner.resume_writing()
+
+    def _pass_on(self) -> None:
+        if self.ended.done():
+            return self.remove()
+        try:
+            while chunk := _arrived(self._content):
+                self._context.run(self._take, chunk)
+        except BaseException as error:  # it belongs to the task that waits
+            return self._end(error)
+        if self._content.is_eof():
+            self._end(None)
+
+    def _check_silence(self) -> None:
+        left = self._heard_at + self._timeout - time.monotonic()
+        if left > 0:
+            self._timer = self._loop.call_later(left, self._check_silence)
+        else:
+            self._end(no_reply())
+
+    def _end(self, error: BaseException | None) -> None:
+        self.remove()
+        if self.ended.done():
+            return
+        if error is None:
+            self.ended.set_result(None)
+        else:
+            self.ended.set_exception(error)
