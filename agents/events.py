@@ -7,7 +7,9 @@ that is not named here shows only as detail.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, field_serializer
 from pydantic_core import to_jsonable_python
@@ -109,7 +111,8 @@ Event = (
 )
 
 
-class Token(NamedTuple):
+@dataclass(slots=True)
+class Token:
     kind: str  # text, reasoning or reset
     agent: str
     message_id: str
@@ -131,21 +134,20 @@ class Audience:
     def __init__(self, top: Seat, depth: int, detail: bool, live: bool) -> None:
         self._top, self._seats = top, top.everyone
         self._depth, self._detail, self._live = depth, detail, live
+        self._speaker = cache(partial(top.public_name, depth=depth))
 
     def _shows(self, *names: str) -> bool:
         return all(name in self._seats and self._seats[name].level <= self._depth for name in names)
 
-    def _speaker(self, name: str) -> str:
-        return self._top.public_name(name, self._depth)
-
     def of_token(self, path: tuple[str, ...], token: Token) -> Event | None:
-        kind, agent, message_id, text, public = token
-        if not public:
-            shown = self._detail
-            return DetailEvent(kind=kind, name=agent, path=path, content=text) if shown else None
-        if kind == "reset":
-            return TextResetEvent(agent=self._speaker(agent), message_id=message_id)
-        return TextEvent(agent=self._speaker(agent), text=text, message_id=message_id)
+        if token.public:
+            agent = self._speaker(token.agent)
+            if token.kind == "reset":
+                return TextResetEvent(agent=agent, message_id=token.message_id)
+            return TextEvent(agent=agent, text=token.text, message_id=token.message_id)
+        if self._detail:
+            return DetailEvent(kind=token.kind, name=token.agent, path=path, content=token.text)
+        return None
 
     def of_record(self, record: Record) -> Iterator[Event]:
         if self._detail and record.kind not in ("run", "end", "reply", "message"):

@@ -23,6 +23,7 @@ class Voice(ModelListener):
         # Text that may yet be refused, by a guardrail or as invalid, is sent whole and later.
         self.public = not (work.asker or seat.output or "after_model" in seat.guards)
         self._in_chat = runtime.is_streamed("custom") and runtime.calls[0].tags.get("chat")
+        self._for_customer = self.public and seat.mode == "chat"
         self.hears = not silent and self._has_audience()
         self._heard: list[str] = []
 
@@ -30,8 +31,7 @@ class Voice(ModelListener):
         runtime = self._work.runtime
         if not self._in_chat:
             return self.public and runtime.is_streamed("messages")
-        for_customer = self.public and self._work.seat.mode == "chat"
-        return for_customer or runtime.is_streamed(PRIVATE_TOKENS)
+        return self._for_customer or runtime.is_streamed(PRIVATE_TOKENS)
 
     def attempt(self, attempt: Attempt) -> None:
         self.last_attempt = attempt
@@ -99,10 +99,9 @@ class Voice(ModelListener):
             self._send("reset", "")
 
     def _send(self, kind: str, text: str) -> None:
-        runtime = self._work.runtime
-        seat = self._work.seat
+        work = self._work
         if self._in_chat:
-            public = self.public and seat.mode == "chat" and kind != "reasoning"
-            runtime.stream_writer(Token(kind, seat.name, self.id, text, public))
+            public = self._for_customer and kind != "reasoning"
+            work.runtime.stream_writer(Token(kind, work.agent, self.id, text, public))
         elif self.public and kind == "text":
-            runtime.stream_message(AIMessage(text, id=self.id, name=seat.name))
+            work.runtime.stream_message(AIMessage(text, id=self.id, name=work.agent))

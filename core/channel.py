@@ -59,10 +59,10 @@ class Channel:
                 self._bell.acquire()
         return self._items.popleft()
 
-    async def aget(self) -> Any:
-        """`get` for an async reader."""
+    async def aget(self, loop: asyncio.AbstractEventLoop) -> Any:
+        """`get` for an async reader, which runs on `loop`."""
         while not self._items:
-            woken = asyncio.get_running_loop().create_future()
+            woken = loop.create_future()
             if self._must_wait(partial(wake_one, woken)):
                 await woken
         return self._items.popleft()
@@ -130,8 +130,9 @@ async def aiterate(producer: Producer, *, outlives: bool = False) -> AsyncGenera
     """`iterate` for async readers."""
     channel = Channel()
     running: asyncio.Task[None] = detach(_produce(producer, channel))
+    loop = running.get_loop()
     try:
-        while (item := await channel.aget()) is not _END:
+        while (item := await channel.aget(loop)) is not _END:
             yield item
         await running
     finally:

@@ -63,6 +63,9 @@ class ChatReader:
         pieces = []
         for choice in self._choices(event):
             delta = choice.get("delta") or {}
+            if len(delta) == 1 and type(text := delta.get("content")) is str:  # nearly every event
+                pieces += self._take_text(text)
+                continue
             pieces += self._take_words(delta)
             for detail in delta.get("reasoning_details") or ():
                 self._add_detail(detail)
@@ -109,13 +112,16 @@ class ChatReader:
                     self._thinking_parts.append(_text_of(part["thinking"]))
                     pieces.append(("reasoning", self._thinking_parts[-1]))
             text = _text_of(text)
-        if text:
-            for piece in self._thinking.split(text):
-                if piece[0] == "text":
-                    self._text.append(piece[1])
-                pieces.append(piece)
+        pieces += self._take_text(text or "")
         self._refusal += message.get("refusal") or ""
         self._extra = message.get("extra_content") or self._extra
+        return pieces
+
+    def _take_text(self, text: str) -> list[Piece]:
+        pieces = self._thinking.split(text) if text else []
+        for kind, piece in pieces:
+            if kind == "text":
+                self._text.append(piece)
         return pieces
 
     def _add_detail(self, new: Json) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from .wire import Piece
 
@@ -17,9 +17,9 @@ class Thinking:
         self._place = "before"
         self._thought: list[str] = []
 
-    def split(self, piece: str) -> Iterable[Piece]:
+    def split(self, piece: str) -> list[Piece]:
         """Return the reasoning and the text in the next piece of a reply."""
-        return [("text", piece)] if self._place == "text" else self._split_start(piece)
+        return [("text", piece)] if self._place == "text" else list(self._split_start(piece))
 
     def _split_start(self, piece: str) -> Iterator[Piece]:
         text, self._held = self._held + piece, ""
