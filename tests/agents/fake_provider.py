@@ -1,8 +1,10 @@
 """A loopback server that gives canned replies, and the events to make them of."""
 
 import asyncio
+import gzip
 import json
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -15,6 +17,7 @@ class Reply:
     status: int = 200
     headers: dict = field(default_factory=dict)
     ending: str = "whole"  # or "drop" the connection early, or "hang" until the client leaves
+    pause: float = 0  # before each quarter of the body
 
 
 SILENCE, HANG_UP = object(), object()
@@ -26,23 +29,29 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server = self.server
-        server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        server.bodies.append(asked)
         server.headers.append(self.headers)
         server.paths.append(self.path)
         server.ports.append(self.client_address[1])
-        reply = server.answer(server.bodies[-1]) if server.answer else server.replies.pop(0)
+        reply = server.answer(asked) if server.answer else server.replies.pop(0)
         if reply is SILENCE:
             self.rfile.read(1)  # until the client leaves
         if reply is SILENCE or reply is HANG_UP:
             self.close_connection = True
             return
         body = reply.body.encode()
+        if reply.headers.get("content-encoding") == "gzip":
+            body = gzip.compress(body)
         self.send_response(reply.status)
         self.send_header("content-length", str(len(body) + (reply.ending != "whole")))
         for name, value in reply.headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        size = len(body) // (4 if reply.pause else 1) + 1
+        for start in range(0, len(body), size):
+            time.sleep(reply.pause)
+            self.wfile.write(body[start : start + size])
         self.close_connection = reply.ending == "drop" or server.closes
 
     def finish(self):

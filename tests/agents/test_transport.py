@@ -1,18 +1,34 @@
 """Mocks, proxies, certificates and redirects work as they do in OpenAI's SDK."""
 
+import asyncio
 import base64
 import os
 import ssl
 import subprocess
 import sys
+from contextvars import ContextVar
+from dataclasses import replace
 
 import pytest
 import trustme
-from fake_provider import Provider, Reply, answer, ask, whole
+from fake_provider import Heard, Provider, Reply, answer, ask, chunk, half_answer, sse, whole
 
-from handoffgraph import Agent, ModelConfigError, ModelError, ModelUnavailableError, OpenAIModel
+from handoffgraph import (
+    Agent,
+    HumanMessage,
+    ModelConfigError,
+    ModelError,
+    ModelRequest,
+    ModelUnavailableError,
+    OpenAIModel,
+)
 
 OK = whole("chat", "ok")
+HI = ModelRequest([HumanMessage("hi")])
+
+
+def slowly(reply, **headers):
+    return replace(reply, pause=0.02, headers=reply.headers | headers)
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +84,7 @@ def test_the_environments_server_gets_the_environments_headers(monkeypatch):
 def test_only_trusted_certificates_are_accepted(monkeypatch, tmp_path):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
-    server = Provider(OK)
+    server = Provider(*[slowly(answer("chat"))] * 2)
     server.socket = context.wrap_socket(server.socket, server_side=True)
     model = OpenAIModel("m", server.url.replace("http", "https"), max_retries=0)
     with server:
@@ -76,7 +92,9 @@ def test_only_trusted_certificates_are_accepted(monkeypatch, tmp_path):
             ask(model)
         authority.cert_pem.write_to_path(tmp_path / "ca.pem")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-        assert ask(model).text == "ok"
+        chat = Agent(model=model).chat()
+        assert [chat.send(text).text for text in "ab"] == ["ok", "ok"]
+    assert len(set(server.ports)) == 1
 
 
 def test_a_redirect_is_followed_and_the_key_stays_with_its_server():
@@ -112,7 +130,7 @@ def test_a_header_cannot_smuggle_another():
 
 
 def test_a_sync_chat_keeps_its_connection():
-    with Provider(OK, answer("chat"), OK) as server:
+    with Provider(slowly(OK), slowly(answer("chat")), OK) as server:
         chat = Agent(model=server.model()).chat()
         for text in "abc":
             chat.send(text)
@@ -144,3 +162,72 @@ def test_a_program_ends_quietly_and_never_loads_the_sdk():
         command = [sys.executable, "-c", program, server.url]
         done = subprocess.run(command, capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["ok", "False"], "")
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+@pytest.mark.parametrize("make", [answer, whole])
+def test_a_large_reply_that_arrives_in_parts_is_whole(make, encoding):
+    text = "word " * 1_000_000
+    with Provider(slowly(make("chat", text), **{"content-encoding": encoding})) as server:
+        assert ask(server.model(max_retries=0)).text == text
+
+
+def test_a_reply_past_the_limit_is_refused():
+    endless = Reply("{" + " " * (129 << 20), headers={"content-encoding": "gzip"}, pause=0.01)
+    with Provider(endless) as server, pytest.raises(ModelError, match="longer than 128 MiB"):
+        ask(server.model())
+
+
+@pytest.mark.parametrize("ending", ["whole", "drop", "hang"])
+def test_a_reply_that_stops_after_some_parts_is_no_answer(ending):
+    with (
+        Provider(slowly(half_answer("chat", ending))) as server,
+        pytest.raises(ModelUnavailableError),
+    ):
+        ask(server.model(max_retries=0, timeout=0.3))
+
+
+def test_the_timeout_is_for_silence_and_not_for_the_whole_reply():
+    with Provider(replace(answer("chat"), pause=0.4)) as server:
+        assert ask(server.model(max_retries=0, timeout=1.2)).text == "ok"
+
+
+def test_a_listener_runs_in_its_callers_context_and_its_error_is_its_own():
+    caller = ContextVar("caller")
+
+    class Fails(Heard):
+        def text(self, text):
+            raise OSError(caller.get())
+
+    async def run(model):
+        caller.set("first")
+        await model.complete(HI, Heard())
+        caller.set("second")
+        with pytest.raises(OSError, match="second"):
+            await model.complete(HI, Fails())
+        return await model.complete(HI, Heard())
+
+    with Provider(answer=lambda body: slowly(answer("chat"))) as server:
+        assert asyncio.run(run(server.model(max_retries=0))).text == "ok"
+
+
+def test_calls_that_share_connections_get_their_own_replies_while_others_are_cancelled():
+    def echo(body):
+        words = [chunk(content=body["messages"][0]["content"])] * 5
+        return replace(sse(*words, chunk("stop")), pause=0.002)
+
+    async def talk(model, name):
+        for turn in range(12):
+            request = ModelRequest([HumanMessage(f"{name}.{turn} ")])
+            asking = asyncio.create_task(model.complete(request, Heard()))
+            if turn % 3 == 1:
+                await asyncio.sleep(0.002 * turn)
+                asking.cancel()
+            else:
+                assert (await asking).text == f"{name}.{turn} " * 5
+
+    async def run(model):
+        await asyncio.gather(*(talk(model, name) for name in range(4)))
+
+    with Provider(answer=echo) as server:
+        asyncio.run(run(server.model(max_retries=0, timeout=20)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,8 @@ from .connections import Response
 MAX_REPLY_BYTES = 128 << 20
 
 _LINGER_SECONDS = 0.1
+_ONE_EVENT = re.compile(rb"(?:event:.*\n)?data: (\{.*)\n\n")
+"""How nearly every token arrives."""
 _WRONG_SHAPE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -112,6 +115,8 @@ class _Events:
         self._data: list[bytes] = []
 
     def split(self, chunk: bytes) -> list[bytes]:
+        if not (self._line or self._data) and (alone := _ONE_EVENT.fullmatch(chunk)):
+            return [alone[1]]
         *lines, unfinished = chunk.split(b"\n")
         if lines and self._line:
             lines[0] = b"".join([*self._line, lines[0]])

@@ -59,6 +59,7 @@ class _Tap(asyncio.Protocol):
         self._inner = cast(asyncio.Protocol, transport.get_protocol())
         self._content = content
         self._take = take
+        self._taken = content.total_bytes
         self._context = copy_context()  # the connection's own is that of its first request
         self._timeout = timeout
         self._heard_at = time.monotonic()
@@ -95,11 +96,14 @@ class _Tap(asyncio.Protocol):
         if self.ended.done():
             return self.remove()
         try:
-            while chunk := _arrived(self._content):
-                self._context.run(self._take, chunk)
+            while self._taken < self._content.total_bytes:  # reading may decompress more
+                self._taken = self._content.total_bytes
+                self._context.run(self._take, _arrived(self._content))
         except BaseException as error:  # it belongs to the task that waits
             return self._end(error)
-        if self._content.is_eof():
+        if failure := self._content.exception():
+            self._end(no_reply(failure))
+        elif self._content.is_eof():
             self._end(None)
 
     def _check_silence(self) -> None:
