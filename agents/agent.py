@@ -144,7 +144,7 @@ class Supervisor(Agent):
 
         It is called when the member `name` has answered, with its typed output or else its text.
         The handoff must be declared, and is checked like any other. It may be async, and may be
-        called again after a crash, so it should have no effect of its own.
+        called again when a turn is resumed, so it should have no effect of its own.
         """
 
 

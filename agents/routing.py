@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from ..core import Command, InvalidUpdateError, ToolCall, call, get_runtime
+from ..core import Command, InvalidUpdateError, ToolCall, as_mapping, call, get_runtime
 from ..tools import EndTurn, ToolError, validate_model
 from . import moves, transcript
 from .seats import Move
@@ -46,6 +46,7 @@ async def route(work: Work, answers: list[Answer]) -> Routing:
     So an `EndTurn` or a mistake stops a handoff, in whichever order the model made its calls.
     """
     routing = Routing()
+    written_before = len(work.commands)
     try:
         with get_runtime().unpausable(_NO_PAUSE):
             decided = [(answer, await _decide(work, answer, routing)) for answer in answers]
@@ -54,6 +55,9 @@ async def route(work: Work, answers: list[Answer]) -> Routing:
                     await _hand_off(work, answer, move, routing)
     except EndTurn as end:
         routing.ending = end.text
+    except Exception:
+        del work.commands[written_before:]  # a nested team would report its failure with these
+        raise
     return routing
 
 
@@ -70,6 +74,11 @@ async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
         raise InvalidUpdateError(
             f"after_delegate of {work.seat.name!r} returned a {type(command).__name__}. "
             'Return Command(goto="name"), or None.'
+        )
+    if unknown := set(as_mapping(command.update) or ()) - {*work.seat.shared, "messages"}:
+        raise InvalidUpdateError(
+            f"after_delegate of {work.seat.name!r} wrote {sorted(unknown)}. "
+            "Declare each such key in its Shared."
         )
     if command.update is not None:
         write_now(work, Command(update=transcript.without_traffic(command).update))

@@ -145,7 +145,7 @@ def request(system, url, length, count):
     """Requests whose messages are all new, so that nothing cached can help."""
     from server import digest
 
-    roles = ["user", "assistant"] * (length // 2)
+    roles = ["system", *["user", "assistant"] * (length // 2 - 1), "user"]
     histories = [[(role, text(role)) for role in roles] for _ in range(count)]
 
     async def run():

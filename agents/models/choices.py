@@ -54,6 +54,8 @@ class Choices:
         self._heard = heard
         self._made: set[Choice] = set()
         self._given_up: set[Choice] = set()
+        self._rescue: Literal["untried", "trying", "refused"] = "untried"
+        """How streaming has fared for a call that got no reply without it."""
 
     def make(self) -> tuple[Asking, Json]:
         """Return the request and the settings for the next attempt."""
@@ -70,27 +72,39 @@ class Choices:
         return asking, settings
 
     def change_after(self, error: ModelError) -> bool:
-        """Give up for an hour the choice that caused `error`. Return whether there was one."""
-        failed: set[Choice] = set()
+        """Give up any choice that may have caused `error`. Return whether to ask again."""
         if isinstance(error, ModelUnavailableError) and error.no_reply:
             # A long reply outlasts a timeout, or a proxy's patience, unless it is streamed.
-            failed = self._made & {"no stream"}
-        elif type(error) is ModelError and error.status in (400, 422):
-            failed = {choice for choice in self._made if _names(str(error), choice)}
-        self._given_up |= failed
-        for choice in failed:
+            if "no stream" not in self._made or self._rescue != "untried":
+                return False
+            self._rescue = "trying"
+            self._given_up.add("no stream")
+            return True
+        if type(error) is not ModelError or error.status not in (400, 422):
+            return False
+        if named := {choice for choice in self._made if _names(str(error), choice)}:
+            self._given_up |= named
+            return True
+        if self._rescue == "trying":
+            self._given_up.remove("no stream")  # the server may be one that refuses streams
+            self._rescue = "refused"
+            return True
+        return False
+
+    def remember(self) -> None:
+        """After a reply, which shows that giving them up helped, leave them out for an hour."""
+        for choice in self._given_up:
             self._preferences.failed_at[self._key(choice)] = time.monotonic()
-        return bool(failed)
 
     def _key(self, choice: Choice) -> tuple[Choice, str]:
         output = self._request.output
         return choice, output.name if output and choice == "response_format" else ""
 
     def _is_open(self, choice: Choice) -> bool:
+        if choice in self._given_up:
+            return False
         failed_at = self._preferences.failed_at.get(self._key(choice))
-        if failed_at is None:
-            return True
-        return choice not in self._given_up and time.monotonic() - failed_at > _GIVEN_UP_SECONDS
+        return failed_at is None or time.monotonic() - failed_at > _GIVEN_UP_SECONDS
 
     def _try(self, choice: Choice) -> bool:
         """Make a choice, unless it has been given up."""

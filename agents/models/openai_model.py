@@ -106,12 +106,15 @@ class OpenAIModel:
         """When a choice of ours fails, ask at once in another form. That counts as no retry."""
         while True:
             try:
-                return await self._attempt(endpoint, choices, listener)
+                reply = await self._attempt(endpoint, choices, listener)
             except ModelError as error:
                 self._explain(error, endpoint)
                 if not choices.change_after(error):
                     raise
                 listener.retry(error)
+            else:
+                choices.remember()
+                return reply
 
     async def _attempt(
         self, endpoint: Endpoint, choices: Choices, listener: ModelListener

@@ -70,7 +70,7 @@ def sync_team(script, path):
 async def requester(url):
     """How to turn (role, text) pairs into messages, and how to send those."""
     model = api.OpenAIModel("fake", base_url=url, api_key="unused")
-    kinds = {"user": api.HumanMessage, "assistant": api.AIMessage}
+    kinds = {"system": api.SystemMessage, "user": api.HumanMessage, "assistant": api.AIMessage}
 
     async def send(messages):
         return (await model.complete(api.ModelRequest(messages), api.ModelListener())).text

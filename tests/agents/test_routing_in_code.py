@@ -179,6 +179,22 @@ def test_a_new_task_never_gets_the_answer_to_one_that_failed():
     assert results(model.requests[-1])[-1] == "18 is not."
 
 
+def test_a_nested_team_keeps_no_write_of_a_route_that_failed():
+    class Status(TypedDict):
+        status: str
+
+    mistake = Command(update={"status": "approved"}, goto="nobody")
+    lead = Supervisor(
+        name="lead", agents=[Agent(name="inner")], Shared=Status, after_delegate=lambda *_: mistake
+    )
+    model = ScriptedModel(call("ask_lead", task="x"), call("ask_inner", task="x"), "Fine.", "ok")
+    top = Supervisor(
+        model=model, agents=[lead], Shared=Status, instructions=lambda ctx: ctx.shared["status"]
+    )
+    top.chat(shared={"status": "open"}).send("a")
+    assert model.requests[-1].messages[0].text == "open"
+
+
 def test_each_update_is_seen_by_all_that_follows_it():
     class Tally(TypedDict):
         checks: int
@@ -213,6 +229,7 @@ def test_its_update_is_written_once():
     ("route", "error", "advice"),
     [
         (lambda *_: Command(goto="ann"), UndeclaredDestinationError, "does not declare"),
+        (lambda *_: Command(update={"typo": 1}), InvalidUpdateError, "in its Shared"),
         (lambda *_: "bob", InvalidUpdateError, "Return Command"),
         (lambda *_: interrupt("Sure?"), HandoffgraphError, "cannot pause"),
     ],

@@ -98,6 +98,24 @@ def test_after_an_hour_it_is_tried_unstreamed_again(monkeypatch):
     assert streamed(server) == [False, True, False]
 
 
+def test_a_server_that_refuses_streams_gets_an_ordinary_retry():
+    refusal = failure(400, "Your organization must be verified to stream this model.")
+    with Provider(HANG_UP, refusal, *[whole("chat", "ok")] * 2) as server:
+        chat = Agent(model=server.model()).chat()
+        assert [chat.send(text).text for text in "ab"] == ["ok", "ok"]
+    assert streamed(server) == [False, True, False, False]
+
+
+def test_a_choice_is_kept_if_giving_it_up_did_not_help():
+    echo = failure(400, "Bad message in {'stream_options': {'include_usage': True}}")
+    with Provider(echo, echo, answer("chat")) as server:
+        model = server.model()
+        with pytest.raises(ModelError):
+            ask(model)
+        ask(model)
+    assert ["stream_options" in body for body in server.bodies] == [True, False, True]
+
+
 def test_a_model_that_must_not_stream_is_not_asked_streamed():
     with Provider(failure(504)) as server, pytest.raises(ModelUnavailableError):
         Agent(model=server.model(stream=False, max_retries=0)).chat().send("hi")

@@ -12,6 +12,7 @@ from contextvars import copy_context
 from typing import cast
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 
 from ..failures import no_reply
@@ -56,7 +57,7 @@ class _Tap(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[None] = self._loop.create_future()
         self._transport: asyncio.Transport | None = transport
-        self._inner = cast(asyncio.Protocol, transport.get_protocol())
+        self._inner = cast(ResponseHandler, transport.get_protocol())
         self._content = content
         self._take = take
         self._taken = content.total_bytes
@@ -83,8 +84,8 @@ class _Tap(asyncio.Protocol):
         self._pass_on()
         self._end(no_reply(exc or ConnectionResetError("closed before the reply's end")))
 
-    def eof_received(self) -> bool | None:
-        return self._inner.eof_received()
+    def eof_received(self) -> None:
+        self._inner.eof_received()
 
     def pause_writing(self) -> None:
         self._inner.pause_writing()
@@ -105,6 +106,8 @@ class _Tap(asyncio.Protocol):
             self._end(no_reply(failure))
         elif self._content.is_eof():
             self._end(None)
+        elif failure := self._inner.exception():  # the body's framing was broken
+            self._end(no_reply(failure))
 
     def _check_silence(self) -> None:
         left = self._heard_at + self._timeout - time.monotonic()
