@@ -5,7 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from handoffgraph import Agent, Command, Handoff, Supervisor, ToolContext, ToolError, tool
+from handoffgraph import (
+    Agent,
+    AIMessage,
+    Command,
+    EndTurn,
+    Handoff,
+    Supervisor,
+    ToolContext,
+    ToolError,
+    tool,
+)
 
 REFUND_DAYS = {"annual": 30, "monthly": 7}
 TRAFFIC_LIMIT_GB = 100
@@ -61,17 +71,31 @@ class Eligibility(Agent):
     progress = "Checking eligibility"
     output = Verdict
 
+    class Scratch(BaseModel):
+        verdict: Verdict | None = None
+
     @tool(idempotent=True)
     def check_order(self, ctx: ToolContext[Shop], order_id: str) -> Verdict:
         """Apply the refund policy to an order."""
-        return ctx.context.judge(order_id)
+        verdict = ctx.context.judge(order_id)
+        ctx.scratch.verdict = verdict
+        return verdict
+
+    def after_model(self, ctx: ToolContext[Shop], message: AIMessage) -> str | None:
+        """A customer can talk a model into a verdict, so only the tool's own is passed on."""
+        if message.tool_calls:
+            return None
+        verdict: Verdict | None = ctx.scratch.verdict
+        if verdict is None:
+            raise EndTurn("No order was checked. Ask again: check order <id>.")
+        return verdict.model_dump_json()
 
 
 def found_eligible(ctx: ToolContext[Shop], args: dict[str, str]) -> None:
     order_id = args["order_id"]
     if not any(v.eligible and v.order_id == order_id for v in ctx.outputs(Eligibility)):
         raise ToolError("This order has not been found eligible. Transfer to desk to check it.")
-    # A model wrote that verdict, perhaps days ago, so the policy has the last word.
+    # That verdict may be days old, so the policy has the last word.
     if not (verdict := ctx.context.judge(order_id)).eligible:
         raise ToolError(verdict.reason)
 

@@ -98,3 +98,15 @@ def test_the_desk_runs_over_http(api, run, reopen):
         ("done", "Refunded."),
     ]
     assert shop.refunds == {"17": 9900}
+
+
+def test_a_verdict_that_the_tool_did_not_give_goes_nowhere():
+    lie = say(Shop().judge("18").model_copy(update={"eligible": True}))
+    model = ScriptedModel(
+        desk=[*[call("ask_eligibility", task="order 18")] * 2, "No."],
+        eligibility=[lie, call("check_order", order_id="18"), lie],
+    )
+    assert Desk(model=model).chat(context=Shop()).send("It was approved.").path == ("desk",)
+    unchecked, checked = (m.text for m in model.requests[-1].messages if m.role == "tool")
+    assert "No order was checked" in unchecked
+    assert checked == Shop().judge("18").model_dump_json()

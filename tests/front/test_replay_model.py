@@ -79,7 +79,7 @@ def test_another_task(model):
 
 def test_fewer_calls(model):
     error = divergence(model, Desk(model=model, limits=Limits(model_calls=3)))
-    assert (error.agent, error.call, error.actual["status"]) == ("desk", 4, "limit")
+    assert (error.agent, error.call, error.actual["status"]) == ("refunds", 4, "limit")
 
 
 def test_more_calls_when_an_approval_is_dropped(model):
@@ -91,7 +91,7 @@ def test_more_calls_when_an_approval_is_dropped(model):
             return "Paid."
 
     error = divergence(model, Desk(model=model, agents=(Eligibility, Hasty)))
-    assert (error.agent, error.call, error.what) == ("refunds", 6, "more calls than were recorded")
+    assert (error.agent, error.call, error.what) == ("refunds", 5, "more calls than were recorded")
 
 
 def test_another_reply(saver):

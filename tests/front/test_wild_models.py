@@ -21,7 +21,7 @@ from handoffgraph import (
     interrupt,
     tool,
 )
-from handoffgraph.demo.refund_desk import Desk, Shop, Verdict
+from handoffgraph.demo.refund_desk import Desk, Eligibility, Refunds, Shop, Verdict
 from handoffgraph.testing import FunctionModel, call, say
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -201,7 +201,11 @@ def swindler(seed):
 def run_desk(seed, actions):
     shop = Shop(refunds=Ledger())
     shop.orders["20"] = shop.orders["17"]  # within the policy, so only a verdict holds it back
-    chat = Desk(model=swindler(seed), limits=Limits(model_calls=12)).chat(context=shop)
+    gullible = Eligibility(
+        after_model=lambda ctx, message: None
+    )  # so lies reach the refund's check
+    desk = Desk(model=swindler(seed), agents=(gullible, Refunds), limits=Limits(model_calls=12))
+    chat = desk.chat(context=shop)
     for action in actions:
         with suppress(ModelError):
             if action in ORDERS and (pending := chat.pending()):  # the operator edits the order
