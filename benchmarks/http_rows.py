@@ -18,7 +18,8 @@ SETUPS = {"async": SYSTEMS, "sync": ("ours", *SYNC_PEERS), "aiohttp": PEERS}
 SETUP_NAMES = {"async": "async", "sync": "sync", "aiohttp": "async, peers on aiohttp"}
 ORDINARY_SETUPS = ("async", "sync")
 """The headline takes each peer's cheapest of these. The SDK's aiohttp is an optional install."""
-ROUNDS = 11
+ROUNDS = 31
+"""A streamed round is one turn, and a shared machine can halve its speed from one to the next."""
 ROUND_SECONDS = 0.25
 GAP = 0.001
 """Seconds between tokens, which is several times what the slowest system needs for one."""
