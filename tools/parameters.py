@@ -16,7 +16,6 @@ from pydantic.fields import FieldInfo
 from ..core import GraphDefinitionError
 from .context import ToolContext
 from .decimals import MarkDecimals, keep_digits, may_lose_digits
-from .docstrings import read_docs
 from .errors import ToolError
 from .repairs import MAX_ROUNDS, repair
 
@@ -110,7 +109,12 @@ class Signature:
     """The parameters of a Python function."""
 
     def __init__(
-        self, name: str, fn: Callable[..., Any], skip_self: bool, names: Mapping[str, Any]
+        self,
+        name: str,
+        fn: Callable[..., Any],
+        skip_self: bool,
+        names: Mapping[str, Any],
+        described: Mapping[str, str],
     ) -> None:
         self.context: str | None = None
         self._names: list[str] = []
@@ -134,7 +138,7 @@ class Signature:
                 f"Tool {name!r} has a parameter that a model cannot fill: {error} "
                 "Use JSON types or pydantic models, and pass dependencies through ctx.context."
             ) from None
-        _add_descriptions(self.schema, read_docs(fn).parameters)
+        _add_descriptions(self.schema, described)
         self.varying = frozenset(
             field
             for shape in (self.schema, *self.schema.get("$defs", {}).values())

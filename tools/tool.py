@@ -7,12 +7,12 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from ..core import GraphDefinitionError, is_async
 from .context import ToolContext
-from .docstrings import read_docs
+from .docstrings import Docs, read_docs
 from .parameters import Parameters, Signature, local_names
 
 Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
@@ -71,7 +71,7 @@ class Tool:
             )
         self.fn = self.__wrapped__ = fn
         self.name: str = check_name("tool", getattr(fn, "__name__", "") if name is None else name)
-        self.description = read_docs(fn).description if description is None else description
+        self.description = self._docs.description if description is None else description
         self.idempotent, self.timeout, self.is_async = idempotent, timeout, is_async(fn)
         self.approval, self.approver = approval or False, approver or "operator"
         self.prompt, self.check = prompt, check
@@ -105,13 +105,17 @@ class Tool:
             return
         raise GraphDefinitionError(f"Tool {self.name!r} {problem}.")
 
+    @cached_property
+    def _docs(self) -> Docs:
+        return read_docs(self.fn)
+
     @property
     def parameters(self) -> Parameters:
         """Read at first use, when the names in the annotations are defined."""
         original = self._original
         if original._parameters is None:
             original._parameters = Signature(
-                self.name, original.fn, original.is_method, self._names
+                self.name, original.fn, original.is_method, self._names, original._docs.parameters
             )
         return original._parameters
 
