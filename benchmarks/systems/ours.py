@@ -21,8 +21,7 @@ class Model:
         return api.AIMessage(tool_calls=(call,))
 
 
-@contextmanager
-def _chats(script, path):
+def standard_team(script, model):
     class Worker(api.Agent):
         """Finds things."""
 
@@ -37,7 +36,12 @@ def _chats(script, path):
         instructions = DESK
         agents = (Worker,)
 
-    desk = Desk(model=Model(script))
+    return Desk(model=model)
+
+
+@contextmanager
+def _chats(script, path):
+    desk = standard_team(script, Model(script))
     with closing(api.SqliteSaver(path) if path else api.InMemorySaver()) as saver:
         yield lambda thread: desk.chat(thread, saver)
 

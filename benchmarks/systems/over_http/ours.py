@@ -3,10 +3,9 @@
 import itertools
 from contextlib import asynccontextmanager, closing, contextmanager
 
-from script import DESK, WORKER
-
 import handoffgraph as hg
 
+from ..ours import standard_team
 from . import KEY, MODEL
 
 
@@ -38,23 +37,9 @@ class Team:
 
 @contextmanager
 def sync_team(url, api, script):
-    class Worker(hg.Agent):
-        """Finds things."""
-
-        instructions = WORKER
-
-        @hg.tool
-        async def look(self, page: int) -> str:
-            """Read a page."""
-            return script.look(page)
-
-    class Desk(hg.Supervisor):
-        instructions = DESK
-        agents = (Worker,)
-
     model = hg.OpenAIModel(MODEL, base_url=url, api_key=KEY, api=api)
     with closing(hg.InMemorySaver()) as saver:
-        yield Team(Desk(model=model), saver)
+        yield Team(standard_team(script, model), saver)
 
 
 @asynccontextmanager
