@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..core import Record, RunCancelledError, ThreadReader, Usage
+from ..core import Record, RunCancelledError, ThreadReader, Usage, sum_usage
 from .seats import Seat
 
 
@@ -42,13 +41,11 @@ class Reply:
         for record in self._calls:
             spent.setdefault(record.name, []).append(record.content.get("usage") or Usage())
         by_agent = {name: _total(each, {}) for name, each in spent.items()}
-        return _total((usage for each in spent.values() for usage in each), by_agent)
+        return _total([usage for each in spent.values() for usage in each], by_agent)
 
 
-def _total(usages: Iterable[Usage], by_agent: dict[str, TurnUsage]) -> TurnUsage:
-    rows = [(usage.input_tokens, usage.output_tokens, usage.cached_tokens, 1) for usage in usages]
-    sent, made, cached, calls = map(sum, zip((0, 0, 0, 0), *rows, strict=True))
-    return TurnUsage(sent, made, cached, calls, by_agent)
+def _total(usages: list[Usage], by_agent: dict[str, TurnUsage]) -> TurnUsage:
+    return TurnUsage(**asdict(sum_usage(usages)), model_calls=len(usages), by_agent=by_agent)
 
 
 def conclude(thread: ThreadReader, top: Seat, turn: int) -> tuple[str, dict[str, Any]]:

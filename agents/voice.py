@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..core import AIMessage, Usage, describe, new_id
+from ..core import AIMessage, Usage, describe, new_id, sum_usage
 from .events import PRIVATE_TOKENS, Token
 from .models import Attempt, Model, ModelError, ModelListener, model_name
 from .work import Work
@@ -65,11 +65,7 @@ class Voice(ModelListener):
     def count(self, usage: Usage | None) -> None:
         """Add to what the call has cost."""
         if self.usage and usage:
-            usage = Usage(
-                self.usage.input_tokens + usage.input_tokens,
-                self.usage.output_tokens + usage.output_tokens,
-                self.usage.cached_tokens + usage.cached_tokens,
-            )
+            usage = sum_usage([self.usage, usage])
         self.usage = usage or self.usage
 
     def finish(self, text: str) -> bool:

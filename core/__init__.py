@@ -65,6 +65,7 @@ from .messages import (
     add_messages,
     as_messages,
     new_id,
+    sum_usage,
     to_message,
 )
 from .tracing import instrument, tracer, uninstrument
@@ -162,6 +163,7 @@ __all__ = [
     "same",
     "spawn",
     "storable",
+    "sum_usage",
     "thread_name",
     "to_message",
     "tracer",

@@ -83,6 +83,15 @@ class Usage:
         return self.input_tokens + self.output_tokens
 
 
+def sum_usage(usages: Sequence[Usage]) -> Usage:
+    """Return what several calls cost together."""
+    return Usage(
+        sum(usage.input_tokens for usage in usages),
+        sum(usage.output_tokens for usage in usages),
+        sum(usage.cached_tokens for usage in usages),
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class BaseMessage:
     """What all messages share. `role` is OpenAI's name for the kind, `type` LangChain's."""

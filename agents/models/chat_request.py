@@ -11,7 +11,7 @@ from .chat_reply import ChatReader
 from .history import CallIds, arrange
 from .schemas import Json, prepare
 from .typed_output import Asking
-from .wire import Dialect, Reader, safe_arguments, safe_name
+from .wire import Dialect, Reader, response_format, safe_arguments, safe_name
 
 # Google documents this value for calls that another model made.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -33,9 +33,7 @@ class ChatWriter:
         if tools := self._asking.request.tools:
             body["tools"] = [self._tool(tool) for tool in tools]
         if output := self._asking.native:
-            schema, strict = prepare(output.schema, self._dialect.strict)
-            spec = {"name": safe_name(output.name), "schema": schema, "strict": strict}
-            body["response_format"] = {"type": "json_schema", "json_schema": spec}
+            body["response_format"] = response_format(output, self._dialect.strict)
         return body
 
     def _tool(self, tool: ToolSpec) -> Json:

@@ -12,6 +12,7 @@ from .history import begins_task
 from .profiles import Profile, says
 from .schemas import Json
 from .typed_output import Asking, OutputMode, ask_in_mode, choose_mode
+from .wire import TOKEN_LIMITS
 
 Choice = Literal["no stream", "stream_options", "token limit", "response_format", "tool_choice"]
 
@@ -21,7 +22,6 @@ _NAMED_IN_ERRORS: dict[Choice, str] = {
     "response_format": r"response.format|json.schema|text\.format|structured output",
     "tool_choice": "tool.choice",
 }
-_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 _GIVEN_UP_SECONDS = 3600.0
 
 
@@ -128,7 +128,7 @@ class Choices:
         wanted = self.profile.token_limit
         if self.api != "chat" or wanted is None:
             return
-        for name in _TOKEN_LIMITS:
+        for name in TOKEN_LIMITS:
             if name != wanted and settings.get(name) is not None and self._try("token limit"):
                 settings[wanted] = settings.pop(name)
 

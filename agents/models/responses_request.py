@@ -14,7 +14,7 @@ from .history import CallIds, arrange
 from .responses_reply import BETWEEN_MESSAGES, ResponsesReader, message_item
 from .schemas import Json, prepare
 from .typed_output import Asking
-from .wire import Dialect, Reader, safe_arguments, safe_name
+from .wire import TOKEN_LIMITS, Dialect, Reader, response_format, safe_arguments, safe_name
 
 
 class ResponsesWriter:
@@ -31,7 +31,7 @@ class ResponsesWriter:
     def body(self, settings: Json) -> Json:
         body = {"store": False, **settings, "input": list(self._input())}
         # The Chat Completions names work here too, so one model's settings fit both APIs.
-        for name in ("max_tokens", "max_completion_tokens"):
+        for name in TOKEN_LIMITS:
             if body.get(name) is not None:
                 body["max_output_tokens"] = body.pop(name)
         if effort := body.pop("reasoning_effort", None):
@@ -40,9 +40,7 @@ class ResponsesWriter:
             body["tools"] = [self._tool(tool) for tool in tools]
         form = body.pop("response_format", None)
         if output := self._asking.native:
-            schema, strict = prepare(output.schema, self._dialect.strict)
-            spec = {"name": safe_name(output.name), "schema": schema, "strict": strict}
-            form = {"type": "json_schema", "json_schema": spec}
+            form = response_format(output, self._dialect.strict)
         if form:
             flat = {"type": form.get("type"), **form.get("json_schema", {})}
             body["text"] = {"format": flat, **(settings.get("text") or {})}

@@ -13,12 +13,15 @@ from typing import Any, ClassVar, Literal, Protocol
 from pydantic_core import from_json
 
 from ...core import AIMessage, ToolCall, Usage
-from .base import Attempt
+from .base import Attempt, OutputSpec
 from .profiles import CACHED_TOKENS, Profile
-from .schemas import Json
+from .schemas import Json, prepare
 from .typed_output import Asking
 
 Piece = tuple[Literal["text", "reasoning"], str]
+
+TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
+"""The names that the limit on a reply has on Chat Completions."""
 
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
@@ -108,6 +111,13 @@ def tool_calls(calls: Iterable[tuple[Any, Any, str]]) -> tuple[ToolCall, ...]:
     return tuple(by_id.values())
 
 
+def response_format(output: OutputSpec, strict: bool) -> Json:
+    """Return what asks for the provider's own structured output, as Chat Completions has it."""
+    schema, strict = prepare(output.schema, strict)
+    spec = {"name": safe_name(output.name), "schema": schema, "strict": strict}
+    return {"type": "json_schema", "json_schema": spec}
+
+
 def answer_text(arguments: Iterable[str]) -> str:
     """Return the answer in calls of the answer tool. Two that differ make no valid answer."""
     return "\n".join(dict.fromkeys(each.strip() or "{}" for each in arguments))
@@ -131,5 +141,5 @@ def _count(usage: Any, path: tuple[str, ...]) -> int:
 
 def reached_limit(written: int | None, body: Json) -> bool:
     """Return whether a reply of `written` tokens used all that its request allowed."""
-    names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+    names = (*TOKEN_LIMITS, "max_output_tokens")
     return any(0 < body.get(name, 0) <= (written or 0) for name in names)
