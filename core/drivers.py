@@ -180,8 +180,8 @@ def wake_one(waiter: asyncio.Future[None]) -> None:
     """Resolve `waiter` from any thread. On its loop's own thread, that takes no system call."""
     if waiter.get_loop() is not _get_running_loop():
         _call_soon(waiter.get_loop(), _resolve, [waiter])
-    else:
-        _resolve([waiter])
+    elif not waiter.done():
+        waiter.set_result(None)
 
 
 def _resolve(waiters: list[asyncio.Future[None]]) -> None:

@@ -62,7 +62,7 @@ def custom(frame: Frame, chunk: Any) -> None:
     """Send a node's own chunk at once. A chat's tokens come this way."""
     for listener in frame.listeners:
         if "custom" in listener.modes:
-            _send(frame, listener, "custom", chunk, at_once=True)
+            listener.put(frame.path[listener.depth :], "custom", chunk)
 
 
 def _send(frame: Frame, listener: Listener, mode: str, chunk: Any, at_once: bool) -> None:
