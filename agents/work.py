@@ -26,7 +26,7 @@ from ..core import (
     new_id,
     same,
 )
-from ..tools import Host, ReadOnly, ToolContext, ToolError, outputs
+from ..tools import Host, ReadOnly, ToolContext, ToolError, agent_name, outputs
 from . import shared, transcript
 from .handoffs import Brief, baton
 from .limits import Budgets
@@ -214,7 +214,8 @@ class Work(Host):
         start = max(index for index, each in enumerate(tags) if each.get("top"))
         return "/".join(each["agent"] for each in tags[:start])
 
-    def _outputs(self, runtime: Runtime[Any], agent: str) -> list[Any]:
+    def _outputs(self, runtime: Runtime[Any], named: Any) -> list[Any]:
+        agent = agent_name(named)
         # In a chat, a name from outside the team can only mean an agent that a tool ran.
         outsider = self.seat.mode == "chat" and agent not in self.seat.everyone
         return outputs(runtime, agent, None if outsider else self._within())

@@ -5,12 +5,12 @@ from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPol
 from .drivers import Coro, Gate, detach, in_thread, inline, on_loop, run_sync, spawn, wait
 from .engine.frame import Call
 from .engine.once import aonce, call, once
+from .engine.outputs import Jumped
 from .engine.run import describe
 from .engine.runtime import Runtime, get_config, get_runtime, get_stream_writer, interrupt
 from .engine.snapshots import PregelTask, StateSnapshot
 from .engine.streams import Listener
 from .engine.thread import Thread, ThreadReader
-from .engine.wrappers import Jumped
 from .errors import (
     AuditError,
     GraphDefinitionError,
@@ -32,6 +32,7 @@ from .errors import (
     UnstorableValueError,
     is_fatal,
 )
+from .frozen import freeze
 from .graph.boundaries import Boundary
 from .graph.builder import StateGraph
 from .graph.compiled import CompiledGraph
@@ -68,6 +69,7 @@ from .messages import (
     sum_usage,
     to_message,
 )
+from .output import Output
 from .tracing import instrument, tracer, uninstrument
 from .values import isolate, same
 
@@ -101,6 +103,7 @@ __all__ = [
     "Listener",
     "MessagesState",
     "NodeTimeoutError",
+    "Output",
     "Overwrite",
     "Paused",
     "PendingInterruptError",
@@ -143,6 +146,7 @@ __all__ = [
     "defaults_of",
     "describe",
     "detach",
+    "freeze",
     "get_config",
     "get_runtime",
     "get_stream_writer",

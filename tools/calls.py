@@ -13,8 +13,6 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from pydantic_core import to_json
-
 from ..core import (
     Command,
     InvalidUpdateError,
@@ -36,6 +34,7 @@ from .arguments import Arguments, parse, restore, revise
 from .context import ToolContext
 from .errors import EndTurn, ErrorResult, ToolError
 from .outcomes import PARTLY, UNKNOWN, Outcome
+from .results import as_text
 from .timeouts import TimedOut, is_timeout, within
 from .tool import Tool
 
@@ -205,8 +204,7 @@ class _Call:
             self.record("tool_repeat", key=earlier.key, settled=True)
 
     async def _invoke(self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any]) -> Outcome:
-        wants = tool.parameters.context
-        fn = partial(tool.fn, **values, **({wants: ctx} if wants else {}))
+        fn = tool.bind(values, ctx)
         try:
             if tool.timeout is None:
                 result = await call(fn)
@@ -324,9 +322,7 @@ def _success(runtime: Runtime[Any], result: Any) -> Outcome:
     if isinstance(result, Command):
         return Outcome("ok", "Done.", runtime.as_writes(result))
     try:
-        return Outcome(
-            "ok", str.__str__(result) if isinstance(result, str) else to_json(result).decode()
-        )
+        return Outcome("ok", as_text(result))
     except Exception as error:
         return Outcome("ok", _lost(error), error=error)
 

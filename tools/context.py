@@ -65,7 +65,7 @@ class ToolContext(Generic[ContextT]):
     """The same for every attempt at one call, and different for every other call."""
     approved_by: str | None = None
     _progress: Callable[[str], None]
-    _outputs: Callable[[str], list[Any]]
+    _outputs: Callable[[Any], list[Any]]
 
     def progress(self, text: str) -> None:
         """Tell the user what is happening."""
@@ -73,7 +73,7 @@ class ToolContext(Generic[ContextT]):
 
     def outputs(self, agent: Any) -> list[Any]:
         """That agent's results so far in this thread, oldest first."""
-        return self._outputs(agent_name(agent))
+        return self._outputs(agent)
 
 
 def tool_context(
@@ -98,6 +98,6 @@ def tool_context(
         thread_id=thread_id,
         idempotency_key=idempotency_key,
         _progress=progress,
-        _outputs=lambda name: results.get(name, []),
+        _outputs=lambda agent: results.get(agent_name(agent), []),
         **fields,
     )

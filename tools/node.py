@@ -28,7 +28,7 @@ from ..core import (
 from .approvals import CALL
 from .arguments import parse, repeats
 from .calls import Host, run_call
-from .context import ReadOnly, ToolContext
+from .context import ReadOnly, ToolContext, agent_name
 from .errors import ToolError
 from .outcomes import NOT_RUN, Outcome, outcome_of
 from .tool import Tool, by_name
@@ -119,7 +119,7 @@ class _GraphHost(Host):
             shared=self._state,
             thread_id=runtime.thread_id,
             _progress=lambda text: runtime.stream_writer({"type": "progress", "text": text}),
-            _outputs=partial(outputs, runtime),
+            _outputs=lambda agent: outputs(runtime, agent_name(agent)),
         )
 
 

@@ -6,7 +6,7 @@ import copy
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
@@ -26,6 +26,8 @@ class ToolOptions(TypedDict, total=False):
     name: str
     description: str
     idempotent: bool
+    read_only: bool
+    unique: Sequence[str]
     approval: bool | Rule
     approver: Literal["operator", "user"]
     prompt: str | Rule
@@ -50,6 +52,8 @@ class Tool:
         name: str | None = None,
         description: str | None = None,
         idempotent: bool = False,
+        read_only: bool = False,
+        unique: Sequence[str] = (),
         approval: bool | Rule | None = None,
         approver: Literal["operator", "user"] | None = None,
         prompt: str | Rule | None = None,
@@ -73,6 +77,8 @@ class Tool:
         self.name: str = check_name("tool", getattr(fn, "__name__", "") if name is None else name)
         self.description = self._docs.description if description is None else description
         self.idempotent, self.timeout, self.is_async = idempotent, timeout, is_async(fn)
+        self.read_only = read_only
+        self.unique = unique
         self.approval, self.approver = approval or False, approver or "operator"
         self.prompt, self.check = prompt, check
         self.is_method = next(iter(inspect.signature(fn).parameters), None) == "self"
@@ -118,6 +124,11 @@ class Tool:
                 self.name, original.fn, original.is_method, self._names, original._docs.parameters
             )
         return original._parameters
+
+    def bind(self, values: dict[str, Any], ctx: ToolContext[Any]) -> Callable[[], Any]:
+        """Return the call of the function with these arguments, and with those that it is given."""
+        wants = self.parameters.context
+        return partial(self.fn, **values, **({wants: ctx} if wants else {}))
 
     def __get__(self, instance: object, owner: type | None = None) -> Tool:
         if instance is None or not self.is_method:

@@ -14,8 +14,8 @@ from ..graph.plan import Child, Plan
 from ..journal.view import CallLog
 from ..tracing import tracer
 from ..values import Cell
-from . import streams, tasks
-from .restore import restore, restore_state
+from . import closing, streams, tasks
+from .restore import restore
 from .results import Result, Task, Write
 from .wrappers import Returns, crossing
 from .writes import to_input, to_result
@@ -130,7 +130,7 @@ async def _call(
     if memory and (earlier is None or frame.tasks):
         last, frame.run.memory[memory] = frame.run.memory.get(memory), frame
         if earlier is None:
-            _recall(frame, last)
+            await closing.recall(frame, last)
     if earlier is None:
         try:
             given = await start(frame)
@@ -168,13 +168,6 @@ def _place(
             task.calls += (frame,)
         runtime.claimed |= {frame}
     return frame
-
-
-def _recall(frame: Frame, last: Frame | None) -> None:
-    if last and (last.checkpoint or not frame.pool):
-        frame.cells, frame.checkpoint, frame.step = last.cells, last.checkpoint, last.step
-    elif frame.pool and (head := frame.run.thread.view.head(frame.where)):
-        restore_state(frame, head)
 
 
 def _busy(runtime: Runtime[Any], memory: str) -> Callable[[], bool] | None:

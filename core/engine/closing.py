@@ -10,6 +10,7 @@ from ..control import Overwrite
 from ..graph.plan import Function
 from ..journal.view import TaskLog
 from .reduce import reduce
+from .restore import restore_state
 from .results import Task, Write
 from .runtime import Runtime
 from .writes import to_result
@@ -35,3 +36,10 @@ async def closing_writes(frame: Frame, left: Iterable[TaskLog], given: list[Writ
                     reduce(frame, [(node.name, writes + more)])
                     writes += more
     return writes
+
+
+async def recall(frame: Frame, last: Frame | None) -> None:
+    if last and (last.checkpoint or not frame.pool):
+        frame.cells, frame.checkpoint, frame.step = last.cells, last.checkpoint, last.step
+    elif frame.pool and (head := frame.run.thread.view.head(frame.where)):
+        restore_state(frame, head)

@@ -11,7 +11,7 @@ from ..control import Paused
 from ..drivers import in_thread, on_loop, run_sync
 from ..errors import UnknownOutcomeError, UnstorableValueError
 from ..graph.plan import is_async
-from . import passing
+from . import outputs
 from .runtime import Runtime, current, get_runtime
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ async def aonce(
     label = runtime.label(f"once:{name}")
     started, ended = runtime.recall("once_start", label), runtime.recall("once", label)
     if ended and "result" in (outcome := ended.content):
-        return _returned(runtime, outcome)  # type: ignore[no-any-return]
+        return outputs.load(runtime, outcome)  # type: ignore[no-any-return]
     if ended and "unstorable" in outcome:
         raise UnstorableValueError(outcome["unstorable"])
     if started and not (ended and ended.seq > started.seq) and not idempotent:
@@ -81,18 +81,9 @@ async def _run(runtime: Runtime[Any], name: str, label: str, fn: Any, idempotent
         record("once", {"unstorable": str(error)})
         raise
     await runtime.commit()
-    return _returned(runtime, outcome)
+    return outputs.load(runtime, outcome)
 
 
 async def _call(fn: Any, outer: Runtime[Any], branch: Runtime[Any]) -> dict[str, Any]:
-    if outer.returns:
-        branch.outputs().inherit(outer.returns)
-    result = await call(fn)
-    passed = branch.returns and passing.find(branch.returns, result)
-    return {"result": result, "passed": passed} if passed else {"result": result}
-
-
-def _returned(runtime: Runtime[Any], outcome: dict[str, Any]) -> Any:
-    if "passed" in outcome:
-        return passing.adopt(runtime.outputs(), outcome["result"], outcome["passed"])
-    return outcome["result"]
+    outputs.carry(outer, branch)
+    return outputs.store(branch, await call(fn))

@@ -18,8 +18,8 @@ from ..journal.audit import to_interrupt
 from ..journal.records import Record
 from ..logs import enabled
 from ..values import isolate
-from . import leftovers, passing, streams
-from .wrappers import Jumped, Returns
+from . import leftovers, streams
+from .outputs import Jumped, Returns, as_writes
 
 if TYPE_CHECKING:
     from ..graph.plan import Function
@@ -94,7 +94,7 @@ class Runtime(Generic[ContextT]):
 
     def as_writes(self, command: Command[T]) -> Command[T]:
         """For a command that leaves this branch: children's writes in place of their outputs."""
-        return passing.rewrite(self.returns, command) if self.returns else command
+        return as_writes(self, command)
 
     def stream_writer(self, chunk: Any) -> None:
         """Send `chunk` to streams in `custom` mode."""

@@ -13,9 +13,9 @@ from ..errors import NodeTimeoutError
 from ..graph.plan import Function
 from ..values import Cell, isolate
 from . import children, leftovers, streams
+from .outputs import Jumped
 from .results import Result, Task, pack
 from .runtime import Runtime, current
-from .wrappers import Jumped
 from .writes import merge_jumps, to_result
 
 if TYPE_CHECKING:
