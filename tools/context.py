@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
-from ..core import InvalidInputError, InvalidUpdateError, isolate
+from ..core import InvalidInputError, InvalidUpdateError, freeze
 
 ContextT = TypeVar("ContextT")
 
 
 class ReadOnly(Mapping[str, Any]):
-    """Values to read as attributes or items. Each read gives a copy."""
+    """Values to read as attributes or items. A change to one raises, at any depth."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.__dict__["_values"] = values
 
     def __getitem__(self, key: str) -> Any:
-        return isolate(self.__dict__["_values"][key])
+        return freeze(self.__dict__["_values"][key], _how_to_write(key))
 
     def __iter__(self) -> Iterator[str]:
         yield from self.__dict__["_values"]
@@ -35,9 +35,17 @@ class ReadOnly(Mapping[str, Any]):
         return self[key]
 
     def __setattr__(self, key: str, value: Any) -> NoReturn:
-        raise InvalidUpdateError(f"To write {key!r}, return Command(update={{{key!r}: ...}}).")
+        raise InvalidUpdateError(_how_to_write(key))
+
+    def __delattr__(self, key: str) -> NoReturn:
+        raise InvalidUpdateError(_how_to_write(key))
 
     __setitem__ = __setattr__
+    __delitem__ = __delattr__
+
+
+def _how_to_write(key: str) -> str:
+    return f"To write {key!r}, return Command(update={{{key!r}: ...}})."
 
 
 NOTHING = ReadOnly({})
@@ -55,7 +63,7 @@ class ToolContext(Generic[ContextT]):
     scratch: Any = None
     """The agent's private `Scratch`. Change it in place."""
     shared: Any = field(default_factory=lambda: NOTHING)
-    """An agent's `Shared` keys; in a hand-built graph, the state."""
+    """An agent's `Shared` keys; in a hand-built graph, the state. It is read-only."""
     input: Any = None
     """The typed task or handoff payload that the agent works on."""
     agent: str | None = None
