@@ -11,11 +11,15 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ..errors import AuditError, InvalidInputError
+from ..format_1.stores import FORMAT_1
 from .packing import pack, unpack
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = (FORMAT_1, FORMAT)
 MAX_LABEL = 512
 SALT_BYTES = 16
+_GENESIS = b"handoffgraph\0" + b"1\0"
+"""The same in every format, so that a head which was kept before an upgrade verifies after it."""
 _YEAR_9999 = 253_370_764_800 * 10**6
 
 
@@ -84,7 +88,7 @@ class Chain:
     def __init__(self, thread_id: str, key: str | bytes | None) -> None:
         self.thread_id = thread_id
         self.key = key.encode() if isinstance(key, str) else key
-        self.genesis = sha256(f"handoffgraph\0{FORMAT}\0{thread_id}".encode()).digest()
+        self.genesis = sha256(_GENESIS + thread_id.encode()).digest()
         self._salts = b""  # drawn many at a time: each draw is a system call, and gives up the GIL
 
     def link(self, previous: bytes, header: tuple[Any, ...], digest: bytes) -> bytes:

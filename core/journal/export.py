@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from ..errors import InvalidInputError
-from .chain import FORMAT, Chain, Entry, Head
+from .chain import FORMAT, READABLE_FORMATS, Chain, Entry, Head
 
 _HEADER = Entry._fields[:6]
 
@@ -30,7 +30,7 @@ def verify_export(
     try:
         data = json.loads(export)
         version = data["format"]
-        if version == FORMAT:
+        if version in READABLE_FORMATS:
             chain, rows = Chain(data["thread_id"], audit_key), list(data["entries"])
             end = Head(int(data["count"]), bytes.fromhex(data["head"]), bool(data["keyed"]))
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
@@ -38,7 +38,7 @@ def verify_export(
             f"This is not a whole export ({type(error).__name__}). "
             "Give the text that saver.export() returned."
         ) from None
-    if version != FORMAT:
+    if version not in READABLE_FORMATS:
         raise InvalidInputError(f"The export has format {version!r}. Upgrade handoffgraph.")
     return chain.verify([_entry(chain, n, row) for n, row in enumerate(rows, 1)], end, head)
 

@@ -110,6 +110,10 @@ class Leases:
         else:
             await self._committer.run(thread_id, partial(self._store.request_cancel, thread_id))
 
+    def is_held(self, thread_id: str) -> bool:
+        """Whether a run in this process holds the thread."""
+        return thread_id in self._holds
+
     def drop(self, hold: Hold) -> None:
         """Let the next in this process go on, once the lease is released."""
         with self._lock:

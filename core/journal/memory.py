@@ -22,6 +22,7 @@ class _Thread:
     metadata: dict[str, str] = field(default_factory=dict)
     head: Head = field(default_factory=Head)
     paused: bool = False
+    erased: bool = False
 
 
 class MemoryStore:
@@ -70,10 +71,16 @@ class MemoryStore:
             entry = Entry(*thread.entries[seq - 1])
             thread.entries[seq - 1] = tuple(entry._replace(salt=digest, content=None))
         thread.metadata.clear()
+        thread.erased = True
         return self.append(lease, batch)
 
     def head(self, thread_id: str) -> Head:
         return self._threads.get(thread_id, _Thread()).head
+
+    def exists(self, thread_id: str) -> bool:
+        """Only the saver knows who holds a thread here."""
+        thread = self._threads.get(thread_id, _Thread())
+        return bool(thread.entries or thread.metadata or thread.erased)
 
     def read(self, thread_id: str, after: int) -> tuple[list[Entry], Head]:
         with self._lock:

@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import InvalidInputError, StoreError
+from ..format_1.stores import UPGRADE
 from .bulk import run_jobs
 from .records import to_time
 from .saver import Saver, thread_name
@@ -161,7 +162,13 @@ class PostgresStore(SqlStore):
             with connection.transaction():
                 return run_jobs(self, jobs) if len(jobs) > 2 else [job() for job in jobs]
 
+        if self.outdated:
+            self._upgrade()
         return self._connected(work)
+
+    def _upgrade(self) -> None:
+        self._connected(lambda connection: connection.execute(UPGRADE))
+        self.check_format()
 
     def write(self, sql: str, parameters: Row = ()) -> list[Any]:
         return _rows(self._open, sql, parameters)
@@ -173,6 +180,8 @@ class PostgresStore(SqlStore):
         self._open.cursor().executemany(_dialect(sql), rows)
 
     def query(self, sql: str, parameters: Row = ()) -> list[Any]:
+        if self.outdated and not sql.startswith("SELECT"):  # the inbox writes this way
+            self._upgrade()
         return self._connected(lambda connection: _rows(connection, sql, parameters))
 
     def renew(self, leases: Sequence[Lease], seconds: float) -> None:
@@ -187,6 +196,11 @@ class PostgresStore(SqlStore):
         if erased := super().erase(lease, digests, batch):
             self.write("DELETE FROM hg_inbox WHERE thread_id = ?", (lease.thread_id,))
         return erased
+
+    def exists(self, thread_id: str) -> bool:
+        if super().exists(thread_id):
+            return True
+        return bool(self.query("SELECT 1 FROM hg_inbox WHERE thread_id = ? LIMIT 1", (thread_id,)))
 
     def scrub(self) -> None:
         """Old row versions stay until a vacuum, and in the server's WAL, out of our reach."""

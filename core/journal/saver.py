@@ -89,6 +89,14 @@ class Saver:
         """One thread, or None if it has no entries."""
         return next(iter(self.store.threads({}, False, "", 1, thread_name(thread_id))), None)
 
+    def exists(self, thread_id: str) -> bool:
+        """Whether there is such a thread, even an erased one or one with no entries yet.
+
+        Before its first entry, a thread may have metadata, a run, or a message for a worker.
+        """
+        name = thread_name(thread_id)
+        return self.leases.is_held(name) or self.store.exists(name)
+
     def claim(self, thread_id: str, key: str, value: Any) -> bool:
         """Set one item of a new thread's metadata, and return whether the item is now `value`.
 
@@ -143,8 +151,17 @@ class Saver:
         return export.dump(name, entries, head)
 
     def erase(self, thread_id: str, *, actor: str | None = None) -> None:
-        """Destroy a thread's content and metadata, stopping its run. The chain still verifies."""
+        """Destroy a thread's content and metadata, stopping its run. The chain still verifies.
+
+        An id that names no thread raises, or a misspelt one would pass for an erasure. Erasing a
+        thread again is allowed.
+        """
         who = "" if actor is None else check_label("The actor", actor)
+        if not self.exists(thread_id):
+            raise InvalidInputError(
+                f"There is no thread {thread_id!r}, so nothing was erased. "
+                "Check the id and the store."
+            )
         run_sync(self._erase(Chain(thread_name(thread_id), self._key), who))
         self.store.scrub()
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from ..errors import StoreError
-from .chain import FORMAT, Entry, Head
+from .chain import FORMAT, READABLE_FORMATS, Entry, Head
 from .records import to_time
 from .store import EVICTOR, Append, Lease, ThreadInfo
 
@@ -55,6 +56,8 @@ class SqlStore(ABC):
     """SQL for the database's clock, in seconds: leases never rest on two machines' clocks."""
     blocking = True
     address: str
+    outdated = False
+    """Whether the store has an older format. It is upgraded before a write, never for a read."""
 
     @abstractmethod
     def write(self, sql: str, parameters: Row = ()) -> list[Any]:
@@ -77,12 +80,14 @@ class SqlStore(ABC):
         self.write("INSERT INTO hg_format VALUES (?)", (FORMAT,))
 
     def check_format(self) -> None:
+        """Refuse a format that this version cannot read, and note whether it is an older one."""
         [(version,)] = self.query("SELECT max(version) FROM hg_format")
-        if version != FORMAT:
+        if version not in READABLE_FORMATS:
             raise StoreError(
                 f"{self.address} has journal format {version}, and this version of handoffgraph "
-                f"reads format {FORMAT}. Upgrade handoffgraph."
+                f"reads formats up to {FORMAT}. Upgrade handoffgraph."
             )
+        self.outdated = version != FORMAT
 
     def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
         if not self.change(
@@ -154,7 +159,19 @@ class SqlStore(ABC):
             [(digest, number, seq) for seq, digest in digests],
         )
         self.write("DELETE FROM hg_metadata WHERE id = ?", (lease.thread_id,))
+        if not batch.entries:  # no entry tells of this erasure, so `exists` goes by its time
+            now = time.time_ns() // 1000
+            self.write("UPDATE hg_threads SET updated = ? WHERE n = ?", (now, number))
         return True
+
+    def exists(self, thread_id: str) -> bool:
+        held = f"owner IS NOT NULL AND expires >= {self.NOW}"
+        rows = self.query(
+            f"SELECT 1 FROM hg_threads WHERE id = ? AND (head > 0 OR updated > 0 OR ({held})) "
+            "UNION ALL SELECT 1 FROM hg_metadata WHERE id = ?",
+            (thread_id, thread_id),
+        )
+        return bool(rows)
 
     def head(self, thread_id: str) -> Head:
         rows = self.query(_HEAD, (thread_id,))

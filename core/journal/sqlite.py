@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidInputError, StoreError
+from ..format_1.stores import UPGRADE
 from .saver import Saver
 from .sql import Row, SqlStore
 from .store import Lease
@@ -116,6 +117,9 @@ class SqliteStore(SqlStore):
                 if durable != self._durable:
                     self.write(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     self._durable = durable
+                if self.outdated:
+                    self.write(UPGRADE)
+                    self.check_format()
                 with self._writer:
                     self.write("BEGIN IMMEDIATE")
                     return [job() for job in jobs]

@@ -71,6 +71,9 @@ class Store(Protocol):
 
     def head(self, thread_id: str) -> Head: ...
 
+    def exists(self, thread_id: str) -> bool:
+        """Whether anything is stored under this id, or was until an erasure, or a run holds it."""
+
     def read(self, thread_id: str, after: int) -> tuple[list[Entry], Head]:
         """The entries past `after`, and the head, as of one moment."""
 

@@ -56,9 +56,9 @@ def test_a_path_that_cannot_be_a_database_is_named(tmp_path):
 def test_a_newer_format_is_refused(database):
     hg.open_saver(database).close()
     with closing(connect(database)[0]) as sql:
-        sql.execute("UPDATE hg_format SET version = 2")
+        sql.execute("UPDATE hg_format SET version = 3")
         sql.commit()
-    with pytest.raises(hg.StoreError, match=r"format 2.*Upgrade"):
+    with pytest.raises(hg.StoreError, match=r"format 3.*Upgrade"):
         hg.open_saver(database)
 
 

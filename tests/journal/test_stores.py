@@ -164,7 +164,6 @@ def test_erase_empties_one_thread_for_every_saver(fresh):
     assert hg.verify_export(warm.export("t"), head) == warm.verify("t", head)
     assert send(warm, "t", "new") == {"log": ["new", "ok"]}
     saver.erase("t")
-    saver.erase("never")
     saver.verify("t", head)
     assert ids(saver.threads()) == ["kept", "t"]
     assert graph(fresh()).get_state(on("kept")).values == {"log": ["hi", "ok"]}

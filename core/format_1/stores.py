@@ -1,0 +1,10 @@
+"""Stores and exports of format 1.
+
+Their tables and their chain are those of format 2, which adds kinds of entry. So the upgrade
+changes only the store's number. That keeps release 0.1.0 away from entries that it would misread.
+"""
+
+FORMAT_1 = 1
+
+UPGRADE = "UPDATE hg_format SET version = 2 WHERE version = 1"
+"""Safe to run twice, and from several processes at once."""
