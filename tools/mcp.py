@@ -10,12 +10,14 @@ import re
 import sys
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 from ..core import GraphDefinitionError, UnknownOutcomeError
 from .errors import ErrorResult, ToolError
+from .injection import Source
 from .mcp_connection import Connection, submit
 from .parameters import Parsed
 from .repairs import MAX_ROUNDS, repair
@@ -46,6 +48,7 @@ class MCPOptions(TypedDict, total=False):
     approval: bool | Rule | Collection[str]
     approver: Literal["operator", "user"]
     idempotent: bool | Collection[str]
+    read_only: bool | Collection[str]
     timeout: float
 
 
@@ -86,8 +89,9 @@ class MCPServer:
     def tools(self, **options: Unpack[MCPOptions]) -> list[Tool]:
         """The server's tools, or `only` those named, with `prefix` before each name.
 
-        `approval` and `idempotent` are True for all, or the server's names of some; `approval` may
-        also be a rule. The server's own hints are ignored. `timeout` is 60 seconds by default.
+        `approval`, `idempotent` and `read_only` are True for all, or the server's names of some;
+        `approval` may also be a rule. The server's own hints are ignored. `timeout` is 60 seconds
+        by default.
         """
         return self._tools(submit(self._connection.listing()).result(), options)
 
@@ -119,19 +123,21 @@ class MCPServer:
         from mcp import Client, StdioServerParameters, stdio_client
         from mcp.client.streamable_http import streamable_http_client
 
+        # A result that can be read ends its call, even if it strays from the tool's output schema.
+        connect = partial(Client, validate_tool_results=False)
         if self._url is None:
             program, *args = self._command
             process = StdioServerParameters(
                 command=program, args=args, env=self._env, cwd=self._cwd
             )
             # A notebook's sys.stderr is no file that a process can be given.
-            async with Client(stdio_client(process, sys.__stderr__ or sys.stderr)) as client:
+            async with connect(stdio_client(process, sys.__stderr__ or sys.stderr)) as client:
                 yield client
             return
         timeout = httpx2.Timeout(30, read=None)  # each tool has its own
         async with (
             httpx2.AsyncClient(headers=self._headers, timeout=timeout) as http,
-            Client(streamable_http_client(self._url, http_client=http)) as client,
+            connect(streamable_http_client(self._url, http_client=http)) as client,
         ):
             yield client
 
@@ -143,6 +149,7 @@ class MCPServer:
         names = _valid_names(options.get("prefix", ""), listed)
         only = _chosen("only", options.get("only", True), listed)
         safe = _chosen("idempotent", options.get("idempotent", False), listed)
+        lookups = _chosen("read_only", options.get("read_only", False), listed)
         if "approver" in options and "approval" not in options:
             raise GraphDefinitionError("These tools name an approver but never ask. Add approval=.")
         approval = options.get("approval", False)
@@ -154,6 +161,7 @@ class MCPServer:
                 description=each.description or "",
                 parameters=JSONSchema(name, each.input_schema),
                 idempotent=name in safe,
+                read_only=name in lookups,
                 approval=approval if callable(approval) else name in asks,
                 approver=options.get("approver", "operator") if name in asks else "operator",
                 timeout=options.get("timeout", 60),
@@ -178,23 +186,21 @@ class MCPServer:
 class JSONSchema:
     """Parameters that a JSON Schema describes."""
 
-    context: str | None = None
+    injected: Mapping[str, Source] = {}
     varying: frozenset[str] = frozenset()
 
     def __init__(self, name: str, schema: dict[str, Any]) -> None:
-        from jsonschema import SchemaError, validators  # type: ignore[import-untyped]
-        from referencing import Registry
+        from jsonschema import SchemaError  # type: ignore[import-untyped]
 
-        kind = validators.validator_for(schema, validators.Draft202012Validator)
+        from .patterns import make_validator
+
         try:
-            kind.check_schema(schema)
+            self._validator = make_validator(_closed(schema))
         except SchemaError as error:
             raise GraphDefinitionError(
                 f"MCP tool {name!r} has a bad schema: {error.message}. Leave it out with only=."
             ) from None
         self.schema = {"type": "object", "properties": {}, **schema}
-        # With a registry of its own, the validator fetches no URL that a $ref names.
-        self._validator = kind(_closed(schema), registry=Registry())
         self._defaults = {
             key: about["default"]
             for key, about in self.schema["properties"].items()
@@ -206,6 +212,8 @@ class JSONSchema:
             values, text = self._validate(text, MAX_ROUNDS if repairs else 0)
         except RecursionError:
             raise self._invalid("They are nested too deeply") from None
+        except re.error:  # jsonschema's own search for unevaluated keys, in a subschema
+            raise self._invalid("A pattern in the tool's schema cannot be checked") from None
         for key, default in self._defaults.items():  # so that an approver sees them
             if key not in values and self._validator.is_valid(values | {key: default}):
                 values[key] = default
@@ -265,9 +273,34 @@ def _valid_names(prefix: str, names: Collection[str]) -> dict[str, str]:
 
 
 def _text(result: CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(map(_block, result.content))
+    """Return a result's blocks, and then its structured content unless they already say it."""
+    texts = [_block(block) for block in result.content]
+    data = result.structured_content
+    if data is not None and not _spell_out(texts, data):
+        texts.append(json.dumps(data, ensure_ascii=False))
+    return "\n".join(texts)
+
+
+def _spell_out(texts: list[str], data: Any) -> bool:
+    """Whether `texts` hold all of `data`, in one of the forms in which servers repeat it.
+
+    The Python SDK wraps what is no object as `{"result": ...}`, and gives each item of a list a
+    block of its own.
+    """
+    if not texts:
+        return False
+    if any(_spells(text, data) for text in texts):
+        return True
+    if isinstance(data, dict) and data.keys() == {"result"}:
+        return _spell_out(texts, data["result"])
+    return isinstance(data, list) and len(data) == len(texts) and all(map(_spells, texts, data))
+
+
+def _spells(text: str, data: Any) -> bool:
+    try:
+        return bool(text == data or json.loads(text) == data)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _block(block: Any) -> str:

@@ -18,7 +18,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core import Coro, UnknownOutcomeError
-from .errors import MCPServerError, ToolError
+from .errors import MCPServerError
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# JSON-RPC's codes for a request that was turned away. After any other, it may have run.
-_TURNED_AWAY = (-32700, -32600, -32601, -32602)
 _starting = threading.Lock()
 
 
@@ -143,18 +141,16 @@ class Connection:
         try:
             _, client = await self._live()
             async with asyncio.timeout(self._seconds):
-                page = await client.list_tools(cache_mode="bypass")
-                tools = list(page.tools)
-                while page.next_cursor:
-                    page = await client.list_tools(cursor=page.next_cursor, cache_mode="bypass")
-                    tools += page.tools
-                return tools
+                return await _all_pages(client)
         except Exception as error:
             raise _unreachable(error) from error
 
     async def call(self, name: str, arguments: dict[str, Any]) -> CallToolResult:
-        from mcp import MCPError
+        """Call a tool. Once the request is sent, any error leaves its outcome unknown.
 
+        No JSON-RPC code says that a tool never ran. The client makes up "parse error" and "invalid
+        request" for a reply that it cannot read, and servers send "invalid params" after a handler.
+        """
         try:
             _, client = await self._live()
         except Exception as error:
@@ -162,13 +158,27 @@ class Connection:
         try:
             return await client.call_tool(name, arguments)
         except Exception as error:
-            if isinstance(error, MCPError) and error.code in _TURNED_AWAY:
-                raise ToolError(error.message) from error
             raise UnknownOutcomeError(f"MCP tool {name!r} gave no result: {error!r}") from error
 
     async def close(self) -> None:
         if session := self._sessions.pop(os.getpid(), None):
             await session.close()
+
+
+async def _all_pages(client: Client) -> list[Listed]:
+    """List every tool. Only a missing cursor is the end: an empty one is a cursor like any other.
+
+    A server that means "no more" by it starts over, so a cursor is followed only once.
+    """
+    tools: dict[str, Listed] = {}
+    followed: set[str | None] = set()
+    cursor = None
+    while cursor not in followed:
+        followed.add(cursor)
+        page = await client.list_tools(cursor=cursor, cache_mode="bypass")
+        tools |= {each.name: each for each in page.tools}
+        cursor = page.next_cursor
+    return list(tools.values())
 
 
 def _unreachable(error: BaseException) -> MCPServerError:

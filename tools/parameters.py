@@ -14,12 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.fields import FieldInfo
 
 from ..core import GraphDefinitionError
-from .context import ToolContext
 from .decimals import MarkDecimals, keep_digits, may_lose_digits
 from .errors import ToolError
+from .finite import check_finite
+from .injection import Source, source_by_type_name, source_of
 from .repairs import MAX_ROUNDS, repair
-
-_CONTEXT = re.compile(r"""['"]?(?:\w+\.)*ToolContext\b""")
 
 
 class Parsed(NamedTuple):
@@ -35,8 +34,8 @@ class Parsed(NamedTuple):
 
 class Parameters(Protocol):
     schema: dict[str, Any]
-    context: str | None
-    """The parameter that takes the ToolContext, if there is one."""
+    injected: Mapping[str, Source]
+    """The parameters that are not the model's to fill, and what each is given."""
     varying: frozenset[str]
     """The fields, at any depth, whose defaults may differ from call to call."""
 
@@ -89,15 +88,26 @@ def _validate(model: type[BaseModel], text: str, rounds: int) -> tuple[Any, str]
 
 def _repaired(model: type[BaseModel], text: str, rounds: int) -> tuple[Any, str]:
     """Return the instance and the JSON that it was made of, after at most `rounds` repairs."""
-    if may_lose_digits(text):
+    if _has_decimals(model) and may_lose_digits(text):
         text = keep_digits(text, _schema_of(model))
     try:
-        return model.model_validate_json(text.strip() or "{}"), text
+        instance = model.model_validate_json(text.strip() or "{}")
     except ValidationError as error:
         repaired = repair(text, _schema_of(model), error.errors()) if rounds else None
         if repaired is None:
             raise
+    else:
+        check_finite(instance)
+        return instance, text
     return _repaired(model, repaired, rounds - 1)
+
+
+@lru_cache(maxsize=256)
+def _has_decimals(model: type[BaseModel]) -> bool:
+    try:
+        return "'format': 'decimal'" in repr(_schema_of(model))
+    except PydanticUserError:  # it has no JSON Schema, so nothing says where they stand
+        return False
 
 
 @lru_cache(maxsize=256)
@@ -116,7 +126,8 @@ class Signature:
         names: Mapping[str, Any],
         described: Mapping[str, str],
     ) -> None:
-        self.context: str | None = None
+        injected: dict[str, Source] = {}
+        self.injected: Mapping[str, Source] = injected
         self._names: list[str] = []
         bound = fn.keywords if isinstance(fn, partial) else {}  # not the model's to see or set
         fields: dict[str, Any] = {}
@@ -124,11 +135,11 @@ class Signature:
             for parameter in list(inspect.signature(fn).parameters.values())[skip_self:]:
                 if parameter.name in bound:
                     continue
-                hint = _hint(fn, parameter, names)
-                if _is_context(hint) or (hint is Any and parameter.name == "ctx"):
-                    self.context = parameter.name
+                source, hint = _read(name, fn, parameter, names)
+                if source:
+                    injected[parameter.name] = source
                 else:  # numbered fields, since pydantic reserves some names
-                    fields[f"p{len(fields)}"] = _field(name, parameter, hint)
+                    fields[f"p{len(fields)}"] = _field(parameter, hint)
                     self._names.append(parameter.name)
             config = ConfigDict(extra="forbid", allow_inf_nan=False, cache_strings=False)
             self._model: type[BaseModel] = create_model(name, __config__=config, **fields)
@@ -184,28 +195,33 @@ def _sort_sets(value: Any, shown: Any) -> Any:
     return shown
 
 
-def _is_context(hint: Any) -> bool:
-    options = typing.get_args(hint)
-    hint = options[0] if type(None) in options[1:] else hint
-    return (typing.get_origin(hint) or hint) is ToolContext
+def _read(
+    tool: str, fn: Callable[..., Any], parameter: inspect.Parameter, names: Mapping[str, Any]
+) -> tuple[Source | None, Any]:
+    """Return what a parameter is given, if it is not the model's to fill, and its type."""
+    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise GraphDefinitionError(
+            f"Tool {tool!r} takes {parameter}, which a model cannot fill. Name each parameter."
+        )
+    try:
+        hint = _hint(fn, parameter, names)
+    except (NameError, AttributeError, TypeError):
+        if source := source_by_type_name(parameter):
+            return source, Any
+        raise
+    return source_of(tool, parameter, hint), hint
 
 
 def _hint(fn: Callable[..., Any], parameter: inspect.Parameter, names: Mapping[str, Any]) -> Any:
     """Resolved alone, so that a return type which cannot be resolved does no harm."""
     if parameter.annotation is parameter.empty:
         return Any
-    if isinstance(parameter.annotation, str) and _CONTEXT.match(parameter.annotation):
-        return ToolContext  # it, or its argument, may be imported for type checkers only
     holder = type("Holder", (), {"__annotations__": {"it": parameter.annotation}})
     scope = getattr(inspect.unwrap(getattr(fn, "func", fn)), "__globals__", {})
     return typing.get_type_hints(holder, scope, dict(names), include_extras=True)["it"]
 
 
-def _field(tool: str, parameter: inspect.Parameter, hint: Any) -> Any:
-    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-        raise GraphDefinitionError(
-            f"Tool {tool!r} takes {parameter}, which a model cannot fill. Name each parameter."
-        )
+def _field(parameter: inspect.Parameter, hint: Any) -> Any:
     default = parameter.default
     parts = []
     if isinstance(default, FieldInfo):

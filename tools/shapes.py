@@ -127,6 +127,10 @@ class Shape:
         """Whether some rule gives a keyword this value."""
         return any(rule.get(keyword) == value for rule in self._rules)
 
+    def lists_its_values(self) -> bool:
+        """Whether only certain values may stand here, as for an enum."""
+        return any(_listed_values(rule) is not None for rule in self._rules)
+
     def is_optional(self, key: str) -> bool:
         """Whether this is a named field that may be left out."""
         if any(key in _required(rule) for rule in self._rules):

@@ -6,13 +6,16 @@ import copy
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from ..core import GraphDefinitionError, is_async
+from ..core import GraphDefinitionError, get_config, get_runtime, is_async
 from .context import ToolContext
 from .docstrings import Docs, read_docs
+from .hidden import covered_tool, record_if_covered
+from .injection import Source
+from .lazy import acall_and_draw, call_and_draw
 from .parameters import Parameters, Signature, local_names
 
 Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
@@ -42,6 +45,11 @@ class Tool:
     returns true, pauses before the call until the `approver` answers; `prompt` is what the user is
     shown meanwhile. `check` raises ToolError or returns a reason to refuse a call,
     before that pause and after it.
+
+    A `read_only` tool has no effects, so it may always run again, and it may not change scratch.
+    `unique` names parameters, such as `("order_id",)`: a thread gets one done call for each set of
+    their values, and a later call gets that one's result.
+
     A function that cannot tell whether it took effect raises UnknownOutcomeError.
     """
 
@@ -78,13 +86,17 @@ class Tool:
         self.description = self._docs.description if description is None else description
         self.idempotent, self.timeout, self.is_async = idempotent, timeout, is_async(fn)
         self.read_only = read_only
-        self.unique = unique
+        self.unique = _as_names(self.name, unique)
         self.approval, self.approver = approval or False, approver or "operator"
         self.prompt, self.check = prompt, check
         self.is_method = next(iter(inspect.signature(fn).parameters), None) == "self"
         self._original, self._parameters = self, parameters
         self._names: dict[str, Any] = {}
         self._check_options(forgot_approval=approval is None and bool(approver or prompt))
+        if self.unique:  # annotations may not be readable yet, but names are
+            names = parameters.schema["properties"] if parameters else _parameter_names(fn)
+            self._check_unique(names)
+        record_if_covered(self)
 
     def _check_options(self, forgot_approval: bool) -> None:
         rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
@@ -103,6 +115,10 @@ class Tool:
             problem = "needs a function of (ctx, args) as its check"
         elif unfit := [name for name, rule in rules.items() if not takes(rule, 2)]:
             problem = f"needs a function of (ctx, args), with no self, as its {unfit[0]}"
+        elif not isinstance(self.read_only, bool):
+            problem = "needs True or False as read_only"
+        elif self.read_only and self.unique:
+            problem = "is read-only, so it has no effect for unique= to guard. Drop one of the two"
         elif self.timeout is not None and not self.timeout > 0:
             problem = "needs a timeout above zero"
         elif inspect.isgeneratorfunction(self.fn) or inspect.isasyncgenfunction(self.fn):
@@ -110,6 +126,13 @@ class Tool:
         else:
             return
         raise GraphDefinitionError(f"Tool {self.name!r} {problem}.")
+
+    def _check_unique(self, names: Collection[str]) -> None:
+        if unknown := [name for name in self.unique if name not in names]:
+            raise GraphDefinitionError(
+                f"Tool {self.name!r} has {unknown} in unique=, which takes only parameters that "
+                f"the model fills. Choose from {list(names)}."
+            )
 
     @cached_property
     def _docs(self) -> Docs:
@@ -120,15 +143,21 @@ class Tool:
         """Read at first use, when the names in the annotations are defined."""
         original = self._original
         if original._parameters is None:
-            original._parameters = Signature(
+            signature = Signature(
                 self.name, original.fn, original.is_method, self._names, original._docs.parameters
             )
+            self._check_unique(signature.schema["properties"])
+            original._parameters = signature
         return original._parameters
 
     def bind(self, values: dict[str, Any], ctx: ToolContext[Any]) -> Callable[[], Any]:
-        """Return the call of the function with these arguments, and with those that it is given."""
-        wants = self.parameters.context
-        return partial(self.fn, **values, **({wants: ctx} if wants else {}))
+        """Return the call of the function with these arguments, and with those that it is given.
+
+        The call also draws a lazy result, on the thread or the loop where the function ran.
+        """
+        given = {name: _inject(source, ctx) for name, source in self.parameters.injected.items()}
+        run = acall_and_draw if self.is_async else call_and_draw
+        return partial(run, partial(self.fn, **values, **given))
 
     def __get__(self, instance: object, owner: type | None = None) -> Tool:
         if instance is None or not self.is_method:
@@ -161,6 +190,25 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
     return make if fn is None else make(fn)
 
 
+def _inject(source: Source, ctx: ToolContext[Any]) -> Any:
+    if source == "ctx":
+        return ctx
+    return get_config() if source == "config" else get_runtime()
+
+
+def _as_names(tool: str, unique: Any) -> tuple[str, ...]:
+    if isinstance(unique, tuple | list) and all(isinstance(name, str) for name in unique):
+        return tuple(unique)
+    example = unique if isinstance(unique, str) else "order_id"
+    raise GraphDefinitionError(
+        f"Tool {tool!r} needs a tuple of parameter names as unique, such as unique=({example!r},)."
+    )
+
+
+def _parameter_names(fn: Callable[..., Any]) -> list[str]:
+    return [name for name in inspect.signature(fn).parameters if name not in ("self", "ctx")]
+
+
 def takes(function: Any, count: int, *, unwrap: bool = False) -> bool:
     """False if `function` is known to refuse that many arguments."""
     try:
@@ -179,7 +227,7 @@ def wrapped_tool(fn: Any) -> Tool | None:
     while isinstance(fn, partial):
         fn = fn.func
     inner = inspect.unwrap(fn, stop=lambda each: isinstance(each, Tool))
-    return inner if isinstance(inner, Tool) else None
+    return inner if isinstance(inner, Tool) else covered_tool(fn)
 
 
 def methods_of(instance: Any) -> list[Tool]:
@@ -187,7 +235,7 @@ def methods_of(instance: Any) -> list[Tool]:
     cls, marked = type(instance), {}
     for base in reversed(cls.__mro__):
         for name, item in vars(base).items():
-            if isinstance(item, Tool) or (inspect.isroutine(item) and wrapped_tool(item)):
+            if isinstance(item, Tool) or _hides_a_tool(name, item):
                 marked[name] = getattr(instance, name)
     for name, item in marked.items():
         if item is not None and not isinstance(item, Tool):
@@ -196,6 +244,14 @@ def methods_of(instance: Any) -> list[Tool]:
                 f"its rules on top of it, or take the tool away with {name} = None."
             )
     return [item for item in marked.values() if item is not None]
+
+
+def _hides_a_tool(name: str, item: Any) -> bool:
+    """Whether a class attribute is what a decorator made of a tool."""
+    if inspect.isroutine(item):
+        return wrapped_tool(item) is not None
+    inner = covered_tool(item)
+    return inner is not None and getattr(inner.fn, "__name__", None) == name
 
 
 def check_name(what: str, name: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from uuid import uuid4
 
 import pytest
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
 from tool_kit import THREAD, answer, asking, graph_of, pause, results
 
 from handoffgraph import Agent, Approve, Handoff, Supervisor, ToolCall, ToolError, tool
@@ -160,6 +160,31 @@ def test_a_refusal_names_only_what_is_still_wrong():
 )
 def test_a_decimal_keeps_every_digit(hint, given, expected):
     assert received(hint, f'{{"it": {given}}}') == expected
+
+
+@pytest.mark.parametrize(
+    ("hint", "given", "expected"),
+    [
+        (Decimal, "9.10", Decimal("9.10")),
+        (Decimal, "-100.0", Decimal("-100.0")),
+        (Decimal, "1e2", Decimal("100")),
+        (Decimal | None, "9.10", Decimal("9.10")),
+        (int | Decimal, "9.10", Decimal("9.10")),
+        (int | Decimal, "9", 9),
+        (Literal["all"] | Decimal, "9.10", Decimal("9.10")),
+        (float | Decimal, "9.10", Decimal("9.10")),
+        (float | Decimal, LONG, Decimal(LONG)),
+        (Decimal | str, LONG, Decimal(LONG)),
+        (str | Decimal, "9.10", Decimal("9.1")),
+        (str | Decimal, LONG, LONG),
+        (dict[str, list[Price]], '{"a": [{"amount": 9.10}]}', {"a": [Price(amount="9.10")]}),
+        (Annotated[Decimal, WithJsonSchema({"type": "number"})], LONG, Decimal(LONG)),
+        (Annotated[Decimal, BeforeValidator(abs)], "-9.10", Decimal("9.1")),
+        (float, "9.10", 9.1),
+    ],
+)
+def test_a_decimal_keeps_its_zeros_and_its_digits_in_a_union(hint, given, expected):
+    assert repr(received(hint, f'{{"it": {given}}}')) == repr(expected)
 
 
 class Order(BaseModel):
