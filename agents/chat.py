@@ -16,12 +16,14 @@ from ..core import (
     InMemorySaver,
     InvalidInputError,
     Listener,
+    OpenCall,
     Record,
     Request,
     Saver,
     Thread,
     aiterate,
     check_label,
+    check_role,
     iterate,
     run_sync,
     thread_name,
@@ -185,7 +187,7 @@ class Chat:
 
     async def acancel(self, *, actor: str | None = None) -> bool:
         async with self._graph.hold(self.thread_id, evict=True) as thread:
-            return Turns(self._top, self._graph, thread, None, {}, None).cancel(actor)
+            return await Turns(self._top, self._graph, thread, None, {}, None).cancel(actor)
 
     def pending(self) -> list[Request]:
         """The requests that wait for an answer. They hold tool arguments: not for customers."""
@@ -193,6 +195,30 @@ class Chat:
 
     async def apending(self) -> list[Request]:
         return (await self._graph.read(self.thread_id)).pending()
+
+    def open_calls(self) -> list[OpenCall]:
+        """The calls that may or may not have taken effect, oldest first. Not for customers."""
+        return run_sync(self.aopen_calls())
+
+    async def aopen_calls(self) -> list[OpenCall]:
+        return await self._graph.aopen_calls(self._config)
+
+    def settle(
+        self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
+    ) -> None:
+        """Close an open call with your word on whether it took effect. The agent is told."""
+        run_sync(self.asettle(call_id, took_effect=took_effect, actor=actor, note=note))
+
+    async def asettle(
+        self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
+    ) -> None:
+        await self._graph.asettle(
+            self._config, call_id, took_effect=took_effect, actor=actor, note=note
+        )
+
+    @property
+    def _config(self) -> dict[str, Any]:
+        return {"configurable": {"thread_id": self.thread_id}}
 
     def history(self) -> list[AnyMessage]:
         """The public conversation: what the user sent and was told."""
@@ -261,9 +287,7 @@ def _sending(
 
 
 def _resuming(answers: Any, actor: str | None = None, role: str = "user") -> Order:
-    if role not in ("user", "operator"):
-        raise InvalidInputError(f'role is {role!r}. Use "user" or "operator".')
-    return Order(answers=answers, actor=_checked(actor), role=role)
+    return Order(answers=answers, actor=_checked(actor), role=check_role(role))
 
 
 def _checked(actor: str | None) -> str | None:

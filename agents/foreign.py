@@ -24,6 +24,7 @@ async def ask_graph(work: Work) -> list[Command[Any]]:
         shared = {key: work.state[key] for key in work.seat.shared if key in work.state}
         given = shared | {"messages": messages}
     work.runtime.within = work.tickets  # its supervisor may have to be told what it ran
+    work.bound_calls()
     output = await agent.graph.ainvoke(given)
     if agent.from_output:
         result = await call(agent.from_output, output)

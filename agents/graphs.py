@@ -29,12 +29,12 @@ from ..core import (
     native,
     new_id,
 )
-from . import loop
+from . import closing, loop
 from .handoffs import Brief, baton
 from .limits import Limits
 from .models import ModelError
 from .moves import LEAVE
-from .seats import Seat
+from .seats import ASIDES, HEARD, Seat
 from .settings import check_names
 from .shared import first_values
 
@@ -56,14 +56,13 @@ def _agent(
     check_names(seat.agent)
     briefs = dict.fromkeys(map(baton, range(seat.level, seat.level + 1 + bool(seat.members))), Any)
     private = {"traffic": Annotated[list[Any], operator.add], "scratch": seat.agent.Scratch}
-    private |= dict.fromkeys(("briefed", "handed", "window"), Any)
+    private |= dict.fromkeys(("briefed", "handed", "window", HEARD, ASIDES), Any)
     builder = _builder(seat, [seat], briefs, private)
     builder.add_node(
         "model", native(partial(loop.think, seat)), destinations=("tools", "model", END)
     )
-    builder.add_node(
-        "tools", native(partial(loop.act, seat), commits=True), destinations=("model", END)
-    )
+    tools = native(partial(loop.act, seat), commits=True, close=partial(closing.close, seat))
+    builder.add_node("tools", tools, destinations=("model", END))
     builder.add_edge(START, "model")
     tags = {"agent": seat.name, **(tags or {})}
     return builder.compile(checkpointer, name=seat.name, types=_types(seat), tags=tags)

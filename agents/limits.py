@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..core import Call, Gate, GraphDefinitionError, HandoffgraphError, Record, Runtime
+from ..core import Call, Gate, GraphDefinitionError, HandoffgraphError, Record, Runtime, effects
 
 IDLE_REPEATS = 3
 """How often one transfer may be made in a row of transfers with no tool call between them."""
@@ -51,7 +51,7 @@ class Budget:
         self.limits: Limits = call.tags["limits"]
         self.owner: str = call.tags["agent"]
         self.is_turn: bool = call.tags["chat"]
-        replies, tools = call.recorded("model_call"), call.recorded("tool_start")
+        replies, tools = call.recorded("model_call"), call.recorded(effects.TOOL.start)
         transfers = call.recorded("transfer")
         self.used = {
             "model_calls": len(replies),
@@ -88,7 +88,7 @@ class Budget:
 
 def _worked(call: Call, runtime: Runtime[Any]) -> float:
     """Seconds that earlier runs spent on this call. Time between runs is paused time."""
-    kinds = ("model_call", "tool_start", "tool_end", "pause")
+    kinds = ("model_call", effects.TOOL.start, effects.TOOL.end, "pause")
     records: list[Record] = [record for kind in kinds for record in call.recorded(kind)]
     starts = [run for run in runtime.recorded("run") if run.seq > call.seq]
     total, last = 0.0, None
@@ -142,9 +142,14 @@ class Budgets:
             for budget in self._all:
                 budget.tokens += tokens
 
-    def seconds_left(self) -> float | None:
+    def deadline(self) -> float | None:
+        """Return when, on the monotonic clock, the first of the time limits runs out."""
         deadlines = [budget.deadline for budget in self._all if budget.deadline is not None]
-        return min(deadlines) - time.monotonic() if deadlines else None
+        return min(deadlines, default=None)
+
+    def seconds_left(self) -> float | None:
+        deadline = self.deadline()
+        return None if deadline is None else deadline - time.monotonic()
 
     @property
     def gated(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,20 +14,17 @@ from ..core import (
     Command,
     HumanMessage,
     InvalidUpdateError,
-    Paused,
     Runtime,
-    ToolCall,
-    UnstorableValueError,
     is_fatal,
     new_id,
 )
-from ..tools import EndTurn, Outcome, check_writers, faults, run_call, take_answer, validate_model
-from . import closing, moves, speaking, transcript
+from ..tools import EndTurn, Tool, check_writers, faults, run_calls, take_answer, validate_model
+from . import closing, delegations, moves, news, speaking, transcript
 from .foreign import ask_graph
 from .limits import LimitError
 from .models import NOTE, MalformedReplyError, ModelError
 from .seats import Seat
-from .shared import check_step
+from .tool_host import ToolHost
 from .work import Work
 
 Commands = list[Command[Any]]
@@ -43,9 +40,10 @@ async def think(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> 
     work = Work(seat, state, runtime)
     try:
         reply, waiting = transcript.unanswered(work.traffic)
-        if reply and waiting and (moved := await closing.close(work, reply, waiting)):
+        if reply and waiting and (moved := await delegations.go_on(work, reply, waiting)):
             return moved
         work.catch_up()
+        news.catch_up(work)
         return await (ask_graph(work) if hasattr(seat.agent, "graph") else _ask_model(work))
     except EndTurn as end:
         return work.say(end.text)
@@ -63,6 +61,7 @@ async def _ask_model(work: Work) -> Commands:
     except MalformedReplyError as error:
         return _ask_again(work, f"None of its calls ran. The server said: {error.complaint!r}")
     if reply.tool_calls:
+        work.take_up(reply)
         if work.asker:
             work.add(reply)
         else:
@@ -112,9 +111,8 @@ def _stop(work: Work, error: LimitError) -> Commands:
     return work.goto(END)
 
 
-def _starts_at_once(work: Work, name: str) -> bool:
+def _starts_at_once(work: Work, tool: Tool | None) -> bool:
     """Whether the commit of a call's start comes before any rule of the user's, and any wait."""
-    tool = work.tools.get(name)
     ruled = not tool or tool.check or callable(tool.approval) or "before_tool" in work.seat.guards
     return not ruled and not work.budgets.gated
 
@@ -123,56 +121,39 @@ async def act(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Co
     work = Work(seat, state, runtime)
     try:
         return await _run_calls(work)
-    except (UnstorableValueError, InvalidUpdateError) as error:
-        if not work.asker:
+    except InvalidUpdateError as error:
+        if not work.asker or is_fatal(error):
             raise
-        return work.fail_with(error)
-
-
-async def _outcomes(work: Work, reply: AIMessage, calls: list[ToolCall]) -> list[Outcome]:
-    """Once a call has ended the turn, the pauses of the others are closed."""
-    done: dict[str, Outcome] = {}
-
-    async def run(call: ToolCall, branch: Runtime[Any]) -> Outcome:
-        done[call.id] = outcome = await run_call(work, call, branch)
-        return outcome
-
-    try:
-        return await work.runtime.gather([partial(run, call) for call in calls])
-    except Paused:
-        if all(outcome.status != "ended" for outcome in done.values()):
-            raise
-    known = closing.begun(work, reply) | done
-    return [known.get(call.id, moves.NOT_DONE) for call in calls]
+        failed = Work(seat, state, runtime)
+        closing.answer_calls(failed)
+        return failed.fail_with(error)
 
 
 async def _run_calls(work: Work) -> Commands:
     """Run the reply's tools. Then come its delegations, and last the first of its transfers."""
-    seat, runtime = work.seat, work.runtime
+    runtime = work.runtime
     reply, calls = transcript.unanswered(work.traffic)
     assert reply
-    work.host_calls(reply)
+    host = ToolHost(work, reply)
     tools = [call for call in calls if not moves.find(work, call)]
-    work.alone = len(calls) == 1
-    if not (work.alone and _starts_at_once(work, calls[0].name)):
+    host.alone = len(calls) == 1
+    if not (host.alone and _starts_at_once(work, host.tools.get(calls[0].name))):
         await runtime.commit()
-    outcomes = await _outcomes(work, reply, tools)
+    work.bound_calls()
+    outcomes = await run_calls(host, runtime, tools)
+    check_writers(runtime, tools, outcomes)
     handed, ended = {}, None
     for call, outcome in zip(tools, outcomes, strict=True):
+        host.keep_writes(call, outcome)
         outcome = take_answer(call, outcome)
-        command = outcome.command and transcript.without_traffic(outcome.command)
-        if command and (command.goto or command.graph):
-            handed[call.id] = command
+        if (command := outcome.command) and (command.goto or command.graph):
+            is_written = not host.is_for_outside(command)
+            command = transcript.without_traffic(command)
+            handed[call.id] = replace(command, update=None) if is_written else command
             continue
-        if command:
-            work.commands.append(command)
-        if outcome.status == "ended":
-            ended = outcome.text if ended is None else ended
-        work.add(outcome.for_model().message(call, seat.agent.max_result_chars))
-    if handed or work.commands:
-        handed = moves.keep_updates(work, handed)
-        check_step(work)
-        check_writers(runtime, tools, outcomes)
+        if outcome.status == "ended" and ended is None:
+            ended = outcome.text
+        work.add(outcome.for_model().message(call, work.seat.agent.max_result_chars))
     if ended is not None:
         return moves.end_turn(work, ended)
     return await moves.make(work, reply, handed) or work.goto("model")

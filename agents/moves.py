@@ -13,19 +13,17 @@ from ..core import (
     Send,
     ToolCall,
     UndeclaredDestinationError,
-    as_mapping,
     call,
     is_fatal,
     new_id,
 )
-from ..tools import EndTurn, Outcome, ToolError, parse_model
+from ..tools import NOT_DONE, EndTurn, Outcome, ToolError, parse_model
 from . import transcript
 from .handoffs import Brief, baton
 from .seats import Move
 from .work import Work
 
 LEAVE = "__leave__"
-NOT_DONE = Outcome("refused", "This was not done: the turn was ended.")
 
 Commands = list[Command[Any]]
 Handed = Mapping[str, Command[Any]]
@@ -40,8 +38,10 @@ class Taken(NamedTuple):
 
 
 def find(work: Work, request: ToolCall) -> Move | None:
+    """Return the move that a call means, if it was offered."""
     move = work.seat.moves.get(request.name)
-    return move if move and work.seat.offers(move, work.asked_by_parent) else None
+    is_usual = move and work.seat.offers(move, work.asked_by_parent)
+    return move if is_usual and work.was_offered(request.name) else None
 
 
 def only_delegates(work: Work, reply: AIMessage) -> bool:
@@ -59,34 +59,29 @@ def end_turn(work: Work, text: str) -> Commands:
     return work.say(text)
 
 
-def keep_updates(work: Work, handed: Handed) -> dict[str, Command[Any]]:
-    """These tools have run, so their writes stand whichever handoff wins. Return what is left."""
-    left, written = dict(handed), set[str]()
-    for id, command in handed.items():
-        if command.graph and not (work.seat.parent or work.seat.members):
-            continue  # it writes to the graph around a lone agent, if it wins
-        if update := as_mapping(command.update):  # on a plain key, the first handoff's value stands
-            mine = {k: update[k] for k in update if k not in written or work.runtime.has_reducer(k)}
-            written.update(mine)
-            command = replace(command, update=mine)
-        work.commands.append(Command(update=command.update))
-        left[id] = replace(command, update=None)
-    return left
-
-
 async def make(work: Work, reply: AIMessage, handed: Handed) -> Commands | None:
     """Make the moves that the reply still waits for. None if control stays with the agent."""
-    waiting = transcript.unanswered(work.traffic)[1]
-    if not waiting:
+    if not transcript.unanswered(work.traffic)[1]:
         return None
+    if moved := await delegate(work, reply, handed):
+        return moved
     try:
-        if sends := await _delegate(work, reply, waiting):
-            if handed or work.state.get("handed"):
-                work.update["handed"] = dict(handed)
-            return work.goto(END, Command(graph=Command.PARENT, goto=[*sends, work.seat.name]))
         return await transfer(work, handed)
     except EndTurn as end:
         return end_turn(work, end.text)
+
+
+async def delegate(work: Work, reply: AIMessage, handed: Handed) -> Commands | None:
+    """Send the reply's tasks whose turn has come. None if there are none."""
+    try:
+        sends = await _sends(work, reply)
+    except EndTurn as end:
+        return end_turn(work, end.text)
+    if not sends:
+        return None
+    if handed or work.state.get("handed"):
+        work.update["handed"] = dict(handed)
+    return work.goto(END, Command(graph=Command.PARENT, goto=[*sends, work.seat.name]))
 
 
 def explain(work: Work, error: Exception) -> str:
@@ -108,16 +103,21 @@ def _refuse(work: Work, request: ToolCall, error: Exception) -> None:
 async def _arguments(work: Work, move: Move, request: ToolCall) -> Any:
     parsed = parse_model(move.arguments, request.arguments)
     if "before_tool" in work.seat.guards:
-        changed = await work.before(work.context(work.runtime), request.name, dict(parsed))
+        changed = await work.before_tool(work.context(work.runtime), request.name, dict(parsed))
         if changed is not None:
             parsed = move.arguments.model_validate(changed, by_name=True)
     return parsed
 
 
-async def _delegate(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[Send]:
+async def _sends(work: Work, reply: AIMessage) -> list[Send]:
+    """Of the tasks that may write `Shared`, only one is sent at a time."""
     seat, sends = work.seat, []
-    for request in waiting:
-        if not (move := find(work, request)) or move.handoff:
+    has_writer = False
+    for request in transcript.unanswered(work.traffic)[1]:
+        move = find(work, request)
+        if not move or move.handoff or work.runtime.recorded("delegate", ticket(reply, request)):
+            continue
+        if has_writer and seat.members[move.to].may_write:
             continue
         try:
             given = await _arguments(work, move, request)
@@ -138,6 +138,7 @@ async def _delegate(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> li
         )
         work.note("delegate", move.to, {"from": seat.name, "task": task}, key=id)
         _announce(work, brief)
+        has_writer = has_writer or seat.members[move.to].may_write
         sends.append(Send(move.to, {baton(seat.level + 1): brief}))
     return sends
 

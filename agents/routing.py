@@ -9,9 +9,8 @@ from pydantic import ValidationError
 
 from ..core import Command, InvalidUpdateError, ToolCall, as_mapping, call, get_runtime
 from ..tools import EndTurn, ToolError, validate_model
-from . import moves, transcript
+from . import moves, shared
 from .seats import Move
-from .shared import write_now
 from .work import Work
 
 _NO_PAUSE = "after_delegate cannot pause. Hand off to an agent whose tool has an approval."
@@ -81,7 +80,7 @@ async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
             "Declare each such key in its Shared."
         )
     if command.update is not None:
-        write_now(work, Command(update=transcript.without_traffic(command).update))
+        shared.write(work, command.update)
     return moves.declared(work, "after_delegate", command) if command.goto else None
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import typing
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, create_model
@@ -13,6 +14,7 @@ from pydantic import BaseModel, Field, create_model
 from ..core import GraphDefinitionError
 from ..tools import agent_name, by_name, check_name, methods_of, takes
 from . import settings
+from .finals import final_keys, without_final
 from .handoffs import Handoff
 from .models import Model, OutputSpec, ToolSpec
 
@@ -22,7 +24,20 @@ if TYPE_CHECKING:
 Mode = Literal["chat", "graph", "node", "unplaced"]
 """What the top agent is used as: through `chat()`, `compile()` or `as_node()`, if known yet."""
 
-PRIVATE_KEYS = ("messages", "traffic", "scratch", "briefed", "handed", "output", "window")
+HEARD = "_heard"
+ASIDES = "_asides"
+"""The key of what a delegated member's tools wrote to `messages`, until its calls are answered."""
+PRIVATE_KEYS = (
+    HEARD,
+    ASIDES,
+    "messages",
+    "traffic",
+    "scratch",
+    "briefed",
+    "handed",
+    "output",
+    "window",
+)
 
 _HAND_OVER = "Hand over to {name}."
 # Without the condition, a small model hands straight back what it has just been given.
@@ -65,7 +80,8 @@ class Seat:
         self.guards = settings.guards_of(agent)
         self.router = settings.router_of(agent)
         self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
-        self.shared = _shared_keys(agent)
+        self.shared_class, self.final = final_keys(agent.Shared)
+        self.shared = _shared_keys(agent.name, self.shared_class)
         typed = agent.output
         self.output = OutputSpec(typed.__name__, typed.model_json_schema()) if typed else None
         seats = [Seat(self._member(each), mode, self) for each in self._listed("agents")]
@@ -80,6 +96,21 @@ class Seat:
         yield self
         for member in self.members.values():
             yield from member.tree()
+
+    @cached_property
+    def may_write(self) -> bool:
+        """Whether a task for this member can reach a tool that touches `Shared`."""
+        reached = [self]
+        for seat in reached:  # a task may be passed on
+            peers = [self.everyone.get(move.to) for move in seat.moves.values()]
+            for each in (*seat.members.values(), *peers):
+                if each and each is not self.parent and each not in reached:
+                    reached.append(each)
+        return any(seat._touches_shared() for seat in reached)
+
+    def _touches_shared(self) -> bool:
+        has_writer = self.router or not all(tool.read_only for tool in self.tools.values())
+        return bool(has_writer and self.shared.keys() - self.final)
 
     def member_holding(self, name: str) -> str:
         """Return the name of the member that is this agent, or that leads its team."""
@@ -202,16 +233,14 @@ class Seat:
         return Move(name, arguments, spec, handoff)
 
 
-def _shared_keys(agent: Agent) -> Mapping[str, Any]:
-    cls = agent.Shared
+def _shared_keys(agent: str, cls: Any) -> Mapping[str, Any]:
     if cls is None:
         return {}
     if issubclass(cls, BaseModel):
         keys = {name: field.rebuild_annotation() for name, field in cls.model_fields.items()}
     else:
-        keys = typing.get_type_hints(cls, include_extras=True)
+        hints = typing.get_type_hints(cls, include_extras=True)
+        keys = {name: without_final(hint) for name, hint in hints.items()}
     if taken := [key for key in keys if key in PRIVATE_KEYS or key.startswith("brief_")]:
-        raise GraphDefinitionError(
-            f"Agent {agent.name!r} cannot share {taken[0]!r}. Rename the key."
-        )
+        raise GraphDefinitionError(f"Agent {agent!r} cannot share {taken[0]!r}. Rename the key.")
     return keys

@@ -1,30 +1,29 @@
-"""`Shared` keys: checking what is written to them, and keeping it when a turn is closed."""
+"""`Shared` keys: reading them, and checking what is written to them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache, reduce
-from operator import attrgetter
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from ..core import (
+    BaseMessage,
     Command,
     CompiledGraph,
     InvalidInputError,
     InvalidUpdateError,
     Overwrite,
-    Record,
     Thread,
     as_mapping,
     defaults_of,
-    describe,
     isolate,
 )
-from ..tools import faults
-from .seats import Seat
+from ..tools import faults, keep_late_write, owed
+from . import transcript
+from .seats import ASIDES, Seat
 
 if TYPE_CHECKING:
     from .work import Work
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 
 def read(seat: Seat, state: Mapping[str, Any]) -> dict[str, Any]:
     """What an agent sees as `ctx.shared`."""
-    cls, values = seat.agent.Shared, {key: state[key] for key in seat.shared if key in state}
+    cls, values = seat.shared_class, {key: state[key] for key in seat.shared if key in state}
     if not issubclass(cls, BaseModel):
         return {key: getattr(cls, key) for key in seat.shared if key in vars(cls)} | values
     try:
@@ -51,7 +50,7 @@ def first_values(seats: Iterable[Seat]) -> dict[str, Any]:
     """The defaults of a team's keys. Where agents differ, the outermost and first stands."""
     found: dict[str, Any] = {}
     for seat in seats:
-        for key, make in defaults_of(seat.agent.Shared).items() if seat.shared else ():
+        for key, make in defaults_of(seat.shared_class).items() if seat.shared else ():
             found.setdefault(key, make())
     return found
 
@@ -59,7 +58,7 @@ def first_values(seats: Iterable[Seat]) -> dict[str, Any]:
 def _misfit(seats: Iterable[Seat], values: Mapping[str, Any]) -> Iterator[str]:
     """Why a pydantic `Shared` refuses these values. A tool may yet write those that are missing."""
     for seat in seats:
-        if seat.shared and issubclass(cls := seat.agent.Shared, BaseModel):
+        if seat.shared and issubclass(cls := seat.shared_class, BaseModel):
             try:
                 cls.model_validate({k: values[k] for k in seat.shared if k in values}, by_name=True)
             except ValidationError as error:
@@ -71,7 +70,7 @@ def _breaks_a_field(seats: Iterable[Seat], values: Mapping[str, Any]) -> Iterato
     """For a class with keys that the writer cannot see: its validators may need those."""
     for seat in seats:
         for key in seat.shared.keys() & values.keys():
-            if issubclass(cls := seat.agent.Shared, BaseModel):
+            if issubclass(cls := seat.shared_class, BaseModel):
                 try:
                     _field(cls, key).model_validate({"value": values[key]})
                 except ValidationError as error:
@@ -106,69 +105,88 @@ def _checked(seat: Seat, before: Mapping[str, Any], after: dict[str, Any]) -> di
     return after
 
 
-def check_step(work: Work) -> None:
-    """Raise if the tools' writes do not fit. Those that fit without the others are kept."""
-    plan, seat = work.runtime.calls[-1].plan, work.seat
-    writes = [_writes(seat, command) for command in work.commands]
-    values = {key: work.state[key] for key in seat.shared if key in work.state}
-    try:
-        if any(writes):
-            _checked(seat, values, reduce(plan.preview, writes, values))
-    except InvalidUpdateError:
-        commands, work.commands = work.commands, []
-        for command, each in zip(commands, writes, strict=True):
-            with suppress(InvalidUpdateError):
-                values = _checked(seat, values, plan.preview(values, each))
-                work.commands.append(command)
-        raise
+def write(work: Work, update: Any) -> None:
+    """Add a tool's update to the step, and let the rest of the step read it.
 
-
-def write_now(work: Work, command: Command[Any]) -> None:
-    """Add a write to the step, and let the rest of the step read it. Raise if it does not fit."""
-    plan = work.runtime.calls[-1].plan
-    values = {key: work.state[key] for key in work.seat.shared if key in work.state}
-    written = _checked(work.seat, values, plan.preview(values, _writes(work.seat, command)))
+    Raise if it does not fit. A delegated member has no say in the conversation, so it keeps what it
+    writes to `messages` to itself.
+    """
+    command = transcript.without_traffic(Command(update=update))
+    given = as_mapping(command.update)
+    if given is None:
+        return work.commands.append(command)
+    values = _after(work.seat, work.runtime.calls[-1].plan, work.state, given)
+    if work.asker and "messages" in given:
+        said = [each for each in _as_list(given["messages"]) if isinstance(each, BaseMessage)]
+        work.update[ASIDES] = [*(work.update.get(ASIDES) or work.state.get(ASIDES) or ()), *said]
+        command = Command(update={key: given[key] for key in given if key != "messages"})
     work.commands.append(command)
-    work.state = {**work.state, **written}
+    work.state = {**work.state, **values}
 
 
-def _writes(seat: Seat, command: Command[Any] | None) -> dict[str, Any]:
-    update = as_mapping(command and command.update) or {}
-    return {key: update[key] for key in update if key in seat.shared}
+def _as_list(written: Any) -> Any:
+    return written.value if isinstance(written, Overwrite) else written
 
 
-async def keep_writes(top: Seat, graph: CompiledGraph, thread: Thread) -> None:
-    """Write what tools did that no agent returned: in a closed turn, or after their timeout."""
-    ends = thread.recorded("tool_end", after=thread.applied)
-    late = [end for end in thread.recorded("tool_late") if _is_owed(thread, end)]
-    for end in sorted(ends + late, key=attrgetter("seq")):
-        try:
-            seat = top.at(end.path)
-            writes = _writes(seat, end.content.get("command")) if seat and seat.shared else {}
-            if seat and writes and end.kind == "tool_late":
-                thread.record("tool_kept", name=end.name, key=end.key)
-                writes = _not_outdated(graph, thread, end, writes)
-            if seat and writes:
-                held = {k: v for k in seat.shared if (v := thread.value(k, thread)) is not thread}
-                _checked(seat, held, graph.plan.preview(held, writes))
-                await graph.edit_on(thread, writes, top.name)
-        except Exception as error:  # it may be this very write that failed the turn
-            thread.record("refusal", {"error": describe(error)}, name=end.name)
-
-
-def _is_owed(thread: Thread, late: Record) -> bool:
-    """A repeat has the first call's idempotency key, so it is one effect, and makes one write."""
-    return not (thread.last("tool_kept", late.key) or thread.last("tool_repeat", late.key))
-
-
-def _not_outdated(
-    graph: CompiledGraph, thread: Thread, late: Record, writes: dict[str, Any]
+def _after(
+    seat: Seat, plan: Any, state: Mapping[str, Any], update: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A late write does not replace a value that a tool has written since."""
-    since = (end.content.get("command") for end in thread.recorded("tool_end", after=late.seq))
-    newer = {key for command in since for key in as_mapping(command and command.update) or ()}
-    return {
-        key: value
-        for key, value in writes.items()
-        if key not in newer or (graph.plan.keys[key].reducer and not isinstance(value, Overwrite))
-    }
+    """Return the agent's `Shared` values after `update`, or raise if it does not fit."""
+    writes = _own_keys(seat, update)
+    if not writes:
+        return {}
+    for each in seat.everyone.values():
+        if final := sorted(each.final & writes.keys()):
+            raise InvalidUpdateError(
+                f"A tool of {seat.name!r} wrote {final[0]!r}, which is Final in the Shared of "
+                f"{each.name!r}. Give it with chat(shared=...), or drop the Final."
+            )
+    values = _own_keys(seat, state)
+    return _checked(seat, values, plan.preview(values, writes))
+
+
+def _own_keys(seat: Seat, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: values[key] for key in seat.shared if key in values}
+
+
+def write_late(work: Work, update: Mapping[str, Any]) -> None:
+    """Make the `Shared` writes of a call whose result came late."""
+    if writes := _own_keys(work.seat, update):
+        write(work, writes)
+
+
+async def keep_late_writes(top: Seat, graph: CompiledGraph, thread: Thread) -> None:
+    """Make the late writes of a chat's agents before a turn, in which some of them may not run."""
+    for news in owed(thread):
+        seat = top.at(news.record.path)
+        if seat is None or not seat.shared:
+            continue
+        found: list[dict[str, Any]] = []
+        has_reducer = partial(_has_reducer, graph)
+        check = partial(_check_late, seat, graph, thread, found)
+        keep_late_write(thread, news, thread.record, has_reducer, check)
+        for writes in found:
+            await graph.edit_on(thread, writes, top.name)
+
+
+def _has_reducer(graph: CompiledGraph, key: str) -> bool:
+    return key in graph.plan.keys and bool(graph.plan.keys[key].reducer)
+
+
+def _check_late(
+    seat: Seat, graph: CompiledGraph, thread: Thread, found: list[Any], update: Mapping[str, Any]
+) -> None:
+    held = {key: thread.value(key) for key in seat.shared if thread.has(key)}
+    if _after(seat, graph.plan, held, update):
+        found.append(_own_keys(seat, update))
+
+
+def first_to_write(thread: Thread, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keys of `shared=` that have no value yet. Raise if one began with another."""
+    for key, value in given.items():
+        if thread.has(key) and thread.first_value(key) != value:
+            raise InvalidInputError(
+                f"Chat {thread.id!r} began with another value for {key!r}, and shared= only gives "
+                "first values. Give the same one or none, or have a tool write the key."
+            )
+    return {key: value for key, value in given.items() if not thread.has(key)}

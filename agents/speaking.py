@@ -22,7 +22,7 @@ from ..core import (
     on_loop,
     tracer,
 )
-from ..tools import VALID_NAME, EndTurn
+from ..tools import VALID_NAME, EndTurn, distinct_calls
 from .limits import LimitError
 from .models import (
     NOTE,
@@ -45,7 +45,7 @@ _YOUR_TURN = f"{NOTE} It is your turn."
 async def complete(work: Work) -> tuple[AIMessage, bool]:
     """The model's reply, past the guardrails, and whether the user has seen its text."""
     seat, guards = work.seat, work.seat.guards
-    reply, voice = await _ask_within_context(work, *await _prepare(work))
+    reply, voice, request = await _ask_within_context(work, *await _prepare(work))
     streamed = voice.finish(reply.text if reply.text.strip() else "")
     if guard := guards.get("after_model"):
         changed = await call_after(guard, work.context(work.runtime), reply)
@@ -56,12 +56,14 @@ async def complete(work: Work) -> tuple[AIMessage, bool]:
                 changed.opaque if changed.content == reply.content or changed.tool_calls else None
             )
             reply = _tidy(replace(changed, opaque=kept), voice.id, seat.name)
+    if reply.tool_calls:
+        work.note_offer(reply, request.tools)
     return reply, streamed
 
 
 async def _ask_within_context(
     work: Work, model: Model, bare: ModelRequest
-) -> tuple[AIMessage, Voice]:
+) -> tuple[AIMessage, Voice, ModelRequest]:
     window = _window_to_answer(work)
     shares = iter(_RETRY_SHARES)
     if budget := work.seat.agent.context_tokens:
@@ -75,7 +77,8 @@ async def _ask_within_context(
         request = ModelRequest(messages, bare.tools, bare.output, bare.agent, bare.task)
         voice = Voice(work, model)
         try:
-            return await call_model(work, model, await _guarded(work, request), voice), voice
+            guarded = await _guarded(work, request)
+            return await call_model(work, model, guarded, voice), voice, guarded
         except ContextLengthError as error:
             if not await _shrink(work, model, window, shares):
                 raise ContextLengthError(
@@ -202,7 +205,7 @@ async def _in_time(work: Work, model: Model, request: ModelRequest, voice: Voice
 def _tidy(reply: AIMessage, id: str, agent: str) -> AIMessage:
     """Make the reply one that providers take back: each call has a valid name and its own id."""
     calls: dict[str, ToolCall] = {}
-    for each in reply.tool_calls:
+    for each in distinct_calls(reply.tool_calls):
         if not each.id or each.id in calls:
             each = replace(each, id=f"call_{new_id()}")
         if not VALID_NAME.fullmatch(each.name):

@@ -21,6 +21,7 @@ from ..core import (
     as_mapping,
     as_messages,
     storable,
+    with_origin,
 )
 
 
@@ -61,20 +62,13 @@ def expand(traffic: Iterable[Any], public: Sequence[AnyMessage], clean: bool) ->
     start = 0
     for item in traffic:
         if type(item) is not Seen:
-            messages.append(_with_origin(item) if type(item) is HumanMessage else item)
+            messages.append(with_origin(item) if type(item) is HumanMessage else item)
             continue
         if not item.hidden:
             stretch = public[start : item.count]
             messages += stretch if clean else filter(None, map(spoken, stretch))
         start = item.count
     return messages
-
-
-def _with_origin(message: HumanMessage) -> HumanMessage:
-    """0.1.0 stored no origin. The user's words are never traffic, and a task's id ends in ".0"."""
-    if message.origin != "user":
-        return message
-    return replace(message, origin="task" if str(message.id).endswith(".0") else "note")
 
 
 def spoken(message: AnyMessage) -> AnyMessage | None:

@@ -20,14 +20,14 @@ from ..core import (
     StoreError,
     Thread,
     UnknownInterruptError,
+    check_answer,
     describe,
     new_id,
 )
-from ..tools import Approve, NotAllowedError, Reject, ToolError, parse_arguments
+from ..tools import Approve, ToolError, parse_arguments
 from .replies import Reply, conclude, in_charge, read_reply
 from .seats import Seat
-from .shared import keep_writes
-from .views import held_back
+from .shared import first_to_write, keep_late_writes
 
 
 class Order(NamedTuple):
@@ -58,6 +58,7 @@ class Turns:
         self._context, self._shared, self._listener = context, shared, listener
 
     async def perform(self, order: Order) -> Reply:
+        first_to_write(self._thread, self._shared)  # a refusal comes before anything has changed
         if order.message:
             return await self.send(order.message, order.id, order.if_paused, order.actor)
         repeated = order.id and self._thread.last("answered", order.id)
@@ -90,20 +91,26 @@ class Turns:
             )
         waits = bool(paused) and if_paused == "queue"
         if not waits:
-            self.cancel(actor)
+            self._close(actor)
         if not waits and not self._next_queued():
             return await self._begin(message, message_id, actor)
-        # Without an id, a caller who gets an earlier message's error would send this one twice.
-        first = None if waits or message_id else await self._drain(None)
-        thread.record("queued", {"message": message}, key=message_id or message.id, actor=actor)
-        return await self._drain(self._standing() if waits else first)
+        if waits or message_id or not self._is_sent_again(message):
+            content = {"message": message, "behind": not (waits or message_id)}
+            thread.record("queued", content, key=message_id or message.id, actor=actor)
+        return await self._drain(self._standing() if waits else None)
+
+    def _is_sent_again(self, message: HumanMessage) -> bool:
+        """Whether it waits already: a caller who got an earlier message's error may try again."""
+        last = self._thread.last("queued")
+        return bool(last and last.get("behind") and last.part("message").content == message.content)
 
     async def resume(
         self, answers: Any, actor: str | None, role: str, id: str | None = None
     ) -> Reply:
         thread = self._thread
         if not (answers is None or answers == {}):
-            command: Command[Any] = Command(resume=self._checked(answers, role), actor=actor)
+            checked = self._checked(answers, role)
+            command: Command[Any] = Command(resume=checked, actor=actor, role=role)
             self._require_context()
             if id:
                 thread.record("answered", key=id)  # committed with the answers
@@ -114,21 +121,29 @@ class Turns:
             return await self._drain(await self._run(None))
         return await self._drain(None if self._next_queued() else self._standing())
 
-    def cancel(self, actor: str | None) -> bool:
-        thread = self._thread
-        if closed := thread.cancel(actor):
-            thread.record("reply", {"status": "cancelled"}, name=in_charge(thread, self._top))
+    async def cancel(self, actor: str | None) -> bool:
+        """Close the open turn, and return whether there was one."""
+        if closed := await self._graph.cancel_on(self._thread, actor):
+            self._record_cancelled()
         return closed
+
+    def _close(self, actor: str | None) -> None:
+        """`cancel` just before new input, which brings the turn's writes in."""
+        if self._thread.cancel(actor):
+            self._record_cancelled()
+
+    def _record_cancelled(self) -> None:
+        agent = in_charge(self._thread, self._top)
+        self._thread.record("reply", {"status": "cancelled"}, name=agent)
 
     async def _begin(
         self, message: HumanMessage, message_id: str | None, actor: str | None
     ) -> Reply:
         thread = self._thread
-        await keep_writes(self._top, self._graph, thread)
-        messages = [*held_back(thread), message]
+        first = first_to_write(thread, self._shared)
+        await keep_late_writes(self._top, self._graph, thread)
         thread.record("message", {"message": message}, key=message_id, actor=actor)
-        first = {k: v for k, v in self._shared.items() if thread.value(k, self) is self}
-        return await self._run(first | {"messages": messages})
+        return await self._run(first | {"messages": [message]})
 
     async def _run(self, input: Any) -> Reply:
         thread = self._thread
@@ -259,19 +274,7 @@ class Turns:
         return {id: self._check_answer(pending[id], answers[id], role) for id in answers}
 
     def _check_answer(self, request: Request, answer: Any, role: str) -> Any:
-        if request.approver == "operator" and role != "operator":
-            raise NotAllowedError(
-                f'Only an operator may answer {request.id}: pass role="operator".'
-            )
-        if request.arguments is None:
-            if isinstance(answer, Approve | Reject):  # its tool would take either for a yes
-                raise InvalidInputError(
-                    f"Request {request.id} is a question, not an approval. Answer it with a value, "
-                    "or close it with chat.cancel()."
-                )
-            return answer
-        if not isinstance(answer, Approve | Reject):
-            raise InvalidInputError(f"Answer {request.id} with Approve() or Reject(reason).")
+        check_answer(request, answer, role)
         seat = self._top.everyone.get(request.agent or "")
         tool = seat and seat.tools.get(request.tool or "")
         if tool and isinstance(answer, Approve) and answer.arguments is not None:

@@ -41,15 +41,14 @@ class ChatView:
 def history_of(thread: ThreadReader) -> list[AnyMessage]:
     """What the user sent and was told."""
     with thread.lock:
-        messages = [*thread.value("messages", []), *held_back(thread)]
+        messages = [*thread.value("messages", []), *_said_meanwhile(thread)]
     return [message for message in messages if not isinstance(message, SystemMessage)]
 
 
-def held_back(thread: ThreadReader) -> list[AnyMessage]:
+def _said_meanwhile(thread: ThreadReader) -> list[AnyMessage]:
     """What the user was told in the latest turn, and the chat's state does not have yet.
 
-    An agent's words reach that state when it answers or hands off. If its turn is closed first,
-    the next turn brings them in.
+    An agent's words reach that state when it returns.
     """
     turn, reply = thread.last("message"), thread.last("reply")
     if not turn or (reply and reply.seq > turn.seq and reply.part("status") == "done"):

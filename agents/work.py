@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -26,13 +25,13 @@ from ..core import (
     new_id,
     same,
 )
-from ..tools import Host, ReadOnly, ToolContext, ToolError, agent_name, outputs
+from ..tools import ReadOnly, ToolContext, agent_name, outputs
 from . import shared, transcript
 from .handoffs import Brief, baton
 from .limits import Budgets
-from .models import ModelError
+from .models import ModelError, ToolSpec
 from .scratch import Scratch, ScratchContext
-from .seats import Seat
+from .seats import ASIDES, Seat
 
 _NO_PAUSE = (
     "after_model and after_tool cannot pause, since what they guard would run again. "
@@ -48,12 +47,10 @@ async def call_after(guard: Callable[..., Any], *args: Any) -> Any:
         return await call(guard, *args)
 
 
-class Work(Host):
-    agent: str
-
+class Work:
     def __init__(self, seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> None:
         self.seat, self.state, self.runtime = seat, state, runtime
-        self.tools, self.agent = seat.tools, seat.name
+        self.agent = seat.name
         self.public: list[AnyMessage] = state["messages"]
         self.traffic: list[Any] = state["traffic"]
         self.update: dict[str, Any] = {}
@@ -65,7 +62,10 @@ class Work(Host):
         self.tickets: tuple[str, ...] = self.brief.tickets if self.brief else ()
         self.asked_by_parent = seat.parent is not None and self.asker == seat.parent.name
         self.task = (self.brief.task or self.brief.reason) if self.brief else None
-        self._scratch: Scratch | None = None
+        self.scratch = Scratch(seat.name, seat.agent.Scratch, state.get("scratch"))
+        self.origin: tuple[str, ...] = ()
+        """The delegations that led to the reply whose calls it sees to, and that reply's id."""
+        self._offered: list[str] | None = None
 
     def briefs(self) -> list[Brief]:
         """Its brief, and for a supervisor the one with which a member handed back."""
@@ -87,6 +87,9 @@ class Work(Host):
     def catch_up(self) -> None:
         """Take in what has been said since this agent last ran, and any new brief."""
         public, briefs = self.public, self.briefs()
+        if asides := self.update.get(ASIDES) or self.state.get(ASIDES):
+            self.add(*asides)
+            self.update[ASIDES] = None
         new = [brief for brief in briefs if brief.id not in self.state.get("briefed", ())]
         if new:
             self.update["briefed"] = [brief.id for brief in briefs]
@@ -145,10 +148,7 @@ class Work(Host):
     # How the step ends
 
     def goto(self, node: str, jump: Command[Any] | None = None) -> list[Command[Any]]:
-        if self._scratch and not same(self._scratch.live, self.state.get("scratch")):
-            if self._scratch.unsaved:  # changed outside a tool; a refusal here is the agent's own
-                self._store_scratch(self.runtime, self._scratch.live)
-            self.update["scratch"] = self._scratch.live
+        self.update |= self.scratch.as_update(self.runtime)
         own: Command[Any] = Command(update=self.update, goto=node)
         return [own, *self.commands, jump] if jump else [own, *self.commands]
 
@@ -188,22 +188,24 @@ class Work(Host):
             return self.fail(text)
         return self.answer(AIMessage(text, id=new_id(), name=self.agent), ended=True)
 
-    def fail(self, text: str, **content: Any) -> list[Command[Any]]:
+    def fail(self, text: str) -> list[Command[Any]]:
         """End a delegated task without a result."""
-        return self._result({"text": text, "failed": True, **content})
+        return self._result({"text": text, "failed": True})
 
     def fail_with(self, error: Exception) -> list[Command[Any]]:
         """End a delegated task on an error, of which the supervisor learns only the type."""
-        self.runtime.log_failure(error)
         if isinstance(error, UnstorableValueError):
-            self._scratch = None  # it would be refused again, and this result with it
-        return self.fail(f"{self.agent} failed with {type(error).__name__}.", error=describe(error))
+            self.scratch.drop_unsaved()  # it would be refused again, and this result with it
+        text = f"{self.agent} failed with {type(error).__name__}."
+        return self._result({"text": text, "failed": True, "error": describe(error)}, error)
 
-    def _result(self, content: dict[str, Any]) -> list[Command[Any]]:
+    def _result(
+        self, content: dict[str, Any], error: Exception | None = None
+    ) -> list[Command[Any]]:
         ticket = self.tickets[-1] if self.asker else None
         if within := self._within():
             content["within"] = within
-        self.runtime.record("result", content, name=self.agent, key=ticket)
+        self.runtime.record("result", content, name=self.agent, key=ticket, logs=error)
         return self.goto(END)
 
     def _within(self) -> str:
@@ -214,38 +216,56 @@ class Work(Host):
         start = max(index for index, each in enumerate(tags) if each.get("top"))
         return "/".join(each["agent"] for each in tags[:start])
 
-    def _outputs(self, runtime: Runtime[Any], named: Any) -> list[Any]:
-        agent = agent_name(named)
+    def _outputs(self, runtime: Runtime[Any], agent: Any) -> list[Any]:
         # In a chat, a name from outside the team can only mean an agent that a tool ran.
-        outsider = self.seat.mode == "chat" and agent not in self.seat.everyone
-        return outputs(runtime, agent, None if outsider else self._within())
+        outsider = self.seat.mode == "chat" and agent_name(agent) not in self.seat.everyone
+        return outputs(runtime, agent, None if outsider else self._within(), self.seat.everyone)
 
     def note(self, kind: str, name: str, content: dict[str, Any], **options: Any) -> None:
         """Record what a chat's users may be told. Outside the chat's own team it is `inner`."""
         marked = content if self.seat.mode == "chat" else content | {"inner": True}
         self.runtime.record(kind, marked, name=name, **options)
 
-    # As the host of tool calls
+    # A reply's calls
 
-    def host_calls(self, reply: AIMessage) -> None:
-        """Get ready to run a reply's calls, from the scratch as the last finished one left it."""
+    def note_offer(self, reply: AIMessage, offered: Sequence[ToolSpec]) -> None:
+        """Record what a request offered, unless its reply calls only what any request would."""
+        names = [spec.name for spec in offered]
+        if names != self._usual() or any(each.name not in names for each in reply.tool_calls):
+            self.runtime.record("offered", names, name=self.agent, key=reply.id, now=True)
+
+    def take_up(self, reply: AIMessage) -> None:
+        """Get ready to see to a reply's calls."""
         self.origin = (*self.tickets, reply.id or "")
-        if self.seat.agent.Scratch and (saved := self.runtime.recorded("scratch", reply.id)):
-            self._scratch = Scratch(saved[-1].content["scratch"])
+        offers = self.runtime.recorded("offered", reply.id)
+        self._offered = offers[-1].content if offers else None
 
-    def context(self, runtime: Runtime[Any]) -> ToolContext[Any]:
-        kind = self.seat.agent.Scratch
-        ctx = (ScratchContext if kind else ToolContext)(
+    def was_offered(self, name: str) -> bool:
+        """Whether the request behind the reply let its model call this."""
+        return self._offered is None or name in self._offered
+
+    def names(self) -> list[str]:
+        """Return the tools and moves that the reply may call."""
+        return list(filter(self.was_offered, self._usual()))
+
+    def _usual(self) -> list[str]:
+        return [spec.name for spec in self.seat.specs[self.asked_by_parent]]
+
+    def bound_calls(self) -> None:
+        """Put the calls of this step under the time limits."""
+        self.runtime.deadline = self.budgets.deadline()
+
+    def context(self, runtime: Runtime[Any], scratch: Any = None) -> ToolContext[Any]:
+        """Return a context with the agent's own scratch, or with the copy that is given."""
+        ctx = (ScratchContext if self.seat.agent.Scratch else ToolContext)(
             context=runtime.context,
+            scratch=self.scratch.value if scratch is None else scratch,
             input=self._input(),
             agent=self.agent,
             thread_id=runtime.thread_id,
             _progress=partial(self._progress, runtime),
             _outputs=partial(self._outputs, runtime),
         )
-        if isinstance(ctx, ScratchContext):
-            self._scratch = self._scratch or Scratch(self.state.get("scratch") or kind())
-            ctx.use = partial(self._scratch.used_by, runtime)
         if self.seat.shared:
             ctx.shared = ReadOnly(shared.read(self.seat, self.state))
         return ctx
@@ -270,48 +290,10 @@ class Work(Host):
             {"type": "progress", "agent": self.agent, "task_id": task, "text": text}
         )
 
-    def names(self) -> list[str]:
-        return [spec.name for spec in self.seat.specs[self.asked_by_parent]]
-
-    async def before(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
+    async def before_tool(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
+        """Return the arguments that the guardrail gives in place of these, or None."""
         if guard := self.seat.guards.get("before_tool"):
             given = isolate(values)
             changed = await call(guard, ctx, name, given)
             return given if changed is None and not same(given, values) else changed
         return None
-
-    async def after(
-        self, ctx: ToolContext[Any], name: str, values: dict[str, Any], result: Any
-    ) -> Any:
-        guard = self.seat.guards.get("after_tool")
-        changed = await call_after(guard, ctx, name, values, result) if guard else None
-        return result if changed is None else changed
-
-    def edited(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
-        """Or the model would tell the user what it asked for, and not what was done."""
-        changed = {key: value for key, value in approved.items() if asked.get(key) != value}
-        # A guardrail may have added a secret to the arguments, or may mask one in the result.
-        guarded = "before_tool" in self.seat.guards or "after_tool" in self.seat.guards
-        told = json.dumps(list(changed) if guarded else changed, ensure_ascii=False)
-        return f"[The approver changed arguments: {told}]\n"
-
-    def admit(self) -> None:
-        if reason := self.budgets.reserve("tool_calls"):
-            raise ToolError(f"The call did not run. {reason}")
-
-    def slot(self) -> AbstractAsyncContextManager[Any]:
-        return self.budgets.slot()
-
-    def ending(self, runtime: Runtime[Any]) -> None:
-        if self._scratch:
-            store = partial(self._store_scratch, runtime, key=self.origin[-1], now=True)
-            self._scratch.finish(runtime, store)
-
-    def _store_scratch(self, runtime: Runtime[Any], scratch: Any, **options: Any) -> None:
-        try:
-            runtime.record("scratch", {"scratch": scratch}, **options)
-        except UnstorableValueError as error:
-            raise UnstorableValueError(
-                f"Agent {self.agent!r} put a value in ctx.scratch that its Scratch class does not "
-                f"declare, or that is not data. {error}"
-            ) from None

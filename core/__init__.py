@@ -1,8 +1,15 @@
 """Graphs, their runtime and their journal. The layers above use only what is exported here."""
 
+from . import ends
+from .answers import Approve, Reject, check_answer, check_role
 from .channel import Channel, aiterate, iterate
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
 from .drivers import Coro, Gate, detach, in_thread, inline, on_loop, run_sync, spawn, wait
+from .ends import End
+from .engine import effects
+from .engine.attempts import Attempt
+from .engine.closing import Closing
+from .engine.effects import Effect, OpenCall, Stage
 from .engine.frame import Call
 from .engine.once import aonce, call, once
 from .engine.outputs import Jumped
@@ -21,17 +28,20 @@ from .errors import (
     InvalidUpdateError,
     LeaseLostError,
     NodeTimeoutError,
+    NotAllowedError,
     PendingInterruptError,
     RepeatedEffectError,
     RunCancelledError,
     StoreError,
     ThreadBusyError,
+    ToolError,
     UndeclaredDestinationError,
     UnknownInterruptError,
     UnknownOutcomeError,
     UnstorableValueError,
     is_fatal,
 )
+from .format_1.messages import with_origin
 from .frozen import freeze
 from .graph.boundaries import Boundary
 from .graph.builder import StateGraph
@@ -76,17 +86,22 @@ from .values import isolate, same
 __all__ = [
     "AIMessage",
     "AnyMessage",
+    "Approve",
+    "Attempt",
     "AuditError",
     "AuditEvent",
     "BaseMessage",
     "Boundary",
     "Call",
     "Channel",
+    "Closing",
     "Command",
     "CompiledGraph",
     "Contract",
     "Coro",
     "END",
+    "Effect",
+    "End",
     "Gate",
     "GraphDefinitionError",
     "GraphRecursionError",
@@ -103,6 +118,8 @@ __all__ = [
     "Listener",
     "MessagesState",
     "NodeTimeoutError",
+    "NotAllowedError",
+    "OpenCall",
     "Output",
     "Overwrite",
     "Paused",
@@ -111,6 +128,7 @@ __all__ = [
     "PregelTask",
     "REMOVE_ALL_MESSAGES",
     "Record",
+    "Reject",
     "RemoveMessage",
     "RepeatedEffectError",
     "Request",
@@ -121,6 +139,7 @@ __all__ = [
     "Saver",
     "Send",
     "SqliteSaver",
+    "Stage",
     "StateGraph",
     "StateSnapshot",
     "StoreError",
@@ -130,6 +149,7 @@ __all__ = [
     "ThreadInfo",
     "ThreadReader",
     "ToolCall",
+    "ToolError",
     "ToolMessage",
     "UndeclaredDestinationError",
     "UnknownInterruptError",
@@ -142,10 +162,14 @@ __all__ = [
     "as_mapping",
     "as_messages",
     "call",
+    "check_answer",
     "check_label",
+    "check_role",
     "defaults_of",
     "describe",
     "detach",
+    "effects",
+    "ends",
     "freeze",
     "get_config",
     "get_runtime",
@@ -174,4 +198,5 @@ __all__ = [
     "uninstrument",
     "verify_export",
     "wait",
+    "with_origin",
 ]

@@ -58,7 +58,8 @@ class Writes:
 class Command(Generic[N]):
     """From a node: write `update` and go to `goto`, in the parent if `graph=Command.PARENT`.
 
-    As a run's input: answer a pause with `resume`, recording `actor` as who answered.
+    As a run's input: answer a pause with `resume`, recording `actor` as who answered. An
+    operator's approval takes `role="operator"`.
     """
 
     PARENT: ClassVar[str] = "__parent__"
@@ -68,6 +69,7 @@ class Command(Generic[N]):
     resume: Any = UNSET
     goto: Send | Sequence[Send | N] | N = ()
     actor: str | None = None
+    role: str = "user"
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,15 +138,15 @@ class RetryPolicy:
         return seconds * random.uniform(1, 1.5) if self.jitter else seconds
 
 
-def native(node: F, *, commits: bool = False) -> F:
+def native(node: F, *, commits: bool = False, close: Callable[..., Any] | None = None) -> F:
     """Mark an async node as one that the engine steps itself, under sync callers too.
 
     It is handed the state itself, not a copy, and must not change it. It awaits only the runtime's
     own coroutines; anything else goes through `on_loop` or `in_thread`. With `commits`, it
     calls `runtime.commit()` itself before anything happens, so one commit can serve two steps.
 
-    A node with `async def __left_open__(state, input, runtime)` is asked when new input finds its
-    task unfinished. It returns a list of updates. Those that fit are applied before that input.
+    `async def close(closing, runtime)`, or a method `__close__`, is asked for the node's last
+    updates when an unfinished run is closed. It may be asked twice, and must record nothing.
     """
-    vars(node).update(__native__=True, __commits__=commits)
+    vars(node).update(__native__=True, __commits__=commits, __close__=close)
     return node

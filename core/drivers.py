@@ -13,6 +13,7 @@ import queue
 import selectors
 import sys
 import threading
+import time
 import weakref
 from asyncio import _get_running_loop
 from collections import deque
@@ -190,23 +191,40 @@ def _resolve(waiters: list[asyncio.Future[None]]) -> None:
             waiter.set_result(None)
 
 
-async def wait_out(futures: Iterable[Future[Any] | asyncio.Task[Any]]) -> None:
-    """Wait for all of `futures`. A cancellation takes effect only afterwards."""
+async def wait_out(
+    futures: Iterable[Future[Any] | asyncio.Task[Any]],
+    patience: float | None = None,
+    deadline: float | None = None,
+) -> None:
+    """Wait for all of `futures`, or until `deadline`. A cancellation takes effect afterwards.
+
+    With `patience`, the deadline is that many seconds after the first cancellation.
+    """
     cancelled = None
     for future in futures:
-        while not future.done():
+        while not future.done() and (left := seconds_until(deadline)) != 0:
             try:
-                await (wait(future) if isinstance(future, Future) else _end_of(future))
+                await (wait(future, left) if isinstance(future, Future) else _end_of(future, left))
             except asyncio.CancelledError as error:
+                if cancelled is None and patience is not None:
+                    deadline = time.monotonic() + patience
                 cancelled = error
     if cancelled:
         raise cancelled
 
 
-def _end_of(task: asyncio.Task[Any]) -> asyncio.Future[None]:
+def seconds_until(deadline: float | None) -> float | None:
+    """Return how long it is until a time on the monotonic clock, and 0 once that is past."""
+    return None if deadline is None else max(deadline - time.monotonic(), 0)
+
+
+def _end_of(task: asyncio.Task[Any], timeout: float | None) -> asyncio.Future[None]:
     """Something to await, whose cancellation leaves `task` alone."""
-    ended = task.get_loop().create_future()
+    loop = task.get_loop()
+    ended = loop.create_future()
     task.add_done_callback(lambda _: _resolve([ended]))
+    if timeout is not None:
+        loop.call_later(timeout, _resolve, [ended])
     return ended
 
 
@@ -313,12 +331,12 @@ def _forget(task: asyncio.Task[Any]) -> None:
         task.exception()  # or asyncio would log it as never retrieved
 
 
-async def uncancellable(coro: Coro[T]) -> T:
-    """Run `coro` to its end. A cancellation takes effect only afterwards."""
+async def uncancellable(coro: Coro[T], patience: float | None = None) -> T:
+    """Run `coro` to its end. A cancellation takes effect afterwards, or `patience` later."""
     if inline():
         return await until(Stop(), coro)
     task = detach(coro)
-    await wait_out([task])
+    await wait_out([task], patience)
     _detached.discard(task)
     return task.result()
 

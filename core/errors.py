@@ -8,6 +8,8 @@ HandoffgraphError
   UndeclaredDestinationError    a goto that is not declared
   GraphRecursionError           too many steps or levels
   NodeTimeoutError
+  ToolError                     a call is declined, and nothing took effect
+  NotAllowedError               an answer from someone who may not give it
   UnknownOutcomeError           a call was cut off, and may or may not have happened
   RepeatedEffectError           a fork would run an effect again
   PendingInterruptError         new input on a paused thread
@@ -26,6 +28,8 @@ class HandoffgraphError(Exception):
 
     fatal = False
     """A fatal error always ends the run: it is never retried, nor shown to a model as a result."""
+    unsent = False
+    """Whether it is known that the call which raised it sent nothing, whatever caused it."""
 
 
 def is_fatal(error: BaseException) -> bool:
@@ -63,12 +67,22 @@ class NodeTimeoutError(HandoffgraphError, TimeoutError):
     """A node ran past its `timeout`."""
 
 
+class ToolError(HandoffgraphError):
+    """Declines a call: nothing took effect. No other error's text reaches the model."""
+
+    declines = True
+
+
+class NotAllowedError(HandoffgraphError):
+    """Someone answered a request that is not theirs to answer. Nothing was changed."""
+
+
 class UnknownOutcomeError(HandoffgraphError):
     """A call was cut off, so nobody knows whether it took effect. A tool may raise it too."""
 
 
 class RepeatedEffectError(HandoffgraphError):
-    """A fork, or a wrapper with a changed input, would repeat a call that is not idempotent."""
+    """A fork, or a wrapper or `once` with changed input, would repeat an effect."""
 
 
 class PendingInterruptError(HandoffgraphError):

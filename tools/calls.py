@@ -1,223 +1,254 @@
-"""Running one tool call, at most once.
-
-Its start is committed before the function runs, and its end straight after. So a call that has an
-end is never run again, and one that has only a start was cut off with an unknown outcome.
-"""
+"""Running one tool call: clearing it, running it under the effect protocol, and wording its end."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from contextvars import ContextVar
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core import (
+    Attempt,
     Command,
+    Effect,
+    End,
+    Gate,
     InvalidUpdateError,
     Jumped,
     Paused,
-    Record,
     Runtime,
+    Stage,
     ToolCall,
-    UnknownOutcomeError,
     UnstorableValueError,
     call,
-    describe,
+    effects,
+    ends,
     is_fatal,
+    isolate,
     tracer,
 )
-from . import approvals
-from .approvals import CALL, Rejected
+from . import earlier
 from .arguments import Arguments, parse, restore, revise
+from .consent import Cleared, Consent, Rejected, was_asked
 from .context import ToolContext
 from .errors import EndTurn, ErrorResult, ToolError
-from .outcomes import PARTLY, UNKNOWN, Outcome
+from .host import Host
+from .outcomes import NOT_KEPT, PARTLY, SAFE, UNKNOWN, Outcome, outcome_of, tell
 from .results import as_text
-from .timeouts import TimedOut, is_timeout, within
+from .timeouts import TimedOut, within
 from .tool import Tool
 
-KEY_LIFE = timedelta(hours=24)
-"""For how long a repeat of an idempotent call gets the first one's key."""
+CALL = "call"
+"""The label of a call's key."""
+
+Around = Callable[[Tool, Callable[[], Any]], Callable[[], Any]]
+around_calls: ContextVar[Around | None] = ContextVar("handoffgraph_around_calls", default=None)
+"""Wraps the function of each tool call, for a test that adds faults."""
 
 
 class _SeveralCommands(InvalidUpdateError):
     fatal = True  # or the turn would go on without the tool's writes
 
 
-class Host:
-    """What the calls of one reply run in. An agent overrides the hooks."""
+class _Answered(Exception):
+    """The call is not to run, since this says what it would."""
 
-    agent: str | None = None
-    origin: tuple[str, ...] = ()
-    """Ids of what led to these calls, outermost first, to find them by if they are cut off."""
-
-    alone = False
-    """Whether the step's own commit follows the end of this call, with no other code between."""
-
-    def __init__(self, tools: Mapping[str, Tool]) -> None:
-        self.tools = tools
-
-    def context(self, runtime: Runtime[Any]) -> ToolContext[Any]:
-        raise NotImplementedError
-
-    def names(self) -> list[str]:
-        return list(self.tools)
-
-    async def before(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
-        """Return other arguments, or None."""
-
-    async def after(
-        self, ctx: ToolContext[Any], name: str, values: dict[str, Any], result: Any
-    ) -> Any:
-        return result
-
-    def edited(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
-        """What to put before the result of a call that its approver changed."""
-        return ""
-
-    def admit(self) -> None:
-        """Raise ToolError if no more calls may start."""
-
-    def slot(self) -> AbstractAsyncContextManager[Any]:
-        return nullcontext()
-
-    def ending(self, runtime: Runtime[Any]) -> None:
-        """Record whatever must be committed with a call's end."""
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
-async def run_call(host: Host, request: ToolCall, runtime: Runtime[Any]) -> Outcome:
-    """`runtime` is a branch that is this call's alone."""
-    if ended := runtime.recall("tool_end", CALL):
-        return Outcome.of(ended)
-    work = _Call(host, request, runtime).run()
+class _Ending(NamedTuple):
+    end: End
+    outcome: Outcome
+
+
+def ended(runtime: Runtime[Any]) -> Outcome | None:
+    """Return the outcome of the call in this branch, if it has one."""
+    ending = runtime.effect(effects.TOOL, CALL).ending
+    return Outcome.of(ending) if ending else None
+
+
+async def run_call(host: Host, request: ToolCall, runtime: Runtime[Any], in_turn: bool) -> Outcome:
+    """Run a call, unless it has an end. `runtime` is a branch that is this call's alone."""
+    before = runtime.effect(effects.TOOL, CALL)
+    if before.ending:
+        return Outcome.of(before.ending)
+    if before.key != runtime.key(CALL):  # it began on the branch that a fork has left
+        before = runtime.effect(effects.TOOL, CALL, inherited=False)
+    work = _Call(host, request, runtime, before, in_turn).run()
     if tracer.on:
         work = tracer.tool(work, request, request.name in host.tools, host.agent)
     return await work
 
 
+async def ask_early(host: Host, request: ToolCall, runtime: Runtime[Any]) -> None:
+    """Ask for the approval of a call that waits for its turn. All else is decided in that turn."""
+    tool = host.tools[request.name]
+    if not tool.approval:
+        return
+    before = runtime.effect(effects.TOOL, CALL, inherited=False)
+    try:
+        await _Call(host, request, runtime, before, in_turn=True).clear(tool)
+    except Exception as error:
+        if is_fatal(error):
+            raise
+
+
 class _Call:
-    def __init__(self, host: Host, request: ToolCall, runtime: Runtime[Any]) -> None:
-        self.host, self.request, self.runtime = host, request, runtime
-        self.key, self.tool = runtime.key(CALL), host.tools.get(request.name)
+    def __init__(
+        self, host: Host, request: ToolCall, runtime: Runtime[Any], before: Effect, in_turn: bool
+    ) -> None:
+        self._host, self._request, self._runtime = host, request, runtime
+        self._before, self._in_turn = before, in_turn
+        self._tool = tool = host.tools.get(request.name)
         # A name that a model made up is content, and stays out of the entry's header.
-        self.record = partial(
-            runtime.record, name=self.tool.name if self.tool else "", key=self.key, now=True
+        name = before.name if before.starts else tool.name if tool else ""
+        was_read_only = not before.starts or before.is_read_only
+        self._attempt = Attempt(
+            runtime, before, name, bool(tool and tool.read_only and was_read_only)
         )
+        self._ctx: ToolContext[Any] | None = None
 
     async def run(self) -> Outcome:
-        runtime, tool = self.runtime, self.tool
-        starts = runtime.recorded("tool_start", self.key)
-        interrupted = len(starts) > len(runtime.recorded("tool_pause", self.key))
-        if interrupted and not (tool and tool.idempotent and starts[-1].content["idempotent"]):
-            start = starts[-1].content
-            edit = self.host.edited(start["asked"], start["arguments"]) if "asked" in start else ""
-            return await self._end(Outcome("unknown", edit + UNKNOWN))
+        tool = self._tool
+        if self._before.stage is Stage.CUT_OFF and not self._may_go_on():
+            return await self._end(self._as_it_was_left())
         if tool is None:
-            text = f"There is no tool {self.request.name!r}. The tools are {self.host.names()}."
-            return await self._end(Outcome("refused", text))
-        runtime.about = {"agent": self.host.agent, "tool": tool.name}
-        try:
-            ctx = self.host.context(runtime)
-            ctx.tool_call_id, ctx.idempotency_key = self.request.id, self.key
-            arguments = await self._clear(tool, ctx, starts)
-            if not starts:
-                self.host.admit()
-        except Exception as error:
-            if is_fatal(error):
-                raise
-            outcome = _failure(error, "refused")
-            if starts and outcome.status != "ended" and approvals.had_effects(runtime, self.key):
-                outcome.status, outcome.text = "unknown", f"{outcome.text} {PARTLY}"
-            return await self._end(outcome)
-        async with self.host.slot():
-            work = partial(self._execute, tool, ctx, arguments, starts)
-            return await (work() if tool.idempotent else runtime.protect(work))
+            text = f"There is no tool {self._request.name!r}. The tools are {self._host.names()}."
+            return await self._end(self._not_run(Outcome("refused", text)))
+        async with self._only_one(tool), self._host.slot():
+            try:
+                cleared = await self.clear(tool)
+                if not self._before.starts:
+                    self._host.admit()
+            except _Answered as answered:
+                return await self._end(self._not_run(answered.outcome))
+            except Exception as error:
+                if is_fatal(error):
+                    raise
+                return await self._end(self._not_run(_failure(error, "refused")))
+            return await self._attempt.run(partial(self._execute, tool, cleared))
 
-    async def _clear(self, tool: Tool, ctx: ToolContext[Any], starts: list[Record]) -> Arguments:
+    def _may_go_on(self) -> bool:
+        """Whether a call that was cut off runs again. Its code must allow that, then and now."""
+        before, tool = self._before, self._tool
+        if tool is None or before.late or before.settlement:
+            return False
+        was_safe = before.is_read_only or before.start.get("idempotent")
+        return was_safe and (tool.read_only or tool.idempotent)
+
+    def _as_it_was_left(self) -> _Ending:
+        before = self._before
+        if before.late and not before.settlement:  # it ends in its place, and its writes with it
+            return _Ending(before.end, Outcome.of(before.late))
+        outcome = outcome_of(before) if before.settlement else Outcome("unknown", UNKNOWN)
+        if asked := before.start.get("asked"):
+            outcome.text = self._host.edited(asked, before.start.get("arguments")) + outcome.text
+        return _Ending(before.end, outcome)
+
+    def _not_run(self, outcome: Outcome) -> _Ending:
+        """End a call that was refused. An earlier attempt at it may have done something."""
+        end = self._attempt.with_its_past(End.DECLINED) if self._before.starts else End.DECLINED
+        if end.is_open and outcome.status != "ended":
+            doubt = UNKNOWN if self._before.doubt else PARTLY
+            outcome = replace(outcome, status="unknown", text=f"{outcome.text} {doubt}")
+        return _Ending(end, outcome)
+
+    def _only_one(self, tool: Tool) -> AbstractAsyncContextManager[Any]:
+        """Calls of a `unique` tool wait for each other, also across parallel tasks."""
+        if not tool.unique or self._runtime.in_call:
+            return nullcontext()
+        gate: Gate = self._runtime.calls[0].locals.setdefault(f"unique {tool.name}", Gate())
+        return gate
+
+    # Before it runs
+
+    async def clear(self, tool: Tool) -> Cleared:
+        runtime, starts = self._runtime, self._before.starts
+        runtime.about = {"agent": self._host.agent, "tool": tool.name}
+        self._ctx = ctx = self._host.context(runtime, tool)
+        ctx.tool_call_id, ctx.idempotency_key = self._request.id, self._attempt.id
+
         async def guard(given: Arguments) -> Arguments:
-            changed = await self.host.before(ctx, tool.name, given.values)
+            changed = await self._host.before(ctx, tool.name, given.values)
             return given if changed is None else revise(tool, given.text, given.shown, changed)
 
-        raw, arguments = self.request.arguments, None
-        if not approvals.was_asked(self.runtime):
-            arguments = await guard(parse(tool, raw))
+        text, arguments = self._request.arguments, None
+        if not was_asked(runtime):
+            arguments = await guard(parse(tool, text))
             if starts:  # every attempt at one call gets the same defaults
-                arguments = restore(tool, arguments.text, starts[-1].content["arguments"])
-        return await approvals.clear(self.runtime, tool, ctx, arguments, raw, guard)
+                arguments = restore(tool, arguments.text, starts[-1].get("arguments"))
+        consent = Consent(runtime, tool, ctx, guard, partial(self._vet, tool), bool(starts))
+        return await consent.obtain(arguments, text)
 
-    async def _execute(
-        self, tool: Tool, ctx: ToolContext[Any], arguments: Arguments, starts: list[Record]
-    ) -> Outcome:
-        running = approvals.running(self.runtime)
-        running.add(self.key)
+    def _vet(self, tool: Tool, arguments: Arguments) -> None:
+        """Stop a call whose work has been done, though its model could not know that."""
+        if tool.read_only or self._before.stage is Stage.CUT_OFF:
+            return
+        if tool.unique and (first := earlier.done_before(self._runtime, tool, arguments)):
+            told = f"This call did not run: one with the same {', '.join(tool.unique)} was done."
+            result = outcome_of(first).for_model().text
+            raise _Answered(Outcome("ok", f"[{told} This is its result.]\n{result}"))
+        news = [
+            each for each in effects.news(self._runtime.thread) if each.effect.name == tool.name
+        ]
+        unheard = [each for each in news if each.record.seq > self._host.heard(tool.name)]
+        if any(each.end is End.DONE for each in unheard):
+            self._host.told(tool.name, unheard[-1].record.seq)
+            told = " ".join(tell(each, self._host.agent) for each in unheard)
+            text = f"This call did not run. {told} Ask again only if more is still to be done."
+            raise _Answered(Outcome("refused", text))
+
+    # Running
+
+    async def _execute(self, tool: Tool, cleared: Cleared) -> Outcome:
+        attempt, ctx, arguments = self._attempt, self._ctx, cleared.arguments
+        assert ctx
+        if cleared.repeats:  # a provider can then tell that it has seen this call
+            attempt.id = ctx.idempotency_key = cleared.repeats.id
+        content = {
+            "agent": self._host.agent,
+            "call": self._request.id,
+            "origin": list(self._host.origin),
+            "arguments": arguments.shown,
+        }
+        if arguments.asked is not None:
+            content["asked"] = arguments.asked
+        await attempt.begin(content, idempotent=tool.idempotent, actor=ctx.approved_by)
+        attempt.enclose(self._runtime)
         try:
-            self._start(tool, ctx, arguments, starts)
-            await self.runtime.commit(durable=True)
-            self.runtime.within = (self.key,)
-            try:
-                outcome = await self._invoke(tool, ctx, arguments.values)
-            except Paused:
-                # If it is never answered, asking for it again would repeat what it has done.
-                done_part = approvals.had_effects(self.runtime, self.key)
-                self.record("tool_pause", settled=None if done_part else True)
-                raise
-            except Jumped:
-                self.record("tool_pause", settled=True)
-                raise
-            if arguments.asked is not None and outcome.status != "ended":
-                outcome.text = self.host.edited(arguments.asked, arguments.shown) + outcome.text
-            await self._end(outcome)
-        finally:
-            running.discard(self.key)
+            end, outcome = await self._invoke(tool, ctx, arguments.values)
+        except Paused:
+            attempt.pause()
+            raise
+        except Jumped:
+            attempt.leave()
+            raise
+        if arguments.asked is not None and outcome.status != "ended":
+            outcome.text = self._host.edited(arguments.asked, arguments.shown) + outcome.text
+        await self._end(_Ending(end, outcome))
         if outcome.error and is_fatal(outcome.error):
             raise outcome.error
         return outcome
 
-    def _start(
-        self, tool: Tool, ctx: ToolContext[Any], arguments: Arguments, starts: list[Record]
-    ) -> None:
-        """A repeat takes over the key of the call that was cut off, so a provider can tell."""
-        repeated = approvals.cut_off(self.runtime, tool, arguments)
-        recent = [
-            s for s in repeated if not tool.idempotent or datetime.now(UTC) - s.time < KEY_LIFE
-        ]
-        for earlier in (*recent, *starts):
-            ctx.idempotency_key = earlier.content.get("idempotency_key", earlier.key)
-        content = {
-            "agent": self.host.agent,
-            "call": self.request.id,
-            "origin": list(self.host.origin),
-            "arguments": arguments.shown,
-            "idempotent": tool.idempotent,
-            **self.runtime.place(),
-        }
-        if arguments.asked is not None:
-            content["asked"] = arguments.asked
-        if ctx.idempotency_key != self.key:
-            content["idempotency_key"] = ctx.idempotency_key
-        self.record(
-            "tool_start", content, actor=ctx.approved_by, effect=not tool.idempotent, settled=False
-        )
-        for earlier in repeated:
-            self.record("tool_repeat", key=earlier.key, settled=True)
-
-    async def _invoke(self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any]) -> Outcome:
+    async def _invoke(self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any]) -> _Ending:
         fn = tool.bind(values, ctx)
+        if around := around_calls.get():
+            fn = around(tool, fn)
+        seconds = self._seconds(tool)
+        is_safe = tool.idempotent or tool.read_only
         try:
-            if tool.timeout is None:
+            if seconds is None:
                 result = await call(fn)
             else:
                 late = partial(self._late, tool, ctx, values)
-                result = await within(tool.timeout, fn, late, stop=tool.idempotent)
+                result = await within(seconds, fn, late, stop=is_safe)
         except TimedOut:
-            self.runtime.given_up = tool.idempotent  # its thread goes on, beside any repeat
-            again = f"The call timed out after {tool.timeout:g} s. It is safe to ask for it again."
-            return Outcome("unknown", again if self._is_safe(tool) else UNKNOWN)
-        except UnknownOutcomeError as error:
-            again = "The call was cut off. It is safe to ask for it again."
-            return Outcome("unknown", again if self._is_safe(tool) else UNKNOWN, error=error)
+            self._ctx = None  # its thread goes on with that, so what it has changed is dropped
+            self._runtime.given_up = is_safe  # no effect of its own may start beside a repeat
+            return self._unknown(f"The call timed out after {seconds:.3g} s.")
         except Exception as error:
             return await self._failed(tool, ctx, values, error)
         except BaseExceptionGroup as group:  # a TaskGroup wraps a pause
@@ -225,67 +256,87 @@ class _Call:
             if paused and not others:
                 raise Paused from None
             if isinstance(others, Exception):
-                return _failure(others, "error")
+                return await self._failed(tool, ctx, values, others)
             raise
-        return await self._guarded(tool, ctx, values, result)
+        return await self._returned(tool, ctx, values, result)
+
+    def _seconds(self, tool: Tool) -> float | None:
+        """Return how long to wait for the call: its own timeout, or less under a time limit."""
+        left = self._runtime.seconds_left()
+        if left is None:
+            return tool.timeout
+        allowed = left if tool.read_only else left + ends.PATIENCE
+        return allowed if tool.timeout is None else min(allowed, tool.timeout)
+
+    def _unknown(self, why: str, error: BaseException | None = None) -> _Ending:
+        advice = SAFE if self._attempt.so_far().is_repeatable else UNKNOWN
+        return _Ending(End.UNKNOWN, Outcome("unknown", f"{why} {advice}".strip(), error=error))
 
     async def _failed(
         self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any], error: BaseException
-    ) -> Outcome:
+    ) -> _Ending:
+        if isinstance(error, EndTurn):  # on its own it is a result, and else it words an error
+            cause = error.__cause__ or error.__context__
+            return _Ending(self._attempt.end_of(cause) if cause else End.DONE, _failure(error, ""))
+        end = self._attempt.end_of(error)
         if isinstance(error, ErrorResult):
-            outcome = await self._guarded(tool, ctx, values, str(error))
-            return replace(outcome, status="error") if outcome.status == "ok" else outcome
+            _, outcome = await self._returned(tool, ctx, values, str(error))
+            return _Ending(
+                end, replace(outcome, status="error") if outcome.status == "ok" else outcome
+            )
         outcome = _failure(error, "error")
-        if is_timeout(error) and not self._is_safe(tool):
-            outcome.status, outcome.text = "unknown", f"{outcome.text} {UNKNOWN}"
-        return outcome
+        if tool.read_only:
+            return _Ending(end, outcome)
+        if end is End.UNKNOWN:
+            return self._unknown(outcome.text, outcome.error)
+        if end is End.FAILED and ends.end_of(error) is End.DECLINED:
+            outcome.text = f"{outcome.text} {PARTLY}"
+        return _Ending(end, outcome)
 
-    async def _guarded(
+    async def _returned(
         self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any], result: Any
-    ) -> Outcome:
+    ) -> _Ending:
         try:
-            return _success(self.runtime, await self.host.after(ctx, tool.name, values, result))
+            shown = await self._host.after(ctx, tool.name, values, result)
         except Exception as error:
             outcome = _failure(error, "error")
             if outcome.status == "ended":
                 outcome.ran = True
             else:
                 outcome.text = f"The tool ran, but its result is withheld. {outcome.text}"
-            return outcome
-
-    def _is_safe(self, tool: Tool) -> bool:
-        """Whether a new call may do all of this one's work again."""
-        return tool.idempotent and not approvals.had_effects(self.runtime, self.key)
-
-    async def _end(self, outcome: Outcome) -> Outcome:
-        record = partial(
-            self.record, "tool_end", settled=None if outcome.status == "unknown" else True
-        )
+            return _Ending(End.DONE, outcome)
         try:
-            self.host.ending(self.runtime)
-        finally:
-            try:
-                record(self._content(outcome))
-            except UnstorableValueError as error:
-                outcome.text, outcome.command, outcome.error = _lost(error), None, error
-                record(self._content(outcome))
-        if outcome.error:
-            self.runtime.log_failure(outcome.error)
-        if not self.host.alone:
-            await self.runtime.commit()
+            return _Ending(End.DONE, _success(self._runtime, shown))
+        except Exception as error:  # a model that is told of an error may well ask again
+            text = f"The tool ran, but its result cannot be shown ({type(error).__name__})."
+            return _Ending(End.FAILED, Outcome("error", text, error=error))
+
+    # Its end
+
+    async def _end(self, ending: _Ending) -> Outcome:
+        end, outcome = ending
+        outcome.in_turn = self._in_turn
+        # The repeat of an idempotent call is the same effect, and makes its changes anew.
+        is_to_repeat = end.is_open and self._tool and self._tool.idempotent
+        try:
+            await self._record(end, outcome, None if is_to_repeat else self._ctx)
+        except UnstorableValueError as error:
+            if end is End.DONE:
+                end, outcome = End.FAILED, replace(NOT_KEPT, error=error)
+            await self._record(end, outcome, None)
+            raise
+        if not self._host.alone:
+            await self._runtime.commit()
         return outcome
 
-    def _content(self, outcome: Outcome) -> dict[str, Any]:
-        content: dict[str, Any] = {"status": outcome.status, "text": outcome.text}
-        if outcome.command:
-            content["command"] = outcome.command
-        if outcome.ran:
-            content["ran"] = True
+    async def _record(self, end: End, outcome: Outcome, ctx: ToolContext[Any] | None) -> None:
+        host, tool, content = self._host, self._tool, outcome.content()
+        if not self._attempt.has_begun:  # there is no start to say what was asked
+            content |= {"agent": host.agent, "request": self._request}
+        save = partial(host.save, self._runtime, tool, ctx) if tool and ctx else None
+        seq = await self._attempt.finish(end, content, save)
         if outcome.error:
-            content["error"] = describe(outcome.error)
-        if outcome.status in ("refused", "rejected"):  # there is no start to say what was asked
-            content |= {"agent": self.host.agent, "request": self.request}
-        return content
+            self._runtime.log_failure(outcome.error, seq=seq)
 
     async def _late(
         self,
@@ -295,40 +346,26 @@ class _Call:
         result: Any,
         error: BaseException | None,
     ) -> None:
-        if isinstance(error, UnknownOutcomeError) or (error and is_timeout(error)):
-            return  # no more is known than at the timeout
-
-        async def judge(_: Runtime[Any]) -> Outcome:
+        async def judge(_: Runtime[Any]) -> _Ending:
             if error:
                 return await self._failed(tool, ctx, values, error)
-            return await self._guarded(tool, ctx, values, result)
+            return await self._returned(tool, ctx, values, result)
 
-        outcome = await self.runtime.branch("late", judge)
-        if tool.idempotent:  # the call that repeats it makes its writes
-            outcome.command = None
-        record = partial(self.runtime.record_late, name=self.request.name, key=self.key)
+        end, outcome = await self._runtime.branch("late", judge)
         try:
-            await record("tool_late", self._content(outcome))
+            await self._attempt.finish_late(end, outcome.content())
         except UnstorableValueError as refusal:
-            await record("tool_late", self._content(Outcome("ok", _lost(refusal), error=refusal)))
+            await self._attempt.finish_late(End.FAILED, replace(NOT_KEPT, error=refusal).content())
 
 
 def _success(runtime: Runtime[Any], result: Any) -> Outcome:
     if isinstance(result, list | tuple) and any(isinstance(each, Command) for each in result):
         if len(result) > 1:
-            error = _SeveralCommands("A tool returned a list with a Command. Return one Command.")
-            return Outcome("ok", _lost(error), error=error)
+            raise _SeveralCommands("A tool returned a list with a Command. Return one Command.")
         [result] = result
     if isinstance(result, Command):
-        return Outcome("ok", "Done.", runtime.as_writes(result))
-    try:
-        return Outcome("ok", as_text(result))
-    except Exception as error:
-        return Outcome("ok", _lost(error), error=error)
-
-
-def _lost(error: Exception) -> str:
-    return f"The tool finished, but its result could not be stored ({type(error).__name__})."
+        return Outcome("ok", "Done.", isolate(runtime.as_writes(result)))
+    return Outcome("ok", as_text(result))
 
 
 def _failure(error: BaseException, status: str) -> Outcome:

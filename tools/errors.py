@@ -1,14 +1,14 @@
 """What tools and guardrails raise."""
 
-from ..core import HandoffgraphError
+from ..core import HandoffgraphError, NotAllowedError, ToolError
 
-
-class ToolError(HandoffgraphError):
-    """Fails or refuses a call. Unlike that of any other error, its text reaches the model."""
+__all__ = ["EndTurn", "ErrorResult", "MCPServerError", "NotAllowedError", "ToolError"]
 
 
 class ErrorResult(ToolError):
     """A failure in words that someone else wrote, which pass `after_tool` as a result does."""
+
+    declines = False  # a server words any error so, also one that came after its effect
 
 
 class EndTurn(HandoffgraphError):
@@ -19,9 +19,7 @@ class EndTurn(HandoffgraphError):
         self.text = text
 
 
-class NotAllowedError(HandoffgraphError):
-    """Someone answered a request that is not theirs to answer. Nothing was changed."""
-
-
 class MCPServerError(HandoffgraphError):
     """An MCP server could not be reached. No tool was called."""
+
+    unsent = True

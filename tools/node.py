@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -13,6 +12,7 @@ from ..core import (
     END,
     REMOVE_ALL_MESSAGES,
     AIMessage,
+    Closing,
     Command,
     InvalidInputError,
     InvalidUpdateError,
@@ -24,27 +24,20 @@ from ..core import (
     ToolMessage,
     as_mapping,
     as_messages,
+    effects,
 )
-from .approvals import CALL
 from .arguments import parse, repeats
-from .calls import Host, run_call
-from .context import ReadOnly, ToolContext, agent_name
+from .batch import check_writers, run_calls
+from .calls import CALL
+from .context import ReadOnly, ToolContext
 from .errors import ToolError
-from .outcomes import NOT_RUN, Outcome, outcome_of
+from .host import Host
+from .late import take_late_writes
+from .outcomes import NOT_HANDED, NOT_KEPT, Outcome, outcome_of, take_answer
+from .outputs import outputs
 from .tool import Tool, by_name
 
 NOT_TAKEN = "This handoff was not taken: an earlier one in the same reply was."
-_INTERRUPTED = Outcome("error", "The tool ran, but the turn was interrupted before its handoff.")
-
-
-def outputs(runtime: Runtime[Any], agent: str, within: str | None = "") -> list[Any]:
-    """The results of the agents of this name that ran `within` those others; None is anywhere."""
-    results = (record.content for record in runtime.recorded("result") if record.name == agent)
-    return [
-        result.get("output", result["text"])
-        for result in results
-        if "failed" not in result and within in (None, result.get("within", ""))
-    ]
 
 
 def _last_message(state: Any, key: str) -> Any:
@@ -59,33 +52,20 @@ def tools_condition(state: Any, messages_key: str = "messages") -> str:
     return "tools" if getattr(_last_message(state, messages_key), "tool_calls", ()) else END
 
 
-def check_writers(
-    runtime: Runtime[Any], requests: Sequence[ToolCall], outcomes: Sequence[Outcome]
-) -> None:
-    """Each call is a task of its own, so two that write one plain key conflict."""
-    writers: dict[str, tuple[str, bool]] = {}
-    for request, outcome in zip(requests, outcomes, strict=True):
-        command = outcome.command
-        if command is None or command.goto or command.graph:  # only one handoff is taken
-            continue
-        for key, value in (as_mapping(command.update) or {}).items():
-            adds = runtime.has_reducer(key) and not isinstance(value, Overwrite)
-            if key in writers and not (adds and writers[key][1]):
-                raise InvalidUpdateError(
-                    f"Calls of {writers[key][0]!r} and {request.name!r} both wrote {key!r} in one "
-                    "reply. Give the key a reducer, and write only the change, with no Overwrite:\n"
-                    f"    {key}: Annotated[..., operator.add]"
-                )
-            writers[key] = request.name, adds
-
-
-def _number(
-    runtime: Runtime[Any], tools: Mapping[str, Tool], requests: Sequence[ToolCall]
-) -> list[int]:
-    """The message may be edited during a pause. A call keeps its number only if it is unchanged."""
+def _known_calls(runtime: Runtime[Any]) -> list[list[str]]:
+    """Return the name and the arguments of each call that this task has had, by its number."""
     earlier = runtime.recall("tool_calls", "calls")
-    known: list[list[str]] = earlier.content if earlier else []
-    free, numbers, count = dict(enumerate(known)), [], len(known)
+    return earlier.content if earlier else []
+
+
+def _match(
+    tools: Mapping[str, Tool], requests: Sequence[ToolCall], known: list[list[str]]
+) -> list[int]:
+    """Return each call's number, adding new calls to `known`.
+
+    The message may be edited during a pause. A call keeps its number only if it is unchanged.
+    """
+    free, numbers = dict(enumerate(known)), []
     for request in requests:
         asked = [request.name, request.arguments]
         alike = (n for n, each in free.items() if _is_same(tools, request, *each))
@@ -93,10 +73,6 @@ def _number(
         if free.pop(number, None) is None:
             known.append(asked)
         numbers.append(number)
-    if len(known) > count:
-        runtime.record("tool_calls", known, key=runtime.key("calls"), now=True)
-    for number in free:
-        runtime.drop_branch(number)
     return numbers
 
 
@@ -109,22 +85,43 @@ def _is_same(tools: Mapping[str, Tool], request: ToolCall, name: str, arguments:
 
 
 class _GraphHost(Host):
-    def __init__(self, tools: Mapping[str, Tool], state: Any) -> None:
-        super().__init__(tools)
-        self._state = ReadOnly(as_mapping(state) or {})
+    def __init__(self, node: ToolNode, state: Any, runtime: Runtime[Any]) -> None:
+        super().__init__(node.tools)
+        self._runtime, self._messages_key = runtime, node.messages_key
+        self._state = dict(as_mapping(state) or {})
 
-    def context(self, runtime: Runtime[Any]) -> ToolContext[Any]:
+    def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
         return ToolContext(
             context=runtime.context,
-            shared=self._state,
+            shared=ReadOnly(self._state),
             thread_id=runtime.thread_id,
             _progress=lambda text: runtime.stream_writer({"type": "progress", "text": text}),
-            _outputs=lambda agent: outputs(runtime, agent_name(agent)),
+            _outputs=partial(outputs, runtime),
         )
+
+    def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
+        command = take_answer(request, outcome, self._messages_key).command
+        if command and not command.graph:
+            self.see(command.update)
+
+    def see(self, update: Any) -> None:
+        """Let the calls that follow read an update."""
+        plan = self._runtime.calls[-1].plan
+        given = as_mapping(update) or {}
+        declared = {key: given[key] for key in given if key in plan.keys}
+        self._state = plan.preview(self._state, declared)
+
+    def heard(self, tool: str) -> int:
+        """No note reaches a graph's model, so it hears in the result of its next call."""
+        told = self._runtime.recorded("tool_told", tool)
+        return told[-1].content if told else 0
+
+    def told(self, tool: str, seq: int) -> None:
+        self._runtime.record("tool_told", seq, name=tool, key=tool)
 
 
 class ToolNode:
-    """A node that runs the last message's tool calls concurrently, and answers each of them.
+    """A node that runs the last message's tool calls, and answers each of them.
 
     A tool may return a `Command`. Of those that move control, only the first is taken.
     """
@@ -144,11 +141,11 @@ class ToolNode:
                 f"ToolNode runs the calls of an AIMessage, and the last message is a "
                 f"{type(message).__name__}. Route to it with tools_condition."
             )
-        host, requests = _GraphHost(self.tools, state), message.tool_calls
-        works = [partial(run_call, host, each) for each in requests]
-        outcomes = await runtime.gather(works, _number(runtime, self.tools, requests))
+        host, requests = _GraphHost(self, state, runtime), distinct_calls(message.tool_calls)
+        commands = self._late_commands(host, runtime)
+        outcomes = await run_calls(host, runtime, requests, self._number(runtime, requests))
         check_writers(runtime, requests, outcomes)
-        answers, commands, moved = [], [], False
+        answers, moved = [], False
         for request, outcome in zip(requests, outcomes, strict=True):
             if command := outcome.command:
                 moves = command.graph or (command.goto and not _only_sends(command.goto))
@@ -161,32 +158,70 @@ class ToolNode:
             answers.append(outcome.message(request))
         return [Command(update={self.messages_key: answers}), *commands]
 
-    async def __left_open__(self, state: Any, given: Any, runtime: Runtime[Any]) -> Any:
-        """Answer the calls, or no provider would take the messages again."""
+    def _late_commands(self, host: _GraphHost, runtime: Runtime[Any]) -> list[Command[Any]]:
+        commands: list[Command[Any]] = []
+
+        def write(update: dict[str, Any]) -> None:
+            update.pop(self.messages_key, None)  # its call has been answered
+            if unknown := update.keys() - runtime.calls[-1].plan.keys.keys():
+                raise InvalidUpdateError(f"A late result wrote the unknown keys {sorted(unknown)}.")
+            host.see(update)
+            commands.append(Command(update=update))
+
+        take_late_writes(runtime, write)
+        return commands
+
+    def _number(self, runtime: Runtime[Any], requests: Sequence[ToolCall]) -> list[int]:
+        """Number the calls, and close the pauses of those that an edit has taken out."""
+        known = _known_calls(runtime)
+        count = len(known)
+        numbers = _match(self.tools, requests, known)
+        if len(known) > count:
+            runtime.record("tool_calls", known, key=runtime.key("calls"), now=True)
+        for number in sorted(set(range(count)).difference(numbers)):
+            runtime.drop_branch(number)
+        return numbers
+
+    async def __close__(self, closing: Closing, runtime: Runtime[Any]) -> list[Command[Any]]:
+        """Answer the calls, or no provider would take the messages again, and keep their writes."""
         key = self.messages_key
-        message, waiting = _open_calls(state.get(key) or [], given.get(key, []))
-        if not (message and runtime.has_reducer(key)):
-            return []
-        requests = message.tool_calls
-        works = [_as_left] * len(requests)
-        outcomes = await runtime.gather(works, _number(runtime, self.tools, requests))
+        reply, waiting = _open_calls(closing.state.get(key) or [], closing.coming.get(key, []))
+        if closing.input is None:
+            own = [each for each in reply.tool_calls if each.name in self.tools] if reply else []
+        else:
+            given = (as_mapping(closing.input) or {}).get(key) or []
+            own = [
+                each for last in _messages(given[-1:]) for each in getattr(last, "tool_calls", ())
+            ]
+        requests = distinct_calls(own)
         answers, commands = [], []
-        for request, outcome in zip(requests, outcomes, strict=True):
-            outcome = take_answer(request, outcome, key)
-            if (command := outcome.command) and (command.goto or command.graph):
-                outcome = _INTERRUPTED
-            elif command:
-                commands.append(command)
-            if request.id in waiting:
-                answers.append(outcome.message(request))
-        return [Command(update={key: answers}), *commands]
+        numbers = _match(self.tools, requests, _known_calls(runtime))
+        for request, number in zip(requests, numbers, strict=True):
+            branch = runtime.numbered(number)
+            outcome = take_answer(request, outcome_of(branch.effect(effects.TOOL, CALL)), key)
+            if command := outcome.command:
+                kept = _without_move(command, key)
+                if runtime.fits(kept):
+                    commands.append(kept)
+                    outcome = NOT_HANDED if command.goto or command.graph else outcome
+                else:
+                    outcome = NOT_KEPT
+            if request.id in waiting and runtime.has_reducer(key):
+                answers.append(outcome.message(request, id=branch.key("answer")[:16]))
+        return [Command(update={key: answers}), *commands] if answers else commands
 
 
-async def _as_left(branch: Runtime[Any]) -> Outcome:
-    if start := branch.recall("tool_start", CALL):
-        return outcome_of(branch, start)
-    refused = branch.recall("tool_end", CALL)
-    return Outcome.of(refused) if refused else NOT_RUN
+def _without_move(command: Command[Any], key: str) -> Command[Any]:
+    """A finished call's writes stand, but not its handoff, nor what it says along with that."""
+    if not (command.goto or command.graph):
+        return command
+    update = {k: v for k, v in (as_mapping(command.update) or {}).items() if k != key}
+    return Command(graph=command.graph, update=update)
+
+
+def distinct_calls(requests: Iterable[ToolCall]) -> list[ToolCall]:
+    """Return the calls without those that repeat another's id, tool and arguments."""
+    return list({each if each.id else object(): each for each in requests}.values())
 
 
 def _open_calls(old: list[Any], new: Any) -> tuple[AIMessage | None, set[str]]:
@@ -220,21 +255,6 @@ def _undoes(new: Any, reply: AIMessage) -> bool:
     return bool(
         new.id and new.id == reply.id and getattr(new, "tool_calls", ()) != reply.tool_calls
     )
-
-
-def take_answer(request: ToolCall, outcome: Outcome, key: str = "messages") -> Outcome:
-    """A command's own answer to its call stands in for ours, and beside the other answers."""
-    command = outcome.command
-    update = dict(as_mapping(command and command.update) or {})
-    if command is None or key not in update or isinstance(update[key], Overwrite):
-        return outcome
-    others = []
-    for message in as_messages(update[key]):
-        if isinstance(message, ToolMessage) and message.tool_call_id == request.id:
-            outcome = Outcome("ok" if message.status == "success" else "error", message.text)
-        else:
-            others.append(message)
-    return replace(outcome, command=replace(command, update=update | {key: others}))
 
 
 def _only_sends(goto: Any) -> bool:

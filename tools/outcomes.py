@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ..core import Command, Record, Runtime, ToolCall, ToolMessage, new_id
-from .approvals import had_effects, is_paused
+from ..core import (
+    Command,
+    Effect,
+    End,
+    Overwrite,
+    Record,
+    Stage,
+    ToolCall,
+    ToolMessage,
+    as_mapping,
+    as_messages,
+    describe,
+    effects,
+    new_id,
+)
 
 UNKNOWN = (
     "The call was cut off, and its outcome is unknown: it may or may not have taken effect. "
     "Check before you ask for it again; a repeat needs an operator's approval."
 )
 PARTLY = "Part of it had taken effect, so a repeat needs an operator's approval."
+SAFE = "It is safe to ask for it again."
 
 
 @dataclass(slots=True)
@@ -25,11 +40,28 @@ class Outcome:
     error: BaseException | None = None
     ran: bool = False
     """With "ended": whether the work was done before a guardrail ended the turn."""
+    in_turn: bool = False
+    """Whether the call took its turn, and so saw the writes of those before it."""
 
     @classmethod
     def of(cls, record: Record) -> Outcome:
+        """Read the entry of a call's end, or of its late result."""
         content = record.content
-        return cls(content["status"], content["text"], content.get("command"), ran="ran" in content)
+        flags = {"ran": "ran" in content, "in_turn": "in_turn" in content}
+        return cls(content["status"], content["text"], content.get("command"), None, **flags)
+
+    def content(self) -> dict[str, Any]:
+        """Return what `of` reads."""
+        content: dict[str, Any] = {"status": self.status, "text": self.text}
+        if self.command:
+            content["command"] = self.command
+        if self.command and self.in_turn:
+            content["in_turn"] = True
+        if self.ran:
+            content["ran"] = True
+        if self.error:
+            content["error"] = describe(self.error)
+        return content
 
     def for_model(self) -> Outcome:
         """The text with which a turn was ended is for the user."""
@@ -37,26 +69,81 @@ class Outcome:
             return self
         return Outcome("ended", f"{'This was done. ' if self.ran else ''}The turn was ended here.")
 
-    def message(self, request: ToolCall, limit: int | None = None) -> ToolMessage:
-        text, status = self.text, "success" if self.status == "ok" else "error"
-        if limit is not None and len(text) > limit:
-            text = f"{text[:limit]}\n[{len(text) - limit} more characters were cut off]"
+    def message(
+        self, request: ToolCall, limit: int | None = None, id: str | None = None
+    ) -> ToolMessage:
+        """Return the answer to `request`, with at most `limit` characters of the text."""
+        status = "success" if self.status == "ok" else "error"
+        text = _cut(self.text, limit)
         return ToolMessage(
-            text, id=new_id(), name=request.name, tool_call_id=request.id, status=status
+            text, id=id or new_id(), name=request.name, tool_call_id=request.id, status=status
         )
 
 
 NOT_RUN = Outcome("refused", "The turn was interrupted, and this call did not run.")
+NOT_DONE = Outcome("refused", "This was not done: the turn was ended.")
+NOT_KEPT = Outcome("error", "The tool ran, but what it wrote could not be kept.")
+NOT_HANDED = Outcome("error", "The tool ran, but the turn was interrupted before its handoff.")
 
 
-def outcome_of(runtime: Runtime[Any], start: Record) -> Outcome:
-    """What has become of a call that began, as far as the journal knows."""
-    recorded = runtime.recorded
-    if ended := recorded("tool_late", start.key) or recorded("tool_end", start.key):
-        return Outcome.of(ended[-1])
-    if is_paused(runtime, start):
+def _cut(text: str, limit: int | None) -> str:
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[{len(text) - limit} more characters were cut off]"
+
+
+def outcome_of(effect: Effect) -> Outcome:
+    """Return what has become of a call, as far as the journal knows. A late write is not in it."""
+    if effect.settlement:
+        return _settled(effect.settlement)
+    if effect.late and not (effect.ending and effects.end_at(effect.ending) is End.DONE):
+        return replace(Outcome.of(effect.late), command=None)
+    if effect.ending:
+        return Outcome.of(effect.ending)
+    if effect.stage is Stage.NEW:
+        return NOT_RUN
+    if effect.stage is Stage.PAUSED:
         text = "The call was interrupted at its question, and did not finish."
-        return Outcome("unknown", f"{text} {PARTLY}" if had_effects(runtime, start.key) else text)
-    if start.content["idempotent"] and not had_effects(runtime, start.key):
+        return Outcome("unknown", f"{text} {PARTLY}" if effect.had_effects() else text)
+    if effect.is_repeatable:
         return Outcome("unknown", "The call was interrupted, and its outcome is unknown.")
     return Outcome("unknown", UNKNOWN)
+
+
+def _settled(record: Record) -> Outcome:
+    took_effect = effects.end_at(record) is End.DONE
+    fate = "took effect" if took_effect else "did not take effect"
+    text = f"An operator has found that the call {fate}. {record.get('note')}".strip()
+    return Outcome("ok" if took_effect else "error", text)
+
+
+def tell(news: effects.News, agent: str | None, limit: int | None = None) -> str:
+    """Word what was learned of a call. Only the agent that made it hears more than its fate."""
+    fates = {End.DONE: "took effect", End.DECLINED: "did not take effect"}
+    fate = fates.get(news.end, "failed, and may have taken effect")
+    start = news.effect.start
+    if news.effect.kinds is not effects.TOOL or start.get("agent") != agent:
+        return f"An earlier call of {start.name}, whose outcome was open, {fate}."
+    arguments = json.dumps(start.get("arguments"), ensure_ascii=False)
+    told = f"Your earlier call of {start.name} with {arguments}, whose outcome was open, {fate}."
+    if news.is_late:
+        more, label = Outcome.of(news.record).for_model().text, "Its result"
+    else:
+        more, label = news.record.get("note"), "An operator's note"
+    return f"{told} {label}: {json.dumps(_cut(more, limit), ensure_ascii=False)}" if more else told
+
+
+def take_answer(request: ToolCall, outcome: Outcome, key: str = "messages") -> Outcome:
+    """A command's own answer to its call stands in for ours, and beside the other answers."""
+    command = outcome.command
+    update = dict(as_mapping(command and command.update) or {})
+    if command is None or key not in update or isinstance(update[key], Overwrite):
+        return outcome
+    others = []
+    for message in as_messages(update[key]):
+        if isinstance(message, ToolMessage) and message.tool_call_id == request.id:
+            status = "ok" if message.status == "success" else "error"
+            outcome = replace(outcome, status=status, text=message.text)
+        else:
+            others.append(message)
+    return replace(outcome, command=replace(command, update=update | {key: others}))

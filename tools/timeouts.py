@@ -16,15 +16,6 @@ class TimedOut(Exception):
     """Unlike a TimeoutError, this cannot have come from the tool itself."""
 
 
-def is_timeout(error: BaseException) -> bool:
-    """Whether a client gave up on a request that it may have sent. Each has classes of its own."""
-    if isinstance(error, BaseExceptionGroup):
-        return any(map(is_timeout, error.exceptions))
-    names = [cls.__name__ for cls in type(error).__mro__]
-    unsent = names[0].startswith(("Connect", "Pool"))
-    return not unsent and any("Timeout" in name for name in names)
-
-
 async def within(seconds: float, fn: Callable[[], Any], late: Late, stop: bool) -> Any:
     """Wait that long for `fn`. After that it goes on, unless it can be stopped and `stop` says
     so, and `late` hears how it ended."""

@@ -1,17 +1,27 @@
-"""New input drops the tasks that the last run left. Their nodes may put the state in order."""
+"""Closing a run is a return.
+
+After a cancel, a failure or a crash, one walk over the unfinished tasks, deepest first, lets nodes
+answer their open calls, and lets the writes of what had acted cross as they would have. The walk
+runs no task and appends no entry, so walking again gives the same writes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..control import Overwrite
-from ..graph.plan import Function
-from ..journal.view import TaskLog
+from ..control import START, Overwrite
+from ..errors import IncompatibleThreadError
+from ..graph.plan import Child, Function, Node, Plan
+from ..journal.chain import check_label
+from ..journal.view import CallLog, Checkpoint, TaskLog
+from ..values import UNSTORED, same
+from . import tasks
+from .outputs import crossing
 from .reduce import reduce
-from .restore import restore_state
-from .results import Task, Write
+from .restore import loader, restore, restore_state
+from .results import Result, Task, Write, pack_writes, unpack, unpack_target
+from .routing import Next
 from .runtime import Runtime
 from .writes import to_result
 
@@ -19,27 +29,191 @@ if TYPE_CHECKING:
     from .frame import Frame
 
 
-async def closing_writes(frame: Frame, left: Iterable[TaskLog], given: list[Write]) -> list[Write]:
-    """What `__left_open__` returns for each such task. See `native`."""
-    writes: list[Write] = []
-    for log in left:
-        if not frame.run.thread.view.records.is_live(log.checkpoint.seq):
-            continue  # what it did is on a branch that a fork has left
-        node = frame.plan.nodes.get(log.target) if type(log.target) is str else None
-        fn = node.action.fn if node and isinstance(node.action, Function) else None
-        if node and (close := getattr(fn, "__left_open__", None)):
-            new = {key: Overwrite(cell.value) if over else cell.value for key, cell, over in given}
-            runtime: Runtime[object] = Runtime(frame, Task(node, log.target, log.id, log))
-            for update in await close(frame.values(node.schema, frame.cells), new, runtime):
-                with suppress(Exception):  # what failed the last run must not refuse every input
-                    more = to_result(frame, node.name, update).writes
-                    reduce(frame, [(node.name, writes + more)])
-                    writes += more
+class Closing(NamedTuple):
+    """What a node's `__close__` is handed. It returns a list of updates or commands."""
+
+    state: Mapping[str, Any]
+    input: Any
+    """What its unfinished task was given. None if the run stopped before it had a task."""
+    coming: Mapping[str, Any]
+    """The input or the edit that follows, which may see to some of the calls itself."""
+
+
+async def cancel(frame: Frame, actor: str | None) -> bool:
+    """Close what the thread's last run left open, and return whether there was anything.
+
+    With code that no longer fits the thread, the walk is left to the next input.
+    """
+    thread = frame.run.thread
+    head = thread.view.head()
+    if not (head and head.tasks):
+        return False
+    who = "" if actor is None else check_label("The actor", actor)
+    walk = _Walk(frame, [])
+    try:
+        restore_state(frame, head)
+    except IncompatibleThreadError:
+        return thread.cancel(actor)
+    writes = (await walk.close(frame, head)).writes
+    if not (writes and walk.is_whole):
+        return thread.cancel(actor)
+    frame.move("cancel", "", frame.cells, Next([], {}, []), {"writes": pack_writes(writes)}, who)
+    return True
+
+
+async def writes_before(frame: Frame, coming: list[Write], forks: bool = False) -> list[Write]:
+    """Return what must be written before new input or an edit, at the frame's checkpoint."""
+    at = frame.checkpoint
+    if at and at.source == "input":  # a fork from just before an input, which is made anew
+        at, forks = at.parent, False
+    if at is None:
+        return []
+    left = at.parent if at.is_cancel else at
+    if not (left and left.tasks):
+        return []
+    is_rewound = forks and left is at
+    is_left_behind = not frame.run.thread.view.records.is_live(left.seq)
+    if "writes" in at.content and at.is_cancel:
+        return [] if is_left_behind else await _amended(frame, at, left, coming)
+    walk = _Walk(frame, coming, as_new=is_rewound or is_left_behind)
+    return (await walk.close(_twin(frame, left), left)).writes
+
+
+async def _amended(
+    frame: Frame, cancel: Checkpoint, left: Checkpoint, coming: list[Write]
+) -> list[Write]:
+    """The cancel has closed the run, but could not know that the input answers calls itself."""
+    keys = {write[0] for write in cancel.content["writes"]} & {key for key, _, _ in coming}
+    if not keys:
+        return []
+    twin, walk = _twin(frame, left), _Walk(frame, coming)
+    await walk.close(twin, left)
+    writes = []
+    for key in sorted(keys & twin.cells.keys() & frame.cells.keys()) if walk.is_whole else ():
+        cell = twin.cells[key]
+        if not same(cell.value, frame.cells[key].value):
+            stored = frame.keep(cell.value, repr(key)) if cell.ref == UNSTORED else cell
+            writes.append((key, stored, True))
     return writes
 
 
+def _twin(frame: Frame, checkpoint: Checkpoint) -> Frame:
+    twin = type(frame)(frame.run, frame.plan, frame.where, frame.caller)
+    twin.codec = frame.codec
+    restore_state(twin, checkpoint)
+    return twin
+
+
 async def recall(frame: Frame, last: Frame | None) -> None:
+    """Give a child with memory the state that its last call left, closed if it was unfinished."""
     if last and (last.checkpoint or not frame.pool):
         frame.cells, frame.checkpoint, frame.step = last.cells, last.checkpoint, last.step
     elif frame.pool and (head := frame.run.thread.view.head(frame.where)):
         restore_state(frame, head)
+    if frame.checkpoint and frame.checkpoint.tasks:
+        await _Walk(frame, []).close(
+            frame, frame.checkpoint
+        )  # its writes crossed with its parent's
+
+
+class _Walk:
+    """With `as_new`, no task counts as begun: what they did is on another branch of the thread."""
+
+    def __init__(self, top: Frame, coming: list[Write], as_new: bool = False) -> None:
+        self._coming = {
+            key: Overwrite(cell.value) if overwrite else cell.value
+            for key, cell, overwrite in coming
+        }
+        self._as_new = as_new
+        effects = top.run.thread.view.effects
+        self._acted = {task for effect in effects for task in effect.task.lineage()}
+        self.is_whole = True
+        """Whether today's code could read every task."""
+
+    async def close(self, frame: Frame, checkpoint: Checkpoint) -> Result:
+        """Apply to `frame` what closing its tasks writes, and return that."""
+        closed = Result()
+        for log in checkpoint.tasks:
+            node = frame.plan.nodes.get(log.node)
+            if node is None:
+                self.is_whole = self.is_whole and log.node == START
+                continue
+            try:
+                _apply(frame, node.name, await self._task(frame, node, log), closed)
+            except IncompatibleThreadError:
+                self.is_whole = False
+        for node in frame.plan.nodes.values() if checkpoint.tasks else ():
+            if _closer(node):
+                task = Task(node, node.name, f"after {checkpoint.id}")
+                _apply(frame, node.name, await self._ask(frame, task, None), closed)
+        return closed
+
+    async def _task(self, frame: Frame, node: Node, log: TaskLog) -> list[Result]:
+        if not (log in self._acted or _has_closer(frame.plan, node, set())):
+            return []  # it only computed, and may compute again
+        load = loader(frame)
+        target = unpack_target(log.target, load)
+        task = (
+            Task(node, target, f"anew {log.id}")
+            if self._as_new
+            else Task(node, target, log.id, log)
+        )
+        if task.log and log.result is not None:
+            return [unpack(log.result, load)]
+        if _closer(node):
+            return await self._ask(frame, task, tasks.task_input(frame, task, copy=False))
+        # A wrapper or a `from_child` is written for a child that has finished, so it is not asked.
+        if isinstance(node.action, Child) and not node.action.from_child and task.calls:
+            return [await self._child(frame, task, node.action.plan, log.calls[0])]
+        return []
+
+    async def _child(self, frame: Frame, task: Task, plan: Plan, call: CallLog) -> Result:
+        child = type(frame)(frame.run, plan, call.head.path, Runtime(frame, task))
+        restore(child, call.head, check=False)
+        closed = await self.close(child, call.head)
+        child.writes += closed.writes
+        result = Result(crossing(frame, task.node.name, child))
+        for jump in filter(None, (child.jump, closed.jump)):
+            result.writes += jump.writes
+        return result
+
+    async def _ask(self, frame: Frame, task: Task, given: Any) -> list[Result]:
+        name = task.node.name
+        state = frame.values(task.node.schema, frame.cells, copy=False)
+        runtime: Runtime[Any] = Runtime(frame, task)
+        updates = await _closer(task.node)(Closing(state, given, self._coming), runtime)
+        return [to_result(frame, name, each) for each in updates if runtime.fits(each)]
+
+
+def _apply(frame: Frame, name: str, results: list[Result], closed: Result) -> None:
+    """Write what fits. It may be one of these writes that failed the run."""
+    for result in results:
+        if not _write(frame, name, result.writes, closed):
+            for write in result.writes:
+                _write(frame, name, [write], closed)
+        if result.jump:
+            closed.jump = closed.jump or Result()
+            closed.jump.writes += result.jump.writes
+
+
+def _write(frame: Frame, name: str, writes: list[Write], closed: Result) -> bool:
+    try:
+        frame.cells = reduce(frame, [(name, writes)]) if writes else frame.cells
+    except Exception:
+        return False
+    closed.writes += writes
+    return True
+
+
+def _closer(node: Node) -> Any:
+    action = node.action
+    return getattr(action.fn, "__close__", None) if isinstance(action, Function) else None
+
+
+def _has_closer(plan: Plan, node: Node, seen: set[Plan]) -> bool:
+    """Whether the node runs tools, or is or calls a graph that does."""
+    if _closer(node):
+        return True
+    unseen = [child for child in plan.children(node.name) if child not in seen]
+    seen.update(unseen)
+    return any(_has_closer(child, each, seen) for child in unseen for each in child.nodes.values())

@@ -9,7 +9,7 @@ from ..errors import InvalidUpdateError
 from ..journal.chain import check_label
 from ..journal.view import Checkpoint, TaskLog
 from ..values import Cell
-from .closing import closing_writes
+from .closing import writes_before
 from .forks import branch, fork_path
 from .reduce import reduce
 from .restore import restore
@@ -70,8 +70,8 @@ async def update_state(
 
 
 async def _close_cancelled(frame: Frame, edit: Result) -> None:
-    if frame.checkpoint and not frame.checkpoint.tasks:
-        edit.writes[:0] = await closing_writes(frame, frame.checkpoint.cancelled(), edit.writes)
+    if frame.checkpoint and frame.checkpoint.is_cancel:
+        edit.writes[:0] = await writes_before(frame, edit.writes)
 
 
 async def _reroute(

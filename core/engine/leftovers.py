@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..errors import RepeatedEffectError
-from ..journal.records import Note
+from ..journal.records import Note, Record
 from ..journal.view import CallLog, TaskLog
 
 if TYPE_CHECKING:
@@ -45,7 +45,13 @@ def _withdraw_call(runtime: Runtime[Any], call: CallLog) -> None:
                 _withdraw(runtime, task, note)
 
 
-def _withdraw(runtime: Runtime[Any], task: TaskLog, note: Note) -> None:
+def withdraw(runtime: Runtime[Any], pause: Record) -> None:
+    """Close one of this task's own pauses."""
+    if runtime.task.log:
+        _withdraw(runtime, runtime.task.log, pause)
+
+
+def _withdraw(runtime: Runtime[Any], task: TaskLog, note: Note | Record) -> None:
     where = (None, runtime.frame, {"task": task.id})
     runtime.frame.run.thread.prepare("withdraw", None, note.name, note.key, *where, ours=True)()
 

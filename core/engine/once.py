@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
 from ..control import Paused
 from ..drivers import in_thread, on_loop, run_sync
-from ..errors import UnknownOutcomeError, UnstorableValueError
+from ..ends import End
+from ..errors import RepeatedEffectError, UnknownOutcomeError, UnstorableValueError
+from ..fingerprints import fingerprint
 from ..graph.plan import is_async
 from . import outputs
+from .attempts import Attempt
+from .effects import ONCE, Effect, OpenCall
 from .runtime import Runtime, current, get_runtime
 
 T = TypeVar("T")
@@ -34,8 +38,9 @@ def once(
 ) -> T:
     """Call `fn` and journal its result, which later runs of this node get without the call.
 
-    If a crash cut the call off, this raises UnknownOutcomeError, unless it is `idempotent`.
-    A call that raised an error is made again.
+    A call that raised ToolError is made again. One that raised anything else, or was cut off, is
+    open: reaching it again raises UnknownOutcomeError, unless it is `idempotent`. Reaching a
+    finished one with other arguments raises RepeatedEffectError.
     """
     return run_sync(aonce(name, fn, *args, idempotent=idempotent, **kwargs))
 
@@ -49,41 +54,131 @@ async def aonce(
     **kwargs: Any,
 ) -> T:
     """`once` for async nodes."""
-    runtime: Runtime[Any] = get_runtime()
-    label = runtime.label(f"once:{name}")
-    started, ended = runtime.recall("once_start", label), runtime.recall("once", label)
-    if ended and "result" in (outcome := ended.content):
-        return outputs.load(runtime, outcome)  # type: ignore[no-any-return]
-    if ended and "unstorable" in outcome:
-        raise UnstorableValueError(outcome["unstorable"])
-    if started and not (ended and ended.seq > started.seq) and not idempotent:
+    work = _Once(get_runtime(), name, partial(fn, *args, **kwargs), idempotent)
+    return await work.result()  # type: ignore[no-any-return]
+
+
+class _Once:
+    def __init__(
+        self, runtime: Runtime[Any], name: str, fn: partial[Any], idempotent: bool
+    ) -> None:
+        self._runtime, self._name, self._fn, self._idempotent = runtime, name, fn, idempotent
+        self._label = runtime.label(f"once:{name}")
+        self._given = self._fingerprints()
+        self._may_repeat = runtime.frame.run.repeat_effects
+
+    async def result(self) -> Any:
+        before = self._runtime.effect(ONCE, self._label)
+        if before.starts and before.end is End.DONE:
+            if not self._has_same_arguments(before):
+                self._refuse_other_arguments()
+            else:
+                return outputs.load(self._runtime, self._stored(before))
+        elif before.doubt:
+            self._refuse_repeat(before.id)
+
+        own = self._runtime.effect(ONCE, self._label, inherited=False)
+        # With no key to give its provider, an idempotent one is as safe to repeat as a lookup.
+        attempt = Attempt(self._runtime, own, self._name, read_only=self._idempotent)
+        if not own.starts and (earlier := self._open_elsewhere()):
+            self._refuse_repeat(earlier.id)
+            attempt.id = earlier.id
+        return await attempt.run(partial(self._run, attempt))
+
+    def _fingerprints(self) -> dict[str, str]:
+        """A digest of each argument. They may be secret, so they are not stored themselves."""
+        context = self._runtime.context
+        held = context if isinstance(context, Mapping) else getattr(context, "__dict__", {})
+        opaque = [id(each) for each in (context, *held.values())]
+        given = [*enumerate(self._fn.args), *self._fn.keywords.items()]
+        salt = self._runtime.thread_id or ""
+        return {str(key): fingerprint(value, salt, opaque) for key, value in given}
+
+    def _has_same_arguments(self, earlier: Effect) -> bool:
+        """An argument that the call itself changed, such as a ledger, is not compared."""
+        then = earlier.start.get("given", self._given)
+        ended = earlier.late or earlier.ending
+        changed = ended.get("changed", ()) if ended else ()
+        keys = (then.keys() | self._given.keys()) - set(changed)
+        return all(then.get(key) == self._given.get(key) for key in keys)
+
+    def _stored(self, done: Effect) -> dict[str, Any]:
+        """Return what a finished call kept of its result."""
+        for record in filter(None, (done.ending, done.late)):
+            content: dict[str, Any] = record.content
+            if "result" in content:
+                return content
+            if "unstorable" in content:
+                raise UnstorableValueError(content["unstorable"])
         raise UnknownOutcomeError(
-            f"once({name!r}) was cut off, and may or may not have taken effect. Check that, and "
-            "catch this error in the node or close the run with graph.cancel(config). If repeating "
-            "it is safe, pass idempotent=True."
+            f"once({self._name!r}) was settled as having taken effect, but its result is lost. "
+            "Catch this error in the node, or close the run with cancel()."
         )
-    work = partial(_run, runtime, name, label, partial(fn, *args, **kwargs), idempotent)
-    return await (work() if idempotent else runtime.protect(work))  # type: ignore[no-any-return]
 
+    def _open_elsewhere(self) -> OpenCall | None:
+        """Return the same call of a task that is over, if that left it open.
 
-async def _run(runtime: Runtime[Any], name: str, label: str, fn: Any, idempotent: bool) -> Any:
-    record = partial(runtime.record, name=name, key=runtime.key(label), now=True)
-    record("once_start", None if idempotent else runtime.place() or None, effect=not idempotent)
-    await runtime.commit(durable=True)
-    try:
-        outcome = await runtime.branch(label, partial(_call, fn, runtime))
-    except (Exception, Paused) as error:
-        record("once", {"raised": type(error).__name__})
-        raise
-    try:
-        record("once", outcome)
-    except UnstorableValueError as error:
-        record("once", {"unstorable": str(error)})
-        raise
-    await runtime.commit()
-    return outputs.load(runtime, outcome)
+        New input runs the node anew. Inside another call, that call's own rules decide.
+        """
+        if self._idempotent or self._runtime.in_call:
+            return None
+        view = self._runtime.frame.run.thread.view
+        for each in self._runtime.open_calls(self._name):
+            first = each.attempts[0]
+            if first.kinds is not ONCE or not self._has_same_arguments(first):
+                continue
+            if first.start.get("task") not in {task.id for task in view.unfinished(view.head())}:
+                return each
+        return None
 
+    def _refuse_repeat(self, id: str) -> None:
+        if not (self._idempotent or self._may_repeat):
+            raise UnknownOutcomeError(
+                f"once({self._name!r}) failed or was cut off, and may or may not have taken "
+                f"effect. Check that, and say so with settle(..., {id!r}, took_effect=), or run "
+                "with repeat_effects=True. If repeating it is always safe, pass idempotent=True."
+            )
 
-async def _call(fn: Any, outer: Runtime[Any], branch: Runtime[Any]) -> dict[str, Any]:
-    outputs.carry(outer, branch)
-    return outputs.store(branch, await call(fn))
+    def _refuse_other_arguments(self) -> None:
+        if not self._may_repeat:
+            raise RepeatedEffectError(
+                f"once({self._name!r}) has run with other arguments, so its result is not this "
+                'call\'s. Give each call a name of its own, such as f"pay {order_id}", and make '
+                "times and ids with once(). To run it anew, pass repeat_effects=True to invoke."
+            )
+
+    async def _run(self, attempt: Attempt) -> Any:
+        runtime = self._runtime
+        content: dict[str, Any] = {"given": self._given, "task": runtime.task.id}
+        if runtime.in_call:
+            content["part"] = True
+        await attempt.begin(content, idempotent=self._idempotent)
+        try:
+            stored = await runtime.branch(self._label, partial(self._call, attempt))
+        except Paused:
+            attempt.pause()
+            raise
+        except outputs.Jumped:
+            attempt.leave()
+            raise
+        except Exception as error:
+            await self._finish(attempt, attempt.end_of(error), {"raised": type(error).__name__})
+            raise
+        try:
+            await self._finish(attempt, End.DONE, stored)
+        except UnstorableValueError as error:
+            await self._finish(attempt, End.DONE, {"unstorable": str(error)})
+            raise
+        await runtime.commit()
+        return outputs.load(runtime, stored)
+
+    async def _call(self, attempt: Attempt, branch: Runtime[Any]) -> dict[str, Any]:
+        attempt.enclose(branch)
+        outputs.carry(self._runtime, branch)
+        return outputs.store(branch, await call(self._fn))
+
+    async def _finish(self, attempt: Attempt, end: End, content: dict[str, Any]) -> None:
+        now = self._fingerprints() if self._given else {}
+        if changed := [key for key in now if now[key] != self._given[key]]:
+            content = content | {"changed": changed}
+        await attempt.finish(end, content)

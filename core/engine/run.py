@@ -6,14 +6,27 @@ import itertools
 import logging
 import os
 import re
+import time
 import traceback
 from asyncio import CancelledError
 from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
+from .. import ends
+from ..answers import check_answer
 from ..control import INTERRUPT, UNSET, Command, Interrupt, Paused
-from ..drivers import Gate, Stop, current_stop, until, wait_out
+from ..drivers import (
+    Gate,
+    Stop,
+    current_stop,
+    inline,
+    run_sync,
+    seconds_until,
+    spawn,
+    until,
+    wait_out,
+)
 from ..errors import (
     IncompatibleThreadError,
     InvalidInputError,
@@ -27,8 +40,7 @@ from ..graph.schema import is_schema
 from ..journal.view import Checkpoint
 from ..logs import frames, log
 from ..tracing import tracer
-from . import edits, forks, streams
-from .closing import closing_writes
+from . import closing, edits, forks, streams
 from .frame import Frame
 from .restore import restore, restore_state
 from .runtime import current
@@ -40,6 +52,7 @@ if TYPE_CHECKING:
     from .runtime import Runtime
 
 MAX_ERROR_TEXT = 20_000
+_LOOK_SECONDS = 0.05
 _PAUSE_ID = re.compile("[0-9a-f]{32}")
 
 
@@ -67,6 +80,8 @@ class Run:
         self._serial = itertools.count()
         self._failures: list[BaseException] = []
         self._began = False
+        self._ended = False
+        self._deadline: float | None = None  # when it stops waiting for its calls
 
     def new_id(self) -> str:
         return f"{self.id}{next(self._serial):016x}"
@@ -83,21 +98,22 @@ class Run:
         frame.listeners, self.repeat_effects = (listener,) if listener else (), repeat_effects
         token, status = current.set(None), "failed"
         causes = (writer.hold.stop, current_stop.get()) if writer else ()
+        on_stop = self._stop_from_aside if inline() else self._stop
         for cause in causes:
-            cause.watchers.add(self.stop.set)
+            cause.watchers.add(on_stop)
             if cause.stopped:
-                self.stop.set()
+                self._stop()
         try:
             work = self._drive(frame, input)
             status = await (until(self.stop, work) if writer else work)
         except CancelledError:
             status = "cancelled"
             if writer and writer.hold.stop.stopped:
-                raise RunCancelledError(
-                    f"The run on thread {self.thread.id!r} was cancelled."
-                ) from None
+                raise self._cancelled() from None
             raise
         except Exception as error:
+            if not self.thread.is_held:
+                raise self._cancelled() from None
             if isinstance(error, IncompatibleThreadError) and writer and writer.untouched:
                 self.thread.discard = True
             elif self._began:
@@ -106,9 +122,38 @@ class Run:
         finally:
             current.reset(token)
             for cause in causes:
-                cause.watchers.discard(self.stop.set)
+                cause.watchers.discard(on_stop)
             await self._end(frame, status)
+        if not self.thread.is_held:
+            raise self._cancelled()
         return frame
+
+    def _cancelled(self) -> RunCancelledError:
+        return RunCancelledError(f"The run on thread {self.thread.id!r} was cancelled.")
+
+    def _stop(self) -> None:
+        self._deadline = self._deadline or time.monotonic() + ends.PATIENCE
+        self.stop.set()
+
+    def _stop_from_aside(self) -> None:
+        """A sync caller's own thread runs the call, so it cannot be the one to give up on it."""
+        self._stop()
+        if self.thread.writer and self.thread.writer.hold.stop.stopped:
+            spawn(self._let_go_if_stuck)
+
+    def _let_go_if_stuck(self) -> None:
+        """Give the thread up once only lookups hold it, or its calls have had their time."""
+        thread = self.thread
+        while thread.writer and not self._ended:
+            time.sleep(_LOOK_SECONDS)
+            with thread.lock:
+                read_only = list(thread.view.running.values())
+                is_stuck = all(read_only) or seconds_until(self._deadline) == 0
+                if self._ended or not (read_only and is_stuck):
+                    continue
+                self._record_end("cancelled")
+                thread.writer.open = False
+            run_sync(thread.writer.close())
 
     def output(self, frame: Frame) -> dict[str, Any]:
         output = frame.output()
@@ -153,8 +198,7 @@ class Run:
         given = to_input(frame, input, {})
         if not base and not self.plan.input.is_dict:
             frame.read(self.plan.input, frame.cells | {key: cell for key, cell, _ in given})
-        if base and (left := (not target and base.tasks) or base.cancelled()):
-            given = await closing_writes(frame, left, given) + given
+        given = await closing.writes_before(frame, given, forks=bool(target)) + given
         self._begin()
         await frame.begin(given, content)
 
@@ -182,7 +226,7 @@ class Run:
         self.answering = bool(answers)
 
     def _answers(self, command: Command[Any], target: Checkpoint | None) -> list[Any]:
-        pending = {} if target else {note.key: note for note in self.thread.view.pauses()}
+        pending = {} if target else {request.id: request for request in self.thread.pending()}
         answers = command.resume
         if not _is_id_map(answers, pending):
             if len(pending) != 1:
@@ -193,10 +237,12 @@ class Run:
                 f"No pause has the id {unknown[0]!r}: it was answered or closed, or is mistyped. "
                 f"The pending ids are {list(pending)}."
             )
-        return [
-            self.thread.prepare("answer", answer, pending[id].name, id, command.actor, ours=True)
-            for id, answer in answers.items()
-        ]
+        adds = []
+        for id, answer in answers.items():
+            check_answer(pending[id], answer, command.role)
+            name = self.thread.recorded("pause", id)[-1].name
+            adds.append(self.thread.prepare("answer", answer, name, id, command.actor, ours=True))
+        return adds
 
     def _begin(self, actor: str | None = None) -> None:
         self._began = True
@@ -206,19 +252,25 @@ class Run:
         log(logging.DEBUG, "run_started", thread=self.thread.id, run=self.id)
 
     async def _end(self, frame: Frame, status: str) -> None:
-        self.stop.set()
+        self._stop()
         thread = self.thread
         try:
-            await wait_out(list(self.effects))
+            await wait_out(list(self.effects), deadline=self._deadline)
         finally:
-            if self._began and thread.writer:
-                thread.prepare("end", None, status, ours=True)()
-                for each in (frame, *self.memory.values()):
-                    if ":" not in each.where:
-                        thread.view.warm[each.where] = (each.codec.types, each.cells)
+            with thread.lock:
+                if not self._ended and self._began and thread.writer:
+                    self._record_end(status)
+                    for each in (frame, *self.memory.values()):
+                        if ":" not in each.where:
+                            thread.view.warm[each.where] = (each.codec.types, each.cells)
+                self._ended = True
             self.memory = {}
             if self._began:
                 log(logging.INFO, "run_ended", thread=thread.id, run=self.id, status=status)
+
+    def _record_end(self, status: str) -> None:
+        self._ended = True
+        self.thread.prepare("end", None, status, ours=True)()
 
     def failed(self, error: Exception, runtime: Runtime[Any] | None = None) -> None:
         """Journal and log a failure once, where it first shows."""
@@ -226,20 +278,28 @@ class Run:
             return
         self._failures.append(error)
         thread, name = self.thread, runtime.task.node.name if runtime else ""
+        seq = None
         if thread.writer and thread.writer.open:
             extra = {"task": runtime.task.id} if runtime else None
             frame = runtime.frame if runtime else None
-            thread.prepare("failure", describe(error), name, None, None, frame, extra, ours=True)()
+            add = thread.prepare("failure", describe(error), name, None, None, frame, extra, True)
+            seq = add().seq
         if runtime:
-            runtime.log_failure(error, logging.ERROR)
+            runtime.log_failure(error, logging.ERROR, seq)
         else:
-            self.log_failure(error, logging.ERROR)
+            self.log_failure(error, logging.ERROR, seq=seq)
 
     def log_failure(
-        self, error: BaseException, level: int, node: str = "", agent: str | None = None
+        self,
+        error: BaseException,
+        level: int,
+        node: str = "",
+        agent: str | None = None,
+        seq: int | None = None,
     ) -> None:
+        """`seq` is the entry that holds the error's text, if one does."""
         where = {"thread": self.thread.id, "run": self.id, "agent": agent, "node": node}
-        what = {"seq": self.thread.seq, "error": type(error).__name__, "frames": frames(error)}
+        what = {"seq": seq, "error": type(error).__name__, "frames": frames(error)}
         log(level, "failure", **where, **what)
 
     def pauses_under(self, task: Task) -> list[Interrupt]:

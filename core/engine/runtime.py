@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,15 +11,21 @@ from functools import partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
+from .. import ends
 from ..control import Command, Interrupt, Paused
-from ..drivers import Coro, together, uncancellable, wait
+from ..drivers import Coro, seconds_until, together, uncancellable, wait
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.audit import to_interrupt
 from ..journal.records import Record
 from ..logs import enabled
 from ..values import isolate
-from . import leftovers, streams
+from . import effects, leftovers, streams
+from .effects import Effect, Kinds, OpenCall
 from .outputs import Jumped, Returns, as_writes
+from .questions import Questions
+from .reduce import reduce
+from .thread import Late, Thread
+from .writes import to_result
 
 if TYPE_CHECKING:
     from ..graph.plan import Function
@@ -46,15 +52,26 @@ class Runtime(Generic[ContextT]):
     about: Mapping[str, Any] = {}
     """Fields of `Request`, such as `agent` and `tool`, for the pauses raised from here down."""
     within: tuple[str, ...] = ()
-    """Ids that are stored with each effect from here down, for `effects_within` to find it by."""
+    """Ids that are stored with each effect from here down, for `begun_within` to find it by."""
+    in_call = False
+    """Whether a tool or a `once` that may take effect runs this, or a task around it."""
+    deadline: float | None = None
+    """When, on the monotonic clock, the time for the calls from here down runs out."""
     given_up = False
     """If set, no effect may start from here down."""
     _no_pause = ""
+    _questions: Questions | None = None
     _counts: dict[str, int] | None = None
     _busy: tuple[Future[None], ...] = ()
 
     def __init__(self, frame: Frame, task: Task, slot: str = "") -> None:
         self.frame, self.task, self.slot = frame, task, slot
+        if caller := frame.caller:
+            self.in_call, self.deadline = caller.in_call, caller.deadline
+
+    @property
+    def thread(self) -> Thread:
+        return self.frame.run.thread
 
     @property
     def context(self) -> ContextT:
@@ -92,6 +109,15 @@ class Runtime(Generic[ContextT]):
         declared = self.frame.plan.keys.get(key)
         return bool(declared and declared.reducer)
 
+    def fits(self, update: Any) -> bool:
+        """Whether this graph's state would take `update`."""
+        name = self.task.node.name
+        try:
+            reduce(self.frame, [(name, to_result(self.frame, name, update).writes)])
+        except Exception:
+            return False
+        return True
+
     def as_writes(self, command: Command[T]) -> Command[T]:
         """For a command that leaves this branch: children's writes in place of their outputs."""
         return as_writes(self, command)
@@ -117,12 +143,14 @@ class Runtime(Generic[ContextT]):
         now: bool = False,
         effect: bool = False,
         settled: bool | None = None,
+        logs: BaseException | None = None,
     ) -> None:
         """Add an entry to the audit log, to be committed with this task's result.
 
         With `now`, it stands whether or not the task finishes. `key` finds it again. `effect` marks
         the start of something that a fork must not repeat. From `settled=False` until a record
         with the same key and `settled=True`, it is among the `unsettled`. `name` survives erasure.
+        `logs` is an error that the content describes, to be logged with this entry's number.
         """
         frame, thread = self.frame, self.frame.run.thread
         extra: dict[str, Any] = {"task": self.task.id} if effect else {}
@@ -130,11 +158,16 @@ class Runtime(Generic[ContextT]):
             leftovers.check_effect(self, name)
         if settled is not None:
             extra["settled"] = settled
-        add = thread.prepare(kind, content, name, key, actor, frame, extra)
+        add: Callable[[], object] = thread.prepare(kind, content, name, key, actor, frame, extra)
+        if logs:
+            add = partial(self._add_and_log, add, logs)
         if now or effect:
             add()
         else:
             self.notes += (add,)
+
+    def _add_and_log(self, add: Callable[[], Any], error: BaseException) -> None:
+        self.log_failure(error, seq=add().seq)
 
     def recorded(self, kind: str, key: str | None = None) -> list[Record]:
         """This thread's records of one kind, oldest first."""
@@ -148,25 +181,36 @@ class Runtime(Generic[ContextT]):
             runtime = runtime.frame.caller
 
     def place(self) -> dict[str, Any]:
-        """What the record of an effect's start must hold for `effects_within`."""
+        """What the record of an effect's start must hold for `begun_within`."""
         ids = [id for each in self.lineage() for id in each.within]
         return {"within": ids} if ids else {}
 
-    def effects_within(self, id: str, after: int = 0) -> list[Record]:
-        """The starts of the tools and `once` calls that ran under `id`, past entry `after`."""
-        find = partial(self.frame.run.thread.recorded, after=after, codec=self.frame.codec)
-        starts = [*find("tool_start"), *find("once_start")]
-        return [start for start in starts if id in (start.content or {}).get("within", ())]
+    def effect(self, kinds: Kinds, label: str, inherited: bool = True) -> Effect:
+        """The call under `key(label)`; if `inherited`, also in a task that this was forked from."""
+        thread, codec, log = self.thread, self.frame.codec, self.task.log
+        own = found = Effect(thread, kinds, self.key(label), codec)
+        while inherited and not (found.starts or found.ending) and log and (log := log.origin):
+            found = Effect(thread, kinds, _key(log.id, self.slot, label), codec)
+        return found if found.starts or found.ending else own
 
-    def unsettled(self) -> list[Record]:
-        """The thread's records of work that began and has no known outcome."""
-        return self.frame.run.thread.unsettled(self.frame.codec)
+    def open_calls(self, name: str) -> list[OpenCall]:
+        """The thread's open calls of the tool or `once` with this name."""
+        view = self.thread.view
+        if view.records.unsettled.keys() <= view.running.keys():
+            return []
+        return [each for each in effects.listed(self.thread) if each.tool == name]
 
-    def log_failure(self, error: BaseException, level: int = logging.WARNING) -> None:
-        """Log an error's type and frames. Its text may hold content, and is left to the journal."""
+    def seconds_left(self) -> float | None:
+        """How long it is until the `deadline`, if there is one."""
+        return seconds_until(self.deadline)
+
+    def log_failure(
+        self, error: BaseException, level: int = logging.WARNING, seq: int | None = None
+    ) -> None:
+        """Log an error's type and frames. Its text may hold content, and is left to entry `seq`."""
         if enabled(level):
             agents = filter(None, (call.tags.get("agent") for call in reversed(self.calls)))
-            self.frame.run.log_failure(error, level, self.task.node.name, next(agents, None))
+            self.frame.run.log_failure(error, level, self.task.node.name, next(agents, None), seq)
 
     def key(self, label: str) -> str:
         """32 hex digits that are this task's own for `label`, the same after a resume or retry."""
@@ -196,7 +240,11 @@ class Runtime(Generic[ContextT]):
 
     async def record_late(self, kind: str, content: Any, *, name: str, key: str) -> None:
         """Record and commit from work that may have outlived its run."""
-        await self.frame.run.thread.amend(self.frame, self.task.id, kind, content, name, key)
+        await self.thread.amend(Late(self.frame, self.task.id, kind, content, name, key))
+
+    def record_if_lost(self, kind: str, content: Any, *, name: str, key: str) -> None:
+        """Have this recorded in place of the last entry, should the lease be lost before it."""
+        self.thread.if_lost(Late(self.frame, self.task.id, kind, content, name, key))
 
     # Pauses
 
@@ -209,7 +257,20 @@ class Runtime(Generic[ContextT]):
         finally:
             self._no_pause = ""
 
-    def interrupt(self, value: Any, label: str, **about: Any) -> Record:
+    def ask(self, value: Any, key: str | None) -> Any:
+        """Return the answer to this question, or pause until there is one."""
+        with self.thread.lock:
+            self._questions = self._questions or Questions(self)
+            label = self._questions.label(value, key)
+        return self.interrupt(value, label, key).content
+
+    def tidy_pauses(self) -> None:
+        """Withdraw the pauses that this attempt, which has just paused, no longer reaches."""
+        leftovers.withdraw_children(self)
+        if self._questions:
+            self._questions.review(self)
+
+    def interrupt(self, value: Any, label: str, named: str | None = None, **about: Any) -> Record:
         """Return the answer to the pause `label`, or pause until there is one."""
         if answer := self.recall("answer", label):
             self.answered = max(self.answered, answer.seq)
@@ -218,9 +279,11 @@ class Runtime(Generic[ContextT]):
         for each in self.lineage():
             if each._no_pause:
                 raise GraphDefinitionError(each._no_pause)
-        if len(self.recorded("pause", id)) == len(self.recorded("withdraw", id)):
+        if len(self.recorded("pause", id)) <= len(self.recorded("withdraw", id)):
             about = self._about() | about
             content = {"value": value, "about": about, "slot": self.slot}
+            if named is not None:
+                content["named"] = named
             extra = {"task": self.task.id} if self.task.log else None
             name = about.get("tool") or self.task.node.name
             frame.run.thread.prepare("pause", content, name, id, None, frame, extra, ours=True)()
@@ -248,8 +311,7 @@ class Runtime(Generic[ContextT]):
 
     async def branch(self, name: str, work: Callable[[Runtime[Any]], Coro[T]]) -> T:
         """Run `work` with pauses, children and keys of its own, whatever else this task does."""
-        inner: Runtime[Any] = Runtime(self.frame, self.task, f"{self.slot}/{name}")
-        inner.about, inner.within, inner._no_pause = self.about, self.within, self._no_pause
+        inner = self._branch(name)
         token = current.set(inner)
         try:
             inner.keep_waiting()
@@ -257,40 +319,58 @@ class Runtime(Generic[ContextT]):
         except (Paused, Exception) as error:
             await inner.settle()
             if isinstance(error, Paused):
-                leftovers.withdraw_children(inner)
+                inner.tidy_pauses()
             raise
         finally:
             current.reset(token)
         self.notes += inner.notes
         return result
 
+    def _branch(self, name: str) -> Runtime[Any]:
+        inner: Runtime[Any] = Runtime(self.frame, self.task, f"{self.slot}/{name}")
+        inner.about, inner.within, inner._no_pause = self.about, self.within, self._no_pause
+        inner.in_call, inner.deadline = self.in_call, self.deadline
+        return inner
+
+    def numbered(self, number: int) -> Runtime[Any]:
+        """The branch that `gather` gives this number, to read what it has recorded."""
+        return self._branch(f"{number:04}")
+
     async def gather(
-        self, works: Sequence[Callable[[Runtime[Any]], Coro[T]]], numbers: Sequence[int] = ()
+        self,
+        works: Sequence[Callable[[Runtime[Any]], Coro[T]]],
+        numbers: Sequence[int] = (),
+        in_turn: Collection[int] = (),
     ) -> list[T]:
         """Run branches concurrently. A pause or a jump in one waits for the others to finish.
 
-        A later attempt knows each by its place, or by its entry in `numbers`.
+        A later attempt knows each by its place, or by its entry in `numbers`. Those whose places
+        are `in_turn` run one after another.
         """
+        results: list[Any] = [None] * len(works)
 
-        async def run(index: int) -> T | Paused | Jumped:
-            try:
-                return await self.branch(f"{numbers[index] if numbers else index:04}", works[index])
-            except (Paused, Jumped) as unwound:
-                return unwound
+        async def run(places: Collection[int]) -> None:
+            for place in places:
+                name = f"{numbers[place] if numbers else place:04}"
+                try:
+                    results[place] = await self.branch(name, works[place])
+                except (Paused, Jumped) as unwound:
+                    results[place] = unwound
 
-        results = await together([partial(run, index) for index in range(len(works))])
+        lines = [in_turn, *([place] for place in range(len(works)) if place not in in_turn)]
+        await together([partial(run, places) for places in lines if places])
         for kind in (Paused, Jumped):
             for result in results:
                 if isinstance(result, kind):
                     raise result
-        return results  # type: ignore[return-value]
+        return results
 
     def drop_branch(self, number: int) -> None:
         """Close the pauses of a branch of `gather` that an earlier attempt had, and this lacks."""
         leftovers.withdraw_branch(self, f"{self.slot}/{number:04}")
 
     async def protect(self, work: Callable[[], Coro[T]]) -> T:
-        """Run `work` to its end even if the run is cancelled. The run waits for it."""
+        """Run `work` to its end even if the run is cancelled. The run waits, for a while."""
         run, done = self.frame.run, Future[None]()
         run.effects.add(done)
         task, outer = _protected.get()
@@ -299,7 +379,7 @@ class Runtime(Generic[ContextT]):
         try:
             if not inside:  # what has begun goes on to its end, through each of its parts
                 run.check()
-            return await uncancellable(work())
+            return await uncancellable(work(), ends.PATIENCE)
         finally:
             _protected.reset(token)
             run.effects.discard(done)
@@ -384,7 +464,11 @@ def get_stream_writer() -> Callable[[Any], None]:
     return get_runtime().stream_writer
 
 
-def interrupt(value: Any = None) -> Any:
-    """Pause and show `value`. When the node runs again with the answer, return that."""
-    runtime: Runtime[Any] = get_runtime()
-    return runtime.interrupt(value, runtime.label("interrupt")).content
+def interrupt(value: Any = None, *, key: str | None = None) -> Any:
+    """Pause and show `value`. When the node runs again and asks the same, return the answer.
+
+    With a `key`, that names the question, and its value may change.
+    """
+    if not isinstance(key, str | None):
+        raise InvalidInputError(f"The key of an interrupt is text, not {type(key).__name__}.")
+    return get_runtime().ask(value, key)

@@ -12,7 +12,7 @@ from ..drivers import Gate, in_thread, inline, on_loop, sleep, together
 from ..errors import NodeTimeoutError
 from ..graph.plan import Function
 from ..values import Cell, isolate
-from . import children, leftovers, streams
+from . import children, streams
 from .outputs import Jumped
 from .results import Result, Task, pack
 from .runtime import Runtime, current
@@ -90,7 +90,7 @@ async def _run(frame: Frame, task: Task) -> bool:
             result = await (_timed(runtime) if node.timeout else _attempt(runtime))
         except Paused:
             await runtime.settle()
-            leftovers.withdraw_children(runtime)
+            runtime.tidy_pauses()
             if frame.listeners:
                 streams.task_ended(frame, task)
             return False

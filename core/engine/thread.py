@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..drivers import run_sync, spawn
-from ..errors import InvalidInputError, ThreadBusyError
+from ..drivers import run_sync, spawn, wait
+from ..ends import PATIENCE
+from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
 from ..journal.audit import Request, to_request
 from ..journal.chain import check_label
 from ..journal.codec import Codec, is_plain
@@ -27,6 +28,17 @@ if TYPE_CHECKING:
     from .frame import Frame
 
 _held: ContextVar[tuple[Writer, ...]] = ContextVar("handoffgraph_held", default=())
+
+
+class Late(NamedTuple):
+    """A record of work that may outlive its run, or its process's hold on the thread."""
+
+    frame: Frame
+    task_id: str
+    kind: str
+    content: Any
+    name: str
+    key: str
 
 
 class ThreadReader:
@@ -53,14 +65,6 @@ class ThreadReader:
         """Whether the last run was given a context."""
         run = self.last("run")
         return bool(run and run.content)
-
-    @property
-    def applied(self) -> int:
-        """The last entry that wrote the root's state. What children did after it is not there."""
-        head = self.view.head()
-        while head and head.source == "update" and "writes" not in head.content:  # a cancel
-            head = head.parent
-        return head.seq if head else 0
 
     def recorded(
         self, kind: str, key: str | None = None, *, after: int = 0, codec: Codec | None = None
@@ -101,6 +105,18 @@ class ThreadReader:
             return default
         return self.view.pool.cell(head.refs[key], self.codec).value
 
+    def first_value(self, key: str) -> Any:
+        """What the root's input first gave a key, or else the first value that it had."""
+        first = next(each for each in self.view.paths[""] if key in each.refs)
+        is_input = first.seq == first.call.seq
+        given = {write[0]: write[1] for write in first.call.input} if is_input else {}
+        return self.view.pool.cell(given.get(key, first.refs[key]), self.codec).value
+
+    def has(self, key: str) -> bool:
+        """Whether a key of the root's state has a value."""
+        head = self.view.head()
+        return head is not None and key in head.refs
+
 
 class Thread(ThreadReader):
     """Use it with `async with`. Without a saver it lasts for one run, and stores nothing."""
@@ -120,6 +136,7 @@ class Thread(ThreadReader):
         """Called with each new record, once it is committed."""
         self._saver, self._opening = saver, (metadata, evict)
         self._outbox: deque[tuple[int, Callable[..., None], tuple[Any, ...]]] = deque()
+        self._if_lost: list[tuple[int, Late]] = []
 
     async def __aenter__(self) -> Thread:
         saver, id = self._saver, self.id or ""
@@ -142,8 +159,17 @@ class Thread(ThreadReader):
     async def __aexit__(self, *_: object) -> None:
         if self.writer:
             _held.reset(self._token)
-            await self.writer.close(discard=self.discard)
+            try:
+                await self.writer.close(discard=self.discard)
+            finally:
+                if self.writer.lost:
+                    await wait(spawn(run_sync, self._salvage()), PATIENCE)
             self._deliver()
+
+    @property
+    def is_held(self) -> bool:
+        """Whether entries can still be added."""
+        return self.writer is None or self.writer.open
 
     def record(
         self,
@@ -251,21 +277,41 @@ class Thread(ThreadReader):
                 _, fn, args = self._outbox.popleft()
                 fn(*args)
 
-    async def amend(
-        self, frame: Frame, task_id: str, kind: str, content: Any, name: str, key: str
-    ) -> None:
+    def if_lost(self, late: Late) -> None:
+        """Have `late` recorded in place of the last entry, should the lease be lost before it."""
+        if self.writer:
+            self._if_lost.append((self.view.seq, late))
+
+    async def _salvage(self) -> None:
+        for seq, late in self._if_lost:
+            if seq > self.view.committed:
+                await self._record_later(late)
+
+    async def amend(self, late: Late) -> None:
         """Add a record here if the thread is still held, or else as soon as it can be."""
         with self.lock:
-            if still_held := not self.writer or self.writer.open:
-                self.prepare(kind, content, name, key, None, frame)()
-        if still_held:
-            return await self.commit(durable=True)
-        _held.set(())
-        while True:
-            with suppress(ThreadBusyError):
-                async with Thread(self.id, frame.codec, self._saver) as later:
-                    if later.writer and task_id in later.view.tasks:  # else it was erased
-                        body = {"key": key, "data": later._encode(kind, content, None)}
-                        later.writer.append(kind, frame.where, name, body)
-                return None
-            log(logging.INFO, "late_record_waits", thread=self.id, kind=kind)
+            if was_held := self.is_held:
+                self.prepare(late.kind, late.content, late.name, late.key, None, late.frame)()
+                self.if_lost(late)
+        if not was_held:
+            return await self._record_later(late)
+        with suppress(LeaseLostError):
+            await self.commit(durable=True)
+
+    async def _record_later(self, late: Late) -> None:
+        outer = _held.set(())
+        try:
+            while not await self._try_to_record(late):
+                log(logging.INFO, "late_record_waits", thread=self.id, kind=late.kind)
+        finally:
+            _held.reset(outer)
+
+    async def _try_to_record(self, late: Late) -> bool:
+        try:
+            async with Thread(self.id, late.frame.codec, self._saver) as later:
+                if later.writer and late.task_id in later.view.tasks:  # else it was erased
+                    body = {"key": late.key, "data": later._encode(late.kind, late.content, None)}
+                    later.writer.append(late.kind, late.frame.where, late.name, body)
+        except ThreadBusyError:
+            return False
+        return True

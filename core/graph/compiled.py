@@ -18,8 +18,9 @@ from typing import Any, TypedDict, Unpack
 from ..channel import Channel, aiterate, iterate
 from ..control import UNSET
 from ..drivers import run_sync
-from ..engine import edits, forks, nested
+from ..engine import closing, edits, effects, forks, nested
 from ..engine.children import MAX_LEVELS
+from ..engine.effects import OpenCall
 from ..engine.frame import Frame
 from ..engine.run import Run
 from ..engine.runtime import current
@@ -160,7 +161,38 @@ class CompiledGraph:
 
     async def acancel(self, config: Config, *, actor: str | None = None) -> bool:
         async with self.hold(self._thread_id(config), evict=True) as thread:
-            return thread.cancel(actor)
+            return await self.cancel_on(thread, actor)
+
+    def open_calls(self, config: Config) -> list[OpenCall]:
+        """The thread's tool and `once` calls that may or may not have taken effect."""
+        return run_sync(self.aopen_calls(config))
+
+    async def aopen_calls(self, config: Config) -> list[OpenCall]:
+        return effects.listed(await self.read(self._thread_id(config)))
+
+    def settle(
+        self,
+        config: Config,
+        call_id: str,
+        *,
+        took_effect: bool,
+        actor: str | None = None,
+        note: str = "",
+    ) -> None:
+        """Close an open call with your word on whether it took effect."""
+        run_sync(self.asettle(config, call_id, took_effect=took_effect, actor=actor, note=note))
+
+    async def asettle(
+        self,
+        config: Config,
+        call_id: str,
+        *,
+        took_effect: bool,
+        actor: str | None = None,
+        note: str = "",
+    ) -> None:
+        async with self.hold(self._thread_id(config)) as thread:
+            effects.settle(thread, call_id, took_effect, actor, note)
 
     # Holding a thread across several operations
 
@@ -181,6 +213,10 @@ class CompiledGraph:
         """`ainvoke` on a thread that is held."""
         config["configurable"] = {"thread_id": thread.id}
         await Run(thread, self.plan, config, context).execute(input, listener)
+
+    async def cancel_on(self, thread: Thread, actor: str | None = None) -> bool:
+        """`acancel` on a thread that is held."""
+        return await closing.cancel(Frame(Run(thread, self.plan, {}), self.plan), actor)
 
     async def read(self, thread_id: str) -> ThreadReader:
         """A thread's records, pauses and state, without holding it."""

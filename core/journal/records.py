@@ -62,6 +62,16 @@ class Record:
         """One item of `content`, which can be read even if another's class is gone."""
         return self._decode(self._note.data[key])
 
+    def has(self, key: str) -> bool:
+        """Whether the content is a dict with this item."""
+        data = self._note.data
+        return type(data) is dict and key in data
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """`part`, or `default` if the content has no such item."""
+        data = self._note.data
+        return self._decode(data[key]) if type(data) is dict and key in data else default
+
     @property
     def time(self) -> dt.datetime:
         return to_time(self._note.time)
@@ -117,6 +127,10 @@ class Records:
 
     def _rows(self, kind: str, key: str | None) -> Sequence[Row]:
         return self._kinds.get(kind, ()) if key is None else self._keys.get((kind, key), ())
+
+    def has_any(self, kinds: Iterable[str]) -> bool:
+        """Whether there is a record of one of these kinds, on any branch."""
+        return not self._kinds.keys().isdisjoint(kinds)
 
     def find(self, kind: str, key: str | None = None, after: int = 0) -> list[Note]:
         if not (rows := self._rows(kind, key)):

@@ -27,7 +27,7 @@ _SOURCES = {
     "fork": "fork",
 }
 RESERVED = frozenset(
-    {*_SOURCES, "task", "failure", "pause", "answer", "withdraw", "run", "end", "erase"}
+    {*_SOURCES, "task", "failure", "pause", "answer", "withdraw", "run", "end", "erase", "settled"}
 )
 """The kinds of entry that only the runtime writes."""
 
@@ -105,6 +105,12 @@ class Checkpoint:
         before = self.parent.content if self.parent and not self.call.task else {}
         return {"joins": before["joins"]} if "joins" in before else {}
 
+    @property
+    def is_cancel(self) -> bool:
+        """Whether it closed the tasks of the checkpoint before it."""
+        follows_tasks = bool(self.parent and self.parent.tasks)
+        return follows_tasks and self.source == "update" and not (self.tasks or self.name)
+
     def cancelled(self) -> tuple[TaskLog, ...]:
         """The tasks that a cancel closed, if no step or edit as a node has been made since."""
         each = self.parent if self.source == "input" else self
@@ -140,6 +146,8 @@ class View:
         self.seq, self.hash = 0, b""
         self.committed = 0
         self.held = False
+        self.running: dict[str, bool] = {}
+        """The calls that this process waits for, by key, and whether each is read-only."""
         self.erased = 0  # the time of the last erasure
         self._clear()
 

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from .saver import Saver
 
 _MOVES_PAUSES = frozenset({"pause", "answer", "withdraw", "cancel", "fork", "edit", "end"})
-_PRECEDES_EFFECT = frozenset({"tool_start", "once_start"})
 
 
 class Writer:
@@ -25,6 +24,7 @@ class Writer:
     def __init__(self, saver: Saver, hold: Hold, view: View, chain: Chain) -> None:
         self.saver, self.hold, self.view, self._chain = saver, hold, view, chain
         self.open = True
+        self._closed = False
         self.buffer: list[Entry] = []
         self._first = view.seq
         self._last: Commit[bool] | None = None
@@ -36,6 +36,11 @@ class Writer:
     def untouched(self) -> bool:
         """Whether nothing has gone to the store yet."""
         return self.view.seq - len(self.buffer) == self._first
+
+    @property
+    def lost(self) -> bool:
+        """Whether another process has taken the thread over."""
+        return isinstance(self._failure, LeaseLostError)
 
     def append(
         self, kind: str, path: str, name: str, content: dict[str, Any], actor: str = ""
@@ -50,7 +55,7 @@ class Writer:
             self.buffer.append(entry)
             if kind in _MOVES_PAUSES:
                 self._pauses_moved = True
-            elif kind in _PRECEDES_EFFECT:
+            elif content.get("settled") is False:
                 self._starts_effect = True
             return view.fold(entry, content)
 
@@ -92,7 +97,10 @@ class Writer:
         """Commit what is left, unless told to `discard` it, and give the thread up."""
         view, released = self.view, False
         with view.lock:
-            self.open = False
+            if self._closed:
+                return
+            self.open, self._closed = False, True
+            view.running = {}
             view.pool.forget_from(view.pool.written)
         try:
             if not discard and not self._failure:

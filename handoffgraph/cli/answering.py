@@ -92,7 +92,7 @@ def _answer(
         try:
             if invoked:
                 graph = app if isinstance(app, CompiledGraph) else app.compile()
-                command: Command[Any] = Command(resume={id: answer}, actor=actor)
+                command: Command[Any] = Command(resume={id: answer}, actor=actor, role="operator")
                 config = {"configurable": {"thread_id": thread}}
                 CompiledGraph(graph.plan, saver).invoke(command, config, context=given)
             else:

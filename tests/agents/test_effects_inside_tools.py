@@ -1,9 +1,7 @@
 """Effects that lie inside a tool, a guardrail's reach or a graph member do not run twice either."""
 
-import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import pytest
 from team_kit import pay, results
@@ -113,39 +111,6 @@ def test_a_question_that_was_closed_after_an_effect_is_not_forgotten(open_chat, 
     chat.send("Pay")
     chat.send("Hello?", if_paused="cancel") if closed else chat.resume("Visa")
     assert ([request.approver for request in chat.pending()], paid) == ([approver], [9])
-
-
-@pytest.mark.parametrize(("hours", "keys"), [(24, 1), (0, 2)])
-def test_a_cut_off_call_s_key_is_reused_only_for_a_while(monkeypatch, hours, keys):
-    monkeypatch.setattr("handoffgraph.tools.calls.KEY_LIFE", timedelta(hours=hours))
-    seen = set()
-
-    @tool(idempotent=True)
-    def rent(ctx):
-        seen.add(ctx.idempotency_key)
-        raise UnknownOutcomeError
-
-    Agent(model=ScriptedModel(call("rent"), call("rent"), "ok"), tools=[rent]).chat().send("Pay")
-    assert len(seen) == keys
-
-
-def test_an_operator_is_shown_the_late_result_of_what_would_be_repeated():
-    @tool(timeout=0.01)
-    async def slow():
-        await release.wait()
-        return "receipt 1"
-
-    async def main():
-        await chat.asend("Pay")
-        release.set()
-        while "tool_late" not in [event.kind for event in chat.checkpointer.audit("t")]:
-            await asyncio.sleep(0.01)
-        await chat.asend("Again")
-
-    release, model = asyncio.Event(), ScriptedModel(call("slow"), "Unsure.", call("slow"))
-    chat = Agent(model=model, tools=[slow]).chat("t")
-    asyncio.run(asyncio.wait_for(main(), 10))
-    assert chat.pending()[0].value["late"] == {"status": "ok", "text": "receipt 1"}
 
 
 def test_a_send_that_fails_on_an_earlier_message_leaves_no_copy_of_its_own(open_chat):

@@ -150,20 +150,24 @@ def test_a_write_that_failed_its_turn_does_not_block_the_chat(open_chat):
     assert seen_twice(chat, agent) == ["5", "5"]
 
 
-def test_two_calls_that_write_one_plain_key_conflict(open_chat):
-    both = [call("write", key="holder", value=name) for name in "ab"]
-    with pytest.raises(InvalidUpdateError, match="both wrote 'holder'"):
-        open_chat(placed("alone", [both])).send("Pay")
+def test_of_two_calls_that_write_one_plain_key_the_later_stands(open_chat):
+    agent = placed("alone", [[call("write", key="holder", value=name) for name in "ab"], "ok"])
+    chat = open_chat(agent)
+    chat.send("Pay")
+    assert seen_twice(chat, agent) == ["0 b", "0 b"]
 
 
-def test_an_overwrite_beside_another_write_conflicts(open_chat):
+def test_an_overwrite_takes_its_turn_among_other_writes(open_chat):
     @tool
     def reset():
         return Command(update={"spent": Overwrite(0)})
 
-    agent = placed("alone", [[call("pay", cents=5), call("reset")]], tools=(pay, reset))
-    with pytest.raises(InvalidUpdateError, match="both wrote 'spent'"):
-        open_chat(agent).send("Pay")
+    calls = [call("pay", cents=5), call("reset"), call("pay", cents=2), call("see")]
+    agent = placed("alone", [calls, "ok"], tools=(pay, reset, see))
+    chat = open_chat(agent)
+    chat.send("Pay")
+    assert results(agent.model.requests[-1])[-1] == "2"
+    assert seen_twice(chat, agent) == ["2", "2"]
 
 
 def test_a_value_that_the_class_refuses_is_not_kept(open_chat):
@@ -182,14 +186,14 @@ def test_a_delegated_member_s_bad_write_is_its_own_failure(open_chat):
     assert (failure.startswith("payer failed with InvalidUpdateError"), seen) == (True, "5")
 
 
-def test_the_first_handoff_s_value_stands(open_chat):
+def test_the_first_handoff_is_taken_and_every_call_s_write_stands(open_chat):
     both = [call("write", key="holder", value=name, goto=name) for name in "ab"]
     model = ScriptedModel(both, call("see"), "ok")
     members = [Payer(name=name) for name in "ab"]
     handoffs = [Handoff(name, offered=False) for name in "ab"]
     desk = Desk(model=model, tools=(write,), agents=members, handoffs=handoffs)
     assert open_chat(desk).send("Go").agent == "a"
-    assert results(model.requests[-1]) == ["0 a"]
+    assert results(model.requests[-1]) == ["0 b"]
 
 
 def test_first_values_must_fit_the_class():
@@ -249,18 +253,17 @@ def test_a_child_s_output_in_a_tool_s_command_counts_once(open_chat, place, then
     assert seen_twice(chat, agent) == ["110", "110"]
 
 
-def test_parallel_writes_that_add_up_past_a_bound_stand_and_can_be_mended(open_chat):
+def test_of_two_members_writes_that_add_up_past_a_bound_the_second_is_refused(open_chat):
     class Capped(Ledger):
         spent: Annotated[int, Field(le=100), operator.add] = 0
 
     members = [Payer(name=name, Shared=Capped) for name in "ab"]
     script = {name: [call("pay", cents=60), "Paid."] for name in "ab"}
     asks = [call(f"ask_{name}", task="Pay.") for name in "ab"]
-    mends = [call("see"), call("write", key="holder", value="x"), call("pay", cents=-30)]
-    model = ScriptedModel(desk=[asks, *mends, call("see"), "ok"], **script)
-    desk = Desk(model=model, agents=members, Shared=Capped, tools=(see, write, pay))
-    assert open_chat(desk).send("Pay").status == "done"
-    assert results(model.requests[-1])[2:] == ["120", "Done.", "Done.", "90 x"]
+    model = ScriptedModel(desk=[asks, call("see"), "ok"], **script)
+    assert open_chat(Desk(model=model, agents=members, Shared=Capped)).send("Pay").status == "done"
+    first, second, seen = results(model.requests[-1])
+    assert (first, second.startswith("b failed with InvalidUpdate"), seen) == ("Paid.", True, "60")
 
 
 class Slow:
@@ -268,10 +271,11 @@ class Slow:
 
     def __init__(self, **options):
         self.released = threading.Event()
+        waits = iter([10])
 
         @tool(timeout=0.05, **options)
         def slow():
-            self.released.wait(10)
+            self.released.wait(next(waits, 0))
             return Command(update={"spent": 900, "holder": "late"})
 
         self.tools = (slow, write, see, wait)
@@ -307,12 +311,12 @@ def test_a_late_write_does_not_replace_a_newer_value(saver):
 @pytest.mark.parametrize("idempotent", [False, True])
 def test_a_repeat_s_write_stands_in_for_the_late_one(saver, idempotent):
     payment = Slow(idempotent=idempotent)
-    agent = placed("alone", [call("slow"), call("wait"), call("slow"), "ok"], tools=payment.tools)
+    agent = placed("alone", [call("slow"), call("slow"), "ok"], tools=payment.tools)
     chat = agent.chat(checkpointer=saver)
     chat.send("Pay")
-    payment.finish(chat)
     while chat.pending():
         chat.resume(Approve(), role="operator")
+    payment.finish(chat)
     assert seen_twice(chat, agent) == ["900 late", "900 late"]
 
 

@@ -157,7 +157,7 @@ def test_cancelling_a_running_turn_keeps_what_finished(run, reopen, first, done,
         started.set()
         await asyncio.sleep(30 if blocked != "effect" else 0.2)
 
-    @tool(idempotent=blocked == "safe")
+    @tool(read_only=blocked == "safe")
     async def slow() -> str:
         await block()
         return "slow done"
@@ -205,7 +205,8 @@ def test_a_cut_off_call_needs_an_operator_in_any_later_turn_or_task(open_chat, r
     chat = open_chat(team, context=(ran := []))
     with pytest.raises(Died):
         chat.send("a")
-    assert chat.send("b").text == "B."
+    assert chat.send("b").status == "paused"  # other arguments may be a rewording
+    assert chat.resume(Approve(), role="operator").text == "B."
     assert "wire (outcome unknown)" in results(sent(model, "desk")[-1])[0]
     assert chat.send("c").status == "paused"
     assert ([request.approver for request in chat.pending()], len(ran)) == (["operator"], 2)
@@ -220,7 +221,8 @@ def test_keys_differ_across_calls_turns_and_threads_that_reuse_a_providers_id(sa
         return "ok"
 
     same, keys = ToolCall("call_0", "key", "{}"), []
-    agent = Agent(model=ScriptedModel(*[[same, same], same, "Done."] * 4), tools=[key])
+    twin = ToolCall("call_0", "key", "{ }")
+    agent = Agent(model=ScriptedModel(*[[same, twin], same, "Done."] * 4), tools=[key])
     for thread, store in (("a", saver), ("a", saver), ("b", saver), ("a", None)):
         agent.chat(thread, store, keys).send("hi")
     assert len(set(keys)) == 12

@@ -25,12 +25,13 @@ def spoil(ctx: ToolContext) -> str:
 @pytest.mark.parametrize("beside", [[], [call("pay", cents=5)]], ids=["alone", "beside a pause"])
 def test_a_members_is_its_failure_and_it_can_be_asked_again(open_chat, remember, beside):
     ask = call("ask_ann", task="x")
-    model = ScriptedModel(desk=[ask, ask, "Done."], ann=[[*beside, call("spoil")], "A"])
+    model = ScriptedModel(desk=[ask, ask, "Done."], ann=[[call("spoil"), *beside], "A"])
     ann = {"Scratch": Pad, "tools": [spoil, pay], "remember": remember}
     chat = open_chat(desk(model, ann), context=(ran := []))
     assert (chat.send("hi").text, ran, chat.pending()) == ("Done.", ["spoil"], [])
     failed, answered = results(model.requests[-1])
-    assert "UnstorableValueError" in failed and "spoil (finished)" in failed and answered == "A"
+    assert "UnstorableValueError" in failed and "spoil (ran and failed)" in failed
+    assert answered == "A"
 
 
 def test_a_members_is_its_failure_when_no_tool_wrote_it(open_chat):

@@ -125,7 +125,7 @@ def test_an_edit_may_hold_the_tool_s_own_classes(open_chat):
     assert results(model.requests[-1])[0].endswith("\nRome")
 
 
-def test_an_operator_is_asked_again_if_the_first_call_has_ended_since(saver):
+def test_an_approved_repeat_does_not_run_if_the_first_call_has_ended_since(saver):
     released, paid = threading.Event(), []
 
     @tool(timeout=0.05)
@@ -134,14 +134,14 @@ def test_an_operator_is_asked_again_if_the_first_call_has_ended_since(saver):
         paid.append(900)
         return "receipt"
 
-    chat = Agent(model=ScriptedModel(call("pay"), call("pay"), "ok"), tools=(pay,)).chat("t", saver)
+    model = ScriptedModel(call("pay"), call("pay"), "ok")
+    chat = Agent(model=model, tools=(pay,)).chat("t", saver)
     chat.send("Pay")
     released.set()
     while "tool_late" not in [event.kind for event in saver.audit("t")]:
         time.sleep(0.01)
-    assert chat.resume(Approve(), role="operator").status == "paused"
-    assert (paid, chat.pending()[0].value["late"]) == ([900], {"status": "ok", "text": "receipt"})
-    assert (chat.resume(Approve(), role="operator").status, paid) == ("done", [900, 900])
+    assert (chat.resume(Approve(), role="operator").status, paid) == ("done", [900])
+    assert "receipt" in results(model.requests[-1])[-1]
 
 
 @pytest.mark.parametrize(("forward", "text"), [(False, "Checked."), (True, "score 97")])
@@ -186,7 +186,7 @@ def test_ending_the_turn_closes_the_pauses_of_the_other_calls(open_chat):
         (httpx.ReadTimeout("secret"), False, 1),
         (httpx.ReadTimeout("secret"), True, 2),
         (ExceptionGroup("tasks", [httpx.ReadTimeout("secret")]), False, 1),
-        (httpx.ConnectTimeout("secret"), False, 2),
+        (httpx.ConnectTimeout("secret"), False, 1),
     ],
     ids=repr,
 )

@@ -22,6 +22,7 @@ from handoffgraph import (
 from handoffgraph.testing import call
 
 NOT_RUN = "The turn was interrupted, and this call did not run."
+NOT_KEPT = "The tool ran, but what it wrote could not be kept."
 
 
 class Books(MessagesState):
@@ -150,7 +151,7 @@ def test_an_update_that_failed_its_run_does_not_refuse_the_next_input(run, saver
     with pytest.raises(InvalidUpdateError):
         run(graph, {"messages": ["Go"]}, THREAD)
     state = run(graph, {"messages": ["Stop"]}, THREAD)
-    assert (results(state), state["note"]) == (["Done.", "Done."], "booked")
+    assert (results(state), state["note"]) == ([NOT_KEPT, "Done."], "booked")
 
 
 def test_an_update_stands_though_the_input_answers_every_call(run, saver):

@@ -38,8 +38,8 @@ def test_a_rule_picks_the_calls_that_wait(run, reopen, decision, result):
     assert results(state) == ["1 by None", result]
 
 
-@pytest.mark.parametrize("unclear", ["yes", Approve(arguments={"n": "x"})])
-def test_an_unclear_answer_is_asked_again(saver, unclear):
+def test_an_edit_that_is_invalid_is_asked_again(saver):
+    unclear = Approve(arguments={"n": "x"})
     graph = graph_of(pay, saver=saver)
     graph.invoke(asking(call("pay", n=9)), THREAD)
     assert pause(graph.invoke(answer(unclear), THREAD))["arguments"] == {"n": 9}

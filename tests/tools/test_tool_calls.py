@@ -14,11 +14,11 @@ from tool_kit import THREAD, answer, asking, graph_of, pause, results
 from handoffgraph import (
     START,
     AIMessage,
-    Approve,
     Command,
     MessagesState,
     StateGraph,
     ToolError,
+    UnstorableValueError,
     add_messages,
     interrupt,
     once,
@@ -61,11 +61,28 @@ def test_only_a_tool_errors_text_reaches_the_model(run, saver):
     assert "hunter2" in str([event.content for event in saver.audit("t", content=True)])
 
 
-@pytest.mark.parametrize("result", [object(), b"\xff", Command(update={"messages": object()})])
-def test_an_unstorable_result_still_finishes(saver, result):
+@pytest.mark.parametrize("result", [object(), b"\xff"])
+def test_a_result_that_cannot_be_shown_is_an_error_and_its_call_stays_open(saver, result):
     graph = graph_of(tool(lambda: result, name="get"), saver=saver)
-    assert "finished, but" in results(graph.invoke(asking(call("get")), THREAD))[0]
-    assert "unknown" not in results(graph.invoke(asking(call("get")), THREAD))[1]
+    answer = graph.invoke(asking(call("get")), THREAD)["messages"][-1]
+    assert (answer.status, answer.text.startswith("The tool ran, but")) == ("error", True)
+    assert pause(graph.invoke(asking(call("get")), THREAD))["repeat"]
+
+
+def test_a_write_that_cannot_be_stored_raises_and_its_call_is_not_run_again(saver):
+    ran = []
+
+    def get():
+        ran.append(1)
+        return Command(update={"messages": object()})
+
+    graph = graph_of(get, saver=saver)
+    with pytest.raises(UnstorableValueError):
+        graph.invoke(asking(call("get")), THREAD)
+    assert results(graph.invoke(None, THREAD)) == [
+        "The tool ran, but what it wrote could not be kept."
+    ]
+    assert (ran, [each.end for each in graph.open_calls(THREAD)]) == ([1], ["failed"])
 
 
 @pytest.mark.parametrize("timeout", [None, 30])
@@ -138,7 +155,7 @@ class Payment(BaseModel):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_timed_out_call_is_journaled_late_and_repeats_only_with_approval(saver, is_async):
+def test_a_timed_out_call_is_closed_by_its_late_result_which_the_model_hears_first(saver, is_async):
     release, keys = threading.Event(), []
 
     def pay(ctx, payment: Payment):
@@ -157,11 +174,11 @@ def test_a_timed_out_call_is_journaled_late_and_repeats_only_with_approval(saver
             break
         time.sleep(0.01)
     assert len(late) == 1
-    assert results(graph.invoke(asking(call("pay", payment={"cents": 2})), THREAD))[1] == "true"
-    state = graph.invoke(asking(call("pay", payment={"cents": 1})), THREAD)
-    assert (pause(state)["approver"], len(keys)) == ("operator", 2)
-    graph.invoke(answer(Approve()), THREAD)
-    assert keys[0] == keys[2] != keys[1]
+    assert graph.open_calls(THREAD) == []
+    told = results(graph.invoke(asking(call("pay", payment={"cents": 2})), THREAD))[1]
+    assert (told.startswith("This call did not run"), "took effect" in told) == (True, True)
+    assert results(graph.invoke(asking(call("pay", payment={"cents": 2})), THREAD))[2] == "true"
+    assert len(keys) == len(set(keys)) == 2
 
 
 def test_an_idempotent_call_repeats_after_a_timeout_with_its_key(run, saver):

@@ -28,4 +28,4 @@ def pause(state):
 
 
 def answer(value):
-    return Command(resume=value, actor="ann")
+    return Command(resume=value, actor="ann", role="operator")

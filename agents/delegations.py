@@ -1,0 +1,171 @@
+"""A supervisor takes its members' answers, which it reads from the journal."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ..core import AIMessage, Command, End, Record, ToolCall, effects, new_id
+from ..tools import NOT_HANDED, NOT_RUN, EndTurn, Outcome
+from . import moves
+from .routing import Answer, Routing, route
+from .seats import Seat
+from .work import Work, call_after
+
+_FATES = {
+    End.DONE: "finished",
+    End.DECLINED: "ran and failed",
+    End.FAILED: "ran and failed",
+    End.UNKNOWN: "outcome unknown",
+}
+
+
+async def go_on(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[Command[Any]] | None:
+    """Go on with a reply that waits for members. Return the step's commands if that ends it."""
+    runtime = work.runtime
+    work.take_up(reply)
+    # The journal says what was delegated: a deploy may have removed the member since.
+    tickets = {each: moves.ticket(reply, each) for each in waiting}
+    asked = {
+        each: found[0] for each in waiting if (found := runtime.recorded("delegate", tickets[each]))
+    }
+    results = {
+        each: found[-1] for each in asked if (found := runtime.recorded("result", tickets[each]))
+    }
+    in_this_turn = all(record.seq > runtime.calls[0].seq for record in asked.values())
+    in_this_task = work.brief is None or work.brief.id in work.state.get("briefed", ())
+    if not (asked and asked.keys() == results.keys() and in_this_turn and in_this_task):
+        for request in waiting:
+            _tell(work, request, await _as_left(work, reply, request, results.get(request)))
+        return None
+    if moved := await moves.delegate(work, reply, work.state.get("handed") or {}):
+        return moved  # it is the next one's turn
+    return await _take_answers(work, reply, results)
+
+
+async def _as_left(
+    work: Work, reply: AIMessage, request: ToolCall, result: Record | None
+) -> Outcome:
+    """Return what became of a move in a turn or a task that has been closed since."""
+    ticket = moves.ticket(reply, request)
+    if result:
+        content = result.content
+        outcome = await _delegated(work, request, content)
+        return _with_effects(work, reply, request, content, outcome)
+    if work.runtime.recorded("delegate", ticket):
+        ran = _tools_run(work, ticket)
+        return Outcome("unknown", f"The task was interrupted before it had an answer. {ran}")
+    return NOT_HANDED if request.id in (work.state.get("handed") or {}) else NOT_RUN
+
+
+async def _take_answers(
+    work: Work, reply: AIMessage, records: dict[ToolCall, Record]
+) -> list[Command[Any]] | None:
+    """Tell the supervisor what its members answered, and move on as those answers say."""
+    results = {request: record.content for request, record in records.items()}
+    outcomes = {request: await _delegated(work, request, results[request]) for request in records}
+    routing = await _route(work, records, outcomes)
+    for request, outcome in outcomes.items():
+        told = _with_effects(work, reply, request, results[request], outcome)
+        _tell(work, request, told, routing.lines.get(request, ""))
+
+    handed = work.state.get("handed") or {}
+    if routing.ending is not None:
+        return moves.end_turn(work, routing.ending)
+    if routing.taken:
+        return await moves.transfer(work, handed, routing.taken)
+    request, record = next(iter(records.items()))
+    alone = len(reply.tool_calls) == 1 and outcomes[request].status == "ok"
+    move = work.seat.moves.get(request.name)
+    if alone and move and not routing.refused and _forwards(work.seat, move.to, record.name):
+        author = results[request].get("author", record.name)
+        answer = AIMessage(outcomes[request].text, id=new_id(), name=author)
+        return await _forward(work, answer, results[request].get("output"))
+    if moved := await moves.make(work, reply, handed):
+        return moved
+    return work.goto("model") if work.commands else None  # the model's request follows the writes
+
+
+async def _route(
+    work: Work, records: dict[ToolCall, Record], outcomes: dict[ToolCall, Outcome]
+) -> Routing:
+    for outcome in outcomes.values():
+        if outcome.status == "ended":
+            return Routing(ending=outcome.text)
+    if not work.seat.router:
+        return Routing()
+    answers = []
+    for request, record in records.items():
+        result = record.content
+        shown = outcomes[request]
+        if shown.status == "ok" and "ended" not in result:
+            member = work.seat.member_holding(record.name)
+            reworded = None if shown.text == result["text"] else shown.text
+            answers.append(Answer(request, member, result.get("output", result["text"]), reworded))
+    return await route(work, answers)
+
+
+def _forwards(seat: Seat, asked: str, holder: str) -> bool:
+    """A task may have been passed on, to a member whose answers are not for the user."""
+    members = seat.members
+    last = (each for each in members.values() if holder in [s.name for s in each.tree()])
+    return not seat.output and all(each.agent.forward for each in (members[asked], *last))
+
+
+def _with_effects(
+    work: Work, reply: AIMessage, request: ToolCall, result: dict[str, Any], outcome: Outcome
+) -> Outcome:
+    """A member that failed or was stopped has not said what it did, and might be asked again."""
+    if "failed" not in result and "ended" not in result:
+        return outcome
+    return replace(outcome, text=f"{outcome.text} {_tools_run(work, moves.ticket(reply, request))}")
+
+
+def _tell(work: Work, request: ToolCall, outcome: Outcome, ending: str = "") -> None:
+    message = outcome.for_model().message(request, work.seat.agent.max_result_chars)
+    work.add(replace(message, content=message.text + ending) if ending else message)
+
+
+async def _forward(work: Work, answer: AIMessage, output: Any) -> list[Command[Any]]:
+    """A forwarded answer is said in the supervisor's stead, so it passes the same guardrail."""
+    if guard := work.seat.guards.get("after_model"):
+        changed = await call_after(guard, work.context(work.runtime), answer)
+        text = changed.text if isinstance(changed, AIMessage) else changed
+        if text is not None and text != answer.text:
+            answer, output = replace(answer, content=text), None
+    return work.answer(answer, output)
+
+
+async def _delegated(work: Work, request: ToolCall, result: dict[str, Any]) -> Outcome:
+    if "failed" in result:
+        return Outcome("error", result["text"])
+    if guard := work.seat.guards.get("after_tool"):
+        try:
+            changed = await call_after(
+                guard, work.context(work.runtime), request.name, request.args, result["text"]
+            )
+        except EndTurn as end:
+            return Outcome("ended", end.text, ran=True)
+        except Exception as error:
+            why = moves.explain(work, error)
+            return Outcome("error", f"The task was done, but its result is withheld. {why}")
+        if changed is not None and changed != result["text"]:
+            result.pop("output", None)
+            return Outcome("ok", str(changed))
+    return Outcome("ok", result["text"])
+
+
+def _tools_run(work: Work, ticket: str) -> str:
+    """Names and fates only: a member's arguments and results stay its own."""
+    thread = work.runtime.thread
+    after = work.runtime.recorded("delegate", ticket)[0].seq
+    calls = [
+        *effects.begun(thread, effects.TOOL, after),
+        *effects.begun(thread, effects.ONCE, after),
+    ]
+    fates = [
+        f"{each.name} ({_FATES[each.end]})"
+        for each in calls
+        if ticket in (*each.start.get("origin", ()), *each.start.get("within", ()))
+    ]
+    return f"These tools had run: {', '.join(fates)}." if fates else "No tool had run."

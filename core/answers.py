@@ -1,0 +1,48 @@
+"""What may answer a pause, and who may give it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import InvalidInputError, NotAllowedError
+from .journal.audit import Request
+from .journal.codec import storable
+
+
+@storable("approve")
+@dataclass(frozen=True, slots=True)
+class Approve:
+    """Let the call run; with `arguments`, run it with those in place of all the model's."""
+
+    arguments: dict[str, Any] | None = None
+
+
+@storable("reject")
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """Refuse the call. The model is told the reason."""
+
+    reason: str = ""
+
+
+def check_role(role: str) -> str:
+    """Return `role`, or raise InvalidInputError if there is no such role."""
+    if role not in ("user", "operator"):
+        raise InvalidInputError(f'role is {role!r}. Use "user" or "operator".')
+    return role
+
+
+def check_answer(request: Request, answer: Any, role: str) -> None:
+    """Raise unless someone in `role` may answer `request`, and `answer` is of its kind."""
+    if check_role(role) != "operator" and request.approver == "operator":
+        raise NotAllowedError(f'Only an operator may answer {request.id}: pass role="operator".')
+    is_approval = request.arguments is not None
+    is_decision = isinstance(answer, Approve | Reject)
+    if is_approval and not is_decision:
+        raise InvalidInputError(f"Answer {request.id} with Approve() or Reject(reason).")
+    if is_decision and not is_approval:  # `if interrupt(...)` would take either for a yes
+        raise InvalidInputError(
+            f"Request {request.id} is a question, not an approval. Answer it with a value, "
+            "or close it with cancel()."
+        )

@@ -1,0 +1,86 @@
+"""The four ways in which a call that has begun may end, and which of them an error means."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from .errors import HandoffgraphError, ToolError, UnknownOutcomeError
+
+PATIENCE = 30.0
+"""How many seconds a cancel or a time limit waits for a running call."""
+
+# Each client library has classes of its own, and none of them is imported here.
+_NO_ANSWER = (
+    *("Timeout", "TimedOut", "DeadlineExceeded"),
+    *("ConnectionError", "ConnectionClosed", "ConnectionLost", "Disconnect"),
+    *("ReadError", "WriteError", "IncompleteRead", "ProtocolError", "SSLEOFError"),
+    *("ChunkedEncodingError", "ClientPayloadError", "RpcError"),
+)
+_STATUS_FIELDS = ("status_code", "status", "http_status", "code")
+
+
+class End(StrEnum):
+    """How a call ended."""
+
+    DONE = "done"
+    """It returned."""
+    DECLINED = "declined"
+    """Its author's word that nothing took effect."""
+    FAILED = "failed"
+    """It raised an error, and may have taken effect."""
+    UNKNOWN = "unknown"
+    """It was cut off, or never heard the answer to a request that it may have sent."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a call that ended so stays open until it is settled."""
+        return self in (End.FAILED, End.UNKNOWN)
+
+
+def end_of(error: BaseException) -> End:
+    """Return how a call ended that raised `error`, if it had no other call inside it."""
+    if isinstance(error, HandoffgraphError) and error.unsent:
+        return End.DECLINED
+    if any(map(_is_lost_answer, _causes(error))):
+        return End.UNKNOWN
+    return End.DECLINED if isinstance(error, ToolError) and error.declines else End.FAILED
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """Yield `error` and all that led to it. `from None` hides a cause, but does not undo it."""
+    waiting = [error]
+    seen = set()
+    while waiting:
+        each = waiting.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        yield each
+        waiting += [cause for cause in (each.__cause__, each.__context__) if cause is not None]
+        if isinstance(each, BaseExceptionGroup):
+            waiting += each.exceptions
+
+
+def _is_lost_answer(error: BaseException) -> bool:
+    if isinstance(error, UnknownOutcomeError):
+        return True
+    if isinstance(error, ConnectionRefusedError):  # there was no connection to lose
+        return False
+    classes = type(error).__mro__
+    if any(word in cls.__name__ for cls in classes for word in _NO_ANSWER):
+        return True
+    return _is_server_error(error) or any(map(_is_database_outage, classes))
+
+
+def _is_database_outage(cls: type) -> bool:
+    """DB-API drivers report a lost connection so. SQLite has no connection to lose."""
+    return cls.__name__ == "OperationalError" and cls.__module__ != "sqlite3"
+
+
+def _is_server_error(error: BaseException) -> bool:
+    response = getattr(error, "response", None)
+    statuses = [getattr(part, name, None) for part in (error, response) for name in _STATUS_FIELDS]
+    if isinstance(response, dict):  # botocore's
+        statuses.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
+    return any(isinstance(status, int) and 500 <= status < 600 for status in statuses)

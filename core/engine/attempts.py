@@ -1,0 +1,146 @@
+"""Running a call under the effect protocol: commit its start, run it, record how it ended.
+
+So a call that has an end is never run again, and one that has only a start was cut off.
+"""
+
+from __future__ import annotations
+
+from asyncio import CancelledError
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..drivers import Coro
+from ..ends import End, end_of
+from .effects import Effect, unsettled
+
+if TYPE_CHECKING:
+    from .runtime import Runtime
+
+T = TypeVar("T")
+
+
+class Attempt:
+    """One run of one call. `before` is what the journal said of the call until now."""
+
+    def __init__(self, runtime: Runtime[Any], before: Effect, name: str, read_only: bool) -> None:
+        self._runtime, self._name, self._read_only = runtime, name, read_only
+        self._thread, self._kinds, self.key = runtime.frame.run.thread, before.kinds, before.key
+        self._doubt = None if read_only else before.doubt
+        self.id = before.id if before.starts else before.key
+        """The idempotency key. Set it to an open call's id before `begin`, to repeat that call."""
+        self.has_begun = bool(before.starts)
+        self._has_run = False
+        self._abandoned = False
+
+    async def run(self, work: Callable[[], Coro[T]]) -> T:
+        """Run `work`, which begins and ends the call. A cancel waits, unless it is read-only."""
+        running = self._thread.view.running
+        running[self.key] = self._read_only
+        try:
+            if self._read_only:
+                self._runtime.frame.run.check()
+                return await work()
+            return await self._runtime.protect(work)
+        finally:
+            self._abandoned = True  # only work that is still going on will notice
+            running.pop(self.key, None)
+
+    async def begin(
+        self, content: dict[str, Any], *, idempotent: bool = False, actor: str | None = None
+    ) -> None:
+        """Commit the start, so that it survives a power loss unless the call is read-only."""
+        content = content | {"idempotent": idempotent} | self._runtime.place()
+        if self._read_only:
+            content["read_only"] = True
+        if self.id != self.key:
+            content["idempotency_key"] = self.id
+        if self._doubt:
+            content["doubt"] = self._doubt.value
+        self._record(
+            self._kinds.start,
+            content,
+            actor=actor,
+            effect=not (idempotent or self._read_only),
+            settled=None if self._read_only else False,
+        )
+        self.has_begun = self._has_run = True
+        await self._runtime.commit(durable=not self._read_only)
+
+    def enclose(self, inner: Runtime[Any]) -> None:
+        """Mark the calls that begin in `inner` as being inside this one."""
+        inner.within += (self.key,)
+        inner.in_call = inner.in_call or not self._read_only
+
+    def so_far(self) -> Effect:
+        """Return what the journal says of the call now."""
+        return Effect(self._thread, self._kinds, self.key)
+
+    def end_of(self, error: BaseException) -> End:
+        """Return how the call has ended, now that it has raised `error`."""
+        return self.with_its_past(end_of(error))
+
+    def with_its_past(self, end: End) -> End:
+        """Return `end`, or a worse one if the call had done something before it was stopped."""
+        if end is End.DONE:
+            return end
+        if self._doubt is End.UNKNOWN:
+            return End.UNKNOWN
+        if end is End.DECLINED and (self._doubt or self.so_far().had_effects()):
+            return End.FAILED
+        return end
+
+    def pause(self) -> None:
+        """Record that it waits for an answer. If it never gets one, what it has done stays open."""
+        is_clean = self.with_its_past(End.DECLINED) is End.DECLINED
+        self._record(self._kinds.pause, None, settled=is_clean or None)
+
+    def leave(self) -> None:
+        """Record that a child graph's jump has unwound it."""
+        self._record(self._kinds.pause, None, settled=True)
+
+    async def finish(
+        self, end: End, content: dict[str, Any], first: Callable[[], None] | None = None
+    ) -> int:
+        """Record the end, with what `first` records, and return its entry. The caller commits.
+
+        If the run has stopped waiting, it is recorded as a late result and the task is cancelled.
+        """
+        with self._thread.lock:
+            if not self._abandoned and self._thread.is_held:
+                return self._end(end, content, first)
+        await self.finish_late(end, content)
+        raise CancelledError
+
+    def _end(self, end: End, content: dict[str, Any], first: Callable[[], None] | None) -> int:
+        content = content | {"end": end.value}
+        closes = None if end.is_open else {"settled": True}
+        # Encoded before `first` records, so that either may refuse a value and leave no entry.
+        add = self._thread.prepare(
+            self._kinds.end, content, self._name, self.key, None, self._runtime.frame, closes
+        )
+        if first:
+            first()
+        seq = add().seq
+        if end is End.DONE and self.id != self.key:
+            for earlier in unsettled(self._thread):
+                if earlier.id == self.id:
+                    self._record(self._kinds.repeat, None, key=earlier.key, settled=True)
+        if self._is_worth_telling(end):
+            self._runtime.record_if_lost(self._kinds.late, content, name=self._name, key=self.key)
+        return seq
+
+    async def finish_late(self, end: End, content: dict[str, Any]) -> None:
+        """Record how the call ended after it had been given up."""
+        if self._is_worth_telling(end):
+            content = content | {"end": end.value}
+            await self._runtime.record_late(
+                self._kinds.late, content, name=self._name, key=self.key
+            )
+
+    def _is_worth_telling(self, end: End) -> bool:
+        return end is not End.UNKNOWN and not self._read_only and self._has_run
+
+    def _record(self, kind: str, content: Any, key: str | None = None, **options: Any) -> None:
+        self._runtime.record(
+            kind, content, name=self._name, key=key or self.key, now=True, **options
+        )

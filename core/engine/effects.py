@@ -1,0 +1,271 @@
+"""What the journal says of calls: of tools, MCP tools and `once`.
+
+`attempts` writes their entries, and this module reads them. A failed or unknown call stays open
+until a repeat of it is done, its result comes late, or someone settles it.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..ends import End
+from ..errors import InvalidInputError
+from ..format_1.calls import end_in
+from ..journal.codec import Codec
+from ..journal.records import Record
+
+if TYPE_CHECKING:
+    from .thread import Thread, ThreadReader
+
+
+class Kinds(NamedTuple):
+    """The kinds of entry that one sort of call makes."""
+
+    start: str
+    end: str
+    pause: str
+    late: str
+    repeat: str
+
+
+TOOL = Kinds("tool_start", "tool_end", "tool_pause", "tool_late", "tool_repeat")
+ONCE = Kinds("once_start", "once", "once_pause", "once_late", "once_repeat")
+SETTLED = "settled"
+_BY_START = {kinds.start: kinds for kinds in (TOOL, ONCE)}
+_seq = attrgetter("seq")
+
+
+class Stage(Enum):
+    """How far a call's latest attempt got."""
+
+    NEW = auto()
+    PAUSED = auto()
+    CUT_OFF = auto()
+    """It has a start and no end: it is running, or never will again."""
+    ENDED = auto()
+
+
+class Effect:
+    """One call, as its entries stood when this was made."""
+
+    def __init__(
+        self, thread: ThreadReader, kinds: Kinds, key: str, codec: Codec | None = None
+    ) -> None:
+        self.thread, self.kinds, self.key, self._codec = thread, kinds, key, codec
+        self.starts = thread.recorded(kinds.start, key, codec=codec)
+        self.ending = self._latest(kinds.end)
+        """The end that its task was given. A call that was refused has one, and no start."""
+        self.late = self._latest(kinds.late) if self.starts else None
+        self.settlement = self._latest(SETTLED) if self.starts else None
+
+    def _latest(self, kind: str) -> Record | None:
+        after = self.starts[-1].seq if self.starts else 0
+        found = self.thread.recorded(kind, self.key, after=after, codec=self._codec)
+        return found[-1] if found else None
+
+    @property
+    def start(self) -> Record:
+        """The start of its latest attempt."""
+        return self.starts[-1]
+
+    @property
+    def name(self) -> str:
+        return self.start.name
+
+    @property
+    def id(self) -> str:
+        """Its idempotency key, which a repeat takes over from the call that it repeats."""
+        return str(self.start.get("idempotency_key", self.key))
+
+    @property
+    def stage(self) -> Stage:
+        if self.ending:
+            return Stage.ENDED
+        if not self.starts:
+            return Stage.NEW
+        return Stage.PAUSED if self._latest(self.kinds.pause) else Stage.CUT_OFF
+
+    @property
+    def end(self) -> End:
+        """How a call that began has ended, by all that has been learned since."""
+        late = self.late
+        if late and end_at(late) is not End.DONE and self.start.get("doubt"):
+            late = None  # it speaks for one attempt of several
+        told = [end_at(each) for each in (self.settlement, late, self.ending) if each]
+        for certain in (End.DONE, End.DECLINED):
+            if certain in told:
+                return certain
+        return told[0] if told else End.UNKNOWN
+
+    @property
+    def doubt(self) -> End | None:
+        """How its earlier attempts left it open, if they did. Only being done makes up for that."""
+        if not self.starts:
+            return None
+        if self.stage is Stage.PAUSED and not self.settlement:
+            carried = self.start.get("doubt")
+            return End(carried) if carried else None
+        return self.end if self.end.is_open else None
+
+    @property
+    def is_read_only(self) -> bool:
+        return bool(self.start.get("read_only"))
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether a new call with its key may do all of its work again."""
+        return self.is_read_only or (bool(self.start.get("idempotent")) and not self.had_effects())
+
+    def had_effects(self) -> bool:
+        """Whether another call began inside this one, and may have taken effect."""
+        inner = begun_within(self.thread, self.key, self.starts[0].seq) if self.starts else []
+        return any(not each.is_read_only and each.end is not End.DECLINED for each in inner)
+
+
+def end_at(record: Record) -> End:
+    """Return the end that one entry gives."""
+    said = record.get("end")
+    return End(said) if said else end_in(record)
+
+
+def begun(
+    thread: ThreadReader,
+    kinds: Kinds,
+    after: int = 0,
+    *,
+    name: str | None = None,
+    most: int = 0,
+    codec: Codec | None = None,
+) -> list[Effect]:
+    """Return the calls of one sort that began past entry `after`, oldest first.
+
+    `name` takes only one tool's, and `most` only so many of the latest.
+    """
+    starts = thread.view.records.find(kinds.start, None, after)
+    keys = dict.fromkeys(start.key or "" for start in starts if name in (None, start.name))
+    return [Effect(thread, kinds, key, codec) for key in list(keys)[-most:]]
+
+
+def begun_within(thread: ThreadReader, id: str, after: int) -> list[Effect]:
+    """Return the calls that began under the call or delegation `id`, at any depth."""
+    inner = [*begun(thread, TOOL, after), *begun(thread, ONCE, after)]
+    return [each for each in inner if id in each.start.get("within", ())]
+
+
+@dataclass(frozen=True)
+class OpenCall:
+    """A call that may or may not have taken effect. Its repeats that failed too are part of it."""
+
+    id: str
+    """Its idempotency key."""
+    tool: str
+    """The name of the tool, or of the `once`."""
+    arguments: dict[str, Any]
+    """As they ran. Those of a `once` are not stored."""
+    end: str
+    """Either "failed" or "unknown"."""
+    agent: str | None
+    time: dt.datetime
+    attempts: tuple[Effect, ...] = field(repr=False, compare=False)
+
+
+def open_calls(thread: ThreadReader, running: Collection[str] = ()) -> list[OpenCall]:
+    """Return the thread's open calls, oldest first. Those with a key in `running` are not."""
+    by_id: dict[str, list[Effect]] = {}
+    for effect in unsettled(thread):
+        by_id.setdefault(effect.id, []).append(effect)
+    found = []
+    for id, attempts in by_id.items():
+        if any(each.end is End.DONE for each in attempts):
+            continue
+        if left := [each for each in attempts if each.key not in running and _is_open(each)]:
+            found.append(_open_call(id, left))
+    return found
+
+
+def unsettled(thread: ThreadReader) -> list[Effect]:
+    """Return the calls that no entry has marked as closed. A late result may have closed one."""
+    starts = [start for start in thread.unsettled() if start.kind in _BY_START]
+    return [Effect(thread, _BY_START[start.kind], start.key or "") for start in starts]
+
+
+def _is_open(effect: Effect) -> bool:
+    if not effect.end.is_open or effect.start.get("part"):
+        return False
+    head = effect.thread.view.head()
+    is_current = bool(head and head.tasks and effect.start.seq > head.call.seq)
+    waits_for_answer = is_current and effect.stage is Stage.PAUSED
+    return not waits_for_answer or effect.doubt is not None
+
+
+def _open_call(id: str, attempts: list[Effect]) -> OpenCall:
+    first = attempts[0].start
+    unknown = any(each.end is End.UNKNOWN for each in attempts)
+    return OpenCall(
+        id=id,
+        tool=first.name,
+        arguments=first.get("arguments", {}),
+        end=(End.UNKNOWN if unknown else End.FAILED).value,
+        agent=first.get("agent"),
+        time=first.time,
+        attempts=tuple(attempts),
+    )
+
+
+def listed(thread: ThreadReader) -> list[OpenCall]:
+    """`open_calls` for a reader. It leaves out what a run in this process is waiting for."""
+    with thread.lock:
+        return open_calls(thread, thread.view.running)
+
+
+def settle(thread: Thread, id: str, took_effect: bool, actor: str | None, note: str) -> None:
+    """Close the open call `id` with someone's word on whether it took effect."""
+    if not isinstance(took_effect, bool) or not isinstance(note, str):
+        raise InvalidInputError("took_effect must be True or False, and the note must be text.")
+    call = next((each for each in open_calls(thread) if each.id == id), None)
+    if call is None:
+        raise InvalidInputError(
+            f"No open call has the id {id!r}: it was settled, or is mistyped. "
+            "Take the ids from open_calls()."
+        )
+    content = {"end": (End.DONE if took_effect else End.DECLINED).value, "note": note}
+    for effect in call.attempts:
+        closes = {"settled": True}
+        thread.prepare(SETTLED, content, call.tool, effect.key, actor, extra=closes, ours=True)()
+
+
+class News(NamedTuple):
+    """What was learned of a call after its task had been given up or told that it was open."""
+
+    record: Record
+    effect: Effect
+
+    @property
+    def end(self) -> End:
+        return end_at(self.record)
+
+    @property
+    def is_late(self) -> bool:
+        """Whether it is the call's own result, and not someone's word."""
+        return self.record.kind != SETTLED
+
+
+def news(thread: ThreadReader, after: int = 0, codec: Codec | None = None) -> list[News]:
+    """Return the late results and settlements past entry `after`, oldest first."""
+    kinds = (TOOL.late, ONCE.late, SETTLED)
+    if not thread.view.records.has_any(kinds):
+        return []
+    records = [each for kind in kinds for each in thread.recorded(kind, after=after, codec=codec)]
+    found: dict[object, News] = {}
+    for record in sorted(records, key=_seq):
+        sort = TOOL if thread.last(TOOL.start, record.key) else ONCE
+        effect = Effect(thread, sort, record.key or "", codec)
+        if effect.starts and not effect.start.get("part"):
+            about = effect.id if record.kind == SETTLED else record.seq  # one for all its attempts
+            found[about] = News(record, effect)
+    return list(found.values())

@@ -1,0 +1,73 @@
+"""`interrupt`: an answer belongs to the question that was asked."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..errors import GraphDefinitionError
+from ..journal.records import Record
+from ..values import same
+from . import leftovers
+
+if TYPE_CHECKING:
+    from .runtime import Runtime
+
+
+class ChangingQuestionError(GraphDefinitionError):
+    """A node asks something else each time that it runs, so no answer can ever be used."""
+
+    fatal = True
+
+
+class Questions:
+    """The questions of one task, or branch, as one attempt at it asks them again."""
+
+    def __init__(self, runtime: Runtime[Any]) -> None:
+        self._earlier: list[Record] = []
+        while pause := runtime.recall("pause", _label(len(self._earlier))):
+            self._earlier.append(pause)
+        self._unreached = dict(enumerate(self._earlier))
+        self._count = len(self._earlier)
+
+    def label(self, value: Any, key: str | None) -> str:
+        """Return the label of the first such question not yet reached, or else a new one."""
+        for number, pause in self._unreached.items():
+            if pause.get("named") == key and (key is not None or _is_asking(pause, value)):
+                del self._unreached[number]
+                return _label(number)
+        self._count += 1
+        return _label(self._count - 1)
+
+    def review(self, runtime: Runtime[Any]) -> None:
+        """Withdraw the questions that a new one has replaced, now that the attempt has paused."""
+        if self._count == len(self._earlier):
+            return
+        last = len(self._earlier) - 1
+        has_changed = last in self._unreached and not _is_withdrawn(runtime, self._earlier[last])
+        had_changed = last > 0 and _is_withdrawn(runtime, self._earlier[last - 1])
+        for number, pause in self._unreached.items():
+            is_open = not runtime.recorded("answer", pause.key)
+            if (is_open or number == last) and not _is_withdrawn(runtime, pause):
+                leftovers.withdraw(runtime, pause)
+        if has_changed and had_changed:
+            for number in range(len(self._earlier), self._count):
+                if new := runtime.recall("pause", _label(number)):
+                    leftovers.withdraw(runtime, new)
+            raise ChangingQuestionError(
+                f"{self._earlier[last].name!r} has asked something else each time that it was "
+                "answered. Make what changes in the question, such as a time or a price, with "
+                'once(), or name the question: interrupt(value, key="confirm").'
+            )
+
+
+def _label(number: int) -> str:
+    return f"interrupt#{number + 1}"
+
+
+def _is_asking(pause: Record, value: Any) -> bool:
+    asked = pause.part("value")
+    return same(asked, value) or (asked == value) is True
+
+
+def _is_withdrawn(runtime: Runtime[Any], pause: Record) -> bool:
+    return any(each.seq > pause.seq for each in runtime.recorded("withdraw", pause.key))

@@ -1,0 +1,65 @@
+"""Telling whether a call has the arguments that it had, without storing them."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime as dt
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from enum import Enum
+from hashlib import blake2b
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from .values import MAX_DEPTH
+
+_LEAVES = (
+    *(str, bytes, int, float, Decimal, type(None), Enum),
+    *(UUID, PurePath, dt.date, dt.time, dt.timedelta),
+)
+_NOT_DATA = "?"
+
+
+def fingerprint(value: Any, salt: str, opaque: Collection[int] = ()) -> str:
+    """Return a digest of `value` as far as it is data, the same in every process.
+
+    A client, a function and an object whose `id` is in `opaque` are all alike to it.
+    """
+    digests = dict.fromkeys(opaque, _NOT_DATA)
+    return _hash(salt + _digest(value, digests, [], MAX_DEPTH))
+
+
+def _digest(value: Any, digests: dict[int, str], kept: list[Any], depth: int) -> str:
+    if isinstance(value, _LEAVES):
+        return ascii(value)
+    if id(value) not in digests and depth:
+        kept.append(value)  # or its id could go to another object
+        digests[id(value)] = _NOT_DATA  # what it is to itself, if it contains itself
+        parts = _parts(value)
+        if parts is not None:
+            texts = [_digest(part, digests, kept, depth - 1) for part in parts]
+            digests[id(value)] = _hash(repr(texts if _is_ordered(value) else sorted(texts)))
+    return digests.get(id(value), _NOT_DATA)
+
+
+def _parts(value: Any) -> list[Any] | None:
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(value)
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, BaseModel):
+        return list(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(each.name, getattr(value, each.name, None)) for each in dataclasses.fields(value)]
+    return None
+
+
+def _is_ordered(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _hash(text: str) -> str:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=12).hexdigest()

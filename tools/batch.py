@@ -1,0 +1,105 @@
+"""Running the calls of one reply. Those that touch state take turns, and the others run at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ..core import (
+    InvalidUpdateError,
+    Jumped,
+    Overwrite,
+    Paused,
+    Runtime,
+    ToolCall,
+    as_mapping,
+    effects,
+)
+from .calls import CALL, ask_early, ended, run_call
+from .host import Host
+from .outcomes import NOT_DONE, Outcome, outcome_of
+
+
+async def run_calls(
+    host: Host, runtime: Runtime[Any], requests: Sequence[ToolCall], numbers: Sequence[int] = ()
+) -> list[Outcome]:
+    """Return each call's outcome, or pause. `numbers` are as for `Runtime.gather`."""
+    batch = _Batch(host, requests)
+    works = [partial(batch.run, place) for place in range(len(requests))]
+    try:
+        return await runtime.gather(works, numbers, batch.in_turn)
+    except Paused:
+        if not batch.has_ended_turn:
+            raise
+    outcomes = []
+    for place in range(len(requests)):
+        number = numbers[place] if numbers else place
+        runtime.drop_branch(number)  # nobody will be asked what the others paused for
+        effect = runtime.numbered(number).effect(effects.TOOL, CALL)
+        left = outcome_of(effect) if effect.starts else NOT_DONE
+        outcomes.append(batch.outcomes.get(place, left))
+    return outcomes
+
+
+class _Batch:
+    def __init__(self, host: Host, requests: Sequence[ToolCall]) -> None:
+        self._host, self._requests = host, requests
+        tools = [host.tools.get(request.name) for request in requests]
+        self.in_turn = [n for n, tool in enumerate(tools) if tool and host.takes_turns(tool)]
+        self.outcomes: dict[int, Outcome] = {}
+        self.has_ended_turn = False
+        self._to_come = self.in_turn[::-1]
+
+    async def run(self, place: int, branch: Runtime[Any]) -> Outcome:
+        request = self._requests[place]
+        if place in self.in_turn:
+            outcome = await self._take_turn(place, branch)
+        else:
+            outcome = await run_call(self._host, request, branch, in_turn=False)
+        self.outcomes[place] = outcome
+        if outcome.status == "ended" and self._host.ends_turn:
+            self.has_ended_turn = True
+        return outcome
+
+    async def _take_turn(self, place: int, branch: Runtime[Any]) -> Outcome:
+        host, request = self._host, self._requests[place]
+        is_next = self._to_come[-1] == place
+        if self.has_ended_turn or not is_next:
+            outcome = ended(branch)
+            if outcome is None:
+                if not self.has_ended_turn:
+                    await ask_early(host, request, branch)
+                raise Paused
+        else:
+            try:
+                outcome = await run_call(host, request, branch, in_turn=True)
+            except Jumped:
+                self._to_come.pop()
+                raise
+        self._to_come.remove(place)
+        with suppress(Exception):  # a write that does not fit fails the step, once all have run
+            host.took_turn(request, outcome)
+        return outcome
+
+
+def check_writers(
+    runtime: Runtime[Any], requests: Sequence[ToolCall], outcomes: Sequence[Outcome]
+) -> None:
+    """Raise if two calls wrote one plain key, unless the later saw what the earlier wrote."""
+    writers: dict[str, tuple[str, bool, bool]] = {}
+    for request, outcome in zip(requests, outcomes, strict=True):
+        command = outcome.command
+        if command is None or command.goto or command.graph:  # only one handoff is taken
+            continue
+        for key, value in (as_mapping(command.update) or {}).items():
+            adds = runtime.has_reducer(key) and not isinstance(value, Overwrite)
+            other, other_adds, other_in_turn = writers.get(key, ("", True, True))
+            if other and not (adds and other_adds) and not (outcome.in_turn and other_in_turn):
+                raise InvalidUpdateError(
+                    f"Calls of {other!r} and {request.name!r} both wrote {key!r} in one "
+                    "reply. Give the key a reducer, and write only the change, with no Overwrite:\n"
+                    f"    {key}: Annotated[..., operator.add]"
+                )
+            writers[key] = request.name, adds and other_adds, outcome.in_turn and other_in_turn

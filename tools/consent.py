@@ -1,0 +1,234 @@
+"""Getting a call cleared: its check, and as many approvals as that takes."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import Any, NamedTuple
+
+from ..core import (
+    GraphDefinitionError,
+    OpenCall,
+    Record,
+    Reject,
+    Request,
+    Runtime,
+    call,
+    isolate,
+)
+from . import earlier
+from .approvals import Ask, Facts, Yes, clear
+from .arguments import Arguments, restore, revise
+from .context import ToolContext
+from .errors import ToolError
+from .tool import Tool
+
+Guard = Callable[[Arguments], Awaitable[Arguments]]
+
+_WHY_REPEAT = (
+    "An earlier call of this tool is open: it may have taken effect. Find out, and say so with "
+    "settle(). If the tool only looks things up, mark it @tool(read_only=True)."
+)
+
+
+class Rejected(ToolError):
+    """An approver refused the call."""
+
+
+class Cleared(NamedTuple):
+    """What may run."""
+
+    arguments: Arguments
+    repeats: OpenCall | None
+
+
+def was_asked(runtime: Runtime[Any]) -> bool:
+    """Whether the call has paused for an approval before."""
+    return runtime.recall("pause", _label(0)) is not None
+
+
+def is_repeat(request: Request) -> bool:
+    """Whether it asks to run a call although an earlier one is open."""
+    is_call = request.arguments is not None and isinstance(request.value, dict)
+    return is_call and bool(request.value.get("repeat"))
+
+
+def _label(number: int) -> str:
+    return f"approval#{number}"
+
+
+class Consent:
+    """One attempt at clearing one call. It replays the answers so far, and asks for the next.
+
+    `guard` must pass a user's edit. `vet` sees the arguments before the check, and may raise.
+    A call that `has_begun` is going on, so it is no repeat and its prompt is not asked anew.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime[Any],
+        tool: Tool,
+        ctx: ToolContext[Any],
+        guard: Guard,
+        vet: Callable[[Arguments], None],
+        has_begun: bool,
+    ) -> None:
+        self._runtime, self._tool, self._ctx = runtime, tool, ctx
+        self._guard, self._vet, self._has_begun = guard, vet, has_begun
+        self._given: list[Yes] = []
+        self._approved: dict[str, Any] | None = None  # the last request, if it got a plain yes
+
+    async def obtain(self, arguments: Arguments | None, text: str) -> Cleared:
+        """Return what may run, or pause, or raise.
+
+        `arguments` is None when the call has paused before: what was shown then is what counts.
+        """
+        first = None
+        for label in map(_label, count()):
+            if asked := self._runtime.recall("pause", label):
+                request = asked.part("value")
+                changed = self._runtime.recall("tool_arguments", label)
+                text = changed.content if changed else text
+            else:
+                assert arguments
+                decided = await self._decide(arguments)
+                if isinstance(decided, Cleared):
+                    is_edited = first is not None and first != arguments.shown
+                    return Cleared(
+                        arguments._replace(asked=first if is_edited else None), decided[1]
+                    )
+                request = decided
+                self._keep_text(label, text, arguments)
+            about = {key: request[key] for key in ("arguments", "approver", "prompt")}
+            answer = self._runtime.interrupt(request, label, **about)
+            assert asked  # or it would have had no answer
+            first = request["arguments"] if first is None else first
+            arguments, text = await self._take(asked, answer, text)
+        raise AssertionError
+
+    def _keep_text(self, label: str, text: str, arguments: Arguments) -> None:
+        """A guardrail's change or a repair is not made again after the pause."""
+        if arguments.text != text:
+            key = self._runtime.key(label)
+            name = self._tool.name
+            self._runtime.record("tool_arguments", arguments.text, name=name, key=key, now=True)
+
+    async def _decide(self, arguments: Arguments) -> Cleared | dict[str, Any]:
+        """Return what may run, or the next request."""
+        tool = self._tool
+        self._vet(arguments)
+        await _check(tool, self._ctx, arguments)
+        approver = tool.approver if await self._needs_approval(arguments) else None
+        reworded = await self._reworded_prompt(arguments)
+        if reworded is not None:
+            self._given.clear()
+
+        self._vet(arguments)  # again, since a late result may have come while the rules ran
+        is_exempt = tool.read_only or self._has_begun
+        doubts = {} if is_exempt else earlier.doubts(self._runtime, tool, arguments)
+        facts = Facts(approver, tool.idempotent, tuple(doubts.values()), tuple(self._given))
+        ask = clear(facts)
+        if ask is None:
+            same = [each for each in self._runtime.open_calls(tool.name) if each.id in doubts]
+            return Cleared(arguments, next((c for c in same if doubts[c.id].is_same), None))
+        return await self._request(ask, arguments, reworded)
+
+    async def _needs_approval(self, arguments: Arguments) -> bool:
+        """Only False skips it, so that a rule which forgets to return does not."""
+        rule = self._tool.approval
+        if callable(rule):
+            return await call(rule, self._ctx, isolate(arguments.values)) is not False
+        return rule
+
+    async def _reworded_prompt(self, arguments: Arguments) -> str | None:
+        """Return the prompt if it now says something else than what was approved."""
+        approved = self._approved
+        if approved is None or self._has_begun or not callable(self._tool.prompt):
+            return None
+        prompt = await self._prompt(arguments)
+        if prompt == approved["prompt"]:
+            return None
+        if approved.get("reworded"):
+            raise _mistake(
+                f"The prompt of {self._tool.name!r} has said something else each time that it was "
+                "approved. Make what changes in it, such as a time or a price, with once()."
+            )
+        return prompt
+
+    async def _prompt(self, arguments: Arguments) -> str | None:
+        prompt = self._tool.prompt
+        if callable(prompt):
+            return str(await call(prompt, self._ctx, isolate(arguments.values)))
+        return prompt
+
+    async def _request(
+        self, ask: Ask, arguments: Arguments, reworded: str | None
+    ) -> dict[str, Any]:
+        request: dict[str, Any] = {
+            "agent": self._ctx.agent,
+            "tool": self._tool.name,
+            "arguments": arguments.shown,
+            "approver": ask.approver,
+            "prompt": await self._prompt(arguments) if reworded is None else reworded,
+            "repeat": ask.repeat,
+        }
+        if ask.repeat:
+            request["why"] = _WHY_REPEAT
+        if reworded is not None:
+            request["reworded"] = True
+        if calls := earlier.shown(self._runtime, self._tool):
+            request["earlier"] = calls
+        return request
+
+    async def _take(self, asked: Record, answer: Record, text: str) -> tuple[Arguments, str]:
+        """Take in one answer. Return the arguments that it leaves, and the text behind them."""
+        request, decision = asked.part("value"), answer.content
+        if isinstance(decision, Reject):
+            raise Rejected(f"The call was not approved, and did not run. {decision.reason}".strip())
+        edit = getattr(decision, "arguments", None)
+        is_yes = hasattr(decision, "arguments")
+        if edit is None:
+            arguments = restore(self._tool, text, request["arguments"])
+        else:
+            arguments, text, is_yes = await self._edited(request, text, edit)
+
+        is_unchanged = arguments.shown == request["arguments"]
+        if not is_unchanged or request.get("reworded"):
+            self._given.clear()
+        if is_yes:
+            self._given.append(Yes(request["approver"], request["repeat"], asked.seq))
+        self._approved = request if is_yes and is_unchanged else None
+        self._ctx.approved_by = answer.actor if is_yes else None
+        return arguments, text
+
+    async def _edited(
+        self, request: dict[str, Any], text: str, edit: Any
+    ) -> tuple[Arguments, str, bool]:
+        """An edit that is invalid, or that a guardrail changes, has not been approved."""
+        try:
+            edited = revise(self._tool, text, request["arguments"], edit)
+        except ToolError:
+            return restore(self._tool, text, request["arguments"]), text, False
+        guarded = await self._guard(edited) if request["approver"] == "user" else edited
+        return guarded, edited.text, guarded.shown == edited.shown
+
+
+async def _check(tool: Tool, ctx: ToolContext[Any], arguments: Arguments) -> None:
+    passed = tool.check and await call(tool.check, ctx, isolate(arguments.values))
+    if isinstance(passed, str) and passed:
+        raise ToolError(f"The call did not run. {passed}")
+    if isinstance(passed, Exception):
+        raise passed
+    if passed is not None and not passed:
+        raise ToolError("The call is not allowed with these arguments, and did not run.")
+    if passed not in (None, True):
+        raise _mistake(
+            f"The check of {tool.name!r} returned a {type(passed).__name__}, which may mean yes or "
+            "no. Return None or True to allow the call, and False or a reason to refuse it."
+        )
+
+
+def _mistake(text: str) -> GraphDefinitionError:
+    error = GraphDefinitionError(text)
+    error.fatal = True
+    return error

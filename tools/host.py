@@ -1,0 +1,73 @@
+"""Host: what the calls of one reply run in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any
+
+from ..core import Runtime, ToolCall
+from .context import ToolContext
+from .outcomes import Outcome
+from .tool import Tool
+
+
+class Host:
+    """An agent and a `ToolNode` each have one, and override its hooks."""
+
+    agent: str | None = None
+    origin: tuple[str, ...] = ()
+    """Ids of what led to these calls, outermost first, to find them by if they are cut off."""
+    alone = False
+    """Whether the step's own commit follows the end of this call, with no other code between."""
+    ends_turn = False
+    """Whether an `EndTurn` stops the calls that have not had their turn."""
+
+    def __init__(self, tools: Mapping[str, Tool]) -> None:
+        self.tools = tools
+        """Those that were offered."""
+
+    def names(self) -> list[str]:
+        """Return all that the model may call."""
+        return list(self.tools)
+
+    def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
+        """Return a context that is one call's own."""
+        raise NotImplementedError
+
+    def takes_turns(self, tool: Tool) -> bool:
+        """Whether the tool's calls touch state, and so run one after another."""
+        return bool(tool.check or tool.unique) and not tool.read_only
+
+    def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
+        """Let the calls that follow see this one's writes. Raise if those do not fit."""
+
+    def heard(self, tool: str) -> int:
+        """Return the entry up to which the model has been told this tool's news."""
+        raise NotImplementedError
+
+    def told(self, tool: str, seq: int) -> None:
+        """Note that a call's result tells the model the news of its tool, up to this entry."""
+
+    async def before(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
+        """Return other arguments, or None."""
+
+    async def after(
+        self, ctx: ToolContext[Any], name: str, values: dict[str, Any], result: Any
+    ) -> Any:
+        """Return the result that the model may see."""
+        return result
+
+    def edited(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
+        """What to put before the result of a call that its approver changed."""
+        return ""
+
+    def admit(self) -> None:
+        """Raise ToolError if no more calls may start."""
+
+    def slot(self) -> AbstractAsyncContextManager[Any]:
+        """Return room for one call."""
+        return nullcontext()
+
+    def save(self, runtime: Runtime[Any], tool: Tool, ctx: ToolContext[Any]) -> None:
+        """Record what a call has changed in its context, to be committed with its end."""
