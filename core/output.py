@@ -2,8 +2,225 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+from .control import Overwrite, Writes
+from .messages import add_messages, as_messages, new_id
+from .values import isolate, same
+
+Reducer = Callable[[Any, Any], Any]
+"""Takes a key's value and a write, and returns the new value."""
+
+
+class Change(NamedTuple):
+    """One write. Its `id` lets it arrive once, however many outputs hold it.
+
+    A `plain` one is a value that is written as it stands, and not a write that a child made.
+    """
+
+    id: str
+    key: str
+    value: Any
+    plain: bool = False
+
+
+@dataclass
+class Meaning:
+    """What an output stands for. Only the engine reads this."""
+
+    changes: list[Change] = field(default_factory=list)
+    reducers: Mapping[str, Reducer] = field(default_factory=dict)
+    """Those of the graph that called the child."""
+    shown: dict[str, Any] = field(default_factory=dict)
+    """The values as they were handed out, by which a change in place is noticed."""
+    reads: dict[str, set[str]] = field(default_factory=dict)
+    """For each call behind the output, the keys that the caller has looked at."""
+    written: frozenset[str] = frozenset()
+    """The keys that the child wrote, also those that its caller does not declare."""
+    builds_on: dict[str, str] = field(default_factory=dict)
+    """The ids and keys of earlier children's writes that reached this child in a plain dict."""
 
 
 class Output(dict[str, Any]):
-    """Read it and you see the child's state. Return it and you write what the child wrote."""
+    """Read it and you see the child's state. Return it and you write what the child wrote.
+
+    `out | {...}` adds writes after the child's. Setting or deleting a key puts that in place of
+    the child's writes to it. A copy is a plain dict.
+    """
+
+    __slots__ = ("_meaning",)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self._meaning = Meaning()
+        self.update(*args, **kwargs)
+
+    @property
+    def writes(self) -> dict[str, Any]:
+        """The update that returning this output makes, as a plain dict of its own."""
+        meaning = self._meaning
+        pairs = [(change.key, isolate(change.value)) for change in meaning.changes]
+        return join_writes(pairs, meaning.reducers)
+
+    # Adding writes
+
+    def __or__(self, other: Mapping[str, Any]) -> Output:  # type: ignore[override]
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        meaning = replace(self._meaning, shown=dict(self._meaning.shown))
+        return make_output(peek(self), meaning).__ior__(other)
+
+    def __ior__(self, other: Any) -> Self:  # type: ignore[override, misc]
+        added = other if isinstance(other, Output) else Output(other)
+        ours = self._meaning
+        theirs = added._meaning
+        values = peek(added)
+        kept = {key: value for key, value in ours.shown.items() if key not in values}
+        self._meaning = Meaning(
+            changes=unique([*ours.changes, *theirs.changes]),
+            reducers={**theirs.reducers, **ours.reducers},
+            shown=kept | theirs.shown,
+            reads=ours.reads | theirs.reads,
+            written=ours.written | theirs.written,
+            builds_on=ours.builds_on | theirs.builds_on,
+        )
+        super().update(values)
+        return self
+
+    # Replacing writes
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        self._forget(key)
+        self._meaning.changes.append(Change(new_id(), key, value, plain=True))
+
+    def __delitem__(self, key: str) -> None:
+        super().__delitem__(key)
+        self._forget(key)
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        for key, value in dict(*args, **kwargs).items():
+            self[key] = value
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self, key: str, *default: Any) -> Any:
+        self._note_read([key])
+        self._forget(key)
+        return super().pop(key, *default)
+
+    def popitem(self) -> tuple[str, Any]:
+        key, value = super().popitem()
+        self._note_read([key])
+        self._forget(key)
+        return key, value
+
+    def clear(self) -> None:
+        super().clear()
+        self._meaning = Meaning(reducers=self._meaning.reducers)
+
+    def _forget(self, key: str) -> None:
+        meaning = self._meaning
+        meaning.changes = [change for change in meaning.changes if change.key != key]
+        meaning.builds_on = {id: each for id, each in meaning.builds_on.items() if each != key}
+        meaning.shown.pop(key, None)
+
+    # Reading. A node's own write cannot repeat a value that it never looked at, so each look is
+    # noted, and such a write is not refused for being equal by chance.
+
+    def __getitem__(self, key: str) -> Any:
+        self._note_read([key])
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self._note_read([key])
+        return super().get(key, default)
+
+    def items(self) -> Any:
+        self._note_read(self)
+        return super().items()
+
+    def values(self) -> Any:
+        self._note_read(self)
+        return super().values()
+
+    def __iter__(self) -> Iterator[str]:
+        """Iterate over the keys. Defining this makes `{**out}` and copies use `__getitem__`."""
+        return super().__iter__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def _note_read(self, keys: Iterable[str]) -> None:
+        for read in self._meaning.reads.values():
+            read.update(keys)
+
+
+def make_output(values: Mapping[str, Any], meaning: Meaning) -> Output:
+    """Return an output that shows `values` and stands for `meaning`."""
+    output = Output()
+    dict.update(output, values)
+    output._meaning = meaning
+    return output
+
+
+def meaning_of(output: Output) -> Meaning:
+    return output._meaning
+
+
+def peek(output: Output) -> dict[str, Any]:
+    """Return an output's values without noting them as read."""
+    return dict(dict.items(output))
+
+
+def changed_in_place(output: Output) -> list[str]:
+    """Return the keys whose values are no longer what the child gave."""
+    values = peek(output)
+    shown = output._meaning.shown
+    return [key for key, value in shown.items() if _differs(value, values[key])]
+
+
+def _differs(before: Any, after: Any) -> bool:
+    if same(before, after):
+        return False
+    return same(before, isolate(before))  # an object with no equality is unlike any copy of it
+
+
+def unique(changes: Iterable[Change]) -> list[Change]:
+    return list({change.id: change for change in changes}.values())
+
+
+def join_writes(
+    pairs: Iterable[tuple[str, Any]], reducers: Mapping[str, Reducer]
+) -> dict[str, Any]:
+    """Return one update that does what these writes do in turn."""
+    by_key: dict[str, list[Any]] = {}
+    for key, value in pairs:
+        by_key.setdefault(key, []).extend(Writes.of(value))
+    return {key: _join(values, reducers.get(key)) for key, values in by_key.items()}
+
+
+def _join(values: list[Any], reducer: Reducer | None) -> Any:
+    if reducer is None or len(values) == 1:
+        return values[-1]
+    if Overwrite in map(type, values):
+        return Overwrite(apply_writes(reducer, values))
+    if reducer is operator.add:
+        return reduce(operator.add, values)
+    if reducer is add_messages:
+        return as_messages(Writes(tuple(values)))
+    return Writes(tuple(values))
+
+
+def apply_writes(reducer: Reducer, values: list[Any]) -> Any:
+    """Return what a key holds after these writes, of which the first is its starting value."""
+    overwrites = [index for index, value in enumerate(values) if type(value) is Overwrite]
+    first, *rest = map(isolate, values[max(overwrites, default=0) :])
+    return reduce(reducer, rest, first.value if type(first) is Overwrite else first)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import datetime as dt
-from collections.abc import Callable
 from decimal import Decimal
 from enum import Enum
 from operator import is_
@@ -27,8 +26,6 @@ FROZEN: set[type] = {
 """Types whose values never change, and are shared."""
 
 UNSTORED = -1
-_ISOLATING = 0
-"""In a deep copy's memo, says that the copy is ours. No object has this id."""
 
 
 class Cell:
@@ -39,32 +36,6 @@ class Cell:
     def __init__(self, value: Any, ref: int | None = None) -> None:
         self.value = value
         self.ref = ref
-
-
-class DistinctInt(int):
-    """Python has one object for each small int, and this is another. The state holds plain ints."""
-
-    __slots__ = ()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> int:
-        return int(self) if _ISOLATING in memo else self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return int, (int(self),)
-
-
-_DISTINCT: dict[type, Callable[[Any], Any]] = {
-    int: DistinctInt,
-    float: lambda value: value * 1.0,
-    Decimal: lambda value: Decimal(str(value)),
-    str: lambda value: "".join((value, "")),
-    tuple: lambda value: (*value,),
-}
-
-
-def distinct(value: Any) -> Any:
-    """An equal number, text or tuple that `is` no other, such as a constant in the user's code."""
-    return _DISTINCT[type(value)](value) if type(value) in _DISTINCT else value
 
 
 def isolate(value: Any) -> Any:
@@ -113,7 +84,7 @@ class _Copier:
 
 def _deepcopy(value: Any) -> Any:
     try:
-        return copy.deepcopy(value, {_ISOLATING: None})
+        return copy.deepcopy(value)
     except (TypeError, RecursionError):
         return value  # a lock, a socket or a client: it has no copy, and no store takes it
 
@@ -124,7 +95,7 @@ def same(a: Any, b: Any, depth: int = MAX_DEPTH) -> bool:
         return True
     kind = type(a)
     if kind is not type(b):
-        return {kind, type(b)} == {int, DistinctInt} and bool(a == b)
+        return False
     if not depth:
         return False
     if kind is str or kind is int or kind is bytes:

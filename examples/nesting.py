@@ -30,8 +30,8 @@ adapter = check.as_node(
 
 
 def wrapper(case: Case):
-    scores = [check.invoke({"order_id": order})["score"] for order in ("1", "22")]
-    return {"log": [f"older orders scored {scores}"]}
+    out = check.invoke({"order_id": "22", "log": case["log"]})
+    return out | {"log": [f"an older order scored {out['score']}"]}  # its writes, and then ours
 
 
 builder = StateGraph(Case).add_sequence([("shared", check), ("adapter", adapter), wrapper])

@@ -15,9 +15,10 @@ from ..journal.view import CallLog
 from ..tracing import tracer
 from ..values import Cell
 from . import closing, streams, tasks
+from .outputs import Returns, crossing
 from .restore import restore
 from .results import Result, Task, Write
-from .wrappers import Returns, crossing
+from .validation import check_writes
 from .writes import to_input, to_result
 
 if TYPE_CHECKING:
@@ -50,6 +51,8 @@ async def run_node(runtime: Runtime[Any], child: Child) -> Result:
     if frame.jump:
         result.writes += frame.jump.writes
         result.goto += frame.jump.goto
+    if not parent.plan.state.is_dict:
+        check_writes(parent, name, result.writes)
     return result
 
 

@@ -23,6 +23,7 @@ from .restore import replay_input
 from .results import Result, Target, Task, Write, pack, pack_target, pack_writes
 from .routing import Next, route
 from .tasks import run_step, store_result
+from .validation import validate_input, validate_state
 from .writes import merge_jumps, with_defaults
 
 if TYPE_CHECKING:
@@ -103,7 +104,12 @@ class Frame(Call):
         await self._enter("input", given, content)
 
     async def _enter(self, kind: str, given: list[Write], content: dict[str, Any]) -> None:
+        plan = self.plan
+        if not plan.input.is_dict and plan.input.cls is not plan.state.cls:
+            given = validate_input(self, given)
         cells = with_defaults(self, reduce(self, [(START, given)]) if given else self.cells)
+        if not plan.state.is_dict:
+            cells = validate_state(self, cells, "the input")
         following = await route(self, [(START, Result(given))], cells)
         self.move(kind, "", cells, following, content)
         self.seq = self.checkpoint.call.seq if self.checkpoint else self.run.thread.seq
@@ -153,6 +159,8 @@ class Frame(Call):
             writes = [write for _, result in done for write in result.writes]
             cells = reduce(self, [(name, result.writes) for name, result in done])
             jump = merge_jumps(repr(names), [result.jump for _, result in done])
+        if not self.plan.state.is_dict:
+            cells = validate_state(self, cells, names)
         try:
             following = Next([], {}, []) if jump else await route(self, done, cells)
         except BaseException:
@@ -185,6 +193,8 @@ class Frame(Call):
     ) -> None:
         """Go to the next checkpoint, and append its entry. That is committed before a node runs."""
         nodes, targets = self.plan.nodes, following.targets
+        if kind == "edit" and not self.plan.state.is_dict:
+            cells = validate_state(self, cells, name or "the edit")
         if writer := self.run.thread.writer:
             self._describe(cells, following, content)
             self.checkpoint = made = writer.append(kind, self.where, name, content, actor)
@@ -234,8 +244,18 @@ class Frame(Call):
             return {key: isolate(value) for key, value in values.items()}
         return values
 
-    def output(self) -> dict[str, Any]:
-        return self.values(self.plan.output, self.cells)
+    def output(self, copy: bool = True) -> dict[str, Any]:
+        """The keys of the output that have a value, as the state's class leaves them."""
+        plan = self.plan
+        output = self.values(plan.output, self.cells, copy)
+        if plan.state.is_dict:
+            return output
+        shown = plan.state.show(self.values(plan.state, self.cells, copy))
+        return {key: shown.get(key, value) for key, value in output.items()}
+
+    def takes(self, key: str) -> bool:
+        """Whether `key` may be written: it is declared, or a child's jump has brought it."""
+        return key in self.plan.keys or key in self.cells
 
     def task_of(self, name: str) -> Task:
         """The task that a router after `name` runs in."""

@@ -8,19 +8,21 @@ from typing import Any
 
 from ..control import UNSET, Command, Overwrite
 from ..errors import IncompatibleThreadError, InvalidInputError
+from ..format_1.outputs import with_stored_origin
 from ..graph.plan import Plan
 from ..graph.schema import as_mapping
 from ..journal.view import CallLog
-from ..messages import HumanMessage, add_messages, as_messages
+from ..messages import add_messages, as_messages
+from ..output import Output, peek
 from ..values import same
 from . import children
 from .frame import Frame
-from .results import Result, Write
+from .outputs import Jumped
+from .results import Write
 from .run import coerce_context
 from .runtime import Runtime
 from .streams import Listener
-from .wrappers import Jumped
-from .writes import to_input
+from .writes import to_input, to_result
 
 
 async def invoke(
@@ -38,8 +40,10 @@ async def invoke(
             "wrapper then runs again, and the same call continues the child."
         )
 
+    given = peek(input) if isinstance(input, Output) else input
+
     async def start(frame: Frame) -> list[Write]:
-        return to_input(frame, {} if input is None else input, parent.cells)
+        return to_input(frame, {} if given is None else given, parent.cells)
 
     def prepare(frame: Frame) -> None:
         frame.shape = plan.shape
@@ -54,17 +58,18 @@ async def invoke(
             frame.listeners += (replace(listener, depth=len(frame.path)),)
 
     with runtime.busy():
-        earlier = _claim(runtime, plan, as_mapping(input) or {}) if runtime.task.calls else None
+        earlier = _claim(runtime, plan, as_mapping(given) or {}) if runtime.task.calls else None
         memory = _memory(runtime, plan) if plan.remembers else None
         frame = await children.call(runtime, plan, start, earlier, memory, prepare)
     returns = runtime.outputs()
-    if listener and "values" in listener.modes:
-        returns.streamed.add(frame)
     if frame.jump:
-        result = Result(returns.on_jump(frame) + frame.jump.writes)
+        output = returns.output_of(frame, input, jumped=True)
+        result = to_result(parent, runtime.task.node.name, output, returns)
+        result.writes += frame.jump.writes
         result.goto = frame.jump.goto
         raise Jumped(result)
-    return returns.output_of(frame)
+    streamed = listener is not None and "values" in listener.modes
+    return returns.output_of(frame, input, streamed=streamed)
 
 
 def _shape(runtime: Runtime[Any], call: Frame | CallLog) -> str:
@@ -124,7 +129,7 @@ def _same_input(
             return False
     given = {
         key: value.value if isinstance(value, Overwrite) else value
-        for key, value in given.items()
+        for key, value in plan.input.by_name(given).items()
         if key in plan.input.keys
     }
     return stored.keys() == given.keys() and all(
@@ -143,9 +148,7 @@ def _same_messages(stored: list[Any], given: Any) -> bool:
 def _same_message(stored: Any, given: Any) -> bool:
     if not given.id:  # it was given one when it was stored
         given = replace(given, id=stored.id)
-    if isinstance(stored, HumanMessage) and isinstance(given, HumanMessage):
-        given = replace(given, origin=stored.origin)  # 0.1.0 stored none
-    return same(stored, given)
+    return same(stored, with_stored_origin(given, stored))
 
 
 def _memory(runtime: Runtime[Any], plan: Plan) -> str:

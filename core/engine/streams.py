@@ -110,7 +110,8 @@ def early_writes(frame: Frame) -> list[Write]:
 
 def all_values(frame: Frame) -> dict[str, Any]:
     cells = frame.cells
-    return {key: isolate(cells[key].value) for key in (*frame.plan.keys, *cells) if key in cells}
+    values = {key: isolate(cells[key].value) for key in (*frame.plan.keys, *cells) if key in cells}
+    return frame.plan.state.show(values)
 
 
 def started(frame: Frame, task: Task) -> None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -14,47 +13,61 @@ from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinatio
 from ..graph.schema import as_mapping
 from ..journal.codec import is_plain
 from ..messages import add_messages, with_ids
+from ..output import Output
 from ..values import FROZEN, Cell, isolate, same
+from .resolver import Resolver
 from .results import Result, Sent, Target, Write
+from .validation import check_writes
 
 if TYPE_CHECKING:
     from ..graph.plan import Node
     from .frame import Frame
-    from .wrappers import Returns
+    from .returns import Returns
 
 _SEQUENCES = (list, tuple)
 _RESULTS = (Command, Send, dict)
 
-StandIn = Callable[[Any, str, Any], list[Write] | None]
-"""Given an update, a key and its value: the child's writes that take that value's place, if any."""
-
 
 def to_result(frame: Frame, name: str, returned: Any, children: Returns | None = None) -> Result:
-    result, stand_in = Result(), children.writes_for if children else None
+    """Return what a node's return value writes, and where it goes.
+
+    `children` are those that the node has called, whose outputs it may have returned.
+    """
+    resolver = Resolver(children, name) if children else None
     if type(returned) is dict:
-        result.writes = to_writes(frame, name, returned, stand_in)
-        return result
+        result = Result(to_writes(frame, name, returned, resolver))
+    else:
+        result = _from_items(frame, name, returned, resolver)
+    if resolver:
+        resolver.check_nothing_is_lost()
+    if not frame.plan.state.is_dict:
+        check_writes(frame, name, result.writes)
+    return result
+
+
+def _from_items(frame: Frame, name: str, returned: Any, resolver: Resolver | None) -> Result:
+    result = Result()
     several = isinstance(returned, _SEQUENCES) and any(isinstance(x, _RESULTS) for x in returned)
     for item in returned if several else [returned]:
         if isinstance(item, Send):
             item = Command(goto=item)
         if not isinstance(item, Command):
-            result.writes += to_writes(frame, name, item, stand_in)
+            result.writes += to_writes(frame, name, item, resolver)
         elif item.resume is not UNSET:
             raise InvalidUpdateError(
                 f"Node {name!r} returned Command(resume=...), which is a run's input."
             )
         elif item.graph is None:
-            result.writes += to_writes(frame, name, item.update, stand_in)
+            result.writes += to_writes(frame, name, item.update, resolver)
             result.goto += to_targets(frame, name, item.goto)
         else:
-            result.jump = merge_jumps(name, [result.jump, _to_jump(frame, name, item, children)])
+            result.jump = merge_jumps(name, [result.jump, _to_jump(frame, name, item, resolver)])
     if result.goto:
         check_destinations(frame, frame.plan.nodes.get(name), result.goto)
     return result
 
 
-def _to_jump(frame: Frame, name: str, command: Command[Any], children: Returns | None) -> Result:
+def _to_jump(frame: Frame, name: str, command: Command[Any], resolver: Resolver | None) -> Result:
     if command.graph != Command.PARENT:
         raise InvalidUpdateError(f"Node {name!r} gave graph={command.graph!r}. Use Command.PARENT.")
     if frame.caller is None:
@@ -63,8 +76,7 @@ def _to_jump(frame: Frame, name: str, command: Command[Any], children: Returns |
             "Run it as a node of another graph, or leave `graph` out."
         )
     parent = frame.caller.frame
-    stand_in = partial(children.writes_above, parent) if children else None
-    jump = Result(to_writes(parent, name, command.update, stand_in, bubbling=True))
+    jump = Result(to_writes(parent, name, command.update, resolver, bubbling=True))
     jump.goto = to_targets(parent, name, command.goto)
     check_destinations(parent, frame.caller.task.node, jump.goto, jumping=True)
     return jump
@@ -90,42 +102,68 @@ def merge_jumps(names: str, jumps: list[Result | None]) -> Result | None:
 
 
 def to_writes(
-    frame: Frame, name: str, update: Any, stand_in: StandIn | None = None, bubbling: bool = False
+    frame: Frame, name: str, update: Any, resolver: Resolver | None = None, bubbling: bool = False
 ) -> list[Write]:
+    """Return an update as writes to `frame`. With `bubbling`, it comes with a child's jump."""
+    if resolver and isinstance(update, Output):
+        return _from_output(frame, name, update, resolver, bubbling)
     writes: list[Write] = []
     for key, value in update.items() if type(update) is dict else _pairs(frame, name, update):
-        if stand_in and (own := stand_in(update, key, value)) is not None:
-            writes += own
-        elif (
-            key in frame.plan.keys
-            or key in frame.cells
-            or (bubbling and frame.plan.state.is_dict and isinstance(key, str))
-        ):
-            for each in Writes.of(value):
-                writes.append(to_write(frame, name, key, each))
-        else:
-            kind = type(value).__name__
-            raise InvalidUpdateError(
-                f"{name!r} wrote the key {key!r}, which {frame.plan.state.cls.__name__} does not "
-                f"declare. Correct the key, or add to that class:\n    {key}: {kind}"
-            )
+        if resolver:
+            resolver.check(frame, key, value)
+        if key not in frame.plan.keys and key not in frame.cells:
+            key, value = _undeclared(frame, name, key, value, bubbling)
+        for each in Writes.of(value):
+            writes.append(to_write(frame, name, key, each))
     return writes
+
+
+def _from_output(
+    frame: Frame, name: str, output: Output, resolver: Resolver, bubbling: bool
+) -> list[Write]:
+    writes: list[Write] = []
+    for change in resolver.changes(frame, output):
+        stored = resolver.returns.stored.get(change.id)
+        if stored and frame.takes(change.key):
+            writes.append(stored)
+        else:
+            writes += to_writes(frame, name, {change.key: change.value}, bubbling=bubbling)
+    return writes
+
+
+def _undeclared(frame: Frame, name: str, key: Any, value: Any, bubbling: bool) -> tuple[str, Any]:
+    """Return the key and value that a write to an undeclared key stands for, or raise."""
+    state = frame.plan.state
+    named = state.by_name({key: value})
+    if len(named) == 1 and key not in named:
+        return next(iter(named.items()))
+    if bubbling and state.is_dict and isinstance(key, str):
+        return key, value
+    raise InvalidUpdateError(
+        f"{name!r} wrote the key {key!r}, which {state.cls.__name__} does not declare. "
+        f"Correct the key, or add to that class:\n    {key}: {type(value).__name__}"
+    )
 
 
 def _written(frame: Frame, given: Any) -> Mapping[str, Any] | None:
     """A model that leaves a key unset does not add that key's default to it again."""
     mapping = as_mapping(given)
-    if mapping and frame.plan.starts and isinstance(given, BaseModel):
-        unset = frame.plan.starts.keys() - given.model_fields_set
-        left = {key for key in unset if _is_default(frame, key, mapping.get(key))}
-        return {key: value for key, value in mapping.items() if key not in left}
-    return mapping
+    if not mapping or not isinstance(given, BaseModel):
+        return mapping
+    unset = mapping.keys() - given.model_fields_set
+    left = {key for key in unset if _is_default(frame, key, mapping[key])}
+    return {key: value for key, value in mapping.items() if key not in left}
 
 
 def _is_default(frame: Frame, key: str, value: Any) -> bool:
     """Whether an unset field was not changed in place. One that varies counts as a first value."""
-    make, begun = frame.plan.starts[key], frame.cells.get(key) is not frame.plan.empty.get(key)
-    return same(value, default := make()) or (begun and not same(default, make()))
+    plan = frame.plan
+    begun = frame.cells.get(key) is not plan.empty.get(key)
+    if make := plan.starts.get(key):
+        return same(value, default := make()) or (begun and not same(default, make()))
+    if plan.state.is_dict or key not in plan.state.factories:
+        return False
+    return begun and type(value) in FROZEN  # an id or a time, which the state has already made
 
 
 def with_defaults(frame: Frame, cells: dict[str, Cell]) -> dict[str, Cell]:
@@ -139,6 +177,8 @@ def with_defaults(frame: Frame, cells: dict[str, Cell]) -> dict[str, Cell]:
 def _pairs(frame: Frame, name: str, update: Any) -> list[tuple[str, Any]]:
     if update is None:
         return []
+    if isinstance(update, Output):
+        return list(update.writes.items())
     if (mapping := _written(frame, update)) is not None:
         return list(mapping.items())
     if isinstance(update, list | tuple) and all(type(p) is tuple and len(p) == 2 for p in update):
@@ -176,6 +216,7 @@ def to_input(frame: Frame, given: Any, like: Mapping[str, Cell]) -> list[Write]:
             f"A graph's input is a dict of its keys {list(frame.plan.input.keys)}, "
             f"not a {type(given).__name__}."
         )
+    mapping = frame.plan.input.by_name(mapping)
     keys = [key for key in mapping if key in frame.plan.input.keys]
     return [to_write(frame, "the input", key, mapping[key], like.get(key)) for key in keys]
 

@@ -13,7 +13,7 @@ from ..control import Overwrite, RetryPolicy, Writes
 from ..journal.codec import Codec
 from ..values import UNSTORED, Cell, isolate, same
 from .contracts import Contract
-from .schema import Key, Schema, defaults_of
+from .schema import Key, Reducer, Schema, defaults_of
 
 _INJECTED = ("config", "runtime", "writer")
 
@@ -106,6 +106,11 @@ class Plan:
         """The state before any write."""
         found = {name: key.empty() for name, key in self.keys.items()}
         return {name: Cell(value[0], UNSTORED) for name, value in found.items() if value}
+
+    @cached_property
+    def reducers(self) -> dict[str, Reducer]:
+        """The reducer of each key that has one."""
+        return {name: key.reducer for name, key in self.keys.items() if key.reducer}
 
     @cached_property
     def starts(self) -> dict[str, Callable[[], Any]]:

@@ -6,18 +6,18 @@ import dataclasses
 import inspect
 import typing
 from collections import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
+from pydantic_core import PydanticUndefined
 
 from ..errors import GraphDefinitionError
+from ..output import Reducer as Reducer
 from ..values import isolate
-
-Reducer = Callable[[Any, Any], Any]
 
 _CONCRETE: dict[Any, type] = {
     **dict.fromkeys((abc.Sequence, abc.MutableSequence), list),
@@ -64,6 +64,84 @@ class Schema:
         if issubclass(self.cls, BaseModel):
             return self.cls.model_validate(values, by_name=True)
         return self.cls(**values)
+
+    def validate(self, values: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Return every key's value as the class makes it, or raise as the class does.
+
+        Return None where all that is wrong is a missing key, which a later node may write.
+        """
+        try:
+            state = self.build(isolate(dict(values)))
+        except Exception as error:
+            if self._required <= values.keys() or self._faults_one_of(error, values):
+                raise
+            return None
+        return {key: getattr(state, key) for key in self.keys}
+
+    def show(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Return `values` as a node would read them, with no key added."""
+        if self.is_dict:
+            return values
+        with suppress(Exception):  # a state that the class now refuses must stay readable
+            valid = self.validate({key: values[key] for key in self.keys if key in values}) or {}
+            return {key: valid.get(key, value) for key, value in values.items()}
+        return values
+
+    def by_name(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return `given` with the values that it has under aliases under their keys' names."""
+        if not self._aliases:
+            return given
+        named = dict(given)
+        for key, path in reversed(self._aliases):  # the first alias of a key wins
+            value = path.search_dict_for_path(dict(given))
+            if value is not PydanticUndefined:
+                named.pop(str(path.path[0]), None)
+                named[key] = value
+        return named
+
+    def key_at(self, place: Sequence[int | str]) -> str | None:
+        """Return the key that an error's `loc` lies in. It may be given by an alias."""
+        for key, path in self._aliases:
+            if list(place[: len(path.path)]) == path.path:
+                return key
+        return str(place[0]) if place else None
+
+    @cached_property
+    def factories(self) -> list[str]:
+        """The keys whose default is made by a function."""
+        if issubclass(self.cls, BaseModel):
+            return [key for key, field in self.cls.model_fields.items() if field.default_factory]
+        fields = [field for field in dataclasses.fields(self.cls) if field.init]
+        return [field.name for field in fields if field.default_factory is not MISSING]
+
+    @cached_property
+    def constants(self) -> dict[str, Any]:
+        """The defaults that are given as values."""
+        makers = defaults_of(self.cls)
+        keys = [key for key in self.keys if key in makers and key not in self.factories]
+        return {key: makers[key]() for key in keys}
+
+    @cached_property
+    def _required(self) -> set[str]:
+        return self.keys.keys() - self.constants.keys() - set(self.factories)
+
+    @cached_property
+    def _aliases(self) -> list[tuple[str, AliasPath]]:
+        """Each key's aliases, in order. One that is itself a key's name means that key."""
+        fields = self.cls.model_fields if issubclass(self.cls, BaseModel) else {}
+        found = []
+        for key, field in fields.items():
+            alias = field.validation_alias
+            choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+            for choice in filter(None, choices):
+                path = AliasPath(choice) if isinstance(choice, str) else choice
+                if path.path[0] not in self.keys:
+                    found.append((key, path))
+        return found
+
+    def _faults_one_of(self, error: Exception, keys: Container[str | None]) -> bool:
+        faults = error.errors() if isinstance(error, ValidationError) else []
+        return any(self.key_at(fault["loc"]) in keys for fault in faults)
 
 
 def defaults_of(cls: type) -> dict[str, Callable[[], Any]]:

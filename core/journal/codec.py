@@ -19,7 +19,8 @@ from zoneinfo import ZoneInfo
 
 from .. import control, messages
 from ..errors import IncompatibleThreadError, UnstorableValueError
-from ..values import FROZEN, MAX_DEPTH, DistinctInt
+from ..output import Output
+from ..values import FROZEN, MAX_DEPTH
 from . import classes
 
 MAX_BYTES = 64 * 2**20
@@ -211,7 +212,11 @@ class Encoder:
         if kind in _STANDARD:
             tag, simplify, _ = _STANDARD[kind]
             return {"$": tag, "v": self.encode(simplify(value), depth)}
-        return self.encode(int(value)) if kind is DistinctInt else self._theirs(value, depth)
+        if kind is Output:  # as a value, it is the child's state
+            return self._compound(dict(value), depth)
+        if hasattr(kind, "__thawed__"):  # a read-only view
+            return self.encode(value.__thawed__(), depth)
+        return self._theirs(value, depth)
 
     # Most items are short texts, which these two take without a call.
 

@@ -56,7 +56,7 @@ def test_a_summing_counter_adds_only_what_was_written(run, maybe_saver, nest):
 
 def test_a_counter_beside_a_wrapper_s_own_write_is_not_doubled(maybe_saver):
     child = line(add=lambda s: {"total": 1})
-    graph = line(maybe_saver, child=lambda s: {**child.invoke(s), "note": "done"})
+    graph = line(maybe_saver, child=lambda s: child.invoke(s) | {"note": "done"})
     assert graph.invoke({"total": 1000}, THREAD)["total"] == 1001
 
 

@@ -45,21 +45,24 @@ GIVEN = {"log": ["i"], "total": 10}
 
 NODES = {
     "whole": (lambda s: once("c", CHILD.invoke, s), "iab", 15),
-    "one list": (lambda s: {"log": once("c", lambda: CHILD.invoke(s)["log"])}, "iab", 10),
-    "one number": (lambda s: {"total": once("c", lambda: CHILD.invoke(s)["total"])}, "i", 15),
-    "picked after": (lambda s: {"total": once("c", CHILD.invoke, s)["total"]}, "i", 15),
+    "its writes": (lambda s: once("c", lambda: CHILD.invoke(s).writes), "iab", 15),
+    "one write": (lambda s: {"total": once("c", lambda: CHILD.invoke(s).writes["total"])}, "i", 15),
+    "picked after": (lambda s: {"log": once("c", CHILD.invoke, s).writes["log"]}, "iab", 10),
+    "the difference": (lambda s: {"total": once("c", CHILD.invoke, s)["total"] - 10}, "i", 15),
     "in a pair": (
         lambda s: once("c", lambda: ("ok", {"out": CHILD.invoke(s)}))[1]["out"],
         "iab",
         15,
     ),
-    "added to": (lambda s: {"log": [*once("c", CHILD.invoke, s)["log"], "w"]}, "iabw", 10),
+    "added to": (lambda s: once("c", CHILD.invoke, s) | {"log": ["w"]}, "iabw", 15),
+    "added to inside": (lambda s: once("c", lambda: CHILD.invoke(s) | {"log": ["w"]}), "iabw", 15),
+    "with its input": (lambda s: [a := CHILD.invoke(s), once("c", CHILD.invoke, a)], "iabab", 20),
     "chained": (lambda s: CHILD.invoke(once("c", CHILD.invoke, s)), "iabab", 20),
     "nested": (lambda s: once("d", lambda: once("c", CHILD.invoke, s)), "iab", 15),
     "in turn": (lambda s: once("d", CHILD.invoke, once("c", CHILD.invoke, s)), "iabab", 20),
     "passed through": (lambda s: once("c", lambda out: out, CHILD.invoke(s)), "iab", 15),
     "in a command": (lambda s: once("c", lambda: Command(update=CHILD.invoke(s))), "iab", 15),
-    "own number": (lambda s: {**once("c", CHILD.invoke, s), "total": 15}, "iab", 25),
+    "own number": (lambda s: once("c", CHILD.invoke, s) | {"total": 15}, "iab", 30),
     "own result": (lambda s: once("c", lambda: CHILD.invoke(s) and {"total": 15}), "i", 25),
 }
 
@@ -94,28 +97,44 @@ def test_through_a_once_in_a_retried_node(maybe_saver):
     assert graph.invoke(GIVEN, THREAD) == {"log": list("iab"), "total": 15}
 
 
-def test_through_a_once_that_returns_a_model(reopen):
-    def node(state):
-        output = once("c", lambda: Model(**CHILD.invoke(state)))
-        interrupt()
-        return output
+def appended(output):
+    output["log"].append("w")
+    return output
 
+
+COPIES = {
+    "one list": lambda s: {"log": once("c", lambda: CHILD.invoke(s)["log"])},
+    "one number": lambda s: {"total": once("c", lambda: CHILD.invoke(s)["total"])},
+    "picked after": lambda s: {"total": once("c", CHILD.invoke, s)["total"]},
+    "picked inside": lambda s: {"total": once("c", operator.itemgetter("total"), CHILD.invoke(s))},
+    "added to": lambda s: {"log": [*once("c", CHILD.invoke, s)["log"], "w"]},
+    "deep copy": lambda s: once("c", lambda: copy.deepcopy(CHILD.invoke(s))),
+    "model": lambda s: once("c", lambda: Model(**CHILD.invoke(s))),
+    "changed inside": lambda s: once("c", lambda: appended(CHILD.invoke(s))),
+    "changed after": lambda s: appended(once("c", CHILD.invoke, s)),
+}
+
+
+@pytest.mark.parametrize("node", COPIES.values(), ids=COPIES)
+def test_a_copy_is_refused_also_after_a_restart(reopen, node):
     def graph():
-        return (
-            StateGraph(State)
-            .add_node(node)
-            .add_edge(START, "node")
-            .compile(reopen(), types=[Model])
-        )
+        builder = StateGraph(State).add_node("node", lambda s: [node(s), interrupt()][0])
+        return builder.add_edge(START, "node").compile(reopen(), types=[Model])
 
+    with pytest.raises(InvalidUpdateError, match="return out"):
+        line(node=node).invoke(GIVEN)
     graph().invoke(GIVEN, THREAD)
-    assert graph().invoke(Command(resume=1), THREAD) == {"log": list("iab"), "total": 15}
+    with pytest.raises(InvalidUpdateError, match="return out"):
+        graph().invoke(Command(resume=1), THREAD)
 
 
-def test_through_a_deep_copy_of_numbers_alone(maybe_saver):
-    child = line(add=lambda s: {"total": 1})
-    graph = line(maybe_saver, node=lambda s: copy.deepcopy({"total": child.invoke(s)["total"]}))
-    assert graph.invoke({"total": 5}, THREAD)["total"] == 6
+def test_a_once_need_not_store_what_its_child_keeps_to_itself(saver):
+    class Inner(State, total=False):
+        draft: Model
+
+    child = line(None, Inner, a=lambda s: {"draft": Model(log=[], total=1), "note": "done"})
+    graph = line(saver, node=lambda s: {"note": once("c", lambda: child.invoke(s)["note"])})
+    assert graph.invoke(GIVEN, THREAD)["note"] == "done"
 
 
 class Desk(MessagesState, State):
@@ -144,12 +163,33 @@ def test_through_a_tool(maybe_saver, calls, log, total):
     assert (output["log"], output["total"]) == (list(log), total)
 
 
+def test_a_copy_in_a_tool_s_command_fails_the_run(maybe_saver):
+    @tool
+    def add_up(ctx):
+        return Command(update={"total": CHILD.invoke({"total": ctx.shared.total})["total"]})
+
+    graph = line(maybe_saver, Desk, tools=ToolNode([add_up]))
+    with pytest.raises(InvalidUpdateError, match="return out"):
+        graph.invoke(GIVEN | calling("add_up"), THREAD)
+
+
+def test_a_prompt_that_a_tool_gives_its_child_stays_there(maybe_saver):
+    child = line(None, MessagesState, reply=lambda s: {"messages": [AIMessage("Fine.")]})
+
+    @tool
+    def ask():
+        return Command(update=child.invoke({"messages": ["A secret prompt"]}))
+
+    output = line(maybe_saver, Desk, tools=ToolNode([ask])).invoke(calling("ask"), THREAD)
+    assert [message.text for message in output["messages"]] == ["", "Done.", "Fine."]
+
+
 def test_through_a_tool_that_finished_before_a_pause(reopen):
     def graph():
         return line(reopen(), Desk, tools=ToolNode([review, wait]))
 
     graph().invoke(GIVEN | calling("review", "wait"), THREAD)
-    output = graph().invoke(Command(resume=Approve()), THREAD)
+    output = graph().invoke(Command(resume=Approve(), role="operator"), THREAD)
     assert (output["log"], output["total"]) == (list("iab"), 15)
 
 
@@ -157,8 +197,7 @@ def test_through_a_tool_that_hands_off(maybe_saver):
     @tool
     def leave(ctx):
         output = CHILD.invoke({"log": ctx.shared.log, "total": ctx.shared.total})
-        update = {key: output[key] for key in GIVEN}
-        return Command(graph=Command.PARENT, goto="end", update=update)
+        return Command(graph=Command.PARENT, goto="end", update=output)
 
     builder = StateGraph(Desk).add_edge(START, "agent").add_node("end", lambda s: None)
     builder.add_node("agent", line(None, Desk, tools=ToolNode([leave])), destinations=("end",))

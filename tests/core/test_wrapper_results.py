@@ -1,21 +1,21 @@
 """What a wrapper makes of a child's output: no write is doubled or lost, and no effect repeated."""
 
 import asyncio
-import copy as copying
 import itertools
 import operator
-from decimal import Decimal
 from typing import Annotated, TypedDict
 
 import pytest
 from graph_kit import THREAD, State, asks, jumps, line, logs
-from pydantic import BaseModel
 
 from handoffgraph import (
     START,
     Command,
+    Output,
+    Overwrite,
     RepeatedEffectError,
     RetryPolicy,
+    Send,
     StateGraph,
     interrupt,
     once,
@@ -27,46 +27,123 @@ class Numbers(TypedDict, total=False):
     note: str
 
 
-@pytest.mark.parametrize("start", [1, 1000])
+CHILD = line(a=lambda s: {"log": ["a"], "total": 1})
+GIVEN = {"log": ["i"], "total": 10}
+
+
+def test_an_output_shows_the_child_s_state_and_holds_its_writes():
+    class Private(State, total=False):
+        score: int
+
+    def node(state):
+        seen.append(child.invoke(state))
+
+    seen = []
+    child = line(None, Private, a=CHILD, b=lambda s: {"log": ["b"], "total": 2, "score": 7})
+    line(node=node).invoke(GIVEN | {"note": "n"})
+    [output] = seen
+    assert isinstance(output, Output)
+    assert output == {"log": ["i", "a", "b"], "total": 13, "note": "n", "score": 7}
+    assert output.writes == {"log": ["a", "b"], "total": 3}
+    assert (output | {"log": ["w"]}).writes == {"log": ["a", "b", "w"], "total": 3}
+    output.writes["log"].clear()
+    assert output.writes["log"] == ["a", "b"]
+
+
+def changing(change):
+    """A wrapper that applies `change` to the output, and returns that same object."""
+
+    def finish(output):
+        change(output)
+        return output
+
+    return finish
+
+
+RESULTS = {
+    "itself": (lambda out: out, "ia", 11),
+    "its writes": (lambda out: out.writes, "ia", 11),
+    "its writes, after a look": (lambda out: dict(out) and out.writes, "ia", 11),
+    "one write": (lambda out: {"log": out.writes["log"]}, "ia", 10),
+    "what was added": (lambda out: {"log": out["log"][1:], "total": out["total"] - 10}, "ia", 11),
+    "added to": (lambda out: out | {"log": ["w"], "total": 2}, "iaw", 13),
+    "added to in place": (changing(lambda out: operator.ior(out, {"log": ["w"]})), "iaw", 11),
+    "left alone by |": (changing(lambda out: out | {"log": ["w"]}), "ia", 11),
+    "in a command": (lambda out: Command(update=out), "ia", 11),
+    "in a list": (lambda out: [{"log": ["w"]}, out], "iwa", 11),
+    "twice": (lambda out: [out, Command(update=out)], "ia", 11),
+    "overwritten": (lambda out: out | {"log": Overwrite(sorted(out["log"]))}, "ai", 11),
+    "a key set": (changing(lambda out: operator.setitem(out, "log", ["w"])), "iw", 11),
+    "updated": (changing(lambda out: out.update(total=2)), "ia", 12),
+    "a default set": (changing(lambda out: out.setdefault("total", 2)), "ia", 11),
+    "a key deleted": (changing(lambda out: operator.delitem(out, "log")), "i", 11),
+    "a key popped": (changing(lambda out: out.pop("total")), "ia", 10),
+    "the last popped": (changing(lambda out: out.popitem()), "ia", 10),
+    "cleared": (changing(lambda out: out.clear()), "i", 10),
+}
+
+
+def both_forms(child, finish):
+    """A wrapper and an adapter that return `finish(output)`, each with a thread of its own."""
+    wrapper = lambda state: finish(child.invoke(state))  # noqa: E731
+    adapter = child.as_node(dict, lambda state, output: finish(output))
+    yield wrapper, {"configurable": {"thread_id": "wrapper"}}
+    yield adapter, {"configurable": {"thread_id": "adapter"}}
+
+
+@pytest.mark.parametrize(("finish", "log", "total"), RESULTS.values(), ids=RESULTS)
+def test_what_an_output_writes(maybe_saver, finish, log, total):
+    for node, thread in both_forms(CHILD, finish):
+        output = line(maybe_saver, node=node).invoke(GIVEN, thread)
+        assert output == {"log": list(log), "total": total}
+
+
+def test_a_key_that_is_set_on_an_output_is_written(maybe_saver):
+    finish = changing(lambda out: operator.setitem(out, "note", "done"))
+    for node, thread in both_forms(CHILD, finish):
+        output = line(maybe_saver, node=node).invoke(GIVEN, thread)
+        assert output == {"log": ["i", "a"], "total": 11, "note": "done"}
+
+
+def test_an_output_under_a_key_is_a_plain_dict(maybe_saver):
+    def node(state):
+        output = CHILD.invoke(state)
+        return Command(update={"data": {"child": output}}, goto=Send("look", output))
+
+    builder = StateGraph(State).add_node(node).add_edge(START, "node")
+    builder.add_node("look", lambda arg: {"note": type(arg).__name__})
+    output = builder.compile(maybe_saver).invoke(GIVEN, THREAD)
+    assert output == GIVEN | {"note": "dict", "data": {"child": {"log": ["i", "a"], "total": 11}}}
+    assert type(output["data"]["child"]) is dict
+
+
+def test_an_output_may_be_shown_in_a_pause(saver):
+    graph = line(saver, node=lambda s: interrupt(CHILD.invoke(s)))
+    graph.invoke(GIVEN, THREAD)
+    assert graph.get_state(THREAD).interrupts[0].value == {"log": ["i", "a"], "total": 11}
+
+
 @pytest.mark.parametrize(
-    "copy",
+    ("combine", "log"),
     [
-        dict,
-        lambda output: {**output, "note": "done"},
-        lambda output: output | {"note": "done"},
-        lambda output: {"n": 0, **output},
-        lambda output: {"n": output["n"]},
-        lambda output: {"n": output["n"], "note": output["note"]},
-        lambda output: Command(update=Numbers(**output)),
+        (lambda s, first: CHILD.invoke(first), "iaa"),
+        (lambda s, first: CHILD.invoke(first | {"log": ["w"]}), "iawa"),
+        (lambda s, first: first | CHILD.invoke(s), "iaa"),
+        (lambda s, first: first | CHILD.invoke(first), "iaa"),
+        (lambda s, first: [CHILD.invoke(first), CHILD.invoke(first)], "iaaa"),
+        (lambda s, first: [first, CHILD.invoke({**first})], "iaa"),
+        (lambda s, first: line(None, Numbers, n=lambda s: {"n": 1}).invoke(first), "ia"),
     ],
 )
-def test_a_copy_of_an_output_with_no_list_in_it_is_not_doubled(maybe_saver, copy, start):
-    child = line(None, Numbers, add=lambda s: {"n": 1})
-    for node in (lambda s: copy(child.invoke(s)), child.as_node(dict, lambda s, out: copy(out))):
-        graph = line(maybe_saver, Numbers, child=node)
-        thread = {"configurable": {"thread_id": type(node).__name__}}
-        assert graph.invoke({"n": start, "note": "new"}, thread)["n"] == start + 1
+def test_each_child_s_writes_arrive_once(maybe_saver, combine, log):
+    graph = line(maybe_saver, node=lambda s: combine(s, CHILD.invoke(s)))
+    assert graph.invoke(GIVEN, THREAD) == {"log": list(log), "total": 10 + log.count("a")}
 
 
-@pytest.mark.parametrize("one", [1, 500, 1.0, Decimal(1), "x", ("x",)], ids=repr)
-def test_a_wrapper_s_own_write_is_kept_when_it_equals_the_child_s_total(maybe_saver, one):
-    class Sums(TypedDict):
-        n: Annotated[type(one), operator.add]
-        log: Annotated[list, operator.add]
-
-    child = line(None, Sums, look=logs("looked"))
-    graph = line(maybe_saver, Sums, count=lambda s: {**child.invoke(s), "n": one})
-    assert graph.invoke({"n": one}, THREAD) == {"n": one + one, "log": ["looked"]}
-
-
-def test_merged_outputs_add_each_child_s_writes_once(maybe_saver):
-    child = line(None, Numbers, add=lambda s: {"n": 1})
-
-    def twice(state):
-        first = child.invoke(state)
-        return {**state, **first, **child.invoke(first)}
-
-    assert line(maybe_saver, Numbers, twice=twice).invoke({"n": 5}, THREAD) == {"n": 7}
+def test_each_call_of_a_child_with_memory_adds_its_own_writes(maybe_saver):
+    child = line(True, a=logs("a"))
+    graph = line(maybe_saver, node=lambda s: [child.invoke({}), child.invoke({})])
+    assert graph.invoke(GIVEN, THREAD)["log"] == ["i", "a", "a"]
 
 
 def test_a_child_s_number_is_a_plain_one_wherever_the_wrapper_puts_it(saver):
@@ -75,7 +152,7 @@ def test_a_child_s_number_is_a_plain_one_wherever_the_wrapper_puts_it(saver):
     def both(state):
         output = first.invoke(state)
         interrupt({output["total"]: [output["total"]]})
-        return {**second.invoke(output), "data": {"seen": output["total"]}}
+        return second.invoke(output) | {"data": {"seen": output["total"]}}
 
     graph = line(saver, both=both)
     assert graph.invoke({"total": 5}, THREAD)["__interrupt__"][0].value == {6: [6]}
@@ -83,56 +160,6 @@ def test_a_child_s_number_is_a_plain_one_wherever_the_wrapper_puts_it(saver):
     output = graph.invoke(Command(resume=10), THREAD)
     assert (output["total"], output["data"]) == (16, {"seen": 6})
     assert type(output["total"]) is type(output["data"]["seen"]) is int
-
-
-CHILD = line(a=lambda s: {"log": ["a"], "total": 1})
-
-
-def appended(state):
-    output = CHILD.invoke(state)
-    output["log"].append("w")
-    return output
-
-
-@pytest.mark.parametrize(
-    ("node", "log"),
-    [
-        (appended, "iaw"),
-        (lambda s: {**(out := CHILD.invoke(s)), "log": [*out["log"], "w"]}, "iaw"),
-        (lambda s: {**CHILD.invoke(s), "log": ["w"]}, "iw"),
-        (lambda s: list(CHILD.stream(s, stream_mode="values"))[-1], "ia"),
-        (lambda s: copying.deepcopy(CHILD.invoke(s)), "ia"),
-        (lambda s: {key: value for key, value in CHILD.invoke(s).items() if key != "log"}, "i"),
-    ],
-)
-def test_a_list_may_be_copied_or_added_to(maybe_saver, node, log):
-    output = line(maybe_saver, node=node).invoke({"log": ["i"], "total": 10}, THREAD)
-    assert output == {"log": list(log), "total": 11}
-
-
-def test_an_output_may_be_put_in_the_state_s_class():
-    class Model(BaseModel):
-        log: Annotated[list[str], operator.add]
-        total: Annotated[int, operator.add]
-
-    graph = line(None, Model, node=lambda s: Model(**CHILD.invoke(s)))
-    assert graph.invoke({"log": ["i"], "total": 10}) == {"log": ["i", "a"], "total": 11}
-
-
-@pytest.mark.parametrize(("written", "total"), [({"n": 1}, 11), ({}, 10)])
-def test_a_class_of_numbers_alone_may_take_an_output_with_private_keys(written, total):
-    class Model(BaseModel):
-        n: Annotated[int, operator.add]
-
-    child = line(None, Numbers, add=lambda s: {"note": "private", **written})
-    graph = line(None, Model, node=lambda s: Model(**child.invoke(s)))
-    assert graph.invoke({"n": 10}) == {"n": total}
-
-
-def test_a_wrapper_s_own_list_is_kept_when_it_equals_the_child_s():
-    child = line(look=lambda s: None)
-    graph = line(node=lambda s: {**child.invoke(s), "log": ["tick"]})
-    assert graph.invoke({"log": ["tick"]})["log"] == ["tick", "tick"]
 
 
 @pytest.mark.parametrize(("chained", "log", "total"), [(True, "iaaj", 12), (False, "ij", 10)])
@@ -248,12 +275,3 @@ def test_a_wrapper_may_skip_calls_that_paused_and_have_finished(saver):
     for given in ({}, *[Command(resume=1)] * 3):
         graph.invoke(given, THREAD)
     assert paid == ["a", "b", "c"]
-
-
-def test_a_list_may_be_added_to_under_a_reducer_of_one_s_own():
-    class Logs(TypedDict):
-        log: Annotated[list, lambda old, new: old + (new if isinstance(new, list) else [new])]
-
-    child = line(None, Logs, a=lambda s: {"log": "a"})
-    graph = line(None, Logs, node=lambda s: {"log": [*child.invoke(s)["log"], "w"]})
-    assert graph.invoke({"log": ["i"]}) == {"log": ["i", "a", "w"]}

@@ -246,3 +246,12 @@ def test_a_20_mb_image_reopens(reopen):
     message = HumanMessage((Image.from_bytes(bytes(20 * 2**20), "image/png"),), id="1")
     graph(reopen()).invoke({"messages": [message]}, THREAD)
     assert graph(reopen()).get_state(THREAD).values["messages"] == [message]
+
+
+def test_a_read_only_view_is_stored_as_the_value_that_it_shows(reopen):
+    class View:
+        def __thawed__(self):
+            return {"a": [1]}
+
+    graph(reopen(), lambda state: {"plain": [View()]}).invoke({}, THREAD)
+    assert graph(reopen()).get_state(THREAD).values["plain"] == [{"a": [1]}]

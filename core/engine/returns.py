@@ -1,0 +1,148 @@
+"""The children that have returned to a task, and the outputs that they gave it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..control import Overwrite
+from ..graph.schema import same_reducer
+from ..output import Change, Meaning, Output, make_output, meaning_of
+from ..values import isolate
+from .doubling import ABSENT, Passage, Trace, begins_with, resembles, trace
+from .results import Write
+
+if TYPE_CHECKING:
+    from .frame import Frame
+
+
+@dataclass
+class Finished:
+    """A call of a child that has returned.
+
+    Given a key of the caller and some of the child's, `traces` returns the traces of the latter.
+    """
+
+    traces: Callable[[str, Container[str]], list[Trace]]
+    read: set[str] = field(default_factory=set)
+
+
+class Returns:
+    """What one task knows of the children that it has called."""
+
+    def __init__(self, parent: Frame) -> None:
+        self.parent = parent
+        self.calls: dict[str, Finished] = {}
+        self.outputs: list[Output] = []
+        self.stored: dict[str, Write] = {}
+        """Changes that the child has stored, by id, so that they are not stored again."""
+
+    def output_of(
+        self, child: Frame, given: Any = None, *, streamed: bool = False, jumped: bool = False
+    ) -> Output:
+        """Return the output of a child that was called with `given`.
+
+        With `streamed`, the task has been shown all of the child's state. With `jumped`, no code
+        can convert a value, so only the keys that both declare alike cross.
+        """
+        id = f"{child.where}@{child.step}"
+        shown = child.output(copy=False)
+        written = frozenset(key for key, _, _ in child.writes if key in shown)
+        crossing = {key for key in written if self.parent.takes(key)}
+        unlike = {key for key in crossing if not are_alike(self.parent, child, key)}
+        if jumped:
+            crossing -= unlike
+        earlier = meaning_of(given) if isinstance(given, Output) else None
+        before = earlier.changes if earlier else []
+        kept = [change for change in before if self.parent.takes(change.key)]
+        call = Finished(partial(self._traces, child, kept))
+        call.read.update(child.cells if streamed else unlike)
+        meaning = Meaning(
+            changes=kept + self._changes(child, id, crossing),
+            reducers=self.parent.plan.reducers,
+            shown=shown,
+            reads={id: call.read},
+            written=written,
+        )
+        if earlier:
+            meaning.written |= earlier.written
+            meaning.builds_on = earlier.builds_on
+        else:
+            meaning.builds_on = self._built_on(child, written)
+        output = make_output({key: isolate(value) for key, value in shown.items()}, meaning)
+        self.calls[id] = call
+        self.outputs.append(output)
+        return output
+
+    def _changes(self, child: Frame, id: str, keys: set[str]) -> list[Change]:
+        """Return a child's writes to `keys`; with no reducer in common, the value they led to."""
+        changes: dict[str, Change] = {}
+        for index, write in enumerate(child.writes):
+            key = write[0]
+            if key not in keys:
+                continue
+            if _shares_reducer(self.parent, child, key):
+                change = Change(f"{id}#{index}", key, _value_of(write))
+                self.stored[change.id] = write
+            else:
+                change = Change(f"{id}#{key}", key, child.cells[key].value, plain=True)
+                if key not in self.parent.plan.reducers:
+                    self.stored[change.id] = (key, child.cells[key], False)
+            changes[change.id] = change
+        return list(changes.values())
+
+    def _built_on(self, child: Frame, written: frozenset[str]) -> dict[str, str]:
+        """Return the ids and keys of earlier writes whose outcome is in a child's plain input."""
+        replaced = written - self.parent.plan.reducers.keys()
+        given = {key: cell.value for key, cell, _ in child.given if key not in replaced}
+        found: dict[str, list[Change]] = {}
+        for earlier in map(meaning_of, list(self.outputs)):
+            read = set[str]().union(*earlier.reads.values())
+            for key in read & given.keys() & earlier.shown.keys():
+                outcome = earlier.shown[key]
+                if begins_with(given[key], outcome) and not begins_with(self.held(key), outcome):
+                    found[key] = [change for change in earlier.changes if change.key == key]
+        return {change.id: key for key, changes in found.items() for change in changes}
+
+    def _traces(
+        self, child: Frame, before: list[Change], key: str, sources: Container[str]
+    ) -> list[Trace]:
+        earlier = [change.value for change in before if change.key == key]
+        given = {name: cell.value for name, cell, _ in child.given}
+        traces = []
+        for name, cell in child.cells.items():
+            shared = name == key and _shares_reducer(self.parent, child, key)
+            if name not in sources or not (shared or name in given):
+                continue
+            writes = [_value_of(write) for write in child.writes if write[0] == name]
+            reduced = writes if name in child.plan.reducers else None
+            passage = Passage(name, given.get(name, ABSENT), cell.value, reduced, shared, earlier)
+            if shared or resembles(passage.given, self.held(key)):
+                traces.append(self.trace(key, passage))
+        return traces
+
+    def trace(self, key: str, passage: Passage) -> Trace:
+        """Return the trace that `passage` leaves for writes to the caller's `key`."""
+        parent = self.parent
+        return trace(passage, parent.plan.reducers[key], self.held(key), len(parent.tasks) < 2)
+
+    def held(self, key: str) -> Any:
+        """Return the caller's own value of `key`."""
+        cell = self.parent.cells.get(key)
+        return cell.value if cell else ABSENT
+
+
+def are_alike(one: Frame, other: Frame, key: str) -> bool:
+    """Return whether both have the same reducer for `key`, or neither has one."""
+    return same_reducer(one.plan.reducers.get(key), other.plan.reducers.get(key))
+
+
+def _shares_reducer(one: Frame, other: Frame, key: str) -> bool:
+    return key in one.plan.reducers and are_alike(one, other, key)
+
+
+def _value_of(write: Write) -> Any:
+    _, cell, overwrite = write
+    return Overwrite(cell.value) if overwrite else cell.value
