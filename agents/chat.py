@@ -21,6 +21,7 @@ from ..core import (
     Request,
     Saver,
     Thread,
+    ThreadReader,
     aiterate,
     check_label,
     check_role,
@@ -28,7 +29,7 @@ from ..core import (
     run_sync,
     thread_name,
 )
-from .events import DETAIL_KINDS, PRIVATE_TOKENS, PUBLIC_KINDS, Audience, Event, Token
+from .events import DETAIL_KINDS, PAUSE_KINDS, PRIVATE_TOKENS, PUBLIC_KINDS, Audience, Event, Token
 from .handoffs import Brief, baton
 from .importing import split_history
 from .replies import Reply
@@ -247,6 +248,8 @@ class Chat:
             raise InvalidInputError(f"after is {after!r}. Give an event's seq, as an int.")
         thread = await self._graph.read(self.thread_id)
         audience = Audience(self._top, depth, detail, live=False)
+        for record in _pauses_not_yet_shown(thread, after) if after else ():
+            audience.hold_back(record)
         records = thread.committed((*PUBLIC_KINDS, *(DETAIL_KINDS if detail else ())), after or 0)
         return [event for record in records for event in audience.of_record(record)]
 
@@ -269,6 +272,16 @@ class Chat:
                     f"Chat {self.thread_id!r} has begun. Import into a new one."
                 )
             await self._graph.edit_on(thread, {"messages": public, baton(0): brief}, self._top.name)
+
+
+def _pauses_not_yet_shown(thread: ThreadReader, after: int) -> list[Record]:
+    """A pause is shown with its turn's reply, so a listener may be past it and not have seen it."""
+    with thread.lock:
+        replies = [reply.seq for reply in thread.recorded("reply") if reply.seq <= after]
+    records = thread.committed(PAUSE_KINDS, max(replies, default=0))
+    if any(record.seq == after and record.kind == "pause" for record in records):
+        return []  # it stopped among them
+    return [record for record in records if record.seq <= after]
 
 
 def _sending(

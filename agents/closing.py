@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..core import Closing, Command, Runtime, ToolCall, effects
-from ..tools import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, outcome_of, take_answer
+from ..core import Closing, Command, Runtime, ToolCall
+from ..tools import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, calls_of, outcome_of, take_answer
 from . import transcript
 from .seats import Seat
 from .tool_host import ToolHost
@@ -28,13 +28,9 @@ def answer_calls(work: Work) -> None:
         return
     host, runtime = ToolHost(work, reply), work.runtime
     after = runtime.task.log.checkpoint.call.seq if runtime.task.log else 0
-    begun = {
-        each.start.get("call"): each
-        for each in effects.begun(runtime.thread, effects.TOOL, after, codec=runtime.frame.codec)
-        if each.start.get("origin")[-1:] == [reply.id]
-    }
+    known = calls_of(runtime, reply.id, after)
     for request in waiting:
-        outcome = outcome_of(begun[request.id]) if request.id in begun else NOT_RUN
+        outcome = outcome_of(known[request.id]) if request.id in known else NOT_RUN
         told = _kept(host, request, outcome, runtime).for_model()
         work.add(told.message(request, work.seat.agent.max_result_chars))
 

@@ -14,13 +14,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, field_serializer
 from pydantic_core import to_jsonable_python
 
-from ..core import Record
+from ..core import Record, effects
 from .seats import Seat
 
-PUBLIC_KINDS = ("progress", "transfer", "said", "result", "pause", "reply", "abandoned")
+PAUSE_KINDS = ("pause", "answer", "withdraw", "reply")
+PUBLIC_KINDS = ("progress", "transfer", "said", "result", "abandoned", *PAUSE_KINDS)
 DETAIL_KINDS = (
-    *("model_call", "model_retry", "tool_start", "tool_end", "tool_late", "tool_pause"),
-    *("delegate", "refusal", "scratch", "limit", "answer", "failure"),
+    *("model_call", "model_retry", "delegate", "refusal", "scratch", "limit", "failure"),
+    *(effects.TOOL.start, effects.TOOL.end, effects.TOOL.late, effects.TOOL.pause, effects.SETTLED),
 )
 PRIVATE_TOKENS = "private tokens"
 """The stream mode of a listener that is shown the tokens which a customer is not."""
@@ -135,6 +136,7 @@ class Audience:
         self._top, self._seats = top, top.everyone
         self._depth, self._detail, self._live = depth, detail, live
         self._speaker = cache(partial(top.public_name, depth=depth))
+        self._pauses: dict[str | None, Record] = {}
 
     def _shows(self, *names: str) -> bool:
         return all(name in self._seats and self._seats[name].level <= self._depth for name in names)
@@ -161,8 +163,22 @@ class Audience:
                 path=record.path,
                 content=content,
             )
-        if record.kind in PUBLIC_KINDS and (event := self._public(record, record.content)):
-            yield event
+        for each in self.hold_back(record) if record.kind in PUBLIC_KINDS else ():
+            if event := self._public(each, each.content):
+                yield event
+
+    def hold_back(self, record: Record) -> list[Record]:
+        """Return what may be shown now. A pause may not, until its turn has stopped for it."""
+        if record.kind == "pause":
+            self._pauses[record.key] = record
+        elif record.kind in ("answer", "withdraw"):
+            self._pauses.pop(record.key, None)
+        elif record.kind == "reply":
+            pauses, self._pauses = self._pauses, {}
+            return [*pauses.values(), record] if record.get("status") == "paused" else [record]
+        else:
+            return [record]
+        return []
 
     def _public(self, record: Record, content: Any) -> Event | None:
         seq, name = record.seq, record.name

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import typing
+import warnings
 from functools import lru_cache
 from typing import Annotated, Any, Final
 
@@ -32,9 +33,10 @@ def final_keys(cls: Any) -> tuple[Any, frozenset[str]]:
     resolved = typing.get_type_hints(cls, include_extras=True)
     missing = final - cls.model_fields.keys()
     fields: dict[str, Any] = {n: (without_final(resolved[n]), getattr(cls, n)) for n in missing}
-    base: Any = type(cls.__name__, (cls,), {"__module__": cls.__module__})
-    base.__class_vars__ = base.__class_vars__ - missing
-    return create_model(cls.__name__, __base__=base, **fields), final
+    with warnings.catch_warnings(action="ignore"):  # pydantic has warned of that class already
+        base: Any = type(cls.__name__, (cls,), {"__module__": cls.__module__})
+        base.__class_vars__ = base.__class_vars__ - missing
+        return create_model(cls.__name__, __base__=base, **fields), final
 
 
 def _is_final(hint: Any) -> bool:

@@ -42,8 +42,7 @@ async def think(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> 
         reply, waiting = transcript.unanswered(work.traffic)
         if reply and waiting and (moved := await delegations.go_on(work, reply, waiting)):
             return moved
-        work.catch_up()
-        news.catch_up(work)
+        work.catch_up(news.take_in(work))
         return await (ask_graph(work) if hasattr(seat.agent, "graph") else _ask_model(work))
     except EndTurn as end:
         return work.say(end.text)

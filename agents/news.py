@@ -17,18 +17,19 @@ def heard(work: Work) -> int:
     return int(work.state.get(HEARD) or 0)
 
 
-def catch_up(work: Work) -> None:
-    """Add a note for each piece of news that concerns the agent, and make its late writes."""
-    thread = work.runtime.thread
-    unheard = effects.news(thread, heard(work), work.runtime.frame.codec)
-    if not unheard:
-        return
+def take_in(work: Work) -> list[HumanMessage]:
+    """Make the agent's late writes, and return a note for each piece of news that concerns it."""
+    unheard = effects.news(work.runtime.thread, heard(work), work.runtime.frame.codec)
+    if not unheard or hasattr(work.seat.agent, "graph"):  # a graph that resumes needs its old input
+        return []
     work.update[HEARD] = max(each.record.seq for each in unheard)
-    for each in unheard:
-        if _concerns(work.seat, each.effect.name):
-            text = tell(each, work.agent, work.seat.agent.max_result_chars)
-            work.add(HumanMessage(f"{NOTE} {text}", id=new_id(), origin="note"))
     take_late_writes(work.runtime, partial(shared.write_late, work))
+    told = [
+        tell(each, work.agent, work.seat.agent.max_result_chars)
+        for each in unheard
+        if _concerns(work.seat, each.effect.name)
+    ]
+    return [HumanMessage(f"{NOTE} {text}", id=new_id(), origin="note") for text in told]
 
 
 def _concerns(seat: Seat, tool: str) -> bool:

@@ -161,24 +161,15 @@ async def keep_late_writes(top: Seat, graph: CompiledGraph, thread: Thread) -> N
         seat = top.at(news.record.path)
         if seat is None or not seat.shared:
             continue
-        found: list[dict[str, Any]] = []
-        has_reducer = partial(_has_reducer, graph)
-        check = partial(_check_late, seat, graph, thread, found)
-        keep_late_write(thread, news, thread.record, has_reducer, check)
-        for writes in found:
+        held = {key: thread.value(key) for key in seat.shared if thread.has(key)}
+        check = partial(_after, seat, graph.plan, held)
+        update = keep_late_write(thread, news, thread.record, partial(_has_reducer, graph), check)
+        if writes := _own_keys(seat, update):
             await graph.edit_on(thread, writes, top.name)
 
 
 def _has_reducer(graph: CompiledGraph, key: str) -> bool:
     return key in graph.plan.keys and bool(graph.plan.keys[key].reducer)
-
-
-def _check_late(
-    seat: Seat, graph: CompiledGraph, thread: Thread, found: list[Any], update: Mapping[str, Any]
-) -> None:
-    held = {key: thread.value(key) for key in seat.shared if thread.has(key)}
-    if _after(seat, graph.plan, held, update):
-        found.append(_own_keys(seat, update))
 
 
 def first_to_write(thread: Thread, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -84,8 +84,8 @@ class Work:
         whole = isinstance(written, Overwrite)
         self.update["traffic"] = Overwrite(self.traffic) if whole else [*written, *items]
 
-    def catch_up(self) -> None:
-        """Take in what has been said since this agent last ran, and any new brief."""
+    def catch_up(self, notes: Sequence[HumanMessage]) -> None:
+        """Take in what has been said since this agent last ran, any new brief, and `notes`."""
         public, briefs = self.public, self.briefs()
         if asides := self.update.get(ASIDES) or self.state.get(ASIDES):
             self.add(*asides)
@@ -115,6 +115,9 @@ class Work:
                 if not hasattr(self.seat.agent, "graph"):  # a graph may take the note as its task
                     note += _TAKE_OVER
                 self.add(HumanMessage(note, id=f"{brief.id}.1", origin="note"))
+        if notes:  # before the user's new message, which is what the model is to answer
+            self._see(len(public) - (bool(public) and isinstance(public[-1], HumanMessage)))
+            self.add(*notes)
         self._see(len(public))
 
     def floor(self) -> int:

@@ -19,7 +19,7 @@ class Researcher(Agent):
     sees = "task"
     limits = Limits(model_calls=5)
 
-    @tool(idempotent=True)
+    @tool(read_only=True)
     def look_up(self, ctx: ToolContext) -> str:
         """Read the library's entry on your topic."""
         ctx.progress(f"Reading about {ctx.input.topic}")

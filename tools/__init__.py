@@ -3,7 +3,7 @@
 from ..core import Approve, Reject
 from .arguments import parse as parse_arguments
 from .batch import check_writers, run_calls
-from .calls import around_calls
+from .calls import around_calls, calls_of
 from .consent import is_repeat
 from .context import ReadOnly, ToolContext, agent_name, tool_context
 from .earlier import late_results
@@ -49,6 +49,7 @@ __all__ = [
     "agent_name",
     "around_calls",
     "by_name",
+    "calls_of",
     "check_name",
     "check_writers",
     "distinct_calls",

@@ -70,6 +70,17 @@ def ended(runtime: Runtime[Any]) -> Outcome | None:
     return Outcome.of(ending) if ending else None
 
 
+def calls_of(runtime: Runtime[Any], reply_id: str | None, after: int) -> dict[str, Effect]:
+    """Return a reply's calls that began or were refused past entry `after`, by the model's ids."""
+    thread, found = runtime.thread, {}
+    for kind in (effects.TOOL.start, effects.TOOL.end):
+        for record in thread.recorded(kind, after=after):
+            if record.get("origin", [])[-1:] == [reply_id]:
+                id = record.get("call") or record.part("request").id
+                found[id] = Effect(thread, effects.TOOL, record.key or "", runtime.frame.codec)
+    return found
+
+
 async def run_call(host: Host, request: ToolCall, runtime: Runtime[Any], in_turn: bool) -> Outcome:
     """Run a call, unless it has an end. `runtime` is a branch that is this call's alone."""
     before = runtime.effect(effects.TOOL, CALL)
@@ -118,7 +129,7 @@ class _Call:
         if tool is None:
             text = f"There is no tool {self._request.name!r}. The tools are {self._host.names()}."
             return await self._end(self._not_run(Outcome("refused", text)))
-        async with self._only_one(tool), self._host.slot():
+        async with self._host.slot(), self._only_one(tool):
             try:
                 cleared = await self.clear(tool)
                 if not self._before.starts:
@@ -158,9 +169,11 @@ class _Call:
 
     def _only_one(self, tool: Tool) -> AbstractAsyncContextManager[Any]:
         """Calls of a `unique` tool wait for each other, also across parallel tasks."""
-        if not tool.unique or self._runtime.in_call:
+        if not tool.unique:
             return nullcontext()
-        gate: Gate = self._runtime.calls[0].locals.setdefault(f"unique {tool.name}", Gate())
+        around = [each.about.get("tool") for each in self._runtime.lineage()][1:]
+        depth = around.count(tool.name)  # a call inside another cannot wait for that one
+        gate: Gate = self._runtime.calls[0].locals.setdefault(f"unique {tool.name} {depth}", Gate())
         return gate
 
     # Before it runs
@@ -332,7 +345,7 @@ class _Call:
     async def _record(self, end: End, outcome: Outcome, ctx: ToolContext[Any] | None) -> None:
         host, tool, content = self._host, self._tool, outcome.content()
         if not self._attempt.has_begun:  # there is no start to say what was asked
-            content |= {"agent": host.agent, "request": self._request}
+            content |= {"agent": host.agent, "request": self._request, "origin": list(host.origin)}
         save = partial(host.save, self._runtime, tool, ctx) if tool and ctx else None
         seq = await self._attempt.finish(end, content, save)
         if outcome.error:

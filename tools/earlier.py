@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from ..core import Effect, End, OpenCall, Runtime, Stage, ThreadReader, effects
+from ..core import Effect, End, OpenCall, Request, Runtime, Stage, ThreadReader, effects
 from .approvals import Doubt
 from .arguments import Arguments, parse, repeats
 from .errors import ToolError
@@ -91,14 +91,15 @@ def _end_shown(runtime: Runtime[Any], effect: Effect) -> str:
     return "unfinished" if is_going_on else effect.end.value
 
 
-def late_results(thread: ThreadReader, tool: str | None) -> list[dict[str, Any]]:
-    """Return how a tool's calls that were given up have ended. A request may be older than that."""
+def late_results(thread: ThreadReader, request: Request) -> list[dict[str, Any]]:
+    """Return the results of that tool's calls which have come since the request was made."""
+    asked = thread.last("pause", request.id)
     return [
         {
             "arguments": effect.start.get("arguments"),
             "status": record.get("status"),
             "text": record.get("text"),
         }
-        for record, effect in effects.news(thread)
-        if record.kind == effects.TOOL.late and effect.name == tool
+        for record, effect in effects.news(thread, asked.seq if asked else 0)
+        if record.kind == effects.TOOL.late and effect.name == request.tool
     ]

@@ -34,7 +34,7 @@ def _was_done_otherwise(thread: ThreadReader, news: effects.News) -> bool:
     return False
 
 
-def split_writes(
+def _split_writes(
     thread: ThreadReader, news: effects.News, has_reducer: Callable[[str], bool]
 ) -> tuple[dict[str, Any], list[str]]:
     """Return a late result's writes that still hold, and the keys of those that do not.
@@ -77,18 +77,23 @@ def keep_late_write(
     news: effects.News,
     record: Callable[..., None],
     has_reducer: Callable[[str], bool],
-    write: Callable[[dict[str, Any]], None],
-) -> None:
-    """Hand `write` one late result's update, and `record` that, with whatever had to be refused."""
+    take: Callable[[dict[str, Any]], object],
+) -> dict[str, Any]:
+    """Return what is kept of one late result's update, and `record` what is not.
+
+    `take` is handed the update first, and may refuse it by raising.
+    """
     name = news.record.name
     record(KEPT, name=name, key=news.record.key)
     try:
-        update, outdated = split_writes(thread, news, has_reducer)
+        update, outdated = _split_writes(thread, news, has_reducer)
         if outdated:
             record("refusal", {"outdated": outdated, "late": news.record.seq}, name=name)
-        write(update)
+        take(update)
     except Exception as error:
         record("refusal", {"error": describe(error), "late": news.record.seq}, name=name)
+        return {}
+    return update
 
 
 def _place(path: tuple[str, ...]) -> list[str]:

@@ -155,7 +155,7 @@ class ToolNode:
                     outcome = take_answer(request, outcome, self.messages_key)
                     commands.append(outcome.command or command)
                 moved = moved or bool(moves)
-            answers.append(outcome.message(request))
+            answers += [outcome.message(each) for each in _copies(request, message.tool_calls)]
         return [Command(update={self.messages_key: answers}), *commands]
 
     def _late_commands(self, host: _GraphHost, runtime: Runtime[Any]) -> list[Command[Any]]:
@@ -207,7 +207,10 @@ class ToolNode:
                 else:
                     outcome = NOT_KEPT
             if request.id in waiting and runtime.has_reducer(key):
-                answers.append(outcome.message(request, id=branch.key("answer")[:16]))
+                for copy in _copies(request, own):  # with the same ids each time that it is asked
+                    answers.append(
+                        outcome.message(copy, id=branch.key(branch.label("answer"))[:16])
+                    )
         return [Command(update={key: answers}), *commands] if answers else commands
 
 
@@ -217,6 +220,11 @@ def _without_move(command: Command[Any], key: str) -> Command[Any]:
         return command
     update = {k: v for k, v in (as_mapping(command.update) or {}).items() if k != key}
     return Command(graph=command.graph, update=update)
+
+
+def _copies(request: ToolCall, requests: Sequence[ToolCall]) -> list[ToolCall]:
+    """A call that a message holds twice runs once, but each needs its answer."""
+    return [each for each in requests if each == request] if request.id else [request]
 
 
 def distinct_calls(requests: Iterable[ToolCall]) -> list[ToolCall]:

@@ -140,7 +140,6 @@ def begun(
     *,
     name: str | None = None,
     most: int = 0,
-    codec: Codec | None = None,
 ) -> list[Effect]:
     """Return the calls of one sort that began past entry `after`, oldest first.
 
@@ -148,7 +147,7 @@ def begun(
     """
     starts = thread.view.records.find(kinds.start, None, after)
     keys = dict.fromkeys(start.key or "" for start in starts if name in (None, start.name))
-    return [Effect(thread, kinds, key, codec) for key in list(keys)[-most:]]
+    return [Effect(thread, kinds, key) for key in list(keys)[-most:]]
 
 
 def begun_within(thread: ThreadReader, id: str, after: int) -> list[Effect]:

@@ -15,6 +15,7 @@ from ..core import (
     UnknownInterruptError,
     call,
     check_label,
+    effects,
     run_sync,
 )
 from . import store
@@ -113,10 +114,10 @@ def _answer(
 def _require_success(stored: ThreadReader, request: Request) -> None:
     """A check may refuse the call after its approval, and the model need not say so."""
     answer = stored.last("answer", request.id)
-    ends = stored.recorded("tool_end", after=answer.seq) if answer else []
+    ends = stored.recorded(effects.TOOL.end, after=answer.seq) if answer else []
     end = next((each for each in ends if each.name == request.tool), None)
-    if end and (status := end.part("status")) not in ("ok", "ended"):
-        fate = "may have taken effect" if status == "unknown" else "did not succeed"
+    if end and end.part("status") not in ("ok", "ended"):
+        fate = "may have taken effect" if effects.end_at(end).is_open else "did not succeed"
         raise ToolError(f"The approved call {fate}. {end.part('text')}")
 
 

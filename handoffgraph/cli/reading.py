@@ -51,7 +51,9 @@ def describe(saver: Saver, request: Request) -> str:
     tool = cell(request.tool)
     if not is_repeat(request):
         return f"{tool} {cell(request.arguments)}"
-    notes = ["again: the same call was cut off, and may have taken effect"]
+    still_open = [each for each in request.value.get("earlier", ()) if each["open"]]
+    calls = ", ".join(cell(each["arguments"]) for each in still_open) or "the same arguments"
+    notes = [f"again: a call with {calls} failed or was cut off, and may have taken effect"]
     for late in _late(saver, request):
         how = "returned" if late["status"] == "ok" else "failed"
         ended = f"{tool} {cell(late['arguments'])} {how}: {cell(late['text'])}"
@@ -62,7 +64,7 @@ def describe(saver: Saver, request: Request) -> str:
 def _late(saver: Saver, request: Request) -> list[dict[str, Any]]:
     if not is_repeat(request):
         return []
-    return late_results(store.read(saver, request.thread_id), request.tool)
+    return late_results(store.read(saver, request.thread_id), request)
 
 
 def show(thread: Thread, db: Db = None, as_json: Json = False) -> None:

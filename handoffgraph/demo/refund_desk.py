@@ -11,9 +11,11 @@ from handoffgraph import (
     Command,
     EndTurn,
     Handoff,
+    ModelRequest,
     Supervisor,
     ToolContext,
     ToolError,
+    ToolMessage,
     tool,
 )
 
@@ -74,12 +76,17 @@ class Eligibility(Agent):
     class Scratch(BaseModel):
         verdict: Verdict | None = None
 
-    @tool(idempotent=True)
+    @tool(read_only=True)
     def check_order(self, ctx: ToolContext[Shop], order_id: str) -> Verdict:
         """Apply the refund policy to an order."""
-        verdict = ctx.context.judge(order_id)
-        ctx.scratch.verdict = verdict
-        return verdict
+        return ctx.context.judge(order_id)
+
+    def before_model(self, ctx: ToolContext[Shop], request: ModelRequest) -> None:
+        """Keep the tool's latest verdict."""
+        for message in request.messages:
+            is_result = isinstance(message, ToolMessage) and message.status == "success"
+            if is_result and message.name == "check_order":
+                ctx.scratch.verdict = Verdict.model_validate_json(message.text)
 
     def after_model(self, ctx: ToolContext[Shop], message: AIMessage) -> str | None:
         """A customer can talk a model into a verdict, so only the tool's own is passed on."""
@@ -109,7 +116,7 @@ class Refunds(Agent):
     async def refund(self, ctx: ToolContext[Shop], order_id: str) -> str:
         """Pay an order back in full."""
         shop = ctx.context
-        if order_id in shop.refunds:  # two approved calls for one order may run side by side
+        if order_id in shop.refunds:  # another chat may have paid it since the check
             raise ToolError("It has been refunded already.")
         shop.refunds[order_id] = cents = shop.orders[order_id].cents
         return f"Paid ${cents / 100:.2f}."

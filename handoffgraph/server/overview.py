@@ -52,7 +52,7 @@ def _late(saver: Saver, request: Request) -> list[Json]:
     stored = ThreadReader(request.thread_id, saver.read(request.thread_id), ANY)
     return [
         late | {"arguments": as_text(late["arguments"]), "text": short(late["text"])}
-        for late in late_results(stored, request.tool)
+        for late in late_results(stored, request)
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..core import AuditEvent
+from ..core import AuditEvent, effects
 from ..tools import Approve, Reject
 
 Json = dict[str, Any]
@@ -15,7 +15,7 @@ Path = tuple[str, ...]
 
 LONGEST_TEXT = 4000
 MOVES = ("delegate", "transfer")
-TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", "tool_late", "damaged")
+TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", effects.TOOL.late, "damaged")
 
 
 def as_text(value: Any) -> str:
@@ -94,8 +94,10 @@ class _Turn:
                 self._agent(entry, entry.path)
             case "model_call":
                 self._model(entry, content)
-            case "tool_start" | "tool_end":
+            case effects.TOOL.start | effects.TOOL.end:
                 self._tool(entry, content)
+            case effects.SETTLED:
+                self._put(entry, "settled", details=_details(Details=content))
             case "pause":
                 asked = _details(Request=content.get("about", {}).get("arguments"))
                 asked = asked or _details(Question=content.get("value"))
@@ -150,7 +152,7 @@ class _Turn:
 
     def _tool(self, entry: AuditEvent, content: Json) -> None:
         key = entry.key or entry.name
-        if entry.kind == "tool_start":
+        if entry.kind == effects.TOOL.start:
             details = _details(Arguments=content.get("arguments"))
             self._open[key] = self._put(entry, "tool", status="unfinished", details=details)
             return

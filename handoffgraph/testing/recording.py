@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core import AIMessage, AuditEvent, HumanMessage, Overwrite, ToolMessage
+from ..core import AIMessage, AuditEvent, HumanMessage, Overwrite, ToolMessage, effects
 
 Lane = tuple[str, ...]
 
@@ -102,7 +102,7 @@ def _ticket(call: AuditEvent, events: Sequence[AuditEvent], index: int) -> str |
             return event.key
         if event.kind == "transfer":
             break
-        if event.kind == "tool_start" and event.content["origin"]:
+        if event.kind == effects.TOOL.start and event.content["origin"]:
             tickets = event.content["origin"][:-1]
             return str(tickets[-1]) if tickets else None
     return None

@@ -9,17 +9,15 @@ from handoffgraph.testing import FunctionModel, call
 
 
 class Bank(Agent):
-    """`amounts` are the calls that its model makes. With `early`, each ends before the next."""
+    """`amounts` are the calls that its model makes."""
 
-    def __init__(self, saver, amounts=(5, 5), early=False):
+    def __init__(self, saver, amounts=(5, 5)):
         super().__init__(model=FunctionModel(self.step))
-        self.saver, self.amounts, self.early = saver, amounts, early
+        self.saver, self.amounts = saver, amounts
         self.release, self.paid = threading.Event(), []
 
     def step(self, request):
         made = sum(message.role == "tool" for message in request.messages)
-        if made and self.early:
-            self.finish()
         return call("pay", cents=self.amounts[made]) if made < len(self.amounts) else "Done."
 
     @tool(timeout=0.05)

@@ -313,11 +313,10 @@ def test_a_graph_without_messages_cannot_chat(cli, tmp_path):
     assert not (tmp_path / "desk.db").exists()
 
 
-@pytest.mark.parametrize("early", [True, False], ids=["before the request", "after it"])
-def test_a_request_to_repeat_a_call_shows_its_late_result(cli, early):
+def test_a_request_to_repeat_a_call_shows_its_late_result(cli):
     with SqliteSaver("desk.db") as saver:
-        (bank := Bank(saver, early=early)).chat("t", saver).send("Pay")
-        assert ("receipt 5" in cli("pending")) == early
+        (bank := Bank(saver)).chat("t", saver).send("Pay")
+        assert "receipt 5" not in cli("pending")
         bank.finish()
     for command in (["pending"], ["show", "t"]):
         assert 'after its timeout, pay {"cents": 5} returned: receipt 5' in cli(*command)
@@ -326,8 +325,8 @@ def test_a_request_to_repeat_a_call_shows_its_late_result(cli, early):
     assert cli("show", "t", "--json")["pending"][0]["late"] == late
 
 
-def test_chat_asks_again_if_a_late_result_came_while_it_was_asking(cli, monkeypatch):
-    keys = ["a", "r", "Paid already."]
+def test_chat_pays_nothing_if_a_late_result_came_while_it_was_asking(cli, monkeypatch):
+    keys = ["a"]
 
     def type_slowly(prompt):
         bank.finish()
@@ -341,5 +340,5 @@ def test_chat_asks_again_if_a_late_result_came_while_it_was_asking(cli, monkeypa
         bank.chat("t", saver).send("Pay")
         monkeypatch.setattr("builtins.input", type_slowly)
         out = cli("chat", "app:bank", "--thread", "t")
-    assert out.index("may have taken effect") < out.index("receipt 5") < out.index("Done.")
+    assert out.index("may have taken effect") < out.index("Done.")
     assert bank.paid == [5]

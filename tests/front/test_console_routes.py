@@ -7,7 +7,7 @@ import pytest
 from late_kit import Bank
 from starlette.testclient import TestClient
 
-from handoffgraph import Agent, InMemorySaver, SqliteSaver, Supervisor, tool
+from handoffgraph import Agent, Approve, InMemorySaver, SqliteSaver, Supervisor, tool
 from handoffgraph.demo import Shop, desk
 from handoffgraph.server import Identity, create_app
 from handoffgraph.testing import ScriptedModel, call
@@ -85,7 +85,9 @@ def test_a_changed_entry_shows_as_a_chain_that_does_not_verify(tmp_path):
 
 
 def test_the_inbox_gives_each_late_result_with_the_arguments_of_its_call(saver):
-    (bank := Bank(saver, amounts=(-1, 5, 5))).chat("t", saver).send("Pay")
+    chat = (bank := Bank(saver, amounts=(-1, 5, 5))).chat("t", saver)
+    chat.send("Pay")
+    chat.resume(Approve(), role="operator")
     console = client(bank, saver)
     assert console.get("/api/pending").json()["requests"][0]["late"] == []
     bank.finish(calls=2)

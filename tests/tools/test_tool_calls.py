@@ -236,3 +236,11 @@ def test_a_child_s_messages_pass_through_a_command(run, saver, reducer):
 
     state = run(graph_of(research, saver=saver, state=State), asking(call("research")), THREAD)
     assert [each.text for each in state["messages"]] == ["", "Done.", "a", "b"]
+
+
+def test_a_call_that_a_message_holds_twice_runs_once_and_is_answered_twice():
+    ran = []
+    twice = [{"id": "c", "name": "get"}] * 2
+    graph = graph_of(tool(lambda: ran.append(1) or "Got.", name="get"))
+    state = graph.invoke({"messages": [{"role": "assistant", "tool_calls": twice}]})
+    assert (ran, results(state)) == ([1], ["Got.", "Got."])

@@ -5,9 +5,9 @@ import { button, h, setText } from "./dom.js";
 import { clock, threadLink } from "./format.js";
 
 const REPEAT =
-  "This call was made before, and its outcome is unknown. It may have taken effect. " +
-  "Check before you approve it again.";
-const AGAIN = "This call was made before. Approving runs it another time.";
+  "An earlier call of this tool failed, or its outcome is unknown. It may have taken effect. " +
+  "Check before you approve this one.";
+const ENDED = "An earlier call has taken effect since. The agent is told, and this one will not run.";
 
 /** What is known of the calls before a repeat. One that timed out may end at any moment. */
 function warning(request) {
@@ -18,8 +18,8 @@ function warning(request) {
     const how = late.status === "ok" ? "returned" : "failed";
     return `${call} ${how} after its timeout: ${late.text}`;
   });
-  const done = request.late.some((late) => same(late) && late.status === "ok");
-  return [done ? AGAIN : REPEAT, ...lines].join("\n");
+  const done = request.late.some((late) => late.status === "ok");
+  return [done ? ENDED : REPEAT, ...lines].join("\n");
 }
 
 function facts(request) {

@@ -1,0 +1,174 @@
+"""Calls and delegations that touch state run in the reply's order."""
+
+import asyncio
+from typing import Final
+
+import pytest
+from pydantic import BaseModel
+from team_kit import results, sent
+
+from handoffgraph import (
+    Agent,
+    AIMessage,
+    Approve,
+    Command,
+    EndTurn,
+    InvalidInputError,
+    InvalidUpdateError,
+    Supervisor,
+    interrupt,
+    tool,
+)
+from handoffgraph.testing import FunctionModel, ScriptedModel, call
+
+
+class Bank(Agent):
+    class Shared(BaseModel):
+        balance: int = 1000
+
+    class Scratch(BaseModel):
+        paid: list[int] = []
+
+    @tool(approval=lambda ctx, args: args["cents"] > 500)
+    async def pay(self, ctx, cents: int, ask: bool = False):
+        ctx.scratch.paid.append(cents)
+        balance = ctx.shared.balance
+        await asyncio.sleep(0.002)
+        if ask:
+            interrupt("Sure?")
+        return Command(update={"balance": balance - cents})
+
+    @tool
+    def look(self, ctx):
+        return f"{ctx.shared.balance} {ctx.scratch.paid}"
+
+
+def test_each_call_sees_the_writes_of_those_before_it_across_a_pause(open_chat):
+    calls = [call("pay", cents=1), call("pay", cents=20, ask=True), call("pay", cents=300)]
+    model = ScriptedModel([*calls, call("look")], "ok")
+    chat = open_chat(Bank(model=model))
+    chat.send("Pay")
+    chat.resume("Yes")
+    assert results(model.requests[-1])[-1] == "679 [1, 20, 300]"
+
+
+def test_approvals_are_asked_together_and_run_in_order(open_chat):
+    model = ScriptedModel([call("pay", cents=600), call("pay", cents=700), call("look")], "ok")
+    chat = open_chat(Bank(model=model))
+    chat.send("Pay")
+    first, second = chat.pending()
+    assert chat.resume({second.id: Approve()}, role="operator").status == "paused"
+    chat.resume({first.id: Approve()}, role="operator")
+    assert results(model.requests[-1])[-1] == "-300 [600, 700]"
+
+
+def test_a_check_decides_in_its_turn_and_not_before(open_chat):
+    @tool(approval=True, check=lambda ctx, args: ctx.shared.balance < 1000)
+    def receipt():
+        return "Sent."
+
+    model = ScriptedModel([call("pay", cents=600), call("receipt")], "ok")
+    chat = open_chat(Bank(model=model, tools=[receipt]))
+    chat.send("Pay")
+    for _ in range(2):
+        chat.resume(Approve(), role="operator")
+    assert results(model.requests[-1]) == ["Done.", "Sent."]
+
+
+def test_no_call_has_its_turn_after_one_has_ended_the_turn():
+    @tool
+    def stop():
+        raise EndTurn("No.")
+
+    model = ScriptedModel([call("stop"), call("pay", cents=1)], call("look"), "ok")
+    chat = Bank(model=model, tools=[stop]).chat()
+    assert chat.send("Pay").text == "No."
+    chat.send("Well?")
+    assert results(model.requests[-1])[1:] == ["This was not done: the turn was ended.", "1000 []"]
+
+
+def test_a_read_only_tool_cannot_change_scratch():
+    @tool(read_only=True)
+    def peek(ctx):
+        ctx.scratch.paid.append(1)
+
+    model = ScriptedModel(call("peek"), call("look"), "ok")
+    Bank(model=model, tools=[peek]).chat().send("Look")
+    assert results(model.requests[-1]) == ["The call failed with InvalidUpdateError.", "1000 []"]
+
+
+def test_delegations_that_may_write_take_turns(open_chat):
+    def answer(request):
+        if request.messages[-1].role == "tool":
+            return request.messages[-1].text
+        if request.agent == "bank":
+            return [call("pay", cents=int(request.task)), call("look")]
+        return [call("ask_bank", task=task) for task in ("600", "20", "1")]
+
+    model = FunctionModel(answer)
+    chat = open_chat(Supervisor(name="desk", model=model, agents=[Bank]))
+    chat.send("Pay")
+    chat.resume(Approve(), role="operator")
+    assert results(sent(model, "desk")[-1]) == ["400 [600]", "380 [20]", "379 [1]"]
+
+
+class Required(BaseModel):
+    tenant: Final[str]
+
+
+class Plain:
+    tenant: Final[str] = ""
+
+
+with pytest.warns(DeprecationWarning):
+
+    class Defaulted(BaseModel):
+        tenant: Final[str] = ""
+
+
+@pytest.mark.parametrize("cls", [Required, Plain, Defaulted])
+def test_a_final_key_holds_up_no_delegation_and_takes_no_write(cls):
+    barrier = asyncio.Barrier(2)
+
+    @tool
+    async def meet(ctx):
+        await asyncio.wait_for(barrier.wait(), 5)
+        return ctx.shared.tenant
+
+    @tool
+    def move():
+        return Command(update={"tenant": "other"})
+
+    def answer(request):
+        if request.messages[-1].role == "tool":
+            return request.messages[-1].text
+        return call("meet") if request.task else [call("ask_clerk", task=task) for task in "ab"]
+
+    clerk = Agent(name="clerk", Shared=cls, tools=[meet])
+    desk = Supervisor(model=FunctionModel(answer), agents=[clerk])
+    assert desk.chat(shared={"tenant": "acme"}).send("Go").text == "acme"
+    mover = Agent(model=ScriptedModel(call("move")), Shared=cls, tools=[move])
+    with pytest.raises(InvalidUpdateError, match="Final"):
+        mover.chat(shared={"tenant": "acme"}).send("Go")
+
+
+def test_first_values_are_compared_with_the_first_and_not_the_latest(saver):
+    bank = Bank(model=ScriptedModel(call("pay", cents=1), "ok", "ok"))
+    for _ in range(2):
+        bank.chat("t", saver, shared={"balance": 50}).send("Pay")
+    with pytest.raises(InvalidInputError, match="another value for 'balance'"):
+        bank.chat("t", saver, shared={"balance": 49}).send("Pay")
+
+
+def test_what_a_delegated_member_s_tool_says_is_for_that_member_alone(open_chat):
+    @tool
+    def note():
+        return Command(update={"messages": [AIMessage("PRIVATE")]})
+
+    model = ScriptedModel(call("ask_risk", task="Check."), call("note"), "Fine.", "ok")
+    chat = open_chat(
+        Supervisor(name="desk", model=model, agents=[Agent(name="risk", tools=[note])])
+    )
+    chat.send("Hi")
+    assert "PRIVATE" in repr(sent(model, "risk")[-1])
+    assert "PRIVATE" not in repr((chat.view(), sent(model, "desk")))
