@@ -173,9 +173,11 @@ def erase(
 ) -> None:
     """Destroy a thread's content for good. Its chain still verifies."""
     with store.existing(db) as saver:
-        entries = store.require(saver, thread).entries
+        found = saver.thread(thread)
+        entries = found.entries if found else 0
         question = f"Destroy the content of {thread!a} ({entries} entries) for good?"
-        if not (yes or typer.confirm(question)):
+        asks_first = not yes and saver.exists(thread)  # `erase` refuses a missing thread
+        if asks_first and not typer.confirm(question):
             raise InvalidInputError("Nothing was erased.")
         saver.erase(thread, actor=who(actor))
     write(f"Erased {thread!r}.")

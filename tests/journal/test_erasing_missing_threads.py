@@ -7,6 +7,7 @@ from format_1_stores import execute
 from test_stores import send
 
 import handoffgraph as hg
+from handoffgraph.cli import main
 from handoffgraph.testing import ScriptedModel
 
 
@@ -68,3 +69,17 @@ def test_a_refusal_leaves_no_row(database):
     with hg.open_saver(database) as saver, pytest.raises(hg.InvalidInputError):
         saver.erase("misspelt")
     assert execute(database, "SELECT * FROM hg_threads") == []
+
+
+def test_the_command_erases_a_thread_with_only_metadata_and_refuses_a_missing_one(database, capsys):
+    def exit_code(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main(["erase", *arguments, "--db", database])
+        return stopped.value.code
+
+    with hg.open_saver(database) as saver:
+        saver.claim("t", "owner", "ann")
+    assert not exit_code("t", "--yes")
+    assert execute(database, "SELECT * FROM hg_metadata") == []
+    assert exit_code("misspelt")
+    assert "no thread 'misspelt'" in capsys.readouterr().err
