@@ -1,32 +1,42 @@
-"""crash_test: a chat, crashed once at each of its commits."""
+"""Running a conversation with a crash at each commit, and with each tool's reply lost."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from ..agents import Agent, Chat, Reply
 from ..core import Request, Saver, StoreError
 from ..core.journal.memory import MemoryStore
 from ..core.journal.store import Append, Lease
-from ..tools import Approve, Reject
+from ..tools import Approve, Reject, around_calls, is_repeat
+from .lost_replies import AskingAgain, Calls, NthCall
 from .models import Retakes, retakes
 from .steps import ScriptError
+
+T = TypeVar("T")
+_Call = tuple[str | None, dict[str, Any] | None]
+"""A tool's name, and the arguments that a model asked for."""
 
 
 @dataclass(frozen=True)
 class CrashRun:
-    """One whole conversation that survived a crash just before or just after commit `commit`."""
+    """One whole conversation that survived one fault: a crash, or a tool's lost reply."""
 
     commit: int
+    """The commit at which it crashed, from 1. It is 0 in a run that lost a reply."""
     stored: bool
     """Whether that commit had reached the store."""
     context: Any
     replies: list[Reply]
     agent: Agent = field(repr=False)
     chat: Chat = field(repr=False)
+    lost_reply: str | None = None
+    """The name of the tool whose reply was lost, or None in a run that crashed."""
 
 
 class _Crash(StoreError):
@@ -70,64 +80,164 @@ def crash_test(
     answer: Callable[[Request], Any] = approve_once,
     shared: Mapping[str, Any] | None = None,
 ) -> list[CrashRun]:
-    """Send `messages` again and again, with a crash just before and just after each commit.
+    """Send `messages` again and again, each time with one fault. Assert on each run's `context`.
 
-    Each run has a new `agent()` and `context()`. It recovers from the journal alone, has an
-    operator `answer` every pause, and verifies its chain. Assert on each run's `context`.
-    A test model gives a reply that was lost in the crash again, without using up a step.
+    There is a run with a crash just before and just after each commit, which recovers from the
+    journal alone. Then there is one for each call of a tool that is not read-only, in which the
+    function runs and a connection error takes the place of its result.
+
+    Each run has a new `agent()` and `context()`, has an operator `answer` its pauses, and verifies
+    its chain. Without using up a step, a test model gives again a reply that was lost in a crash,
+    and asks again for an idempotent call whose reply was lost.
     """
     if not messages or not callable(agent):
         raise ScriptError('Call it as crash_test(lambda: Desk(model=...), "a message").')
     if not callable(context):
         raise ScriptError("Each run needs a new context. Pass what makes one: context=Bank.")
-    runs: list[CrashRun] = []
-    for commit, stored in ((n, each) for n in itertools.count(1) for each in (False, True)):
-        try:
-            run = _crash_once(agent(), messages, context(), shared, answer, commit, stored)
-        except Exception as error:
-            error.add_note(f"With a crash just {'after' if stored else 'before'} commit {commit}.")
-            raise
-        if run is None:
-            break
-        runs.append(run)
-    return runs
+    conversation = _Conversation(agent, messages, context, shared, _Operator(answer))
+    with _noting("With no fault."):
+        calls = conversation.rehearse()
+    return [*_crash_runs(conversation), *_lost_reply_runs(conversation, calls)]
 
 
-def _crash_once(
-    agent: Agent,
-    messages: Sequence[Any],
-    context: Any,
-    shared: Mapping[str, Any] | None,
-    answer: Callable[[Request], Any],
-    commit: int,
-    stored: bool,
-) -> CrashRun | None:
-    store, given = _DoomedStore(commit, stored), Retakes()
-    token = retakes.set(given)
+def _crash_runs(conversation: _Conversation) -> Iterator[CrashRun]:
+    for commit in itertools.count(1):
+        for stored in (False, True):
+            with _noting(f"With a crash just {'after' if stored else 'before'} commit {commit}."):
+                run = conversation.crash(commit, stored)
+            if run is None:
+                return
+            yield run
+
+
+def _lost_reply_runs(conversation: _Conversation, calls: list[NthCall]) -> Iterator[CrashRun]:
+    for call in calls:
+        with _noting(f"With the reply lost to call {call.number} of {call.tool}."):
+            run = conversation.lose_reply(call)
+        if run is not None:
+            yield run
+
+
+class _Operator:
+    """Answers pauses with the user's function.
+
+    While a call's outcome is unknown, any call of its tool needs an operator, since it may be the
+    same one reworded. Here the run with no fault tells which calls are no repeats at all.
+    """
+
+    def __init__(self, answer: Callable[[Request], Any]) -> None:
+        self._answer = answer
+        self._unasked: list[_Call] = []
+        self._asked: list[_Call] = []
+
+    def learn(self, faultless: Chat, requests: list[Request]) -> None:
+        """Note the calls that the conversation is meant to make, and which of them pause."""
+        self._asked = [(request.tool, request.arguments) for request in requests]
+        self._unasked = [call for call in _begun(faultless) if call not in self._asked]
+
+    def answer(self, chat: Chat, request: Request) -> Any:
+        call = (request.tool, request.arguments)
+        if not is_repeat(request) or call in _begun(chat):
+            return self._answer(request)
+        if call in self._unasked:
+            return Approve()
+        if call in self._asked:
+            return self._answer(replace(request, value=request.value | {"repeat": False}))
+        return self._answer(request)
+
+
+def _begun(chat: Chat) -> list[_Call]:
+    events = chat.checkpointer.audit(chat.thread_id, content=True)
+    return [
+        (event.name, event.content.get("asked", event.content["arguments"]))
+        for event in events
+        if event.kind == "tool_start"
+    ]
+
+
+@dataclass
+class _Conversation:
+    """What `crash_test` was given. Each public method is one run of it."""
+
+    make_agent: Callable[[], Agent]
+    messages: Sequence[Any]
+    make_context: Callable[[], Any]
+    shared: Mapping[str, Any] | None
+    operator: _Operator
+
+    def rehearse(self) -> list[NthCall]:
+        """Run with no fault, and return the calls that have a reply to lose."""
+        chat = self._open(self.make_agent(), self.make_context(), MemoryStore())
+        calls = Calls()
+        with _setting(around_calls, calls.wrap):
+            _, requests = self._converse(chat)
+        self.operator.learn(chat, requests)
+        return calls.returned
+
+    def crash(self, commit: int, stored: bool) -> CrashRun | None:
+        """Return None if the conversation has fewer commits than that."""
+        agent = self.make_agent()
+        context = self.make_context()
+        store = _DoomedStore(commit, stored)
+        given = Retakes()
+        with _setting(retakes, given):
+            try:
+                self._converse(self._open(agent, context, store))
+            except _Crash:
+                given.rewind()
+            else:
+                return None
+            chat = self._open(agent, context, store.survivor())
+            replies, _ = self._converse(chat)
+        return CrashRun(commit, stored, context, replies, agent, chat)
+
+    def lose_reply(self, call: NthCall) -> CrashRun | None:
+        """Return None if the conversation went another way this time, without that call."""
+        agent = self.make_agent()
+        context = self.make_context()
+        chat = self._open(agent, context, MemoryStore())
+        calls = Calls(lose=call)
+        with _setting(around_calls, calls.wrap), _setting(retakes, AskingAgain(calls)):
+            replies, _ = self._converse(chat)
+        if calls.lost is None:
+            return None
+        return CrashRun(0, False, context, replies, agent, chat, lost_reply=call.tool)
+
+    def _open(self, agent: Agent, context: Any, store: MemoryStore) -> Chat:
+        return agent.chat("crash-test", Saver(store), context, shared=self.shared)
+
+    def _converse(self, chat: Chat) -> tuple[list[Reply], list[Request]]:
+        """Return the replies, and the requests that were answered on the way.
+
+        With a `message_id` on each message, sending everything again is all that recovery takes.
+        """
+        replies = []
+        answered = []
+        for number, message in enumerate(self.messages):
+            reply = chat.send(message, message_id=str(number))
+            while reply.status == "paused":
+                requests = chat.pending()
+                answers = {each.id: self.operator.answer(chat, each) for each in requests}
+                answered += requests
+                reply = chat.resume(answers, actor="crash_test", role="operator")
+            replies.append(reply)
+        chat.checkpointer.verify(chat.thread_id)
+        return replies, answered
+
+
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
-        try:
-            _converse(
-                agent.chat("crash-test", Saver(store), context, shared=shared), messages, answer
-            )
-        except _Crash:
-            given.rewind()
-        else:
-            return None  # the conversation has fewer commits than that
-        chat = agent.chat("crash-test", Saver(store.survivor()), context, shared=shared)
-        replies = _converse(chat, messages, answer)
+        yield
     finally:
-        retakes.reset(token)
-    chat.checkpointer.verify(chat.thread_id)
-    return CrashRun(commit, stored, context, replies, agent, chat)
+        variable.reset(token)
 
 
-def _converse(chat: Chat, messages: Sequence[Any], answer: Callable[[Request], Any]) -> list[Reply]:
-    """With a `message_id` on each, sending everything again is all that recovery takes."""
-    replies = []
-    for number, message in enumerate(messages):
-        reply = chat.send(message, message_id=str(number))
-        while reply.status == "paused":
-            answers = {request.id: answer(request) for request in chat.pending()}
-            reply = chat.resume(answers, actor="crash_test", role="operator")
-        replies.append(reply)
-    return replies
+@contextmanager
+def _noting(fault: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(fault)
+        raise

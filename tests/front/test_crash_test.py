@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 from pydantic import BaseModel
 
-from handoffgraph import Agent, Approve, Supervisor, ToolContext, interrupt, tool
+from handoffgraph import Agent, Approve, Supervisor, ToolContext, ToolError, interrupt, tool
 from handoffgraph.demo.refund_desk import Desk, Shop
-from handoffgraph.testing import ScriptedModel, ScriptError, call, crash_test, say
+from handoffgraph.testing import FunctionModel, ScriptedModel, ScriptError, call, crash_test, say
 
 
 def kinds(run):
@@ -166,3 +166,133 @@ def test_a_call_cut_off_by_a_crash_repeats_only_with_approval_and_keeps_its_key(
     assert sorted(len(run.context) - approved for run in unknown) == [0, 1]
     assert all(len(set(run.context)) <= 1 for run in unknown)
     assert asked == [("operator", True)] * 2 * approved
+
+
+def lost_replies(runs):
+    return [run for run in runs if run.lost_reply]
+
+
+def test_each_call_that_is_not_read_only_loses_its_reply_in_one_run():
+    @tool(read_only=True)
+    def look_up() -> str:
+        return "found"
+
+    @tool
+    def decline() -> str:
+        raise ToolError("No.")
+
+    def agent():
+        steps = [call("look_up"), call("decline"), call("ship", item="a"), call("pay", item="b")]
+        model = ScriptedModel(*steps, call("ship", item="c"), "Done.")
+        return Worker(name="ann", model=model, tools=[look_up, decline])
+
+    runs = crash_test(agent, "Go", context=list)
+    assert all(bool(run.commit) != bool(run.lost_reply) for run in runs)
+    assert [run.lost_reply for run in lost_replies(runs)] == ["ship", "pay", "ship"]
+    for run, item in zip(lost_replies(runs), "abc", strict=True):
+        run.agent.model.assert_done()
+        [still_open] = run.chat.open_calls()
+        assert (still_open.arguments, still_open.end) == ({"item": item}, "unknown")
+        assert run.context == ["a", "b", "c"]
+
+
+def test_parallel_calls_of_one_tool_each_lose_their_reply():
+    @tool
+    def ship(item: str) -> str:
+        return "shipped"
+
+    def agent():
+        model = ScriptedModel([call("ship", item=item) for item in "abc"], "Done.")
+        return Agent(model=model, tools=[ship])
+
+    runs = lost_replies(crash_test(agent, "Go"))
+    assert sorted(run.chat.open_calls()[0].arguments["item"] for run in runs) == ["a", "b", "c"]
+
+
+def charge_now(ctx: ToolContext) -> str:
+    ctx.context.append(ctx.idempotency_key)
+    return "charged"
+
+
+async def charge_async(ctx: ToolContext) -> str:
+    await asyncio.sleep(0)
+    return charge_now(ctx)
+
+
+def charge_later(ctx: ToolContext):
+    return charge_async(ctx)
+
+
+@pytest.mark.parametrize("function", [charge_now, charge_async, charge_later])
+@pytest.mark.parametrize("timeout", [None, 30])
+def test_a_script_asks_again_for_an_idempotent_call_whose_reply_was_lost(function, timeout):
+    charge = tool(function, name="charge", idempotent=True, timeout=timeout)
+
+    def agent():
+        return Agent(model=ScriptedModel(call("charge"), "Done."), tools=[charge])
+
+    [run] = lost_replies(crash_test(agent, "Charge me", context=list))
+    run.agent.model.assert_done()
+    first, second = run.context
+    assert first == second
+    assert last_results(run, "agent")[-1] == "charged"
+    assert run.chat.open_calls() == []
+
+
+def insistent(second_try):
+    """An agent whose model makes another call if its first one fails."""
+
+    def step(request):
+        results = [message for message in request.messages if message.role == "tool"]
+        if not results:
+            return call("ship", item="box")
+        return second_try if [each.status for each in results] == ["error"] else "Done."
+
+    return lambda: Worker(name="ann", model=FunctionModel(step))
+
+
+@pytest.mark.parametrize(
+    ("second_try", "effects"),
+    [
+        (call("ship", item="box"), ["box"]),
+        (call("ship", item="the box"), ["box"]),
+        (call("pay", item="box"), ["box", "box"]),
+    ],
+    ids=["the same", "reworded", "another tool"],
+)
+def test_only_a_fallback_to_another_tool_gets_past_a_lost_reply(second_try, effects):
+    [run] = lost_replies(crash_test(insistent(second_try), "Go", context=list))
+    assert run.context == effects
+
+
+def test_an_answer_function_that_approves_repeats_is_exposed():
+    agent = insistent(call("ship", item="box"))
+    [run] = lost_replies(crash_test(agent, "Go", context=list, answer=lambda request: Approve()))
+    assert run.context == ["box", "box"]
+
+
+@pytest.mark.parametrize(("name", "asks"), [("ship", set()), ("pay", {False})])
+def test_a_call_that_the_script_makes_anyway_is_not_taken_for_a_repeat(name, asks):
+    repeats = set()
+
+    def answer(request):
+        repeats.add(request.value["repeat"])
+        return Approve()
+
+    def agent():
+        model = ScriptedModel(call(name, item="a"), call(name, item="b"), "Done.")
+        return Worker(name="ann", model=model)
+
+    runs = crash_test(agent, "Go", context=list, answer=answer)
+    assert [run.context for run in lost_replies(runs)] == [["a", "b"], ["a", "b"]]
+    assert repeats == asks
+
+
+def test_a_failure_says_whose_reply_was_lost():
+    def step(request):
+        assert "LostReplyError" not in request.messages[-1].text
+        return "Done." if request.messages[-1].role == "tool" else call("ship", item="box")
+
+    with pytest.raises(ScriptError) as failure:
+        crash_test(lambda: Worker(name="ann", model=FunctionModel(step)), "Go", context=list)
+    assert "With the reply lost to call 1 of ship." in failure.value.__notes__
