@@ -6,11 +6,11 @@ from collections import Counter
 from contextlib import suppress
 from itertools import chain
 
-from drill_teams import Ledger
+from drill_teams import Ledger, answer_unless_open
 from fleet_team import SCRIPT
 from kill_drill import check_effects
 
-from handoffgraph import Approve, Reject
+from handoffgraph import Approve
 from handoffgraph.temporal import StillWaitingError, remote
 
 PATIENCE = 90
@@ -56,10 +56,9 @@ class Customers:
     async def _approve(self, chat, call, until):
         replies = []
         while len(replies) < until:
-            answers = {
-                request.id: Reject("It may have run.") if request.value["repeat"] else Approve()
-                for request in await chat.apending()
-            }
+            requests = await chat.apending()
+            open_calls = await chat.aopen_calls()
+            answers = {each.id: answer_unless_open(each, open_calls) for each in requests}
             assert answers, "The chat has neither a reply nor a request."
             self.counts["approvals"] += sum(isinstance(a, Approve) for a in answers.values())
             replies += await self._timed(call(chat, answers, **OPERATOR))
@@ -90,7 +89,9 @@ class Customers:
         self.counts["effects_repeated"] += len(effects) - len(set(effects))
         self._saver.verify(name)
         self.counts["valid_chains"] += 1
-        self.counts.update(check_effects(SCRIPT, effects, self._saver.audit(name, content=True)))
+        audit = self._saver.audit(name, content=True)
+        open_calls = self._chat(self._patient, name).open_calls()
+        self.counts.update(check_effects(SCRIPT, effects, audit, open_calls))
 
 
 async def _plain(chat, given, **options):

@@ -1,4 +1,4 @@
-"""The two teams of the kill drill. Their models answer from the request alone, in any process."""
+"""Two teams of the kill drill. Their models answer from the request alone, in any process."""
 
 import re
 import time
@@ -6,11 +6,19 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from handoffgraph import Agent, Supervisor, ToolContext, tool
+from handoffgraph import Agent, Approve, Reject, Supervisor, ToolContext, tool
 from handoffgraph.demo.refund_desk import Desk, Shop
 from handoffgraph.testing import FunctionModel, call, say
 
 TOOL_SECONDS = 0.004
+
+
+def answer_unless_open(request, open_calls):
+    """Approve any call but one that is open. These models never reword a call."""
+    if (request.tool, request.arguments) in [(call.tool, call.arguments) for call in open_calls]:
+        assert request.value["repeat"], request
+        return Reject("It may have run.")
+    return Approve()
 
 
 @dataclass
@@ -32,9 +40,11 @@ class Ledger:
         with self.path.open("a") as file:
             file.write(f"{event} {what}\n")
 
+    def events(self):
+        return [line.split() for line in self.path.read_text().splitlines()]
+
     def read(self, event):
-        lines = self.path.read_text().splitlines()
-        return [line.split()[1] for line in lines if line.split()[0] == event]
+        return [what for each, what in self.events() if each == event]
 
     @contextmanager
     def during(self, event, what):

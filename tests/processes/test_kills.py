@@ -20,4 +20,4 @@ def test_killed_workers_recover_with_no_repeated_effect(database):
     )
     assert done.returncode == 0, done.stderr
     counts = json.loads(done.stdout)
-    assert counts["mid_turn"] and counts["effects"]
+    assert counts["mid_turn"] and counts["effects"] and counts["payments"]
