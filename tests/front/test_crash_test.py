@@ -102,7 +102,8 @@ def test_a_nested_parallel_team_recovers_from_a_crash_at_every_commit():
             assert sorted(json.loads(notes)) == sorted([name, "z"])
             for item, result in zip((f"{name} box", f"{name} bill"), effects, strict=True):
                 assert "unknown" in result or (result == f"did {item}" and item in run.context)
-        assert (kinds(run)["delegate"], kinds(run)["answer"]) == (4, 2)
+        assert kinds(run)["delegate"] == 4
+        assert kinds(run)["answer"] == 2 or run.chat.open_calls()  # these hold up their tool
 
 
 @pytest.mark.parametrize("beside", [[], [call("recall")]])
@@ -163,9 +164,10 @@ def test_a_call_cut_off_by_a_crash_repeats_only_with_approval_and_keeps_its_key(
     options = {"answer": answer} if approved else {}
     runs = crash_test(agent, "Charge me", "Again", context=list, **options)
     unknown = [run for run in runs if "unknown" in last_results(run, "agent")[0]]
-    assert sorted(len(run.context) - approved for run in unknown) == [0, 1]
+    assert [run.lost_reply for run in unknown] == [None, None, "charge"]
+    assert [len(run.context) - approved for run in unknown] == [0, 1, 1]
     assert all(len(set(run.context)) <= 1 for run in unknown)
-    assert asked == [("operator", True)] * 2 * approved
+    assert asked == [("operator", True)] * 3 * approved
 
 
 def lost_replies(runs):

@@ -20,10 +20,11 @@ from handoffgraph import Agent, Approve, Reject, ToolContext, tool
 from handoffgraph.testing import FunctionModel, call, say
 
 TIMEOUT_SECONDS = 0.05
-FATES = {"answered": 8, "dropped": 3, "delayed": 3, "504_after_paying": 3, "504_before_paying": 3}
+FATES = {"answered": 6, "dropped": 3, "delayed": 3, "504_after_paying": 3, "504_before_paying": 5}
 """What becomes of a request to pay, with its weight."""
-MEMOS = {"As agreed": 2, "As we agreed": 1}
+MEMOS = ("As agreed", "As we agreed")
 GIVES_UP = 0.15
+SETTLES = 0.3
 
 
 class PaymentServer(HTTPServer):
@@ -156,8 +157,7 @@ def cashier_step(request):
     is_paid = any(was_paid(invoice) in message.text for message in since)
     if is_paid or (len(results) > 1 and random.random() < GIVES_UP):
         return say(f"Handled {invoice}.")
-    [memo] = random.choices(list(MEMOS), MEMOS.values())
-    return call(name, invoice=invoice, memo=memo)
+    return call(name, invoice=invoice, memo=random.choice(MEMOS))
 
 
 INVOICES = {"a": "charge", "b": "debit", "c": "charge", "d": "debit"}
@@ -180,10 +180,10 @@ class CashierChat:
         self.chat = SCRIPT.agent.chat(ledger.path.name, saver, self.account)
 
     def answer(self, request):
-        """Half of the time the operator settles the open calls first, and else only answers."""
+        """Sometimes the operator settles the open calls first, and else only answers."""
         assert request.value["repeat"], request
         self.check_listing()
-        if random.random() < 0.5:
+        if random.random() < SETTLES:
             self.settle_all()
         invoice = request.arguments["invoice"]
         return Reject(was_paid(invoice)) if invoice in self.account.paid("invoice") else Approve()
