@@ -159,6 +159,24 @@ def test_asking_for_a_cut_off_call_again_needs_an_operator(stored, resumes):
     assert stored.world.effects == ["17"]
 
 
+@pytest.mark.parametrize("took_effect", [True, False])
+def test_a_cut_off_call_is_open_until_it_is_settled(stored, took_effect):
+    chat = stored.chat(Clerk, "cut_off", "Noted.")
+    [cut_off] = chat.open_calls()
+    assert [cut_off.id] == stored.world.keys
+    assert (cut_off.tool, cut_off.arguments, cut_off.end) == ("pay", {"order": "17"}, "unknown")
+    chat.settle(cut_off.id, took_effect=took_effect, actor="ops")
+    assert chat.resume().text == "Noted."
+    assert chat.open_calls() == []
+    assert stored.world.effects == ["17"]
+
+
+def test_only_the_calls_that_were_cut_off_are_open(stored):
+    graph = flat_graph(stored.saver, World())
+    with_open_calls = [name for name in stored.facts if graph.open_calls(config(name))]
+    assert with_open_calls == ["cut_off", "cut_off_idempotent"]
+
+
 def test_an_approved_repeat_has_the_cut_off_calls_key(stored):
     chat = stored.chat(Clerk, "cut_off", call("pay", order="17"), "Paid.")
     chat.resume()
@@ -229,14 +247,10 @@ def answered_calls(state):
 
 def test_a_paused_tool_node_runs_only_the_call_that_waited(stored):
     thread = stored.open("tool_node")
-    rejected = Command(resume=Reject("No."), actor="ops", **operator_role())
-    state = tool_graph(stored.saver).invoke(rejected, thread, context=stored.world)
+    approval = Command(resume=Approve(), actor="ops", role="operator")
+    state = tool_graph(stored.saver).invoke(approval, thread, context=stored.world)
     assert answered_calls(state) == ["a", "b"]
-    assert stored.world.effects == state["paid"] == ["17"]
-
-
-def operator_role():
-    return {"role": "operator"} if hasattr(Command(), "role") else {}
+    assert stored.world.effects == state["paid"] == ["17", "18"]
 
 
 def test_a_cancelled_tool_nodes_calls_are_answered_once(stored):
