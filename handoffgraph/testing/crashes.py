@@ -127,31 +127,35 @@ class _Operator:
 
     def __init__(self, answer: Callable[[Request], Any]) -> None:
         self._answer = answer
-        self._unasked: list[_Call] = []
+        self._planned: list[_Call] = []
         self._asked: list[_Call] = []
 
     def learn(self, faultless: Chat, requests: list[Request]) -> None:
         """Note the calls that the conversation is meant to make, and which of them pause."""
+        self._planned = _begun(faultless)
         self._asked = [(request.tool, request.arguments) for request in requests]
-        self._unasked = [call for call in _begun(faultless) if call not in self._asked]
 
     def answer(self, chat: Chat, request: Request) -> Any:
         call = (request.tool, request.arguments)
-        if not is_repeat(request) or call in _begun(chat):
+        if not is_repeat(request) or not self._is_still_to_come(chat, call):
             return self._answer(request)
-        if call in self._unasked:
-            return Approve()
         if call in self._asked:
             return self._answer(replace(request, value=request.value | {"repeat": False}))
-        return self._answer(request)
+        return Approve()
+
+    def _is_still_to_come(self, chat: Chat, call: _Call) -> bool:
+        if call in [(each.tool, each.arguments) for each in chat.open_calls()]:
+            return False
+        return _begun(chat).count(call) < self._planned.count(call)
 
 
 def _begun(chat: Chat) -> list[_Call]:
+    """Return the chat's calls that have begun, each once however many attempts it took."""
     events = chat.checkpointer.audit(chat.thread_id, content=True)
+    starts = {event.key: event for event in events if event.kind == "tool_start"}
     return [
-        (event.name, event.content.get("asked", event.content["arguments"]))
-        for event in events
-        if event.kind == "tool_start"
+        (start.name, start.content.get("asked", start.content["arguments"]))
+        for start in starts.values()
     ]
 
 

@@ -98,9 +98,9 @@ def test_a_nested_parallel_team_recovers_from_a_crash_at_every_commit():
         assert last_results(run, "top") == ["team done", "cy done"]
         assert last_results(run, "team") == ["ann done", "bob done"]
         for name in ("ann", "cy"):
-            *effects, _, _, notes = last_results(run, name)
+            shipped, paid, *_, notes = last_results(run, name)
             assert sorted(json.loads(notes)) == sorted([name, "z"])
-            for item, result in zip((f"{name} box", f"{name} bill"), effects, strict=True):
+            for item, result in zip((f"{name} box", f"{name} bill"), (shipped, paid), strict=True):
                 assert "unknown" in result or (result == f"did {item}" and item in run.context)
         assert kinds(run)["delegate"] == 4
         assert kinds(run)["answer"] == 2 or run.chat.open_calls()  # these hold up their tool
