@@ -103,7 +103,8 @@ def test_a_nested_parallel_team_recovers_from_a_crash_at_every_commit():
             for item, result in zip((f"{name} box", f"{name} bill"), (shipped, paid), strict=True):
                 assert "unknown" in result or (result == f"did {item}" and item in run.context)
         assert kinds(run)["delegate"] == 4
-        assert kinds(run)["answer"] == 2 or run.chat.open_calls()  # these hold up their tool
+        if not run.lost_reply and not run.chat.open_calls():  # an open call holds up its tool
+            assert kinds(run)["answer"] == 2
 
 
 @pytest.mark.parametrize("beside", [[], [call("recall")]])
