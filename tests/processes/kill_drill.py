@@ -114,10 +114,14 @@ def items_of(open_calls):
     return [item for call in open_calls for item in call.arguments.values()]
 
 
+def is_lookup(start):
+    return start.content["idempotent"] or start.content.get("read_only")
+
+
 def check_effects(script, effects, audit, open_calls):
     """Each effect has one start. It happened once, or else it is listed as open."""
     assert len(effects) == len(set(effects)), f"An effect was repeated: {effects}"
-    starts = [e for e in audit if e.kind == "tool_start" and e.name != "check_order"]
+    starts = [e for e in audit if e.kind == "tool_start" and not is_lookup(e)]
     items = [item for start in starts for item in start.content["arguments"].values()]
     assert sorted(items) == sorted(script.effects) and set(effects) <= set(items), items
     counts = Counter(effects=len(effects))
