@@ -12,7 +12,7 @@ class State(TypedDict):
 def test_any_commit_that_carries_a_tool_start_is_flushed(tmp_path):
     async def start_a_tool(state):
         runtime = get_runtime()
-        runtime.record("tool_start", now=True)
+        runtime.record("tool_start", key="call", now=True, settled=False)
         await runtime.commit()  # as a sibling task's commit would
         [(level,)] = saver.store.write("PRAGMA synchronous")
         return {"n": level}
