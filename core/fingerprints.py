@@ -14,6 +14,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from .output import Output, peek
 from .values import MAX_DEPTH
 
 _LEAVES = (
@@ -48,6 +49,8 @@ def _digest(value: Any, digests: dict[int, str], kept: list[Any], depth: int) ->
 def _parts(value: Any) -> list[Any] | None:
     if isinstance(value, list | tuple | set | frozenset):
         return list(value)
+    if isinstance(value, Output):
+        return list(peek(value).items())  # the node itself has not read it
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, BaseModel):

@@ -23,6 +23,7 @@ from .restore import loader, restore, restore_state
 from .results import Result, Task, Write, pack_writes, unpack, unpack_target
 from .routing import Next
 from .runtime import Runtime
+from .validation import check_writes
 from .writes import to_result
 
 if TYPE_CHECKING:
@@ -198,6 +199,8 @@ def _apply(frame: Frame, name: str, results: list[Result], closed: Result) -> No
 
 def _write(frame: Frame, name: str, writes: list[Write], closed: Result) -> bool:
     try:
+        if not frame.plan.state.is_dict:
+            check_writes(frame, name, writes)
         frame.cells = reduce(frame, [(name, writes)]) if writes else frame.cells
     except Exception:
         return False

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidUpdateError
 from ..graph.schema import Reducer
-from ..messages import RemoveMessage, add_messages, merge_messages
+from ..messages import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages, merge_messages
 from ..values import UNSTORED, Cell, isolate, same
 from .results import Write
 
@@ -23,6 +23,7 @@ def reduce(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> dict[str
     """The state after these writes. The frame's own state is left as it is."""
     if len(writers) > 1:
         _check_conflicts(frame, writers)
+        _check_stale_messages(frame, writers)
     cells, keys = frame.cells.copy(), frame.plan.keys
     queued: dict[str, list[Cell]] = {}
     for _, writes in writers:
@@ -65,6 +66,26 @@ def _check_conflicts(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -
                     f"{both}. Let only one write it, or give it a reducer, such as:\n"
                     f"    {key}: Annotated[{kind}, operator.add]"
                 )
+
+
+def _check_stale_messages(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> None:
+    """Raise if a task writes a message back as it was, over a sibling's edit or removal of it."""
+    for key, reducer in frame.plan.reducers.items():
+        if reducer is not add_messages or key not in frame.cells:
+            continue
+        before = {message.id: message for message in frame.cells[key].value}
+        changed_by: dict[str, str] = {}
+        for name, writes in writers:
+            written = [each for at, cell, _ in writes if at == key for each in cell.value]
+            for message in written:
+                editor = changed_by.get(message.id) or changed_by.get(REMOVE_ALL_MESSAGES)
+                if editor and message == before.get(message.id):
+                    raise InvalidUpdateError(
+                        f"{name!r} wrote an old message back to {key!r}, which {editor!r} changed "
+                        "or removed in the same step. Write only new messages, or return a "
+                        "child's output itself."
+                    )
+            changed_by |= {each.id: name for each in written if each != before.get(each.id)}
 
 
 def _combine(frame: Frame, key: str, reducer: Reducer, old: Cell, parts: list[Cell]) -> Cell:

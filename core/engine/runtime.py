@@ -25,6 +25,7 @@ from .outputs import Jumped, Returns, as_writes
 from .questions import Questions
 from .reduce import reduce
 from .thread import Late, Thread
+from .validation import check_writes
 from .writes import to_result
 
 if TYPE_CHECKING:
@@ -113,7 +114,10 @@ class Runtime(Generic[ContextT]):
         """Whether this graph's state would take `update`."""
         name = self.task.node.name
         try:
-            reduce(self.frame, [(name, to_result(self.frame, name, update).writes)])
+            writes = to_result(self.frame, name, update).writes
+            reduce(self.frame, [(name, writes)])
+            if not self.frame.plan.state.is_dict:
+                check_writes(self.frame, name, writes)
         except Exception:
             return False
         return True

@@ -109,12 +109,14 @@ class Snapshots:
         cells = (plan.empty if plan else {}) | cells
         keys = [key for key in (*(plan.keys if plan else ()), *cells) if key in cells]
         values = {key: isolate(cells[key].value) for key in keys}
+        if plan and writes:
+            values = with_writes(plan, values, writes)
         waiting = [
             task for task in tasks if not latest or task.result is None or task.name == START
         ]
         parent, thread_id = checkpoint.parent, self._thread.id
         return StateSnapshot(
-            values=with_writes(plan, values, writes) if plan and writes else values,
+            values=plan.state.show(values) if plan else values,
             next=tuple(task.name for task in waiting or tasks),
             config=config_of(thread_id, checkpoint),
             metadata={

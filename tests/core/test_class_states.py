@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from handoffgraph import START, Command, StateGraph, interrupt
+from handoffgraph import START, AIMessage, Command, StateGraph, ToolNode, add_messages, interrupt
 
 
 def idle(state):
@@ -255,3 +255,18 @@ def test_a_required_key_may_be_left_to_a_later_node():
     assert builder.compile().invoke({"code": "A"})["answer"] == "A"
     with pytest.raises(ValidationError, match="code"):
         builder.compile().invoke({"code": 5})
+
+
+def test_a_tool_s_write_that_the_class_refuses_does_not_refuse_the_next_input(saver):
+    class Desk(Till):
+        messages: Annotated[list, add_messages] = []
+
+    def overdraw():
+        return Command(update={"balance": -5})
+
+    graph = line(saver, Desk, tools=ToolNode([overdraw]))
+    with pytest.raises(ValidationError):
+        graph.invoke({"messages": [AIMessage(tool_calls=[{"name": "overdraw"}])]}, THREAD)
+    graph.cancel(THREAD)
+    values = graph.get_state(THREAD).values
+    assert (values["balance"], values["messages"][-1].status) == (0, "error")

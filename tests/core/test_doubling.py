@@ -250,3 +250,15 @@ def test_a_dumped_model_is_still_the_parent_s():
     graph = line(None, Cart, node=lambda s: Cart(**child.invoke(s)).model_dump())
     with refused():
         graph.invoke({"items": [{"sku": "a"}]})
+
+
+def test_a_copy_of_messages_does_not_undo_a_sibling_s_removal():
+    child = line(None, MessagesState, a=lambda s: {"messages": [AIMessage("new")]})
+    graph = fan(
+        None,
+        MessagesState,
+        a=lambda s: {"messages": [RemoveMessage("old")]},
+        b=lambda s: {**child.invoke(s)},
+    )
+    with pytest.raises(InvalidUpdateError, match="old message back"):
+        graph.invoke({"messages": [AIMessage("secret", id="old")]})

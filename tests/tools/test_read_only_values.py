@@ -12,8 +12,8 @@ from typing import NamedTuple
 import pytest
 from pydantic import BaseModel, ConfigDict, RootModel
 
-from handoffgraph import InvalidUpdateError
-from handoffgraph.testing import tool_context
+from handoffgraph import Agent, Command, InvalidUpdateError, ToolContext, tool
+from handoffgraph.testing import ScriptedModel, call, tool_context
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -164,3 +164,20 @@ def test_hooks_for_subclasses_do_not_run():
 
     assert tool_context(shared={"plugin": Plugin()}).shared.plugin == Plugin()
     assert registered == []
+
+
+def test_what_was_read_can_be_written_back():
+    seen = []
+
+    class Shop(Agent):
+        class Shared(BaseModel):
+            lines: list[Line] = [Line(sku="a")]
+
+        @tool
+        def add(self, ctx: ToolContext, sku: str):
+            seen.append([line.sku for line in ctx.shared.lines])
+            return Command(update={"lines": [*ctx.shared.lines, Line(sku=sku)]})
+
+    model = ScriptedModel(call("add", sku="b"), call("add", sku="c"), "Done.")
+    Shop(model=model).chat().send("Add")
+    assert seen == [["a"], ["a", "b"]]
