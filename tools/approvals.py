@@ -16,11 +16,9 @@ class Doubt(NamedTuple):
     is_rival: bool = False
     """Whether it had the same values where the tool is `unique`."""
     began: int = 0
-    """The entry of its first start."""
-    opened: int = 0
-    """The entry with which its first attempt was left open."""
+    """The entry with which its latest attempt began."""
     since: int = 0
-    """The entry with which its latest attempt was."""
+    """The entry with which that was left open."""
 
 
 class Yes(NamedTuple):
@@ -65,9 +63,9 @@ def _in_the_way(facts: Facts) -> list[Doubt]:
     same = [doubt for doubt in facts.doubts if doubt.is_same]
     if not same:
         return others
-    # A repeat is barred only by what may be a rewording of the call that it repeats.
-    opened = min(doubt.opened for doubt in same)
-    later = [doubt for doubt in others if doubt.began > opened]
+    # What began before the repeated call's last attempt had ended is no rewording of that attempt.
+    since = min(doubt.since for doubt in same)
+    later = [doubt for doubt in others if doubt.began > since]
     return later + [doubt for doubt in same if not (facts.idempotent and doubt.is_repeatable)]
 
 

@@ -21,15 +21,14 @@ def doubts(runtime: Runtime[Any], tool: Tool, arguments: Arguments) -> dict[str,
     for call in runtime.open_calls(tool.name):
         if call.attempts[0].kinds is not effects.TOOL:
             continue
-        left_open = [(each.ending or each.start).seq for each in call.attempts]
+        latest = max(call.attempts, key=lambda each: each.start.seq)
         found[call.id] = Doubt(
             is_same=any(_had(tool, each, arguments) for each in call.attempts),
             is_unknown=call.end == End.UNKNOWN and not _is_continued(runtime, tool, call),
             is_repeatable=all(each.is_repeatable for each in call.attempts),
             is_rival=_shares_unique(tool, call.attempts[0], arguments),
-            began=call.attempts[0].starts[0].seq,
-            opened=min(left_open),
-            since=max(left_open),
+            began=latest.start.seq,
+            since=(latest.ending or latest.start).seq,
         )
     return found
 

@@ -1,6 +1,7 @@
 """How a call ends, and what may run while it is open."""
 
 import asyncio
+import itertools
 import threading
 import time
 import urllib.error
@@ -259,3 +260,22 @@ def test_a_closed_turn_keeps_the_reason_for_a_rejection(open_chat):
     chat.resume({chat.pending()[0].id: Reject("Too old.")}, role="operator")
     chat.send("Well?", if_paused="cancel")
     assert results(model.requests[-1])[0].endswith("Too old.")
+
+
+@pytest.mark.parametrize("memos", ["A" + "".join(m) for m in itertools.product("AB", repeat=3)])
+def test_an_idempotent_call_pays_once_however_its_wordings_alternate(memos):
+    paid, arrives = set(), [False, False, True, True]
+
+    @tool(idempotent=True)
+    def debit(ctx, memo: str):
+        if arrives.pop(0):
+            paid.add(ctx.idempotency_key)
+        if arrives:
+            raise ConnectionResetError
+
+    model = ScriptedModel(*(call("debit", memo=memo) for memo in memos), "Done.")
+    chat = Agent(model=model, tools=[debit]).chat()
+    chat.send("Pay")
+    while chat.pending():  # the operator looks at the provider's ledger
+        chat.resume(Reject() if paid else Approve(), role="operator")
+    assert len(paid) == 1
