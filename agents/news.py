@@ -19,17 +19,32 @@ def heard(work: Work) -> int:
 
 def take_in(work: Work) -> list[HumanMessage]:
     """Make the agent's late writes, and return a note for each piece of news that concerns it."""
-    unheard = effects.news(work.runtime.thread, heard(work), work.runtime.frame.codec)
-    if not unheard or hasattr(work.seat.agent, "graph"):  # a graph that resumes needs its old input
+    news = effects.news(work.runtime.thread, codec=work.runtime.frame.codec)
+    if not news or hasattr(work.seat.agent, "graph"):  # a graph that resumes needs its old input
+        return []
+    make_late_writes(work)
+    unheard = [each for each in news if each.record.seq > heard(work)]
+    if not unheard:
         return []
     work.update[HEARD] = max(each.record.seq for each in unheard)
-    take_late_writes(work.runtime, partial(shared.write_late, work))
     told = [
         tell(each, work.agent, work.seat.agent.max_result_chars)
         for each in unheard
         if _concerns(work.seat, each.effect.name)
     ]
     return [HumanMessage(f"{NOTE} {text}", id=new_id(), origin="note") for text in told]
+
+
+def make_late_writes(work: Work) -> None:
+    """Add to the step the late writes of this agent, and those of its team that it can read."""
+    write = partial(shared.write_late, work)
+    take_late_writes(work.runtime, write, partial(_can_write, work.seat))
+
+
+def _can_write(seat: Seat, path: tuple[str, ...]) -> bool:
+    top = next(iter(seat.everyone.values()))
+    caller = top.at(path) if seat.mode == "chat" else None
+    return bool(caller and caller.shared.keys() <= seat.shared.keys())
 
 
 def _concerns(seat: Seat, tool: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import StrEnum
 
-from .errors import HandoffgraphError, ToolError, UnknownOutcomeError
+from .errors import ToolError, UnknownOutcomeError
 
 PATIENCE = 30.0
 """How many seconds a cancel or a time limit waits for a running call."""
@@ -15,7 +15,7 @@ _NO_ANSWER = (
     *("Timeout", "TimedOut", "DeadlineExceeded"),
     *("ConnectionError", "ConnectionClosed", "ConnectionLost", "Disconnect"),
     *("ReadError", "WriteError", "IncompleteRead", "ProtocolError", "SSLEOFError"),
-    *("ChunkedEncodingError", "ClientPayloadError", "RpcError"),
+    *("ChunkedEncodingError", "ClientPayloadError", "BadStatusLine", "RpcError", "RetryError"),
 )
 _STATUS_FIELDS = ("status_code", "status", "http_status", "code")
 
@@ -38,19 +38,20 @@ class End(StrEnum):
         return self in (End.FAILED, End.UNKNOWN)
 
 
-def end_of(error: BaseException) -> End:
-    """Return how a call ended that raised `error`, if it had no other call inside it."""
-    if isinstance(error, HandoffgraphError) and error.unsent:
-        return End.DECLINED
-    if any(map(_is_lost_answer, _causes(error))):
+def end_of(error: BaseException, outside: BaseException | None = None) -> End:
+    """Return how a call ended that raised `error`, if it had no other call inside it.
+
+    `outside` is the error that its caller was handling, which is no cause of this one.
+    """
+    if any(map(_is_lost_answer, _causes(error, outside))):
         return End.UNKNOWN
     return End.DECLINED if isinstance(error, ToolError) and error.declines else End.FAILED
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
+def _causes(error: BaseException, outside: BaseException | None) -> Iterator[BaseException]:
     """Yield `error` and all that led to it. `from None` hides a cause, but does not undo it."""
     waiting = [error]
-    seen = set()
+    seen = set() if outside is error else {id(outside)}
     while waiting:
         each = waiting.pop()
         if id(each) in seen:
@@ -80,7 +81,9 @@ def _is_database_outage(cls: type) -> bool:
 
 def _is_server_error(error: BaseException) -> bool:
     response = getattr(error, "response", None)
-    statuses = [getattr(part, name, None) for part in (error, response) for name in _STATUS_FIELDS]
     if isinstance(response, dict):  # botocore's
-        statuses.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
-    return any(isinstance(status, int) and 500 <= status < 600 for status in statuses)
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:
+        found = (getattr(part, name, None) for name in _STATUS_FIELDS for part in (error, response))
+        status = next((each for each in found if isinstance(each, int)), None)
+    return isinstance(status, int) and 500 <= status < 600

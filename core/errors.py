@@ -28,8 +28,6 @@ class HandoffgraphError(Exception):
 
     fatal = False
     """A fatal error always ends the run: it is never retried, nor shown to a model as a result."""
-    unsent = False
-    """Whether it is known that the call which raised it sent nothing, whatever caused it."""
 
 
 def is_fatal(error: BaseException) -> bool:

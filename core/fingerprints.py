@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
-from collections.abc import Collection, Mapping
-from decimal import Decimal
+from collections.abc import Collection, Mapping, Sequence, Set, ValuesView
 from enum import Enum
 from hashlib import blake2b
+from numbers import Number
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -18,7 +19,7 @@ from .output import Output, peek
 from .values import MAX_DEPTH
 
 _LEAVES = (
-    *(str, bytes, int, float, Decimal, type(None), Enum),
+    *(str, bytes, bytearray, Number, range, type(None), Enum),
     *(UUID, PurePath, dt.date, dt.time, dt.timedelta),
 )
 _NOT_DATA = "?"
@@ -47,8 +48,12 @@ def _digest(value: Any, digests: dict[int, str], kept: list[Any], depth: int) ->
 
 
 def _parts(value: Any) -> list[Any] | None:
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, Sequence | Set | ValuesView):
         return list(value)
+    if isinstance(value, SimpleNamespace):
+        return list(vars(value).items())
+    if hasattr(type(value), "__array__") and hasattr(type(value), "tolist"):
+        return [value.tolist()]
     if isinstance(value, Output):
         return list(peek(value).items())  # the node itself has not read it
     if isinstance(value, Mapping):
@@ -61,7 +66,7 @@ def _parts(value: Any) -> list[Any] | None:
 
 
 def _is_ordered(value: Any) -> bool:
-    return isinstance(value, list | tuple)
+    return isinstance(value, Sequence)
 
 
 def _hash(text: str) -> str:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 
 class Doubt(NamedTuple):
-    """An open call of the same tool."""
+    """An earlier call of a tool with this name, whose effect another call might repeat."""
 
     is_same: bool
-    """Whether it had the arguments of the call that is being cleared."""
+    """Whether it is open, and ran this very tool with the arguments of the call being cleared."""
     is_unknown: bool
     is_repeatable: bool = False
     """Whether it was idempotent, and had no other effect inside it."""
     is_rival: bool = False
-    """Whether it had the same values where the tool is `unique`."""
+    """Whether it is like the call being cleared, without being known to be the same."""
     began: int = 0
     """The entry with which its latest attempt began."""
     since: int = 0

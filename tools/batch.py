@@ -19,6 +19,7 @@ from ..core import (
 )
 from .calls import CALL, ask_early, ended, run_call
 from .host import Host
+from .late import owed
 from .outcomes import NOT_DONE, Outcome, outcome_of
 
 
@@ -73,6 +74,8 @@ class _Batch:
                     await ask_early(host, request, branch)
                 raise Paused
         else:
+            if owed(branch.thread) and not ended(branch):
+                host.catch_up()
             try:
                 outcome = await run_call(host, request, branch, in_turn=True)
             except Jumped:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
@@ -15,6 +15,7 @@ from ..core import (
     Effect,
     End,
     Gate,
+    InvalidInputError,
     InvalidUpdateError,
     Jumped,
     Paused,
@@ -30,12 +31,12 @@ from ..core import (
     tracer,
 )
 from . import earlier
-from .arguments import Arguments, parse, restore, revise
-from .consent import Cleared, Consent, Rejected, was_asked
+from .arguments import Arguments, parse, repeats, restore, revise
+from .consent import ChangingPromptError, Cleared, Consent, Rejected, Rules, was_asked
 from .context import ToolContext
-from .errors import EndTurn, ErrorResult, ToolError
+from .errors import EndTurn, ErrorResult, MCPServerError, ToolError
 from .host import Host
-from .outcomes import NOT_KEPT, PARTLY, SAFE, UNKNOWN, Outcome, outcome_of, tell
+from .outcomes import NOT_KEPT, PARTLY, SAFE, UNKNOWN, Outcome, outcome_of, take_answer, tell
 from .results import as_text
 from .timeouts import TimedOut, within
 from .tool import Tool
@@ -101,7 +102,7 @@ async def ask_early(host: Host, request: ToolCall, runtime: Runtime[Any]) -> Non
         return
     before = runtime.effect(effects.TOOL, CALL, inherited=False)
     try:
-        await _Call(host, request, runtime, before, in_turn=True).clear(tool)
+        await _Call(host, request, runtime, before, in_turn=True).clear(tool, early=True)
     except Exception as error:
         if is_fatal(error):
             raise
@@ -139,7 +140,10 @@ class _Call:
             except Exception as error:
                 if is_fatal(error):
                     raise
-                return await self._end(self._not_run(_failure(error, "refused")))
+                outcome = await self._end(self._not_run(_failure(error, "refused")))
+                if isinstance(error, ChangingPromptError):
+                    raise
+                return outcome
             return await self._attempt.run(partial(self._execute, tool, cleared))
 
     def _may_go_on(self) -> bool:
@@ -178,7 +182,7 @@ class _Call:
 
     # Before it runs
 
-    async def clear(self, tool: Tool) -> Cleared:
+    async def clear(self, tool: Tool, early: bool = False) -> Cleared:
         runtime, starts = self._runtime, self._before.starts
         runtime.about = {"agent": self._host.agent, "tool": tool.name}
         self._ctx = ctx = self._host.context(runtime, tool)
@@ -193,17 +197,30 @@ class _Call:
             arguments = await guard(parse(tool, text))
             if starts:  # every attempt at one call gets the same defaults
                 arguments = restore(tool, arguments.text, starts[-1].get("arguments"))
-        consent = Consent(runtime, tool, ctx, guard, partial(self._vet, tool), bool(starts))
-        return await consent.obtain(arguments, text)
+        rules = Rules(guard, partial(self._vet, tool), partial(self._is_own, tool))
+        consent = Consent(runtime, tool, ctx, rules, has_begun=bool(starts), early=early)
+        cleared = await consent.obtain(arguments, text)
+        is_as_asked = arguments is None and cleared.arguments.asked is None
+        if is_as_asked and self._in_turn and not early:
+            # The guardrail saw the state of that time, and its changes to scratch were dropped.
+            with runtime.rehearsal():
+                again = await guard(parse(tool, text))
+            if consent.was_asked_early and not repeats(tool, again, cleared.arguments.shown):
+                raise ToolError(
+                    "This call did not run: the calls before it have changed its terms."
+                )
+        return cleared
 
-    def _vet(self, tool: Tool, arguments: Arguments) -> None:
+    def _is_own(self, tool: Tool, effect: Effect) -> bool:
+        return self._host.is_own(tool, effect.start.get("agent"))
+
+    async def _vet(self, tool: Tool, arguments: Arguments) -> None:
         """Stop a call whose work has been done, though its model could not know that."""
         if tool.read_only or self._before.stage is Stage.CUT_OFF:
             return
-        if tool.unique and (first := earlier.done_before(self._runtime, tool, arguments)):
-            told = f"This call did not run: one with the same {', '.join(tool.unique)} was done."
-            result = outcome_of(first).for_model().text
-            raise _Answered(Outcome("ok", f"[{told} This is its result.]\n{result}"))
+        is_own = partial(self._is_own, tool)
+        if tool.unique and (first := earlier.done_before(self._runtime, tool, arguments, is_own)):
+            raise _Answered(await self._as_twin(tool, arguments, first))
         news = [
             each for each in effects.news(self._runtime.thread) if each.effect.name == tool.name
         ]
@@ -214,13 +231,21 @@ class _Call:
             text = f"This call did not run. {told} Ask again only if more is still to be done."
             raise _Answered(Outcome("refused", text))
 
+    async def _as_twin(self, tool: Tool, arguments: Arguments, first: Effect) -> Outcome:
+        """Return the first call's result. Another agent's passes this one's guardrail too."""
+        result = outcome_of(first).for_model().text
+        if self._ctx and first.start.get("agent") != self._host.agent:
+            result = as_text(await self._host.after(self._ctx, tool.name, arguments.values, result))
+        told = f"This call did not run: one with the same {', '.join(tool.unique)} was done."
+        return Outcome("ok", f"[{told} This is its result.]\n{result}")
+
     # Running
 
     async def _execute(self, tool: Tool, cleared: Cleared) -> Outcome:
         attempt, ctx, arguments = self._attempt, self._ctx, cleared.arguments
         assert ctx
         if cleared.repeats:  # a provider can then tell that it has seen this call
-            attempt.id = ctx.idempotency_key = cleared.repeats.id
+            attempt.id = ctx.idempotency_key = cleared.repeats
         content = {
             "agent": self._host.agent,
             "call": self._request.id,
@@ -289,9 +314,11 @@ class _Call:
         self, tool: Tool, ctx: ToolContext[Any], values: dict[str, Any], error: BaseException
     ) -> _Ending:
         if isinstance(error, EndTurn):  # on its own it is a result, and else it words an error
-            cause = error.__cause__ or error.__context__
+            cause = self._attempt.cause_of(error)
             return _Ending(self._attempt.end_of(cause) if cause else End.DONE, _failure(error, ""))
-        end = self._attempt.end_of(error)
+        is_unsent = isinstance(error, MCPServerError) and error.raised_by is tool.fn
+        attempt = self._attempt
+        end = attempt.with_its_past(End.DECLINED) if is_unsent else attempt.end_of(error)
         if isinstance(error, ErrorResult):
             _, outcome = await self._returned(tool, ctx, values, str(error))
             return _Ending(
@@ -302,7 +329,7 @@ class _Call:
             return _Ending(end, outcome)
         if end is End.UNKNOWN:
             return self._unknown(outcome.text, outcome.error)
-        if end is End.FAILED and ends.end_of(error) is End.DECLINED:
+        if end is End.FAILED and isinstance(error, ToolError):
             outcome.text = f"{outcome.text} {PARTLY}"
         return _Ending(end, outcome)
 
@@ -319,18 +346,22 @@ class _Call:
                 outcome.text = f"The tool ran, but its result is withheld. {outcome.text}"
             return _Ending(End.DONE, outcome)
         try:
-            return _Ending(End.DONE, _success(self._runtime, shown))
+            outcome = _success(self._runtime, shown)
         except Exception as error:  # a model that is told of an error may well ask again
             text = f"The tool ran, but its result cannot be shown ({type(error).__name__})."
             return _Ending(End.FAILED, Outcome("error", text, error=error))
+        with suppress(InvalidInputError):  # the write of what is no message is refused later
+            outcome = take_answer(self._request, outcome, self._host.messages_key)
+        return _Ending(End.DONE, outcome)
 
     # Its end
 
     async def _end(self, ending: _Ending) -> Outcome:
         end, outcome = ending
         outcome.in_turn = self._in_turn
-        # The repeat of an idempotent call is the same effect, and makes its changes anew.
-        is_to_repeat = end.is_open and self._tool and self._tool.idempotent
+        # A repeat is the same effect, and makes its changes anew.
+        is_idempotent = self._tool and self._tool.idempotent
+        is_to_repeat = end is End.UNKNOWN or (end is End.FAILED and is_idempotent)
         try:
             await self._record(end, outcome, None if is_to_repeat else self._ctx)
         except UnstorableValueError as error:
@@ -359,6 +390,9 @@ class _Call:
         result: Any,
         error: BaseException | None,
     ) -> None:
+        if error and not isinstance(error, Exception):
+            return  # it stopped at a pause or a jump, so no more is known than at its timeout
+
         async def judge(_: Runtime[Any]) -> _Ending:
             if error:
                 return await self._failed(tool, ctx, values, error)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from itertools import count
 from typing import Any, NamedTuple
 
 from ..core import (
     GraphDefinitionError,
-    OpenCall,
     Record,
     Reject,
     Request,
@@ -35,11 +35,26 @@ class Rejected(ToolError):
     """An approver refused the call."""
 
 
+class ChangingPromptError(GraphDefinitionError):
+    """A prompt says something else each time that it is approved."""
+
+
+class Rules(NamedTuple):
+    """What a call's host adds to its tool's own rules."""
+
+    guard: Guard
+    """It must pass a user's edit."""
+    vet: Callable[[Arguments], Awaitable[None]]
+    """It sees the arguments before and after the tool's rules, and may raise."""
+    is_own: earlier.IsOwn
+
+
 class Cleared(NamedTuple):
     """What may run."""
 
     arguments: Arguments
-    repeats: OpenCall | None
+    repeats: str | None = None
+    """The id of the open call that it repeats."""
 
 
 def was_asked(runtime: Runtime[Any]) -> bool:
@@ -60,8 +75,8 @@ def _label(number: int) -> str:
 class Consent:
     """One attempt at clearing one call. It replays the answers so far, and asks for the next.
 
-    `guard` must pass a user's edit. `vet` sees the arguments before the check, and may raise.
-    A call that `has_begun` is going on, so it is no repeat and its prompt is not asked anew.
+    A call that `has_begun` is going on, so it is no repeat and its prompt is not asked anew. One
+    that asks `early` has not had its turn yet, and asks only once.
     """
 
     def __init__(
@@ -69,14 +84,16 @@ class Consent:
         runtime: Runtime[Any],
         tool: Tool,
         ctx: ToolContext[Any],
-        guard: Guard,
-        vet: Callable[[Arguments], None],
+        rules: Rules,
+        *,
         has_begun: bool,
+        early: bool,
     ) -> None:
-        self._runtime, self._tool, self._ctx = runtime, tool, ctx
-        self._guard, self._vet, self._has_begun = guard, vet, has_begun
+        self._runtime, self._tool, self._ctx, self._rules = runtime, tool, ctx, rules
+        self._has_begun, self._early = has_begun, early
         self._given: list[Yes] = []
         self._approved: dict[str, Any] | None = None  # the last request, if it got a plain yes
+        self.was_asked_early = False
 
     async def obtain(self, arguments: Arguments | None, text: str) -> Cleared:
         """Return what may run, or pause, or raise.
@@ -89,8 +106,11 @@ class Consent:
                 request = asked.part("value")
                 changed = self._runtime.recall("tool_arguments", label)
                 text = changed.content if changed else text
+                self.was_asked_early |= "early" in request
             else:
                 assert arguments
+                if self._early and self._given:
+                    return Cleared(arguments)
                 decided = await self._decide(arguments)
                 if isinstance(decided, Cleared):
                     is_edited = first is not None and first != arguments.shown
@@ -115,23 +135,32 @@ class Consent:
 
     async def _decide(self, arguments: Arguments) -> Cleared | dict[str, Any]:
         """Return what may run, or the next request."""
-        tool = self._tool
-        self._vet(arguments)
+        runtime, tool = self._runtime, self._tool
+        await self._rules.vet(arguments)
         await _check(tool, self._ctx, arguments)
-        approver = tool.approver if await self._needs_approval(arguments) else None
-        reworded = await self._reworded_prompt(arguments)
+        # A `once` in these rules gave what was approved, and the tool is to get the same.
+        with runtime.rehearsal() if self._given else nullcontext():
+            approver = tool.approver if await self._needs_approval(arguments) else None
+            reworded = await self._reworded_prompt(arguments)
         if reworded is not None:
             self._given.clear()
 
-        self._vet(arguments)  # again, since a late result may have come while the rules ran
+        await self._rules.vet(arguments)  # a late result may have come while the rules ran
         is_exempt = tool.read_only or self._has_begun
-        doubts = {} if is_exempt else earlier.doubts(self._runtime, tool, arguments)
+        doubts = {} if is_exempt else earlier.doubts(runtime, tool, arguments, self._rules.is_own)
+        same = [id for id, doubt in doubts.items() if doubt.is_same]
+        if not (same or is_exempt):
+            self._refuse_if_repeated(arguments)
         facts = Facts(approver, tool.idempotent, tuple(doubts.values()), tuple(self._given))
-        ask = clear(facts)
-        if ask is None:
-            same = [each for each in self._runtime.open_calls(tool.name) if each.id in doubts]
-            return Cleared(arguments, next((c for c in same if doubts[c.id].is_same), None))
-        return await self._request(ask, arguments, reworded)
+        if ask := clear(facts):
+            return await self._request(ask, arguments, reworded)
+        return Cleared(arguments, earlier.least_busy(runtime, same))
+
+    def _refuse_if_repeated(self, arguments: Arguments) -> None:
+        """A yes to repeat an open call is no yes to a new one."""
+        asked = [yes.asked_at for yes in self._given if yes.for_repeat]
+        if asked and earlier.repeated_since(self._runtime, self._tool, arguments, min(asked)):
+            raise ToolError("This call did not run: the call that it repeats has been done since.")
 
     async def _needs_approval(self, arguments: Arguments) -> bool:
         """Only False skips it, so that a rule which forgets to return does not."""
@@ -149,7 +178,7 @@ class Consent:
         if prompt == approved["prompt"]:
             return None
         if approved.get("reworded"):
-            raise _mistake(
+            raise ChangingPromptError(
                 f"The prompt of {self._tool.name!r} has said something else each time that it was "
                 "approved. Make what changes in it, such as a time or a price, with once()."
             )
@@ -174,6 +203,8 @@ class Consent:
         }
         if ask.repeat:
             request["why"] = _WHY_REPEAT
+        if self._early:
+            request["early"] = True
         if reworded is not None:
             request["reworded"] = True
         if calls := earlier.shown(self._runtime, self._tool):
@@ -209,7 +240,7 @@ class Consent:
             edited = revise(self._tool, text, request["arguments"], edit)
         except ToolError:
             return restore(self._tool, text, request["arguments"]), text, False
-        guarded = await self._guard(edited) if request["approver"] == "user" else edited
+        guarded = await self._rules.guard(edited) if request["approver"] == "user" else edited
         return guarded, edited.text, guarded.shown == edited.shown
 
 

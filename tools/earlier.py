@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,28 +16,59 @@ MOST_SHOWN = 10
 """How many closed calls a request for approval shows. It shows all that are open."""
 
 
-def doubts(runtime: Runtime[Any], tool: Tool, arguments: Arguments) -> dict[str, Doubt]:
-    """Return what each open call of the tool means for a call with these arguments, by its id."""
+IsOwn = Callable[[Effect], bool]
+"""Whether a call is known to have run the tool at hand, and not just one of its name."""
+
+
+def doubts(
+    runtime: Runtime[Any], tool: Tool, arguments: Arguments, is_own: IsOwn
+) -> dict[str, Doubt]:
+    """Return what the earlier calls mean for one with these arguments, by their ids."""
     found = {}
+    for effect in _with_unique_values(runtime, tool, arguments):
+        if effect.end is End.DONE or (effect.stage is Stage.PAUSED and effect.had_effects()):
+            seq = effect.start.seq
+            found[effect.id] = Doubt(False, False, is_rival=True, began=seq, since=seq)
     for call in runtime.open_calls(tool.name):
-        if call.attempts[0].kinds is not effects.TOOL:
+        first, latest = call.attempts[0], max(call.attempts, key=lambda each: each.start.seq)
+        if first.kinds is not effects.TOOL:
             continue
-        latest = max(call.attempts, key=lambda each: each.start.seq)
+        ran_alike = _had(tool, call, "arguments", arguments)
+        # A model may also send again what it had asked for, before an approver's edit.
+        is_alike = ran_alike or _had(tool, call, "asked", arguments)
         found[call.id] = Doubt(
-            is_same=any(_had(tool, each, arguments) for each in call.attempts),
+            is_same=ran_alike and is_own(first),
             is_unknown=call.end == End.UNKNOWN and not _is_continued(runtime, tool, call),
             is_repeatable=all(each.is_repeatable for each in call.attempts),
-            is_rival=_shares_unique(tool, call.attempts[0], arguments),
+            is_rival=is_alike or _shares_unique(tool, first, arguments),
             began=latest.start.seq,
             since=(latest.ending or latest.start).seq,
         )
     return found
 
 
-def _had(tool: Tool, effect: Effect, arguments: Arguments) -> bool:
-    """A model that asks again may send what ran, or what it asked for before an approver's edit."""
-    versions = [effect.start.get("arguments"), effect.start.get("asked")]
+def _had(tool: Tool, call: OpenCall, field: str, arguments: Arguments) -> bool:
+    versions = [each.start.get(field) for each in call.attempts]
     return any(repeats(tool, arguments, each) for each in versions if each is not None)
+
+
+def least_busy(runtime: Runtime[Any], ids: list[str]) -> str | None:
+    """Return one of these open calls: if possible, one that no running call repeats."""
+    if len(ids) > 1:
+        thread = runtime.thread
+        busy = {each.id for each in effects.unsettled(thread) if each.key in thread.view.running}
+        ids = sorted(ids, key=busy.__contains__)
+    return next(iter(ids), None)
+
+
+def repeated_since(runtime: Runtime[Any], tool: Tool, arguments: Arguments, after: int) -> bool:
+    """Whether a repeat that is done has closed a call with these arguments, past entry `after`."""
+    thread = runtime.thread
+    closed = thread.recorded(effects.TOOL.repeat, after=after)
+    calls = [
+        Effect(thread, effects.TOOL, each.key or "") for each in closed if each.name == tool.name
+    ]
+    return any(repeats(tool, arguments, each.start.get("arguments")) for each in calls)
 
 
 def _is_continued(runtime: Runtime[Any], tool: Tool, call: OpenCall) -> bool:
@@ -59,12 +91,17 @@ def _shares_unique(tool: Tool, effect: Effect, arguments: Arguments) -> bool:
     return False
 
 
-def done_before(runtime: Runtime[Any], tool: Tool, arguments: Arguments) -> Effect | None:
+def _with_unique_values(runtime: Runtime[Any], tool: Tool, arguments: Arguments) -> list[Effect]:
+    calls = effects.begun(runtime.thread, effects.TOOL, name=tool.name) if tool.unique else []
+    return [each for each in calls if _shares_unique(tool, each, arguments)]
+
+
+def done_before(
+    runtime: Runtime[Any], tool: Tool, arguments: Arguments, is_own: IsOwn
+) -> Effect | None:
     """Return the first done call of a `unique` tool that had the same values."""
-    for effect in effects.begun(runtime.thread, effects.TOOL, name=tool.name):
-        if effect.end is End.DONE and _shares_unique(tool, effect, arguments):
-            return effect
-    return None
+    alike = _with_unique_values(runtime, tool, arguments)
+    return next((each for each in alike if each.end is End.DONE and is_own(each)), None)
 
 
 def shown(runtime: Runtime[Any], tool: Tool) -> list[dict[str, Any]]:

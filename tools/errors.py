@@ -22,4 +22,5 @@ class EndTurn(HandoffgraphError):
 class MCPServerError(HandoffgraphError):
     """An MCP server could not be reached. No tool was called."""
 
-    unsent = True
+    raised_by: object = None
+    """The function of the MCP tool that it kept from being sent, if it did."""

@@ -23,6 +23,8 @@ class Host:
     ends_turn = False
     """Whether an `EndTurn` stops the calls that have not had their turn."""
 
+    messages_key = "messages"
+
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         self.tools = tools
         """Those that were offered."""
@@ -38,6 +40,13 @@ class Host:
     def takes_turns(self, tool: Tool) -> bool:
         """Whether the tool's calls touch state, and so run one after another."""
         return bool(tool.check or tool.unique) and not tool.read_only
+
+    def is_own(self, tool: Tool, agent: str | None) -> bool:
+        """Whether that agent's tool of this name is known to be this tool."""
+        return agent == self.agent
+
+    def catch_up(self) -> None:
+        """Take in the writes of results that came late, before a call has its turn."""
 
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
         """Let the calls that follow see this one's writes. Raise if those do not fit."""

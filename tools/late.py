@@ -62,14 +62,23 @@ def _update(record: Record) -> dict[str, Any]:
     return dict(as_mapping(command and command.update) or {})
 
 
-def take_late_writes(runtime: Runtime[Any], write: Callable[[dict[str, Any]], None]) -> None:
-    """Hand `write` each update that this graph is owed. It may refuse one by raising."""
+def take_late_writes(
+    runtime: Runtime[Any],
+    write: Callable[[dict[str, Any]], None],
+    also: Callable[[tuple[str, ...]], bool] = lambda path: False,
+) -> None:
+    """Hand `write` each update that this graph is owed, or `also` one at another path.
+
+    It may refuse one by raising.
+    """
     for news in owed(runtime.thread):
+        path = news.record.path
         taken = runtime.calls[0].locals.setdefault("late writes", set())  # parallel tasks look too
-        if news.record.seq in taken or _place(news.record.path) != _place(runtime.frame.path):
-            continue
-        taken.add(news.record.seq)
-        keep_late_write(runtime.thread, news, runtime.record, runtime.has_reducer, write)
+        if news.record.seq not in taken and (
+            _place(path) == _place(runtime.frame.path) or also(path)
+        ):
+            taken.add(news.record.seq)
+            keep_late_write(runtime.thread, news, runtime.record, runtime.has_reducer, write)
 
 
 def keep_late_write(

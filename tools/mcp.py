@@ -16,7 +16,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 from ..core import GraphDefinitionError, UnknownOutcomeError
-from .errors import ErrorResult, ToolError
+from .errors import ErrorResult, MCPServerError, ToolError
 from .injection import Source
 from .mcp_connection import Connection, submit
 from .parameters import Parsed
@@ -172,7 +172,11 @@ class MCPServer:
 
     def _caller(self, name: str) -> Any:
         async def call(**arguments: Any) -> str:
-            result = await asyncio.wrap_future(submit(self._connection.call(name, arguments)))
+            try:
+                result = await asyncio.wrap_future(submit(self._connection.call(name, arguments)))
+            except MCPServerError as error:
+                error.raised_by = call
+                raise
             # The official SDK says no more than this when a tool raised what it did not mean to.
             if result.is_error and _text(result) == f"Error executing tool {name}":
                 raise UnknownOutcomeError(f"MCP tool {name!r} crashed on its server.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -87,7 +88,8 @@ def _is_same(tools: Mapping[str, Tool], request: ToolCall, name: str, arguments:
 class _GraphHost(Host):
     def __init__(self, node: ToolNode, state: Any, runtime: Runtime[Any]) -> None:
         super().__init__(node.tools)
-        self._runtime, self._messages_key = runtime, node.messages_key
+        self._runtime, self.messages_key = runtime, node.messages_key
+        self.late_commands: list[Command[Any]] = []
         self._state = dict(as_mapping(state) or {})
 
     def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
@@ -100,11 +102,21 @@ class _GraphHost(Host):
         )
 
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
-        command = take_answer(request, outcome, self._messages_key).command
+        command = take_answer(request, outcome, self.messages_key).command
         if command and not command.graph:
-            self.see(command.update)
+            self._see(command.update)
 
-    def see(self, update: Any) -> None:
+    def catch_up(self) -> None:
+        take_late_writes(self._runtime, self._write_late)
+
+    def _write_late(self, update: dict[str, Any]) -> None:
+        update.pop(self.messages_key, None)  # its call has been answered
+        if not self._runtime.fits(update):
+            raise InvalidUpdateError(f"The state refuses a late write to {sorted(update)}.")
+        self._see(update)
+        self.late_commands.append(Command(update=update))
+
+    def _see(self, update: Any) -> None:
         """Let the calls that follow read an update."""
         plan = self._runtime.calls[-1].plan
         given = as_mapping(update) or {}
@@ -142,10 +154,10 @@ class ToolNode:
                 f"{type(message).__name__}. Route to it with tools_condition."
             )
         host, requests = _GraphHost(self, state, runtime), distinct_calls(message.tool_calls)
-        commands = self._late_commands(host, runtime)
+        host.catch_up()
         outcomes = await run_calls(host, runtime, requests, self._number(runtime, requests))
         check_writers(runtime, requests, outcomes)
-        answers, moved = [], False
+        answers, commands, moved = [], host.late_commands, False
         for request, outcome in zip(requests, outcomes, strict=True):
             if command := outcome.command:
                 moves = command.graph or (command.goto and not _only_sends(command.goto))
@@ -157,19 +169,6 @@ class ToolNode:
                 moved = moved or bool(moves)
             answers += [outcome.message(each) for each in _copies(request, message.tool_calls)]
         return [Command(update={self.messages_key: answers}), *commands]
-
-    def _late_commands(self, host: _GraphHost, runtime: Runtime[Any]) -> list[Command[Any]]:
-        commands: list[Command[Any]] = []
-
-        def write(update: dict[str, Any]) -> None:
-            update.pop(self.messages_key, None)  # its call has been answered
-            if unknown := update.keys() - runtime.calls[-1].plan.keys.keys():
-                raise InvalidUpdateError(f"A late result wrote the unknown keys {sorted(unknown)}.")
-            host.see(update)
-            commands.append(Command(update=update))
-
-        take_late_writes(runtime, write)
-        return commands
 
     def _number(self, runtime: Runtime[Any], requests: Sequence[ToolCall]) -> list[int]:
         """Number the calls, and close the pauses of those that an edit has taken out."""
@@ -224,12 +223,28 @@ def _without_move(command: Command[Any], key: str) -> Command[Any]:
 
 def _copies(request: ToolCall, requests: Sequence[ToolCall]) -> list[ToolCall]:
     """A call that a message holds twice runs once, but each needs its answer."""
-    return [each for each in requests if each == request] if request.id else [request]
+    return [each for each in requests if each is request or _is_copy(each, request)]
 
 
 def distinct_calls(requests: Iterable[ToolCall]) -> list[ToolCall]:
     """Return the calls without those that repeat another's id, tool and arguments."""
-    return list({each if each.id else object(): each for each in requests}.values())
+    by_id: dict[str, list[ToolCall]] = {}
+    distinct = []
+    for request in requests:
+        earlier = by_id.setdefault(request.id, [])
+        if not any(_is_copy(each, request) for each in earlier):
+            earlier.append(request)
+            distinct.append(request)
+    return distinct
+
+
+def _is_copy(one: ToolCall, other: ToolCall) -> bool:
+    if not one.id or (one.id, one.name) != (other.id, other.name):
+        return False
+    with suppress(ValueError, RecursionError):
+        first, second = (json.loads(each.arguments, parse_float=str) for each in (one, other))
+        return bool(first == second)
+    return one.arguments == other.arguments
 
 
 def _open_calls(old: list[Any], new: Any) -> tuple[AIMessage | None, set[str]]:

@@ -28,6 +28,11 @@ UNKNOWN = (
 )
 PARTLY = "Part of it had taken effect, so a repeat needs an operator's approval."
 SAFE = "It is safe to ask for it again."
+_FATES = {
+    End.DONE: "took effect",
+    End.DECLINED: "did not take effect",
+    End.FAILED: "failed, and may have taken effect",
+}
 
 
 @dataclass(slots=True)
@@ -112,15 +117,14 @@ def outcome_of(effect: Effect) -> Outcome:
 
 def _settled(record: Record) -> Outcome:
     took_effect = effects.end_at(record) is End.DONE
-    fate = "took effect" if took_effect else "did not take effect"
+    fate = _FATES[effects.end_at(record)]
     text = f"An operator has found that the call {fate}. {record.get('note')}".strip()
     return Outcome("ok" if took_effect else "error", text)
 
 
 def tell(news: effects.News, agent: str | None, limit: int | None = None) -> str:
     """Word what was learned of a call. Only the agent that made it hears more than its fate."""
-    fates = {End.DONE: "took effect", End.DECLINED: "did not take effect"}
-    fate = fates.get(news.end, "failed, and may have taken effect")
+    fate = _FATES[news.end]
     start = news.effect.start
     if news.effect.kinds is not effects.TOOL or start.get("agent") != agent:
         return f"An earlier call of {start.name}, whose outcome was open, {fate}."

@@ -5,6 +5,7 @@ So a call that has an end is never run again, and one that has only a start was 
 
 from __future__ import annotations
 
+import sys
 from asyncio import CancelledError
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -30,6 +31,7 @@ class Attempt:
         """The idempotency key. Set it to an open call's id before `begin`, to repeat that call."""
         self.has_begun = bool(before.starts)
         self._has_run = False
+        self._outside: BaseException | None = None
         self._abandoned = False
 
     async def run(self, work: Callable[[], Coro[T]]) -> T:
@@ -64,34 +66,38 @@ class Attempt:
             settled=None if self._read_only else False,
         )
         self.has_begun = self._has_run = True
+        self._outside = sys.exception()
         await self._runtime.commit(durable=not self._read_only)
 
     def enclose(self, inner: Runtime[Any]) -> None:
         """Mark the calls that begin in `inner` as being inside this one."""
         inner.within += (self.key,)
-        inner.in_call = inner.in_call or not self._read_only
+        if not self._read_only:
+            inner.in_call = self.key
 
     def so_far(self) -> Effect:
         """Return what the journal says of the call now."""
         return Effect(self._thread, self._kinds, self.key)
 
+    def cause_of(self, error: BaseException) -> BaseException | None:
+        """Return the error inside the call that led to this one."""
+        cause = error.__cause__ or error.__context__
+        return None if cause is self._outside else cause
+
     def end_of(self, error: BaseException) -> End:
         """Return how the call has ended, now that it has raised `error`."""
-        return self.with_its_past(end_of(error))
+        return self.with_its_past(end_of(error, self._outside))
 
     def with_its_past(self, end: End) -> End:
         """Return `end`, or a worse one if the call had done something before it was stopped."""
-        if end is End.DONE:
-            return end
-        if self._doubt is End.UNKNOWN:
+        inner = [each.end for each in self.so_far().effects_inside()]
+        if End.UNKNOWN in (self._doubt, *inner):
             return End.UNKNOWN
-        if end is End.DECLINED and (self._doubt or self.so_far().had_effects()):
-            return End.FAILED
-        return end
+        return End.FAILED if end is End.DECLINED and (self._doubt or inner) else end
 
     def pause(self) -> None:
         """Record that it waits for an answer. If it never gets one, what it has done stays open."""
-        is_clean = self.with_its_past(End.DECLINED) is End.DECLINED
+        is_clean = not (self._doubt or self.so_far().had_effects())
         self._record(self._kinds.pause, None, settled=is_clean or None)
 
     def leave(self) -> None:

@@ -7,7 +7,6 @@ until a repeat of it is done, its result comes late, or someone settles it.
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from operator import attrgetter
@@ -122,9 +121,32 @@ class Effect:
         return self.is_read_only or (bool(self.start.get("idempotent")) and not self.had_effects())
 
     def had_effects(self) -> bool:
-        """Whether another call began inside this one, and may have taken effect."""
+        """Whether a call inside this one may have taken effect, and must not do so twice."""
+        return not all(each.is_read_only for each in self.effects_inside())
+
+    def effects_inside(self) -> list[Effect]:
+        """Return the calls that began inside this one and may have taken effect.
+
+        An idempotent `once` is among them, though it is run as a lookup is.
+        """
         inner = begun_within(self.thread, self.key, self.starts[0].seq) if self.starts else []
-        return any(not each.is_read_only and each.end is not End.DECLINED for each in inner)
+        acting = [each for each in inner if each.kinds is ONCE or not each.is_read_only]
+        return [each for each in acting if each.end is not End.DECLINED]
+
+    def is_part(self, inside: str = "") -> bool:
+        """Whether the call around it answers for it, as it does unless it has gone on and returned.
+
+        To code `inside` that call, it stands for itself.
+        """
+        key = self.start.get("part")
+        if not key or key == inside:
+            return False
+        around = _effect_at(self.thread, key)
+        return all(end_at(each) is not End.DONE for each in (around.ending, around.late) if each)
+
+
+def _effect_at(thread: ThreadReader, key: str, codec: Codec | None = None) -> Effect:
+    return Effect(thread, TOOL if thread.last(TOOL.start, key) else ONCE, key, codec)
 
 
 def end_at(record: Record) -> End:
@@ -173,16 +195,22 @@ class OpenCall:
     attempts: tuple[Effect, ...] = field(repr=False, compare=False)
 
 
-def open_calls(thread: ThreadReader, running: Collection[str] = ()) -> list[OpenCall]:
-    """Return the thread's open calls, oldest first. Those with a key in `running` are not."""
+def open_calls(thread: ThreadReader, inside: str = "") -> list[OpenCall]:
+    """Return the thread's open calls, oldest first, as seen from `inside` a call or from outside.
+
+    Those that a run in this process is waiting for are not open.
+    """
     by_id: dict[str, list[Effect]] = {}
-    for effect in unsettled(thread):
+    with thread.lock:
+        running, candidates = set(thread.view.running), unsettled(thread)
+    for effect in candidates:
         by_id.setdefault(effect.id, []).append(effect)
     found = []
     for id, attempts in by_id.items():
         if any(each.end is End.DONE for each in attempts):
             continue
-        if left := [each for each in attempts if each.key not in running and _is_open(each)]:
+        left = [each for each in attempts if each.key not in running and not each.is_part(inside)]
+        if left := list(filter(_is_open, left)):
             found.append(_open_call(id, left))
     return found
 
@@ -194,7 +222,7 @@ def unsettled(thread: ThreadReader) -> list[Effect]:
 
 
 def _is_open(effect: Effect) -> bool:
-    if not effect.end.is_open or effect.start.get("part"):
+    if not effect.end.is_open:
         return False
     head = effect.thread.view.head()
     is_current = bool(head and head.tasks and effect.start.seq > head.call.seq)
@@ -214,12 +242,6 @@ def _open_call(id: str, attempts: list[Effect]) -> OpenCall:
         time=first.time,
         attempts=tuple(attempts),
     )
-
-
-def listed(thread: ThreadReader) -> list[OpenCall]:
-    """`open_calls` for a reader. It leaves out what a run in this process is waiting for."""
-    with thread.lock:
-        return open_calls(thread, thread.view.running)
 
 
 def settle(thread: Thread, id: str, took_effect: bool, actor: str | None, note: str) -> None:
@@ -262,9 +284,8 @@ def news(thread: ThreadReader, after: int = 0, codec: Codec | None = None) -> li
     records = [each for kind in kinds for each in thread.recorded(kind, after=after, codec=codec)]
     found: dict[object, News] = {}
     for record in sorted(records, key=_seq):
-        sort = TOOL if thread.last(TOOL.start, record.key) else ONCE
-        effect = Effect(thread, sort, record.key or "", codec)
-        if effect.starts and not effect.start.get("part"):
+        effect = _effect_at(thread, record.key or "", codec)
+        if effect.starts and not effect.is_part():
             about = effect.id if record.kind == SETTLED else record.seq  # one for all its attempts
             found[about] = News(record, effect)
     return list(found.values())

@@ -70,19 +70,20 @@ class _Once:
     async def result(self) -> Any:
         before = self._runtime.effect(ONCE, self._label)
         if before.starts and before.end is End.DONE:
-            if not self._has_same_arguments(before):
-                self._refuse_other_arguments()
-            else:
+            if self._has_same_arguments(before):
                 return outputs.load(self._runtime, self._stored(before))
-        elif before.doubt:
-            self._refuse_repeat(before.id)
+            if not self._may_repeat:
+                raise self._other_arguments()
 
         own = self._runtime.effect(ONCE, self._label, inherited=False)
         # With no key to give its provider, an idempotent one is as safe to repeat as a lookup.
         attempt = Attempt(self._runtime, own, self._name, read_only=self._idempotent)
-        if not own.starts and (earlier := self._open_elsewhere()):
-            self._refuse_repeat(earlier.id)
-            attempt.id = earlier.id
+        if not self._idempotent:
+            earlier = before if before.doubt else self._open_elsewhere()
+            if earlier and not self._may_repeat:
+                raise self._unknown_outcome(earlier.id)
+            if earlier and not own.starts and self._has_same_arguments(earlier):
+                attempt.id = earlier.id
         return await attempt.run(partial(self._run, attempt))
 
     def _fingerprints(self) -> dict[str, str]:
@@ -115,43 +116,43 @@ class _Once:
             "Catch this error in the node, or close the run with cancel()."
         )
 
-    def _open_elsewhere(self) -> OpenCall | None:
-        """Return the same call of a task that is over, if that left it open.
+    def _open_elsewhere(self) -> Effect | None:
+        """Return another open call of this name that this one may repeat, as in a retry loop.
 
-        New input runs the node anew. Inside another call, that call's own rules decide.
+        Once its task is over, an unknown one may come back with any arguments.
         """
-        if self._idempotent or self._runtime.in_call:
+        calls = [each for each in self._runtime.open_calls(self._name) if _is_once(each)]
+        if not calls:
             return None
-        view = self._runtime.frame.run.thread.view
-        for each in self._runtime.open_calls(self._name):
-            first = each.attempts[0]
-            if first.kinds is not ONCE or not self._has_same_arguments(first):
-                continue
-            if first.start.get("task") not in {task.id for task in view.unfinished(view.head())}:
-                return each
+        for each in calls:
+            if self._has_same_arguments(each.attempts[0]):
+                return each.attempts[0]
+        view = self._runtime.thread.view
+        unfinished = {task.id for task in view.unfinished(view.head())}
+        for each in calls:
+            if each.end == End.UNKNOWN and each.attempts[-1].start.get("task") not in unfinished:
+                return each.attempts[0]
         return None
 
-    def _refuse_repeat(self, id: str) -> None:
-        if not (self._idempotent or self._may_repeat):
-            raise UnknownOutcomeError(
-                f"once({self._name!r}) failed or was cut off, and may or may not have taken "
-                f"effect. Check that, and say so with settle(..., {id!r}, took_effect=), or run "
-                "with repeat_effects=True. If repeating it is always safe, pass idempotent=True."
-            )
+    def _unknown_outcome(self, id: str) -> UnknownOutcomeError:
+        return UnknownOutcomeError(
+            f"once({self._name!r}) failed or was cut off, and may or may not have taken effect. "
+            f"Check that, and say so with settle(..., {id!r}, took_effect=), or run with "
+            "repeat_effects=True. If repeating it is always safe, pass idempotent=True."
+        )
 
-    def _refuse_other_arguments(self) -> None:
-        if not self._may_repeat:
-            raise RepeatedEffectError(
-                f"once({self._name!r}) has run with other arguments, so its result is not this "
-                'call\'s. Give each call a name of its own, such as f"pay {order_id}", and make '
-                "times and ids with once(). To run it anew, pass repeat_effects=True to invoke."
-            )
+    def _other_arguments(self) -> RepeatedEffectError:
+        return RepeatedEffectError(
+            f"once({self._name!r}) has run with other arguments, so its result is not this "
+            'call\'s. Give each call a name of its own, such as f"pay {order_id}", and make '
+            "times and ids with once(). To run it anew, pass repeat_effects=True to invoke."
+        )
 
     async def _run(self, attempt: Attempt) -> Any:
         runtime = self._runtime
         content: dict[str, Any] = {"given": self._given, "task": runtime.task.id}
         if runtime.in_call:
-            content["part"] = True
+            content["part"] = runtime.in_call
         await attempt.begin(content, idempotent=self._idempotent)
         try:
             stored = await runtime.branch(self._label, partial(self._call, attempt))
@@ -182,3 +183,7 @@ class _Once:
         if changed := [key for key in now if now[key] != self._given[key]]:
             content = content | {"changed": changed}
         await attempt.finish(end, content)
+
+
+def _is_once(call: OpenCall) -> bool:
+    return call.attempts[0].kinds is ONCE

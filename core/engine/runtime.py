@@ -54,8 +54,8 @@ class Runtime(Generic[ContextT]):
     """Fields of `Request`, such as `agent` and `tool`, for the pauses raised from here down."""
     within: tuple[str, ...] = ()
     """Ids that are stored with each effect from here down, for `begun_within` to find it by."""
-    in_call = False
-    """Whether a tool or a `once` that may take effect runs this, or a task around it."""
+    in_call = ""
+    """The key of the nearest tool or `once` around this code that may take effect."""
     deadline: float | None = None
     """When, on the monotonic clock, the time for the calls from here down runs out."""
     given_up = False
@@ -202,7 +202,7 @@ class Runtime(Generic[ContextT]):
         view = self.thread.view
         if view.records.unsettled.keys() <= view.running.keys():
             return []
-        return [each for each in effects.listed(self.thread) if each.tool == name]
+        return [each for each in effects.open_calls(self.thread, self.in_call) if each.tool == name]
 
     def seconds_left(self) -> float | None:
         """How long it is until the `deadline`, if there is one."""
@@ -233,6 +233,19 @@ class Runtime(Generic[ContextT]):
             counts = self._counts = self._counts or {}
             counts[name] = counts.get(name, 0) + 1
             return f"{name}#{counts[name]}"
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Run again what an earlier attempt ran, and leave its labels to the code that follows."""
+        counts = dict(self._counts or {})
+        try:
+            yield
+        finally:
+            self._counts = counts
+
+    def drop_records(self) -> None:
+        """Take back the records that wait for this task's result."""
+        self.notes = ()
 
     async def commit(self, *, durable: bool = False) -> None:
         """Wait until all entries so far are stored; with `durable`, safe from power loss too."""

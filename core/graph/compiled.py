@@ -168,7 +168,7 @@ class CompiledGraph:
         return run_sync(self.aopen_calls(config))
 
     async def aopen_calls(self, config: Config) -> list[OpenCall]:
-        return effects.listed(await self.read(self._thread_id(config)))
+        return effects.open_calls(await self.read(self._thread_id(config)))
 
     def settle(
         self,

@@ -13,6 +13,7 @@ from handoffgraph import (
     GraphDefinitionError,
     Limits,
     Supervisor,
+    once,
     tool,
 )
 from handoffgraph.testing import ScriptedModel, call
@@ -118,3 +119,36 @@ def test_a_listener_that_is_past_a_pause_still_hears_of_it():
     assert [event.type for event in events] == ["progress", "paused", "done"]
     for place, event in enumerate(events[:1] + events[2:]):
         assert chat.events(after=event.seq) == events[1 + 2 * place :]
+
+
+def test_a_tool_gets_the_once_that_its_approved_prompt_showed(open_chat):
+    prices, paid = iter([900, 90_000]), []
+
+    def quote():
+        return once("price", next, prices)
+
+    @tool(approval=True, approver="user", prompt=lambda ctx, args: f"Charge {quote()}?")
+    def buy():
+        paid.append(quote())
+
+    chat = open_chat(Agent(model=ScriptedModel(call("buy"), "ok"), tools=[buy]))
+    chat.send("Buy")
+    assert (chat.resume(Approve()).status, paid) == ("done", [900])
+
+
+def test_an_amount_that_the_user_edited_away_is_no_repeat_of_what_ran(open_chat):
+    keys = []
+
+    @tool(approval=True, approver="user")
+    def buy(ctx, cents: int):
+        keys.append(ctx.idempotency_key)
+        if len(keys) == 1:
+            raise KeyError
+
+    chat = open_chat(Agent(model=ScriptedModel(*[call("buy", cents=900)] * 2, "ok"), tools=[buy]))
+    chat.send("Buy")
+    chat.resume(Approve({"cents": 9}))
+    chat.resume(Approve(), role="operator")
+    assert ([request.approver for request in chat.pending()], len(keys)) == (["user"], 1)
+    chat.resume(Approve())
+    assert (len(set(keys)), [each.id for each in chat.open_calls()]) == (2, keys[:1])

@@ -1,6 +1,7 @@
 """How a call ends, and what may run while it is open."""
 
 import asyncio
+import contextlib
 import itertools
 import threading
 import time
@@ -15,6 +16,7 @@ from team_kit import results, sent, texts
 from handoffgraph import (
     Agent,
     Approve,
+    Command,
     EndTurn,
     InvalidInputError,
     Limits,
@@ -23,6 +25,7 @@ from handoffgraph import (
     Supervisor,
     ToolCall,
     ToolError,
+    ToolMessage,
     UnknownOutcomeError,
     once,
     tool,
@@ -279,3 +282,62 @@ def test_an_idempotent_call_pays_once_however_its_wordings_alternate(memos):
     while chat.pending():  # the operator looks at the provider's ledger
         chat.resume(Reject() if paid else Approve(), role="operator")
     assert len(paid) == 1
+
+
+def test_an_error_that_the_caller_is_handling_is_no_cause():
+    chat = Agent(model=ScriptedModel(PAY, "ok"), tools=[paying(ToolError("No."))[0]]).chat()
+    try:
+        raise TimeoutError
+    except TimeoutError:
+        chat.send("Pay")
+    assert chat.open_calls() == []
+
+
+@pytest.mark.parametrize(("then", "listed"), [(ToolError("Sorry."), "pay"), (None, "debit")])
+def test_an_unknown_once_that_its_tool_has_caught_is_not_forgotten(then, listed):
+    def debit():
+        raise TimeoutError
+
+    @tool
+    def pay(cents: int):
+        with contextlib.suppress(TimeoutError):
+            once("debit", debit)
+        if then:
+            raise then
+
+    chat = Agent(model=ScriptedModel(PAY, "ok"), tools=[pay]).chat()
+    chat.send("Pay")
+    assert [(each.tool, each.end) for each in chat.open_calls()] == [(listed, "unknown")]
+
+
+def test_of_two_approved_repeats_of_one_call_only_one_runs():
+    pay, keys = paying(TimeoutError())
+    chat = Agent(model=ScriptedModel(PAY, [PAY, PAY], "ok"), tools=[pay]).chat()
+    chat.send("Pay")
+    for request in chat.pending():
+        chat.resume({request.id: Approve()}, role="operator")
+    assert keys == [keys[0]] * 2
+
+
+@pytest.mark.parametrize(
+    ("errors", "options"), [([], {"unique": ("cents",)}), ([TimeoutError()], {"idempotent": True})]
+)
+def test_another_tool_of_the_same_name_gets_no_key_and_no_result(errors, options):
+    (hotel, hotel_keys), (flight, flight_keys) = paying(*errors, **options), paying(**options)
+    asks = [call(f"ask_{name}", task="Pay.") for name in "ab"]
+    model = ScriptedModel(desk=[*asks, "ok"], a=[PAY, "ok"], b=[PAY, "ok"])
+    members = [Agent(name="a", tools=[hotel]), Agent(name="b", tools=[flight])]
+    chat = Supervisor(name="desk", model=model, agents=members).chat()
+    assert chat.send("Pay").status == "paused"
+    chat.resume(Approve(), role="operator")
+    assert (len({*hotel_keys, *flight_keys}), len(chat.open_calls())) == (2, len(errors))
+
+
+def test_a_unique_call_s_twin_gets_the_result_that_a_command_gave():
+    @tool(unique=("cents",))
+    def pay(ctx, cents: int):
+        return Command(update={"messages": [ToolMessage("No. 7", tool_call_id=ctx.tool_call_id)]})
+
+    model = ScriptedModel(PAY, PAY, "ok")
+    Agent(model=model, tools=[pay]).chat().send("Pay")
+    assert [text.endswith("No. 7") for text in results(model.requests[-1])] == [True, True]

@@ -1,11 +1,13 @@
 """Calls and delegations that touch state run in the reply's order."""
 
 import asyncio
+import threading
+import time
 from typing import Final
 
 import pytest
 from pydantic import BaseModel
-from team_kit import results, sent
+from team_kit import pay, results, sent
 
 from handoffgraph import (
     Agent,
@@ -16,6 +18,7 @@ from handoffgraph import (
     InvalidInputError,
     InvalidUpdateError,
     Supervisor,
+    ToolError,
     interrupt,
     tool,
 )
@@ -172,3 +175,57 @@ def test_what_a_delegated_member_s_tool_says_is_for_that_member_alone(open_chat)
     chat.send("Hi")
     assert "PRIVATE" in repr(sent(model, "risk")[-1])
     assert "PRIVATE" not in repr((chat.view(), sent(model, "desk")))
+
+
+def approve_all(chat):
+    while requests := chat.pending():
+        chat.resume({request.id: Approve() for request in requests}, role="operator")
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_an_approval_does_not_get_round_a_guardrail_s_limit(open_chat, together):
+    class Tally(BaseModel):
+        spent: int = 0
+
+    def limit(ctx, name, args):
+        if ctx.scratch.spent + args["cents"] > 1000:
+            raise ToolError("Over the limit.")
+        ctx.scratch.spent += args["cents"]
+
+    calls = [call("pay", cents=900), call("pay", cents=901)]
+    model = ScriptedModel(*([calls] if together else calls), "ok")
+    agent = Agent(model=model, Scratch=Tally, tools=[pay], before_tool=limit)
+    chat = open_chat(agent, context=(paid := []))
+    chat.send("Pay")
+    approve_all(chat)
+    assert paid == [900]
+
+
+def test_prompts_that_the_calls_before_them_change_are_asked_anew_in_their_turn():
+    @tool(approval=True, prompt=lambda ctx, args: f"Pay from {ctx.shared.balance}?")
+    def spend(ctx):
+        return Command(update={"balance": ctx.shared.balance - 1})
+
+    model = ScriptedModel([*[call("spend")] * 4, call("look")], "ok")
+    chat = Bank(model=model, tools=[spend]).chat()
+    chat.send("Pay")
+    approve_all(chat)
+    assert results(model.requests[-1])[-1] == "996 []"
+
+
+def test_a_call_sees_a_write_that_came_late_while_it_waited_for_approval(saver):
+    released = threading.Event()
+
+    @tool(timeout=0.05)
+    def wire(ctx):
+        released.wait(10)
+        return Command(update={"balance": ctx.shared.balance - 100})
+
+    model = ScriptedModel(call("wire"), [call("pay", cents=600), call("look")], "ok")
+    chat = Bank(model=model, tools=[wire]).chat("t", saver)
+    chat.send("Pay")
+    released.set()
+    while chat.open_calls():
+        time.sleep(0.005)
+    approve_all(chat)
+    assert results(model.requests[-1])[-1] == "300 [600]"

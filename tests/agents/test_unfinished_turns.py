@@ -216,12 +216,12 @@ def test_a_cut_off_call_needs_an_operator_in_any_later_turn_or_task(open_chat, r
 
 def test_keys_differ_across_calls_turns_and_threads_that_reuse_a_providers_id(saver):
     @tool
-    def key(ctx: ToolContext) -> str:
+    def key(ctx: ToolContext, n: int = 0) -> str:
         ctx.context.append(ctx.idempotency_key)
         return "ok"
 
     same, keys = ToolCall("call_0", "key", "{}"), []
-    twin = ToolCall("call_0", "key", "{ }")
+    twin = ToolCall("call_0", "key", '{"n": 1}')
     agent = Agent(model=ScriptedModel(*[[same, twin], same, "Done."] * 4), tools=[key])
     for thread, store in (("a", saver), ("a", saver), ("b", saver), ("a", None)):
         agent.chat(thread, store, keys).send("hi")

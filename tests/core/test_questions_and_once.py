@@ -164,3 +164,32 @@ def test_a_client_and_a_ledger_are_not_compared(saver):
     ledger, graph = Ledger(), one(saver, node)
     graph.invoke({}, THREAD)
     assert (graph.invoke(Command(resume="no"), THREAD), ledger.lines) == ({"out": "no"}, [1, 2])
+
+
+def test_a_node_s_own_retry_loop_does_not_repeat_an_open_once(saver):
+    pay = flaky(TimeoutError(), calls := [])
+
+    def node():
+        try:
+            return pay()
+        except TimeoutError:
+            return pay()
+
+    with pytest.raises(UnknownOutcomeError):
+        one(saver, node).invoke({}, THREAD)
+    assert calls == [9]
+
+
+@pytest.mark.parametrize(("error", "runs"), [(TimeoutError, 1), (KeyError, 2)])
+def test_new_input_with_other_arguments_is_barred_only_by_an_unknown_once(saver, error, runs):
+    calls = []
+
+    def pay(number):
+        calls.append(number)
+        raise error
+
+    graph = one(saver, lambda: once("pay", pay, len(calls)))
+    for _ in range(2):
+        with pytest.raises((error, UnknownOutcomeError)):
+            graph.invoke({}, THREAD)
+    assert len(calls) == runs
