@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from ..core import Command, InvalidUpdateError, ToolCall, as_mapping, call, get_runtime
+from ..core import Command, InvalidUpdateError, ToolCall, as_mapping, call, from_pairs, get_runtime
 from ..tools import EndTurn, ToolError, validate_model
 from . import moves, shared
 from .seats import Move
@@ -74,7 +74,10 @@ async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
             f"after_delegate of {work.seat.name!r} returned a {type(command).__name__}. "
             'Return Command(goto="name"), or None.'
         )
-    if unknown := set(as_mapping(command.update) or ()) - {*work.seat.shared, "messages"}:
+    if unknown := set(as_mapping(from_pairs(command.update)) or ()) - {
+        *work.seat.shared,
+        "messages",
+    }:
         raise InvalidUpdateError(
             f"after_delegate of {work.seat.name!r} wrote {sorted(unknown)}. "
             "Declare each such key in its Shared."

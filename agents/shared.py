@@ -19,6 +19,7 @@ from ..core import (
     Thread,
     as_mapping,
     defaults_of,
+    from_pairs,
     isolate,
 )
 from ..tools import faults, keep_late_write, owed
@@ -111,20 +112,20 @@ def write(work: Work, update: Any) -> None:
     Raise if it does not fit. A delegated member has no say in the conversation, so it keeps what it
     writes to `messages` to itself.
     """
-    command = transcript.without_traffic(Command(update=update))
+    command = transcript.without_traffic(Command(update=from_pairs(update)))
     given = as_mapping(command.update)
     if given is None:
         return work.commands.append(command)
     values = _after(work.seat, work.runtime.calls[-1].plan, work.state, given)
     if work.asker and "messages" in given:
-        said = [each for each in _as_list(given["messages"]) if isinstance(each, BaseMessage)]
+        said = [each for each in _unwrapped(given["messages"]) if isinstance(each, BaseMessage)]
         work.update[ASIDES] = [*(work.update.get(ASIDES) or work.state.get(ASIDES) or ()), *said]
         command = Command(update={key: given[key] for key in given if key != "messages"})
     work.commands.append(command)
     work.state = {**work.state, **values}
 
 
-def _as_list(written: Any) -> Any:
+def _unwrapped(written: Any) -> Any:
     return written.value if isinstance(written, Overwrite) else written
 
 

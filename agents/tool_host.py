@@ -33,6 +33,7 @@ class ToolHost(Host):
 
     def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
         """Each call has a scratch of its own, so that only its end can make its changes count."""
+        runtime.seen = self._work.state
         scratch = self._work.scratch.value
         own = freeze(scratch, _READ_ONLY) if tool.read_only else isolate(scratch)
         return self._work.context(runtime, own)

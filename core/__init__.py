@@ -48,7 +48,7 @@ from .graph.builder import StateGraph
 from .graph.compiled import CompiledGraph
 from .graph.contracts import Contract
 from .graph.plan import is_async
-from .graph.schema import as_mapping, defaults_of
+from .graph.schema import as_mapping, defaults_of, from_pairs
 from .journal.audit import AuditEvent, Request
 from .journal.chain import check_label
 from .journal.codec import storable
@@ -171,6 +171,7 @@ __all__ = [
     "effects",
     "ends",
     "freeze",
+    "from_pairs",
     "get_config",
     "get_runtime",
     "get_stream_writer",

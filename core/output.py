@@ -48,7 +48,8 @@ class Meaning:
 class Output(dict[str, Any]):
     """Read it and you see the child's state. Return it and you write what the child wrote.
 
-    `out | {...}` adds writes after the child's. Setting or deleting a key puts that in place of
+    `out | {...}` adds writes after the child's, and shows the state with them.
+    Setting or deleting a key puts that in place of
     the child's writes to it. A copy is a plain dict.
     """
 
@@ -78,18 +79,32 @@ class Output(dict[str, Any]):
         added = other if isinstance(other, Output) else Output(other)
         ours = self._meaning
         theirs = added._meaning
-        values = peek(added)
+        reduced = self._reduced(theirs)
+        values = peek(added) | reduced
         kept = {key: value for key, value in ours.shown.items() if key not in values}
         self._meaning = Meaning(
             changes=unique([*ours.changes, *theirs.changes]),
             reducers={**theirs.reducers, **ours.reducers},
-            shown=kept | theirs.shown,
+            shown=kept | theirs.shown | isolate(reduced),
             reads=ours.reads | theirs.reads,
             written=ours.written | theirs.written,
             builds_on=ours.builds_on | theirs.builds_on,
         )
         super().update(values)
         return self
+
+    def _reduced(self, added: Meaning) -> dict[str, Any]:
+        """Return the keys with a reducer that both have, as the added writes leave them."""
+        ours = self._meaning
+        known = {change.id for change in ours.changes}
+        values = peek(self)
+        reduced = {}
+        for key in ours.reducers.keys() & values.keys():
+            new = [each for each in added.changes if each.key == key and each.id not in known]
+            if (new or key in added.shown) and key not in changed_in_place(self):
+                writes = [write for each in new for write in Writes.of(each.value)]
+                reduced[key] = apply_writes(ours.reducers[key], [values[key], *writes])
+        return reduced
 
     # Replacing writes
 

@@ -34,11 +34,12 @@ from .context import ReadOnly, ToolContext
 from .errors import ToolError
 from .host import Host
 from .late import take_late_writes
-from .outcomes import NOT_HANDED, NOT_KEPT, Outcome, outcome_of, take_answer
+from .outcomes import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, outcome_of, take_answer
 from .outputs import outputs
 from .tool import Tool, by_name
 
 NOT_TAKEN = "This handoff was not taken: an earlier one in the same reply was."
+_NO_RESULT = Outcome("unknown", "The turn was interrupted before this call had a result.")
 
 
 def _last_message(state: Any, key: str) -> Any:
@@ -93,6 +94,7 @@ class _GraphHost(Host):
         self._state = dict(as_mapping(state) or {})
 
     def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
+        runtime.seen = self._state
         return ToolContext(
             context=runtime.context,
             shared=ReadOnly(self._state),
@@ -160,13 +162,12 @@ class ToolNode:
         answers, commands, moved = [], host.late_commands, False
         for request, outcome in zip(requests, outcomes, strict=True):
             if command := outcome.command:
-                moves = command.graph or (command.goto and not _only_sends(command.goto))
-                if moves and moved:
+                if moved and _moves(command):
                     outcome = Outcome("error", NOT_TAKEN)
                 else:
                     outcome = take_answer(request, outcome, self.messages_key)
                     commands.append(outcome.command or command)
-                moved = moved or bool(moves)
+                moved = moved or _moves(command)
             answers += [outcome.message(each) for each in _copies(request, message.tool_calls)]
         return [Command(update={self.messages_key: answers}), *commands]
 
@@ -186,31 +187,53 @@ class ToolNode:
         key = self.messages_key
         reply, waiting = _open_calls(closing.state.get(key) or [], closing.coming.get(key, []))
         if closing.input is None:
-            own = [each for each in reply.tool_calls if each.name in self.tools] if reply else []
+            asked = list(reply.tool_calls) if reply else []
+            outcomes = [(each, self._unreached(runtime, each)) for each in distinct_calls(asked)]
+            commands: list[Command[Any]] = []
         else:
             given = (as_mapping(closing.input) or {}).get(key) or []
-            own = [
-                each for last in _messages(given[-1:]) for each in getattr(last, "tool_calls", ())
-            ]
-        requests = distinct_calls(own)
-        answers, commands = [], []
+            asked = [c for last in _messages(given[-1:]) for c in getattr(last, "tool_calls", ())]
+            outcomes, commands = self._as_left(runtime, distinct_calls(asked))
+        answers = [
+            outcome.message(copy, id=runtime.key(runtime.label("answer"))[:16])  # alike each time
+            for request, outcome in outcomes
+            for copy in _copies(request, asked)
+            if request.id in waiting and runtime.has_reducer(key)
+        ]
+        return [Command(update={key: answers}), *commands] if answers else commands
+
+    def _unreached(self, runtime: Runtime[Any], request: ToolCall) -> Outcome:
+        """Answer a call for which this node had no task. Other code may have run it."""
+        starts = runtime.recorded(effects.TOOL.start)
+        may_have_run = any(start.get("call") == request.id for start in starts)
+        return _NO_RESULT if may_have_run or request.name not in self.tools else NOT_RUN
+
+    def _as_left(
+        self, runtime: Runtime[Any], requests: list[ToolCall]
+    ) -> tuple[list[tuple[ToolCall, Outcome]], list[Command[Any]]]:
+        """Return what became of an unfinished task's calls, and the finished ones' writes."""
+        outcomes, commands, moved = [], [], False
         numbers = _match(self.tools, requests, _known_calls(runtime))
         for request, number in zip(requests, numbers, strict=True):
-            branch = runtime.numbered(number)
-            outcome = take_answer(request, outcome_of(branch.effect(effects.TOOL, CALL)), key)
+            effect = runtime.numbered(number).effect(effects.TOOL, CALL)
+            outcome = take_answer(request, outcome_of(effect), self.messages_key)
             if command := outcome.command:
-                kept = _without_move(command, key)
-                if runtime.fits(kept):
+                kept = _without_move(command, self.messages_key)
+                if moved and _moves(command):
+                    outcome = Outcome("error", NOT_TAKEN)
+                elif runtime.fits(kept):
                     commands.append(kept)
                     outcome = NOT_HANDED if command.goto or command.graph else outcome
                 else:
                     outcome = NOT_KEPT
-            if request.id in waiting and runtime.has_reducer(key):
-                for copy in _copies(request, own):  # with the same ids each time that it is asked
-                    answers.append(
-                        outcome.message(copy, id=branch.key(branch.label("answer"))[:16])
-                    )
-        return [Command(update={key: answers}), *commands] if answers else commands
+                moved = moved or _moves(command)
+            outcomes.append((request, outcome))
+        return outcomes, commands
+
+
+def _moves(command: Command[Any]) -> bool:
+    """Whether it moves control. `Send`s only add tasks."""
+    return bool(command.graph or (command.goto and not _only_sends(command.goto)))
 
 
 def _without_move(command: Command[Any], key: str) -> Command[Any]:

@@ -7,14 +7,14 @@ runs no task and appends no entry, so walking again gives the same writes.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..control import START, Overwrite
 from ..errors import IncompatibleThreadError
 from ..graph.plan import Child, Function, Node, Plan
 from ..journal.chain import check_label
-from ..journal.view import CallLog, Checkpoint, TaskLog
+from ..journal.view import CallLog, Checkpoint, TaskLog, View
 from ..values import UNSTORED, same
 from . import tasks
 from .outputs import crossing
@@ -50,7 +50,7 @@ async def cancel(frame: Frame, actor: str | None) -> bool:
     if not (head and head.tasks):
         return False
     who = "" if actor is None else check_label("The actor", actor)
-    walk = _Walk(frame, [])
+    walk = _Walk(frame.run.thread.view, [])
     try:
         restore_state(frame, head)
     except IncompatibleThreadError:
@@ -76,7 +76,7 @@ async def writes_before(frame: Frame, coming: list[Write], forks: bool = False) 
     is_left_behind = not frame.run.thread.view.records.is_live(left.seq)
     if "writes" in at.content and at.is_cancel:
         return [] if is_left_behind else await _amended(frame, at, left, coming)
-    walk = _Walk(frame, coming, as_new=is_rewound or is_left_behind)
+    walk = _Walk(frame.run.thread.view, coming, as_new=is_rewound or is_left_behind)
     return (await walk.close(_twin(frame, left), left)).writes
 
 
@@ -87,7 +87,7 @@ async def _amended(
     keys = {write[0] for write in cancel.content["writes"]} & {key for key, _, _ in coming}
     if not keys:
         return []
-    twin, walk = _twin(frame, left), _Walk(frame, coming)
+    twin, walk = _twin(frame, left), _Walk(frame.run.thread.view, coming)
     await walk.close(twin, left)
     writes = []
     for key in sorted(keys & twin.cells.keys() & frame.cells.keys()) if walk.is_whole else ():
@@ -96,6 +96,17 @@ async def _amended(
             stored = frame.keep(cell.value, repr(key)) if cell.ref == UNSTORED else cell
             writes.append((key, stored, True))
     return writes
+
+
+async def dropped_writes(frame: Frame, dropped: list[TaskLog], coming: list[Write]) -> list[Write]:
+    """Return what must be written before an edit that takes the place of these tasks."""
+    if not (dropped and frame.checkpoint):
+        return []
+    return (
+        await _Walk(frame.run.thread.view, coming).close_tasks(
+            _twin(frame, frame.checkpoint), dropped
+        )
+    ).writes
 
 
 def _twin(frame: Frame, checkpoint: Checkpoint) -> Frame:
@@ -112,7 +123,7 @@ async def recall(frame: Frame, last: Frame | None) -> None:
     elif frame.pool and (head := frame.run.thread.view.head(frame.where)):
         restore_state(frame, head)
     if frame.checkpoint and frame.checkpoint.tasks:
-        await _Walk(frame, []).close(
+        await _Walk(frame.run.thread.view, []).close(
             frame, frame.checkpoint
         )  # its writes crossed with its parent's
 
@@ -120,21 +131,29 @@ async def recall(frame: Frame, last: Frame | None) -> None:
 class _Walk:
     """With `as_new`, no task counts as begun: what they did is on another branch of the thread."""
 
-    def __init__(self, top: Frame, coming: list[Write], as_new: bool = False) -> None:
+    def __init__(self, view: View, coming: list[Write], as_new: bool = False) -> None:
         self._coming = {
             key: Overwrite(cell.value) if overwrite else cell.value
             for key, cell, overwrite in coming
         }
         self._as_new = as_new
-        effects = top.run.thread.view.effects
-        self._acted = {task for effect in effects for task in effect.task.lineage()}
+        self._acted = {task for effect in view.effects for task in effect.task.lineage()}
         self.is_whole = True
         """Whether today's code could read every task."""
 
     async def close(self, frame: Frame, checkpoint: Checkpoint) -> Result:
-        """Apply to `frame` what closing its tasks writes, and return that."""
+        """Apply to `frame` what closing its run writes, and return that."""
+        closed = await self.close_tasks(frame, checkpoint.tasks)
+        for node in frame.plan.nodes.values() if checkpoint.tasks else ():
+            if _closer(node):  # the run may have stopped between a reply and its calls
+                task = Task(node, node.name, f"after {checkpoint.id}")
+                _apply(frame, node.name, await self._ask(frame, task, None), closed)
+        return closed
+
+    async def close_tasks(self, frame: Frame, logs: Sequence[TaskLog]) -> Result:
+        """Apply to `frame` what closing these tasks writes, and return that."""
         closed = Result()
-        for log in checkpoint.tasks:
+        for log in logs:
             node = frame.plan.nodes.get(log.node)
             if node is None:
                 self.is_whole = self.is_whole and log.node == START
@@ -143,10 +162,6 @@ class _Walk:
                 _apply(frame, node.name, await self._task(frame, node, log), closed)
             except IncompatibleThreadError:
                 self.is_whole = False
-        for node in frame.plan.nodes.values() if checkpoint.tasks else ():
-            if _closer(node):
-                task = Task(node, node.name, f"after {checkpoint.id}")
-                _apply(frame, node.name, await self._ask(frame, task, None), closed)
         return closed
 
     async def _task(self, frame: Frame, node: Node, log: TaskLog) -> list[Result]:

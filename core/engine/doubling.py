@@ -92,7 +92,7 @@ def find_repeat(
     added = [digest for each in (*read, *unread) for digest in each.added]
     gain = sum(each.gain for each in (*read, *unread))
     if _is_only_what_was_added(value, added, gain):
-        read = [each for each in read if each.overwritten]
+        read = [each for each in read if each.overwritten or _is_whole_and_more(value, each)]
     for each in read:
         if _begins_with_whole(value, each) or _is_near_total(value, each):
             return each
@@ -106,6 +106,13 @@ def begins_with(value: Any, start: Any) -> bool:
     if isinstance(value, _LISTS) and isinstance(start, _LISTS) and start:
         value = value[: len(start)]
     return _equal(value, start)
+
+
+def repeats_outcome(value: Any, reducer: Reducer, outcome: Any) -> bool:
+    """Return whether a write would add once more all that the writes before it have led to."""
+    if reducer is add_messages or outcome is ABSENT or not begins_with(value, outcome):
+        return False
+    return not _equal(after(reducer, outcome, [value]), value)
 
 
 def resembles(given: Any, held: Any) -> bool:
@@ -126,10 +133,10 @@ def _holds_parents(passage: Passage, reducer: Reducer, held: Any) -> bool:
     """Return whether the child was given something of the parent's that would count twice."""
     if held is ABSENT or passage.given is ABSENT or reducer is add_messages:
         return False
-    if _equal(_after(reducer, held, [held]), held):
+    if _equal(after(reducer, held, [held]), held):
         return False  # it is empty, or its reducer merges or replaces
     if passage.shared and not isinstance(held, _LISTS):
-        return not _equal(_after(reducer, held, [passage.given]), held)
+        return not _equal(after(reducer, held, [passage.given]), held)
     return resembles(passage.given, held)
 
 
@@ -139,13 +146,13 @@ def _is_wrong_whole(passage: Passage, reducer: Reducer, held: Any, holds_parents
             return False  # its items tell: a child's plain key may hold only new ones
         return holds_parents
     writes = passage.writes or []
-    outcome = _after(reducer, held, [passage.final])
-    if _equal(outcome, _after(reducer, held, [*passage.earlier, *writes])):
+    outcome = after(reducer, held, [passage.final])
+    if _equal(outcome, after(reducer, held, [*passage.earlier, *writes])):
         return False
     if holds_parents or passage.earlier or passage.given is ABSENT:
         return True
     # A default, the child's memory or an Overwrite makes it other than its input and its writes.
-    return not _equal(outcome, _after(reducer, held, [passage.given, *writes]))
+    return not _equal(outcome, after(reducer, held, [passage.given, *writes]))
 
 
 def _could_undo(passage: Passage, held: Any) -> bool:
@@ -189,6 +196,12 @@ def _is_only_what_was_added(value: Any, added: list[str], gain: float) -> bool:
     return False
 
 
+def _is_whole_and_more(value: Any, found: Trace) -> bool:
+    """Return whether it is one child's whole value, which only others' additions would explain."""
+    is_whole = bool(found.whole) and _digest(value) == found.whole
+    return is_whole and not _is_only_what_was_added(value, list(found.added), found.gain)
+
+
 def _begins_with_whole(value: Any, found: Trace) -> bool:
     if not found.whole:
         return False
@@ -214,14 +227,14 @@ def _repeats_items(value: Any, reducer: Reducer, held: Any, found: Trace, added:
     repeated = (Counter(items) - Counter(added)).keys() & found.carried
     if added and items[: len(added)] == added and len(repeated) < len(found.carried):
         return False  # what was added, and then the node's own, which it has written before
-    grown = Counter(_digests(_after(reducer, held, [value]))) - Counter(_digests(held))
+    grown = Counter(_digests(after(reducer, held, [value]))) - Counter(_digests(held))
     return not repeated.isdisjoint(grown)
 
 
 # Comparing
 
 
-def _after(reducer: Reducer, held: Any, writes: list[Any]) -> Any:
+def after(reducer: Reducer, held: Any, writes: list[Any]) -> Any:
     """Return what the key would hold after these writes, or ABSENT if they do not apply."""
     with suppress(Exception):
         return apply_writes(reducer, writes if held is ABSENT else [held, *writes])

@@ -9,7 +9,7 @@ from ..errors import InvalidUpdateError
 from ..journal.chain import check_label
 from ..journal.view import Checkpoint, TaskLog
 from ..values import Cell
-from .closing import writes_before
+from .closing import dropped_writes, writes_before
 from .forks import branch, fork_path
 from .reduce import reduce
 from .restore import restore
@@ -45,14 +45,21 @@ async def update_state(
     if in_place:
         await _close_cancelled(frame, result)
     done = [(name, result)]
-    if begun and not keeps and any(log.node == name for log in target.tasks):  # type: ignore[union-attr]
-        restore(frame, target)  # type: ignore[arg-type]
+    left = list(target.tasks) if target and begun and not keeps else []
+    if target and any(log.node == name for log in left):
+        restore(frame, target)
         done = [(t.node.name, t.result) for t in frame.tasks if t.result] + done
+        replaced = [log for log in left if log.result is None and log.node == name]
+        result.writes[:0] = await dropped_writes(frame, replaced, result.writes)
+        left = [log for log in left if _waits(log, name)]
     cells = reduce(frame, [(writer, each.writes) for writer, each in done])
     if keeps:
         following = Next([task.target for task in frame.tasks], frame.joins, frame.deferred)
     else:
         following = await _reroute(frame, target, done, with_defaults(frame, cells))
+    if closed := await dropped_writes(frame, _dropped(following, left), result.writes):
+        result.writes[:0] = closed
+        cells = reduce(frame, [(writer, each.writes) for writer, each in done])
     if following.targets:  # or else the next input may yet give a first value
         cells = with_defaults(frame, cells)
     content: dict[str, Any] = {}
@@ -113,6 +120,12 @@ def _has_begun(log: TaskLog) -> bool:
 
 def _waits(log: TaskLog, answered_by: str) -> bool:
     return log.result is None and log.node != answered_by
+
+
+def _dropped(following: Next, logs: list[TaskLog]) -> list[TaskLog]:
+    """Return those of `logs` that will not be among the next tasks."""
+    kept = _keeping(following, [log for log in logs if log.result is None])
+    return [log for log in logs if {"keep": log.id} not in kept]
 
 
 def _keeping(following: Next, logs: list[TaskLog]) -> list[Any]:

@@ -65,7 +65,7 @@ class Call:
 class Frame(Call):
     __slots__ = (
         *("caller", "cells", "checkpoint", "codec", "config", "context", "deferred", "depth"),
-        *("given", "joins", "jump", "listeners", "pool", "resumed", "shape", "slot"),
+        *("entered", "given", "joins", "jump", "listeners", "pool", "resumed", "shape", "slot"),
         *("step", "tasks", "writes"),
     )
 
@@ -90,6 +90,7 @@ class Frame(Call):
         self.resumed = False
         # For the parent:
         self.given: list[Write] = []
+        self.entered: dict[str, Cell] | None = None  # the state after the input
         self.writes: list[Write] = []
         self.jump: Result | None = None
         self.slot = ""
@@ -112,6 +113,7 @@ class Frame(Call):
             cells = validate_state(self, cells, "the input")
         following = await route(self, [(START, Result(given))], cells)
         self.move(kind, "", cells, following, content)
+        self.entered = cells
         self.seq = self.checkpoint.call.seq if self.checkpoint else self.run.thread.seq
         self.resumed = False
         if self.listeners:

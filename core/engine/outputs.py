@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..control import Command
 from ..format_1 import outputs as format_1
-from ..graph.schema import as_mapping
+from ..graph.schema import as_mapping, from_pairs
 from ..journal.codec import storable
 from ..output import (
     Change,
@@ -26,6 +26,7 @@ from .doubling import Trace
 from .resolver import Resolver
 from .results import Result, Write
 from .returns import Finished, Returns
+from .validation import validated_writes
 from .writes import to_write
 
 if TYPE_CHECKING:
@@ -45,15 +46,12 @@ class Jumped(BaseException):
 def crossing(parent: Frame, name: str, child: Frame) -> list[Write]:
     """Return the writes of a child in the shared form, to the keys that both declare."""
     writes = []
-    for write in child.writes:
-        key, cell, overwrite = write
+    for write in validated_writes(child):
+        key, cell, _ = write
         if key not in child.plan.output.keys or not parent.takes(key):
             continue
-        if key not in child.plan.reducers:
-            if key in parent.plan.reducers:
-                write = to_write(parent, name, key, cell.value, cell)
-            elif not child.plan.state.is_dict:
-                write = (key, child.cells[key], overwrite)  # as its validators left it
+        if key in parent.plan.reducers and key not in child.plan.reducers:
+            write = to_write(parent, name, key, cell.value, cell)
         writes.append(write)
     return writes
 
@@ -63,6 +61,7 @@ def as_writes(runtime: Runtime[Any], command: Command[Any]) -> Command[Any]:
 
     The command is stored before its node writes it, so this is where it is checked.
     """
+    command = replace(command, update=from_pairs(command.update))
     if runtime.returns is None:
         return command
     frame = runtime.frame

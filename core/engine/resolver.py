@@ -8,7 +8,7 @@ from ..control import Overwrite, Writes
 from ..errors import InvalidUpdateError
 from ..messages import new_id
 from ..output import Change, Output, changed_in_place, meaning_of, peek
-from .doubling import find_repeat
+from .doubling import find_repeat, repeats_outcome
 from .returns import Returns, are_alike
 
 if TYPE_CHECKING:
@@ -46,10 +46,21 @@ class Resolver:
         self._built_on |= meaning.builds_on
         if target is not self.returns.parent:
             changes = self._one_level_up(target, output, changes)
-        for change in changes:
+        for place, change in enumerate(changes):
             if change.plain:
                 self._check_value(target, change.key, change.value)
+                self._check_after(change, changes[:place])
         return changes
+
+    def _check_after(self, change: Change, before: list[Change]) -> None:
+        """Raise if a value that is added to an output holds that output's own writes again."""
+        key = change.key
+        reducer = self.returns.parent.plan.reducers.get(key)
+        earlier = [each.value for each in before if each.key == key]
+        if not (reducer and earlier and self._was_read(key)):
+            return
+        if repeats_outcome(change.value, reducer, self.returns.held_after(key, earlier)):
+            raise _refusal(self._describe(key, key))
 
     def check(self, target: Frame, key: str, value: Any) -> None:
         """Raise if a plain write is a child's state, taken for its writes."""
@@ -67,8 +78,8 @@ class Resolver:
                 raise _refusal(
                     f"{self._name!r} passed {key!r} from one child to the next in a plain dict. "
                     "An input is never a write, so what the first child wrote would be lost. "
-                    "Pass on the output itself:\n"
-                    "    second.invoke(out)      # or out | {...}\n"
+                    "Pass on the output itself, or return both:\n"
+                    "    return second.invoke(out)      # or out | second.invoke({...})\n"
                     "To write only what the second child wrote, return its out.writes."
                 )
 
@@ -117,4 +128,5 @@ class Resolver:
         replace = f"To replace the value, write {{{key!r}: Overwrite(value)}}."
         if source != key:
             return f"{fault} Write only what the child added to {source!r}. {replace}"
-        return f"{fault} {_RETURN_IT} {replace}"
+        own = f"If the value is your own and equal by chance, do not read the output's {key!r}."
+        return f"{fault} {_RETURN_IT} {replace} {own}"

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..control import Overwrite
+from ..errors import UnstorableValueError
 from ..graph.schema import same_reducer
 from ..output import Change, Meaning, Output, make_output, meaning_of
 from ..values import isolate
-from .doubling import ABSENT, Passage, Trace, begins_with, resembles, trace
+from .doubling import ABSENT, Passage, Trace, after, begins_with, resembles, trace
 from .results import Write
+from .validation import validated_writes
 
 if TYPE_CHECKING:
     from .frame import Frame
@@ -32,8 +34,9 @@ class Finished:
 class Returns:
     """What one task knows of the children that it has called."""
 
-    def __init__(self, parent: Frame) -> None:
+    def __init__(self, parent: Frame, seen: Mapping[str, Any] | None = None) -> None:
         self.parent = parent
+        self._seen = seen or {}
         self.calls: dict[str, Finished] = {}
         self.outputs: list[Output] = []
         self.stored: dict[str, Write] = {}
@@ -49,7 +52,8 @@ class Returns:
         """
         id = f"{child.where}@{child.step}"
         shown = child.output(copy=False)
-        written = frozenset(key for key, _, _ in child.writes if key in shown)
+        writes = validated_writes(child)
+        written = frozenset(key for key, _, _ in writes if key in shown)
         crossing = {key for key in written if self.parent.takes(key)}
         unlike = {key for key in crossing if not are_alike(self.parent, child, key)}
         if jumped:
@@ -60,7 +64,7 @@ class Returns:
         call = Finished(partial(self._traces, child, kept))
         call.read.update(child.cells if streamed else unlike)
         meaning = Meaning(
-            changes=kept + self._changes(child, id, crossing),
+            changes=kept + self._changes(child, id, writes, crossing),
             reducers=self.parent.plan.reducers,
             shown=shown,
             reads={id: call.read},
@@ -76,10 +80,10 @@ class Returns:
         self.outputs.append(output)
         return output
 
-    def _changes(self, child: Frame, id: str, keys: set[str]) -> list[Change]:
+    def _changes(self, child: Frame, id: str, writes: list[Write], keys: set[str]) -> list[Change]:
         """Return a child's writes to `keys`; with no reducer in common, the value they led to."""
         changes: dict[str, Change] = {}
-        for index, write in enumerate(child.writes):
+        for index, write in enumerate(writes):
             key = write[0]
             if key not in keys:
                 continue
@@ -87,11 +91,28 @@ class Returns:
                 change = Change(f"{id}#{index}", key, _value_of(write))
                 self.stored[change.id] = write
             else:
-                change = Change(f"{id}#{key}", key, child.cells[key].value, plain=True)
-                if key not in self.parent.plan.reducers:
+                change = Change(f"{id}#{key}", key, self._final(child, key), plain=True)
+                if key not in self.parent.plan.reducers and self._knows_classes_of(child):
                     self.stored[change.id] = (key, child.cells[key], False)
             changes[change.id] = change
         return list(changes.values())
+
+    def _knows_classes_of(self, child: Frame) -> bool:
+        return child.codec.types <= self.parent.codec.types
+
+    def _final(self, child: Frame, key: str) -> Any:
+        """Return a key's last value; as it was written, if only the child knows its new class."""
+        value = child.cells[key].value
+        written = [cell.value for name, cell, _ in child.writes if name == key]
+        if self._knows_classes_of(child) or key in child.plan.reducers or not written:
+            return value
+        if written[-1] is value:
+            return value
+        try:
+            self.parent.keep(value, repr(key))
+        except UnstorableValueError:
+            return written[-1]
+        return value
 
     def _built_on(self, child: Frame, written: frozenset[str]) -> dict[str, str]:
         """Return the ids and keys of earlier writes whose outcome is in a child's plain input."""
@@ -119,19 +140,28 @@ class Returns:
             writes = [_value_of(write) for write in child.writes if write[0] == name]
             reduced = writes if name in child.plan.reducers else None
             passage = Passage(name, given.get(name, ABSENT), cell.value, reduced, shared, earlier)
-            if shared or resembles(passage.given, self.held(key)):
-                traces.append(self.trace(key, passage))
+            # A key with another reducer ends with all of its input in it, earlier writes too.
+            held = self.held(key) if shared else self.held_after(key, earlier)
+            if shared or resembles(passage.given, held):
+                traces.append(self.trace(key, passage, held))
         return traces
 
-    def trace(self, key: str, passage: Passage) -> Trace:
+    def trace(self, key: str, passage: Passage, held: Any) -> Trace:
         """Return the trace that `passage` leaves for writes to the caller's `key`."""
         parent = self.parent
-        return trace(passage, parent.plan.reducers[key], self.held(key), len(parent.tasks) < 2)
+        return trace(passage, parent.plan.reducers[key], held, len(parent.tasks) < 2)
 
     def held(self, key: str) -> Any:
         """Return the caller's own value of `key`."""
+        if key in self._seen:
+            return self._seen[key]
         cell = self.parent.cells.get(key)
         return cell.value if cell else ABSENT
+
+    def held_after(self, key: str, writes: list[Any]) -> Any:
+        """Return the caller's value of a key that has a reducer, as these writes would leave it."""
+        held = self.held(key)
+        return after(self.parent.plan.reducers[key], held, writes) if writes else held
 
 
 def are_alike(one: Frame, other: Frame, key: str) -> bool:

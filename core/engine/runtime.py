@@ -58,6 +58,8 @@ class Runtime(Generic[ContextT]):
     """The key of the nearest tool or `once` around this code that may take effect."""
     deadline: float | None = None
     """When, on the monotonic clock, the time for the calls from here down runs out."""
+    seen: Mapping[str, Any] = {}
+    """The state that this branch is shown, where that has writes of its own step."""
     given_up = False
     """If set, no effect may start from here down."""
     _no_pause = ""
@@ -346,7 +348,7 @@ class Runtime(Generic[ContextT]):
     def _branch(self, name: str) -> Runtime[Any]:
         inner: Runtime[Any] = Runtime(self.frame, self.task, f"{self.slot}/{name}")
         inner.about, inner.within, inner._no_pause = self.about, self.within, self._no_pause
-        inner.in_call, inner.deadline = self.in_call, self.deadline
+        inner.in_call, inner.deadline, inner.seen = self.in_call, self.deadline, self.seen
         return inner
 
     def numbered(self, number: int) -> Runtime[Any]:
@@ -416,7 +418,7 @@ class Runtime(Generic[ContextT]):
 
     def outputs(self) -> Returns:
         with self.frame.run.thread.lock:
-            self.returns = self.returns or Returns(self.frame)
+            self.returns = self.returns or Returns(self.frame, self.seen)
         return self.returns
 
     def flush(self) -> None:

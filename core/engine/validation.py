@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,48 @@ def validate_input(frame: Frame, given: list[Write]) -> list[Write]:
         is_changed = key in cells and write is last[key]
         writes.append((key, cells[key], overwrite) if is_changed else write)
     return writes + [(key, cell, False) for key, cell in cells.items() if key not in last]
+
+
+def validated_writes(child: Frame) -> list[Write]:
+    """Return a child's writes with what its class has made of them, and of other keys since."""
+    if child.plan.state.is_dict:
+        return child.writes
+    first, writes = _first_cells(child), child.writes
+    for key, cell in child.cells.items():
+        own = [write for write in writes if write[0] == key]
+        if key in child.plan.reducers:
+            valid = _validated_items(child, key, own, first.get(key))
+        elif own:
+            valid = [] if same(own[-1][1].value, cell.value) else [*own[:-1], (key, cell, False)]
+        else:
+            is_unchanged = key in first and same(first[key].value, cell.value)
+            valid = [] if is_unchanged else [(key, cell, False)]
+        if valid:
+            writes = [write for write in writes if write[0] != key] + valid
+    return writes
+
+
+def _first_cells(child: Frame) -> dict[str, Cell]:
+    """Return the state as the child's input left it."""
+    if child.entered is not None or child.pool is None:
+        return child.entered or {}
+    entered = child.run.thread.view.checkpoints[2 * child.seq + 1]
+    refs = entered.refs.items()
+    return child.plan.empty | {key: child.pool.cell(ref, child.codec) for key, ref in refs}
+
+
+def _validated_items(child: Frame, key: str, own: list[Write], first: Cell | None) -> list[Write]:
+    """Return one write of what was added to a list, if validation has changed those items."""
+    final, before = child.cells[key].value, first.value if first else []
+    parts = [before, final, *(cell.value for _, cell, _ in own)]
+    is_appended = child.plan.reducers[key] is operator.add and {list} == set(map(type, parts))
+    if not (own and is_appended) or any(overwrite for _, _, overwrite in own):
+        return []
+    added = final[len(before) :]
+    raw = [item for _, cell, _ in own for item in cell.value]
+    if same(added, raw) or not same(final[: len(before)], before):
+        return []
+    return [(key, child.keep(added, repr(key)), False)]
 
 
 def check_writes(frame: Frame, writer: str, writes: list[Write]) -> None:
@@ -104,17 +147,28 @@ def _changes(schema: Schema, values: dict[str, Any]) -> dict[str, Any]:
     made = {key: value for key, value in made.items() if not _is_empty(value)}
     before = schema.constants | values
     changed = {key: valid[key] for key in before if not same(before[key], valid[key])}
-    if changed and _is_settled(schema, values | made | changed, valid):
-        return made | changed
-    return made
+    return made | _settled(schema, values | made, changed, valid) if changed else made
 
 
-def _is_settled(schema: Schema, values: dict[str, Any], valid: dict[str, Any]) -> bool:
+def _settled(
+    schema: Schema, values: dict[str, Any], changed: dict[str, Any], valid: dict[str, Any]
+) -> dict[str, Any]:
+    """Return those of the `changed` values that validating once more would leave as they are."""
+    moving = _moving(schema, values | changed, valid)
+    kept = {key: value for key, value in changed.items() if key not in moving}
+    left_out = changed.keys() - kept.keys()
+    if moving and not _moving(schema, values | kept, valid) <= left_out:
+        return {}  # they hang together
+    return kept
+
+
+def _moving(schema: Schema, values: dict[str, Any], valid: dict[str, Any]) -> set[str]:
+    """Return the keys that do not come out as `valid` when `values` are validated."""
     with suppress(Exception):
         again = schema.validate(values) or {}
         comparable = [key for key in values if same(valid[key], isolate(valid[key]))]
-        return all(same(valid[key], again[key]) for key in comparable)
-    return False
+        return {key for key in comparable if not same(valid[key], again[key])}
+    return set(values)
 
 
 def _is_empty(value: Any) -> bool:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..control import END, UNSET, Command, Overwrite, Send, Writes
 from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinationError
-from ..graph.schema import as_mapping
+from ..graph.schema import are_pairs, as_mapping
 from ..journal.codec import is_plain
 from ..messages import add_messages, with_ids
 from ..output import Output
@@ -109,10 +109,13 @@ def to_writes(
         return _from_output(frame, name, update, resolver, bubbling)
     writes: list[Write] = []
     for key, value in update.items() if type(update) is dict else _pairs(frame, name, update):
+        is_declared = key in frame.plan.keys or key in frame.cells
         if resolver:
             resolver.check(frame, key, value)
-        if key not in frame.plan.keys and key not in frame.cells:
+        if not is_declared:
             key, value = _undeclared(frame, name, key, value, bubbling)
+            if resolver:
+                resolver.check(frame, key, value)  # under the name that its alias stands for
         for each in Writes.of(value):
             writes.append(to_write(frame, name, key, each))
     return writes
@@ -181,7 +184,7 @@ def _pairs(frame: Frame, name: str, update: Any) -> list[tuple[str, Any]]:
         return list(update.writes.items())
     if (mapping := _written(frame, update)) is not None:
         return list(mapping.items())
-    if isinstance(update, list | tuple) and all(type(p) is tuple and len(p) == 2 for p in update):
+    if are_pairs(update):
         return list(update)
     raise InvalidUpdateError(
         f"{name!r} gave a {type(update).__name__}. Give a dict of writes, a Command, or None."

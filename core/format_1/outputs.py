@@ -96,7 +96,7 @@ def _note_call(returns: Returns, values: dict[str, Any], stand_ins: StandIns) ->
         if key not in stand_ins or key not in sources:
             return []
         passage = Passage(key, returns.held(key), finals[key], stand_ins[key], shared=True)
-        return [returns.trace(key, passage)]
+        return [returns.trace(key, passage, returns.held(key))]
 
     id = new_id()
     returns.calls[id] = Finished(traces)

@@ -15,6 +15,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
 from pydantic_core import PydanticUndefined
 
+from ..control import Writes
 from ..errors import GraphDefinitionError
 from ..output import Reducer as Reducer
 from ..values import isolate
@@ -233,3 +234,19 @@ def as_mapping(value: Any) -> Mapping[str, Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return None
+
+
+def are_pairs(update: Any) -> bool:
+    """Whether an update is given as a list of `(key, value)`."""
+    is_sequence = isinstance(update, list | tuple)
+    return is_sequence and all(type(pair) is tuple and len(pair) == 2 for pair in update)
+
+
+def from_pairs(update: Any) -> Any:
+    """Return an update that is given as pairs as a dict, and any other as it is."""
+    if not are_pairs(update):
+        return update
+    by_key: dict[str, list[Any]] = {}
+    for key, value in update:
+        by_key.setdefault(key, []).append(value)
+    return {key: Writes(tuple(each)) if each[1:] else each[0] for key, each in by_key.items()}

@@ -16,6 +16,7 @@ from handoffgraph import (
     NotAllowedError,
     Send,
     StateGraph,
+    ToolMessage,
     ToolNode,
     tool,
     tools_condition,
@@ -134,3 +135,12 @@ def test_an_operator_s_approval_takes_an_operator_in_a_graph_too(saver):
     with pytest.raises(NotAllowedError):
         graph.invoke(Command(resume=Approve(), actor="customer"), THREAD)
     assert len(graph.get_state(THREAD).interrupts) == 1
+
+
+@pytest.mark.parametrize(("form", "node"), [("root", "tools"), ("child", "child")])
+def test_an_edit_that_replaces_a_task_closes_it(saver, form, node):
+    graph = FORMS[form]([]).compile(saver)
+    graph.invoke({"messages": ["Pay"]}, THREAD)
+    graph.update_state(THREAD, {"messages": [ToolMessage("No.", tool_call_id="wait")]}, node)
+    state = graph.get_state(THREAD).values
+    assert (state["spent"], [each.text for each in state["messages"][2:]]) == (9, ["Done.", "No."])

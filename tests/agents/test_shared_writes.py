@@ -355,3 +355,26 @@ def test_a_crash_test_takes_the_first_values():
     assert {
         n for run in crash_test(agent, "Go", context=list, shared={"spent": 7}) for n in run.context
     } == {7}
+
+
+def test_a_copy_of_a_child_s_total_is_refused_after_another_call_s_write():
+    class Spending(TypedDict):
+        spent: Annotated[int, operator.add]
+
+    child = (
+        StateGraph(Spending).add_node("a", lambda s: {"spent": 5}).add_edge(START, "a").compile()
+    )
+
+    @tool
+    def charge(ctx):
+        return Command(update={"spent": child.invoke({"spent": ctx.shared.spent})["spent"]})
+
+    agent = placed("alone", [[call("pay", cents=500), call("charge")]], tools=(pay, charge))
+    with pytest.raises(InvalidUpdateError, match="a child's whole"):
+        agent.chat().send("Pay")
+
+
+def test_an_update_that_is_given_as_pairs_is_checked_like_any_other():
+    pairs = tool(lambda: Command(update=[("holder", "too long")]), name="pairs")
+    with pytest.raises(InvalidUpdateError, match="at most 5"):
+        placed("alone", [call("pairs")], tools=(pairs,)).chat().send("Go")

@@ -1,5 +1,6 @@
 """A pydantic or dataclass state is validated before it is committed."""
 
+import enum
 import itertools
 import operator
 from dataclasses import dataclass, field
@@ -270,3 +271,63 @@ def test_a_tool_s_write_that_the_class_refuses_does_not_refuse_the_next_input(sa
     graph.cancel(THREAD)
     values = graph.get_state(THREAD).values
     assert (values["balance"], values["messages"][-1].status) == (0, "error")
+
+
+class Basket(BaseModel):
+    items: list[int] = []
+    total: int = 0
+    cards: Annotated[list[Annotated[str, BeforeValidator(lambda s: s[-4:])]], operator.add] = []
+
+    @model_validator(mode="after")
+    def add_up(self):
+        self.total = sum(self.items)
+        return self
+
+
+class Order(TypedDict):
+    items: list[int]
+    total: int
+    cards: Annotated[list[str], operator.add]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_what_a_child_s_validators_change_crosses(reopen, wrapped):
+    child = line(
+        None,
+        Basket,
+        a=lambda s: {"items": [*s.items, 70], "cards": ["4111111111111234"]},
+        b=lambda s: interrupt("Sure?") and None,
+    )
+    node = (lambda s: child.invoke(s)) if wrapped else child
+    line(reopen(), Order, n=node).invoke({"items": [500], "total": 500}, THREAD)
+    state = line(reopen(), Order, n=node).invoke(Command(resume=True), THREAD)
+    assert state == {"items": [500, 70], "total": 570, "cards": ["1234"]}
+
+
+def test_a_wrapped_child_s_own_class_does_not_reach_its_parent_s_state(reopen):
+    class Status(enum.Enum):
+        PAID = "paid"
+
+    class Own(BaseModel):
+        status: Status | None = None
+
+    class Outer(TypedDict):
+        status: str
+
+    child = line(None, Own, a=lambda s: {"status": "paid"})
+    line(reopen(), Outer, n=lambda s: child.invoke({})).invoke({}, THREAD)
+    assert line(reopen(), Outer, n=idle).get_state(THREAD).values == {"status": "paid"}
+
+
+def test_a_validator_that_never_settles_does_not_unsettle_other_keys():
+    class Payment(BaseModel):
+        key: int = Field(default_factory=itertools.count().__next__)
+
+    class Form(BaseModel):
+        payment: Payment
+        note: Annotated[str, BeforeValidator(lambda text: f"<{text}>")]
+
+    keys = []
+    graph = line(None, Form, **dict.fromkeys("ab", lambda s: keys.append(s.payment.key)))
+    state = graph.invoke({"payment": {}, "note": "x"})
+    assert (keys, state["note"]) == ([state["payment"].key] * 2, "<x>")

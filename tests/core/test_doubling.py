@@ -262,3 +262,35 @@ def test_a_copy_of_messages_does_not_undo_a_sibling_s_removal():
     )
     with pytest.raises(InvalidUpdateError, match="old message back"):
         graph.invoke({"messages": [AIMessage("secret", id="old")]})
+
+
+class Plain(TypedDict):
+    total: int
+
+
+FEE = line(None, Plain, a=lambda s: {"total": s["total"] + 30})
+
+
+def longer(state):
+    out = CHILD.invoke(state)
+    return out | {"log": [*out["log"], "done"]}
+
+
+def second_try(state):
+    CHILD.invoke(state)
+    return {"total": CHILD.invoke(state)["total"]}
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "total"), [(lambda s: FEE.invoke(CHILD.invoke(s)), 0), (longer, 0), (second_try, 5)]
+)
+def test_a_child_s_writes_count_once_whatever_the_parent_holds(wrapper, total):
+    with pytest.raises(InvalidUpdateError, match="looks like a child's whole"):
+        line(w=wrapper).invoke({"total": total})
+
+
+def test_an_output_shows_what_is_added_to_it_as_the_parent_will_have_it():
+    seen = []
+    gate = line(a=lambda s: seen.append(s["total"]))
+    graph = line(w=lambda s: gate.invoke(CHILD.invoke(s) | CHILD.invoke(s) | {"total": 30}))
+    assert [graph.invoke({"total": 100})["total"]] == seen == [140]
