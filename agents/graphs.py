@@ -64,7 +64,7 @@ def _agent(
     tools = native(partial(loop.act, seat), commits=True, close=partial(closing.close, seat))
     builder.add_node("tools", tools, destinations=("model", END))
     builder.add_edge(START, "model")
-    tags = {"agent": seat.name, **(tags or {})}
+    tags = {"agent": seat.name, "tools": seat.tools, **(tags or {})}
     return builder.compile(checkpointer, name=seat.name, types=_types(seat), tags=tags)
 
 

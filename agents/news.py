@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..core import HumanMessage, effects, new_id
+from ..core import Effect, HumanMessage, effects, new_id
 from ..tools import take_late_writes, tell
 from . import shared
 from .models import NOTE
@@ -30,7 +30,7 @@ def take_in(work: Work) -> list[HumanMessage]:
     told = [
         tell(each, work.agent, work.seat.agent.max_result_chars)
         for each in unheard
-        if _concerns(work.seat, each.effect.name)
+        if _concerns(work.seat, each.effect)
     ]
     return [HumanMessage(f"{NOTE} {text}", id=new_id(), origin="note") for text in told]
 
@@ -47,6 +47,7 @@ def _can_write(seat: Seat, path: tuple[str, ...]) -> bool:
     return bool(caller and caller.shared.keys() <= seat.shared.keys())
 
 
-def _concerns(seat: Seat, tool: str) -> bool:
-    """Whether the agent could call that tool, or have it called. The top agent hears of all."""
-    return seat.parent is None or any(tool in each.tools for each in seat.tree())
+def _concerns(seat: Seat, call: Effect) -> bool:
+    """Whether the agent could make that call, or have it made. The top agent hears of all."""
+    names = (name for each in seat.tree() for name in each.tools)
+    return seat.parent is None or any(map(call.counts_for, names))

@@ -164,7 +164,9 @@ async def keep_late_writes(top: Seat, graph: CompiledGraph, thread: Thread) -> N
             continue
         held = {key: thread.value(key) for key in seat.shared if thread.has(key)}
         check = partial(_after, seat, graph.plan, held)
-        update = keep_late_write(thread, news, thread.record, partial(_has_reducer, graph), check)
+        update = keep_late_write(
+            thread, news, thread.record, partial(_has_reducer, graph), check, {}
+        )
         if writes := _own_keys(seat, update):
             await graph.edit_on(thread, writes, top.name)
 

@@ -43,11 +43,6 @@ class ToolHost(Host):
         has_state = bool(agent.Scratch or agent.Shared)
         return super().takes_turns(tool) or (has_state and not tool.read_only)
 
-    def is_own(self, tool: Tool, agent: str | None) -> bool:
-        other = self._work.seat.everyone.get(agent or "")
-        theirs = other and other.tools.get(tool.name)
-        return agent == self.agent or bool(theirs and theirs.fn == tool.fn)
-
     def catch_up(self) -> None:
         news.make_late_writes(self._work)
 

@@ -222,7 +222,7 @@ class Work:
     def _outputs(self, runtime: Runtime[Any], agent: Any) -> list[Any]:
         # In a chat, a name from outside the team can only mean an agent that a tool ran.
         outsider = self.seat.mode == "chat" and agent_name(agent) not in self.seat.everyone
-        return outputs(runtime, agent, None if outsider else self._within(), self.seat.everyone)
+        return outputs(runtime, agent, None if outsider else self._within())
 
     def note(self, kind: str, name: str, content: dict[str, Any], **options: Any) -> None:
         """Record what a chat's users may be told. Outside the chat's own team it is `inner`."""

@@ -81,9 +81,8 @@ def _is_database_outage(cls: type) -> bool:
 
 def _is_server_error(error: BaseException) -> bool:
     response = getattr(error, "response", None)
-    if isinstance(response, dict):  # botocore's
+    found = (getattr(part, name, None) for name in _STATUS_FIELDS for part in (error, response))
+    status = next((each for each in found if isinstance(each, int)), None)
+    if status is None and isinstance(response, dict):  # botocore's
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    else:
-        found = (getattr(part, name, None) for name in _STATUS_FIELDS for part in (error, response))
-        status = next((each for each in found if isinstance(each, int)), None)
     return isinstance(status, int) and 500 <= status < 600

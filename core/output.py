@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from hashlib import blake2b
 from typing import Any, NamedTuple, Self
 
 from .control import Overwrite, Writes
@@ -76,7 +78,7 @@ class Output(dict[str, Any]):
         return make_output(peek(self), meaning).__ior__(other)
 
     def __ior__(self, other: Any) -> Self:  # type: ignore[override, misc]
-        added = other if isinstance(other, Output) else Output(other)
+        added = other if isinstance(other, Output) else Output(self._with_ids(dict(other)))
         ours = self._meaning
         theirs = added._meaning
         reduced = self._reduced(theirs)
@@ -93,6 +95,19 @@ class Output(dict[str, Any]):
         super().update(values)
         return self
 
+    def _with_ids(self, update: dict[str, Any]) -> dict[str, Any]:
+        """Give new messages their ids, the same in what is shown, in the write and on a re-run."""
+        meaning = self._meaning
+        for key in update.keys() & meaning.reducers.keys():
+            if meaning.reducers[key] is not add_messages or isinstance(update[key], Overwrite):
+                continue
+            place = (sorted(meaning.reads), len(meaning.changes))
+            update[key] = [
+                each if each.id else replace(each, id=_id_of((place, number, each)))
+                for number, each in enumerate(as_messages(update[key]))
+            ]
+        return update
+
     def _reduced(self, added: Meaning) -> dict[str, Any]:
         """Return the keys with a reducer that both have, as the added writes leave them."""
         ours = self._meaning
@@ -103,7 +118,9 @@ class Output(dict[str, Any]):
             new = [each for each in added.changes if each.key == key and each.id not in known]
             if (new or key in added.shown) and key not in changed_in_place(self):
                 writes = [write for each in new for write in Writes.of(each.value)]
-                reduced[key] = apply_writes(ours.reducers[key], [values[key], *writes])
+                reduced[key] = values[key]
+                with suppress(Exception):  # it may only fit the parent, which has the last word
+                    reduced[key] = apply_writes(ours.reducers[key], [values[key], *writes])
         return reduced
 
     # Replacing writes
@@ -176,6 +193,10 @@ class Output(dict[str, Any]):
     def _note_read(self, keys: Iterable[str]) -> None:
         for read in self._meaning.reads.values():
             read.update(keys)
+
+
+def _id_of(value: Any) -> str:
+    return blake2b(ascii(value).encode(), digest_size=8).hexdigest()
 
 
 def make_output(values: Mapping[str, Any], meaning: Meaning) -> Output:

@@ -31,13 +31,14 @@ from ..core import (
     tracer,
 )
 from . import earlier
-from .arguments import Arguments, parse, repeats, restore, revise
+from .arguments import Arguments, parse, restore, revise
 from .consent import ChangingPromptError, Cleared, Consent, Rejected, Rules, was_asked
 from .context import ToolContext
 from .errors import EndTurn, ErrorResult, MCPServerError, ToolError
 from .host import Host
 from .outcomes import NOT_KEPT, PARTLY, SAFE, UNKNOWN, Outcome, outcome_of, take_answer, tell
 from .results import as_text
+from .surroundings import has_tool
 from .timeouts import TimedOut, within
 from .tool import Tool
 
@@ -122,6 +123,7 @@ class _Call:
             runtime, before, name, bool(tool and tool.read_only and was_read_only)
         )
         self._ctx: ToolContext[Any] | None = None
+        self._is_guarded = False
 
     async def run(self) -> Outcome:
         tool = self._tool
@@ -188,10 +190,7 @@ class _Call:
         self._ctx = ctx = self._host.context(runtime, tool)
         ctx.tool_call_id, ctx.idempotency_key = self._request.id, self._attempt.id
 
-        async def guard(given: Arguments) -> Arguments:
-            changed = await self._host.before(ctx, tool.name, given.values)
-            return given if changed is None else revise(tool, given.text, given.shown, changed)
-
+        guard = partial(self._guard, tool, ctx)
         text, arguments = self._request.arguments, None
         if not was_asked(runtime):
             arguments = await guard(parse(tool, text))
@@ -200,19 +199,36 @@ class _Call:
         rules = Rules(guard, partial(self._vet, tool), partial(self._is_own, tool))
         consent = Consent(runtime, tool, ctx, rules, has_begun=bool(starts), early=early)
         cleared = await consent.obtain(arguments, text)
-        is_as_asked = arguments is None and cleared.arguments.asked is None
-        if is_as_asked and self._in_turn and not early:
-            # The guardrail saw the state of that time, and its changes to scratch were dropped.
+        if self._in_turn and not (early or self._is_guarded):
             with runtime.rehearsal():
-                again = await guard(parse(tool, text))
-            if consent.was_asked_early and not repeats(tool, again, cleared.arguments.shown):
-                raise ToolError(
-                    "This call did not run: the calls before it have changed its terms."
-                )
+                await self._guard_again(tool, ctx, cleared.arguments)
         return cleared
 
+    async def _guard(self, tool: Tool, ctx: ToolContext[Any], given: Arguments) -> Arguments:
+        self._is_guarded = True
+        changed = await self._host.before(ctx, tool.name, given.values)
+        return given if changed is None else revise(tool, given.text, given.shown, changed)
+
+    async def _guard_again(self, tool: Tool, ctx: ToolContext[Any], approved: Arguments) -> None:
+        """The guardrail saw the state before the pause, and its changes to scratch were dropped.
+
+        What was approved stands, so all that it can do now is refuse.
+        """
+        if approved.asked is not None:  # an operator's edit is counted, but is not its to refuse
+            with suppress(ToolError):
+                await self._guard(tool, ctx, approved)
+            return
+        sent = parse(tool, self._request.arguments)
+        again = await self._guard(tool, ctx, sent)
+        left_alone = [key for key, value in sent.shown.items() if approved.shown.get(key) == value]
+        if any(again.shown.get(key) != sent.shown[key] for key in left_alone):
+            raise ToolError(
+                "This call did not run: its arguments are no longer allowed as they are."
+            )
+
     def _is_own(self, tool: Tool, effect: Effect) -> bool:
-        return self._host.is_own(tool, effect.start.get("agent"))
+        agent = effect.start.get("agent")
+        return agent == self._host.agent or has_tool(self._runtime, agent, tool)
 
     async def _vet(self, tool: Tool, arguments: Arguments) -> None:
         """Stop a call whose work has been done, though its model could not know that."""
@@ -222,7 +238,7 @@ class _Call:
         if tool.unique and (first := earlier.done_before(self._runtime, tool, arguments, is_own)):
             raise _Answered(await self._as_twin(tool, arguments, first))
         news = [
-            each for each in effects.news(self._runtime.thread) if each.effect.name == tool.name
+            each for each in effects.news(self._runtime.thread) if each.effect.counts_for(tool.name)
         ]
         unheard = [each for each in news if each.record.seq > self._host.heard(tool.name)]
         if any(each.end is End.DONE for each in unheard):

@@ -93,7 +93,6 @@ class Consent:
         self._has_begun, self._early = has_begun, early
         self._given: list[Yes] = []
         self._approved: dict[str, Any] | None = None  # the last request, if it got a plain yes
-        self.was_asked_early = False
 
     async def obtain(self, arguments: Arguments | None, text: str) -> Cleared:
         """Return what may run, or pause, or raise.
@@ -106,17 +105,14 @@ class Consent:
                 request = asked.part("value")
                 changed = self._runtime.recall("tool_arguments", label)
                 text = changed.content if changed else text
-                self.was_asked_early |= "early" in request
             else:
                 assert arguments
                 if self._early and self._given:
                     return Cleared(arguments)
                 decided = await self._decide(arguments)
                 if isinstance(decided, Cleared):
-                    is_edited = first is not None and first != arguments.shown
-                    return Cleared(
-                        arguments._replace(asked=first if is_edited else None), decided[1]
-                    )
+                    edited = arguments._replace(asked=None if first == arguments.shown else first)
+                    return decided._replace(arguments=edited)
                 request = decided
                 self._keep_text(label, text, arguments)
             about = {key: request[key] for key in ("arguments", "approver", "prompt")}
@@ -203,8 +199,6 @@ class Consent:
         }
         if ask.repeat:
             request["why"] = _WHY_REPEAT
-        if self._early:
-            request["early"] = True
         if reworded is not None:
             request["reworded"] = True
         if calls := earlier.shown(self._runtime, self._tool):

@@ -31,24 +31,27 @@ def doubts(
             found[effect.id] = Doubt(False, False, is_rival=True, began=seq, since=seq)
     for call in runtime.open_calls(tool.name):
         first, latest = call.attempts[0], max(call.attempts, key=lambda each: each.start.seq)
-        if first.kinds is not effects.TOOL:
+        # A `once` that a call of the tool caught and left open speaks for that call.
+        calls = call.attempts if first.kinds is effects.TOOL else [first.around]
+        made = [each for each in calls if each and each.kinds is effects.TOOL]
+        if not made or made[0].name != tool.name:
             continue
-        ran_alike = _had(tool, call, "arguments", arguments)
+        ran_alike = _had(tool, made, "arguments", arguments)
         # A model may also send again what it had asked for, before an approver's edit.
-        is_alike = ran_alike or _had(tool, call, "asked", arguments)
+        is_alike = ran_alike or _had(tool, made, "asked", arguments)
         found[call.id] = Doubt(
-            is_same=ran_alike and is_own(first),
+            is_same=ran_alike and made[0] is first and is_own(first),
             is_unknown=call.end == End.UNKNOWN and not _is_continued(runtime, tool, call),
             is_repeatable=all(each.is_repeatable for each in call.attempts),
-            is_rival=is_alike or _shares_unique(tool, first, arguments),
+            is_rival=is_alike or _shares_unique(tool, made[0], arguments),
             began=latest.start.seq,
             since=(latest.ending or latest.start).seq,
         )
     return found
 
 
-def _had(tool: Tool, call: OpenCall, field: str, arguments: Arguments) -> bool:
-    versions = [each.start.get(field) for each in call.attempts]
+def _had(tool: Tool, calls: list[Effect], field: str, arguments: Arguments) -> bool:
+    versions = [each.start.get(field) for each in calls]
     return any(repeats(tool, arguments, each) for each in versions if each is not None)
 
 
@@ -114,7 +117,7 @@ def shown(runtime: Runtime[Any], tool: Tool) -> list[dict[str, Any]]:
     return [
         {
             "id": each.id,
-            "arguments": each.start.get("arguments"),
+            "arguments": each.start.get("arguments", {}),
             "end": _end_shown(runtime, each),
             "open": each.id in open_ids,
         }

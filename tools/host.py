@@ -41,10 +41,6 @@ class Host:
         """Whether the tool's calls touch state, and so run one after another."""
         return bool(tool.check or tool.unique) and not tool.read_only
 
-    def is_own(self, tool: Tool, agent: str | None) -> bool:
-        """Whether that agent's tool of this name is known to be this tool."""
-        return agent == self.agent
-
     def catch_up(self) -> None:
         """Take in the writes of results that came late, before a call has its turn."""
 

@@ -10,6 +10,9 @@ from ..core import End, Overwrite, Record, Runtime, ThreadReader, as_mapping, de
 KEPT = "tool_kept"
 """The kind of entry that says that a late result's writes have been seen to."""
 
+Kept = dict[int, list[str]]
+"""The keys that late results have written in this run, whose entries may wait for their tasks."""
+
 
 def owed(thread: ThreadReader) -> list[effects.News]:
     """Return the late results whose writes have not been made yet, oldest first."""
@@ -34,27 +37,14 @@ def _was_done_otherwise(thread: ThreadReader, news: effects.News) -> bool:
     return False
 
 
-def _split_writes(
-    thread: ThreadReader, news: effects.News, has_reducer: Callable[[str], bool]
-) -> tuple[dict[str, Any], list[str]]:
-    """Return a late result's writes that still hold, and the keys of those that do not.
-
-    It cannot replace a value that another call has written since it began.
-    """
-    others = [
-        record
-        for kind in (effects.TOOL.end, effects.TOOL.late)
-        for record in thread.recorded(kind, after=news.effect.start.seq)
-        if kind == effects.TOOL.end or record.seq < news.record.seq
-    ]
-    newer = {key for record in others for key in _update(record)}
-    update = _update(news.record)
-    outdated = [
-        key
-        for key, value in update.items()
-        if key in newer and (isinstance(value, Overwrite) or not has_reducer(key))
-    ]
-    return {key: value for key, value in update.items() if key not in outdated}, outdated
+def _written_since(thread: ThreadReader, news: effects.News, kept: Kept) -> set[str]:
+    """Return the keys that other calls have written since this one began."""
+    began = news.effect.start.seq
+    keys = {key for end in thread.recorded(effects.TOOL.end, after=began) for key in _update(end)}
+    for late in thread.recorded(effects.TOOL.late, after=began):
+        record = thread.last(KEPT, late.key)
+        keys.update(record.get("keys", ()) if record else kept.get(late.seq, ()))
+    return keys
 
 
 def _update(record: Record) -> dict[str, Any]:
@@ -73,12 +63,16 @@ def take_late_writes(
     """
     for news in owed(runtime.thread):
         path = news.record.path
-        taken = runtime.calls[0].locals.setdefault("late writes", set())  # parallel tasks look too
-        if news.record.seq not in taken and (
-            _place(path) == _place(runtime.frame.path) or also(path)
-        ):
-            taken.add(news.record.seq)
-            keep_late_write(runtime.thread, news, runtime.record, runtime.has_reducer, write)
+        kept: Kept = runtime.calls[0].locals.setdefault(
+            "late writes", {}
+        )  # parallel tasks look too
+        is_ours = _place(path) == _place(runtime.frame.path) or also(path)
+        if is_ours and news.record.seq not in kept:
+            kept[news.record.seq] = []
+            update = keep_late_write(
+                runtime.thread, news, runtime.record, runtime.has_reducer, write, kept
+            )
+            kept[news.record.seq] = list(update)
 
 
 def keep_late_write(
@@ -87,21 +81,25 @@ def keep_late_write(
     record: Callable[..., None],
     has_reducer: Callable[[str], bool],
     take: Callable[[dict[str, Any]], object],
+    kept: Kept,
 ) -> dict[str, Any]:
-    """Return what is kept of one late result's update, and `record` what is not.
+    """Return what is kept of one late result's update, and `record` that and what is not.
 
-    `take` is handed the update first, and may refuse it by raising.
+    It cannot replace a value that another call has written since it began. `take` is handed the
+    rest, and may refuse it by raising.
     """
-    name = news.record.name
-    record(KEPT, name=name, key=news.record.key)
+    late, update = news.record, {}
     try:
-        update, outdated = _split_writes(thread, news, has_reducer)
-        if outdated:
-            record("refusal", {"outdated": outdated, "late": news.record.seq}, name=name)
-        take(update)
+        newer, given = _written_since(thread, news, kept), _update(late)
+        replacing = {k for k, v in given.items() if isinstance(v, Overwrite) or not has_reducer(k)}
+        if outdated := sorted(newer & replacing):
+            record("refusal", {"outdated": outdated, "late": late.seq}, name=late.name)
+        rest = {key: value for key, value in given.items() if key not in outdated}
+        take(rest)
+        update = rest
     except Exception as error:
-        record("refusal", {"error": describe(error), "late": news.record.seq}, name=name)
-        return {}
+        record("refusal", {"error": describe(error), "late": late.seq}, name=late.name)
+    record(KEPT, {"keys": list(update)}, name=late.name, key=late.key)
     return update
 
 

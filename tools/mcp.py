@@ -85,6 +85,7 @@ class MCPServer:
         self._url, self._headers = url, dict(headers or {})
         self._command, self._env, self._cwd = list(map(str, command or ())), dict(env or {}), cwd
         self._connection = Connection(self._open, connect_timeout)
+        self._callers: dict[str, Any] = {}  # one for each tool, so that agents have the same one
 
     def tools(self, **options: Unpack[MCPOptions]) -> list[Tool]:
         """The server's tools, or `only` those named, with `prefix` before each name.
@@ -156,7 +157,7 @@ class MCPServer:
         asks = _chosen("approval", True if callable(approval) else approval, listed)
         return [
             Tool(
-                self._caller(name),
+                self._callers.setdefault(name, self._caller(name)),
                 name=names[name],
                 description=each.description or "",
                 parameters=JSONSchema(name, each.input_schema),

@@ -29,7 +29,7 @@ from ..core import (
 )
 from .arguments import parse, repeats
 from .batch import check_writers, run_calls
-from .calls import CALL
+from .calls import CALL, ended
 from .context import ReadOnly, ToolContext
 from .errors import ToolError
 from .host import Host
@@ -157,9 +157,11 @@ class ToolNode:
             )
         host, requests = _GraphHost(self, state, runtime), distinct_calls(message.tool_calls)
         host.catch_up()
-        outcomes = await run_calls(host, runtime, requests, self._number(runtime, requests))
+        numbers = self._number(runtime, requests)
+        outcomes = await run_calls(host, runtime, requests, numbers)
         check_writers(runtime, requests, outcomes)
-        answers, commands, moved = [], host.late_commands, False
+        commands = [*self._taken_out(runtime, numbers), *host.late_commands]
+        answers, moved = [], False
         for request, outcome in zip(requests, outcomes, strict=True):
             if command := outcome.command:
                 if moved and _moves(command):
@@ -181,6 +183,17 @@ class ToolNode:
         for number in sorted(set(range(count)).difference(numbers)):
             runtime.drop_branch(number)
         return numbers
+
+    def _taken_out(self, runtime: Runtime[Any], numbers: list[int]) -> list[Command[Any]]:
+        """Return the writes of calls that had finished when an edit took them out."""
+        commands: list[Command[Any]] = []
+        for number in sorted(set(range(len(_known_calls(runtime)))).difference(numbers)):
+            outcome = ended(runtime.numbered(number))
+            if outcome and outcome.command and not _moves(outcome.command):
+                update = as_mapping(outcome.command.update) or {}
+                kept = {key: update[key] for key in update if key != self.messages_key}
+                commands.append(Command(update=kept))
+        return commands
 
     async def __close__(self, closing: Closing, runtime: Runtime[Any]) -> list[Command[Any]]:
         """Answer the calls, or no provider would take the messages again, and keep their writes."""
@@ -212,8 +225,8 @@ class ToolNode:
         self, runtime: Runtime[Any], requests: list[ToolCall]
     ) -> tuple[list[tuple[ToolCall, Outcome]], list[Command[Any]]]:
         """Return what became of an unfinished task's calls, and the finished ones' writes."""
-        outcomes, commands, moved = [], [], False
         numbers = _match(self.tools, requests, _known_calls(runtime))
+        outcomes, commands, moved = [], self._taken_out(runtime, numbers), False
         for request, number in zip(requests, numbers, strict=True):
             effect = runtime.numbered(number).effect(effects.TOOL, CALL)
             outcome = take_answer(request, outcome_of(effect), self.messages_key)

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
 from typing import Any
 
 from ..core import GraphDefinitionError, Runtime
 from .context import agent_name
+from .surroundings import agent_names
 
 
-def outputs(
-    runtime: Runtime[Any], agent: Any, within: str | None = "", team: Collection[str] = ()
-) -> list[Any]:
+def outputs(runtime: Runtime[Any], agent: Any, within: str | None = "") -> list[Any]:
     """Return the results of the agents of this name that ran `within` those others.
 
-    None is anywhere. A name that neither the `team`, the graph nor the thread knows is refused.
+    None is anywhere. A name that neither the graph nor the thread knows is refused.
     """
     name = agent_name(agent)
     results = [record.content for record in runtime.recorded("result") if record.name == name]
-    if isinstance(agent, str) and not results and name not in team:
+    if isinstance(agent, str) and not results:
         _require_in_graph(runtime, name)
     return [
         result.get("output", result["text"])
@@ -28,7 +26,7 @@ def outputs(
 
 
 def _require_in_graph(runtime: Runtime[Any], name: str) -> None:
-    known = sorted(set(_agents(runtime.calls[0].plan, set())))
+    known = sorted(agent_names(runtime))
     if name not in known:
         error = GraphDefinitionError(
             f"ctx.outputs({name!r}) names no agent that is known here. The agents are {known}. "
@@ -36,13 +34,3 @@ def _require_in_graph(runtime: Runtime[Any], name: str) -> None:
         )
         error.fatal = True  # or a check would take it for an agent that has found nothing
         raise error
-
-
-def _agents(plan: Any, seen: set[Any]) -> Iterator[str]:
-    seen.add(plan)
-    if "agent" in plan.tags:
-        yield plan.tags["agent"]
-    for node in plan.nodes:
-        for child in plan.children(node):
-            if child not in seen:
-                yield from _agents(child, seen)

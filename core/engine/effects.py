@@ -133,15 +133,24 @@ class Effect:
         acting = [each for each in inner if each.kinds is ONCE or not each.is_read_only]
         return [each for each in acting if each.end is not End.DECLINED]
 
+    @property
+    def around(self) -> Effect | None:
+        """The call that this `once` ran in."""
+        key = self.start.get("part")
+        return _effect_at(self.thread, key) if key else None
+
+    def counts_for(self, name: str) -> bool:
+        """Whether it is a call of this name, or a `once` that ran in one."""
+        return self.name == name or bool((around := self.around) and around.name == name)
+
     def is_part(self, inside: str = "") -> bool:
         """Whether the call around it answers for it, as it does unless it has gone on and returned.
 
         To code `inside` that call, it stands for itself.
         """
-        key = self.start.get("part")
-        if not key or key == inside:
+        around = self.around
+        if around is None or around.key == inside:
             return False
-        around = _effect_at(self.thread, key)
         return all(end_at(each) is not End.DONE for each in (around.ending, around.late) if each)
 
 

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from ..control import Paused
 from ..drivers import in_thread, on_loop, run_sync
 from ..ends import End
-from ..errors import RepeatedEffectError, UnknownOutcomeError, UnstorableValueError
+from ..errors import RepeatedEffectError, ToolError, UnknownOutcomeError, UnstorableValueError
 from ..fingerprints import fingerprint
 from ..graph.plan import is_async
 from . import outputs
 from .attempts import Attempt
-from .effects import ONCE, Effect, OpenCall
+from .effects import ONCE, Effect, OpenCall, begun, news
 from .runtime import Runtime, current, get_runtime
 
 T = TypeVar("T")
@@ -38,9 +38,9 @@ def once(
 ) -> T:
     """Call `fn` and journal its result, which later runs of this node get without the call.
 
-    A call that raised ToolError is made again. One that raised anything else, or was cut off, is
-    open: reaching it again raises UnknownOutcomeError, unless it is `idempotent`. Reaching a
-    finished one with other arguments raises RepeatedEffectError.
+    A call that raised ToolError is made again, unless its node has gone on since. One that raised
+    anything else, or was cut off, is open: reaching it again raises UnknownOutcomeError, unless it
+    is `idempotent`. Reaching a finished one with other arguments raises RepeatedEffectError.
     """
     return run_sync(aonce(name, fn, *args, idempotent=idempotent, **kwargs))
 
@@ -72,13 +72,20 @@ class _Once:
         if before.starts and before.end is End.DONE:
             if self._has_same_arguments(before):
                 return outputs.load(self._runtime, self._stored(before))
+            if self._label in self._runtime.rehearsed:  # that was another call, made by a rule
+                self._label = self._runtime.label(f"once:{self._name}")
+                return await self.result()
             if not self._may_repeat:
                 raise self._other_arguments()
+        if before.starts and before.end is End.DECLINED and self._went_on_after(before):
+            raise _declined_again(before)
 
         own = self._runtime.effect(ONCE, self._label, inherited=False)
         # With no key to give its provider, an idempotent one is as safe to repeat as a lookup.
         attempt = Attempt(self._runtime, own, self._name, read_only=self._idempotent)
         if not self._idempotent:
+            if not self._may_repeat and self._was_settled_as_done():
+                raise self._lost_result()
             earlier = before if before.doubt else self._open_elsewhere()
             if earlier and not self._may_repeat:
                 raise self._unknown_outcome(earlier.id)
@@ -111,7 +118,37 @@ class _Once:
                 return content
             if "unstorable" in content:
                 raise UnstorableValueError(content["unstorable"])
-        raise UnknownOutcomeError(
+        raise self._lost_result()
+
+    def _went_on_after(self, declined: Effect) -> bool:
+        """Whether the task has acted or paused since, perhaps by paying another way."""
+        word = declined.settlement or declined.late or declined.ending
+        log, since = self._runtime.task.log, declined.start.seq
+        if not (word and word.has("end")):
+            return False
+        later = [each for each in begun(self._runtime.thread, ONCE, since) if self._is_ours(each)]
+        if any(each.end is not End.DECLINED for each in later):
+            return True
+        if not (log and declined.ending):
+            return False
+        steps = [*(pause.seq for pause in log.pauses), *(call.seq for call in log.calls)]
+        return max(steps, default=0) > declined.ending.seq
+
+    def _was_settled_as_done(self) -> bool:
+        """Whether this task's earlier try at this call took effect, as a retry loop cannot know."""
+        return any(
+            each.effect.name == self._name
+            and self._is_ours(each.effect)
+            and self._has_same_arguments(each.effect)
+            for each in news(self._runtime.thread)
+            if each.end is End.DONE and not each.is_late
+        )
+
+    def _is_ours(self, other: Effect) -> bool:
+        return bool(other.start.get("task") == self._runtime.task.id)
+
+    def _lost_result(self) -> UnknownOutcomeError:
+        return UnknownOutcomeError(
             f"once({self._name!r}) was settled as having taken effect, but its result is lost. "
             "Catch this error in the node, or close the run with cancel()."
         )
@@ -121,7 +158,7 @@ class _Once:
 
         Once its task is over, an unknown one may come back with any arguments.
         """
-        calls = [each for each in self._runtime.open_calls(self._name) if _is_once(each)]
+        calls = [each for each in self._runtime.open_calls(self._name) if self._is_namesake(each)]
         if not calls:
             return None
         for each in calls:
@@ -133,6 +170,9 @@ class _Once:
             if each.end == End.UNKNOWN and each.attempts[-1].start.get("task") not in unfinished:
                 return each.attempts[0]
         return None
+
+    def _is_namesake(self, call: OpenCall) -> bool:
+        return call.tool == self._name and call.attempts[0].kinds is ONCE
 
     def _unknown_outcome(self, id: str) -> UnknownOutcomeError:
         return UnknownOutcomeError(
@@ -163,7 +203,10 @@ class _Once:
             attempt.leave()
             raise
         except Exception as error:
-            await self._finish(attempt, attempt.end_of(error), {"raised": type(error).__name__})
+            raised = {"raised": type(error).__name__}
+            if isinstance(error, ToolError):
+                raised["text"] = str(error)
+            await self._finish(attempt, attempt.end_of(error), raised)
             raise
         try:
             await self._finish(attempt, End.DONE, stored)
@@ -185,5 +228,11 @@ class _Once:
         await attempt.finish(end, content)
 
 
-def _is_once(call: OpenCall) -> bool:
-    return call.attempts[0].kinds is ONCE
+def _declined_again(declined: Effect) -> ToolError:
+    """Return the error that a call was declined with. Its class is looked up, never imported."""
+    said = declined.ending.content if declined.ending else {}
+    classes = [ToolError]
+    for cls in classes:
+        classes += cls.__subclasses__()
+    found = next((cls for cls in classes if cls.__name__ == said.get("raised")), ToolError)
+    return found.__new__(found, said.get("text", f"once({declined.name!r}) did not take effect."))

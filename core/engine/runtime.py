@@ -62,6 +62,8 @@ class Runtime(Generic[ContextT]):
     """The state that this branch is shown, where that has writes of its own step."""
     given_up = False
     """If set, no effect may start from here down."""
+    rehearsed: frozenset[str] = frozenset()
+    """The labels that a `rehearsal` has used."""
     _no_pause = ""
     _questions: Questions | None = None
     _counts: dict[str, int] | None = None
@@ -204,7 +206,11 @@ class Runtime(Generic[ContextT]):
         view = self.thread.view
         if view.records.unsettled.keys() <= view.running.keys():
             return []
-        return [each for each in effects.open_calls(self.thread, self.in_call) if each.tool == name]
+        return [
+            each
+            for each in effects.open_calls(self.thread, self.in_call)
+            if each.attempts[0].counts_for(name)
+        ]
 
     def seconds_left(self) -> float | None:
         """How long it is until the `deadline`, if there is one."""
@@ -243,6 +249,11 @@ class Runtime(Generic[ContextT]):
         try:
             yield
         finally:
+            self.rehearsed |= {
+                f"{name}#{number + 1}"
+                for name, count in (self._counts or {}).items()
+                for number in range(counts.get(name, 0), count)
+            }
             self._counts = counts
 
     def drop_records(self) -> None:

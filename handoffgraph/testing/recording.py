@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..core import AIMessage, AuditEvent, HumanMessage, Overwrite, ToolMessage, effects
+from ..core import AIMessage, AuditEvent, End, HumanMessage, Overwrite, ToolMessage, effects
 
 Lane = tuple[str, ...]
 
 
+class Settled(NamedTuple):
+    """An open call, and what was said of it."""
+
+    id: str | None
+    tool: str
+    arguments: dict[str, Any]
+    took_effect: bool
+    note: str
+
+
 @dataclass(eq=False)
 class Action:
-    """One use of the chat: "send", "queue", "resume" or "cancel", and the reply that it had."""
+    """One use of the chat: "send", "queue", "resume", "settle" or "cancel", and its reply."""
 
     kind: str
     message: Any = None
@@ -21,6 +31,7 @@ class Action:
     answers: list[tuple[Any, Any]] = field(default_factory=list)
     """What each pause asked, with its answer."""
     reply: dict[str, Any] | None = None
+    settled: Settled | None = None
 
 
 @dataclass(eq=False)
@@ -66,13 +77,17 @@ class _Actions:
         self.all: list[Action] = []
         self._asked: dict[str | None, Any] = {}
         self._queued: set[str | None] = set()
+        self._starts: dict[str | None, dict[str, Any]] = {}
 
     def take(self, event: AuditEvent) -> None:
         content, ended = event.content, self.all[-1].reply if self.all else None
         match event.kind:
             case "message" if event.key not in self._queued:
                 self.all.append(Action("send", content["message"].content, event.actor))
-            case "message" if self.all[-1].kind == "cancel":  # the queue was taken up again
+            case "message" if self.all[-1].kind in (
+                "cancel",
+                "settle",
+            ):  # the queue was taken up again
                 self.all.append(Action("resume"))
             case "message":
                 self.all[-1].reply = None
@@ -85,12 +100,27 @@ class _Actions:
                 if ended or self.all[-1].kind != "resume":
                     self.all.append(Action("resume", actor=event.actor))
                 self.all[-1].answers.append((self._asked[event.key], content))
-            case "model_call" if ended:  # a failed turn was continued
+            case effects.TOOL.start | effects.ONCE.start:
+                self._starts[event.key] = content
+            case effects.SETTLED:
+                self._settle(event)
+            case "model_call" if (
+                ended or self.all[-1].kind == "settle"
+            ):  # a failed turn was continued
                 self.all.append(Action("resume"))
             case "reply" if content["status"] == "cancelled":
                 self.all.append(Action("cancel"))
             case "reply":
                 self.all[-1].reply = {"agent": event.name, **content}
+
+    def _settle(self, event: AuditEvent) -> None:
+        """Each attempt at a call has an entry, and they were settled as one."""
+        start, said = self._starts[event.key], event.content
+        id = start.get("idempotency_key", event.key)
+        took_effect = said["end"] == End.DONE
+        settled = Settled(id, event.name, start.get("arguments", {}), took_effect, said["note"])
+        if self.all[-1].settled != settled:
+            self.all.append(Action("settle", actor=event.actor, settled=settled))
 
 
 def _ticket(call: AuditEvent, events: Sequence[AuditEvent], index: int) -> str | None:

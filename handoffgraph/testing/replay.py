@@ -17,13 +17,14 @@ from ..agents.models import (
 from ..core import AIMessage, Saver, ToolMessage
 from . import recording
 from .models import _TestModel
-from .recording import Action, Call
+from .recording import Action, Call, Settled
 from .steps import ScriptError, _json
 
 Difference = tuple[str, Any, Any]
 
 _HANDLED = (ContextLengthError, MalformedReplyError, ModelConfigError)
 """The errors that an agent treats in a way of their own."""
+_APPROVAL = ("agent", "tool", "arguments", "approver", "prompt", "repeat")
 
 
 class DivergenceError(ScriptError):
@@ -65,7 +66,7 @@ class ReplayModel(_TestModel):
     def replay(
         self, agent: Agent, *, context: Any = None, shared: Mapping[str, Any] | None = None
     ) -> list[Reply]:
-        """Give `agent`, built on this model, the thread's messages, answers and cancels.
+        """Do to `agent`, built on this model, all that was done to the thread's chat.
 
         The chat is a new one in memory, but tools really run: pass a `context` of fakes.
         """
@@ -127,17 +128,29 @@ class ReplayModel(_TestModel):
         if action.kind == "cancel":
             chat.cancel()
             return None
+        if action.settled:
+            self._settle(chat, action.settled, action.actor)
+            return None
         if action.kind == "resume":
             return chat.resume(self._answers(chat, action), actor=action.actor, role="operator")
         if action.kind == "queue":
             return chat.send(action.message, if_paused="queue", actor=action.actor)
         return chat.send(action.message, if_paused="cancel", actor=action.actor)
 
+    def _settle(self, chat: Chat, settled: Settled, actor: str | None) -> None:
+        calls = {each.id: (each.tool, each.arguments) for each in chat.open_calls()}
+        wanted = (settled.tool, settled.arguments)
+        id = next((id for id, each in calls.items() if each == wanted), None)
+        if id is None:
+            what = "another open call after it"
+            raise DivergenceError("", self._made(), what, wanted, list(calls.values()))
+        chat.settle(id, took_effect=settled.took_effect, actor=actor, note=settled.note)
+
     def _answers(self, chat: Chat, action: Action) -> dict[str, Any]:
         """Pauses have new ids, so an answer goes to the one that asks the same."""
         waiting, answers = chat.pending(), {}
         for asked, answer in action.answers:
-            same = [r for r in waiting if r.id not in answers and _json(r.value) == _json(asked)]
+            same = [r for r in waiting if r.id not in answers and _gist(r.value) == _gist(asked)]
             if not same:
                 agent = (waiting and waiting[0].agent) or ""
                 values = [request.value for request in waiting]
@@ -155,6 +168,13 @@ class ReplayModel(_TestModel):
             if expected != actual:
                 what = "another reply after it"
                 raise DivergenceError(actual["agent"], self._made(), what, expected, actual)
+
+
+def _gist(value: Any) -> str:
+    """Return what a pause asks. A request for approval also lists calls, whose ids are new."""
+    if isinstance(value, dict) and value.keys() >= set(_APPROVAL):
+        value = {key: value[key] for key in _APPROVAL}
+    return _json(value)
 
 
 def _missed(call: Call, instead: Any) -> DivergenceError:

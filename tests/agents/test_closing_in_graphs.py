@@ -1,6 +1,7 @@
 """Closing a run is a return, wherever its tools ran."""
 
 import operator
+from dataclasses import replace
 from typing import Annotated
 
 import pytest
@@ -144,3 +145,10 @@ def test_an_edit_that_replaces_a_task_closes_it(saver, form, node):
     graph.update_state(THREAD, {"messages": [ToolMessage("No.", tool_call_id="wait")]}, node)
     state = graph.get_state(THREAD).values
     assert (state["spent"], [each.text for each in state["messages"][2:]]) == (9, ["Done.", "No."])
+
+
+def test_a_finished_call_s_write_stands_when_an_edit_takes_the_call_out(saver):
+    graph = looping([]).compile(saver)
+    reply = graph.invoke({"messages": ["Pay"]}, THREAD)["messages"][-1]
+    graph.update_state(THREAD, {"messages": [replace(reply, tool_calls=reply.tool_calls[1:])]})
+    assert graph.invoke(Command(resume=Approve(), role="operator"), THREAD)["spent"] == 9

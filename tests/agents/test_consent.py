@@ -152,3 +152,16 @@ def test_an_amount_that_the_user_edited_away_is_no_repeat_of_what_ran(open_chat)
     assert ([request.approver for request in chat.pending()], len(keys)) == (["user"], 1)
     chat.resume(Approve())
     assert (len(set(keys)), [each.id for each in chat.open_calls()]) == (2, keys[:1])
+
+
+def test_a_rule_and_its_tool_may_each_have_a_once_of_one_name():
+    log = []
+
+    @tool(approval=lambda ctx, args: once("audit", log.append, "asked") is None)
+    def buy():
+        once("audit", log.append, "bought")
+
+    chat = Agent(model=ScriptedModel(call("buy"), "ok"), tools=[buy]).chat()
+    chat.send("Buy")
+    chat.resume(Approve(), role="operator")
+    assert log == ["asked", "bought"]

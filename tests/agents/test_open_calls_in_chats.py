@@ -14,14 +14,17 @@ import pytest
 from team_kit import results, sent, texts
 
 from handoffgraph import (
+    START,
     Agent,
     Approve,
     Command,
     EndTurn,
     InvalidInputError,
     Limits,
+    MessagesState,
     Reject,
     RunCancelledError,
+    StateGraph,
     Supervisor,
     ToolCall,
     ToolError,
@@ -30,7 +33,7 @@ from handoffgraph import (
     once,
     tool,
 )
-from handoffgraph.testing import ScriptedModel, call
+from handoffgraph.testing import ReplayModel, ScriptedModel, call
 
 PAY = call("pay", cents=9)
 
@@ -341,3 +344,54 @@ def test_a_unique_call_s_twin_gets_the_result_that_a_command_gave():
     model = ScriptedModel(PAY, PAY, "ok")
     Agent(model=model, tools=[pay]).chat().send("Pay")
     assert [text.endswith("No. 7") for text in results(model.requests[-1])] == [True, True]
+
+
+def test_a_once_that_its_tool_has_caught_bars_that_tool_until_the_agent_has_heard():
+    debits = []
+
+    def debit():
+        debits.append(9)
+        raise TimeoutError
+
+    @tool
+    def pay(cents: int):
+        with contextlib.suppress(TimeoutError):
+            once("debit", debit)
+
+    chat = Agent(model=ScriptedModel(PAY, PAY, "ok"), tools=[pay]).chat()
+    assert chat.send("Pay").status == "paused"
+    chat.settle(chat.open_calls()[0].id, took_effect=True)
+    assert (chat.resume(Approve(), role="operator").status, debits) == ("done", [9])
+
+
+def test_a_server_error_counts_whatever_its_response_is():
+    error = RuntimeError()
+    error.status_code, error.response = 504, {"error": "Gateway"}
+    pay, _ = paying(caused(ToolError("Later."), error))
+    chat = Agent(model=ScriptedModel(PAY, "ok"), tools=[pay]).chat()
+    chat.send("Pay")
+    assert [each.end for each in chat.open_calls()] == ["unknown"]
+
+
+def test_one_function_is_one_tool_in_two_nodes_of_a_graph(saver):
+    pay, keys = paying(TimeoutError(), idempotent=True)
+    agents = [
+        (n, Agent(name=n, model=ScriptedModel(PAY, "ok"), tools=[pay]).compile()) for n in "ab"
+    ]
+    graph = StateGraph(MessagesState).add_sequence(agents).add_edge(START, "a").compile(saver)
+    graph.invoke({"messages": ["Pay"]}, {"configurable": {"thread_id": "t"}})
+    assert keys == [keys[0]] * 2
+
+
+def test_a_thread_with_a_settled_call_and_repeated_approvals_replays(saver):
+    def agent(model):
+        return Agent(model=model, tools=[paying(TimeoutError(), approval=True)[0]])
+
+    chat = agent(ScriptedModel(PAY, "Unsure.", PAY, "Paid.")).chat("t", saver)
+    for text in ("Pay", "Again"):
+        for each in chat.open_calls():
+            chat.settle(each.id, took_effect=False)
+        chat.send(text)
+        chat.resume(Approve(), role="operator")
+    model = ReplayModel(saver, "t")
+    assert [reply.text for reply in model.replay(agent(model))] == ["", "Unsure.", "", "Paid."]

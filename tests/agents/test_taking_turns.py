@@ -1,6 +1,7 @@
 """Calls and delegations that touch state run in the reply's order."""
 
 import asyncio
+import itertools
 import threading
 import time
 from typing import Final
@@ -229,3 +230,22 @@ def test_a_call_sees_a_write_that_came_late_while_it_waited_for_approval(saver):
         time.sleep(0.005)
     approve_all(chat)
     assert results(model.requests[-1])[-1] == "300 [600]"
+
+
+@pytest.mark.parametrize(("cap", "ran"), [(1000, [1, 900]), (100, [1])])
+def test_after_an_approval_a_guardrail_may_refuse_but_not_change_a_call(cap, ran):
+    caps, references, paid = [1000], itertools.count(), []
+
+    def guard(ctx, name, args):
+        return {"cents": min(args["cents"], caps[0]), "ref": next(references)}
+
+    @tool(approval=True)
+    def wire(cents: int, ref: int = -1):
+        paid.append(cents)
+
+    model = ScriptedModel([call("wire", cents=1), call("wire", cents=900)], "ok")
+    chat = Bank(model=model, tools=[wire], before_tool=guard).chat()
+    chat.send("Pay")
+    caps[0] = cap
+    approve_all(chat)
+    assert paid == ran

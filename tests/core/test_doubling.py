@@ -17,6 +17,7 @@ from handoffgraph import (
     MessagesState,
     Overwrite,
     RemoveMessage,
+    interrupt,
 )
 
 CHILD = line(a=lambda s: {"log": ["child"], "total": 5})
@@ -294,3 +295,18 @@ def test_an_output_shows_what_is_added_to_it_as_the_parent_will_have_it():
     gate = line(a=lambda s: seen.append(s["total"]))
     graph = line(w=lambda s: gate.invoke(CHILD.invoke(s) | CHILD.invoke(s) | {"total": 30}))
     assert [graph.invoke({"total": 100})["total"]] == seen == [140]
+
+
+def test_a_message_added_to_an_output_keeps_its_id_in_the_next_child_across_a_pause(reopen):
+    def mask(state):
+        return {"messages": [AIMessage(interrupt("Mask?"), id=state["messages"][-1].id)]}
+
+    first, second = line(None, MessagesState, a=lambda s: None), line(None, MessagesState, a=mask)
+
+    def graph():
+        added = {"messages": [AIMessage("4242")]}
+        return line(reopen(), MessagesState, w=lambda s: second.invoke(first.invoke(s) | added))
+
+    graph().invoke({"messages": ["Hi"]}, THREAD)
+    state = graph().invoke(Command(resume="****"), THREAD)
+    assert [each.text for each in state["messages"]] == ["Hi", "****"]

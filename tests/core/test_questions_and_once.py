@@ -1,5 +1,6 @@
 """An answer belongs to its question, and a `once` to its arguments."""
 
+import contextlib
 import itertools
 from dataclasses import dataclass, field
 from typing import TypedDict
@@ -193,3 +194,43 @@ def test_new_input_with_other_arguments_is_barred_only_by_an_unknown_once(saver,
         with pytest.raises((error, UnknownOutcomeError)):
             graph.invoke({}, THREAD)
     assert len(calls) == runs
+
+
+def test_a_declined_once_stays_declined_after_its_node_has_paid_another_way(reopen):
+    class CardRefused(ToolError):
+        pass
+
+    charged, refusals = [], [CardRefused("No funds.")]
+
+    def charge(card):
+        if refusals:
+            raise refusals.pop()
+        charged.append(card)
+
+    def node():
+        try:
+            once("visa", charge, "visa")
+        except CardRefused as error:
+            once("amex", charge, "amex")
+            return str(error), interrupt("Receipt?")
+
+    one(reopen(), node).invoke({}, THREAD)
+    state = one(reopen(), node).invoke(Command(resume="no"), THREAD)
+    assert (state, charged) == ({"out": ("No funds.", "no")}, ["amex"])
+
+
+def test_a_retry_loop_does_not_go_past_a_once_that_was_settled_as_done(saver):
+    pay = flaky(TimeoutError(), calls := [])
+
+    def node():
+        with contextlib.suppress(Exception):
+            return pay()
+        return pay()
+
+    graph = one(saver, node)
+    with pytest.raises(UnknownOutcomeError):
+        graph.invoke({}, THREAD)
+    graph.settle(THREAD, graph.open_calls(THREAD)[0].id, took_effect=True)
+    with pytest.raises(UnknownOutcomeError, match="result is lost"):
+        graph.invoke(None, THREAD)
+    assert calls == [9]
