@@ -1,5 +1,6 @@
 """Two teams of the kill drill. Their models answer from the request alone, in any process."""
 
+import json
 import re
 import time
 from collections.abc import Callable
@@ -138,8 +139,9 @@ class Office(Supervisor):
 
 
 def office_step(request):
-    last = request.messages[-1]
-    parcel = re.findall(r"parcel (\d+)", request.task or _last_said(request))[-1]
+    messages = [message for message in request.messages if not is_note(message)]
+    last = messages[-1]
+    parcel = re.findall(r"parcel (\d+)", request.task or _last_said(messages))[-1]
     members = {"office": ("warehouse", "courier"), "warehouse": ("packer", "biller")}
     if request.agent in members:
         asks = [call(f"ask_{m}", task=f"See to parcel {parcel}.") for m in members[request.agent]]
@@ -151,14 +153,30 @@ def office_step(request):
     }[request.agent]
     if last.role != "tool":
         return [call(name, item=f"{item}-{parcel}") for item in items]
-    calls = next(m for m in reversed(request.messages) if m.role == "assistant").tool_calls
+    calls = next(m for m in reversed(messages) if m.role == "assistant").tool_calls
     # Only the latest results count: two processes' models hand out the same call ids.
-    unknown = {m.tool_call_id for m in request.messages[-len(calls) :] if is_unknown(m)}
-    return [replace(each, id="") for each in calls if each.id in unknown] or say("Done.")
+    undone = {m.tool_call_id for m in messages[-len(calls) :] if is_unknown(m) or is_held_back(m)}
+    again = [each for each in calls if each.id in undone and not took_effect(each, request)]
+    return [replace(each, id="") for each in again] or say("Done.")
 
 
-def _last_said(request):
-    return [message.text for message in request.messages if message.role == "user"][-1]
+def is_note(message):
+    return message.role == "user" and message.origin == "note"
+
+
+def is_held_back(result):
+    """Whether the call did not run because there was news of an earlier one to hear first."""
+    return result.text.startswith("This call did not run.")
+
+
+def took_effect(tool_call, request):
+    """Whether the model was told of a late result, as from a worker that froze and woke."""
+    item = json.loads(tool_call.arguments)["item"]
+    return any(item in each.text and "took effect" in each.text for each in request.messages)
+
+
+def _last_said(messages):
+    return [message.text for message in messages if message.role == "user"][-1]
 
 
 def desk():

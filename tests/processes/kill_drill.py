@@ -130,7 +130,11 @@ def check_effects(script, effects, audit, open_calls):
             e.content["status"] for e in audit if (e.kind, e.key) == ("tool_end", start.key)
         ]
         assert status == "unknown" or (status == "ok" and item in effects), (item, status)
-        assert (status == "unknown") == (item in items_of(open_calls)), (item, status, open_calls)
+        came_late = any((e.kind, e.key) == ("tool_late", start.key) for e in audit)
+        assert not came_late or item in effects, item
+        is_open = status == "unknown" and not came_late
+        assert is_open == (item in items_of(open_calls)), (item, status, open_calls)
+        counts["late_results"] += came_late
         counts["unknown_outcomes"] += status == "unknown"
         counts["unknown_that_took_effect"] += status == "unknown" and item in effects
     return counts
