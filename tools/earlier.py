@@ -39,11 +39,12 @@ def doubts(
         ran_alike = _had(tool, made, "arguments", arguments)
         # A model may also send again what it had asked for, before an approver's edit.
         is_alike = ran_alike or _had(tool, made, "asked", arguments)
+        is_left = not _is_continued(runtime, tool, call)
         found[call.id] = Doubt(
             is_same=ran_alike and made[0] is first and is_own(first),
-            is_unknown=call.end == End.UNKNOWN and not _is_continued(runtime, tool, call),
+            is_unknown=call.end == End.UNKNOWN and is_left,
             is_repeatable=all(each.is_repeatable for each in call.attempts),
-            is_rival=is_alike or _shares_unique(tool, made[0], arguments),
+            is_rival=(is_alike and is_left) or _shares_unique(tool, made[0], arguments),
             began=latest.start.seq,
             since=(latest.ending or latest.start).seq,
         )

@@ -137,7 +137,7 @@ class _Walk:
             for key, cell, overwrite in coming
         }
         self._as_new = as_new
-        self._acted = {task for effect in view.effects for task in effect.task.lineage()}
+        self._acted = view.acted()
         self.is_whole = True
         """Whether today's code could read every task."""
 

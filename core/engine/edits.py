@@ -57,7 +57,12 @@ async def update_state(
         following = Next([task.target for task in frame.tasks], frame.joins, frame.deferred)
     else:
         following = await _reroute(frame, target, done, with_defaults(frame, cells))
-    if closed := await dropped_writes(frame, _dropped(following, left), result.writes):
+    # A finished task that is due again keeps its result, if running anew would repeat an effect.
+    acted = set() if repeat_effects else thread.view.acted()
+    going_on = [log for log in left if log.result is None or log in acted]
+    kept = _keeping(following, list(target.tasks) if target and keeps else going_on)
+    dropped = [log for log in left if {"keep": log.id} not in kept]
+    if closed := await dropped_writes(frame, dropped, result.writes):
         result.writes[:0] = closed
         cells = reduce(frame, [(writer, each.writes) for writer, each in done])
     if following.targets:  # or else the next input may yet give a first value
@@ -67,10 +72,8 @@ async def update_state(
         content = branch(thread, target, repeat_effects)
         frame.where = fork_path(thread.view, target, content)
     content["writes"] = pack_writes(write for _, each in done for write in each.writes)
-    if begun and target:
-        content["next"] = _keeping(
-            following, [log for log in target.tasks if keeps or _waits(log, name)]
-        )
+    if begun:
+        content["next"] = kept
     frame.move("edit", name, cells, following, content, who)
     assert frame.checkpoint
     return frame.checkpoint
@@ -120,12 +123,6 @@ def _has_begun(log: TaskLog) -> bool:
 
 def _waits(log: TaskLog, answered_by: str) -> bool:
     return log.result is None and log.node != answered_by
-
-
-def _dropped(following: Next, logs: list[TaskLog]) -> list[TaskLog]:
-    """Return those of `logs` that will not be among the next tasks."""
-    kept = _keeping(following, [log for log in logs if log.result is None])
-    return [log for log in logs if {"keep": log.id} not in kept]
 
 
 def _keeping(following: Next, logs: list[TaskLog]) -> list[Any]:

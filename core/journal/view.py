@@ -277,6 +277,10 @@ class View:
                 for call in task.calls:
                     yield from self.unfinished(call.head)
 
+    def acted(self) -> set[TaskLog]:
+        """The tasks in or under which a call began that must not run twice."""
+        return {task for effect in self.effects for task in effect.task.lineage()}
+
     def slot_of(self, pause: Note) -> str:
         """The branch of its task that raised a pause. Like any text, it may be in the pool."""
         slot = pause.data["slot"]

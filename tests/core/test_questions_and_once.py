@@ -234,3 +234,16 @@ def test_a_retry_loop_does_not_go_past_a_once_that_was_settled_as_done(saver):
     with pytest.raises(UnknownOutcomeError, match="result is lost"):
         graph.invoke(None, THREAD)
     assert calls == [9]
+
+
+@pytest.mark.parametrize("repeat", [False, True])
+def test_an_edit_that_leads_to_a_finished_node_again_does_not_repeat_its_effect(saver, repeat):
+    paid = []
+    builder = StateGraph(State).add_node("plan", lambda s: None).add_edge(START, "plan")
+    builder.add_node("pay", lambda s: once("pay", paid.append, 9)).add_edge("plan", "pay")
+    builder.add_node("ask", lambda s: interrupt("Sure?") and None).add_edge("plan", "ask")
+    graph = builder.compile(saver)
+    graph.invoke({}, THREAD)
+    graph.update_state(THREAD, {"out": 1}, as_node="plan", repeat_effects=repeat)
+    graph.invoke(Command(resume=True), THREAD)
+    assert paid == [9] * (1 + repeat)
