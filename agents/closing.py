@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..core import Closing, Command, Runtime, ToolCall
-from ..tools import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, calls_of, outcome_of, take_answer
+from ..tools import (
+    NOT_HANDED,
+    NOT_KEPT,
+    NOT_RUN,
+    Outcome,
+    TurnWrites,
+    calls_of,
+    outcome_of,
+    take_answer,
+)
 from . import transcript
 from .seats import Seat
 from .tool_host import ToolHost
@@ -29,10 +40,18 @@ def answer_calls(work: Work) -> None:
     host, runtime = ToolHost(work, reply), work.runtime
     after = runtime.task.log.checkpoint.call.seq if runtime.task.log else 0
     known = calls_of(runtime, reply.id, after)
+    late = TurnWrites(runtime, partial(_write_late, host))
     for request in waiting:
+        late.replay(request.id)
         outcome = outcome_of(known[request.id]) if request.id in known else NOT_RUN
         told = _kept(host, request, outcome, runtime).for_model()
         work.add(told.message(request, work.seat.agent.max_result_chars))
+    late.replay()
+
+
+def _write_late(host: ToolHost, call_id: str, update: dict[str, Any]) -> None:
+    with suppress(Exception):  # it fitted when it was first made, under the code of that time
+        host.write_late(call_id, update)
 
 
 def _kept(host: ToolHost, request: ToolCall, outcome: Outcome, runtime: Runtime[Any]) -> Outcome:

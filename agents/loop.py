@@ -123,7 +123,6 @@ async def act(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Co
     except InvalidUpdateError as error:
         if not work.asker or is_fatal(error):
             raise
-        runtime.drop_records()
         failed = Work(seat, state, runtime)
         closing.answer_calls(failed)
         return failed.fail_with(error)

@@ -22,7 +22,8 @@ def take_in(work: Work) -> list[HumanMessage]:
     news = effects.news(work.runtime.thread, codec=work.runtime.frame.codec)
     if not news or hasattr(work.seat.agent, "graph"):  # a graph that resumes needs its old input
         return []
-    make_late_writes(work)
+    write = partial(shared.write_late, work)
+    take_late_writes(work.runtime, write, partial(can_write, work.seat), work.runtime.record)
     unheard = [each for each in news if each.record.seq > heard(work)]
     if not unheard:
         return []
@@ -35,13 +36,8 @@ def take_in(work: Work) -> list[HumanMessage]:
     return [HumanMessage(f"{NOTE} {text}", id=new_id(), origin="note") for text in told]
 
 
-def make_late_writes(work: Work) -> None:
-    """Add to the step the late writes of this agent, and those of its team that it can read."""
-    write = partial(shared.write_late, work)
-    take_late_writes(work.runtime, write, partial(_can_write, work.seat))
-
-
-def _can_write(seat: Seat, path: tuple[str, ...]) -> bool:
+def can_write(seat: Seat, path: tuple[str, ...]) -> bool:
+    """Whether the agent has all the `Shared` keys of the team's agent that works at `path`."""
     top = next(iter(seat.everyone.values()))
     caller = top.at(path) if seat.mode == "chat" else None
     return bool(caller and caller.shared.keys() <= seat.shared.keys())

@@ -43,8 +43,11 @@ class ToolHost(Host):
         has_state = bool(agent.Scratch or agent.Shared)
         return super().takes_turns(tool) or (has_state and not tool.read_only)
 
-    def catch_up(self) -> None:
-        news.make_late_writes(self._work)
+    def write_late(self, call_id: str, update: dict[str, Any]) -> None:
+        shared.write_late(self._work, update)
+
+    def can_write(self, path: tuple[str, ...]) -> bool:
+        return news.can_write(self._work.seat, path)
 
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
         self.keep_writes(request, outcome)

@@ -9,7 +9,7 @@ from .context import ReadOnly, ToolContext, agent_name, tool_context
 from .earlier import late_results
 from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .host import Host
-from .late import keep_late_write, owed, take_late_writes
+from .late import TurnWrites, keep_late_write, owed, take_late_writes
 from .mcp import MCPServer
 from .node import NOT_TAKEN, ToolNode, distinct_calls, tools_condition
 from .outcomes import (
@@ -45,6 +45,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolNode",
+    "TurnWrites",
     "VALID_NAME",
     "agent_name",
     "around_calls",

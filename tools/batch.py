@@ -19,7 +19,7 @@ from ..core import (
 )
 from .calls import CALL, ask_early, ended, run_call
 from .host import Host
-from .late import owed
+from .late import FIRST, TurnWrites, owed
 from .outcomes import NOT_DONE, Outcome, outcome_of
 
 
@@ -27,16 +27,26 @@ async def run_calls(
     host: Host, runtime: Runtime[Any], requests: Sequence[ToolCall], numbers: Sequence[int] = ()
 ) -> list[Outcome]:
     """Return each call's outcome, or pause. `numbers` are as for `Runtime.gather`."""
-    batch = _Batch(host, requests)
+    late = TurnWrites(runtime, host.write_late)
+    numbers = numbers or range(len(requests))
+    if owed(runtime.thread) and not any(ended(runtime.numbered(number)) for number in numbers):
+        late.take(FIRST, host.can_write)
+    batch = _Batch(host, requests, late)
     works = [partial(batch.run, place) for place in range(len(requests))]
     try:
-        return await runtime.gather(works, numbers, batch.in_turn)
+        outcomes = await runtime.gather(works, numbers, batch.in_turn)
     except Paused:
         if not batch.has_ended_turn:
             raise
+        outcomes = _closed(runtime, batch, numbers)
+    late.replay()
+    return outcomes
+
+
+def _closed(runtime: Runtime[Any], batch: _Batch, numbers: Sequence[int]) -> list[Outcome]:
+    """Return the outcomes of a reply in which one call ended the turn while others had paused."""
     outcomes = []
-    for place in range(len(requests)):
-        number = numbers[place] if numbers else place
+    for place, number in enumerate(numbers):
         runtime.drop_branch(number)  # nobody will be asked what the others paused for
         effect = runtime.numbered(number).effect(effects.TOOL, CALL)
         left = outcome_of(effect) if effect.starts else NOT_DONE
@@ -45,8 +55,8 @@ async def run_calls(
 
 
 class _Batch:
-    def __init__(self, host: Host, requests: Sequence[ToolCall]) -> None:
-        self._host, self._requests = host, requests
+    def __init__(self, host: Host, requests: Sequence[ToolCall], late: TurnWrites) -> None:
+        self._host, self._requests, self._late = host, requests, late
         tools = [host.tools.get(request.name) for request in requests]
         self.in_turn = [n for n, tool in enumerate(tools) if tool and host.takes_turns(tool)]
         self.outcomes: dict[int, Outcome] = {}
@@ -66,6 +76,7 @@ class _Batch:
 
     async def _take_turn(self, place: int, branch: Runtime[Any]) -> Outcome:
         host, request = self._host, self._requests[place]
+        self._late.replay(request.id)
         is_next = self._to_come[-1] == place
         if self.has_ended_turn or not is_next:
             outcome = ended(branch)
@@ -75,7 +86,7 @@ class _Batch:
                 raise Paused
         else:
             if owed(branch.thread) and not ended(branch):
-                host.catch_up()
+                self._late.take(request.id, host.can_write)
             try:
                 outcome = await run_call(host, request, branch, in_turn=True)
             except Jumped:

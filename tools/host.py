@@ -41,8 +41,12 @@ class Host:
         """Whether the tool's calls touch state, and so run one after another."""
         return bool(tool.check or tool.unique) and not tool.read_only
 
-    def catch_up(self) -> None:
-        """Take in the writes of results that came late, before a call has its turn."""
+    def write_late(self, call_id: str, update: dict[str, Any]) -> None:
+        """Make a late result's write, before this call's own. Raise if it does not fit."""
+
+    def can_write(self, path: tuple[str, ...]) -> bool:
+        """Whether it also makes the late writes of calls that ran at this other path."""
+        return False
 
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
         """Let the calls that follow see this one's writes. Raise if those do not fit."""

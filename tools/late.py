@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..core import End, Overwrite, Record, Runtime, ThreadReader, as_mapping, describe, effects
@@ -43,7 +44,7 @@ def _written_since(thread: ThreadReader, news: effects.News, kept: Kept) -> set[
     keys = {key for end in thread.recorded(effects.TOOL.end, after=began) for key in _update(end)}
     for late in thread.recorded(effects.TOOL.late, after=began):
         record = thread.last(KEPT, late.key)
-        keys.update(record.get("keys", ()) if record else kept.get(late.seq, ()))
+        keys.update(record.get("update", ()) if record else kept.get(late.seq, ()))
     return keys
 
 
@@ -52,10 +53,46 @@ def _update(record: Record) -> dict[str, Any]:
     return dict(as_mapping(command and command.update) or {})
 
 
+FIRST = ""
+"""In place of a call's id: before all of them."""
+
+
+class TurnWrites:
+    """The late writes that one task makes between its calls.
+
+    A call may act on one, so each is recorded at once, with the call that it comes before. A later
+    attempt at the task, and its closing, then make it in the same place: those before all calls
+    as soon as this is made.
+    """
+
+    def __init__(self, runtime: Runtime[Any], write: Callable[[str, dict[str, Any]], None]) -> None:
+        self._runtime, self._write = runtime, write
+        ours = [each for each in runtime.recorded(KEPT) if each.get("task") == runtime.task.id]
+        self._recorded = [(each.part("before"), each.part("update")) for each in ours]
+        self.replay(FIRST)
+
+    def replay(self, call_id: str | None = None) -> None:
+        """Make those that an earlier attempt made before this call, or else all that are left."""
+        due = [each for each in self._recorded if call_id in (None, each[0])]
+        self._recorded = [each for each in self._recorded if call_id not in (None, each[0])]
+        for before, update in due:
+            self._write(before, update)
+
+    def take(self, call_id: str, also: Callable[[tuple[str, ...]], bool]) -> None:
+        """Make those that are owed now, before this call."""
+        place = {"task": self._runtime.task.id, "before": call_id}
+
+        def record(kind: str, content: dict[str, Any], **options: Any) -> None:
+            self._runtime.record(kind, content | place, now=True, **options)
+
+        take_late_writes(self._runtime, partial(self._write, call_id), also, record)
+
+
 def take_late_writes(
     runtime: Runtime[Any],
     write: Callable[[dict[str, Any]], None],
-    also: Callable[[tuple[str, ...]], bool] = lambda path: False,
+    also: Callable[[tuple[str, ...]], bool],
+    record: Callable[..., None],
 ) -> None:
     """Hand `write` each update that this graph is owed, or `also` one at another path.
 
@@ -63,15 +100,11 @@ def take_late_writes(
     """
     for news in owed(runtime.thread):
         path = news.record.path
-        kept: Kept = runtime.calls[0].locals.setdefault(
-            "late writes", {}
-        )  # parallel tasks look too
+        kept: Kept = runtime.calls[0].locals.setdefault("late writes", {})
         is_ours = _place(path) == _place(runtime.frame.path) or also(path)
         if is_ours and news.record.seq not in kept:
             kept[news.record.seq] = []
-            update = keep_late_write(
-                runtime.thread, news, runtime.record, runtime.has_reducer, write, kept
-            )
+            update = keep_late_write(runtime.thread, news, record, runtime.has_reducer, write, kept)
             kept[news.record.seq] = list(update)
 
 
@@ -99,7 +132,7 @@ def keep_late_write(
         update = rest
     except Exception as error:
         record("refusal", {"error": describe(error), "late": late.seq}, name=late.name)
-    record(KEPT, {"keys": list(update)}, name=late.name, key=late.key)
+    record(KEPT, {"update": update}, name=late.name, key=late.key)
     return update
 
 

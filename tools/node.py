@@ -33,7 +33,7 @@ from .calls import CALL, ended
 from .context import ReadOnly, ToolContext
 from .errors import ToolError
 from .host import Host
-from .late import take_late_writes
+from .late import FIRST, TurnWrites
 from .outcomes import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, outcome_of, take_answer
 from .outputs import outputs
 from .tool import Tool, by_name
@@ -90,7 +90,8 @@ class _GraphHost(Host):
     def __init__(self, node: ToolNode, state: Any, runtime: Runtime[Any]) -> None:
         super().__init__(node.tools)
         self._runtime, self.messages_key = runtime, node.messages_key
-        self.late_commands: list[Command[Any]] = []
+        self.late: dict[str, list[Command[Any]]] = {}
+        """Late results' writes, by the call that they come before."""
         self._state = dict(as_mapping(state) or {})
 
     def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
@@ -108,15 +109,12 @@ class _GraphHost(Host):
         if command and not command.graph:
             self._see(command.update)
 
-    def catch_up(self) -> None:
-        take_late_writes(self._runtime, self._write_late)
-
-    def _write_late(self, update: dict[str, Any]) -> None:
+    def write_late(self, call_id: str, update: dict[str, Any]) -> None:
         update.pop(self.messages_key, None)  # its call has been answered
         if not self._runtime.fits(update):
             raise InvalidUpdateError(f"The state refuses a late write to {sorted(update)}.")
         self._see(update)
-        self.late_commands.append(Command(update=update))
+        self.late.setdefault(call_id, []).append(Command(update=update))
 
     def _see(self, update: Any) -> None:
         """Let the calls that follow read an update."""
@@ -156,13 +154,13 @@ class ToolNode:
                 f"{type(message).__name__}. Route to it with tools_condition."
             )
         host, requests = _GraphHost(self, state, runtime), distinct_calls(message.tool_calls)
-        host.catch_up()
         numbers = self._number(runtime, requests)
         outcomes = await run_calls(host, runtime, requests, numbers)
         check_writers(runtime, requests, outcomes)
-        commands = [*self._taken_out(runtime, numbers), *host.late_commands]
+        commands = [*host.late.pop(FIRST, ()), *self._taken_out(runtime, numbers)]
         answers, moved = [], False
         for request, outcome in zip(requests, outcomes, strict=True):
+            commands += host.late.pop(request.id, ())
             if command := outcome.command:
                 if moved and _moves(command):
                     outcome = Outcome("error", NOT_TAKEN)
@@ -171,6 +169,7 @@ class ToolNode:
                     commands.append(outcome.command or command)
                 moved = moved or _moves(command)
             answers += [outcome.message(each) for each in _copies(request, message.tool_calls)]
+        commands += chain.from_iterable(host.late.values())
         return [Command(update={self.messages_key: answers}), *commands]
 
     def _number(self, runtime: Runtime[Any], requests: Sequence[ToolCall]) -> list[int]:
@@ -227,7 +226,9 @@ class ToolNode:
         """Return what became of an unfinished task's calls, and the finished ones' writes."""
         numbers = _match(self.tools, requests, _known_calls(runtime))
         outcomes, commands, moved = [], self._taken_out(runtime, numbers), False
+        late = TurnWrites(runtime, lambda _, update: commands.append(Command(update=update)))
         for request, number in zip(requests, numbers, strict=True):
+            late.replay(request.id)
             effect = runtime.numbered(number).effect(effects.TOOL, CALL)
             outcome = take_answer(request, outcome_of(effect), self.messages_key)
             if command := outcome.command:
@@ -241,6 +242,7 @@ class ToolNode:
                     outcome = NOT_KEPT
                 moved = moved or _moves(command)
             outcomes.append((request, outcome))
+        late.replay()
         return outcomes, commands
 
 

@@ -99,7 +99,8 @@ def _cut(text: str, limit: int | None) -> str:
 
 def outcome_of(effect: Effect) -> Outcome:
     """Return what has become of a call, as far as the journal knows. A late write is not in it."""
-    if effect.settlement:
+    has_result = effect.late and effects.end_at(effect.late) is End.DONE
+    if effect.settlement and not has_result:
         return _settled(effect.settlement)
     if effect.late and not (effect.ending and effects.end_at(effect.ending) is End.DONE):
         return replace(Outcome.of(effect.late), command=None)

@@ -256,10 +256,6 @@ class Runtime(Generic[ContextT]):
             }
             self._counts = counts
 
-    def drop_records(self) -> None:
-        """Take back the records that wait for this task's result."""
-        self.notes = ()
-
     async def commit(self, *, durable: bool = False) -> None:
         """Wait until all entries so far are stored; with `durable`, safe from power loss too."""
         await self.frame.run.thread.commit(durable=durable)

@@ -2,9 +2,10 @@
 
 import asyncio
 import itertools
+import operator
 import threading
 import time
-from typing import Final
+from typing import Annotated, Final
 
 import pytest
 from pydantic import BaseModel
@@ -18,6 +19,7 @@ from handoffgraph import (
     EndTurn,
     InvalidInputError,
     InvalidUpdateError,
+    Overwrite,
     Supervisor,
     ToolError,
     interrupt,
@@ -249,3 +251,35 @@ def test_after_an_approval_a_guardrail_may_refuse_but_not_change_a_call(cap, ran
     caps[0] = cap
     approve_all(chat)
     assert paid == ran
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_a_late_write_keeps_its_place_before_the_call_that_saw_it(saver, closes):
+    released, seen = threading.Event(), []
+
+    class Tab:
+        owed: Annotated[int, operator.add] = 0
+
+    @tool(timeout=0.05)
+    def buy():
+        released.wait(10)
+        return Command(update={"owed": 500})
+
+    @tool(approval=True)
+    def pay_all(ctx):
+        seen.append(ctx.shared.owed)
+        return Command(update={"owed": Overwrite(0)})
+
+    def instructions(ctx):
+        return f"Owed: {ctx.shared.owed}"
+
+    model = ScriptedModel(call("buy"), [call("pay_all"), call("ask")], "ok")
+    tools = [buy, pay_all, tool(lambda: interrupt("Receipt?"), name="ask")]
+    chat = Agent(model=model, Shared=Tab, tools=tools, instructions=instructions).chat("t", saver)
+    chat.send("Buy")
+    released.set()
+    while chat.open_calls():
+        time.sleep(0.005)
+    chat.resume(Approve(), role="operator")
+    chat.send("No", if_paused="cancel") if closes else chat.resume("Yes")
+    assert (seen, model.requests[-1].messages[0].text) == ([500], "Owed: 0")

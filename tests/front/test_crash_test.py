@@ -103,10 +103,8 @@ def test_a_nested_parallel_team_recovers_from_a_crash_at_every_commit():
             for item, result in zip((f"{name} box", f"{name} bill"), (shipped, paid), strict=True):
                 assert "unknown" in result or (result == f"did {item}" and item in run.context)
         assert kinds(run)["delegate"] == 4
-        audit = run.chat.checkpointer.audit(run.chat.thread_id)
-        answered = [entry.name for entry in audit if entry.kind == "answer"]
-        if "pay" not in [each.tool for each in run.chat.open_calls()]:  # or the other one waits
-            assert answered.count("pay") == 2
+        if not run.lost_reply and not run.chat.open_calls():  # an open call holds up its tool
+            assert kinds(run)["answer"] == 2
 
 
 @pytest.mark.parametrize("beside", [[], [call("recall")]])

@@ -244,3 +244,22 @@ def test_a_call_that_a_message_holds_twice_runs_once_and_is_answered_twice():
     graph = graph_of(tool(lambda: ran.append(1) or "Got.", name="get"))
     state = graph.invoke({"messages": [{"role": "assistant", "tool_calls": twice}]})
     assert (ran, results(state)) == ([1], ["Got.", "Got."])
+
+
+def test_a_late_write_is_made_once_by_the_node_s_next_task(saver):
+    class Books(MessagesState):
+        spent: Annotated[int, operator.add]
+
+    release = threading.Event()
+
+    @tool(timeout=0.05)
+    def pay():
+        release.wait(10)
+        return Command(update={"spent": 9})
+
+    graph = graph_of(pay, tool(lambda: "", name="look"), saver=saver, state=Books)
+    graph.invoke(asking(call("pay")), THREAD)
+    release.set()
+    while graph.open_calls(THREAD):
+        time.sleep(0.005)
+    assert [graph.invoke(asking(call("look")), THREAD)["spent"] for _ in range(2)] == [9, 9]
