@@ -25,22 +25,30 @@ async def go_on(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[C
     runtime = work.runtime
     work.take_up(reply)
     # The journal says what was delegated: a deploy may have removed the member since.
-    tickets = {each: moves.ticket(reply, each) for each in waiting}
-    asked = {
-        each: found[0] for each in waiting if (found := runtime.recorded("delegate", tickets[each]))
-    }
-    results = {
-        each: found[-1] for each in asked if (found := runtime.recorded("result", tickets[each]))
-    }
+    asked = _recorded(work, "delegate", reply, waiting)
+    results = _recorded(work, "result", reply, list(asked))
     in_this_turn = all(record.seq > runtime.calls[0].seq for record in asked.values())
     in_this_task = work.brief is None or work.brief.id in work.state.get("briefed", ())
     if not (asked and asked.keys() == results.keys() and in_this_turn and in_this_task):
         for request in waiting:
             _tell(work, request, await _as_left(work, reply, request, results.get(request)))
         return None
-    if moved := await moves.delegate(work, reply, work.state.get("handed") or {}):
-        return moved  # it is the next one's turn
+    try:
+        if moved := await moves.delegate(work, reply, work.state.get("handed") or {}):
+            return moved  # it is the next one's turn
+    except EndTurn as end:
+        for request, result in results.items():
+            _tell(work, request, await _as_left(work, reply, request, result))
+        return moves.end_turn(work, end.text)
     return await _take_answers(work, reply, results)
+
+
+def _recorded(
+    work: Work, kind: str, reply: AIMessage, requests: list[ToolCall]
+) -> dict[ToolCall, Record]:
+    """Return the last entry of one kind for each of these delegations that has one."""
+    found = {each: work.runtime.recorded(kind, moves.ticket(reply, each)) for each in requests}
+    return {request: records[-1] for request, records in found.items() if records}
 
 
 async def _as_left(

@@ -63,20 +63,15 @@ async def make(work: Work, reply: AIMessage, handed: Handed) -> Commands | None:
     """Make the moves that the reply still waits for. None if control stays with the agent."""
     if not transcript.unanswered(work.traffic)[1]:
         return None
-    if moved := await delegate(work, reply, handed):
-        return moved
     try:
-        return await transfer(work, handed)
+        return await delegate(work, reply, handed) or await transfer(work, handed)
     except EndTurn as end:
         return end_turn(work, end.text)
 
 
 async def delegate(work: Work, reply: AIMessage, handed: Handed) -> Commands | None:
     """Send the reply's tasks whose turn has come. None if there are none."""
-    try:
-        sends = await _sends(work, reply)
-    except EndTurn as end:
-        return end_turn(work, end.text)
+    sends = await _sends(work, reply)
     if not sends:
         return None
     if handed or work.state.get("handed"):

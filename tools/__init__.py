@@ -3,12 +3,13 @@
 from ..core import Approve, Reject
 from .arguments import parse as parse_arguments
 from .batch import check_writers, run_calls
-from .calls import around_calls, calls_of
+from .calls import calls_of
 from .consent import is_repeat
 from .context import ReadOnly, ToolContext, agent_name, tool_context
 from .earlier import late_results
 from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .host import Host
+from .invoking import around_calls
 from .late import TurnWrites, keep_late_write, owed, take_late_writes
 from .mcp import MCPServer
 from .node import NOT_TAKEN, ToolNode, distinct_calls, tools_condition

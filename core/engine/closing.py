@@ -102,11 +102,9 @@ async def dropped_writes(frame: Frame, dropped: list[TaskLog], coming: list[Writ
     """Return what must be written before an edit that takes the place of these tasks."""
     if not (dropped and frame.checkpoint):
         return []
-    return (
-        await _Walk(frame.run.thread.view, coming).close_tasks(
-            _twin(frame, frame.checkpoint), dropped
-        )
-    ).writes
+    walk = _Walk(frame.run.thread.view, coming)
+    closed = await walk.close_tasks(_twin(frame, frame.checkpoint), dropped)
+    return closed.writes
 
 
 def _twin(frame: Frame, checkpoint: Checkpoint) -> Frame:
@@ -123,9 +121,8 @@ async def recall(frame: Frame, last: Frame | None) -> None:
     elif frame.pool and (head := frame.run.thread.view.head(frame.where)):
         restore_state(frame, head)
     if frame.checkpoint and frame.checkpoint.tasks:
-        await _Walk(frame.run.thread.view, []).close(
-            frame, frame.checkpoint
-        )  # its writes crossed with its parent's
+        walk = _Walk(frame.run.thread.view, [])
+        await walk.close(frame, frame.checkpoint)  # its writes crossed with its parent's
 
 
 class _Walk:
@@ -169,11 +166,9 @@ class _Walk:
             return []  # it only computed, and may compute again
         load = loader(frame)
         target = unpack_target(log.target, load)
-        task = (
-            Task(node, target, f"anew {log.id}")
-            if self._as_new
-            else Task(node, target, log.id, log)
-        )
+        task = Task(node, target, log.id, log)
+        if self._as_new:
+            task = Task(node, target, f"anew {log.id}")
         if task.log and log.result is not None:
             return [unpack(log.result, load)]
         if _closer(node):

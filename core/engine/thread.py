@@ -80,10 +80,10 @@ class ThreadReader:
             notes = sorted(note for kind in kinds for note in view.records.find(kind, None, after))
         return [self._record(note, codec) for note in notes if note.seq <= view.committed]
 
-    def unsettled(self, codec: Codec | None = None) -> list[Record]:
+    def unsettled(self) -> list[Record]:
         records = self.view.records
         notes = list(records.unsettled.values())
-        return [self._record(note, codec) for note in notes if records.is_live(note.seq)]
+        return [self._record(note) for note in notes if records.is_live(note.seq)]
 
     def last(self, kind: str, key: str | None = None) -> Record | None:
         note = self.view.records.last(kind, key)

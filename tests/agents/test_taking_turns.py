@@ -283,3 +283,16 @@ def test_a_late_write_keeps_its_place_before_the_call_that_saw_it(saver, closes)
     chat.resume(Approve(), role="operator")
     chat.send("No", if_paused="cancel") if closes else chat.resume("Yes")
     assert (seen, model.requests[-1].messages[0].text) == ([500], "Owed: 0")
+
+
+def test_a_turn_that_ends_between_delegations_keeps_the_answers_so_far():
+    def guard(ctx, name, args):
+        if args["task"] == "second":
+            raise EndTurn("Enough.")
+
+    asks = [call("ask_bank", task=task) for task in ("first", "second")]
+    model = ScriptedModel(asks, "Paid.", "ok")
+    chat = Supervisor(name="desk", model=model, agents=[Bank], before_tool=guard).chat()
+    assert chat.send("Pay").text == "Enough."
+    chat.send("Well?")
+    assert results(model.requests[-1]) == ["Paid.", "This was not done: the turn was ended."]

@@ -1,0 +1,114 @@
+"""All that comes before a call runs: its guardrail, what was done already, and consent."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from ..core import (
+    Effect,
+    End,
+    Runtime,
+    Stage,
+    ToolCall,
+    effects,
+)
+from . import earlier
+from .arguments import Arguments, parse, restore, revise
+from .consent import Cleared, Consent, Rules, was_asked
+from .context import ToolContext
+from .errors import ToolError
+from .host import Host
+from .outcomes import Outcome, outcome_of, tell
+from .results import as_text
+from .surroundings import has_tool
+
+
+class Answered(Exception):
+    """The call is not to run, since this says what it would."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+class Clearing:
+    """One attempt at clearing one call. `before` is what the journal says of it."""
+
+    def __init__(
+        self,
+        host: Host,
+        request: ToolCall,
+        runtime: Runtime[Any],
+        before: Effect,
+        ctx: ToolContext[Any],
+    ) -> None:
+        self._host, self._request, self._runtime = host, request, runtime
+        self._before, self._ctx = before, ctx
+        self._tool = host.tools[request.name]
+        self._is_guarded = False
+
+    async def clear(self, *, in_turn: bool, early: bool = False) -> Cleared:
+        """Return what may run, or pause, or raise. An `early` call has not had its turn."""
+        runtime, tool, starts = self._runtime, self._tool, self._before.starts
+        text, arguments = self._request.arguments, None
+        if not was_asked(runtime):
+            arguments = await self._guard(parse(tool, text))
+            if starts:  # every attempt at one call gets the same defaults
+                arguments = restore(tool, arguments.text, starts[-1].get("arguments"))
+        rules = Rules(self._guard, self._vet, self._is_own)
+        consent = Consent(runtime, tool, self._ctx, rules, has_begun=bool(starts), early=early)
+        cleared = await consent.obtain(arguments, text)
+        if in_turn and not self._is_guarded:
+            with runtime.rehearsal():
+                await self._guard_again(cleared.arguments)
+        return cleared
+
+    async def _guard(self, given: Arguments) -> Arguments:
+        self._is_guarded = True
+        changed = await self._host.before(self._ctx, self._tool.name, given.values)
+        return given if changed is None else revise(self._tool, given.text, given.shown, changed)
+
+    async def _guard_again(self, approved: Arguments) -> None:
+        """The guardrail saw the state before the pause, and its changes to scratch were dropped.
+
+        What was approved stands, so all that it can do now is refuse.
+        """
+        if approved.asked is not None:  # an operator's edit is counted, but is not its to refuse
+            with suppress(ToolError):
+                await self._guard(approved)
+            return
+        sent = parse(self._tool, self._request.arguments)
+        again = await self._guard(sent)
+        left_alone = [key for key, value in sent.shown.items() if approved.shown.get(key) == value]
+        if any(again.shown.get(key) != sent.shown[key] for key in left_alone):
+            raise ToolError(
+                "This call did not run: its arguments are no longer allowed as they are."
+            )
+
+    def _is_own(self, effect: Effect) -> bool:
+        agent = effect.start.get("agent")
+        return agent == self._host.agent or has_tool(self._runtime, agent, self._tool)
+
+    async def _vet(self, arguments: Arguments) -> None:
+        """Stop a call whose work has been done, though its model could not know that."""
+        runtime, tool = self._runtime, self._tool
+        if tool.read_only or self._before.stage is Stage.CUT_OFF:
+            return
+        if tool.unique and (first := earlier.done_before(runtime, tool, arguments, self._is_own)):
+            raise Answered(await self._as_twin(arguments, first))
+        news = [each for each in effects.news(runtime.thread) if each.effect.counts_for(tool.name)]
+        unheard = [each for each in news if each.record.seq > self._host.heard(tool.name)]
+        if any(each.end is End.DONE for each in unheard):
+            self._host.told(tool.name, unheard[-1].record.seq)
+            told = " ".join(tell(each, self._host.agent) for each in unheard)
+            text = f"This call did not run. {told} Ask again only if more is still to be done."
+            raise Answered(Outcome("refused", text))
+
+    async def _as_twin(self, arguments: Arguments, first: Effect) -> Outcome:
+        """Return the first call's result. Another agent's passes this one's guardrail too."""
+        result = outcome_of(first).for_model().text
+        if first.start.get("agent") != self._host.agent:
+            name, values = self._tool.name, arguments.values
+            result = as_text(await self._host.after(self._ctx, name, values, result))
+        told = f"This call did not run: one with the same {', '.join(self._tool.unique)} was done."
+        return Outcome("ok", f"[{told} This is its result.]\n{result}")

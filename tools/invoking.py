@@ -1,0 +1,175 @@
+"""Calling a tool's function, and wording its result or its error for the model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..core import (
+    Attempt,
+    Command,
+    End,
+    InvalidInputError,
+    InvalidUpdateError,
+    Paused,
+    Runtime,
+    ToolCall,
+    UnstorableValueError,
+    call,
+    ends,
+    isolate,
+)
+from .consent import Rejected
+from .context import ToolContext
+from .errors import EndTurn, ErrorResult, MCPServerError, ToolError
+from .host import Host
+from .outcomes import NOT_KEPT, PARTLY, SAFE, UNKNOWN, Outcome, take_answer
+from .results import as_text
+from .timeouts import TimedOut, within
+from .tool import Tool
+
+Around = Callable[[Tool, Callable[[], Any]], Callable[[], Any]]
+around_calls: ContextVar[Around | None] = ContextVar("handoffgraph_around_calls", default=None)
+"""Wraps the function of each tool call, for a test that adds faults."""
+
+
+class _SeveralCommands(InvalidUpdateError):
+    fatal = True  # or the turn would go on without the tool's writes
+
+
+class Ending(NamedTuple):
+    """How a call ended, and what its model is told."""
+
+    end: End
+    outcome: Outcome
+
+
+class Invocation:
+    """One run of a tool's function, under an attempt that has begun."""
+
+    def __init__(
+        self,
+        host: Host,
+        request: ToolCall,
+        runtime: Runtime[Any],
+        attempt: Attempt,
+        ctx: ToolContext[Any],
+        values: dict[str, Any],
+    ) -> None:
+        self._host, self._request, self._runtime = host, request, runtime
+        self._attempt, self._ctx, self._values = attempt, ctx, values
+        self._tool = host.tools[request.name]
+
+    async def run(self) -> Ending:
+        """Call the function, and return how that ended. A pause or a jump passes through."""
+        fn = self._tool.bind(self._values, self._ctx)
+        if around := around_calls.get():
+            fn = around(self._tool, fn)
+        seconds = self._seconds()
+        is_safe = self._tool.idempotent or self._tool.read_only
+        try:
+            if seconds is None:
+                result = await call(fn)
+            else:
+                result = await within(seconds, fn, self._late, stop=is_safe)
+        except TimedOut:
+            self._runtime.given_up = is_safe  # no effect of its own may start beside a repeat
+            return self._unknown(f"The call timed out after {seconds:.3g} s.")
+        except Exception as error:
+            return await self._failed(error)
+        except BaseExceptionGroup as group:  # a TaskGroup wraps a pause
+            paused, others = group.split(Paused)
+            if paused and not others:
+                raise Paused from None
+            if isinstance(others, Exception):
+                return await self._failed(others)
+            raise
+        return await self._returned(result)
+
+    def _seconds(self) -> float | None:
+        """Return how long to wait for the call: its own timeout, or less under a time limit."""
+        left = self._runtime.seconds_left()
+        if left is None:
+            return self._tool.timeout
+        allowed = left if self._tool.read_only else left + ends.PATIENCE
+        return allowed if self._tool.timeout is None else min(allowed, self._tool.timeout)
+
+    def _unknown(self, why: str, error: BaseException | None = None) -> Ending:
+        advice = SAFE if self._attempt.so_far().is_repeatable else UNKNOWN
+        return Ending(End.UNKNOWN, Outcome("unknown", f"{why} {advice}".strip(), error=error))
+
+    async def _failed(self, error: BaseException) -> Ending:
+        if isinstance(error, EndTurn):  # on its own it is a result, and else it words an error
+            cause = self._attempt.cause_of(error)
+            return Ending(self._attempt.end_of(cause) if cause else End.DONE, failure(error, ""))
+        is_unsent = isinstance(error, MCPServerError) and error.raised_by is self._tool.fn
+        attempt = self._attempt
+        end = attempt.with_its_past(End.DECLINED) if is_unsent else attempt.end_of(error)
+        if isinstance(error, ErrorResult):
+            _, outcome = await self._returned(str(error))
+            outcome.status = "error" if outcome.status == "ok" else outcome.status
+            return Ending(end, outcome)
+        outcome = failure(error, "error")
+        if self._tool.read_only:
+            return Ending(end, outcome)
+        if end is End.UNKNOWN:
+            return self._unknown(outcome.text, outcome.error)
+        if end is End.FAILED and isinstance(error, ToolError):
+            outcome.text = f"{outcome.text} {PARTLY}"
+        return Ending(end, outcome)
+
+    async def _returned(self, result: Any) -> Ending:
+        try:
+            shown = await self._host.after(self._ctx, self._tool.name, self._values, result)
+        except Exception as error:
+            outcome = failure(error, "error")
+            if outcome.status == "ended":
+                outcome.ran = True
+            else:
+                outcome.text = f"The tool ran, but its result is withheld. {outcome.text}"
+            return Ending(End.DONE, outcome)
+        try:
+            outcome = _success(self._runtime, shown)
+        except Exception as error:  # a model that is told of an error may well ask again
+            text = f"The tool ran, but its result cannot be shown ({type(error).__name__})."
+            return Ending(End.FAILED, Outcome("error", text, error=error))
+        with suppress(InvalidInputError):  # the write of what is no message is refused later
+            outcome = take_answer(self._request, outcome, self._host.messages_key)
+        return Ending(End.DONE, outcome)
+
+    async def _late(self, result: Any, error: BaseException | None) -> None:
+        if error and not isinstance(error, Exception):
+            return  # it stopped at a pause or a jump, so no more is known than at its timeout
+
+        async def judge(_: Runtime[Any]) -> Ending:
+            if error:
+                return await self._failed(error)
+            return await self._returned(result)
+
+        end, outcome = await self._runtime.branch("late", judge)
+        try:
+            await self._attempt.finish_late(end, outcome.content())
+        except UnstorableValueError as refusal:
+            await self._attempt.finish_late(End.FAILED, replace(NOT_KEPT, error=refusal).content())
+
+
+def _success(runtime: Runtime[Any], result: Any) -> Outcome:
+    if isinstance(result, list | tuple) and any(isinstance(each, Command) for each in result):
+        if len(result) > 1:
+            raise _SeveralCommands("A tool returned a list with a Command. Return one Command.")
+        [result] = result
+    if isinstance(result, Command):
+        return Outcome("ok", "Done.", isolate(runtime.as_writes(result)))
+    return Outcome("ok", as_text(result))
+
+
+def failure(error: BaseException, status: str) -> Outcome:
+    """Only a ToolError is written for the model. The text of any other error may hold secrets."""
+    if isinstance(error, EndTurn):
+        return Outcome("ended", error.text)
+    if isinstance(error, ToolError):
+        return Outcome("rejected" if isinstance(error, Rejected) else status, str(error))
+    return Outcome(status, f"The call failed with {type(error).__name__}.", error=error)
