@@ -1,0 +1,57 @@
+"""Random conversations agree with the reference model.
+
+| Variable | Default | |
+|---|---|---|
+| `STATEFUL_SEQUENCES` | 160 | How many sequences to run |
+| `STATEFUL_SEED` | 0 | Runs with different seeds are shards of one longer run |
+| `STATEFUL_SHRINK` | 0 | With 1, shrink a failure, which may take minutes |
+
+With `-s` it prints how often it reached each operation and situation:
+
+    STATEFUL_SEQUENCES=20000 STATEFUL_SEED=1 python -m pytest -qs --timeout=0 tests/stateful
+"""
+
+import logging
+import os
+import time
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from .machine import ChatMachine, reached
+
+SEQUENCES = int(os.environ.get("STATEFUL_SEQUENCES", "160"))
+SEED = int(os.environ.get("STATEFUL_SEED", "0"))
+SHRINKS = os.environ.get("STATEFUL_SHRINK", "0") == "1"
+
+
+@pytest.fixture
+def no_logs():
+    """Calls fail by the thousand here, and pytest would keep the record of each."""
+    logging.disable()
+    yield
+    logging.disable(logging.NOTSET)
+
+
+def test_conversations_agree_with_the_reference(no_logs):
+    options = settings(
+        max_examples=SEQUENCES,
+        stateful_step_count=14,
+        phases=(Phase.generate, Phase.shrink) if SHRINKS else (Phase.generate,),
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    reached.clear()
+    began = time.monotonic()
+    run_state_machine_as_test(seed(SEED)(ChatMachine), settings=options)
+    _print_statistics(time.monotonic() - began)
+
+
+def _print_statistics(seconds: float) -> None:
+    sequences = reached.pop("sequences")
+    print(f"\n{sequences} sequences with seed {SEED}, {1000 * seconds / sequences:.0f} ms each")
+    for name, count in sorted(reached.items()):
+        print(f"{count:9}  {name}")
