@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from pydantic import BaseModel
 
-from handoffgraph import Agent, Approve, Supervisor, ToolContext, ToolError, interrupt, tool
+from handoffgraph import Agent, Approve, Reject, Supervisor, ToolContext, ToolError, interrupt, tool
 from handoffgraph.demo.refund_desk import Desk, Shop
 from handoffgraph.testing import FunctionModel, ScriptedModel, ScriptError, call, crash_test, say
 
@@ -66,7 +66,7 @@ class Worker(Agent):
         ctx.context.append(item)
         return f"did {item}"
 
-    @tool(idempotent=True)
+    @tool(read_only=True)
     def recall(self, ctx: ToolContext) -> list[str]:
         return sorted(ctx.scratch.notes)
 
@@ -89,7 +89,12 @@ def nested_team():
 
 
 def test_a_nested_parallel_team_recovers_from_a_crash_at_every_commit():
-    runs = crash_test(nested_team, "Go", context=list)
+    def answer(request):
+        """One member's note waits for an operator while the other's has lost its reply."""
+        is_second_effect = request.value["repeat"] and request.tool != "note"
+        return Reject("Its outcome is unknown.") if is_second_effect else Approve()
+
+    runs = crash_test(nested_team, "Go", context=list, answer=answer)
     assert len(runs) > 30
     for run in runs:
         run.agent.model.assert_done()
