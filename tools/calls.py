@@ -94,6 +94,7 @@ class _Call:
 
     async def run(self) -> Outcome:
         tool = self._tool
+        self._runtime.frame.run.check()  # once a cancel has come, nobody is asked about this call
         if self._before.stage is Stage.CUT_OFF and not self._may_go_on():
             return await self._end(self._as_it_was_left())
         if tool is None:
@@ -210,7 +211,12 @@ class _Call:
         host, tool, content = self._host, self._tool, outcome.content()
         if not self._attempt.has_begun:  # there is no start to say what was asked
             content |= {"agent": host.agent, "request": self._request, "origin": list(host.origin)}
-        save = partial(host.save, self._runtime, tool, ctx) if tool and ctx else None
-        seq = await self._attempt.finish(end, content, save)
+
+        def tidy() -> None:
+            if tool and ctx:
+                host.save(self._runtime, tool, ctx)
+            self._runtime.drop_pauses()
+
+        seq = await self._attempt.finish(end, content, tidy)
         if outcome.error:
             self._runtime.log_failure(outcome.error, seq=seq)

@@ -393,7 +393,11 @@ class Runtime(Generic[ContextT]):
 
     def drop_branch(self, number: int) -> None:
         """Close the pauses of a branch of `gather` that an earlier attempt had, and this lacks."""
-        leftovers.withdraw_branch(self, f"{self.slot}/{number:04}")
+        self.numbered(number).drop_pauses()
+
+    def drop_pauses(self) -> None:
+        """Close every pause in this branch, whose work has ended without the answers."""
+        leftovers.withdraw_branch(self, self.slot)
 
     async def protect(self, work: Callable[[], Coro[T]]) -> T:
         """Run `work` to its end even if the run is cancelled. The run waits, for a while."""

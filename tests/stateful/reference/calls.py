@@ -24,7 +24,7 @@ def advance(state: Conversation, task: Task, call: Progress) -> None:
         _leave_body(state, task, call)
     elif call.stage is Stage.CUT_OFF:
         _continue_after_crash(state, task, call)
-    elif end_without_running(state, task, call):
+    elif _end_without_running(state, task, call):
         return
     elif _needs_a_yes(state, call):
         _ask(state, task, call)
@@ -76,7 +76,7 @@ def _is_overtaken(state: Conversation, call: Progress) -> bool:
     return any(repeat.arguments == call.arguments for repeat in since)
 
 
-def end_without_running(state: Conversation, task: Task, call: Progress) -> bool:
+def _end_without_running(state: Conversation, task: Task, call: Progress) -> bool:
     """End a call that is not to run. Return False if it is not one."""
     results = _results_without_running(state, task, call)
     if not results:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..observations import Result
 from ..scripts import TOP, Kind, call_id, delegation_id, tool_name
-from . import calls, operations
+from . import calls
 from .state import Conversation
 from .tasks import PAUSED, Phase, Progress, Stage, Task
 
@@ -31,7 +31,6 @@ def detours(state: Conversation) -> Iterator[Conversation]:
     """Yield the state after each silent step that may be taken, but need not be."""
     yield from _ask_again(state)
     yield from _write_late_early(state)
-    yield from _end_before_the_cancel(state)
 
 
 def _ask_again(state: Conversation) -> Iterator[Conversation]:
@@ -51,18 +50,6 @@ def _write_late_early(state: Conversation) -> Iterator[Conversation]:
             after = state.copy()
             _write_late(after, after.tasks[task.name])
             yield after
-
-
-def _end_before_the_cancel(state: Conversation) -> Iterator[Conversation]:
-    """No call starts once a cancel has come. The next may still end, if it need not run."""
-    if state.agenda != (operations.cancel_run,):
-        return
-    for task in state.tasks.values():
-        call = next((call for call in task.calls.values() if call.stage is not Stage.ENDED), None)
-        if call and call.stage is Stage.WAITING:
-            after = state.copy()
-            if calls.end_without_running(after, after.tasks[task.name], call):
-                yield after
 
 
 def _advance(state: Conversation, task: Task) -> bool:
