@@ -165,15 +165,10 @@ async def _delegated(work: Work, request: ToolCall, result: dict[str, Any]) -> O
 
 def _tools_run(work: Work, ticket: str) -> str:
     """Names and fates only: a member's arguments and results stay its own."""
-    thread = work.runtime.thread
     after = work.runtime.recorded("delegate", ticket)[0].seq
-    calls = [
-        *effects.begun(thread, effects.TOOL, after),
-        *effects.begun(thread, effects.ONCE, after),
-    ]
     fates = [
         f"{each.name} ({_FATES[each.end]})"
-        for each in calls
+        for each in effects.all_begun(work.runtime.thread, after)
         if ticket in (*each.start.get("origin", ()), *each.start.get("within", ()))
     ]
     return f"These tools had run: {', '.join(fates)}." if fates else "No tool had run."

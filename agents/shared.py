@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 def read(seat: Seat, state: Mapping[str, Any]) -> dict[str, Any]:
     """What an agent sees as `ctx.shared`."""
-    cls, values = seat.shared_class, {key: state[key] for key in seat.shared if key in state}
+    cls, values = seat.shared_class, _own_keys(seat, state)
     if not issubclass(cls, BaseModel):
         return {key: getattr(cls, key) for key in seat.shared if key in vars(cls)} | values
     try:
@@ -61,7 +61,7 @@ def _misfit(seats: Iterable[Seat], values: Mapping[str, Any]) -> Iterator[str]:
     for seat in seats:
         if seat.shared and issubclass(cls := seat.shared_class, BaseModel):
             try:
-                cls.model_validate({k: values[k] for k in seat.shared if k in values}, by_name=True)
+                cls.model_validate(_own_keys(seat, values), by_name=True)
             except ValidationError as error:
                 if any(fault["type"] != "missing" for fault in error.errors()):
                     yield f"does not fit the Shared of {seat.name!r}. {faults(error)}."

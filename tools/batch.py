@@ -47,8 +47,9 @@ def _closed(runtime: Runtime[Any], batch: _Batch, numbers: Sequence[int]) -> lis
     """Return the outcomes of a reply in which one call ended the turn while others had paused."""
     outcomes = []
     for place, number in enumerate(numbers):
-        runtime.drop_branch(number)  # nobody will be asked what the others paused for
-        effect = runtime.numbered(number).effect(effects.TOOL, CALL)
+        branch = runtime.numbered(number)
+        branch.drop_pauses()  # nobody will be asked what the others paused for
+        effect = branch.effect(effects.TOOL, CALL)
         left = outcome_of(effect) if effect.starts else NOT_DONE
         outcomes.append(batch.outcomes.get(place, left))
     return outcomes

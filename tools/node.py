@@ -180,7 +180,7 @@ class ToolNode:
         if len(known) > count:
             runtime.record("tool_calls", known, key=runtime.key("calls"), now=True)
         for number in sorted(set(range(count)).difference(numbers)):
-            runtime.drop_branch(number)
+            runtime.numbered(number).drop_pauses()
         return numbers
 
     def _taken_out(self, runtime: Runtime[Any], numbers: list[int]) -> list[Command[Any]]:
@@ -189,9 +189,7 @@ class ToolNode:
         for number in sorted(set(range(len(_known_calls(runtime)))).difference(numbers)):
             outcome = ended(runtime.numbered(number))
             if outcome and outcome.command and not _moves(outcome.command):
-                update = as_mapping(outcome.command.update) or {}
-                kept = {key: update[key] for key in update if key != self.messages_key}
-                commands.append(Command(update=kept))
+                commands.append(Command(update=_update_without(outcome.command, self.messages_key)))
         return commands
 
     async def __close__(self, closing: Closing, runtime: Runtime[Any]) -> list[Command[Any]]:
@@ -255,8 +253,11 @@ def _without_move(command: Command[Any], key: str) -> Command[Any]:
     """A finished call's writes stand, but not its handoff, nor what it says along with that."""
     if not (command.goto or command.graph):
         return command
-    update = {k: v for k, v in (as_mapping(command.update) or {}).items() if k != key}
-    return Command(graph=command.graph, update=update)
+    return Command(graph=command.graph, update=_update_without(command, key))
+
+
+def _update_without(command: Command[Any], key: str) -> dict[str, Any]:
+    return {k: v for k, v in (as_mapping(command.update) or {}).items() if k != key}
 
 
 def _copies(request: ToolCall, requests: Sequence[ToolCall]) -> list[ToolCall]:

@@ -58,7 +58,7 @@ async def update_state(
     else:
         following = await _reroute(frame, target, done, with_defaults(frame, cells))
     # A finished task that is due again keeps its result, if running anew would repeat an effect.
-    acted = set() if repeat_effects else thread.view.acted()
+    acted = thread.view.acted() if left and not repeat_effects else set()
     going_on = [log for log in left if log.result is None or log in acted]
     kept = _keeping(following, list(target.tasks) if target and keeps else going_on)
     dropped = [log for log in left if {"keep": log.id} not in kept]

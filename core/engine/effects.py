@@ -181,10 +181,14 @@ def begun(
     return [Effect(thread, kinds, key) for key in list(keys)[-most:]]
 
 
+def all_begun(thread: ThreadReader, after: int) -> list[Effect]:
+    """Return the calls of tools, and then those of `once`, that began past entry `after`."""
+    return [*begun(thread, TOOL, after), *begun(thread, ONCE, after)]
+
+
 def begun_within(thread: ThreadReader, id: str, after: int) -> list[Effect]:
     """Return the calls that began under the call or delegation `id`, at any depth."""
-    inner = [*begun(thread, TOOL, after), *begun(thread, ONCE, after)]
-    return [each for each in inner if id in each.start.get("within", ())]
+    return [each for each in all_begun(thread, after) if id in each.start.get("within", ())]
 
 
 @dataclass(frozen=True)

@@ -391,12 +391,8 @@ class Runtime(Generic[ContextT]):
                     raise result
         return results
 
-    def drop_branch(self, number: int) -> None:
-        """Close the pauses of a branch of `gather` that an earlier attempt had, and this lacks."""
-        self.numbered(number).drop_pauses()
-
     def drop_pauses(self) -> None:
-        """Close every pause in this branch, whose work has ended without the answers."""
+        """Close every pause in this branch, whose work has ended or been dropped."""
         leftovers.withdraw_branch(self, self.slot)
 
     async def protect(self, work: Callable[[], Coro[T]]) -> T:
