@@ -2,22 +2,33 @@
 
 from . import ends
 from .answers import Approve, Reject, check_answer, check_role
-from .channel import Channel, aiterate, iterate
+from .concurrency.channel import Channel, aiterate, iterate
+from .concurrency.sync_async import (
+    Coro,
+    Gate,
+    detach,
+    in_thread,
+    inline,
+    on_loop,
+    run_sync,
+    spawn,
+    wait,
+)
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
-from .drivers import Coro, Gate, detach, in_thread, inline, on_loop, run_sync, spawn, wait
+from .encoding.codec import storable
 from .ends import End
-from .engine import effects
-from .engine.attempts import Attempt
-from .engine.closing import Closing
-from .engine.effects import Effect, OpenCall, Stage
+from .engine.children.outputs import Jumped
+from .engine.effects import records as effects
+from .engine.effects.attempts import Attempt
+from .engine.effects.once import aonce, call, once
+from .engine.effects.records import Effect, OpenCall, Stage
 from .engine.frame import Call
-from .engine.once import aonce, call, once
-from .engine.outputs import Jumped
+from .engine.history.snapshots import PregelTask, StateSnapshot
 from .engine.run import describe
 from .engine.runtime import Runtime, get_config, get_runtime, get_stream_writer, interrupt
-from .engine.snapshots import PregelTask, StateSnapshot
 from .engine.streams import Listener
 from .engine.thread import Thread, ThreadReader
+from .engine.unfinished import Closing
 from .errors import (
     AuditError,
     GraphDefinitionError,
@@ -47,18 +58,11 @@ from .graph.boundaries import Boundary
 from .graph.builder import StateGraph
 from .graph.compiled import CompiledGraph
 from .graph.contracts import Contract
-from .graph.plan import is_async
-from .graph.schema import as_mapping, defaults_of, from_pairs
 from .journal.audit import AuditEvent, Request
 from .journal.chain import check_label
-from .journal.codec import storable
 from .journal.export import verify_export
-from .journal.memory import InMemorySaver
-from .journal.opening import open_saver
-from .journal.postgres import PostgresSaver
 from .journal.records import Record
 from .journal.saver import Saver, thread_name
-from .journal.sqlite import SqliteSaver
 from .journal.store import ThreadInfo
 from .messages import (
     REMOVE_ALL_MESSAGES,
@@ -80,6 +84,12 @@ from .messages import (
     to_message,
 )
 from .output import Output
+from .plan.plan import is_async
+from .plan.schema import as_mapping, defaults_of, from_pairs
+from .stores.memory import InMemorySaver
+from .stores.opening import open_saver
+from .stores.postgres import PostgresSaver
+from .stores.sqlite import SqliteSaver
 from .tracing import instrument, tracer, uninstrument
 from .values import isolate, same
 

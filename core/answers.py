@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from .encoding.codec import storable
 from .errors import InvalidInputError, NotAllowedError
 from .journal.audit import Request
-from .journal.codec import storable
 
 
 @storable("approve")

@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..control import START, Paused
+from ..encoding.codec import Codec
 from ..errors import GraphRecursionError
-from ..graph.plan import Function, Node, Plan
-from ..graph.schema import Schema
-from ..journal.codec import Codec
 from ..journal.records import Record, split_path
 from ..journal.view import Checkpoint
+from ..plan.plan import Function, Node, Plan
+from ..plan.schema import Schema
 from ..values import FROZEN, UNSTORED, Cell, isolate
 from . import streams
 from .reduce import reduce

@@ -8,8 +8,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidUpdateError
-from ..graph.schema import Reducer
 from ..messages import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages, merge_messages
+from ..plan.schema import Reducer
 from ..values import UNSTORED, Cell, isolate, same
 from .results import Write
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..control import START
+from ..encoding.classes import migrate
 from ..errors import IncompatibleThreadError
-from ..graph.schema import as_mapping
-from ..journal.classes import migrate
 from ..journal.view import Checkpoint, TaskLog
+from ..plan.schema import as_mapping
 from ..values import Cell
 from .results import Loader, Task, Write, unpack, unpack_target, unpack_writes
 from .writes import merge_jumps

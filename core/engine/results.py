@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..values import Cell
 
 if TYPE_CHECKING:
-    from ..graph.plan import Node
     from ..journal.view import CallLog, TaskLog
+    from ..plan.plan import Node
     from .frame import Frame
 
 Write = tuple[str, Cell, bool]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..concurrency.sync_async import on_loop
 from ..control import END, Paused, Send
-from ..drivers import on_loop
 from ..errors import GraphDefinitionError, UndeclaredDestinationError
 from ..values import Cell
 from .reduce import reduce
@@ -15,7 +15,7 @@ from .runtime import Runtime, current
 from .writes import check_destinations, to_targets
 
 if TYPE_CHECKING:
-    from ..graph.plan import Branch
+    from ..plan.plan import Branch
     from .frame import Frame
 
 

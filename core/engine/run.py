@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import ends
 from ..answers import check_answer
-from ..control import INTERRUPT, UNSET, Command, Interrupt, Paused
-from ..drivers import (
+from ..concurrency.sync_async import (
     Gate,
     Stop,
     current_stop,
@@ -27,6 +26,7 @@ from ..drivers import (
     until,
     wait_out,
 )
+from ..control import INTERRUPT, UNSET, Command, Interrupt, Paused
 from ..errors import (
     IncompatibleThreadError,
     InvalidInputError,
@@ -35,13 +35,14 @@ from ..errors import (
     StoreError,
     UnknownInterruptError,
 )
-from ..graph.plan import Plan
-from ..graph.schema import is_schema
 from ..journal.view import Checkpoint
 from ..logs import frames, log
+from ..plan.plan import Plan
+from ..plan.schema import is_schema
 from ..tracing import tracer
-from . import closing, edits, forks, streams
+from . import streams, unfinished
 from .frame import Frame
+from .history import edits, forks
 from .restore import restore, restore_state
 from .runtime import current
 from .thread import Thread
@@ -198,7 +199,7 @@ class Run:
         given = to_input(frame, input, {})
         if not base and not self.plan.input.is_dict:
             frame.read(self.plan.input, frame.cells | {key: cell for key, cell, _ in given})
-        given = await closing.writes_before(frame, given, forks=bool(target)) + given
+        given = await unfinished.writes_before(frame, given, forks=bool(target)) + given
         self._begin()
         await frame.begin(given, content)
 

@@ -12,24 +12,26 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from .. import ends
+from ..concurrency.sync_async import Coro, seconds_until, together, uncancellable, wait
 from ..control import Command, Interrupt, Paused
-from ..drivers import Coro, seconds_until, together, uncancellable, wait
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.audit import to_interrupt
 from ..journal.records import Record
 from ..logs import enabled
 from ..values import isolate
-from . import effects, leftovers, streams
-from .effects import Effect, Kinds, OpenCall
-from .outputs import Jumped, Returns, as_writes
-from .questions import Questions
+from . import streams
+from .children.outputs import Jumped, Returns, as_writes
+from .effects import records
+from .effects.records import Effect, Kinds, OpenCall
+from .pauses import abandoned
+from .pauses.questions import Questions
 from .reduce import reduce
 from .thread import Late, Thread
 from .validation import check_writes
 from .writes import to_result
 
 if TYPE_CHECKING:
-    from ..graph.plan import Function
+    from ..plan.plan import Function
     from .frame import Call, Frame
     from .results import Task
 
@@ -163,7 +165,7 @@ class Runtime(Generic[ContextT]):
         frame, thread = self.frame, self.frame.run.thread
         extra: dict[str, Any] = {"task": self.task.id} if effect else {}
         if effect:
-            leftovers.check_effect(self, name)
+            abandoned.check_effect(self, name)
         if settled is not None:
             extra["settled"] = settled
         add: Callable[[], object] = thread.prepare(kind, content, name, key, actor, frame, extra)
@@ -208,7 +210,7 @@ class Runtime(Generic[ContextT]):
             return []
         return [
             each
-            for each in effects.open_calls(self.thread, self.in_call)
+            for each in records.open_calls(self.thread, self.in_call)
             if each.attempts[0].counts_for(name)
         ]
 
@@ -292,7 +294,7 @@ class Runtime(Generic[ContextT]):
 
     def tidy_pauses(self) -> None:
         """Withdraw the pauses that this attempt, which has just paused, no longer reaches."""
-        leftovers.withdraw_children(self)
+        abandoned.withdraw_children(self)
         if self._questions:
             self._questions.review(self)
 
@@ -393,7 +395,7 @@ class Runtime(Generic[ContextT]):
 
     def drop_pauses(self) -> None:
         """Close every pause in this branch, whose work has ended or been dropped."""
-        leftovers.withdraw_branch(self, self.slot)
+        abandoned.withdraw_branch(self, self.slot)
 
     async def protect(self, work: Callable[[], Coro[T]]) -> T:
         """Run `work` to its end even if the run is cancelled. The run waits, for a while."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..channel import Channel
+from ..concurrency.channel import Channel
 from ..control import INTERRUPT, Interrupt
 from ..errors import InvalidInputError
 from ..messages import BaseMessage
@@ -16,7 +16,7 @@ from ..values import isolate
 from .results import Task, Write
 
 if TYPE_CHECKING:
-    from ..graph.plan import Plan
+    from ..plan.plan import Plan
     from .frame import Frame
 
 MODES = ("values", "updates", "custom", "messages", "tasks")

@@ -7,13 +7,14 @@ import inspect
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..concurrency.sync_async import Gate, in_thread, inline, on_loop, sleep, together
 from ..control import Paused
-from ..drivers import Gate, in_thread, inline, on_loop, sleep, together
 from ..errors import NodeTimeoutError
-from ..graph.plan import Function
+from ..plan.plan import Function
 from ..values import Cell, isolate
-from . import children, streams
-from .outputs import Jumped
+from . import streams
+from .children import call
+from .children.outputs import Jumped
 from .results import Result, Task, pack
 from .runtime import Runtime, current
 from .writes import merge_jumps, to_result
@@ -134,7 +135,7 @@ async def _attempt(runtime: Runtime[Any]) -> Result:
     frame, task = runtime.frame, runtime.task
     action, thread = task.node.action, frame.run.thread
     if not isinstance(action, Function):
-        return await children.run_node(runtime, action)
+        return await call.run_node(runtime, action)
     # The last step is committed before any node runs. A wrapper that resumes leaves that to its
     # child, so that nothing is stored if the child no longer fits the thread.
     if thread.writer and not (task.calls or action.commits):

@@ -11,12 +11,12 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..drivers import run_sync, spawn, wait
+from ..concurrency.sync_async import run_sync, spawn, wait
+from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
 from ..journal.audit import Request, to_request
 from ..journal.chain import check_label
-from ..journal.codec import Codec, is_plain
 from ..journal.records import Note, Record
 from ..journal.saver import Saver
 from ..journal.view import RESERVED, View

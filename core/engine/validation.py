@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from ..errors import UnstorableValueError
-from ..graph.schema import Schema
+from ..plan.schema import Schema
 from ..values import Cell, isolate, same
 from .results import Write
 from .streams import with_writes

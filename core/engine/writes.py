@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from ..control import END, UNSET, Command, Overwrite, Send, Writes
+from ..encoding.codec import is_plain
 from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinationError
-from ..graph.schema import are_pairs, as_mapping
-from ..journal.codec import is_plain
 from ..messages import add_messages, with_ids
 from ..output import Output
+from ..plan.schema import are_pairs, as_mapping
 from ..values import FROZEN, Cell, isolate, same
-from .resolver import Resolver
+from .children.resolver import Resolver
 from .results import Result, Sent, Target, Write
 from .validation import check_writes
 
 if TYPE_CHECKING:
-    from ..graph.plan import Node
+    from ..plan.plan import Node
+    from .children.returns import Returns
     from .frame import Frame
-    from .returns import Returns
 
 _SEQUENCES = (list, tuple)
 _RESULTS = (Command, Send, dict)

@@ -12,15 +12,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..control import Command
-from ..engine.doubling import Passage, Trace
-from ..engine.returns import Finished
-from ..graph.schema import as_mapping
+from ..engine.children.doubling import Passage, Trace
+from ..engine.children.returns import Finished
 from ..messages import HumanMessage, new_id
 from ..output import Change, Meaning, make_output
+from ..plan.schema import as_mapping
 from ..values import isolate
 
 if TYPE_CHECKING:
-    from ..engine.returns import Returns
+    from ..engine.children.returns import Returns
 
 StandIns = dict[str, list[Any]]
 

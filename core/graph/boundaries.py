@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from .plan import Child, Plan
+from ..plan.plan import Child, Plan
 
 
 class Boundary(NamedTuple):

@@ -11,16 +11,16 @@ from functools import partial
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from ..control import END, START, Command, RetryPolicy
+from ..encoding.classes import reachable
+from ..encoding.codec import Codec
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.chain import check_label
-from ..journal.classes import reachable
-from ..journal.codec import Codec
 from ..journal.saver import Saver
+from ..plan.plan import Branch, Child, Function, Join, Node, Plan
+from ..plan.schema import Schema, is_schema
 from .checks import check, merge_keys
 from .compiled import CompiledGraph
 from .contracts import Contract
-from .plan import Branch, Child, Function, Join, Node, Plan
-from .schema import Schema, is_schema
 
 S = TypeVar("S")
 Breakpoints = Sequence[str] | Literal["*"] | None

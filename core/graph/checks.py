@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from ..control import END, START
 from ..errors import GraphDefinitionError
-from .plan import Child, Plan
-from .schema import Key, Schema, reducer_name, same_reducer
+from ..plan.plan import Child, Plan
+from ..plan.schema import Key, Schema, reducer_name, same_reducer
 
 
 def merge_keys(schemas: Iterable[Schema]) -> dict[str, Key]:

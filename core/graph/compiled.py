@@ -15,24 +15,27 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypedDict, Unpack
 
-from ..channel import Channel, aiterate, iterate
+from ..concurrency.channel import Channel, aiterate, iterate
+from ..concurrency.sync_async import run_sync
 from ..control import UNSET
-from ..drivers import run_sync
-from ..engine import closing, edits, effects, forks, nested
-from ..engine.children import MAX_LEVELS
-from ..engine.effects import OpenCall
+from ..engine import unfinished
+from ..engine.children import wrapper
+from ..engine.children.call import MAX_LEVELS
+from ..engine.effects import records
+from ..engine.effects.records import OpenCall
 from ..engine.frame import Frame
+from ..engine.history import edits, forks
+from ..engine.history.snapshots import Snapshots, StateSnapshot, config_of, plans_to
 from ..engine.run import Run
 from ..engine.runtime import current
-from ..engine.snapshots import Snapshots, StateSnapshot, config_of, plans_to
 from ..engine.streams import Listener, listen
 from ..engine.thread import Thread, ThreadReader
 from ..errors import InvalidInputError
 from ..journal.saver import Saver, storable, thread_name
+from ..plan.plan import Child, Plan
 from .boundaries import Boundary, boundaries
 from .contracts import Contract
 from .drawing import Drawing, draw
-from .plan import Child, Plan
 
 Config = Mapping[str, Any]
 
@@ -144,7 +147,7 @@ class CompiledGraph:
         # Inside a node, only a saver and a thread of its own make this a run of its own.
         apart = self.checkpointer and "thread_id" in settings and not settings.get("checkpoint_ns")
         if caller and not apart:
-            return await nested.invoke(caller, self.plan, input, config, context, listener)
+            return await wrapper.invoke(caller, self.plan, input, config, context, listener)
         if self.checkpointer:
             thread = self.hold(self._thread_id(config), storable(config.get("metadata") or {}))
         else:
@@ -168,7 +171,7 @@ class CompiledGraph:
         return run_sync(self.aopen_calls(config))
 
     async def aopen_calls(self, config: Config) -> list[OpenCall]:
-        return effects.open_calls(await self.read(self._thread_id(config)))
+        return records.open_calls(await self.read(self._thread_id(config)))
 
     def settle(
         self,
@@ -192,7 +195,7 @@ class CompiledGraph:
         note: str = "",
     ) -> None:
         async with self.hold(self._thread_id(config)) as thread:
-            effects.settle(thread, call_id, took_effect, actor, note)
+            records.settle(thread, call_id, took_effect, actor, note)
 
     # Holding a thread across several operations
 
@@ -216,7 +219,7 @@ class CompiledGraph:
 
     async def cancel_on(self, thread: Thread, actor: str | None = None) -> bool:
         """`acancel` on a thread that is held."""
-        return await closing.cancel(Frame(Run(thread, self.plan, {}), self.plan), actor)
+        return await unfinished.cancel(Frame(Run(thread, self.plan, {}), self.plan), actor)
 
     async def read(self, thread_id: str) -> ThreadReader:
         """A thread's records, pauses and state, without holding it."""

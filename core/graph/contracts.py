@@ -14,9 +14,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ..encoding.classes import field_types
 from ..errors import GraphDefinitionError
-from ..journal.classes import field_types
-from .schema import Key, Reducer, Schema, is_schema, reducer_name, same_reducer
+from ..plan.schema import Key, Reducer, Schema, is_schema, reducer_name, same_reducer
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+([-+][\w.+-]+)?", re.ASCII)
 

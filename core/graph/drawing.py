@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..control import END, START
-from .plan import Plan
+from ..plan.plan import Plan
 
 _PLAIN_ID = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _KEYWORDS = re.compile(

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..control import Interrupt
+from ..encoding.codec import Codec
+from ..encoding.pool import Pool
 from .chain import Entry
-from .codec import Codec
-from .pool import Pool
 from .records import Note, split_path, to_time
 
 ANY = Codec(lenient=True)

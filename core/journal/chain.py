@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from ..encoding.packing import pack, unpack
 from ..errors import AuditError, InvalidInputError
 from ..format_1.stores import FORMAT_1
-from .packing import pack, unpack
 
 FORMAT = 2
 READABLE_FORMATS = (FORMAT_1, FORMAT)

@@ -12,11 +12,11 @@ from concurrent.futures import Future
 from contextvars import Context
 from functools import partial
 
-from ..drivers import Coro, Gate, Stop, sleep, spawn, wait
+from ..concurrency.sync_async import Coro, Gate, Stop, sleep, spawn, wait
 from ..errors import StoreError, ThreadBusyError
 from ..logs import log
 from .chain import Head
-from .commits import Committer
+from .group_commit import Committer
 from .store import EVICTOR, Append, Lease, Store
 
 LEASE_SECONDS = 6.0

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from .packing import unpack
+from ..encoding.packing import unpack
 
 Ranges = tuple[tuple[int, int], ...]
 Row = tuple[Any, ...]

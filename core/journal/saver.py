@@ -10,13 +10,13 @@ from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
-from ..drivers import in_thread, run_sync
+from ..concurrency.sync_async import in_thread, run_sync
 from ..errors import InvalidInputError, LeaseLostError, RunCancelledError
 from . import audit, export
 from .audit import AuditEvent, Request
 from .cache import Cache
 from .chain import MAX_LABEL, Chain, Entry, Head, check_label
-from .commits import Committer
+from .group_commit import Committer
 from .leases import Leases
 from .store import Append, Store, ThreadInfo
 from .view import View

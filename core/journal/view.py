@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..control import START
+from ..encoding.codec import Codec
+from ..encoding.packing import pack, unpack
+from ..encoding.pool import Pool
 from ..values import Cell
 from .chain import Entry
-from .codec import Codec
-from .packing import pack, unpack
-from .pool import Pool
 from .records import Note, Ranges, Records
 
 _SOURCES = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import LeaseLostError, StoreError
 from .chain import Chain, Entry
-from .commits import Commit
+from .group_commit import Commit
 from .leases import Hold
 from .store import Append
 from .view import View

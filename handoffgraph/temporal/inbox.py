@@ -7,12 +7,12 @@ import threading
 from typing import Any, NamedTuple
 
 from ..core import InvalidInputError, Saver, ThreadInfo
-from ..core.journal.codec import Codec
-from ..core.journal.packing import pack, unpack
-from ..core.journal.pool import Pool
-from ..core.journal.postgres import PostgresStore
+from ..core.encoding.codec import Codec
+from ..core.encoding.packing import pack, unpack
+from ..core.encoding.pool import Pool
 from ..core.journal.records import to_time
 from ..core.journal.saver import storable
+from ..core.stores.postgres import PostgresStore
 
 CANCELLED = "The turn was cancelled, or its thread was erased."
 _CANCELLED = {"error": "RunCancelledError", "text": CANCELLED}

@@ -15,7 +15,7 @@ from contextlib import suppress
 import psycopg
 
 from ..core import StoreError
-from ..core.journal.postgres import PostgresStore
+from ..core.stores.postgres import PostgresStore
 
 _PIECE = 7800
 """ASCII characters in one notice, which may have 8,000 bytes."""

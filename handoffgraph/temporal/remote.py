@@ -33,8 +33,8 @@ from ..core import (
     spawn,
     wait,
 )
-from ..core.drivers import uncancellable
-from ..core.journal.codec import Codec
+from ..core.concurrency.sync_async import uncancellable
+from ..core.encoding.codec import Codec
 from . import inbox, relay, workflow
 from .errors import StillWaitingError, TemporalError, revive
 

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from ..agents import Agent, Chat, Reply
 from ..core import Request, Saver, StoreError, effects
-from ..core.journal.memory import MemoryStore
 from ..core.journal.store import Append, Lease
+from ..core.stores.memory import MemoryStore
 from ..tools import Approve, Reject, around_calls, is_repeat
 from .lost_replies import AskingAgain, Calls, NthCall
 from .models import Retakes, retakes

@@ -117,7 +117,7 @@ def test_a_dropped_stream_frees_its_thread(saver):
 
 
 def test_a_stream_that_is_kept_but_not_read_frees_its_thread(saver, monkeypatch):
-    monkeypatch.setattr("handoffgraph.core.channel.PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("handoffgraph.core.concurrency.channel.PATIENCE_SECONDS", 0.01)
     graph = line(saver, a=logs("a"), b=logs("b"))
     stream = graph.stream({}, THREAD)
     next(stream)

@@ -151,7 +151,7 @@ def test_no_cache_outside_the_saver_keeps_what_was_read(tmp_path):
 
 
 def test_an_open_reader_makes_erase_raise(tmp_path, monkeypatch):
-    monkeypatch.setattr("handoffgraph.core.journal.sqlite.SCRUB_SECONDS", 0)
+    monkeypatch.setattr("handoffgraph.core.stores.sqlite.SCRUB_SECONDS", 0)
     with hg.SqliteSaver(tmp_path / "threads.db") as saver:
         send(saver, "t", "MARK1X" * 9000)
         with closing(sqlite3.connect(tmp_path / "threads.db")) as reader:

@@ -3,7 +3,7 @@
 import threading
 
 from handoffgraph import StoreError
-from handoffgraph.core.journal.memory import MemoryStore
+from handoffgraph.core.stores.memory import MemoryStore
 
 
 class Crash(StoreError):

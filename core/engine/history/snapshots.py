@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..control import START, Interrupt
-from ..graph.plan import Plan
-from ..journal.audit import to_interrupt
-from ..journal.codec import Codec
-from ..journal.records import Note, to_time
-from ..journal.view import Checkpoint, TaskLog
-from ..values import isolate
-from .results import Write, unpack_writes
-from .streams import as_update, with_writes
-from .thread import ThreadReader
+from ...control import START, Interrupt
+from ...encoding.codec import Codec
+from ...journal.audit import to_interrupt
+from ...journal.records import Note, to_time
+from ...journal.view import Checkpoint, TaskLog
+from ...plan.plan import Plan
+from ...values import isolate
+from ..results import Write, unpack_writes
+from ..streams import as_update, with_writes
+from ..thread import ThreadReader
 
 
 class PregelTask(NamedTuple):

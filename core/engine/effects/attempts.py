@@ -10,12 +10,12 @@ from asyncio import CancelledError
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..drivers import Coro
-from ..ends import End, end_of
-from .effects import Effect, unsettled
+from ...concurrency.sync_async import Coro
+from ...ends import End, end_of
+from .records import Effect, unsettled
 
 if TYPE_CHECKING:
-    from .runtime import Runtime
+    from ..runtime import Runtime
 
 T = TypeVar("T")
 

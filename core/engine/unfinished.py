@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..control import START, Overwrite
 from ..errors import IncompatibleThreadError
-from ..graph.plan import Child, Function, Node, Plan
 from ..journal.chain import check_label
 from ..journal.view import CallLog, Checkpoint, TaskLog, View
+from ..plan.plan import Child, Function, Node, Plan
 from ..values import UNSTORED, same
 from . import tasks
-from .outputs import crossing
+from .children.outputs import crossing
 from .reduce import reduce
 from .restore import loader, restore, restore_state
 from .results import Result, Task, Write, pack_writes, unpack, unpack_target

@@ -6,23 +6,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..control import UNSET, Command, Overwrite
-from ..errors import IncompatibleThreadError, InvalidInputError
-from ..format_1.outputs import with_stored_origin
-from ..graph.plan import Plan
-from ..graph.schema import as_mapping
-from ..journal.view import CallLog
-from ..messages import add_messages, as_messages
-from ..output import Output, peek
-from ..values import same
-from . import children
-from .frame import Frame
+from ...control import UNSET, Command, Overwrite
+from ...errors import IncompatibleThreadError, InvalidInputError
+from ...format_1.outputs import with_stored_origin
+from ...journal.view import CallLog
+from ...messages import add_messages, as_messages
+from ...output import Output, peek
+from ...plan.plan import Plan
+from ...plan.schema import as_mapping
+from ...values import same
+from ..frame import Frame
+from ..results import Write
+from ..run import coerce_context
+from ..runtime import Runtime
+from ..streams import Listener
+from ..writes import to_input, to_result
+from . import call as children
 from .outputs import Jumped
-from .results import Write
-from .run import coerce_context
-from .runtime import Runtime
-from .streams import Listener
-from .writes import to_input, to_result
 
 
 async def invoke(

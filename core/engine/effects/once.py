@@ -7,16 +7,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from ..control import Paused
-from ..drivers import in_thread, on_loop, run_sync
-from ..ends import End
-from ..errors import RepeatedEffectError, ToolError, UnknownOutcomeError, UnstorableValueError
-from ..fingerprints import fingerprint
-from ..graph.plan import is_async
-from . import outputs
+from ...concurrency.sync_async import in_thread, on_loop, run_sync
+from ...control import Paused
+from ...ends import End
+from ...errors import RepeatedEffectError, ToolError, UnknownOutcomeError, UnstorableValueError
+from ...fingerprints import fingerprint
+from ...plan.plan import is_async
+from ..children import outputs
+from ..runtime import Runtime, current, get_runtime
 from .attempts import Attempt
-from .effects import ONCE, Effect, OpenCall, begun, news
-from .runtime import Runtime, current, get_runtime
+from .records import ONCE, Effect, OpenCall, begun, news
 
 T = TypeVar("T")
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from ..control import Command
-from ..format_1 import outputs as format_1
-from ..graph.schema import as_mapping, from_pairs
-from ..journal.codec import storable
-from ..output import (
+from ...control import Command
+from ...encoding.codec import storable
+from ...format_1 import outputs as format_1
+from ...output import (
     Change,
     Meaning,
     Output,
@@ -21,17 +20,18 @@ from ..output import (
     meaning_of,
     peek,
 )
-from ..values import MAX_DEPTH, isolate
+from ...plan.schema import as_mapping, from_pairs
+from ...values import MAX_DEPTH, isolate
+from ..results import Result, Write
+from ..validation import validated_writes
+from ..writes import to_write
 from .doubling import Trace
 from .resolver import Resolver
-from .results import Result, Write
 from .returns import Finished, Returns
-from .validation import validated_writes
-from .writes import to_write
 
 if TYPE_CHECKING:
-    from .frame import Frame
-    from .runtime import Runtime
+    from ..frame import Frame
+    from ..runtime import Runtime
 
 __all__ = ["Jumped", "Returns", "as_writes", "carry", "crossing", "load", "store"]
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import InvalidInputError, StoreError
 from ..format_1.stores import UPGRADE
-from .bulk import run_jobs
-from .records import to_time
-from .saver import Saver, thread_name
+from ..journal.records import to_time
+from ..journal.saver import Saver, thread_name
+from ..journal.store import Append, Lease, ThreadInfo
+from .postgres_bulk import run_jobs
 from .sql import Row, SqlStore
-from .store import Append, Lease, ThreadInfo
 
 if TYPE_CHECKING:
     from psycopg import Connection

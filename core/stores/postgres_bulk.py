@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from .chain import Head
+from ..journal.chain import Head
+from ..journal.store import Append, Lease
 from .sql import EVICTOR_SECONDS, MERGE_METADATA, TAKE_IF_FREE, Row, SqlStore, to_head
-from .store import Append, Lease
 
 _ACQUIRE = """INSERT INTO hg_threads AS t (id, owner, expires)
 SELECT id, owner, {now} + seconds

@@ -15,9 +15,9 @@ from typing import Any
 
 from ..errors import InvalidInputError, StoreError
 from ..format_1.stores import UPGRADE
-from .saver import Saver
+from ..journal.saver import Saver
+from ..journal.store import Lease
 from .sql import Row, SqlStore
-from .store import Lease
 
 APPLICATION_ID = 0x48474A4C  # "HGJL"
 LOCK_SECONDS = 30

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..control import START, Command
-from ..errors import InvalidUpdateError
-from ..journal.chain import check_label
-from ..journal.view import Checkpoint, TaskLog
-from ..values import Cell
-from .closing import dropped_writes, writes_before
+from ...control import START, Command
+from ...errors import InvalidUpdateError
+from ...journal.chain import check_label
+from ...journal.view import Checkpoint, TaskLog
+from ...values import Cell
+from ..reduce import reduce
+from ..restore import restore
+from ..results import Result, Task, pack_target, pack_writes
+from ..routing import Next, route, schedule
+from ..unfinished import dropped_writes, writes_before
+from ..writes import to_result, with_defaults
 from .forks import branch, fork_path
-from .reduce import reduce
-from .restore import restore
-from .results import Result, Task, pack_target, pack_writes
-from .routing import Next, route, schedule
-from .writes import to_result, with_defaults
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from ..frame import Frame
 
 
 async def update_state(

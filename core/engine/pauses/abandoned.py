@@ -8,13 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..errors import RepeatedEffectError
-from ..journal.records import Note, Record
-from ..journal.view import CallLog, TaskLog
+from ...errors import RepeatedEffectError
+from ...journal.records import Note, Record
+from ...journal.view import CallLog, TaskLog
 
 if TYPE_CHECKING:
-    from .frame import Frame
-    from .runtime import Runtime
+    from ..frame import Frame
+    from ..runtime import Runtime
 
 
 def withdraw_children(runtime: Runtime[Any]) -> None:

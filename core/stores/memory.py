@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .chain import Entry, Head
-from .records import to_time
-from .saver import Saver
-from .store import Append, Lease, ThreadInfo
+from ..journal.chain import Entry, Head
+from ..journal.records import to_time
+from ..journal.saver import Saver
+from ..journal.store import Append, Lease, ThreadInfo
 
 
 @dataclass(slots=True)

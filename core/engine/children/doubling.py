@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from ..control import Overwrite
-from ..messages import BaseMessage, add_messages
-from ..output import Reducer, apply_writes
-from ..values import same
+from ...control import Overwrite
+from ...messages import BaseMessage, add_messages
+from ...output import Reducer, apply_writes
+from ...values import same
 
 ABSENT: Any = object()
 """In place of the value of a key that has none."""

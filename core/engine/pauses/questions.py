@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import GraphDefinitionError
-from ..journal.records import Record
-from ..values import same
-from . import leftovers
+from ...errors import GraphDefinitionError
+from ...journal.records import Record
+from ...values import same
+from . import abandoned
 
 if TYPE_CHECKING:
-    from .runtime import Runtime
+    from ..runtime import Runtime
 
 
 class ChangingQuestionError(GraphDefinitionError):
@@ -48,11 +48,11 @@ class Questions:
         for number, pause in self._unreached.items():
             is_open = not runtime.recorded("answer", pause.key)
             if (is_open or number == last) and not _is_withdrawn(runtime, pause):
-                leftovers.withdraw(runtime, pause)
+                abandoned.withdraw(runtime, pause)
         if has_changed and had_changed:
             for number in range(len(self._earlier), self._count):
                 if new := runtime.recall("pause", _label(number)):
-                    leftovers.withdraw(runtime, new)
+                    abandoned.withdraw(runtime, new)
             raise ChangingQuestionError(
                 f"{self._earlier[last].name!r} has asked something else each time that it was "
                 "answered. Make what changes in the question, such as a time or a price, with "

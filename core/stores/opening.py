@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 from ..errors import InvalidInputError
+from ..journal.saver import Saver
 from .postgres import PostgresSaver
-from .saver import Saver
 from .sqlite import SqliteSaver
 
 

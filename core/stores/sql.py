@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from ..errors import StoreError
-from .chain import FORMAT, READABLE_FORMATS, Entry, Head
-from .records import to_time
-from .store import EVICTOR, Append, Lease, ThreadInfo
+from ..journal.chain import FORMAT, READABLE_FORMATS, Entry, Head
+from ..journal.records import to_time
+from ..journal.store import EVICTOR, Append, Lease, ThreadInfo
 
 Row = Sequence[Any]
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..control import Overwrite, Writes
-from ..errors import InvalidUpdateError
-from ..messages import new_id
-from ..output import Change, Output, changed_in_place, meaning_of, peek
+from ...control import Overwrite, Writes
+from ...errors import InvalidUpdateError
+from ...messages import new_id
+from ...output import Change, Output, changed_in_place, meaning_of, peek
 from .doubling import find_repeat, repeats_outcome
 from .returns import Returns, are_alike
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from ..frame import Frame
 
 _RETURN_IT = (
     "Return the output itself, which writes what the child wrote:\n"

@@ -10,9 +10,9 @@ from types import CellType
 from typing import Any
 
 from ..control import Overwrite, RetryPolicy, Writes
-from ..journal.codec import Codec
+from ..encoding.codec import Codec
+from ..graph.contracts import Contract
 from ..values import UNSTORED, Cell, isolate, same
-from .contracts import Contract
 from .schema import Key, Reducer, Schema, defaults_of
 
 _INJECTED = ("config", "runtime", "writer")

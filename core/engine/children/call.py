@@ -7,23 +7,23 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..control import Paused
-from ..drivers import Coro, Gate, on_loop
-from ..errors import GraphRecursionError
-from ..graph.plan import Child, Plan
-from ..journal.view import CallLog
-from ..tracing import tracer
-from ..values import Cell
-from . import closing, streams, tasks
+from ...concurrency.sync_async import Coro, Gate, on_loop
+from ...control import Paused
+from ...errors import GraphRecursionError
+from ...journal.view import CallLog
+from ...plan.plan import Child, Plan
+from ...tracing import tracer
+from ...values import Cell
+from .. import streams, tasks, unfinished
+from ..restore import restore
+from ..results import Result, Task, Write
+from ..validation import check_writes
+from ..writes import to_input, to_result
 from .outputs import Returns, crossing
-from .restore import restore
-from .results import Result, Task, Write
-from .validation import check_writes
-from .writes import to_input, to_result
 
 if TYPE_CHECKING:
-    from .frame import Frame
-    from .runtime import Runtime
+    from ..frame import Frame
+    from ..runtime import Runtime
 
 MAX_LEVELS = 50
 
@@ -133,7 +133,7 @@ async def _call(
     if memory and (earlier is None or frame.tasks):
         last, frame.run.memory[memory] = frame.run.memory.get(memory), frame
         if earlier is None:
-            await closing.recall(frame, last)
+            await unfinished.recall(frame, last)
     if earlier is None:
         try:
             given = await start(frame)

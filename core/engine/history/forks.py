@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InvalidInputError, RepeatedEffectError
-from ..journal.view import CallLog, Checkpoint, TaskLog, View
+from ...errors import InvalidInputError, RepeatedEffectError
+from ...journal.view import CallLog, Checkpoint, TaskLog, View
 
 if TYPE_CHECKING:
-    from .thread import Thread, ThreadReader
+    from ..thread import Thread, ThreadReader
 
 
 def locate(thread: ThreadReader, config: Mapping[str, Any]) -> Checkpoint | None:

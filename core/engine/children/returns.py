@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..control import Overwrite
-from ..errors import UnstorableValueError
-from ..graph.schema import same_reducer
-from ..output import Change, Meaning, Output, make_output, meaning_of
-from ..values import isolate
+from ...control import Overwrite
+from ...errors import UnstorableValueError
+from ...output import Change, Meaning, Output, make_output, meaning_of
+from ...plan.schema import same_reducer
+from ...values import isolate
+from ..results import Write
+from ..validation import validated_writes
 from .doubling import ABSENT, Passage, Trace, after, begins_with, resembles, trace
-from .results import Write
-from .validation import validated_writes
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from ..frame import Frame
 
 
 @dataclass

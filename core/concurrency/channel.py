@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from .drivers import (
+from .sync_async import (
     Coro,
     Stop,
     current_stop,

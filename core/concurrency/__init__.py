@@ -1,0 +1,1 @@
+"""Running one body of coroutines for both sync and async callers."""

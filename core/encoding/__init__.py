@@ -1,0 +1,1 @@
+"""Turning values into the JSON that a journal stores, and back."""

@@ -1,0 +1,1 @@
+"""Calling a child graph, and bringing its writes back to the parent."""

@@ -1,0 +1,1 @@
+"""Calls that may take effect: running them once, and reading how they ended."""

@@ -1,0 +1,1 @@
+"""Reading, editing and forking a thread's checkpoints from outside its runs."""

@@ -1,0 +1,1 @@
+"""Pausing a task to ask a question, and matching each answer to its question."""

@@ -1,0 +1,1 @@
+"""A checked graph and its state schema, in the form that the engine runs."""
