@@ -1,19 +1,14 @@
 """Tools: what a model may call, and the rules under which a call runs."""
 
 from ..core import Approve, Reject
+from .approvals.consent import is_repeat
+from .approvals.earlier_calls import late_results
 from .arguments import parse as parse_arguments
-from .batch import check_writers, run_calls
-from .calls import calls_of
-from .consent import is_repeat
-from .context import ReadOnly, ToolContext, agent_name, tool_context
-from .earlier import late_results
-from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
-from .host import Host
-from .invoking import around_calls
-from .late import TurnWrites, keep_late_write, owed, take_late_writes
-from .mcp import MCPServer
-from .node import NOT_TAKEN, ToolNode, distinct_calls, tools_condition
-from .outcomes import (
+from .calls.batch import check_writers, run_calls
+from .calls.host import Host
+from .calls.invoking import around_calls
+from .calls.late_writes import TurnWrites, keep_late_write, owed, take_late_writes
+from .calls.outcomes import (
     NOT_DONE,
     NOT_HANDED,
     NOT_KEPT,
@@ -23,8 +18,13 @@ from .outcomes import (
     take_answer,
     tell,
 )
+from .calls.run import calls_of
+from .context import ReadOnly, ToolContext, agent_name, tool_context
+from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
+from .mcp.server import MCPServer
+from .node import NOT_TAKEN, ToolNode, distinct_calls, tools_condition
 from .outputs import outputs
-from .parameters import faults, parse_model, validate_model
+from .schema.parameters import faults, parse_model, validate_model
 from .tool import VALID_NAME, Tool, by_name, check_name, methods_of, takes, tool
 
 __all__ = [

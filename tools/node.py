@@ -28,13 +28,13 @@ from ..core import (
     effects,
 )
 from .arguments import parse, repeats
-from .batch import check_writers, run_calls
-from .calls import CALL, ended
+from .calls.batch import check_writers, run_calls
+from .calls.host import Host
+from .calls.late_writes import FIRST, TurnWrites
+from .calls.outcomes import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, outcome_of, take_answer
+from .calls.run import CALL, ended
 from .context import ReadOnly, ToolContext
 from .errors import ToolError
-from .host import Host
-from .late import FIRST, TurnWrites
-from .outcomes import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, outcome_of, take_answer
 from .outputs import outputs
 from .tool import Tool, by_name
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core import GraphDefinitionError, Runtime
 from .context import agent_name
-from .surroundings import agent_names
+from .enclosing_graphs import agent_names
 
 
 def outputs(runtime: Runtime[Any], agent: Any, within: str | None = "") -> list[Any]:

@@ -12,11 +12,11 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 
 from ..core import GraphDefinitionError, get_config, get_runtime, is_async
 from .context import ToolContext
-from .docstrings import Docs, read_docs
 from .hidden import covered_tool, record_if_covered
-from .injection import Source
-from .lazy import acall_and_draw, call_and_draw
-from .parameters import Parameters, Signature, local_names
+from .results.lazy import acall_and_draw, call_and_draw
+from .schema.docstrings import Docs, read_docs
+from .schema.injection import Source
+from .schema.parameters import Parameters, Signature, local_names
 
 Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
 

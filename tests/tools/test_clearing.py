@@ -2,7 +2,7 @@
 
 import pytest
 
-from handoffgraph.tools.approvals import Ask, Doubt, Facts, Yes, clear
+from handoffgraph.tools.approvals.rules import Ask, Doubt, Facts, Yes, clear
 
 RUNS = None
 OPERATOR = Ask("operator", repeat=False)

@@ -15,13 +15,13 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
-from ..core import GraphDefinitionError, UnknownOutcomeError
-from .errors import ErrorResult, MCPServerError, ToolError
-from .injection import Source
-from .mcp_connection import Connection, submit
-from .parameters import Parsed
-from .repairs import MAX_ROUNDS, repair
-from .tool import VALID_NAME, Rule, Tool
+from ...core import GraphDefinitionError, UnknownOutcomeError
+from ..errors import ErrorResult, MCPServerError, ToolError
+from ..schema.injection import Source
+from ..schema.parameters import Parsed
+from ..schema.repairs import MAX_ROUNDS, repair
+from ..tool import VALID_NAME, Rule, Tool
+from .connection import Connection, submit
 
 if TYPE_CHECKING:
     from mcp import Client

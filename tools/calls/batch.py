@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..core import (
+from ...core import (
     InvalidUpdateError,
     Jumped,
     Overwrite,
@@ -17,10 +17,10 @@ from ..core import (
     as_mapping,
     effects,
 )
-from .calls import CALL, ask_early, ended, run_call
 from .host import Host
-from .late import FIRST, TurnWrites, owed
+from .late_writes import FIRST, TurnWrites, owed
 from .outcomes import NOT_DONE, Outcome, outcome_of
+from .run import CALL, ask_early, ended, run_call
 
 
 async def run_calls(

@@ -21,7 +21,7 @@ from collections.abc import (
 from operator import is_
 from typing import Any
 
-from .errors import ErrorResult
+from ..errors import ErrorResult
 
 MAX_ITEMS = 100_000
 """How many items are drawn for one result, since an iterator may have no end."""

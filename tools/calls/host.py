@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
-from ..core import Runtime, ToolCall
-from .context import ToolContext
+from ...core import Runtime, ToolCall
+from ..context import ToolContext
+from ..tool import Tool
 from .outcomes import Outcome
-from .tool import Tool
 
 
 class Host:

@@ -5,23 +5,16 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from ..core import (
-    Effect,
-    End,
-    Runtime,
-    Stage,
-    ToolCall,
-    effects,
-)
-from . import earlier
-from .arguments import Arguments, parse, restore, revise
-from .consent import Cleared, Consent, Rules, was_asked
-from .context import ToolContext
-from .errors import ToolError
+from ...core import Effect, End, Runtime, Stage, ToolCall, effects
+from ..approvals import earlier_calls
+from ..approvals.consent import Cleared, Consent, Rules, was_asked
+from ..arguments import Arguments, parse, restore, revise
+from ..context import ToolContext
+from ..enclosing_graphs import has_tool
+from ..errors import ToolError
+from ..results.text import as_text
 from .host import Host
 from .outcomes import Outcome, outcome_of, tell
-from .results import as_text
-from .surroundings import has_tool
 
 
 class Answered(Exception):
@@ -94,7 +87,9 @@ class Clearing:
         runtime, tool = self._runtime, self._tool
         if tool.read_only or self._before.stage is Stage.CUT_OFF:
             return
-        if tool.unique and (first := earlier.done_before(runtime, tool, arguments, self._is_own)):
+        if tool.unique and (
+            first := earlier_calls.done_before(runtime, tool, arguments, self._is_own)
+        ):
             raise Answered(await self._as_twin(arguments, first))
         news = [each for each in effects.news(runtime.thread) if each.effect.counts_for(tool.name)]
         unheard = [each for each in news if each.record.seq > self._host.heard(tool.name)]

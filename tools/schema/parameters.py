@@ -13,9 +13,9 @@ from typing import Annotated, Any, NamedTuple, Protocol
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from ..core import GraphDefinitionError
+from ...core import GraphDefinitionError
+from ..errors import ToolError
 from .decimals import MarkDecimals, keep_digits, may_lose_digits
-from .errors import ToolError
 from .finite import check_finite
 from .injection import Source, source_by_type_name, source_of
 from .repairs import MAX_ROUNDS, repair

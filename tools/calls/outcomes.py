@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..core import (
+from ...core import (
     Command,
     Effect,
     End,

@@ -7,21 +7,13 @@ from contextlib import nullcontext
 from itertools import count
 from typing import Any, NamedTuple
 
-from ..core import (
-    GraphDefinitionError,
-    Record,
-    Reject,
-    Request,
-    Runtime,
-    call,
-    isolate,
-)
-from . import earlier
-from .approvals import Ask, Facts, Yes, clear
-from .arguments import Arguments, restore, revise
-from .context import ToolContext
-from .errors import ToolError
-from .tool import Tool
+from ...core import GraphDefinitionError, Record, Reject, Request, Runtime, call, isolate
+from ..arguments import Arguments, restore, revise
+from ..context import ToolContext
+from ..errors import ToolError
+from ..tool import Tool
+from . import earlier_calls
+from .rules import Ask, Facts, Yes, clear
 
 Guard = Callable[[Arguments], Awaitable[Arguments]]
 
@@ -46,7 +38,7 @@ class Rules(NamedTuple):
     """It must pass a user's edit."""
     vet: Callable[[Arguments], Awaitable[None]]
     """It sees the arguments before and after the tool's rules, and may raise."""
-    is_own: earlier.IsOwn
+    is_own: earlier_calls.IsOwn
 
 
 class Cleared(NamedTuple):
@@ -143,19 +135,21 @@ class Consent:
 
         await self._rules.vet(arguments)  # a late result may have come while the rules ran
         is_exempt = tool.read_only or self._has_begun
-        doubts = {} if is_exempt else earlier.doubts(runtime, tool, arguments, self._rules.is_own)
+        doubts = (
+            {} if is_exempt else earlier_calls.doubts(runtime, tool, arguments, self._rules.is_own)
+        )
         same = [id for id, doubt in doubts.items() if doubt.is_same]
         if not (same or is_exempt):
             self._refuse_if_repeated(arguments)
         facts = Facts(approver, tool.idempotent, tuple(doubts.values()), tuple(self._given))
         if ask := clear(facts):
             return await self._request(ask, arguments, reworded)
-        return Cleared(arguments, earlier.least_busy(runtime, same))
+        return Cleared(arguments, earlier_calls.least_busy(runtime, same))
 
     def _refuse_if_repeated(self, arguments: Arguments) -> None:
         """A yes to repeat an open call is no yes to a new one."""
         asked = [yes.asked_at for yes in self._given if yes.for_repeat]
-        if asked and earlier.repeated_since(self._runtime, self._tool, arguments, min(asked)):
+        if asked and earlier_calls.repeated_since(self._runtime, self._tool, arguments, min(asked)):
             raise ToolError("This call did not run: the call that it repeats has been done since.")
 
     async def _needs_approval(self, arguments: Arguments) -> bool:
@@ -201,7 +195,7 @@ class Consent:
             request["why"] = _WHY_REPEAT
         if reworded is not None:
             request["reworded"] = True
-        if calls := earlier.shown(self._runtime, self._tool):
+        if calls := earlier_calls.shown(self._runtime, self._tool):
             request["earlier"] = calls
         return request
 

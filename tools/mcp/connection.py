@@ -17,8 +17,8 @@ from contextvars import Context
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..core import Coro, UnknownOutcomeError
-from .errors import MCPServerError
+from ...core import Coro, UnknownOutcomeError
+from ..errors import MCPServerError
 
 if TYPE_CHECKING:
     from mcp import Client

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..core import (
+from ...core import (
     Attempt,
     Effect,
     End,
@@ -22,13 +22,13 @@ from ..core import (
     is_fatal,
     tracer,
 )
+from ..approvals.consent import ChangingPromptError, Cleared
+from ..context import ToolContext
+from ..tool import Tool
 from .clearing import Answered, Clearing
-from .consent import ChangingPromptError, Cleared
-from .context import ToolContext
 from .host import Host
 from .invoking import Ending, Invocation, failure
 from .outcomes import NOT_KEPT, PARTLY, UNKNOWN, Outcome, outcome_of
-from .tool import Tool
 
 CALL = "call"
 """The label of a call's key."""

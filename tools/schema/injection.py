@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic.fields import FieldInfo
 
-from ..core import GraphDefinitionError, Runtime
-from .context import ToolContext
+from ...core import GraphDefinitionError, Runtime
+from ..context import ToolContext
 
 Source = Literal["ctx", "config", "runtime"]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..core import End, Overwrite, Record, Runtime, ThreadReader, as_mapping, describe, effects
+from ...core import End, Overwrite, Record, Runtime, ThreadReader, as_mapping, describe, effects
 
 KEPT = "tool_kept"
 """The kind of entry that says that a late result's writes have been seen to."""

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ..core import Effect, End, OpenCall, Request, Runtime, Stage, ThreadReader, effects
-from .approvals import Doubt
-from .arguments import Arguments, parse, repeats
-from .errors import ToolError
-from .tool import Tool
+from ...core import Effect, End, OpenCall, Request, Runtime, Stage, ThreadReader, effects
+from ..arguments import Arguments, parse, repeats
+from ..errors import ToolError
+from ..tool import Tool
+from .rules import Doubt
 
 MOST_SHOWN = 10
 """How many closed calls a request for approval shows. It shows all that are open."""

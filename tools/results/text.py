@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from ..core import HandoffgraphError, Image
+from ...core import HandoffgraphError, Image
 from .lazy import draw
 from .tables import unpack
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from ..core import Coro, call, detach, is_async, on_loop, run_sync, spawn, wait
+from ...core import Coro, call, detach, is_async, on_loop, run_sync, spawn, wait
 
 Late = Callable[[Any, BaseException | None], Coro[None]]
 

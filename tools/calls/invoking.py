@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..core import (
+from ...core import (
     Attempt,
     Command,
     End,
@@ -22,14 +22,14 @@ from ..core import (
     ends,
     isolate,
 )
-from .consent import Rejected
-from .context import ToolContext
-from .errors import EndTurn, ErrorResult, MCPServerError, ToolError
+from ..approvals.consent import Rejected
+from ..context import ToolContext
+from ..errors import EndTurn, ErrorResult, MCPServerError, ToolError
+from ..results.text import as_text
+from ..tool import Tool
 from .host import Host
 from .outcomes import NOT_KEPT, PARTLY, SAFE, UNKNOWN, Outcome, take_answer
-from .results import as_text
 from .timeouts import TimedOut, within
-from .tool import Tool
 
 Around = Callable[[Tool, Callable[[], Any]], Callable[[], Any]]
 around_calls: ContextVar[Around | None] = ContextVar("handoffgraph_around_calls", default=None)

@@ -1,0 +1,1 @@
+"""Deciding who must agree to a call, and asking them."""
