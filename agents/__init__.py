@@ -1,8 +1,8 @@
 """Agents, supervisors, chats and the models that they call."""
 
 from .agent import Agent, Supervisor
-from .chat import Chat
-from .events import (
+from .chat.chat import Chat
+from .chat.events import (
     DetailEvent,
     DoneEvent,
     Event,
@@ -12,9 +12,11 @@ from .events import (
     TextEvent,
     TextResetEvent,
 )
+from .chat.replies import Reply, TurnUsage
+from .chat.view import ChatView
 from .handoffs import Handoff
 from .limits import LimitError, Limits
-from .loop import OutputError
+from .loop.nodes import OutputError
 from .models import (
     ContentFilterError,
     ContextLengthError,
@@ -32,8 +34,6 @@ from .models import (
     RefusalError,
     ToolSpec,
 )
-from .replies import Reply, TurnUsage
-from .views import ChatView
 
 __all__ = [
     "Agent",

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..core import AIMessage, CompiledGraph, GraphDefinitionError, Saver
 from ..tools import ToolContext
-from . import graphs
-from .chat import Chat
+from .chat.chat import Chat
 from .handoffs import Handoff
 from .limits import Limits
 from .models import Model, ModelRequest
-from .seats import Seat
+from .team import graphs
+from .team.member import Seat
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -24,10 +24,10 @@ from ..core import (
 )
 from ..tools import faults, keep_late_write, owed
 from . import transcript
-from .seats import ASIDES, Seat
+from .team.member import ASIDES, Seat
 
 if TYPE_CHECKING:
-    from .work import Work
+    from .loop.step import Work
 
 
 def read(seat: Seat, state: Mapping[str, Any]) -> dict[str, Any]:

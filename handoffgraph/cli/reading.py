@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from .. import BaseMessage, InvalidInputError, Request, Saver, verify_export
-from ..agents.views import history_of
+from ..agents.chat.view import history_of
 from ..tools import is_repeat, late_results
 from . import store
 from .options import Db, Json, Thread

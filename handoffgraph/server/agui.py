@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ..agents import Chat, DoneEvent, Event, TextEvent, TextResetEvent
-from ..agents.views import ChatView, ShownMessage, ShownPause
+from ..agents.chat.view import ChatView, ShownMessage, ShownPause
 from ..core import RunCancelledError, ThreadBusyError, UnknownInterruptError, check_label
 from ..tools import Approve, Reject
 from .api import HEARTBEAT, event_stream

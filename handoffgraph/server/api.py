@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
-from ..agents.views import ChatView
+from ..agents.chat.view import ChatView
 from ..core import IncompatibleThreadError, InvalidInputError, UnknownInterruptError
 from ..tools import Approve, Reject
 from .guards import read_json

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from ..agents import Agent, Chat, Event
-from ..agents.views import ShownPause
+from ..agents.chat.view import ShownPause
 from ..core import InvalidInputError, Saver, ThreadInfo, call, check_label, in_thread
 from ..tools import Approve, Reject
 from .guards import afterwards

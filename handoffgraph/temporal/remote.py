@@ -20,9 +20,9 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from ..agents import Agent, Chat, Event, Reply, TextEvent, TextResetEvent
-from ..agents.replies import reply_at
-from ..agents.turns import Order
-from ..agents.views import ChatView, view_of
+from ..agents.chat.replies import reply_at
+from ..agents.chat.turns import Order
+from ..agents.chat.view import ChatView, view_of
 from ..core import (
     InvalidInputError,
     Saver,

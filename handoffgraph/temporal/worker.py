@@ -18,7 +18,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from ..agents import Agent, Chat, Event, Reply
-from ..agents.turns import Order
+from ..agents.chat.turns import Order
 from ..core import (
     AuditError,
     HandoffgraphError,

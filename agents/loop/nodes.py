@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..core import (
+from ...core import (
     END,
     AIMessage,
     Command,
@@ -18,14 +18,15 @@ from ..core import (
     is_fatal,
     new_id,
 )
-from ..tools import EndTurn, Tool, check_writers, faults, run_calls, take_answer, validate_model
-from . import closing, delegations, moves, news, speaking, transcript
-from .foreign import ask_graph
-from .limits import LimitError
-from .models import NOTE, MalformedReplyError, ModelError
-from .seats import Seat
+from ...tools import EndTurn, Tool, check_writers, faults, run_calls, take_answer, validate_model
+from .. import transcript
+from ..limits import LimitError
+from ..models import NOTE, MalformedReplyError, ModelError
+from ..team.member import Seat
+from . import delegation, late_results, model_call, transfer, unfinished_calls
+from .graph_agent import ask_graph
+from .step import Work
 from .tool_host import ToolHost
-from .work import Work
 
 Commands = list[Command[Any]]
 
@@ -40,9 +41,9 @@ async def think(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> 
     work = Work(seat, state, runtime)
     try:
         reply, waiting = transcript.unanswered(work.traffic)
-        if reply and waiting and (moved := await delegations.go_on(work, reply, waiting)):
+        if reply and waiting and (moved := await delegation.go_on(work, reply, waiting)):
             return moved
-        work.catch_up(news.take_in(work))
+        work.catch_up(late_results.take_in(work))
         return await (ask_graph(work) if hasattr(seat.agent, "graph") else _ask_model(work))
     except EndTurn as end:
         return work.say(end.text)
@@ -56,7 +57,7 @@ async def think(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> 
 
 async def _ask_model(work: Work) -> Commands:
     try:
-        reply, streamed = await speaking.complete(work)
+        reply, streamed = await model_call.complete(work)
     except MalformedReplyError as error:
         return _ask_again(work, f"None of its calls ran. The server said: {error.complaint!r}")
     if reply.tool_calls:
@@ -68,9 +69,9 @@ async def _ask_model(work: Work) -> Commands:
             if reply.text.strip():
                 said = {"text": reply.text, "message_id": reply.id, "streamed": streamed}
                 work.note("said", work.seat.name, said)
-        if "before_tool" not in work.seat.guards and moves.only_delegates(work, reply):
+        if "before_tool" not in work.seat.guards and transfer.only_delegates(work, reply):
             # None of this can pause or has an effect, so it needs no step of its own.
-            return await moves.make(work, reply, {}) or work.goto("model")
+            return await transfer.make(work, reply, {}) or work.goto("model")
         return work.goto("tools")
     typed, text = work.seat.agent.output, reply.text.strip()
     if not text:
@@ -124,7 +125,7 @@ async def act(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Co
         if not work.asker or is_fatal(error):
             raise
         failed = Work(seat, state, runtime)
-        closing.answer_calls(failed)
+        unfinished_calls.answer_calls(failed)
         return failed.fail_with(error)
 
 
@@ -134,7 +135,7 @@ async def _run_calls(work: Work) -> Commands:
     reply, calls = transcript.unanswered(work.traffic)
     assert reply
     host = ToolHost(work, reply)
-    tools = [call for call in calls if not moves.find(work, call)]
+    tools = [call for call in calls if not transfer.find(work, call)]
     host.alone = len(calls) == 1
     if not (host.alone and _starts_at_once(work, host.tools.get(calls[0].name))):
         await runtime.commit()
@@ -154,5 +155,5 @@ async def _run_calls(work: Work) -> Commands:
             ended = outcome.text
         work.add(outcome.for_model().message(call, work.seat.agent.max_result_chars))
     if ended is not None:
-        return moves.end_turn(work, ended)
-    return await moves.make(work, reply, handed) or work.goto("model")
+        return transfer.end_turn(work, ended)
+    return await transfer.make(work, reply, handed) or work.goto("model")

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mappi
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, TypedDict, Unpack
 
-from ..core import (
+from ...core import (
     AnyMessage,
     Channel,
     CompiledGraph,
@@ -29,14 +29,14 @@ from ..core import (
     run_sync,
     thread_name,
 )
+from ..handoffs import Brief, baton
+from ..shared import check_first
+from ..team.member import Seat
 from .events import DETAIL_KINDS, PAUSE_KINDS, PRIVATE_TOKENS, PUBLIC_KINDS, Audience, Event, Token
-from .handoffs import Brief, baton
-from .importing import split_history
+from .import_history import split_history
 from .replies import Reply
-from .seats import Seat
-from .shared import check_first
 from .turns import Order, Turns, to_user_message
-from .views import ChatView, history_of, view_of
+from .view import ChatView, history_of, view_of
 
 Content = str | Sequence[str | Image]
 IfPaused = Literal["raise", "queue", "cancel"]

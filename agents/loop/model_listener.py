@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..core import AIMessage, Usage, describe, new_id, sum_usage
-from .events import PRIVATE_TOKENS, Token
-from .models import Attempt, Model, ModelError, ModelListener, model_name
-from .work import Work
+from ...core import AIMessage, Usage, describe, new_id, sum_usage
+from ..chat.events import PRIVATE_TOKENS, Token
+from ..models import Attempt, Model, ModelError, ModelListener, model_name
+from .step import Work
 
 
 class Voice(ModelListener):

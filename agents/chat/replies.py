@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..core import Record, RunCancelledError, ThreadReader, Usage, sum_usage
-from .seats import Seat
+from ...core import Record, RunCancelledError, ThreadReader, Usage, sum_usage
+from ..team.member import Seat
 
 
 @dataclass(frozen=True, slots=True)

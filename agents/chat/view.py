@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..core import AIMessage, AnyMessage, HumanMessage, Request, SystemMessage, ThreadReader
+from ...core import AIMessage, AnyMessage, HumanMessage, Request, SystemMessage, ThreadReader
+from ..team.member import Seat
 from .events import prompt_of
-from .seats import Seat
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,8 +14,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, field_serializer
 from pydantic_core import to_jsonable_python
 
-from ..core import Record, effects
-from .seats import Seat
+from ...core import Record, effects
+from ..team.member import Seat
 
 PAUSE_KINDS = ("pause", "answer", "withdraw", "reply")
 PUBLIC_KINDS = ("progress", "transfer", "said", "result", "abandoned", *PAUSE_KINDS)

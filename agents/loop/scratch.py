@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..core import Runtime, UnstorableValueError, isolate, same
-from ..tools import ToolContext
+from ...core import Runtime, UnstorableValueError, isolate, same
+from ...tools import ToolContext
 
 _KIND = "scratch"
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from ..core import GraphDefinitionError
-from ..tools import takes
-from .limits import Limits
-from .models import Model
+from ...core import GraphDefinitionError
+from ...tools import takes
+from ..limits import Limits
+from ..models import Model
 
 if TYPE_CHECKING:
-    from .agent import Agent
+    from ..agent import Agent
 
 GUARDS = {
     "before_model": ("ctx", "request"),

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..core import Closing, Command, Runtime, ToolCall
-from ..tools import (
+from ...core import Closing, Command, Runtime, ToolCall
+from ...tools import (
     NOT_HANDED,
     NOT_KEPT,
     NOT_RUN,
@@ -17,10 +17,10 @@ from ..tools import (
     outcome_of,
     take_answer,
 )
-from . import transcript
-from .seats import Seat
+from .. import transcript
+from ..team.member import Seat
+from .step import Work
 from .tool_host import ToolHost
-from .work import Work
 
 
 async def close(seat: Seat, closing: Closing, runtime: Runtime[Any]) -> list[Command[Any]]:

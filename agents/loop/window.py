@@ -12,9 +12,9 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from ..core import AIMessage, AnyMessage, HumanMessage, Image, SystemMessage, ToolMessage
-from .models import NOTE, ModelRequest
-from .work import Work
+from ...core import AIMessage, AnyMessage, HumanMessage, Image, SystemMessage, ToolMessage
+from ..models import NOTE, ModelRequest
+from .step import Work
 
 CHARS_PER_TOKEN = 4
 _FRAME_TOKENS, _IMAGE_TOKENS = 4, 1000

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..core import (
+from ...core import (
     END,
     AIMessage,
     Command,
@@ -17,11 +17,11 @@ from ..core import (
     is_fatal,
     new_id,
 )
-from ..tools import NOT_DONE, EndTurn, Outcome, ToolError, parse_model
-from . import transcript
-from .handoffs import Brief, baton
-from .seats import Move
-from .work import Work
+from ...tools import NOT_DONE, EndTurn, Outcome, ToolError, parse_model
+from .. import transcript
+from ..handoffs import Brief, baton
+from ..team.member import Move
+from .step import Work
 
 LEAVE = "__leave__"
 

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, create_model
 
-from ..core import GraphDefinitionError
-from ..tools import agent_name, by_name, check_name, methods_of, takes
-from . import settings
-from .finals import final_keys, without_final
-from .handoffs import Handoff
-from .models import Model, OutputSpec, ToolSpec
+from ...core import GraphDefinitionError
+from ...tools import agent_name, by_name, check_name, methods_of, takes
+from ..handoffs import Handoff
+from ..models import Model, OutputSpec, ToolSpec
+from . import checks
+from .final_keys import final_keys, without_final
 
 if TYPE_CHECKING:
-    from .agent import Agent
+    from ..agent import Agent
 
 Mode = Literal["chat", "graph", "node", "unplaced"]
 """What the top agent is used as: through `chat()`, `compile()` or `as_node()`, if known yet."""
@@ -72,13 +72,13 @@ class Seat:
                 f"Two agents of one team are named {self.name!r}. "
                 f'Rename one: {type(agent).__name__}(name="...")'
             )
-        if problem := settings.problem(agent):
+        if problem := checks.problem(agent):
             raise self._fail(problem)
         self.model: Any = self._setting("model") or (parent.model if parent else None)
         self.picks_model = self.model is not None and not isinstance(self.model, Model)
         self.instructions = self._setting("instructions")
-        self.guards = settings.guards_of(agent)
-        self.router = settings.router_of(agent)
+        self.guards = checks.guards_of(agent)
+        self.router = checks.router_of(agent)
         self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
         self.shared_class, self.final = final_keys(agent.Shared)
         self.shared = _shared_keys(agent.name, self.shared_class)
@@ -215,7 +215,7 @@ class Seat:
                 "Correct the name, or add that agent to the supervisor's agents. "
                 "A nested team names an agent beside it by its class or instance."
             )
-        if not settings.is_model_or_none(handoff.payload):
+        if not checks.is_model_or_none(handoff.payload):
             raise self._fail(f"needs a pydantic model class for the payload of {name!r}.")
         target = near[name].agent if name in near else None
         payload = handoff.payload or (target.input if target and near[name] is not parent else None)

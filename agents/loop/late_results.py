@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..core import Effect, HumanMessage, effects, new_id
-from ..tools import take_late_writes, tell
-from . import shared
-from .models import NOTE
-from .seats import HEARD, Seat
-from .work import Work
+from ...core import Effect, HumanMessage, effects, new_id
+from ...tools import take_late_writes, tell
+from .. import shared
+from ..models import NOTE
+from ..team.member import HEARD, Seat
+from .step import Work
 
 
 def heard(work: Work) -> int:

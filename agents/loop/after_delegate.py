@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from ..core import Command, InvalidUpdateError, ToolCall, as_mapping, call, from_pairs, get_runtime
-from ..tools import EndTurn, ToolError, validate_model
-from . import moves, shared
-from .seats import Move
-from .work import Work
+from ...core import Command, InvalidUpdateError, ToolCall, as_mapping, call, from_pairs, get_runtime
+from ...tools import EndTurn, ToolError, validate_model
+from .. import shared
+from ..team.member import Move
+from . import transfer
+from .step import Work
 
 _NO_PAUSE = "after_delegate cannot pause. Hand off to an agent whose tool has an approval."
 
@@ -33,7 +34,7 @@ class Routing:
 
     ending: str | None = None
     """The text of an `EndTurn`."""
-    taken: moves.Taken | None = None
+    taken: transfer.Taken | None = None
     refused: bool = False
     lines: dict[ToolCall, str] = field(default_factory=dict)
     """What the supervisor's model is told, after each answer."""
@@ -84,7 +85,7 @@ async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
         )
     if command.update is not None:
         shared.write(work, command.update)
-    return moves.declared(work, "after_delegate", command) if command.goto else None
+    return transfer.declared(work, "after_delegate", command) if command.goto else None
 
 
 async def _hand_off(work: Work, answer: Answer, move: Move, routing: Routing) -> None:
@@ -92,9 +93,9 @@ async def _hand_off(work: Work, answer: Answer, move: Move, routing: Routing) ->
         why = f"The transfer to {move.to} was not taken: the one to {routing.taken.to} came first."
         return _refuse(work, answer, why, routing)
     try:
-        routing.taken = await moves.take(work, move, None, _payload(answer, move))
+        routing.taken = await transfer.take(work, move, None, _payload(answer, move))
     except Exception as error:  # a handoff's own rules refuse by failing too
-        return _refuse(work, answer, moves.explain(work, error), routing)
+        return _refuse(work, answer, transfer.explain(work, error), routing)
     routing.lines[answer.request] = f"\n[Transferred to {move.to}.]"
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..core import (
+from ...core import (
     AIMessage,
     AnyMessage,
     HumanMessage,
@@ -22,19 +22,12 @@ from ..core import (
     on_loop,
     tracer,
 )
-from ..tools import VALID_NAME, EndTurn, distinct_calls
-from .limits import LimitError
-from .models import (
-    NOTE,
-    ContextLengthError,
-    Model,
-    ModelConfigError,
-    ModelError,
-    ModelRequest,
-)
-from .voice import Voice
+from ...tools import VALID_NAME, EndTurn, distinct_calls
+from ..limits import LimitError
+from ..models import NOTE, ContextLengthError, Model, ModelConfigError, ModelError, ModelRequest
+from .model_listener import Voice
+from .step import Work, call_after
 from .window import CHARS_PER_TOKEN, Window, flattened, overhead, summary_request, tokens
-from .work import Work, call_after
 
 _RETRY_SHARES = (0.5, 0.5, 0.0)
 """How much of a request that was too long each retry keeps. The last keeps only what it must."""

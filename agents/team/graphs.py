@@ -13,7 +13,7 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import BaseModel
 
-from ..core import (
+from ...core import (
     END,
     START,
     AnyMessage,
@@ -29,14 +29,14 @@ from ..core import (
     native,
     new_id,
 )
-from . import closing, loop
-from .handoffs import Brief, baton
-from .limits import Limits
-from .models import ModelError
-from .moves import LEAVE
-from .seats import ASIDES, HEARD, Seat
-from .settings import check_names
-from .shared import first_values
+from ..handoffs import Brief, baton
+from ..limits import Limits
+from ..loop import nodes, unfinished_calls
+from ..loop.transfer import LEAVE
+from ..models import ModelError
+from ..shared import first_values
+from .checks import check_names
+from .member import ASIDES, HEARD, Seat
 
 _MESSAGES = {"messages": Annotated[list[AnyMessage], add_messages]}
 
@@ -59,9 +59,11 @@ def _agent(
     private |= dict.fromkeys(("briefed", "handed", "window", HEARD, ASIDES), Any)
     builder = _builder(seat, [seat], briefs, private)
     builder.add_node(
-        "model", native(partial(loop.think, seat)), destinations=("tools", "model", END)
+        "model", native(partial(nodes.think, seat)), destinations=("tools", "model", END)
     )
-    tools = native(partial(loop.act, seat), commits=True, close=partial(closing.close, seat))
+    tools = native(
+        partial(nodes.act, seat), commits=True, close=partial(unfinished_calls.close, seat)
+    )
     builder.add_node("tools", tools, destinations=("model", END))
     builder.add_edge(START, "model")
     tags = {"agent": seat.name, "tools": seat.tools, **(tags or {})}

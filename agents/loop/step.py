@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from ..core import (
+from ...core import (
     END,
     AIMessage,
     AnyMessage,
@@ -25,13 +25,13 @@ from ..core import (
     new_id,
     same,
 )
-from ..tools import ReadOnly, ToolContext, agent_name, outputs
-from . import shared, transcript
-from .handoffs import Brief, baton
-from .limits import Budgets
-from .models import ModelError, ToolSpec
+from ...tools import ReadOnly, ToolContext, agent_name, outputs
+from .. import shared, transcript
+from ..handoffs import Brief, baton
+from ..limits import Budgets
+from ..models import ModelError, ToolSpec
+from ..team.member import ASIDES, Seat
 from .scratch import Scratch, ScratchContext
-from .seats import ASIDES, Seat
 
 _NO_PAUSE = (
     "after_model and after_tool cannot pause, since what they guard would run again. "

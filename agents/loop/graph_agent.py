@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..core import AIMessage, Command, call, new_id, to_message
-from ..tools import validate_model
-from .models import ModelError
-from .work import Work
+from ...core import AIMessage, Command, call, new_id, to_message
+from ...tools import validate_model
+from ..models import ModelError
+from .step import Work
 
 
 async def ask_graph(work: Work) -> list[Command[Any]]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from ..core import (
+from ...core import (
     AIMessage,
     AnyMessage,
     HumanMessage,
@@ -23,7 +23,7 @@ from ..core import (
     ToolMessage,
     new_id,
 )
-from .transcript import mark, spoken
+from ..transcript import mark, spoken
 
 Fields = Mapping[str, Any]
 Content = str | tuple[str | Image, ...]

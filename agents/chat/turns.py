@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..core import (
+from ...core import (
     Command,
     CompiledGraph,
     HumanMessage,
@@ -24,10 +24,10 @@ from ..core import (
     describe,
     new_id,
 )
-from ..tools import Approve, ToolError, parse_arguments
+from ...tools import Approve, ToolError, parse_arguments
+from ..shared import first_to_write, keep_late_writes
+from ..team.member import Seat
 from .replies import Reply, conclude, in_charge, read_reply
-from .seats import Seat
-from .shared import first_to_write, keep_late_writes
 
 
 class Order(NamedTuple):

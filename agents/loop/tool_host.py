@@ -6,10 +6,11 @@ import json
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from ..core import AIMessage, Command, Runtime, ToolCall, freeze, isolate
-from ..tools import Host, Outcome, Tool, ToolContext, ToolError, take_answer
-from . import news, shared
-from .work import Work, call_after
+from ...core import AIMessage, Command, Runtime, ToolCall, freeze, isolate
+from ...tools import Host, Outcome, Tool, ToolContext, ToolError, take_answer
+from .. import shared
+from . import late_results
+from .step import Work, call_after
 
 _READ_ONLY = "A read-only tool, and its guardrails, cannot change ctx.scratch. Drop read_only=True."
 
@@ -47,7 +48,7 @@ class ToolHost(Host):
         shared.write_late(self._work, update)
 
     def can_write(self, path: tuple[str, ...]) -> bool:
-        return news.can_write(self._work.seat, path)
+        return late_results.can_write(self._work.seat, path)
 
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
         self.keep_writes(request, outcome)
@@ -65,7 +66,7 @@ class ToolHost(Host):
         return bool(command.graph) and not (seat.parent or seat.members)
 
     def heard(self, tool: str) -> int:
-        return news.heard(self._work)
+        return late_results.heard(self._work)
 
     async def before(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
         return await self._work.before_tool(ctx, name, values)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..core import AIMessage, Command, End, Record, ToolCall, effects, new_id
-from ..tools import NOT_HANDED, NOT_RUN, EndTurn, Outcome
-from . import moves
-from .routing import Answer, Routing, route
-from .seats import Seat
-from .work import Work, call_after
+from ...core import AIMessage, Command, End, Record, ToolCall, effects, new_id
+from ...tools import NOT_HANDED, NOT_RUN, EndTurn, Outcome
+from ..team.member import Seat
+from . import transfer
+from .after_delegate import Answer, Routing, route
+from .step import Work, call_after
 
 _FATES = {
     End.DONE: "finished",
@@ -34,12 +34,12 @@ async def go_on(work: Work, reply: AIMessage, waiting: list[ToolCall]) -> list[C
             _tell(work, request, await _as_left(work, reply, request, results.get(request)))
         return None
     try:
-        if moved := await moves.delegate(work, reply, work.state.get("handed") or {}):
+        if moved := await transfer.delegate(work, reply, work.state.get("handed") or {}):
             return moved  # it is the next one's turn
     except EndTurn as end:
         for request, result in results.items():
             _tell(work, request, await _as_left(work, reply, request, result))
-        return moves.end_turn(work, end.text)
+        return transfer.end_turn(work, end.text)
     return await _take_answers(work, reply, results)
 
 
@@ -47,7 +47,7 @@ def _recorded(
     work: Work, kind: str, reply: AIMessage, requests: list[ToolCall]
 ) -> dict[ToolCall, Record]:
     """Return the last entry of one kind for each of these delegations that has one."""
-    found = {each: work.runtime.recorded(kind, moves.ticket(reply, each)) for each in requests}
+    found = {each: work.runtime.recorded(kind, transfer.ticket(reply, each)) for each in requests}
     return {request: records[-1] for request, records in found.items() if records}
 
 
@@ -55,7 +55,7 @@ async def _as_left(
     work: Work, reply: AIMessage, request: ToolCall, result: Record | None
 ) -> Outcome:
     """Return what became of a move in a turn or a task that has been closed since."""
-    ticket = moves.ticket(reply, request)
+    ticket = transfer.ticket(reply, request)
     if result:
         content = result.content
         outcome = await _delegated(work, request, content)
@@ -79,9 +79,9 @@ async def _take_answers(
 
     handed = work.state.get("handed") or {}
     if routing.ending is not None:
-        return moves.end_turn(work, routing.ending)
+        return transfer.end_turn(work, routing.ending)
     if routing.taken:
-        return await moves.transfer(work, handed, routing.taken)
+        return await transfer.transfer(work, handed, routing.taken)
     request, record = next(iter(records.items()))
     alone = len(reply.tool_calls) == 1 and outcomes[request].status == "ok"
     move = work.seat.moves.get(request.name)
@@ -89,7 +89,7 @@ async def _take_answers(
         author = results[request].get("author", record.name)
         answer = AIMessage(outcomes[request].text, id=new_id(), name=author)
         return await _forward(work, answer, results[request].get("output"))
-    if moved := await moves.make(work, reply, handed):
+    if moved := await transfer.make(work, reply, handed):
         return moved
     return work.goto("model") if work.commands else None  # the model's request follows the writes
 
@@ -126,7 +126,9 @@ def _with_effects(
     """A member that failed or was stopped has not said what it did, and might be asked again."""
     if "failed" not in result and "ended" not in result:
         return outcome
-    return replace(outcome, text=f"{outcome.text} {_tools_run(work, moves.ticket(reply, request))}")
+    return replace(
+        outcome, text=f"{outcome.text} {_tools_run(work, transfer.ticket(reply, request))}"
+    )
 
 
 def _tell(work: Work, request: ToolCall, outcome: Outcome, ending: str = "") -> None:
@@ -155,7 +157,7 @@ async def _delegated(work: Work, request: ToolCall, result: dict[str, Any]) -> O
         except EndTurn as end:
             return Outcome("ended", end.text, ran=True)
         except Exception as error:
-            why = moves.explain(work, error)
+            why = transfer.explain(work, error)
             return Outcome("error", f"The task was done, but its result is withheld. {why}")
         if changed is not None and changed != result["text"]:
             result.pop("output", None)

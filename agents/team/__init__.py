@@ -1,0 +1,1 @@
+"""Checking a team of agents, and compiling it to graphs."""
