@@ -14,7 +14,7 @@ from .handoffs import Handoff
 from .limits import Limits
 from .models import Model, ModelRequest
 from .team import graphs
-from .team.member import Seat
+from .team.member import Member
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -70,7 +70,7 @@ class Agent:
                     f"{type(self).__name__} has no setting {name!r}. It has {known}."
                 )
             setattr(self, name, value)
-        Seat(self, "unplaced")  # mistakes show when the team is built
+        Member(self, "unplaced")  # mistakes show when the team is built
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.__dict__.pop("_team", None)
@@ -88,18 +88,18 @@ class Agent:
         if not isinstance(self, Agent):
             raise GraphDefinitionError("A chat is opened on an instance: Desk().chat(...)")
         if "_team" not in self.__dict__:
-            seat = Seat(self, "chat")
-            self.__dict__["_team"] = (seat, graphs.team(seat))
-        seat, graph = self.__dict__["_team"]
-        return Chat(seat, graph, thread_id, checkpointer, context, metadata, shared)
+            member = Member(self, "chat")
+            self.__dict__["_team"] = (member, graphs.team(member))
+        member, graph = self.__dict__["_team"]
+        return Chat(member, graph, thread_id, checkpointer, context, metadata, shared)
 
     def compile(self, checkpointer: Saver | bool | None = None) -> CompiledGraph:
         """This agent as a graph over `messages`. A typed answer is also written to `output`."""
-        return graphs.member(Seat(self, "graph"), checkpointer)
+        return graphs.member_graph(Member(self, "graph"), checkpointer)
 
     def as_node(self, task: Callable[[Any], Any] | str, output_key: str) -> Any:
         """A node that gives this agent `task(state)`, and writes only its result."""
-        return graphs.as_node(Seat(self, "node"), task, output_key)
+        return graphs.as_node(Member(self, "node"), task, output_key)
 
     @staticmethod
     def from_graph(graph: CompiledGraph, *, name: str, description: str, **overrides: Any) -> Agent:

@@ -1,4 +1,4 @@
-"""Handoff, which users declare, and Brief, which carries work from one agent to another."""
+"""Handoff, which users declare, and Assignment, which carries work from one agent to another."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Handoff:
 
 @storable("brief", frozen=True, lenient=True)
 @dataclass(frozen=True, slots=True)
-class Brief:
+class Assignment:
     """Why an agent is at work."""
 
     id: str
@@ -74,6 +74,6 @@ class Brief:
         return note
 
 
-def baton(level: int) -> str:
+def assignment_key(level: int) -> str:
     """The key that holds the brief of an agent at this level of a team."""
     return f"brief_{level}"

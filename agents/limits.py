@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..core import Call, Gate, GraphDefinitionError, HandoffgraphError, Record, Runtime, effects
+from ..core import Call, Gate, GraphDefinitionError, HandoffgraphError, Record, TaskRuntime, effects
 
 IDLE_REPEATS = 3
 """How often one transfer may be made in a row of transfers with no tool call between them."""
@@ -47,7 +47,7 @@ class LimitError(HandoffgraphError):
 class Budget:
     """What one turn or task has used. It starts from the journal, so a resume resets nothing."""
 
-    def __init__(self, call: Call, runtime: Runtime[Any]) -> None:
+    def __init__(self, call: Call, runtime: TaskRuntime) -> None:
         self.limits: Limits = call.tags["limits"]
         self.owner: str = call.tags["agent"]
         self.is_turn: bool = call.tags["chat"]
@@ -86,7 +86,7 @@ class Budget:
         return None
 
 
-def _worked(call: Call, runtime: Runtime[Any]) -> float:
+def _worked(call: Call, runtime: TaskRuntime) -> float:
     """Seconds that earlier runs spent on this call. Time between runs is paused time."""
     kinds = ("model_call", effects.TOOL.start, effects.TOOL.end, "pause")
     records: list[Record] = [record for kind in kinds for record in call.recorded(kind)]
@@ -105,7 +105,7 @@ def _worked(call: Call, runtime: Runtime[Any]) -> float:
 class Budgets:
     """The budgets over one task, outermost first."""
 
-    def __init__(self, runtime: Runtime[Any]) -> None:
+    def __init__(self, runtime: TaskRuntime) -> None:
         self._runtime = runtime
         self._all: Sequence[Budget] = [
             call.locals.get("budget") or self._open(call)

@@ -24,17 +24,17 @@ from ..core import (
 )
 from ..tools import faults, keep_late_write, owed
 from . import transcript
-from .team.member import ASIDES, Seat
+from .team.member import ASIDES, Member
 
 if TYPE_CHECKING:
     from .loop.step import Work
 
 
-def read(seat: Seat, state: Mapping[str, Any]) -> dict[str, Any]:
+def read(member: Member, state: Mapping[str, Any]) -> dict[str, Any]:
     """What an agent sees as `ctx.shared`."""
-    cls, values = seat.shared_class, _own_keys(seat, state)
+    cls, values = member.shared_class, _own_keys(member, state)
     if not issubclass(cls, BaseModel):
-        return {key: getattr(cls, key) for key in seat.shared if key in vars(cls)} | values
+        return {key: getattr(cls, key) for key in member.shared if key in vars(cls)} | values
     try:
         return dict(cls.model_validate(values, by_name=True))
     except ValidationError as error:
@@ -47,35 +47,35 @@ def read(seat: Seat, state: Mapping[str, Any]) -> dict[str, Any]:
     return dict(cls.model_construct(**isolate(values)))
 
 
-def first_values(seats: Iterable[Seat]) -> dict[str, Any]:
+def first_values(members: Iterable[Member]) -> dict[str, Any]:
     """The defaults of a team's keys. Where agents differ, the outermost and first stands."""
     found: dict[str, Any] = {}
-    for seat in seats:
-        for key, make in defaults_of(seat.shared_class).items() if seat.shared else ():
+    for member in members:
+        for key, make in defaults_of(member.shared_class).items() if member.shared else ():
             found.setdefault(key, make())
     return found
 
 
-def _misfit(seats: Iterable[Seat], values: Mapping[str, Any]) -> Iterator[str]:
+def _misfit(members: Iterable[Member], values: Mapping[str, Any]) -> Iterator[str]:
     """Why a pydantic `Shared` refuses these values. A tool may yet write those that are missing."""
-    for seat in seats:
-        if seat.shared and issubclass(cls := seat.shared_class, BaseModel):
+    for member in members:
+        if member.shared and issubclass(cls := member.shared_class, BaseModel):
             try:
-                cls.model_validate(_own_keys(seat, values), by_name=True)
+                cls.model_validate(_own_keys(member, values), by_name=True)
             except ValidationError as error:
                 if any(fault["type"] != "missing" for fault in error.errors()):
-                    yield f"does not fit the Shared of {seat.name!r}. {faults(error)}."
+                    yield f"does not fit the Shared of {member.name!r}. {faults(error)}."
 
 
-def _breaks_a_field(seats: Iterable[Seat], values: Mapping[str, Any]) -> Iterator[str]:
+def _breaks_a_field(members: Iterable[Member], values: Mapping[str, Any]) -> Iterator[str]:
     """For a class with keys that the writer cannot see: its validators may need those."""
-    for seat in seats:
-        for key in seat.shared.keys() & values.keys():
-            if issubclass(cls := seat.shared_class, BaseModel):
+    for member in members:
+        for key in member.shared.keys() & values.keys():
+            if issubclass(cls := member.shared_class, BaseModel):
                 try:
                     _field(cls, key).model_validate({"value": values[key]})
                 except ValidationError as error:
-                    yield f"to {key!r} does not fit the Shared of {seat.name!r}. {faults(error)}."
+                    yield f"to {key!r} does not fit the Shared of {member.name!r}. {faults(error)}."
 
 
 @lru_cache(maxsize=1024)
@@ -85,24 +85,26 @@ def _field(cls: type[BaseModel], key: str) -> type[BaseModel]:
     return create_model(cls.__name__, __config__=config, value=value)
 
 
-def check_first(top: Seat, given: Mapping[str, Any]) -> None:
-    if unknown := set(given).difference(*(seat.shared for seat in top.tree())):
+def check_first(top: Member, given: Mapping[str, Any]) -> None:
+    if unknown := set(given).difference(*(member.shared for member in top.tree())):
         raise InvalidInputError(f"No agent of this team declares {sorted(unknown)} in its Shared.")
     if why := next(_misfit(top.tree(), given), None):
         raise InvalidInputError(f"shared= {why}")
 
 
-def _checked(seat: Seat, before: Mapping[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+def _checked(member: Member, before: Mapping[str, Any], after: dict[str, Any]) -> dict[str, Any]:
     """Raise if a write leaves the values with a fault that they did not have."""
-    known = [each for each in seat.everyone.values() if each.shared.keys() <= seat.shared.keys()]
-    others = [each for each in seat.everyone.values() if each not in known]
+    known = [
+        each for each in member.everyone.values() if each.shared.keys() <= member.shared.keys()
+    ]
+    others = [each for each in member.everyone.values() if each not in known]
 
     def found(values: Mapping[str, Any]) -> list[str]:
         return [*_misfit(known, values), *_breaks_a_field(others, values)]
 
     for why in found(after):
         if why not in found(before):
-            raise InvalidUpdateError(f"What a tool of {seat.name!r} wrote {why}")
+            raise InvalidUpdateError(f"What a tool of {member.name!r} wrote {why}")
     return after
 
 
@@ -116,7 +118,7 @@ def write(work: Work, update: Any) -> None:
     given = as_mapping(command.update)
     if given is None:
         return work.commands.append(command)
-    values = _after(work.seat, work.runtime.calls[-1].plan, work.state, given)
+    values = _after(work.member, work.runtime.calls[-1].plan, work.state, given)
     if work.asker and "messages" in given:
         said = [each for each in _unwrapped(given["messages"]) if isinstance(each, BaseMessage)]
         work.update[ASIDES] = [*(work.update.get(ASIDES) or work.state.get(ASIDES) or ()), *said]
@@ -130,44 +132,44 @@ def _unwrapped(written: Any) -> Any:
 
 
 def _after(
-    seat: Seat, plan: Any, state: Mapping[str, Any], update: Mapping[str, Any]
+    member: Member, plan: Any, state: Mapping[str, Any], update: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return the agent's `Shared` values after `update`, or raise if it does not fit."""
-    writes = _own_keys(seat, update)
+    writes = _own_keys(member, update)
     if not writes:
         return {}
-    for each in seat.everyone.values():
+    for each in member.everyone.values():
         if final := sorted(each.final & writes.keys()):
             raise InvalidUpdateError(
-                f"A tool of {seat.name!r} wrote {final[0]!r}, which is Final in the Shared of "
+                f"A tool of {member.name!r} wrote {final[0]!r}, which is Final in the Shared of "
                 f"{each.name!r}. Give it with chat(shared=...), or drop the Final."
             )
-    values = _own_keys(seat, state)
-    return _checked(seat, values, plan.preview(values, writes))
+    values = _own_keys(member, state)
+    return _checked(member, values, plan.preview(values, writes))
 
 
-def _own_keys(seat: Seat, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: values[key] for key in seat.shared if key in values}
+def _own_keys(member: Member, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: values[key] for key in member.shared if key in values}
 
 
 def write_late(work: Work, update: Mapping[str, Any]) -> None:
     """Make the `Shared` writes of a call whose result came late."""
-    if writes := _own_keys(work.seat, update):
+    if writes := _own_keys(work.member, update):
         write(work, writes)
 
 
-async def keep_late_writes(top: Seat, graph: CompiledGraph, thread: Thread) -> None:
+async def keep_late_writes(top: Member, graph: CompiledGraph, thread: Thread) -> None:
     """Make the late writes of a chat's agents before a turn, in which some of them may not run."""
     for news in owed(thread):
-        seat = top.at(news.record.path)
-        if seat is None or not seat.shared:
+        member = top.at(news.record.path)
+        if member is None or not member.shared:
             continue
-        held = {key: thread.value(key) for key in seat.shared if thread.has(key)}
-        check = partial(_after, seat, graph.plan, held)
+        held = {key: thread.value(key) for key in member.shared if thread.has(key)}
+        check = partial(_after, member, graph.plan, held)
         update = keep_late_write(
             thread, news, thread.record, partial(_has_reducer, graph), check, {}
         )
-        if writes := _own_keys(seat, update):
+        if writes := _own_keys(member, update):
             await graph.edit_on(thread, writes, top.name)
 
 

@@ -24,8 +24,16 @@ from .engine.effects.once import aonce, call, once
 from .engine.effects.records import Effect, OpenCall, Stage
 from .engine.frame import Call
 from .engine.history.snapshots import PregelTask, StateSnapshot
+from .engine.node_runtime import Runtime
 from .engine.run import describe
-from .engine.runtime import Runtime, get_config, get_runtime, get_stream_writer, interrupt
+from .engine.runtime import (
+    TaskRuntime,
+    current_runtime,
+    get_config,
+    get_runtime,
+    get_stream_writer,
+    interrupt,
+)
 from .engine.streams import Listener
 from .engine.thread import Thread, ThreadReader
 from .engine.unfinished import Closing
@@ -145,6 +153,7 @@ __all__ = [
     "RetryPolicy",
     "RunCancelledError",
     "Runtime",
+    "TaskRuntime",
     "START",
     "Saver",
     "Send",
@@ -183,6 +192,7 @@ __all__ = [
     "freeze",
     "from_pairs",
     "get_config",
+    "current_runtime",
     "get_runtime",
     "get_stream_writer",
     "in_thread",

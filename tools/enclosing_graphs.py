@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..core import Runtime
+from ..core import TaskRuntime
 from .tool import Tool
 
 
-def agent_names(runtime: Runtime[Any]) -> set[str]:
+def agent_names(runtime: TaskRuntime) -> set[str]:
     """Return the names of the agents in those graphs."""
     return {plan.tags["agent"] for plan in _plans(runtime) if "agent" in plan.tags}
 
 
-def has_tool(runtime: Runtime[Any], agent: str | None, tool: Tool) -> bool:
+def has_tool(runtime: TaskRuntime, agent: str | None, tool: Tool) -> bool:
     """Whether that agent is known to have this very function. None stands for a `ToolNode`."""
     theirs = [tools[tool.name] for tools in _tools_of(runtime, agent) if tool.name in tools]
     return bool(theirs) and all(each.fn == tool.fn for each in theirs)
 
 
-def _tools_of(runtime: Runtime[Any], agent: str | None) -> Iterator[dict[str, Tool]]:
+def _tools_of(runtime: TaskRuntime, agent: str | None) -> Iterator[dict[str, Tool]]:
     for plan in _plans(runtime):
         if agent is not None and plan.tags.get("agent") == agent:
             yield plan.tags.get("tools", {})
@@ -30,7 +30,7 @@ def _tools_of(runtime: Runtime[Any], agent: str | None) -> Iterator[dict[str, To
                 yield getattr(fn, "tools", {})
 
 
-def _plans(runtime: Runtime[Any]) -> list[Any]:
+def _plans(runtime: TaskRuntime) -> list[Any]:
     plans = [call.plan for call in runtime.calls]
     for plan in plans:
         for node in plan.nodes:

@@ -19,8 +19,8 @@ from ..core import (
     InvalidUpdateError,
     Overwrite,
     RemoveMessage,
-    Runtime,
     Send,
+    TaskRuntime,
     ToolCall,
     ToolMessage,
     as_mapping,
@@ -54,7 +54,7 @@ def tools_condition(state: Any, messages_key: str = "messages") -> str:
     return "tools" if getattr(_last_message(state, messages_key), "tool_calls", ()) else END
 
 
-def _known_calls(runtime: Runtime[Any]) -> list[list[str]]:
+def _known_calls(runtime: TaskRuntime) -> list[list[str]]:
     """Return the name and the arguments of each call that this task has had, by its number."""
     earlier = runtime.recall("tool_calls", "calls")
     return earlier.content if earlier else []
@@ -87,14 +87,14 @@ def _is_same(tools: Mapping[str, Tool], request: ToolCall, name: str, arguments:
 
 
 class _GraphHost(Host):
-    def __init__(self, node: ToolNode, state: Any, runtime: Runtime[Any]) -> None:
+    def __init__(self, node: ToolNode, state: Any, runtime: TaskRuntime) -> None:
         super().__init__(node.tools)
         self._runtime, self.messages_key = runtime, node.messages_key
         self.late: dict[str, list[Command[Any]]] = {}
         """Late results' writes, by the call that they come before."""
         self._state = dict(as_mapping(state) or {})
 
-    def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
+    def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
         runtime.seen = self._state
         return ToolContext(
             context=runtime.context,
@@ -146,7 +146,7 @@ class ToolNode:
         self.name, self.messages_key = name, messages_key
         self.tools = by_name("This ToolNode", tools)
 
-    async def __call__(self, state: Any, runtime: Runtime[Any]) -> list[Command[Any]]:
+    async def __call__(self, state: Any, runtime: TaskRuntime) -> list[Command[Any]]:
         message = _last_message(state, self.messages_key)
         if not isinstance(message, AIMessage):
             raise InvalidInputError(
@@ -172,7 +172,7 @@ class ToolNode:
         commands += chain.from_iterable(host.late.values())
         return [Command(update={self.messages_key: answers}), *commands]
 
-    def _number(self, runtime: Runtime[Any], requests: Sequence[ToolCall]) -> list[int]:
+    def _number(self, runtime: TaskRuntime, requests: Sequence[ToolCall]) -> list[int]:
         """Number the calls, and close the pauses of those that an edit has taken out."""
         known = _known_calls(runtime)
         count = len(known)
@@ -183,7 +183,7 @@ class ToolNode:
             runtime.numbered(number).drop_pauses()
         return numbers
 
-    def _taken_out(self, runtime: Runtime[Any], numbers: list[int]) -> list[Command[Any]]:
+    def _taken_out(self, runtime: TaskRuntime, numbers: list[int]) -> list[Command[Any]]:
         """Return the writes of calls that had finished when an edit took them out."""
         commands: list[Command[Any]] = []
         for number in sorted(set(range(len(_known_calls(runtime)))).difference(numbers)):
@@ -192,7 +192,7 @@ class ToolNode:
                 commands.append(Command(update=_update_without(outcome.command, self.messages_key)))
         return commands
 
-    async def __close__(self, closing: Closing, runtime: Runtime[Any]) -> list[Command[Any]]:
+    async def __close__(self, closing: Closing, runtime: TaskRuntime) -> list[Command[Any]]:
         """Answer the calls, or no provider would take the messages again, and keep their writes."""
         key = self.messages_key
         reply, waiting = _open_calls(closing.state.get(key) or [], closing.coming.get(key, []))
@@ -212,14 +212,14 @@ class ToolNode:
         ]
         return [Command(update={key: answers}), *commands] if answers else commands
 
-    def _unreached(self, runtime: Runtime[Any], request: ToolCall) -> Outcome:
+    def _unreached(self, runtime: TaskRuntime, request: ToolCall) -> Outcome:
         """Answer a call for which this node had no task. Other code may have run it."""
         starts = runtime.recorded(effects.TOOL.start)
         may_have_run = any(start.get("call") == request.id for start in starts)
         return _NO_RESULT if may_have_run or request.name not in self.tools else NOT_RUN
 
     def _as_left(
-        self, runtime: Runtime[Any], requests: list[ToolCall]
+        self, runtime: TaskRuntime, requests: list[ToolCall]
     ) -> tuple[list[tuple[ToolCall, Outcome]], list[Command[Any]]]:
         """Return what became of an unfinished task's calls, and the finished ones' writes."""
         numbers = _match(self.tools, requests, _known_calls(runtime))

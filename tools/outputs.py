@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..core import GraphDefinitionError, Runtime
+from ..core import GraphDefinitionError, TaskRuntime
 from .context import agent_name
 from .enclosing_graphs import agent_names
 
 
-def outputs(runtime: Runtime[Any], agent: Any, within: str | None = "") -> list[Any]:
+def outputs(runtime: TaskRuntime, agent: Any, within: str | None = "") -> list[Any]:
     """Return the results of the agents of this name that ran `within` those others.
 
     None is anywhere. A name that neither the graph nor the thread knows is refused.
@@ -25,7 +25,7 @@ def outputs(runtime: Runtime[Any], agent: Any, within: str | None = "") -> list[
     ]
 
 
-def _require_in_graph(runtime: Runtime[Any], name: str) -> None:
+def _require_in_graph(runtime: TaskRuntime, name: str) -> None:
     known = sorted(agent_names(runtime))
     if name not in known:
         error = GraphDefinitionError(

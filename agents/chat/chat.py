@@ -29,9 +29,9 @@ from ...core import (
     run_sync,
     thread_name,
 )
-from ..handoffs import Brief, baton
+from ..handoffs import Assignment, assignment_key
 from ..shared import check_first
-from ..team.member import Seat
+from ..team.member import Member
 from .events import DETAIL_KINDS, PAUSE_KINDS, PRIVATE_TOKENS, PUBLIC_KINDS, Audience, Event, Token
 from .import_history import split_history
 from .replies import Reply
@@ -57,7 +57,7 @@ class Chat:
 
     def __init__(
         self,
-        top: Seat,
+        top: Member,
         graph: CompiledGraph,
         thread_id: str | None,
         checkpointer: Saver | None,
@@ -265,13 +265,15 @@ class Chat:
 
     async def aimport_history(self, messages: Iterable[Any]) -> None:
         public, traffic = split_history(messages, self._top.name)
-        brief = Brief("imported", self._top.name, traffic=tuple(traffic))
+        brief = Assignment("imported", self._top.name, traffic=tuple(traffic))
         async with self._graph.hold(self.thread_id, self._metadata) as thread:
             if thread.value("messages"):
                 raise InvalidInputError(
                     f"Chat {self.thread_id!r} has begun. Import into a new one."
                 )
-            await self._graph.edit_on(thread, {"messages": public, baton(0): brief}, self._top.name)
+            await self._graph.edit_on(
+                thread, {"messages": public, assignment_key(0): brief}, self._top.name
+            )
 
 
 def _pauses_not_yet_shown(thread: ThreadReader, after: int) -> list[Record]:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, field_serializer
 from pydantic_core import to_jsonable_python
 
 from ...core import Record, effects
-from ..team.member import Seat
+from ..team.member import Member
 
 PAUSE_KINDS = ("pause", "answer", "withdraw", "reply")
 PUBLIC_KINDS = ("progress", "transfer", "said", "result", "abandoned", *PAUSE_KINDS)
@@ -132,7 +132,7 @@ def prompt_of(approver: str, prompt: str | None, value: Any, is_approval: bool) 
 class Audience:
     """Turns a thread's records and tokens into the events that one listener may see."""
 
-    def __init__(self, top: Seat, depth: int, detail: bool, live: bool) -> None:
+    def __init__(self, top: Member, depth: int, detail: bool, live: bool) -> None:
         self._top, self._seats = top, top.everyone
         self._depth, self._detail, self._live = depth, detail, live
         self._speaker = cache(partial(top.public_name, depth=depth))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ...core import Record, RunCancelledError, ThreadReader, Usage, sum_usage
-from ..team.member import Seat
+from ..team.member import Member
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ def _total(usages: list[Usage], by_agent: dict[str, TurnUsage]) -> TurnUsage:
     return TurnUsage(**asdict(sum_usage(usages)), model_calls=len(usages), by_agent=by_agent)
 
 
-def conclude(thread: ThreadReader, top: Seat, turn: int) -> tuple[str, dict[str, Any]]:
+def conclude(thread: ThreadReader, top: Member, turn: int) -> tuple[str, dict[str, Any]]:
     """Who speaks last in the turn that began at entry `turn`, and the content of its reply."""
     for record in reversed(thread.recorded("result", after=turn)):
         if record.key is None and "message_id" in (result := record.content):
@@ -65,7 +65,7 @@ def conclude(thread: ThreadReader, top: Seat, turn: int) -> tuple[str, dict[str,
     return in_charge(thread, top), {"status": "paused"}
 
 
-def in_charge(thread: ThreadReader, top: Seat) -> str:
+def in_charge(thread: ThreadReader, top: Member) -> str:
     for record in reversed(thread.recorded("transfer")):
         if _moves_conversation(record.content):
             return record.name if record.name in top.everyone else top.name

@@ -26,7 +26,7 @@ from ...core import (
 )
 from ...tools import Approve, ToolError, parse_arguments
 from ..shared import first_to_write, keep_late_writes
-from ..team.member import Seat
+from ..team.member import Member
 from .replies import Reply, conclude, in_charge, read_reply
 
 
@@ -47,7 +47,7 @@ class Order(NamedTuple):
 class Turns:
     def __init__(
         self,
-        top: Seat,
+        top: Member,
         graph: CompiledGraph,
         thread: Thread,
         context: Any,
@@ -275,8 +275,8 @@ class Turns:
 
     def _check_answer(self, request: Request, answer: Any, role: str) -> Any:
         check_answer(request, answer, role)
-        seat = self._top.everyone.get(request.agent or "")
-        tool = seat and seat.tools.get(request.tool or "")
+        member = self._top.everyone.get(request.agent or "")
+        tool = member and member.tools.get(request.tool or "")
         if tool and isinstance(answer, Approve) and answer.arguments is not None:
             try:
                 return Approve(json.loads(parse_arguments(tool, answer.arguments).text))

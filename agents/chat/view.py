@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...core import AIMessage, AnyMessage, HumanMessage, Request, SystemMessage, ThreadReader
-from ..team.member import Seat
+from ..team.member import Member
 from .events import prompt_of
 
 
@@ -62,7 +62,7 @@ def _said_meanwhile(thread: ThreadReader) -> list[AnyMessage]:
 
 
 def view_of(
-    thread: ThreadReader, top: Seat, waiting: Mapping[str, AnyMessage] | None = None
+    thread: ThreadReader, top: Member, waiting: Mapping[str, AnyMessage] | None = None
 ) -> ChatView:
     """`waiting` has messages, by id, that are on their way to the thread."""
     with thread.lock:
@@ -82,7 +82,7 @@ def view_of(
         return ChatView((*told, *queued), pauses, thread.seq, len(queued), thread.unfinished)
 
 
-def _message(top: Seat, message: AnyMessage, sent_as: str | None) -> ShownMessage:
+def _message(top: Member, message: AnyMessage, sent_as: str | None) -> ShownMessage:
     id, text = sent_as or message.id or "", _utf8(message.text)
     if isinstance(message, HumanMessage):
         return ShownMessage(id, "user", None, text)

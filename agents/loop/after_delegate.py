@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from ...core import Command, InvalidUpdateError, ToolCall, as_mapping, call, from_pairs, get_runtime
+from ...core import (
+    Command,
+    InvalidUpdateError,
+    ToolCall,
+    as_mapping,
+    call,
+    current_runtime,
+    from_pairs,
+)
 from ...tools import EndTurn, ToolError, validate_model
 from .. import shared
 from ..team.member import Move
@@ -48,7 +56,7 @@ async def route(work: Work, answers: list[Answer]) -> Routing:
     routing = Routing()
     written_before = len(work.commands)
     try:
-        with get_runtime().unpausable(_NO_PAUSE):
+        with current_runtime().unpausable(_NO_PAUSE):
             decided = [(answer, await _decide(work, answer, routing)) for answer in answers]
             for answer, move in decided:
                 if move:
@@ -64,7 +72,7 @@ async def route(work: Work, answers: list[Answer]) -> Routing:
 async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
     context = work.context(work.runtime)
     try:
-        command = await call(work.seat.router, context, answer.member, answer.result)
+        command = await call(work.member.router, context, answer.member, answer.result)
     except ToolError as error:
         _refuse(work, answer, str(error), routing)
         return None
@@ -72,15 +80,15 @@ async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
         return None
     if not isinstance(command, Command):
         raise InvalidUpdateError(
-            f"after_delegate of {work.seat.name!r} returned a {type(command).__name__}. "
+            f"after_delegate of {work.member.name!r} returned a {type(command).__name__}. "
             'Return Command(goto="name"), or None.'
         )
     if unknown := set(as_mapping(from_pairs(command.update)) or ()) - {
-        *work.seat.shared,
+        *work.member.shared,
         "messages",
     }:
         raise InvalidUpdateError(
-            f"after_delegate of {work.seat.name!r} wrote {sorted(unknown)}. "
+            f"after_delegate of {work.member.name!r} wrote {sorted(unknown)}. "
             "Declare each such key in its Shared."
         )
     if command.update is not None:
@@ -115,6 +123,6 @@ def _payload(answer: Answer, move: Move) -> Any:
 
 
 def _refuse(work: Work, answer: Answer, why: str, routing: Routing) -> None:
-    work.runtime.record("refusal", {"request": answer.request, "text": why}, name=work.seat.name)
+    work.runtime.record("refusal", {"request": answer.request, "text": why}, name=work.member.name)
     routing.refused = True
     routing.lines[answer.request] = f"\n[{why}]"

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core import AIMessage, Command, End, Record, ToolCall, effects, new_id
 from ...tools import NOT_HANDED, NOT_RUN, EndTurn, Outcome
-from ..team.member import Seat
+from ..team.member import Member
 from . import transfer
 from .after_delegate import Answer, Routing, route
 from .step import Work, call_after
@@ -84,8 +84,8 @@ async def _take_answers(
         return await transfer.transfer(work, handed, routing.taken)
     request, record = next(iter(records.items()))
     alone = len(reply.tool_calls) == 1 and outcomes[request].status == "ok"
-    move = work.seat.moves.get(request.name)
-    if alone and move and not routing.refused and _forwards(work.seat, move.to, record.name):
+    move = work.member.moves.get(request.name)
+    if alone and move and not routing.refused and _forwards(work.member, move.to, record.name):
         author = results[request].get("author", record.name)
         answer = AIMessage(outcomes[request].text, id=new_id(), name=author)
         return await _forward(work, answer, results[request].get("output"))
@@ -100,24 +100,24 @@ async def _route(
     for outcome in outcomes.values():
         if outcome.status == "ended":
             return Routing(ending=outcome.text)
-    if not work.seat.router:
+    if not work.member.router:
         return Routing()
     answers = []
     for request, record in records.items():
         result = record.content
         shown = outcomes[request]
         if shown.status == "ok" and "ended" not in result:
-            member = work.seat.member_holding(record.name)
+            holding = work.member.member_holding(record.name)
             reworded = None if shown.text == result["text"] else shown.text
-            answers.append(Answer(request, member, result.get("output", result["text"]), reworded))
+            answers.append(Answer(request, holding, result.get("output", result["text"]), reworded))
     return await route(work, answers)
 
 
-def _forwards(seat: Seat, asked: str, holder: str) -> bool:
+def _forwards(member: Member, asked: str, holder: str) -> bool:
     """A task may have been passed on, to a member whose answers are not for the user."""
-    members = seat.members
+    members = member.members
     last = (each for each in members.values() if holder in [s.name for s in each.tree()])
-    return not seat.output and all(each.agent.forward for each in (members[asked], *last))
+    return not member.output and all(each.agent.forward for each in (members[asked], *last))
 
 
 def _with_effects(
@@ -132,13 +132,13 @@ def _with_effects(
 
 
 def _tell(work: Work, request: ToolCall, outcome: Outcome, ending: str = "") -> None:
-    message = outcome.for_model().message(request, work.seat.agent.max_result_chars)
+    message = outcome.for_model().message(request, work.member.agent.max_result_chars)
     work.add(replace(message, content=message.text + ending) if ending else message)
 
 
 async def _forward(work: Work, answer: AIMessage, output: Any) -> list[Command[Any]]:
     """A forwarded answer is said in the supervisor's stead, so it passes the same guardrail."""
-    if guard := work.seat.guards.get("after_model"):
+    if guard := work.member.guards.get("after_model"):
         changed = await call_after(guard, work.context(work.runtime), answer)
         text = changed.text if isinstance(changed, AIMessage) else changed
         if text is not None and text != answer.text:
@@ -149,7 +149,7 @@ async def _forward(work: Work, answer: AIMessage, output: Any) -> list[Command[A
 async def _delegated(work: Work, request: ToolCall, result: dict[str, Any]) -> Outcome:
     if "failed" in result:
         return Outcome("error", result["text"])
-    if guard := work.seat.guards.get("after_tool"):
+    if guard := work.member.guards.get("after_tool"):
         try:
             changed = await call_after(
                 guard, work.context(work.runtime), request.name, request.args, result["text"]

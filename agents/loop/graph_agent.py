@@ -13,7 +13,7 @@ from .step import Work
 
 
 async def ask_graph(work: Work) -> list[Command[Any]]:
-    agent: Any = work.seat.agent
+    agent: Any = work.member.agent
     messages = work.messages()
     if agent.to_input:
         # The user may have spoken since the transfer, whose reason is then no longer the task.
@@ -21,7 +21,7 @@ async def ask_graph(work: Work) -> list[Command[Any]]:
         task = messages[-1].text if spoke or not work.task else work.task
         given = await call(agent.to_input, task, work.context(work.runtime))
     else:
-        shared = {key: work.state[key] for key in work.seat.shared if key in work.state}
+        shared = {key: work.state[key] for key in work.member.shared if key in work.state}
         given = shared | {"messages": messages}
     work.runtime.within = work.tickets  # its supervisor may have to be told what it ran
     work.bound_calls()

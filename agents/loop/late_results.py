@@ -8,7 +8,7 @@ from ...core import Effect, HumanMessage, effects, new_id
 from ...tools import take_late_writes, tell
 from .. import shared
 from ..models import NOTE
-from ..team.member import HEARD, Seat
+from ..team.member import HEARD, Member
 from .step import Work
 
 
@@ -20,30 +20,30 @@ def heard(work: Work) -> int:
 def take_in(work: Work) -> list[HumanMessage]:
     """Make the agent's late writes, and return a note for each piece of news that concerns it."""
     news = effects.news(work.runtime.thread, codec=work.runtime.frame.codec)
-    if not news or hasattr(work.seat.agent, "graph"):  # a graph that resumes needs its old input
+    if not news or hasattr(work.member.agent, "graph"):  # a graph that resumes needs its old input
         return []
     write = partial(shared.write_late, work)
-    take_late_writes(work.runtime, write, partial(can_write, work.seat), work.runtime.record)
+    take_late_writes(work.runtime, write, partial(can_write, work.member), work.runtime.record)
     unheard = [each for each in news if each.record.seq > heard(work)]
     if not unheard:
         return []
     work.update[HEARD] = max(each.record.seq for each in unheard)
     told = [
-        tell(each, work.agent, work.seat.agent.max_result_chars)
+        tell(each, work.agent, work.member.agent.max_result_chars)
         for each in unheard
-        if _concerns(work.seat, each.effect)
+        if _concerns(work.member, each.effect)
     ]
     return [HumanMessage(f"{NOTE} {text}", id=new_id(), origin="note") for text in told]
 
 
-def can_write(seat: Seat, path: tuple[str, ...]) -> bool:
+def can_write(member: Member, path: tuple[str, ...]) -> bool:
     """Whether the agent has all the `Shared` keys of the team's agent that works at `path`."""
-    top = next(iter(seat.everyone.values()))
-    caller = top.at(path) if seat.mode == "chat" else None
-    return bool(caller and caller.shared.keys() <= seat.shared.keys())
+    top = next(iter(member.everyone.values()))
+    caller = top.at(path) if member.mode == "chat" else None
+    return bool(caller and caller.shared.keys() <= member.shared.keys())
 
 
-def _concerns(seat: Seat, call: Effect) -> bool:
+def _concerns(member: Member, call: Effect) -> bool:
     """Whether the agent could make that call, or have it made. The top agent hears of all."""
-    names = (name for each in seat.tree() for name in each.tools)
-    return seat.parent is None or any(map(call.counts_for, names))
+    names = (name for each in member.tree() for name in each.tools)
+    return member.parent is None or any(map(call.counts_for, names))

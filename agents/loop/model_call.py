@@ -37,7 +37,7 @@ _YOUR_TURN = f"{NOTE} It is your turn."
 
 async def complete(work: Work) -> tuple[AIMessage, bool]:
     """The model's reply, past the guardrails, and whether the user has seen its text."""
-    seat, guards = work.seat, work.seat.guards
+    member, guards = work.member, work.member.guards
     reply, voice, request = await _ask_within_context(work, *await _prepare(work))
     streamed = voice.finish(reply.text if reply.text.strip() else "")
     if guard := guards.get("after_model"):
@@ -48,7 +48,7 @@ async def complete(work: Work) -> tuple[AIMessage, bool]:
             kept = (
                 changed.opaque if changed.content == reply.content or changed.tool_calls else None
             )
-            reply = _tidy(replace(changed, opaque=kept), voice.id, seat.name)
+            reply = _tidy(replace(changed, opaque=kept), voice.id, member.name)
     if reply.tool_calls:
         work.note_offer(reply, request.tools)
     return reply, streamed
@@ -59,7 +59,7 @@ async def _ask_within_context(
 ) -> tuple[AIMessage, Voice, ModelRequest]:
     window = _window_to_answer(work)
     shares = iter(_RETRY_SHARES)
-    if budget := work.seat.agent.context_tokens:
+    if budget := work.member.agent.context_tokens:
         room = budget - overhead(bare)
         if tokens(window.messages()) > room:
             await _trim(work, model, window, room, 0.5)
@@ -75,7 +75,7 @@ async def _ask_within_context(
         except ContextLengthError as error:
             if not await _shrink(work, model, window, shares):
                 raise ContextLengthError(
-                    f"The request of {work.seat.name!r} is too long even with only its "
+                    f"The request of {work.member.name!r} is too long even with only its "
                     "instructions, its task and the latest exchange. Shorten the message or the "
                     f"instructions, or use a model with a longer context. {error}",
                     status=error.status,
@@ -107,11 +107,11 @@ async def _shrink(work: Work, model: Model, window: Window, shares: Iterator[flo
 
 async def _trim(work: Work, model: Model, window: Window, room: int, share: float) -> bool:
     """Leave `share` of `room` filled, and return whether anything could be dropped."""
-    dropped, writer = window.trim(room, share), work.seat.agent.summarize
+    dropped, writer = window.trim(room, share), work.member.agent.summarize
     if dropped and writer is not False:
         writer = model if writer is True else writer
         most = max(room // 8, _LEAST_SUMMARY_TOKENS)
-        asked = summary_request(work.seat.name, window.told() + dropped, most)
+        asked = summary_request(work.member.name, window.told() + dropped, most)
         voice = Voice(work, writer, silent=True)
         try:
             request = flattened(await _guarded(work, asked), most)  # it is guarded with its roles
@@ -127,34 +127,34 @@ async def _trim(work: Work, model: Model, window: Window, room: int, share: floa
 
 
 async def _guarded(work: Work, request: ModelRequest) -> ModelRequest:
-    if guard := work.seat.guards.get("before_model"):
+    if guard := work.member.guards.get("before_model"):
         return await call(guard, work.context(work.runtime), request) or request
     return request
 
 
 async def _prepare(work: Work) -> tuple[Model, ModelRequest]:
     """The model, and a request that lacks only the transcript."""
-    seat = work.seat
-    model, instructions = seat.model, seat.instructions
-    if seat.picks_model:
+    member = work.member
+    model, instructions = member.model, member.instructions
+    if member.picks_model:
         model = await call(model, work.context(work.runtime))
         if not hasattr(model, "complete"):
             raise ModelConfigError(
-                f"The model function of {seat.name!r} returned a {type(model).__name__}. "
+                f"The model function of {member.name!r} returned a {type(model).__name__}. "
                 "Return a model, such as OpenAIModel(name)."
             )
     if callable(instructions):
         instructions = await call(instructions, work.context(work.runtime))
     messages: list[AnyMessage] = [SystemMessage(instructions)] if instructions else []
-    tools = seat.specs[work.asked_by_parent]
-    return model, ModelRequest(messages, tools, seat.output, seat.name, work.task)
+    tools = member.specs[work.asked_by_parent]
+    return model, ModelRequest(messages, tools, member.output, member.name, work.task)
 
 
 async def call_model(
     work: Work, model: Model, request: ModelRequest, voice: Voice, **content: Any
 ) -> AIMessage:
     """Count the call, make it, and record it whatever becomes of it."""
-    budgets, name = work.budgets, work.seat.name
+    budgets, name = work.budgets, work.member.name
     async with budgets.slot():
         if reason := budgets.reserve("model_calls"):
             raise LimitError(reason)

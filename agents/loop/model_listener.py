@@ -12,7 +12,7 @@ class Voice(ModelListener):
     """Passes a reply's tokens on. Only `public` ones reach the user."""
 
     def __init__(self, work: Work, model: Model, silent: bool = False) -> None:
-        seat = work.seat
+        member = work.member
         runtime = work.runtime
         self._work = work
         self.id = new_id()
@@ -21,9 +21,9 @@ class Voice(ModelListener):
         self.usage: Usage | None = None
         """What the call has cost, with its failed attempts."""
         # Text that may yet be refused, by a guardrail or as invalid, is sent whole and later.
-        self.public = not (work.asker or seat.output or "after_model" in seat.guards)
+        self.public = not (work.asker or member.output or "after_model" in member.guards)
         self._in_chat = runtime.is_streamed("custom") and runtime.calls[0].tags.get("chat")
-        self._for_customer = self.public and seat.mode == "chat"
+        self._for_customer = self.public and member.mode == "chat"
         self.hears = not silent and self._has_audience()
         self._heard: list[str] = []
 
@@ -47,7 +47,7 @@ class Voice(ModelListener):
 
     def retry(self, error: Exception) -> None:
         self._work.runtime.record(
-            "model_retry", {"error": describe(error)}, name=self._work.seat.name, now=True
+            "model_retry", {"error": describe(error)}, name=self._work.member.name, now=True
         )
         self.failed(error)
 

@@ -14,7 +14,7 @@ from ...core import (
     Command,
     HumanMessage,
     InvalidUpdateError,
-    Runtime,
+    TaskRuntime,
     is_fatal,
     new_id,
 )
@@ -22,7 +22,7 @@ from ...tools import EndTurn, Tool, check_writers, faults, run_calls, take_answe
 from .. import transcript
 from ..limits import LimitError
 from ..models import NOTE, MalformedReplyError, ModelError
-from ..team.member import Seat
+from ..team.member import Member
 from . import delegation, late_results, model_call, transfer, unfinished_calls
 from .graph_agent import ask_graph
 from .step import Work
@@ -37,14 +37,14 @@ class OutputError(ModelError):
     """A model went on giving empty replies, or answers that do not fit the agent's `output`."""
 
 
-async def think(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Commands:
-    work = Work(seat, state, runtime)
+async def think(member: Member, state: Mapping[str, Any], runtime: TaskRuntime) -> Commands:
+    work = Work(member, state, runtime)
     try:
         reply, waiting = transcript.unanswered(work.traffic)
         if reply and waiting and (moved := await delegation.go_on(work, reply, waiting)):
             return moved
         work.catch_up(late_results.take_in(work))
-        return await (ask_graph(work) if hasattr(seat.agent, "graph") else _ask_model(work))
+        return await (ask_graph(work) if hasattr(member.agent, "graph") else _ask_model(work))
     except EndTurn as end:
         return work.say(end.text)
     except LimitError as error:
@@ -68,12 +68,12 @@ async def _ask_model(work: Work) -> Commands:
             work.publish(reply)
             if reply.text.strip():
                 said = {"text": reply.text, "message_id": reply.id, "streamed": streamed}
-                work.note("said", work.seat.name, said)
-        if "before_tool" not in work.seat.guards and transfer.only_delegates(work, reply):
+                work.note("said", work.member.name, said)
+        if "before_tool" not in work.member.guards and transfer.only_delegates(work, reply):
             # None of this can pause or has an effect, so it needs no step of its own.
             return await transfer.make(work, reply, {}) or work.goto("model")
         return work.goto("tools")
-    typed, text = work.seat.agent.output, reply.text.strip()
+    typed, text = work.member.agent.output, reply.text.strip()
     if not text:
         return _ask_again(work, "It was empty.")
     if typed is None:
@@ -93,9 +93,10 @@ def _ask_again(work: Work, problem: str) -> Commands:
             tries += 1
         elif not isinstance(item, AIMessage):
             break
-    if tries >= work.seat.agent.retries:
+    if tries >= work.member.agent.retries:
         raise OutputError(
-            f"The model of {work.seat.name!r} gave no usable answer in {tries + 1} tries. {problem}"
+            f"The model of {work.member.name!r} gave no usable answer in {tries + 1} tries. "
+            f"{problem}"
         )
     work.add(HumanMessage(f"{_AGAIN} {problem}", id=new_id(), name="retry", origin="note"))
     return work.goto("model")
@@ -104,27 +105,27 @@ def _ask_again(work: Work, problem: str) -> Commands:
 def _stop(work: Work, error: LimitError) -> Commands:
     """Each agent under a limit stops in turn, so that running tools finish and are recorded."""
     if work.asker:
-        return work.fail(f"{work.seat.name} stopped before it had an answer. {error}")
-    if work.seat.mode != "chat":
+        return work.fail(f"{work.member.name} stopped before it had an answer. {error}")
+    if work.member.mode != "chat":
         raise error
-    work.runtime.record("stopped", {"reason": str(error)}, name=work.seat.name)
+    work.runtime.record("stopped", {"reason": str(error)}, name=work.member.name)
     return work.goto(END)
 
 
 def _starts_at_once(work: Work, tool: Tool | None) -> bool:
     """Whether the commit of a call's start comes before any rule of the user's, and any wait."""
-    ruled = not tool or tool.check or callable(tool.approval) or "before_tool" in work.seat.guards
+    ruled = not tool or tool.check or callable(tool.approval) or "before_tool" in work.member.guards
     return not ruled and not work.budgets.gated
 
 
-async def act(seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> Commands:
-    work = Work(seat, state, runtime)
+async def act(member: Member, state: Mapping[str, Any], runtime: TaskRuntime) -> Commands:
+    work = Work(member, state, runtime)
     try:
         return await _run_calls(work)
     except InvalidUpdateError as error:
         if not work.asker or is_fatal(error):
             raise
-        failed = Work(seat, state, runtime)
+        failed = Work(member, state, runtime)
         unfinished_calls.answer_calls(failed)
         return failed.fail_with(error)
 
@@ -153,7 +154,7 @@ async def _run_calls(work: Work) -> Commands:
             continue
         if outcome.status == "ended" and ended is None:
             ended = outcome.text
-        work.add(outcome.for_model().message(call, work.seat.agent.max_result_chars))
+        work.add(outcome.for_model().message(call, work.member.agent.max_result_chars))
     if ended is not None:
         return transfer.end_turn(work, ended)
     return await transfer.make(work, reply, handed) or work.goto("model")

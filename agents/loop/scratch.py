@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...core import Runtime, UnstorableValueError, isolate, same
+from ...core import TaskRuntime, UnstorableValueError, isolate, same
 from ...tools import ToolContext
 
 _KIND = "scratch"
@@ -31,12 +31,12 @@ class Scratch:
         self._saved = saved
         self._value = isolate(saved)
 
-    def restore(self, runtime: Runtime[Any], reply_id: str | None) -> None:
+    def restore(self, runtime: TaskRuntime, reply_id: str | None) -> None:
         """Go on from where the last finished call of this reply left it."""
         if self._cls and (records := runtime.recorded(_KIND, reply_id)):
             self._go_on_from(records[-1].part("scratch"))
 
-    def save_call(self, runtime: Runtime[Any], copy: Any, reply_id: str) -> None:
+    def save_call(self, runtime: TaskRuntime, copy: Any, reply_id: str) -> None:
         """Make a finished call's copy the scratch, and record it if it has changed."""
         if self._cls and not same(copy, self.value):
             changed = isolate(copy)
@@ -48,7 +48,7 @@ class Scratch:
         if self._saved is not None:
             self._go_on_from(self._saved)
 
-    def as_update(self, runtime: Runtime[Any] | None) -> dict[str, Any]:
+    def as_update(self, runtime: TaskRuntime | None) -> dict[str, Any]:
         """Return the step's write. With a `runtime`, what no call has saved is recorded first."""
         if self._value is None or same(self._value, self._stored):
             return {}
@@ -56,7 +56,7 @@ class Scratch:
             self._record(runtime, self._value)
         return {"scratch": self._value}
 
-    def _record(self, runtime: Runtime[Any], scratch: BaseModel, **options: Any) -> None:
+    def _record(self, runtime: TaskRuntime, scratch: BaseModel, **options: Any) -> None:
         try:
             runtime.record(_KIND, {"scratch": scratch}, **options)
         except UnstorableValueError as error:

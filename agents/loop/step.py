@@ -16,21 +16,21 @@ from ...core import (
     Command,
     HumanMessage,
     Overwrite,
-    Runtime,
+    TaskRuntime,
     UnstorableValueError,
     call,
+    current_runtime,
     describe,
-    get_runtime,
     isolate,
     new_id,
     same,
 )
 from ...tools import ReadOnly, ToolContext, agent_name, outputs
 from .. import shared, transcript
-from ..handoffs import Brief, baton
+from ..handoffs import Assignment, assignment_key
 from ..limits import Budgets
 from ..models import ModelError, ToolSpec
-from ..team.member import ASIDES, Seat
+from ..team.member import ASIDES, Member
 from .scratch import Scratch, ScratchContext
 
 _NO_PAUSE = (
@@ -43,33 +43,33 @@ _TAKE_OVER = " Now do your job."
 
 async def call_after(guard: Callable[..., Any], *args: Any) -> Any:
     """Call a guardrail that comes after a model's or a tool's call."""
-    with get_runtime().unpausable(_NO_PAUSE):
+    with current_runtime().unpausable(_NO_PAUSE):
         return await call(guard, *args)
 
 
 class Work:
-    def __init__(self, seat: Seat, state: Mapping[str, Any], runtime: Runtime[Any]) -> None:
-        self.seat, self.state, self.runtime = seat, state, runtime
-        self.agent = seat.name
+    def __init__(self, member: Member, state: Mapping[str, Any], runtime: TaskRuntime) -> None:
+        self.member, self.state, self.runtime = member, state, runtime
+        self.agent = member.name
         self.public: list[AnyMessage] = state["messages"]
         self.traffic: list[Any] = state["traffic"]
         self.update: dict[str, Any] = {}
         self.commands: list[Command[Any]] = []
         self.budgets = Budgets(runtime)
-        self.brief: Brief | None = state.get(baton(seat.level))
+        self.brief: Assignment | None = state.get(assignment_key(member.level))
         """Why this agent, or the team that it leads, is at work."""
         self.asker = self.brief and self.brief.asker
         self.tickets: tuple[str, ...] = self.brief.tickets if self.brief else ()
-        self.asked_by_parent = seat.parent is not None and self.asker == seat.parent.name
+        self.asked_by_parent = member.parent is not None and self.asker == member.parent.name
         self.task = (self.brief.task or self.brief.reason) if self.brief else None
-        self.scratch = Scratch(seat.name, seat.agent.Scratch, state.get("scratch"))
+        self.scratch = Scratch(member.name, member.agent.Scratch, state.get("scratch"))
         self.origin: tuple[str, ...] = ()
         """The delegations that led to the reply whose calls it sees to, and that reply's id."""
         self._offered: list[str] | None = None
 
-    def briefs(self) -> list[Brief]:
+    def briefs(self) -> list[Assignment]:
         """Its brief, and for a supervisor the one with which a member handed back."""
-        inner: Brief | None = self.state.get(baton(self.seat.level + 1))
+        inner: Assignment | None = self.state.get(assignment_key(self.member.level + 1))
         under = self.brief.id if self.brief else None
         back = inner if inner and inner.to == self.agent and inner.under == under else None
         return [brief for brief in (self.brief, back) if brief]
@@ -97,10 +97,10 @@ class Work:
         mark = transcript.last_mark(self.traffic)
         if not transcript.fits(mark, public):
             # Whatever a chat's conversation has lost, its tools did run: their traffic stands.
-            kept = transcript.fitting(self.traffic, public) if self.seat.mode == "chat" else []
+            kept = transcript.fitting(self.traffic, public) if self.member.mode == "chat" else []
             self.traffic, mark = kept, transcript.last_mark(kept)
             self.update |= {"traffic": Overwrite(kept), "window": None}
-        sees, told = self.seat.agent.sees, [b for b in new if b.task or b.note]
+        sees, told = self.member.agent.sees, [b for b in new if b.task or b.note]
         if self.brief and self.brief.floor:
             self._see(min(self.brief.floor, len(public)), hidden=True)
         if sees == "task" and not told and not mark:
@@ -112,7 +112,7 @@ class Work:
             if brief.task:
                 self.add(HumanMessage(brief.task, id=f"{brief.id}.0", origin="task"))
             if note := brief.note:
-                if not hasattr(self.seat.agent, "graph"):  # a graph may take the note as its task
+                if not hasattr(self.member.agent, "graph"):  # a graph may take the note as its task
                     note += _TAKE_OVER
                 self.add(HumanMessage(note, id=f"{brief.id}.1", origin="note"))
         if notes:  # before the user's new message, which is what the model is to answer
@@ -124,9 +124,9 @@ class Work:
         """What a supervisor was not shown of the conversation, its members are not either."""
         if (brief := self.brief) is None:
             marks = (item for item in self.traffic if type(item) is transcript.Seen)
-            first = next(marks, None) if self.seat.agent.sees == "task" else None
+            first = next(marks, None) if self.member.agent.sees == "task" else None
             return first.count if first and first.hidden else 0
-        if (brief.sees or self.seat.agent.sees) != "task":
+        if (brief.sees or self.member.agent.sees) != "task":
             return brief.floor
         return len(self.public) if brief.after is None else brief.after
 
@@ -136,7 +136,7 @@ class Work:
             self.add(transcript.mark(self.public, count, hidden))
 
     def messages(self) -> list[AnyMessage]:
-        return transcript.expand(self.traffic, self.public, clean=self.seat.mode == "chat")
+        return transcript.expand(self.traffic, self.public, clean=self.member.mode == "chat")
 
     def publish(self, message: AIMessage) -> None:
         """Put a reply's text in the conversation. The agent keeps the whole, if that is more."""
@@ -166,26 +166,26 @@ class Work:
         content: dict[str, Any] = {"text": message.text}
         if output is not None:
             content["output"] = output
-        elif self.seat.output:
+        elif self.member.output:
             content["failed"] = True
         if message.name != self.agent:
             content["author"] = message.name
         if self.asker:
             if ended:
                 content["ended"] = True
-            if self.seat.agent.remember or not self.asked_by_parent or self.seat.members:
+            if self.member.agent.remember or not self.asked_by_parent or self.member.members:
                 self.add(message)  # any other starts its next task afresh
         else:
             self.publish(message)
-            if self.seat.mode == "chat":
+            if self.member.mode == "chat":
                 content |= {"message_id": message.id, "streamed": streamed}
-            elif self.seat.mode == "node" or next(iter(self.seat.everyone.values())).output:
+            elif self.member.mode == "node" or next(iter(self.member.everyone.values())).output:
                 self.update["output"] = message.text if output is None else output
         return self._result(content)
 
     def say(self, text: str) -> list[Command[Any]]:
         """End with text that no model wrote. That is no typed result, and is not taken for one."""
-        if self.seat.output and (self.asker or self.seat.mode != "chat"):
+        if self.member.output and (self.asker or self.member.mode != "chat"):
             if not self.asker:
                 raise ModelError(f"Agent {self.agent!r} ended without its typed output: {text}")
             return self.fail(text)
@@ -213,20 +213,20 @@ class Work:
 
     def _within(self) -> str:
         """The agents whose own code runs this team, in a tool for instance. Usually none."""
-        if self.seat.mode == "chat":
+        if self.member.mode == "chat":
             return ""
         tags = [each.tags for each in self.runtime.calls if "agent" in each.tags]
         start = max(index for index, each in enumerate(tags) if each.get("top"))
         return "/".join(each["agent"] for each in tags[:start])
 
-    def _outputs(self, runtime: Runtime[Any], agent: Any) -> list[Any]:
+    def _outputs(self, runtime: TaskRuntime, agent: Any) -> list[Any]:
         # In a chat, a name from outside the team can only mean an agent that a tool ran.
-        outsider = self.seat.mode == "chat" and agent_name(agent) not in self.seat.everyone
+        outsider = self.member.mode == "chat" and agent_name(agent) not in self.member.everyone
         return outputs(runtime, agent, None if outsider else self._within())
 
     def note(self, kind: str, name: str, content: dict[str, Any], **options: Any) -> None:
         """Record what a chat's users may be told. Outside the chat's own team it is `inner`."""
-        marked = content if self.seat.mode == "chat" else content | {"inner": True}
+        marked = content if self.member.mode == "chat" else content | {"inner": True}
         self.runtime.record(kind, marked, name=name, **options)
 
     # A reply's calls
@@ -252,15 +252,15 @@ class Work:
         return list(filter(self.was_offered, self._usual()))
 
     def _usual(self) -> list[str]:
-        return [spec.name for spec in self.seat.specs[self.asked_by_parent]]
+        return [spec.name for spec in self.member.specs[self.asked_by_parent]]
 
     def bound_calls(self) -> None:
         """Put the calls of this step under the time limits."""
         self.runtime.deadline = self.budgets.deadline()
 
-    def context(self, runtime: Runtime[Any], scratch: Any = None) -> ToolContext[Any]:
+    def context(self, runtime: TaskRuntime, scratch: Any = None) -> ToolContext[Any]:
         """Return a context with the agent's own scratch, or with the copy that is given."""
-        ctx = (ScratchContext if self.seat.agent.Scratch else ToolContext)(
+        ctx = (ScratchContext if self.member.agent.Scratch else ToolContext)(
             context=runtime.context,
             scratch=self.scratch.value if scratch is None else scratch,
             input=self._input(),
@@ -269,20 +269,22 @@ class Work:
             _progress=partial(self._progress, runtime),
             _outputs=partial(self._outputs, runtime),
         )
-        if self.seat.shared:
-            ctx.shared = ReadOnly(shared.read(self.seat, self.state))
+        if self.member.shared:
+            ctx.shared = ReadOnly(shared.read(self.member, self.state))
         return ctx
 
     def _input(self) -> Any:
         given = next((b.input for b in reversed(self.briefs()) if b.input is not None), None)
         if given is None or isinstance(given, BaseModel):
             return isolate(given)
-        for cls in self.seat.inputs():  # its class is gone, and one of today's may take its fields
+        for (
+            cls
+        ) in self.member.inputs():  # its class is gone, and one of today's may take its fields
             with suppress(ValidationError):
                 return cls.model_validate(given, by_name=True, extra="forbid")
         return None
 
-    def _progress(self, runtime: Runtime[Any], text: str) -> None:
+    def _progress(self, runtime: TaskRuntime, text: str) -> None:
         key = runtime.key(runtime.label(f"progress {text}"))
         if runtime.recorded("progress", key):  # a tool runs again from its first line on a resume
             return
@@ -295,7 +297,7 @@ class Work:
 
     async def before_tool(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
         """Return the arguments that the guardrail gives in place of these, or None."""
-        if guard := self.seat.guards.get("before_tool"):
+        if guard := self.member.guards.get("before_tool"):
             given = isolate(values)
             changed = await call(guard, ctx, name, given)
             return given if changed is None and not same(given, values) else changed

@@ -6,7 +6,7 @@ import json
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from ...core import AIMessage, Command, Runtime, ToolCall, freeze, isolate
+from ...core import AIMessage, Command, TaskRuntime, ToolCall, freeze, isolate
 from ...tools import Host, Outcome, Tool, ToolContext, ToolError, take_answer
 from .. import shared
 from . import late_results
@@ -24,7 +24,7 @@ class ToolHost(Host):
     def __init__(self, work: Work, reply: AIMessage) -> None:
         work.take_up(reply)
         work.scratch.restore(work.runtime, reply.id)
-        tools = work.seat.tools
+        tools = work.member.tools
         super().__init__({name: tools[name] for name in tools if work.was_offered(name)})
         self._work, self.agent, self.origin = work, work.agent, work.origin
         self._kept: set[str] = set()
@@ -32,7 +32,7 @@ class ToolHost(Host):
     def names(self) -> list[str]:
         return self._work.names()
 
-    def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
+    def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
         """Each call has a scratch of its own, so that only its end can make its changes count."""
         runtime.seen = self._work.state
         scratch = self._work.scratch.value
@@ -40,7 +40,7 @@ class ToolHost(Host):
         return self._work.context(runtime, own)
 
     def takes_turns(self, tool: Tool) -> bool:
-        agent = self._work.seat.agent
+        agent = self._work.member.agent
         has_state = bool(agent.Scratch or agent.Shared)
         return super().takes_turns(tool) or (has_state and not tool.read_only)
 
@@ -48,7 +48,7 @@ class ToolHost(Host):
         shared.write_late(self._work, update)
 
     def can_write(self, path: tuple[str, ...]) -> bool:
-        return late_results.can_write(self._work.seat, path)
+        return late_results.can_write(self._work.member, path)
 
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
         self.keep_writes(request, outcome)
@@ -62,8 +62,8 @@ class ToolHost(Host):
 
     def is_for_outside(self, command: Command[Any]) -> bool:
         """Whether it writes to the graph around a lone agent, if its handoff is taken."""
-        seat = self._work.seat
-        return bool(command.graph) and not (seat.parent or seat.members)
+        member = self._work.member
+        return bool(command.graph) and not (member.parent or member.members)
 
     def heard(self, tool: str) -> int:
         return late_results.heard(self._work)
@@ -74,7 +74,7 @@ class ToolHost(Host):
     async def after(
         self, ctx: ToolContext[Any], name: str, values: dict[str, Any], result: Any
     ) -> Any:
-        guard = self._work.seat.guards.get("after_tool")
+        guard = self._work.member.guards.get("after_tool")
         changed = await call_after(guard, ctx, name, values, result) if guard else None
         return result if changed is None else changed
 
@@ -85,7 +85,7 @@ class ToolHost(Host):
         """
         changed = {key: value for key, value in approved.items() if asked.get(key) != value}
         # A guardrail may have added a secret to the arguments, or may mask one in the result.
-        guards = self._work.seat.guards
+        guards = self._work.member.guards
         guarded = "before_tool" in guards or "after_tool" in guards
         told = json.dumps(list(changed) if guarded else changed, ensure_ascii=False)
         return f"[The approver changed arguments: {told}]\n"
@@ -97,6 +97,6 @@ class ToolHost(Host):
     def slot(self) -> AbstractAsyncContextManager[Any]:
         return self._work.budgets.slot()
 
-    def save(self, runtime: Runtime[Any], tool: Tool, ctx: ToolContext[Any]) -> None:
+    def save(self, runtime: TaskRuntime, tool: Tool, ctx: ToolContext[Any]) -> None:
         if not tool.read_only:
             self._work.scratch.save_call(runtime, ctx.scratch, self.origin[-1])

@@ -19,7 +19,7 @@ from ...core import (
 )
 from ...tools import NOT_DONE, EndTurn, Outcome, ToolError, parse_model
 from .. import transcript
-from ..handoffs import Brief, baton
+from ..handoffs import Assignment, assignment_key
 from ..team.member import Move
 from .step import Work
 
@@ -39,8 +39,8 @@ class Taken(NamedTuple):
 
 def find(work: Work, request: ToolCall) -> Move | None:
     """Return the move that a call means, if it was offered."""
-    move = work.seat.moves.get(request.name)
-    is_usual = move and work.seat.offers(move, work.asked_by_parent)
+    move = work.member.moves.get(request.name)
+    is_usual = move and work.member.offers(move, work.asked_by_parent)
     return move if is_usual and work.was_offered(request.name) else None
 
 
@@ -76,7 +76,7 @@ async def delegate(work: Work, reply: AIMessage, handed: Handed) -> Commands | N
         return None
     if handed or work.state.get("handed"):
         work.update["handed"] = dict(handed)
-    return work.goto(END, Command(graph=Command.PARENT, goto=[*sends, work.seat.name]))
+    return work.goto(END, Command(graph=Command.PARENT, goto=[*sends, work.member.name]))
 
 
 def explain(work: Work, error: Exception) -> str:
@@ -91,13 +91,13 @@ def explain(work: Work, error: Exception) -> str:
 
 def _refuse(work: Work, request: ToolCall, error: Exception) -> None:
     text = explain(work, error)
-    work.runtime.record("refusal", {"request": request, "text": text}, name=work.seat.name)
+    work.runtime.record("refusal", {"request": request, "text": text}, name=work.member.name)
     work.add(Outcome("refused", text).message(request))
 
 
 async def _arguments(work: Work, move: Move, request: ToolCall) -> Any:
     parsed = parse_model(move.arguments, request.arguments)
-    if "before_tool" in work.seat.guards:
+    if "before_tool" in work.member.guards:
         changed = await work.before_tool(work.context(work.runtime), request.name, dict(parsed))
         if changed is not None:
             parsed = move.arguments.model_validate(changed, by_name=True)
@@ -106,41 +106,41 @@ async def _arguments(work: Work, move: Move, request: ToolCall) -> Any:
 
 async def _sends(work: Work, reply: AIMessage) -> list[Send]:
     """Of the tasks that may write `Shared`, only one is sent at a time."""
-    seat, sends = work.seat, []
+    member, sends = work.member, []
     has_writer = False
     for request in transcript.unanswered(work.traffic)[1]:
         move = find(work, request)
         if not move or move.handoff or work.runtime.recorded("delegate", ticket(reply, request)):
             continue
-        if has_writer and seat.members[move.to].may_write:
+        if has_writer and member.members[move.to].may_write:
             continue
         try:
             given = await _arguments(work, move, request)
         except Exception as error:
             _refuse(work, request, error)
             continue
-        id, typed = ticket(reply, request), seat.members[move.to].agent.input
+        id, typed = ticket(reply, request), member.members[move.to].agent.input
         task = given.model_dump_json() if typed else given.task or "(The task was left empty.)"
         tickets = (*work.tickets, id)
-        brief = Brief(
+        brief = Assignment(
             id,
             move.to,
             task,
             input=given if typed else None,
-            asker=seat.name,
+            asker=member.name,
             tickets=tickets,
             floor=work.floor(),
         )
-        work.note("delegate", move.to, {"from": seat.name, "task": task}, key=id)
+        work.note("delegate", move.to, {"from": member.name, "task": task}, key=id)
         _announce(work, brief)
-        has_writer = has_writer or seat.members[move.to].may_write
-        sends.append(Send(move.to, {baton(seat.level + 1): brief}))
+        has_writer = has_writer or member.members[move.to].may_write
+        sends.append(Send(move.to, {assignment_key(member.level + 1): brief}))
     return sends
 
 
-def _announce(work: Work, brief: Brief) -> None:
-    target = work.seat.everyone.get(brief.to)
-    if target and target.agent.progress and target is not work.seat.parent:
+def _announce(work: Work, brief: Assignment) -> None:
+    target = work.member.everyone.get(brief.to)
+    if target and target.agent.progress and target is not work.member.parent:
         work.note("progress", brief.to, {"task": brief.id, "text": target.agent.progress})
 
 
@@ -169,24 +169,24 @@ async def transfer(work: Work, handed: Handed, taken: Taken | None = None) -> Co
 
 def _of_tool(work: Work, request: ToolCall, command: Command[Any]) -> Move | None:
     """The handoff that a tool's command means. None leaves it to the graph around a lone agent."""
-    seat = work.seat
-    if seat.mode != "chat" and not seat.parent and not seat.members and command.graph:
+    member = work.member
+    if member.mode != "chat" and not member.parent and not member.members and command.graph:
         return None
     return declared(work, f"Tool {request.name!r}", command)
 
 
 def declared(work: Work, author: str, command: Command[Any]) -> Move:
     """Return the handoff that `author` means by `command`. Raise if the agent declares none."""
-    seat, goto = work.seat, command.goto
+    member, goto = work.member, command.goto
     name = goto[0] if isinstance(goto, list | tuple) and len(goto) == 1 else goto
-    move = seat.moves.get(f"transfer_to_{name}")
+    move = member.moves.get(f"transfer_to_{name}")
     if name == END:
         raise UndeclaredDestinationError(
             f"{author} went to END. To end the turn, raise EndTurn(text)."
         )
     if move is None:
         raise UndeclaredDestinationError(
-            f"{author} hands off to {name!r}, which {seat.name!r} does not declare. "
+            f"{author} hands off to {name!r}, which {member.name!r} does not declare. "
             f"Add to its class:\n    handoffs = (Handoff({name!r}, offered=False),)"
         )
     return move
@@ -194,9 +194,9 @@ def declared(work: Work, author: str, command: Command[Any]) -> Move:
 
 async def take(work: Work, move: Move, request: ToolCall | None, payload: Any = None) -> Taken:
     """Check a transfer and record it. A model's `request` holds its own payload."""
-    seat, handoff = work.seat, move.handoff
+    member, handoff = work.member, move.handoff
     assert handoff
-    if work.asked_by_parent and seat.parent and move.to == seat.parent.name:
+    if work.asked_by_parent and member.parent and move.to == member.parent.name:
         raise ToolError(f"{move.to} waits for your answer. Answer, and do not transfer.")
     reason = None
     if request:
@@ -208,40 +208,42 @@ async def take(work: Work, move: Move, request: ToolCall | None, payload: Any = 
             )
     if handoff.when and not await call(handoff.when, work.context(work.runtime), payload):
         raise ToolError(f"The transfer to {move.to} is not allowed now: its condition is not met.")
-    if why := work.budgets.reserve("handoffs", (seat.name, move.to)):
+    if why := work.budgets.reserve("handoffs", (member.name, move.to)):
         raise ToolError(f"The transfer was not made. {why}")
-    held = work.brief or Brief("", seat.name)
+    held = work.brief or Assignment("", member.name)
     brief = replace(
         held,
         id=new_id(),
         to=move.to,
         reason=reason,
-        sender=seat.name,
+        sender=member.name,
         input=held.input if payload is None and held.task else payload,
         sees=handoff.sees,
         traffic=(),
         after=len(work.public),
     )
-    work.note("transfer", move.to, {"from": seat.name, "reason": reason, "asker": work.asker})
+    work.note("transfer", move.to, {"from": member.name, "reason": reason, "asker": work.asker})
     _announce(work, brief)
     return Taken(move.to, _jump(work, brief))
 
 
-def _jump(work: Work, brief: Brief) -> Command[Any]:
-    seat = work.seat
-    if brief.to in seat.members:
+def _jump(work: Work, brief: Assignment) -> Command[Any]:
+    member = work.member
+    if brief.to in member.members:
         brief = replace(brief, under=work.brief.id if work.brief else None, floor=work.floor())
-        return Command(graph=Command.PARENT, goto=brief.to, update={baton(seat.level + 1): brief})
-    if seat.parent is None:
+        return Command(
+            graph=Command.PARENT, goto=brief.to, update={assignment_key(member.level + 1): brief}
+        )
+    if member.parent is None:
         return Command(graph=Command.PARENT, goto=brief.to)
-    if brief.to == seat.parent.name:  # it has its task already
+    if brief.to == member.parent.name:  # it has its task already
         brief = replace(brief, task=None)
-    passed = {baton(seat.level): brief}
+    passed = {assignment_key(member.level): brief}
     jump: Command[Any] = (
         Command(graph=Command.PARENT, goto=Send(brief.to, passed))
         if work.asked_by_parent  # other tasks may be under way, so this one travels alone
         else Command(graph=Command.PARENT, goto=brief.to, update=passed)
     )
-    if seat.members:
+    if member.members:
         return Command(graph=Command.PARENT, goto=Send(LEAVE, {"command": jump}))
     return jump

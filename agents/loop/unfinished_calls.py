@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ...core import Closing, Command, Runtime, ToolCall
+from ...core import Closing, Command, TaskRuntime, ToolCall
 from ...tools import (
     NOT_HANDED,
     NOT_KEPT,
@@ -18,16 +18,16 @@ from ...tools import (
     take_answer,
 )
 from .. import transcript
-from ..team.member import Seat
+from ..team.member import Member
 from .step import Work
 from .tool_host import ToolHost
 
 
-async def close(seat: Seat, closing: Closing, runtime: Runtime[Any]) -> list[Command[Any]]:
+async def close(member: Member, closing: Closing, runtime: TaskRuntime) -> list[Command[Any]]:
     """Answer the reply's calls, and return those answers with the finished calls' writes."""
     if closing.input is None:
         return []
-    work = Work(seat, closing.state, runtime)
+    work = Work(member, closing.state, runtime)
     answer_calls(work)
     return [Command(update=work.update | work.scratch.as_update(None)), *work.commands]
 
@@ -45,7 +45,7 @@ def answer_calls(work: Work) -> None:
         late.replay(request.id)
         outcome = outcome_of(known[request.id]) if request.id in known else NOT_RUN
         told = _kept(host, request, outcome, runtime).for_model()
-        work.add(told.message(request, work.seat.agent.max_result_chars))
+        work.add(told.message(request, work.member.agent.max_result_chars))
     late.replay()
 
 
@@ -54,7 +54,7 @@ def _write_late(host: ToolHost, call_id: str, update: dict[str, Any]) -> None:
         host.write_late(call_id, update)
 
 
-def _kept(host: ToolHost, request: ToolCall, outcome: Outcome, runtime: Runtime[Any]) -> Outcome:
+def _kept(host: ToolHost, request: ToolCall, outcome: Outcome, runtime: TaskRuntime) -> Outcome:
     """Keep a call's writes, and return what its model is to be told."""
     answered = take_answer(request, outcome)
     command = answered.command

@@ -1,4 +1,4 @@
-"""A Seat is an agent in its place in a team, checked: its tools, its moves and its neighbours."""
+"""A Member is an agent in its place in a team, checked: its tools, its moves and its neighbours."""
 
 from __future__ import annotations
 
@@ -61,12 +61,12 @@ class Move(NamedTuple):
     handoff: Handoff | None = None
 
 
-class Seat:
-    def __init__(self, agent: Agent, mode: Mode, parent: Seat | None = None) -> None:
+class Member:
+    def __init__(self, agent: Agent, mode: Mode, parent: Member | None = None) -> None:
         self.agent, self.mode, self.parent = agent, mode, parent
         self.name = check_name("agent", agent.name)
         self.level: int = parent.level + 1 if parent else 0
-        self.everyone: dict[str, Seat] = parent.everyone if parent else {}
+        self.everyone: dict[str, Member] = parent.everyone if parent else {}
         if self.everyone.setdefault(self.name, self) is not self:
             raise GraphDefinitionError(
                 f"Two agents of one team are named {self.name!r}. "
@@ -84,15 +84,15 @@ class Seat:
         self.shared = _shared_keys(agent.name, self.shared_class)
         typed = agent.output
         self.output = OutputSpec(typed.__name__, typed.model_json_schema()) if typed else None
-        seats = [Seat(self._member(each), mode, self) for each in self._listed("agents")]
-        self.members = {seat.name: seat for seat in seats}
+        members = [Member(self._instance(each), mode, self) for each in self._listed("agents")]
+        self.members = {member.name: member for member in members}
         self.moves: dict[str, Move] = {}
         self.specs: dict[bool, tuple[ToolSpec, ...]] = {}
         if parent is None:
-            for seat in self.everyone.values():
-                seat._connect()
+            for member in self.everyone.values():
+                member._connect()
 
-    def tree(self) -> Iterator[Seat]:
+    def tree(self) -> Iterator[Member]:
         yield self
         for member in self.members.values():
             yield from member.tree()
@@ -101,12 +101,12 @@ class Seat:
     def may_write(self) -> bool:
         """Whether a task for this member can reach a tool that touches `Shared`."""
         reached = [self]
-        for seat in reached:  # a task may be passed on
-            peers = [self.everyone.get(move.to) for move in seat.moves.values()]
-            for each in (*seat.members.values(), *peers):
+        for member in reached:  # a task may be passed on
+            peers = [self.everyone.get(move.to) for move in member.moves.values()]
+            for each in (*member.members.values(), *peers):
                 if each and each is not self.parent and each not in reached:
                     reached.append(each)
-        return any(seat._touches_shared() for seat in reached)
+        return any(member._touches_shared() for member in reached)
 
     def _touches_shared(self) -> bool:
         has_writer = self.router or not all(tool.read_only for tool in self.tools.values())
@@ -118,23 +118,23 @@ class Seat:
 
     def inputs(self) -> list[type[BaseModel]]:
         """The classes of what this agent may be given: its task, or a handoff's payload."""
-        moves = (move for seat in self.everyone.values() for move in seat.moves.values())
+        moves = (move for member in self.everyone.values() for move in member.moves.values())
         payloads = [m.handoff.payload for m in moves if m.handoff and m.to == self.name]
         return [cls for cls in (*payloads, self.agent.input) if cls]
 
-    def at(self, path: tuple[str, ...]) -> Seat | None:
+    def at(self, path: tuple[str, ...]) -> Member | None:
         """Who works at this path of this team's graph. None inside a graph that a tool runs."""
         name, rest = path[0].partition(":")[0], path[1:]
-        if (member := self.members.get(name)) and member.members:
-            return member.at(rest) if rest else None
-        return None if rest else member or (self if name == self.name else None)
+        if (inner := self.members.get(name)) and inner.members:
+            return inner.at(rest) if rest else None
+        return None if rest else inner or (self if name == self.name else None)
 
     def public_name(self, name: str, depth: int) -> str:
         """Who stands for an agent when only `depth` levels show. One that is gone may be secret."""
-        seat = self.everyone.get(name, self)
-        while seat.parent and seat.level > depth:
-            seat = seat.parent
-        return seat.name
+        member = self.everyone.get(name, self)
+        while member.parent and member.level > depth:
+            member = member.parent
+        return member.name
 
     def _fail(self, problem: str) -> GraphDefinitionError:
         return GraphDefinitionError(f"Agent {self.name!r} {problem}")
@@ -163,7 +163,7 @@ class Seat:
             raise self._fail(f"names {item!r} as an agent. Give an Agent, or its name.")
         return agent_name(item)
 
-    def _member(self, item: Any) -> Agent:
+    def _instance(self, item: Any) -> Agent:
         if not hasattr(item, "from_graph"):
             raise self._fail(
                 f"lists {item!r}, which is no Agent. For a graph, use Agent.from_graph()."
@@ -171,7 +171,7 @@ class Seat:
         return item() if isinstance(item, type) else item  # type: ignore[no-any-return]
 
     def _connect(self) -> None:
-        """Make the moves, once every seat of the team exists."""
+        """Make the moves, once every member of the team exists."""
         handoffs = [h if isinstance(h, Handoff) else Handoff(h) for h in self._listed("handoffs")]
         targets = [self._name_of(handoff.to) for handoff in handoffs]
         if self.parent and self.parent.name not in targets:
@@ -196,9 +196,9 @@ class Seat:
     def _delegation(self, name: str) -> Move:
         if name not in self.members:
             raise self._fail(f"delegates to {name!r}, but its members are {list(self.members)}.")
-        member = self.members[name].agent
-        arguments = member.input or Task
-        about = f"Give {name} a task, and get its answer. {member.description}".strip()
+        agent = self.members[name].agent
+        arguments = agent.input or Task
+        about = f"Give {name} a task, and get its answer. {agent.description}".strip()
         return Move(name, arguments, ToolSpec(f"ask_{name}", about, arguments.model_json_schema()))
 
     def _transfer(self, handoff: Handoff) -> Move:

@@ -28,7 +28,7 @@ from .writes import merge_jumps, with_defaults
 
 if TYPE_CHECKING:
     from .run import Run
-    from .runtime import Runtime
+    from .runtime import TaskRuntime
 
 
 class Call:
@@ -70,7 +70,7 @@ class Frame(Call):
     )
 
     def __init__(
-        self, run: Run, plan: Plan, where: str = "", caller: Runtime[Any] | None = None
+        self, run: Run, plan: Plan, where: str = "", caller: TaskRuntime | None = None
     ) -> None:
         super().__init__(run, plan, where)
         parent = caller.frame if caller else None

@@ -11,7 +11,7 @@ from ..errors import GraphDefinitionError, UndeclaredDestinationError
 from ..values import Cell
 from .reduce import reduce
 from .results import Result, Sent, Target
-from .runtime import Runtime, current
+from .runtime import TaskRuntime, current
 from .writes import check_destinations, to_targets
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def schedule(frame: Frame, chosen: list[Target], joins: dict[str, list[str]]) ->
 async def _ask(frame: Frame, source: str, branch: Branch, cells: dict[str, Cell]) -> list[Target]:
     """Routers only decide, so a sync one runs where the engine does."""
     router = branch.router
-    runtime: Runtime[Any] = Runtime(frame, frame.task_of(source), "/route")
+    runtime: TaskRuntime = TaskRuntime(frame, frame.task_of(source), "/route")
     state = frame.read(branch.schema, cells, copy=not router.is_native)
     token = current.set(runtime)
     try:

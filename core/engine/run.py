@@ -50,7 +50,7 @@ from .writes import to_input
 
 if TYPE_CHECKING:
     from .results import Task
-    from .runtime import Runtime
+    from .runtime import TaskRuntime
 
 MAX_ERROR_TEXT = 20_000
 _LOOK_SECONDS = 0.05
@@ -74,7 +74,7 @@ class Run:
         self.id = os.urandom(8).hex()
         self.stop = Stop()
         self.answering = self.repeat_effects = False
-        self.pauses: dict[str, tuple[Runtime[Any], Interrupt]] = {}
+        self.pauses: dict[str, tuple[TaskRuntime, Interrupt]] = {}
         self.effects: set[Future[None]] = set()
         self.memory: dict[str, Frame] = {}  # the last call of each child with memory
         self.turns: dict[str, Gate] = {}
@@ -273,7 +273,7 @@ class Run:
         self._ended = True
         self.thread.prepare("end", None, status, ours=True)()
 
-    def failed(self, error: Exception, runtime: Runtime[Any] | None = None) -> None:
+    def failed(self, error: Exception, runtime: TaskRuntime | None = None) -> None:
         """Journal and log a failure once, where it first shows."""
         if any(error is known for known in self._failures) or isinstance(error, StoreError):
             return

@@ -1,4 +1,4 @@
-"""Runtime: what a running node can reach. The layers above are built on it alone."""
+"""TaskRuntime: what the engine and the layers above it can reach from a running task."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from .. import ends
 from ..concurrency.sync_async import Coro, seconds_until, together, uncancellable, wait
@@ -23,6 +23,7 @@ from . import streams
 from .children.outputs import Jumped, Returns, as_writes
 from .effects import records
 from .effects.records import Effect, Kinds, OpenCall
+from .node_runtime import ContextT, Runtime
 from .pauses import abandoned
 from .pauses.questions import Questions
 from .reduce import reduce
@@ -36,15 +37,14 @@ if TYPE_CHECKING:
     from .results import Task
 
 T = TypeVar("T")
-ContextT = TypeVar("ContextT")
 
-current: ContextVar[Runtime[Any] | None] = ContextVar("handoffgraph_runtime", default=None)
+current: ContextVar[TaskRuntime | None] = ContextVar("handoffgraph_runtime", default=None)
 _protected: ContextVar[tuple[Task | None, Future[None] | None]] = ContextVar(
     "handoffgraph_protected", default=(None, None)
 )
 
 
-class Runtime(Generic[ContextT]):
+class TaskRuntime:
     """One attempt at one task, or one branch of it. `slot` says which branch."""
 
     notes: tuple[Callable[[], object], ...] = ()
@@ -81,9 +81,9 @@ class Runtime(Generic[ContextT]):
         return self.frame.run.thread
 
     @property
-    def context(self) -> ContextT:
+    def context(self) -> Any:
         """The run's `context`. It is never stored."""
-        return self.frame.context  # type: ignore[no-any-return]
+        return self.frame.context
 
     @property
     def thread_id(self) -> str | None:
@@ -183,9 +183,9 @@ class Runtime(Generic[ContextT]):
         """This thread's records of one kind, oldest first."""
         return self.frame.run.thread.recorded(kind, key, codec=self.frame.codec)
 
-    def lineage(self) -> Iterator[Runtime[Any]]:
+    def lineage(self) -> Iterator[TaskRuntime]:
         """This runtime, and those of the tasks around it."""
-        runtime: Runtime[Any] | None = self
+        runtime: TaskRuntime | None = self
         while runtime:
             yield runtime
             runtime = runtime.frame.caller
@@ -337,7 +337,7 @@ class Runtime(Generic[ContextT]):
 
     # Concurrency
 
-    async def branch(self, name: str, work: Callable[[Runtime[Any]], Coro[T]]) -> T:
+    async def branch(self, name: str, work: Callable[[TaskRuntime], Coro[T]]) -> T:
         """Run `work` with pauses, children and keys of its own, whatever else this task does."""
         inner = self._branch(name)
         token = current.set(inner)
@@ -354,19 +354,19 @@ class Runtime(Generic[ContextT]):
         self.notes += inner.notes
         return result
 
-    def _branch(self, name: str) -> Runtime[Any]:
-        inner: Runtime[Any] = Runtime(self.frame, self.task, f"{self.slot}/{name}")
+    def _branch(self, name: str) -> TaskRuntime:
+        inner: TaskRuntime = TaskRuntime(self.frame, self.task, f"{self.slot}/{name}")
         inner.about, inner.within, inner._no_pause = self.about, self.within, self._no_pause
         inner.in_call, inner.deadline, inner.seen = self.in_call, self.deadline, self.seen
         return inner
 
-    def numbered(self, number: int) -> Runtime[Any]:
+    def numbered(self, number: int) -> TaskRuntime:
         """The branch that `gather` gives this number, to read what it has recorded."""
         return self._branch(f"{number:04}")
 
     async def gather(
         self,
-        works: Sequence[Callable[[Runtime[Any]], Coro[T]]],
+        works: Sequence[Callable[[TaskRuntime], Coro[T]]],
         numbers: Sequence[int] = (),
         in_turn: Collection[int] = (),
     ) -> list[T]:
@@ -418,12 +418,15 @@ class Runtime(Generic[ContextT]):
     def call(self, function: Function, state: Any) -> Any:
         if not function.wants:
             return function.fn(state)
-        return function.fn(state, **{name: self._inject(name) for name in function.wants})
+        given = {name: self._inject(name, function) for name in function.wants}
+        return function.fn(state, **given)
 
-    def _inject(self, name: str) -> Any:
-        return (
-            self if name == "runtime" else self.config if name == "config" else self.stream_writer
-        )
+    def _inject(self, name: str, function: Function) -> Any:
+        if name == "runtime":
+            return self if function.is_native else Runtime(self)
+        if name == "config":
+            return self.config
+        return self.stream_writer
 
     def outputs(self) -> Returns:
         with self.frame.run.thread.lock:
@@ -473,7 +476,7 @@ def _key(task_id: str, slot: str, label: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
 
-def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[ContextT]:
+def current_runtime() -> TaskRuntime:
     """The runtime of the node or tool that is running."""
     runtime = current.get()
     if runtime is None:
@@ -484,12 +487,34 @@ def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[Context
     return runtime
 
 
+def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[ContextT]:
+    """Return the `Runtime` of the node or tool that is running.
+
+    Args:
+        context_schema: The class of the run's context. Only type checkers read it.
+
+    Raises:
+        InvalidInputError: No graph is running here.
+    """
+    return Runtime(current_runtime())
+
+
 def get_config() -> dict[str, Any]:
-    return get_runtime().config
+    """Return the config of the node or tool that is running, as `Runtime.config` does.
+
+    Raises:
+        InvalidInputError: No graph is running here.
+    """
+    return current_runtime().config
 
 
 def get_stream_writer() -> Callable[[Any], None]:
-    return get_runtime().stream_writer
+    """Return a function that sends a chunk to whoever streams this run in `custom` mode.
+
+    Raises:
+        InvalidInputError: No graph is running here.
+    """
+    return current_runtime().stream_writer
 
 
 def interrupt(value: Any = None, *, key: str | None = None) -> Any:
@@ -499,4 +524,4 @@ def interrupt(value: Any = None, *, key: str | None = None) -> Any:
     """
     if not isinstance(key, str | None):
         raise InvalidInputError(f"The key of an interrupt is text, not {type(key).__name__}.")
-    return get_runtime().ask(value, key)
+    return current_runtime().ask(value, key)

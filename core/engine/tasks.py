@@ -16,7 +16,7 @@ from . import streams
 from .children import call
 from .children.outputs import Jumped
 from .results import Result, Task, pack
-from .runtime import Runtime, current
+from .runtime import TaskRuntime, current
 from .writes import merge_jumps, to_result
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ async def _run(frame: Frame, task: Task) -> bool:
     while True:
         attempt += 1
         task.awaits, task.began = None, frame.run.thread.view.seq
-        runtime: Runtime[Any] = Runtime(frame, task)
+        runtime: TaskRuntime = TaskRuntime(frame, task)
         token = current.set(runtime)
         try:
             if task.log and task.log.pauses:
@@ -115,7 +115,7 @@ async def _run(frame: Frame, task: Task) -> bool:
             current.reset(token)
 
 
-async def _timed(runtime: Runtime[Any]) -> Result:
+async def _timed(runtime: TaskRuntime) -> Result:
     node = runtime.task.node
     if inline():
         return await on_loop(_timed(runtime))
@@ -131,7 +131,7 @@ async def _timed(runtime: Runtime[Any]) -> Result:
         ) from None
 
 
-async def _attempt(runtime: Runtime[Any]) -> Result:
+async def _attempt(runtime: TaskRuntime) -> Result:
     frame, task = runtime.frame, runtime.task
     action, thread = task.node.action, frame.run.thread
     if not isinstance(action, Function):

@@ -22,7 +22,7 @@ from .reduce import reduce
 from .restore import loader, restore, restore_state
 from .results import Result, Task, Write, pack_writes, unpack, unpack_target
 from .routing import Next
-from .runtime import Runtime
+from .runtime import TaskRuntime
 from .validation import check_writes
 from .writes import to_result
 
@@ -179,7 +179,7 @@ class _Walk:
         return []
 
     async def _child(self, frame: Frame, task: Task, plan: Plan, call: CallLog) -> Result:
-        child = type(frame)(frame.run, plan, call.head.path, Runtime(frame, task))
+        child = type(frame)(frame.run, plan, call.head.path, TaskRuntime(frame, task))
         restore(child, call.head, check=False)
         closed = await self.close(child, call.head)
         child.writes += closed.writes
@@ -191,7 +191,7 @@ class _Walk:
     async def _ask(self, frame: Frame, task: Task, given: Any) -> list[Result]:
         name = task.node.name
         state = frame.values(task.node.schema, frame.cells, copy=False)
-        runtime: Runtime[Any] = Runtime(frame, task)
+        runtime: TaskRuntime = TaskRuntime(frame, task)
         updates = await _closer(task.node)(Closing(state, given, self._coming), runtime)
         return [to_result(frame, name, each) for each in updates if runtime.fits(each)]
 

@@ -21,6 +21,7 @@ from handoffgraph import (
     StoreError,
     UnstorableValueError,
 )
+from handoffgraph.core import current_runtime
 
 
 class Order(BaseModel):
@@ -165,5 +166,5 @@ def test_a_file_that_is_no_journal_is_left_alone(tmp_path):
 
 def test_a_record_keeps_its_keys_beside_one_that_the_state_has(saver):
     content = {"log": ["x"], 1: "one"}
-    line(saver, a=lambda s, runtime: runtime.record("note", content)).invoke({}, THREAD)
+    line(saver, a=lambda s: current_runtime().record("note", content)).invoke({}, THREAD)
     assert [e.content for e in saver.audit("t", content=True) if e.kind == "note"] == [content]

@@ -20,6 +20,7 @@ from handoffgraph import (
     interrupt,
     once,
 )
+from handoffgraph.core import current_runtime
 
 
 def noting(ran, name):
@@ -197,8 +198,8 @@ def test_state_keys_may_be_named_like_the_fields_of_a_pause(run, saver):
     async def ask(branch):
         return interrupt(branch.slot)
 
-    async def both(state, runtime):
-        return {"value": await runtime.gather([ask, ask])}
+    async def both(state):
+        return {"value": await current_runtime().gather([ask, ask])}
 
     graph = line(saver, Booking, both=both)
     first, second = run(graph, {"slot": "noon", "value": []}, THREAD)["__interrupt__"]

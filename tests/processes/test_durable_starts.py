@@ -2,7 +2,8 @@
 
 from typing import TypedDict
 
-from handoffgraph import START, SqliteSaver, StateGraph, get_runtime
+from handoffgraph import START, SqliteSaver, StateGraph
+from handoffgraph.core import current_runtime
 
 
 class State(TypedDict):
@@ -11,7 +12,7 @@ class State(TypedDict):
 
 def test_any_commit_that_carries_a_tool_start_is_flushed(tmp_path):
     async def start_a_tool(state):
-        runtime = get_runtime()
+        runtime = current_runtime()
         runtime.record("tool_start", key="call", now=True, settled=False)
         await runtime.commit()  # as a sibling task's commit would
         [(level,)] = saver.store.write("PRAGMA synchronous")

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from itertools import count
 from typing import Any, NamedTuple
 
-from ...core import GraphDefinitionError, Record, Reject, Request, Runtime, call, isolate
+from ...core import GraphDefinitionError, Record, Reject, Request, TaskRuntime, call, isolate
 from ..arguments import Arguments, restore, revise
 from ..context import ToolContext
 from ..errors import ToolError
@@ -49,7 +49,7 @@ class Cleared(NamedTuple):
     """The id of the open call that it repeats."""
 
 
-def was_asked(runtime: Runtime[Any]) -> bool:
+def was_asked(runtime: TaskRuntime) -> bool:
     """Whether the call has paused for an approval before."""
     return runtime.recall("pause", _label(0)) is not None
 
@@ -73,7 +73,7 @@ class Consent:
 
     def __init__(
         self,
-        runtime: Runtime[Any],
+        runtime: TaskRuntime,
         tool: Tool,
         ctx: ToolContext[Any],
         rules: Rules,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ...core import Effect, End, OpenCall, Request, Runtime, Stage, ThreadReader, effects
+from ...core import Effect, End, OpenCall, Request, Stage, TaskRuntime, ThreadReader, effects
 from ..arguments import Arguments, parse, repeats
 from ..errors import ToolError
 from ..tool import Tool
@@ -21,7 +21,7 @@ IsOwn = Callable[[Effect], bool]
 
 
 def doubts(
-    runtime: Runtime[Any], tool: Tool, arguments: Arguments, is_own: IsOwn
+    runtime: TaskRuntime, tool: Tool, arguments: Arguments, is_own: IsOwn
 ) -> dict[str, Doubt]:
     """Return what the earlier calls mean for one with these arguments, by their ids."""
     found = {}
@@ -56,7 +56,7 @@ def _had(tool: Tool, calls: list[Effect], field: str, arguments: Arguments) -> b
     return any(repeats(tool, arguments, each) for each in versions if each is not None)
 
 
-def least_busy(runtime: Runtime[Any], ids: list[str]) -> str | None:
+def least_busy(runtime: TaskRuntime, ids: list[str]) -> str | None:
     """Return one of these open calls: if possible, one that no running call repeats."""
     if len(ids) > 1:
         thread = runtime.thread
@@ -65,7 +65,7 @@ def least_busy(runtime: Runtime[Any], ids: list[str]) -> str | None:
     return next(iter(ids), None)
 
 
-def repeated_since(runtime: Runtime[Any], tool: Tool, arguments: Arguments, after: int) -> bool:
+def repeated_since(runtime: TaskRuntime, tool: Tool, arguments: Arguments, after: int) -> bool:
     """Whether a repeat that is done has closed a call with these arguments, past entry `after`."""
     thread = runtime.thread
     closed = thread.recorded(effects.TOOL.repeat, after=after)
@@ -75,7 +75,7 @@ def repeated_since(runtime: Runtime[Any], tool: Tool, arguments: Arguments, afte
     return any(repeats(tool, arguments, each.start.get("arguments")) for each in calls)
 
 
-def _is_continued(runtime: Runtime[Any], tool: Tool, call: OpenCall) -> bool:
+def _is_continued(runtime: TaskRuntime, tool: Tool, call: OpenCall) -> bool:
     """Whether a crash cut it off in this very turn, which runs it again before any model hears."""
     return tool.idempotent and all(
         each.stage is Stage.CUT_OFF and each.start.seq > runtime.calls[0].seq and each.is_repeatable
@@ -95,20 +95,20 @@ def _shares_unique(tool: Tool, effect: Effect, arguments: Arguments) -> bool:
     return False
 
 
-def _with_unique_values(runtime: Runtime[Any], tool: Tool, arguments: Arguments) -> list[Effect]:
+def _with_unique_values(runtime: TaskRuntime, tool: Tool, arguments: Arguments) -> list[Effect]:
     calls = effects.begun(runtime.thread, effects.TOOL, name=tool.name) if tool.unique else []
     return [each for each in calls if _shares_unique(tool, each, arguments)]
 
 
 def done_before(
-    runtime: Runtime[Any], tool: Tool, arguments: Arguments, is_own: IsOwn
+    runtime: TaskRuntime, tool: Tool, arguments: Arguments, is_own: IsOwn
 ) -> Effect | None:
     """Return the first done call of a `unique` tool that had the same values."""
     alike = _with_unique_values(runtime, tool, arguments)
     return next((each for each in alike if each.end is End.DONE and is_own(each)), None)
 
 
-def shown(runtime: Runtime[Any], tool: Tool) -> list[dict[str, Any]]:
+def shown(runtime: TaskRuntime, tool: Tool) -> list[dict[str, Any]]:
     """Return the tool's earlier calls, oldest first, as an approver is shown them."""
     still_open = runtime.open_calls(tool.name)
     latest = effects.begun(runtime.thread, effects.TOOL, name=tool.name, most=MOST_SHOWN)
@@ -126,7 +126,7 @@ def shown(runtime: Runtime[Any], tool: Tool) -> list[dict[str, Any]]:
     ]
 
 
-def _end_shown(runtime: Runtime[Any], effect: Effect) -> str:
+def _end_shown(runtime: TaskRuntime, effect: Effect) -> str:
     is_going_on = effect.key in runtime.thread.view.running or effect.stage is Stage.PAUSED
     return "unfinished" if is_going_on else effect.end.value
 

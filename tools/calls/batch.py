@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from ...core import (
     InvalidUpdateError,
     Jumped,
     Overwrite,
     Paused,
-    Runtime,
+    TaskRuntime,
     ToolCall,
     as_mapping,
     effects,
@@ -24,9 +23,9 @@ from .run import CALL, ask_early, ended, run_call
 
 
 async def run_calls(
-    host: Host, runtime: Runtime[Any], requests: Sequence[ToolCall], numbers: Sequence[int] = ()
+    host: Host, runtime: TaskRuntime, requests: Sequence[ToolCall], numbers: Sequence[int] = ()
 ) -> list[Outcome]:
-    """Return each call's outcome, or pause. `numbers` are as for `Runtime.gather`."""
+    """Return each call's outcome, or pause. `numbers` are as for `TaskRuntime.gather`."""
     late = TurnWrites(runtime, host.write_late)
     numbers = numbers or range(len(requests))
     if owed(runtime.thread) and not any(ended(runtime.numbered(number)) for number in numbers):
@@ -43,7 +42,7 @@ async def run_calls(
     return outcomes
 
 
-def _closed(runtime: Runtime[Any], batch: _Batch, numbers: Sequence[int]) -> list[Outcome]:
+def _closed(runtime: TaskRuntime, batch: _Batch, numbers: Sequence[int]) -> list[Outcome]:
     """Return the outcomes of a reply in which one call ended the turn while others had paused."""
     outcomes = []
     for place, number in enumerate(numbers):
@@ -64,7 +63,7 @@ class _Batch:
         self.has_ended_turn = False
         self._to_come = self.in_turn[::-1]
 
-    async def run(self, place: int, branch: Runtime[Any]) -> Outcome:
+    async def run(self, place: int, branch: TaskRuntime) -> Outcome:
         request = self._requests[place]
         if place in self.in_turn:
             outcome = await self._take_turn(place, branch)
@@ -75,7 +74,7 @@ class _Batch:
             self.has_ended_turn = True
         return outcome
 
-    async def _take_turn(self, place: int, branch: Runtime[Any]) -> Outcome:
+    async def _take_turn(self, place: int, branch: TaskRuntime) -> Outcome:
         host, request = self._host, self._requests[place]
         self._late.replay(request.id)
         is_next = self._to_come[-1] == place
@@ -100,7 +99,7 @@ class _Batch:
 
 
 def check_writers(
-    runtime: Runtime[Any], requests: Sequence[ToolCall], outcomes: Sequence[Outcome]
+    runtime: TaskRuntime, requests: Sequence[ToolCall], outcomes: Sequence[Outcome]
 ) -> None:
     """Raise if two calls wrote one plain key, unless the later saw what the earlier wrote."""
     writers: dict[str, tuple[str, bool, bool]] = {}

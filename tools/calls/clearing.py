@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from ...core import Effect, End, Runtime, Stage, ToolCall, effects
+from ...core import Effect, End, Stage, TaskRuntime, ToolCall, effects
 from ..approvals import earlier_calls
 from ..approvals.consent import Cleared, Consent, Rules, was_asked
 from ..arguments import Arguments, parse, restore, revise
@@ -31,7 +31,7 @@ class Clearing:
         self,
         host: Host,
         request: ToolCall,
-        runtime: Runtime[Any],
+        runtime: TaskRuntime,
         before: Effect,
         ctx: ToolContext[Any],
     ) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
-from ...core import Runtime, ToolCall
+from ...core import TaskRuntime, ToolCall
 from ..context import ToolContext
 from ..tool import Tool
 from .outcomes import Outcome
@@ -33,7 +33,7 @@ class Host:
         """Return all that the model may call."""
         return list(self.tools)
 
-    def context(self, runtime: Runtime[Any], tool: Tool) -> ToolContext[Any]:
+    def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
         """Return a context that is one call's own."""
         raise NotImplementedError
 
@@ -78,5 +78,5 @@ class Host:
         """Return room for one call."""
         return nullcontext()
 
-    def save(self, runtime: Runtime[Any], tool: Tool, ctx: ToolContext[Any]) -> None:
+    def save(self, runtime: TaskRuntime, tool: Tool, ctx: ToolContext[Any]) -> None:
         """Record what a call has changed in its context, to be committed with its end."""

@@ -15,7 +15,7 @@ from ...core import (
     InvalidInputError,
     InvalidUpdateError,
     Paused,
-    Runtime,
+    TaskRuntime,
     ToolCall,
     UnstorableValueError,
     call,
@@ -54,7 +54,7 @@ class Invocation:
         self,
         host: Host,
         request: ToolCall,
-        runtime: Runtime[Any],
+        runtime: TaskRuntime,
         attempt: Attempt,
         ctx: ToolContext[Any],
         values: dict[str, Any],
@@ -144,7 +144,7 @@ class Invocation:
         if error and not isinstance(error, Exception):
             return  # it stopped at a pause or a jump, so no more is known than at its timeout
 
-        async def judge(_: Runtime[Any]) -> Ending:
+        async def judge(_: TaskRuntime) -> Ending:
             if error:
                 return await self._failed(error)
             return await self._returned(result)
@@ -156,7 +156,7 @@ class Invocation:
             await self._attempt.finish_late(End.FAILED, replace(NOT_KEPT, error=refusal).content())
 
 
-def _success(runtime: Runtime[Any], result: Any) -> Outcome:
+def _success(runtime: TaskRuntime, result: Any) -> Outcome:
     if isinstance(result, list | tuple) and any(isinstance(each, Command) for each in result):
         if len(result) > 1:
             raise _SeveralCommands("A tool returned a list with a Command. Return one Command.")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...core import End, Overwrite, Record, Runtime, ThreadReader, as_mapping, describe, effects
+from ...core import End, Overwrite, Record, TaskRuntime, ThreadReader, as_mapping, describe, effects
 
 KEPT = "tool_kept"
 """The kind of entry that says that a late result's writes have been seen to."""
@@ -65,7 +65,7 @@ class TurnWrites:
     as soon as this is made.
     """
 
-    def __init__(self, runtime: Runtime[Any], write: Callable[[str, dict[str, Any]], None]) -> None:
+    def __init__(self, runtime: TaskRuntime, write: Callable[[str, dict[str, Any]], None]) -> None:
         self._runtime, self._write = runtime, write
         ours = [each for each in runtime.recorded(KEPT) if each.get("task") == runtime.task.id]
         self._recorded = [(each.part("before"), each.part("update")) for each in ours]
@@ -89,7 +89,7 @@ class TurnWrites:
 
 
 def take_late_writes(
-    runtime: Runtime[Any],
+    runtime: TaskRuntime,
     write: Callable[[dict[str, Any]], None],
     also: Callable[[tuple[str, ...]], bool],
     record: Callable[..., None],

@@ -14,8 +14,8 @@ from ...core import (
     Gate,
     Jumped,
     Paused,
-    Runtime,
     Stage,
+    TaskRuntime,
     ToolCall,
     UnstorableValueError,
     effects,
@@ -34,13 +34,13 @@ CALL = "call"
 """The label of a call's key."""
 
 
-def ended(runtime: Runtime[Any]) -> Outcome | None:
+def ended(runtime: TaskRuntime) -> Outcome | None:
     """Return the outcome of the call in this branch, if it has one."""
     ending = runtime.effect(effects.TOOL, CALL).ending
     return Outcome.of(ending) if ending else None
 
 
-def calls_of(runtime: Runtime[Any], reply_id: str | None, after: int) -> dict[str, Effect]:
+def calls_of(runtime: TaskRuntime, reply_id: str | None, after: int) -> dict[str, Effect]:
     """Return a reply's calls that began or were refused past entry `after`, by the model's ids."""
     thread, found = runtime.thread, {}
     for kind in (effects.TOOL.start, effects.TOOL.end):
@@ -51,7 +51,7 @@ def calls_of(runtime: Runtime[Any], reply_id: str | None, after: int) -> dict[st
     return found
 
 
-async def run_call(host: Host, request: ToolCall, runtime: Runtime[Any], in_turn: bool) -> Outcome:
+async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn: bool) -> Outcome:
     """Run a call, unless it has an end. `runtime` is a branch that is this call's alone."""
     before = runtime.effect(effects.TOOL, CALL)
     if before.ending:
@@ -64,7 +64,7 @@ async def run_call(host: Host, request: ToolCall, runtime: Runtime[Any], in_turn
     return await work
 
 
-async def ask_early(host: Host, request: ToolCall, runtime: Runtime[Any]) -> None:
+async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> None:
     """Ask for the approval of a call that waits for its turn. All else is decided in that turn."""
     tool = host.tools[request.name]
     if not tool.approval:
@@ -80,7 +80,7 @@ async def ask_early(host: Host, request: ToolCall, runtime: Runtime[Any]) -> Non
 
 class _Call:
     def __init__(
-        self, host: Host, request: ToolCall, runtime: Runtime[Any], before: Effect, in_turn: bool
+        self, host: Host, request: ToolCall, runtime: TaskRuntime, before: Effect, in_turn: bool
     ) -> None:
         self._host, self._request, self._runtime = host, request, runtime
         self._before, self._in_turn = before, in_turn

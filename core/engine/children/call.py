@@ -23,7 +23,7 @@ from .outputs import Returns, crossing
 
 if TYPE_CHECKING:
     from ..frame import Frame
-    from ..runtime import Runtime
+    from ..runtime import TaskRuntime
 
 MAX_LEVELS = 50
 
@@ -31,7 +31,7 @@ Start = Callable[["Frame"], Coro[list[Write]]]
 """Prepares a new child's state, and returns its input."""
 
 
-async def run_node(runtime: Runtime[Any], child: Child) -> Result:
+async def run_node(runtime: TaskRuntime, child: Child) -> Result:
     """The shared-key and adapter forms."""
     parent, task, plan = runtime.frame, runtime.task, child.plan
     name = task.node.name
@@ -56,7 +56,7 @@ async def run_node(runtime: Runtime[Any], child: Child) -> Result:
     return result
 
 
-async def _start(runtime: Runtime[Any], child: Child, frame: Frame) -> list[Write]:
+async def _start(runtime: TaskRuntime, child: Child, frame: Frame) -> list[Write]:
     parent, task, sent = runtime.frame, runtime.task, _sent(runtime.task)
     if child.to_child:
         given = await _map(child.to_child, tasks.task_input(parent, task))
@@ -89,14 +89,14 @@ def _values(parent: Frame, task: Task, plan: Plan) -> Mapping[str, Any]:
     return {key: cell.value for key, cell in cells.items()}
 
 
-def bare_path(runtime: Runtime[Any]) -> str:
+def bare_path(runtime: TaskRuntime) -> str:
     """Where a child with memory lives: its path without task ids, and so the same in every call."""
     names = [part.partition(":")[0] for part in runtime.frame.path if not part.isdigit()]
     return "|".join([*names, runtime.task.node.name])
 
 
 async def call(
-    runtime: Runtime[Any],
+    runtime: TaskRuntime,
     plan: Plan,
     start: Start,
     earlier: Frame | CallLog | None,
@@ -119,7 +119,7 @@ async def call(
 
 
 async def _call(
-    runtime: Runtime[Any],
+    runtime: TaskRuntime,
     plan: Plan,
     start: Start,
     earlier: Frame | CallLog | None,
@@ -151,7 +151,7 @@ async def _call(
 
 
 def _place(
-    runtime: Runtime[Any], plan: Plan, earlier: Frame | CallLog | None, memory: str | None
+    runtime: TaskRuntime, plan: Plan, earlier: Frame | CallLog | None, memory: str | None
 ) -> Frame:
     """The child's frame, entered among its task's calls."""
     parent, task = runtime.frame, runtime.task
@@ -173,7 +173,7 @@ def _place(
     return frame
 
 
-def _busy(runtime: Runtime[Any], memory: str) -> Callable[[], bool] | None:
+def _busy(runtime: TaskRuntime, memory: str) -> Callable[[], bool] | None:
     """If another task's call of this child is paused, a test of whether that call has finished."""
     run, view = runtime.frame.run, runtime.frame.run.thread.view
     if last := run.memory.get(memory):
@@ -193,11 +193,11 @@ def _busy(runtime: Runtime[Any], memory: str) -> Callable[[], bool] | None:
     return lambda: memory in run.memory and not run.memory[memory].tasks
 
 
-def _is_pending(runtime: Runtime[Any]) -> bool:
+def _is_pending(runtime: TaskRuntime) -> bool:
     return all(each.task.result is None for each in runtime.lineage())
 
 
-def _check_depth(runtime: Runtime[Any], plan: Plan) -> None:
+def _check_depth(runtime: TaskRuntime, plan: Plan) -> None:
     parent = runtime.frame
     limit = min(MAX_LEVELS, parent.config.get("recursion_limit") or MAX_LEVELS)
     if parent.depth >= limit:

@@ -31,7 +31,7 @@ from .returns import Finished, Returns
 
 if TYPE_CHECKING:
     from ..frame import Frame
-    from ..runtime import Runtime
+    from ..runtime import TaskRuntime
 
 __all__ = ["Jumped", "Returns", "as_writes", "carry", "crossing", "load", "store"]
 
@@ -56,7 +56,7 @@ def crossing(parent: Frame, name: str, child: Frame) -> list[Write]:
     return writes
 
 
-def as_writes(runtime: Runtime[Any], command: Command[Any]) -> Command[Any]:
+def as_writes(runtime: TaskRuntime, command: Command[Any]) -> Command[Any]:
     """Return a tool's command with a child's writes in place of its output.
 
     The command is stored before its node writes it, so this is where it is checked.
@@ -94,7 +94,7 @@ class _StoredOutput:
     """The first values of the keys that have been changed in place."""
 
 
-def carry(outer: Runtime[Any], branch: Runtime[Any]) -> None:
+def carry(outer: TaskRuntime, branch: TaskRuntime) -> None:
     """Let the branch of a `once` know the children that have returned to its task."""
     if outer.returns:
         returns = branch.outputs()
@@ -102,7 +102,7 @@ def carry(outer: Runtime[Any], branch: Runtime[Any]) -> None:
         returns.outputs += outer.returns.outputs
 
 
-def store(branch: Runtime[Any], result: Any) -> dict[str, Any]:
+def store(branch: TaskRuntime, result: Any) -> dict[str, Any]:
     """Return the fields under which a `once` keeps its result.
 
     Outputs keep their meaning. The traces of the children are kept too, since the rest of the
@@ -128,7 +128,7 @@ def store(branch: Runtime[Any], result: Any) -> dict[str, Any]:
     return {"result": packed, "children": children}
 
 
-def load(runtime: Runtime[Any], stored: dict[str, Any]) -> Any:
+def load(runtime: TaskRuntime, stored: dict[str, Any]) -> Any:
     """Return the result that `store` kept."""
     if format_1.holds_outputs(stored):
         return format_1.load(runtime.outputs(), stored)

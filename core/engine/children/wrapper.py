@@ -18,7 +18,7 @@ from ...values import same
 from ..frame import Frame
 from ..results import Write
 from ..run import coerce_context
-from ..runtime import Runtime
+from ..runtime import TaskRuntime
 from ..streams import Listener
 from ..writes import to_input, to_result
 from . import call as children
@@ -26,7 +26,7 @@ from .outputs import Jumped
 
 
 async def invoke(
-    runtime: Runtime[Any],
+    runtime: TaskRuntime,
     plan: Plan,
     input: Any,
     config: Mapping[str, Any],
@@ -72,7 +72,7 @@ async def invoke(
     return returns.output_of(frame, input, streamed=streamed)
 
 
-def _shape(runtime: Runtime[Any], call: Frame | CallLog) -> str:
+def _shape(runtime: TaskRuntime, call: Frame | CallLog) -> str:
     frame = runtime.frame
     stored = isinstance(call, CallLog) and frame.pool
     return str(stored.decode(call.shape, frame.codec) if stored else call.shape)
@@ -84,7 +84,7 @@ def _is_version_of(shape: str, plan: Plan) -> bool:
     return name == plan.name and not plan.nodes.keys().isdisjoint(nodes)
 
 
-def _claim(runtime: Runtime[Any], plan: Plan, given: Mapping[str, Any]) -> Frame | CallLog | None:
+def _claim(runtime: TaskRuntime, plan: Plan, given: Mapping[str, Any]) -> Frame | CallLog | None:
     """The call from before a pause, crash or retry that had this graph and this input."""
     with runtime.frame.run.thread.lock:
         calls = (
@@ -115,7 +115,7 @@ def _claim(runtime: Runtime[Any], plan: Plan, given: Mapping[str, Any]) -> Frame
 
 
 def _same_input(
-    runtime: Runtime[Any], plan: Plan, call: Frame | CallLog, given: Mapping[str, Any]
+    runtime: TaskRuntime, plan: Plan, call: Frame | CallLog, given: Mapping[str, Any]
 ) -> bool:
     if isinstance(call, Frame):
         stored = {key: cell.value for key, cell, _ in call.given}
@@ -151,7 +151,7 @@ def _same_message(stored: Any, given: Any) -> bool:
     return same(stored, with_stored_origin(given, stored))
 
 
-def _memory(runtime: Runtime[Any], plan: Plan) -> str:
+def _memory(runtime: TaskRuntime, plan: Plan) -> str:
     """The node's bare name, with a number for each further graph with memory that it calls."""
     run, base = runtime.frame.run, children.bare_path(runtime)
     number, path = 0, base

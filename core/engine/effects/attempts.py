@@ -15,7 +15,7 @@ from ...ends import End, end_of
 from .records import Effect, unsettled
 
 if TYPE_CHECKING:
-    from ..runtime import Runtime
+    from ..runtime import TaskRuntime
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ T = TypeVar("T")
 class Attempt:
     """One run of one call. `before` is what the journal said of the call until now."""
 
-    def __init__(self, runtime: Runtime[Any], before: Effect, name: str, read_only: bool) -> None:
+    def __init__(self, runtime: TaskRuntime, before: Effect, name: str, read_only: bool) -> None:
         self._runtime, self._name, self._read_only = runtime, name, read_only
         self._thread, self._kinds, self.key = runtime.frame.run.thread, before.kinds, before.key
         self._doubt = None if read_only else before.doubt
@@ -69,7 +69,7 @@ class Attempt:
         self._outside = sys.exception()
         await self._runtime.commit(durable=not self._read_only)
 
-    def enclose(self, inner: Runtime[Any]) -> None:
+    def enclose(self, inner: TaskRuntime) -> None:
         """Mark the calls that begin in `inner` as being inside this one."""
         inner.within += (self.key,)
         if not self._read_only:

@@ -14,7 +14,7 @@ from ...errors import RepeatedEffectError, ToolError, UnknownOutcomeError, Unsto
 from ...fingerprints import fingerprint
 from ...plan.plan import is_async
 from ..children import outputs
-from ..runtime import Runtime, current, get_runtime
+from ..runtime import TaskRuntime, current, current_runtime
 from .attempts import Attempt
 from .records import ONCE, Effect, OpenCall, begun, news
 
@@ -54,14 +54,12 @@ async def aonce(
     **kwargs: Any,
 ) -> T:
     """`once` for async nodes."""
-    work = _Once(get_runtime(), name, partial(fn, *args, **kwargs), idempotent)
+    work = _Once(current_runtime(), name, partial(fn, *args, **kwargs), idempotent)
     return await work.result()  # type: ignore[no-any-return]
 
 
 class _Once:
-    def __init__(
-        self, runtime: Runtime[Any], name: str, fn: partial[Any], idempotent: bool
-    ) -> None:
+    def __init__(self, runtime: TaskRuntime, name: str, fn: partial[Any], idempotent: bool) -> None:
         self._runtime, self._name, self._fn, self._idempotent = runtime, name, fn, idempotent
         self._label = runtime.label(f"once:{name}")
         self._given = self._fingerprints()
@@ -216,7 +214,7 @@ class _Once:
         await runtime.commit()
         return outputs.load(runtime, stored)
 
-    async def _call(self, attempt: Attempt, branch: Runtime[Any]) -> dict[str, Any]:
+    async def _call(self, attempt: Attempt, branch: TaskRuntime) -> dict[str, Any]:
         attempt.enclose(branch)
         outputs.carry(self._runtime, branch)
         return outputs.store(branch, await call(self._fn))

@@ -6,7 +6,7 @@ Its pauses can never be answered, so they are withdrawn. Its effects must not ha
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...errors import RepeatedEffectError
 from ...journal.records import Note, Record
@@ -14,17 +14,17 @@ from ...journal.view import CallLog, TaskLog
 
 if TYPE_CHECKING:
     from ..frame import Frame
-    from ..runtime import Runtime
+    from ..runtime import TaskRuntime
 
 
-def withdraw_children(runtime: Runtime[Any]) -> None:
+def withdraw_children(runtime: TaskRuntime) -> None:
     """Close the pauses of children that this attempt, unlike the last, did not call."""
     for call in runtime.task.calls:
         if isinstance(call, CallLog) and call.slot == runtime.slot and call not in runtime.claimed:
             _withdraw_call(runtime, call)
 
 
-def withdraw_branch(runtime: Runtime[Any], slot: str) -> None:
+def withdraw_branch(runtime: TaskRuntime, slot: str) -> None:
     """Close the pauses of a branch that this attempt does not run."""
     log, view = runtime.task.log, runtime.frame.run.thread.view
     if log is None:
@@ -37,7 +37,7 @@ def withdraw_branch(runtime: Runtime[Any], slot: str) -> None:
             _withdraw_call(runtime, call)
 
 
-def _withdraw_call(runtime: Runtime[Any], call: CallLog) -> None:
+def _withdraw_call(runtime: TaskRuntime, call: CallLog) -> None:
     view = runtime.frame.run.thread.view
     for task in view.unfinished(call.head):
         for note in view.pauses(task):
@@ -45,18 +45,18 @@ def _withdraw_call(runtime: Runtime[Any], call: CallLog) -> None:
                 _withdraw(runtime, task, note)
 
 
-def withdraw(runtime: Runtime[Any], pause: Record) -> None:
+def withdraw(runtime: TaskRuntime, pause: Record) -> None:
     """Close one of this task's own pauses."""
     if runtime.task.log:
         _withdraw(runtime, runtime.task.log, pause)
 
 
-def _withdraw(runtime: Runtime[Any], task: TaskLog, note: Note | Record) -> None:
+def _withdraw(runtime: TaskRuntime, task: TaskLog, note: Note | Record) -> None:
     where = (None, runtime.frame, {"task": task.id})
     runtime.frame.run.thread.prepare("withdraw", None, note.name, note.key, *where, ours=True)()
 
 
-def check_effect(runtime: Runtime[Any], name: str) -> None:
+def check_effect(runtime: TaskRuntime, name: str) -> None:
     """Refuse an effect that a replaced call already had, or that a replacing call will have."""
     if any(each.given_up for each in runtime.lineage()):
         raise RepeatedEffectError(
@@ -78,7 +78,7 @@ def check_effect(runtime: Runtime[Any], name: str) -> None:
         frame = caller.frame
 
 
-def _replaced(wrapper: Runtime[Any], child: Frame) -> Iterator[CallLog]:
+def _replaced(wrapper: TaskRuntime, child: Frame) -> Iterator[CallLog]:
     """The calls of earlier attempts that `child` may stand for."""
     task, records = wrapper.task, wrapper.frame.run.thread.view.records
     if task.log is None:

@@ -10,7 +10,7 @@ from ...values import same
 from . import abandoned
 
 if TYPE_CHECKING:
-    from ..runtime import Runtime
+    from ..runtime import TaskRuntime
 
 
 class ChangingQuestionError(GraphDefinitionError):
@@ -22,7 +22,7 @@ class ChangingQuestionError(GraphDefinitionError):
 class Questions:
     """The questions of one task, or branch, as one attempt at it asks them again."""
 
-    def __init__(self, runtime: Runtime[Any]) -> None:
+    def __init__(self, runtime: TaskRuntime) -> None:
         self._earlier: list[Record] = []
         while pause := runtime.recall("pause", _label(len(self._earlier))):
             self._earlier.append(pause)
@@ -38,7 +38,7 @@ class Questions:
         self._count += 1
         return _label(self._count - 1)
 
-    def review(self, runtime: Runtime[Any]) -> None:
+    def review(self, runtime: TaskRuntime) -> None:
         """Withdraw the questions that a new one has replaced, now that the attempt has paused."""
         if self._count == len(self._earlier):
             return
@@ -69,5 +69,5 @@ def _is_asking(pause: Record, value: Any) -> bool:
     return same(asked, value) or (asked == value) is True
 
 
-def _is_withdrawn(runtime: Runtime[Any], pause: Record) -> bool:
+def _is_withdrawn(runtime: TaskRuntime, pause: Record) -> bool:
     return any(each.seq > pause.seq for each in runtime.recorded("withdraw", pause.key))

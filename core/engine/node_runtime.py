@@ -1,0 +1,59 @@
+"""Runtime: what a user's node or tool can know of the run that it is in."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, Protocol, TypeVar
+
+ContextT = TypeVar("ContextT")
+
+
+class _Task(Protocol):
+    """The part of the engine's `TaskRuntime` that users may see."""
+
+    @property
+    def context(self) -> Any: ...
+
+    @property
+    def thread_id(self) -> str | None: ...
+
+    @property
+    def config(self) -> dict[str, Any]: ...
+
+    def stream_writer(self, chunk: Any) -> None: ...
+
+
+class Runtime(Generic[ContextT]):
+    """The run that a node or a tool is in.
+
+    A node or a tool with a parameter named `runtime` is given one, and `get_runtime()` returns
+    one. Its type parameter is the class of the run's context.
+    """
+
+    __slots__ = ("_task",)
+
+    def __init__(self, task: _Task) -> None:
+        self._task = task
+
+    @property
+    def context(self) -> ContextT:
+        """The `context` that the run was given, for dependencies and secrets. It is not stored."""
+        context: ContextT = self._task.context
+        return context
+
+    @property
+    def thread_id(self) -> str | None:
+        """The id of the run's thread, or None if the graph has no checkpointer."""
+        return self._task.thread_id
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The run's config, with the node's name and step added to its `metadata`."""
+        return self._task.config
+
+    def stream_writer(self, chunk: Any) -> None:
+        """Send a chunk at once to whoever streams this run in `custom` mode.
+
+        Args:
+            chunk: Any value. It is not stored.
+        """
+        self._task.stream_writer(chunk)
