@@ -63,7 +63,7 @@ from .errors import (
 from .format_1.messages import with_origin
 from .frozen import freeze
 from .graph.boundaries import Boundary
-from .graph.builder import StateGraph
+from .graph.builder import StateGraph, tag_graph
 from .graph.compiled import CompiledGraph
 from .graph.contracts import Contract
 from .journal.audit import AuditEvent, Request
@@ -72,6 +72,7 @@ from .journal.export import verify_export
 from .journal.records import Record
 from .journal.saver import Saver, thread_name
 from .journal.store import ThreadInfo
+from .logs import add_failure_field
 from .messages import (
     REMOVE_ALL_MESSAGES,
     AIMessage,
@@ -98,7 +99,7 @@ from .stores.memory import InMemorySaver
 from .stores.opening import open_saver
 from .stores.postgres import PostgresSaver
 from .stores.sqlite import SqliteSaver
-from .tracing import instrument, tracer, uninstrument
+from .tracing import Telemetry, instrument, tracer, uninstrument
 from .values import isolate, same
 
 __all__ = [
@@ -163,6 +164,7 @@ __all__ = [
     "StateSnapshot",
     "StoreError",
     "SystemMessage",
+    "Telemetry",
     "Thread",
     "ThreadBusyError",
     "ThreadInfo",
@@ -175,6 +177,7 @@ __all__ = [
     "UnknownOutcomeError",
     "UnstorableValueError",
     "Usage",
+    "add_failure_field",
     "add_messages",
     "aiterate",
     "aonce",
@@ -213,6 +216,7 @@ __all__ = [
     "spawn",
     "storable",
     "sum_usage",
+    "tag_graph",
     "thread_name",
     "to_message",
     "tracer",

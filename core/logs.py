@@ -38,6 +38,15 @@ def log(level: int, event: str, **fields: Any) -> None:
         _structlog().log(level, event, **fields)
 
 
+failure_fields: dict[str, str | None] = {}
+"""The fields that layers above add to the log of a failure, each None until a graph gives it."""
+
+
+def add_failure_field(name: str) -> None:
+    """Put this field in the log of every failure, so that a formatter may count on it."""
+    failure_fields[name] = None
+
+
 def frames(error: BaseException) -> list[str]:
     """Where `error` was raised, without its text or any source line."""
     return [

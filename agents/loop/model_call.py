@@ -25,6 +25,7 @@ from ...core import (
 from ...tools import VALID_NAME, EndTurn, distinct_calls
 from ..limits import LimitError
 from ..models import NOTE, ContextLengthError, Model, ModelConfigError, ModelError, ModelRequest
+from ..tracing import trace_model_call
 from .model_listener import Voice
 from .step import Work, call_after
 from .window import CHARS_PER_TOKEN, Window, flattened, overhead, summary_request, tokens
@@ -163,7 +164,9 @@ async def call_model(
             asking = _in_time(work, model, request, voice)
             if tracer.on:
                 typed = request.output is not None
-                asking = tracer.chat(asking, name, request.messages, typed, voice.span_attributes)
+                asking = trace_model_call(
+                    asking, name, request.messages, typed, voice.span_attributes
+                )
             reply = await on_loop(asking)
             if not isinstance(reply, AIMessage):
                 raise ModelError(f"A model must return an AIMessage, not {type(reply).__name__}.")

@@ -28,6 +28,7 @@ from ...core import (
     isolate,
     native,
     new_id,
+    tag_graph,
 )
 from ..handoffs import Assignment, assignment_key
 from ..limits import Limits
@@ -35,6 +36,7 @@ from ..loop import nodes, unfinished_calls
 from ..loop.transfer import LEAVE
 from ..models import ModelError
 from ..shared import first_values
+from ..tracing import agent_telemetry, team_telemetry
 from .checks import check_names
 from .member import ASIDES, HEARD, Member
 
@@ -74,7 +76,8 @@ def _agent(
     builder.add_node("tools", tools, destinations=("model", END))
     builder.add_edge(START, "model")
     tags = {"agent": member.name, "tools": member.tools, **(tags or {})}
-    return builder.compile(checkpointer, name=member.name, types=_types(member), tags=tags)
+    tag_graph(builder, tags, agent_telemetry(member.name))
+    return builder.compile(checkpointer, name=member.name, types=_types(member))
 
 
 def team(member: Member, checkpointer: Saver | bool | None = None) -> CompiledGraph:
@@ -102,8 +105,9 @@ def team(member: Member, checkpointer: Saver | bool | None = None) -> CompiledGr
         return brief.to if brief and current else member.name
 
     builder.add_conditional_edges(START, in_charge, [member.name, *member.members])
-    tags = {"team": True, **_tags(member)}
-    return builder.compile(checkpointer, name=member.name, types=_types(member), tags=tags)
+    tags = _tags(member)
+    tag_graph(builder, tags, team_telemetry(member.name))
+    return builder.compile(checkpointer, name=member.name, types=_types(member))
 
 
 @native

@@ -16,6 +16,7 @@ from ..journal.records import Record, split_path
 from ..journal.view import Checkpoint
 from ..plan.plan import Function, Node, Plan
 from ..plan.schema import Schema
+from ..tracing import tracer
 from ..values import FROZEN, UNSTORED, Cell, isolate
 from . import streams
 from .reduce import reduce
@@ -118,6 +119,10 @@ class Frame(Call):
         self.resumed = False
         if self.listeners:
             await streams.after_step(self, changed=True)
+
+    async def traced_loop(self) -> None:
+        """Run `loop` in a span."""
+        await tracer.graph(self.loop(), self.plan.telemetry, self.config)
 
     async def loop(self) -> None:
         """Run to the end, to a jump or to a pause."""

@@ -36,7 +36,7 @@ from ..errors import (
     UnknownInterruptError,
 )
 from ..journal.view import Checkpoint
-from ..logs import frames, log
+from ..logs import failure_fields, frames, log
 from ..plan.plan import Plan
 from ..plan.schema import is_schema
 from ..tracing import tracer
@@ -177,7 +177,7 @@ class Run:
         else:
             await self._start(frame, input, target)
         try:
-            await (tracer.graph(frame) if tracer.on else frame.loop())
+            await (frame.traced_loop() if tracer.on else frame.loop())
         except Paused:
             return "paused"
         return "done"
@@ -295,11 +295,12 @@ class Run:
         error: BaseException,
         level: int,
         node: str = "",
-        agent: str | None = None,
+        fields: Mapping[str, str] | None = None,
         seq: int | None = None,
     ) -> None:
         """`seq` is the entry that holds the error's text, if one does."""
-        where = {"thread": self.thread.id, "run": self.id, "agent": agent, "node": node}
+        where = {"thread": self.thread.id, "run": self.id, **failure_fields, **(fields or {})}
+        where["node"] = node
         what = {"seq": seq, "error": type(error).__name__, "frames": frames(error)}
         log(level, "failure", **where, **what)
 

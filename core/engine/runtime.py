@@ -223,8 +223,10 @@ class TaskRuntime:
     ) -> None:
         """Log an error's type and frames. Its text may hold content, and is left to entry `seq`."""
         if enabled(level):
-            agents = filter(None, (call.tags.get("agent") for call in reversed(self.calls)))
-            self.frame.run.log_failure(error, level, self.task.node.name, next(agents, None), seq)
+            fields: dict[str, str] = {}
+            for call in self.calls:  # the innermost has the last word
+                fields |= call.plan.telemetry.log_fields
+            self.frame.run.log_failure(error, level, self.task.node.name, fields, seq)
 
     def key(self, label: str) -> str:
         """32 hex digits that are this task's own for `label`, the same after a resume or retry."""

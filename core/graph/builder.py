@@ -18,6 +18,7 @@ from ..journal.chain import check_label
 from ..journal.saver import Saver
 from ..plan.plan import Branch, Child, Function, Join, Node, Plan
 from ..plan.schema import Schema, is_schema
+from ..tracing import Telemetry
 from .checks import check, merge_keys
 from .compiled import CompiledGraph
 from .contracts import Contract
@@ -43,6 +44,8 @@ class StateGraph(Generic[S]):
         self._context = context_schema
         self.nodes: dict[str, Node] = {}
         self._edges: dict[str, list[str]] = {}
+        self._tags: Mapping[str, Any] = {}
+        self._telemetry: Telemetry | None = None
         self._branches: dict[str, list[Branch]] = {}
         self._joins: dict[str, Join] = {}
 
@@ -168,18 +171,18 @@ class StateGraph(Generic[S]):
         interrupt_after: Breakpoints = None,
         contract: Contract | None = None,
         types: Iterable[Any] = (),
-        tags: Mapping[str, Any] | None = None,
     ) -> CompiledGraph:
         """Check the graph and make it runnable.
 
         `checkpointer=True` gives a child memory across calls. `types` are further classes that the
-        journal may store. Code that runs inside finds `tags` in `runtime.calls`.
+        journal may store.
         """
         if not isinstance(checkpointer, Saver | bool | None):
             raise GraphDefinitionError(
                 f"The checkpointer is a {type(checkpointer).__name__}. Give InMemorySaver(), "
                 "SqliteSaver(path) or PostgresSaver(url), or True for a child with memory."
             )
+        name = name or "graph"
         schemas = [self._state, self._input, self._output]
         schemas += [node.schema for node in self.nodes.values()]
         schemas += [branch.schema for each in self._branches.values() for branch in each]
@@ -189,7 +192,7 @@ class StateGraph(Generic[S]):
             if isinstance(node.action, Child):
                 codec |= node.action.plan.codec
         plan = Plan(
-            name=name or "graph",
+            name=name,
             state=self._state,
             input=self._input,
             output=self._output,
@@ -204,10 +207,20 @@ class StateGraph(Generic[S]):
             before=frozenset(self.nodes if interrupt_before == "*" else interrupt_before or ()),
             after=frozenset(self.nodes if interrupt_after == "*" else interrupt_after or ()),
             contract=contract,
-            tags=dict(tags or {}),
+            telemetry=self._telemetry or Telemetry.of_workflow(name),
+            tags=self._tags,
         )
         check(plan)
         return CompiledGraph(plan, checkpointer if isinstance(checkpointer, Saver) else None)
+
+
+def tag_graph(builder: StateGraph[Any], tags: Mapping[str, Any], telemetry: Telemetry) -> None:
+    """Give a graph that a layer above is building that layer's tags and telemetry.
+
+    Code that runs inside the graph finds the tags in `TaskRuntime.calls`.
+    """
+    builder._tags = tags
+    builder._telemetry = telemetry
 
 
 def _name_of(action: Any) -> str:

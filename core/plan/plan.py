@@ -12,6 +12,7 @@ from typing import Any
 from ..control import Overwrite, RetryPolicy, Writes
 from ..encoding.codec import Codec
 from ..graph.contracts import Contract
+from ..tracing import Telemetry
 from ..values import UNSTORED, Cell, isolate, same
 from .schema import Key, Reducer, Schema, defaults_of
 
@@ -95,11 +96,13 @@ class Plan:
     branches: dict[str, list[Branch]]
     joins: list[Join]
     codec: Codec
+    telemetry: Telemetry
     remembers: bool = False
     before: frozenset[str] = frozenset()
     after: frozenset[str] = frozenset()
     contract: Contract | None = None
     tags: Mapping[str, Any] = field(default_factory=dict)
+    """What the layer that built the graph keeps with it. Core never reads them."""
 
     @cached_property
     def empty(self) -> dict[str, Cell]:

@@ -29,6 +29,7 @@ from .clearing import Answered, Clearing
 from .host import Host
 from .invoking import Ending, Invocation, failure
 from .outcomes import NOT_KEPT, PARTLY, UNKNOWN, Outcome, outcome_of
+from .tracing import trace_tool_call
 
 CALL = "call"
 """The label of a call's key."""
@@ -60,7 +61,7 @@ async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn:
         before = runtime.effect(effects.TOOL, CALL, inherited=False)
     work = _Call(host, request, runtime, before, in_turn).run()
     if tracer.on:
-        work = tracer.tool(work, request, request.name in host.tools, host.agent)
+        work = trace_tool_call(work, request, request.name in host.tools, host.agent)
     return await work
 
 

@@ -146,7 +146,7 @@ async def _call(
         except BaseException:
             runtime.forget(frame)
             raise
-    await (tracer.graph(frame) if tracer.on else frame.loop())
+    await (frame.traced_loop() if tracer.on else frame.loop())
     return frame
 
 

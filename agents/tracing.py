@@ -1,0 +1,92 @@
+"""How agents and their model calls appear in traces and logs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..core import AIMessage, AnyMessage, Image, Telemetry, ToolMessage, add_failure_field, tracer
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+T = TypeVar("T")
+
+add_failure_field("agent")
+
+
+def agent_telemetry(name: str) -> Telemetry:
+    """Return the telemetry of one agent's loop."""
+    # The agent runs here, whichever providers its models have.
+    attributes = {"agent.name": name, "provider.name": "handoffgraph"}
+    return Telemetry("invoke_agent", name, attributes, {"agent": name})
+
+
+def team_telemetry(supervisor: str) -> Telemetry:
+    """Return the telemetry of a team's graph, whose failures are logged as its supervisor's."""
+    return Telemetry.of_workflow(supervisor, agent=supervisor)
+
+
+async def trace_model_call(
+    work: Awaitable[T],
+    agent: str,
+    messages: Sequence[AnyMessage],
+    typed: bool,
+    describe: Callable[[], Mapping[str, Any]],
+) -> T:
+    """Await a model's reply in a span.
+
+    `describe` gives the attributes of the model asked last, which a fallback changes.
+    """
+    model = describe()["gen_ai.request.model"]
+    about = {"request.model": model, "agent.name": agent}
+    about["output.type"] = "json" if typed else "text"
+    with tracer.span("chat", model, about, client=True) as span:
+        if tracer.content:
+            span.set_attribute("gen_ai.input.messages", json.dumps(list(map(_message, messages))))
+        try:
+            reply = await work
+        finally:
+            known = {key: value for key, value in describe().items() if value is not None}
+            span.set_attributes(known)
+            span.update_name(f"chat {known['gen_ai.request.model']}")
+        if isinstance(reply, AIMessage):
+            _describe_reply(span, reply)
+        return reply
+
+
+def _describe_reply(span: Span, reply: AIMessage) -> None:
+    if usage := reply.usage:
+        span.set_attribute("gen_ai.usage.input_tokens", usage.input_tokens)
+        span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
+        span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens)
+    if tracer.content:
+        finish = {"finish_reason": "tool_call" if reply.tool_calls else "stop"}
+        span.set_attribute("gen_ai.output.messages", json.dumps([_message(reply) | finish]))
+
+
+def _message(message: AnyMessage) -> dict[str, Any]:
+    return {"role": message.role, "parts": _parts(message)}
+
+
+def _parts(message: AnyMessage) -> list[dict[str, Any]]:
+    if isinstance(message, ToolMessage):
+        return [
+            {"type": "tool_call_response", "id": message.tool_call_id, "response": message.text}
+        ]
+    content = [message.content] if isinstance(message.content, str) else message.content
+    return [_part(part) for part in content if part] + [
+        {"type": "tool_call", "id": each.id, "name": each.name, "arguments": each.arguments}
+        for each in getattr(message, "tool_calls", ())
+    ]
+
+
+def _part(part: str | Image) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "content": part}
+    if not part.url.startswith("data:"):
+        return {"type": "uri", "modality": "image", "uri": part.url}
+    # Its bytes would be repeated in the span of every later call.
+    media_type = part.url[len("data:") : 100].partition(";")[0]
+    return {"type": "image", "modality": "image", "mime_type": media_type}
