@@ -67,7 +67,7 @@ class SqliteStore(SqlStore):
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._path, LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._connections.append(connection)
         return connection
