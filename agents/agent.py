@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..core import AIMessage, CompiledGraph, GraphDefinitionError, Saver
 from ..tools import ToolContext
+from . import graphs
 from .chat.chat import Chat
 from .handoffs import Handoff
 from .limits import Limits
 from .models import Model, ModelRequest
-from .team import graphs
 from .team.member import Member
 
 if TYPE_CHECKING:

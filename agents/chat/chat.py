@@ -30,8 +30,8 @@ from ...core import (
     thread_name,
 )
 from ..handoffs import Assignment, assignment_key
-from ..shared import check_first
 from ..team.member import Member
+from ..team.shared import check_first
 from .events import DETAIL_KINDS, PAUSE_KINDS, PRIVATE_TOKENS, PUBLIC_KINDS, Audience, Event, Token
 from .import_history import split_history
 from .replies import Reply

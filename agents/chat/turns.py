@@ -25,8 +25,8 @@ from ...core import (
     new_id,
 )
 from ...tools import Approve, ToolError, parse_arguments
-from ..shared import first_to_write, keep_late_writes
 from ..team.member import Member
+from ..team.shared import first_to_write, keep_late_writes
 from .replies import Reply, conclude, in_charge, read_reply
 
 

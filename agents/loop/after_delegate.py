@@ -17,7 +17,7 @@ from ...core import (
     from_pairs,
 )
 from ...tools import EndTurn, ToolError, validate_model
-from .. import shared
+from ..team import shared
 from ..team.member import Move
 from . import transfer
 from .step import Work

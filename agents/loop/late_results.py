@@ -6,8 +6,8 @@ from functools import partial
 
 from ...core import Effect, HumanMessage, effects, new_id
 from ...tools import take_late_writes, tell
-from .. import shared
 from ..models import NOTE
+from ..team import shared
 from ..team.member import HEARD, Member
 from .step import Work
 

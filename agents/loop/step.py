@@ -26,10 +26,11 @@ from ...core import (
     same,
 )
 from ...tools import ReadOnly, ToolContext, agent_name, outputs
-from .. import shared, transcript
+from .. import transcript
 from ..handoffs import Assignment, assignment_key
 from ..limits import Budgets
 from ..models import ModelError, ToolSpec
+from ..team import shared
 from ..team.member import ASIDES, Member
 from .scratch import Scratch, ScratchContext
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...core import AIMessage, Command, TaskRuntime, ToolCall, freeze, isolate
 from ...tools import Host, Outcome, Tool, ToolContext, ToolError, take_answer
-from .. import shared
+from ..team import shared
 from . import late_results
 from .step import Work, call_after
 

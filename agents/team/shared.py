@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from ..core import (
+from ...core import (
     BaseMessage,
     Command,
     CompiledGraph,
@@ -22,12 +22,12 @@ from ..core import (
     from_pairs,
     isolate,
 )
-from ..tools import faults, keep_late_write, owed
-from . import transcript
-from .team.member import ASIDES, Member
+from ...tools import faults, keep_late_write, owed
+from .. import transcript
+from .member import ASIDES, Member
 
 if TYPE_CHECKING:
-    from .loop.step import Work
+    from ..loop.step import Work
 
 
 def read(member: Member, state: Mapping[str, Any]) -> dict[str, Any]:

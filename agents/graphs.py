@@ -13,7 +13,7 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import BaseModel
 
-from ...core import (
+from ..core import (
     END,
     START,
     AnyMessage,
@@ -30,15 +30,15 @@ from ...core import (
     new_id,
     tag_graph,
 )
-from ..handoffs import Assignment, assignment_key
-from ..limits import Limits
-from ..loop import nodes, unfinished_calls
-from ..loop.transfer import LEAVE
-from ..models import ModelError
-from ..shared import first_values
-from ..tracing import agent_telemetry, team_telemetry
-from .checks import check_names
-from .member import ASIDES, HEARD, Member
+from .handoffs import Assignment, assignment_key
+from .limits import Limits
+from .loop import nodes, unfinished_calls
+from .loop.transfer import LEAVE
+from .models import ModelError
+from .team.checks import check_names
+from .team.member import ASIDES, HEARD, Member
+from .team.shared import first_values
+from .tracing import agent_telemetry, team_telemetry
 
 _MESSAGES = {"messages": Annotated[list[AnyMessage], add_messages]}
 
