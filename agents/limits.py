@@ -10,7 +10,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..core import Call, Gate, GraphDefinitionError, HandoffgraphError, Record, TaskRuntime, effects
+from ..core import Call, Gate, GraphDefinitionError, HandoffgraphError, Record, TaskRuntime
+from ..tools import TOOL
 
 IDLE_REPEATS = 3
 """How often one transfer may be made in a row of transfers with no tool call between them."""
@@ -51,7 +52,7 @@ class Budget:
         self.limits: Limits = call.tags["limits"]
         self.owner: str = call.tags["agent"]
         self.is_turn: bool = call.tags["chat"]
-        replies, tools = call.recorded("model_call"), call.recorded(effects.TOOL.start)
+        replies, tools = call.recorded("model_call"), call.recorded(TOOL.start)
         transfers = call.recorded("transfer")
         self.used = {
             "model_calls": len(replies),
@@ -88,7 +89,7 @@ class Budget:
 
 def _worked(call: Call, runtime: TaskRuntime) -> float:
     """Seconds that earlier runs spent on this call. Time between runs is paused time."""
-    kinds = ("model_call", effects.TOOL.start, effects.TOOL.end, "pause")
+    kinds = ("model_call", TOOL.start, TOOL.end, "pause")
     records: list[Record] = [record for kind in kinds for record in call.recorded(kind)]
     starts = [run for run in runtime.recorded("run") if run.seq > call.seq]
     total, last = 0.0, None

@@ -24,6 +24,7 @@ from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp.server import MCPServer
 from .node import NOT_TAKEN, ToolNode, distinct_calls, tools_condition
 from .outputs import outputs
+from .records import TOOL
 from .schema.parameters import faults, parse_model, validate_model
 from .tool import VALID_NAME, Tool, by_name, check_name, methods_of, takes, tool
 
@@ -42,6 +43,7 @@ __all__ = [
     "Outcome",
     "ReadOnly",
     "Reject",
+    "TOOL",
     "Tool",
     "ToolContext",
     "ToolError",

@@ -25,7 +25,6 @@ from ..core import (
     ToolMessage,
     as_mapping,
     as_messages,
-    effects,
 )
 from .arguments import parse, repeats
 from .calls.batch import check_writers, run_calls
@@ -36,6 +35,7 @@ from .calls.run import CALL, ended
 from .context import ReadOnly, ToolContext
 from .errors import ToolError
 from .outputs import outputs
+from .records import TOOL
 from .tool import Tool, by_name
 
 NOT_TAKEN = "This handoff was not taken: an earlier one in the same reply was."
@@ -214,7 +214,7 @@ class ToolNode:
 
     def _unreached(self, runtime: TaskRuntime, request: ToolCall) -> Outcome:
         """Answer a call for which this node had no task. Other code may have run it."""
-        starts = runtime.recorded(effects.TOOL.start)
+        starts = runtime.recorded(TOOL.start)
         may_have_run = any(start.get("call") == request.id for start in starts)
         return _NO_RESULT if may_have_run or request.name not in self.tools else NOT_RUN
 
@@ -227,7 +227,7 @@ class ToolNode:
         late = TurnWrites(runtime, lambda _, update: commands.append(Command(update=update)))
         for request, number in zip(requests, numbers, strict=True):
             late.replay(request.id)
-            effect = runtime.numbered(number).effect(effects.TOOL, CALL)
+            effect = runtime.numbered(number).effect(TOOL, CALL)
             outcome = take_answer(request, outcome_of(effect), self.messages_key)
             if command := outcome.command:
                 kept = _without_move(command, self.messages_key)

@@ -15,13 +15,14 @@ from pydantic import BaseModel, ConfigDict, field_serializer
 from pydantic_core import to_jsonable_python
 
 from ...core import Record, effects
+from ...tools import TOOL
 from ..team.member import Member
 
 PAUSE_KINDS = ("pause", "answer", "withdraw", "reply")
 PUBLIC_KINDS = ("progress", "transfer", "said", "result", "abandoned", *PAUSE_KINDS)
 DETAIL_KINDS = (
     *("model_call", "model_retry", "delegate", "refusal", "scratch", "limit", "failure"),
-    *(effects.TOOL.start, effects.TOOL.end, effects.TOOL.late, effects.TOOL.pause, effects.SETTLED),
+    *(TOOL.start, TOOL.end, TOOL.late, TOOL.pause, effects.SETTLED),
 )
 PRIVATE_TOKENS = "private tokens"
 """The stream mode of a listener that is shown the tokens which a customer is not."""

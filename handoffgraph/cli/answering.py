@@ -18,6 +18,7 @@ from ..core import (
     effects,
     run_sync,
 )
+from ..tools import TOOL
 from . import store
 from .loading import as_agent, context_factory, load_app, never_run
 from .options import Actor, App, Context, Db, ModelName, Thread, who
@@ -114,7 +115,7 @@ def _answer(
 def _require_success(stored: ThreadReader, request: Request) -> None:
     """A check may refuse the call after its approval, and the model need not say so."""
     answer = stored.last("answer", request.id)
-    ends = stored.recorded(effects.TOOL.end, after=answer.seq) if answer else []
+    ends = stored.recorded(TOOL.end, after=answer.seq) if answer else []
     end = next((each for each in ends if each.name == request.tool), None)
     if end and end.part("status") not in ("ok", "ended"):
         fate = "may have taken effect" if effects.end_at(end).is_open else "did not succeed"

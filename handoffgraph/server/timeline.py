@@ -8,14 +8,14 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ..core import AuditEvent, effects
-from ..tools import Approve, Reject
+from ..tools import TOOL, Approve, Reject
 
 Json = dict[str, Any]
 Path = tuple[str, ...]
 
 LONGEST_TEXT = 4000
 MOVES = ("delegate", "transfer")
-TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", effects.TOOL.late, "damaged")
+TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", TOOL.late, "damaged")
 
 
 def as_text(value: Any) -> str:
@@ -94,7 +94,7 @@ class _Turn:
                 self._agent(entry, entry.path)
             case "model_call":
                 self._model(entry, content)
-            case effects.TOOL.start | effects.TOOL.end:
+            case TOOL.start | TOOL.end:
                 self._tool(entry, content)
             case effects.SETTLED:
                 self._put(entry, "settled", details=_details(Details=content))
@@ -152,7 +152,7 @@ class _Turn:
 
     def _tool(self, entry: AuditEvent, content: Json) -> None:
         key = entry.key or entry.name
-        if entry.kind == effects.TOOL.start:
+        if entry.kind == TOOL.start:
             details = _details(Arguments=content.get("arguments"))
             self._open[key] = self._put(entry, "tool", status="unfinished", details=details)
             return

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ..agents import Agent, Chat, Reply
-from ..core import Request, Saver, StoreError, effects
+from ..core import Request, Saver, StoreError
 from ..core.journal.store import Append, Lease
 from ..core.stores.memory import MemoryStore
-from ..tools import Approve, Reject, around_calls, is_repeat
+from ..tools import TOOL, Approve, Reject, around_calls, is_repeat
 from .lost_replies import AskingAgain, Calls, NthCall
 from .models import Retakes, retakes
 from .steps import ScriptError
@@ -152,7 +152,7 @@ class _Operator:
 def _begun(chat: Chat) -> list[_Call]:
     """Return the chat's calls that have begun, each once however many attempts it took."""
     events = chat.checkpointer.audit(chat.thread_id, content=True)
-    starts = {event.key: event for event in events if event.kind == effects.TOOL.start}
+    starts = {event.key: event for event in events if event.kind == TOOL.start}
     return [
         (start.name, start.content.get("asked", start.content["arguments"]))
         for start in starts.values()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..core import AIMessage, AuditEvent, End, HumanMessage, Overwrite, ToolMessage, effects
+from ..tools import TOOL
 
 Lane = tuple[str, ...]
 
@@ -100,7 +101,7 @@ class _Actions:
                 if ended or self.all[-1].kind != "resume":
                     self.all.append(Action("resume", actor=event.actor))
                 self.all[-1].answers.append((self._asked[event.key], content))
-            case effects.TOOL.start | effects.ONCE.start:
+            case TOOL.start | effects.ONCE.start:
                 self._starts[event.key] = content
             case effects.SETTLED:
                 self._settle(event)
@@ -132,7 +133,7 @@ def _ticket(call: AuditEvent, events: Sequence[AuditEvent], index: int) -> str |
             return event.key
         if event.kind == "transfer":
             break
-        if event.kind == effects.TOOL.start and event.content["origin"]:
+        if event.kind == TOOL.start and event.content["origin"]:
             tickets = event.content["origin"][:-1]
             return str(tickets[-1]) if tickets else None
     return None

@@ -9,6 +9,7 @@ from typing import Any
 from ...core import Effect, End, OpenCall, Request, Stage, TaskRuntime, ThreadReader, effects
 from ..arguments import Arguments, parse, repeats
 from ..errors import ToolError
+from ..records import TOOL
 from ..tool import Tool
 from .rules import Doubt
 
@@ -32,8 +33,8 @@ def doubts(
     for call in runtime.open_calls(tool.name):
         first, latest = call.attempts[0], max(call.attempts, key=lambda each: each.start.seq)
         # A `once` that a call of the tool caught and left open speaks for that call.
-        calls = call.attempts if first.kinds is effects.TOOL else [first.around]
-        made = [each for each in calls if each and each.kinds is effects.TOOL]
+        calls = call.attempts if first.kinds is TOOL else [first.around]
+        made = [each for each in calls if each and each.kinds is TOOL]
         if not made or made[0].name != tool.name:
             continue
         ran_alike = _had(tool, made, "arguments", arguments)
@@ -68,10 +69,8 @@ def least_busy(runtime: TaskRuntime, ids: list[str]) -> str | None:
 def repeated_since(runtime: TaskRuntime, tool: Tool, arguments: Arguments, after: int) -> bool:
     """Whether a repeat that is done has closed a call with these arguments, past entry `after`."""
     thread = runtime.thread
-    closed = thread.recorded(effects.TOOL.repeat, after=after)
-    calls = [
-        Effect(thread, effects.TOOL, each.key or "") for each in closed if each.name == tool.name
-    ]
+    closed = thread.recorded(TOOL.repeat, after=after)
+    calls = [Effect(thread, TOOL, each.key or "") for each in closed if each.name == tool.name]
     return any(repeats(tool, arguments, each.start.get("arguments")) for each in calls)
 
 
@@ -96,7 +95,7 @@ def _shares_unique(tool: Tool, effect: Effect, arguments: Arguments) -> bool:
 
 
 def _with_unique_values(runtime: TaskRuntime, tool: Tool, arguments: Arguments) -> list[Effect]:
-    calls = effects.begun(runtime.thread, effects.TOOL, name=tool.name) if tool.unique else []
+    calls = effects.begun(runtime.thread, TOOL, name=tool.name) if tool.unique else []
     return [each for each in calls if _shares_unique(tool, each, arguments)]
 
 
@@ -111,7 +110,7 @@ def done_before(
 def shown(runtime: TaskRuntime, tool: Tool) -> list[dict[str, Any]]:
     """Return the tool's earlier calls, oldest first, as an approver is shown them."""
     still_open = runtime.open_calls(tool.name)
-    latest = effects.begun(runtime.thread, effects.TOOL, name=tool.name, most=MOST_SHOWN)
+    latest = effects.begun(runtime.thread, TOOL, name=tool.name, most=MOST_SHOWN)
     calls = {each.key: each for call in still_open for each in call.attempts}
     calls |= {each.key: each for each in latest}
     open_ids = {call.id for call in still_open}
@@ -141,5 +140,5 @@ def late_results(thread: ThreadReader, request: Request) -> list[dict[str, Any]]
             "text": record.get("text"),
         }
         for record, effect in effects.news(thread, asked.seq if asked else 0)
-        if record.kind == effects.TOOL.late and effect.name == request.tool
+        if record.kind == TOOL.late and effect.name == request.tool
     ]

@@ -14,8 +14,8 @@ from ...core import (
     TaskRuntime,
     ToolCall,
     as_mapping,
-    effects,
 )
+from ..records import TOOL
 from .host import Host
 from .late_writes import FIRST, TurnWrites, owed
 from .outcomes import NOT_DONE, Outcome, outcome_of
@@ -48,7 +48,7 @@ def _closed(runtime: TaskRuntime, batch: _Batch, numbers: Sequence[int]) -> list
     for place, number in enumerate(numbers):
         branch = runtime.numbered(number)
         branch.drop_pauses()  # nobody will be asked what the others paused for
-        effect = branch.effect(effects.TOOL, CALL)
+        effect = branch.effect(TOOL, CALL)
         left = outcome_of(effect) if effect.starts else NOT_DONE
         outcomes.append(batch.outcomes.get(place, left))
     return outcomes

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...core import End, Overwrite, Record, TaskRuntime, ThreadReader, as_mapping, describe, effects
+from ..records import TOOL
 
 KEPT = "tool_kept"
 """The kind of entry that says that a late result's writes have been seen to."""
@@ -30,7 +31,7 @@ def owed(thread: ThreadReader) -> list[effects.News]:
 def _was_done_otherwise(thread: ThreadReader, news: effects.News) -> bool:
     """A call and its repeats are one effect, and make one write."""
     late, id = news.record, news.effect.id
-    for attempt in effects.begun(thread, effects.TOOL, name=late.name):
+    for attempt in effects.begun(thread, TOOL, name=late.name):
         earlier_late = attempt.late if attempt.late and attempt.late.seq < late.seq else None
         results = [each for each in (attempt.ending, earlier_late) if each and each.has("command")]
         if attempt.id == id and any(effects.end_at(each) is End.DONE for each in results):
@@ -41,8 +42,8 @@ def _was_done_otherwise(thread: ThreadReader, news: effects.News) -> bool:
 def _written_since(thread: ThreadReader, news: effects.News, kept: Kept) -> set[str]:
     """Return the keys that other calls have written since this one began."""
     began = news.effect.start.seq
-    keys = {key for end in thread.recorded(effects.TOOL.end, after=began) for key in _update(end)}
-    for late in thread.recorded(effects.TOOL.late, after=began):
+    keys = {key for end in thread.recorded(TOOL.end, after=began) for key in _update(end)}
+    for late in thread.recorded(TOOL.late, after=began):
         record = thread.last(KEPT, late.key)
         keys.update(record.get("update", ()) if record else kept.get(late.seq, ()))
     return keys

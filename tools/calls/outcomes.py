@@ -21,6 +21,7 @@ from ...core import (
     effects,
     new_id,
 )
+from ..records import TOOL
 
 UNKNOWN = (
     "The call was cut off, and its outcome is unknown: it may or may not have taken effect. "
@@ -127,7 +128,7 @@ def tell(news: effects.News, agent: str | None, limit: int | None = None) -> str
     """Word what was learned of a call. Only the agent that made it hears more than its fate."""
     fate = _FATES[news.end]
     start = news.effect.start
-    if news.effect.kinds is not effects.TOOL or start.get("agent") != agent:
+    if news.effect.kinds is not TOOL or start.get("agent") != agent:
         return f"An earlier call of {start.name}, whose outcome was open, {fate}."
     arguments = json.dumps(start.get("arguments"), ensure_ascii=False)
     told = f"Your earlier call of {start.name} with {arguments}, whose outcome was open, {fate}."

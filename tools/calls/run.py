@@ -18,12 +18,12 @@ from ...core import (
     TaskRuntime,
     ToolCall,
     UnstorableValueError,
-    effects,
     is_fatal,
     tracer,
 )
 from ..approvals.consent import ChangingPromptError, Cleared
 from ..context import ToolContext
+from ..records import TOOL
 from ..tool import Tool
 from .clearing import Answered, Clearing
 from .host import Host
@@ -37,28 +37,28 @@ CALL = "call"
 
 def ended(runtime: TaskRuntime) -> Outcome | None:
     """Return the outcome of the call in this branch, if it has one."""
-    ending = runtime.effect(effects.TOOL, CALL).ending
+    ending = runtime.effect(TOOL, CALL).ending
     return Outcome.of(ending) if ending else None
 
 
 def calls_of(runtime: TaskRuntime, reply_id: str | None, after: int) -> dict[str, Effect]:
     """Return a reply's calls that began or were refused past entry `after`, by the model's ids."""
     thread, found = runtime.thread, {}
-    for kind in (effects.TOOL.start, effects.TOOL.end):
+    for kind in (TOOL.start, TOOL.end):
         for record in thread.recorded(kind, after=after):
             if record.get("origin", [])[-1:] == [reply_id]:
                 id = record.get("call") or record.part("request").id
-                found[id] = Effect(thread, effects.TOOL, record.key or "", runtime.frame.codec)
+                found[id] = Effect(thread, TOOL, record.key or "", runtime.frame.codec)
     return found
 
 
 async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn: bool) -> Outcome:
     """Run a call, unless it has an end. `runtime` is a branch that is this call's alone."""
-    before = runtime.effect(effects.TOOL, CALL)
+    before = runtime.effect(TOOL, CALL)
     if before.ending:
         return Outcome.of(before.ending)
     if before.key != runtime.key(CALL):  # it began on the branch that a fork has left
-        before = runtime.effect(effects.TOOL, CALL, inherited=False)
+        before = runtime.effect(TOOL, CALL, inherited=False)
     work = _Call(host, request, runtime, before, in_turn).run()
     if tracer.on:
         work = trace_tool_call(work, request, request.name in host.tools, host.agent)
@@ -70,7 +70,7 @@ async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> None
     tool = host.tools[request.name]
     if not tool.approval:
         return
-    before = runtime.effect(effects.TOOL, CALL, inherited=False)
+    before = runtime.effect(TOOL, CALL, inherited=False)
     try:
         clearing = _Call(host, request, runtime, before, in_turn=True).clearing(tool)
         await clearing.clear(in_turn=False, early=True)

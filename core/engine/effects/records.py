@@ -1,4 +1,4 @@
-"""What the journal says of calls: of tools, MCP tools and `once`.
+"""What the journal says of calls: of `once`, and of each sort that is declared to it.
 
 `attempts` writes their entries, and this module reads them. A failed or unknown call stays open
 until a repeat of it is done, its result comes late, or someone settles it.
@@ -32,11 +32,25 @@ class Kinds(NamedTuple):
     repeat: str
 
 
-TOOL = Kinds("tool_start", "tool_end", "tool_pause", "tool_late", "tool_repeat")
 ONCE = Kinds("once_start", "once", "once_pause", "once_late", "once_repeat")
 SETTLED = "settled"
-_BY_START = {kinds.start: kinds for kinds in (TOOL, ONCE)}
 _seq = attrgetter("seq")
+
+_sorts = [ONCE]
+"""Every sort of call: those that the layers above have declared, and then `once`."""
+_news_kinds = [ONCE.late, SETTLED]
+"""The kinds of entry that bring news of a call, ready for the check that each call makes."""
+
+
+def declare(kinds: Kinds) -> Kinds:
+    """Add a sort of call to those that this module reads, and return it.
+
+    A layer calls this as it is imported. Its calls can then be open, be settled and have late
+    results, as those of `once` can.
+    """
+    _sorts.insert(_sorts.index(ONCE), kinds)
+    _news_kinds.append(kinds.late)
+    return kinds
 
 
 class Stage(Enum):
@@ -155,7 +169,10 @@ class Effect:
 
 
 def _effect_at(thread: ThreadReader, key: str, codec: Codec | None = None) -> Effect:
-    return Effect(thread, TOOL if thread.last(TOOL.start, key) else ONCE, key, codec)
+    for kinds in _sorts:
+        if thread.last(kinds.start, key):
+            return Effect(thread, kinds, key, codec)
+    return Effect(thread, ONCE, key, codec)
 
 
 def end_at(record: Record) -> End:
@@ -182,8 +199,8 @@ def begun(
 
 
 def all_begun(thread: ThreadReader, after: int) -> list[Effect]:
-    """Return the calls of tools, and then those of `once`, that began past entry `after`."""
-    return [*begun(thread, TOOL, after), *begun(thread, ONCE, after)]
+    """Return the calls that began past entry `after`: sort by sort, with `once` last."""
+    return [each for kinds in _sorts for each in begun(thread, kinds, after)]
 
 
 def begun_within(thread: ThreadReader, id: str, after: int) -> list[Effect]:
@@ -230,8 +247,12 @@ def open_calls(thread: ThreadReader, inside: str = "") -> list[OpenCall]:
 
 def unsettled(thread: ThreadReader) -> list[Effect]:
     """Return the calls that no entry has marked as closed. A late result may have closed one."""
-    starts = [start for start in thread.unsettled() if start.kind in _BY_START]
-    return [Effect(thread, _BY_START[start.kind], start.key or "") for start in starts]
+    return [
+        Effect(thread, kinds, start.key or "")
+        for start in thread.unsettled()
+        for kinds in _sorts
+        if start.kind == kinds.start
+    ]
 
 
 def _is_open(effect: Effect) -> bool:
@@ -291,10 +312,11 @@ class News(NamedTuple):
 
 def news(thread: ThreadReader, after: int = 0, codec: Codec | None = None) -> list[News]:
     """Return the late results and settlements past entry `after`, oldest first."""
-    kinds = (TOOL.late, ONCE.late, SETTLED)
-    if not thread.view.records.has_any(kinds):
+    if not thread.view.records.has_any(_news_kinds):
         return []
-    records = [each for kind in kinds for each in thread.recorded(kind, after=after, codec=codec)]
+    records = []
+    for kind in _news_kinds:
+        records += thread.recorded(kind, after=after, codec=codec)
     found: dict[object, News] = {}
     for record in sorted(records, key=_seq):
         effect = _effect_at(thread, record.key or "", codec)
