@@ -17,15 +17,14 @@ from .concurrency.sync_async import (
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
 from .encoding.codec import storable
 from .ends import End
-from .engine.children.outputs import Jumped
+from .engine.children.stored_outputs import Jumped
 from .engine.effects import records as effects
 from .engine.effects.attempts import Attempt
 from .engine.effects.once import aonce, call, once
 from .engine.effects.records import Effect, OpenCall, Stage
-from .engine.frame import Call
 from .engine.history.snapshots import PregelTask, StateSnapshot
 from .engine.node_runtime import Runtime
-from .engine.run import describe
+from .engine.runner import describe
 from .engine.runtime import (
     TaskRuntime,
     current_runtime,
@@ -34,6 +33,7 @@ from .engine.runtime import (
     get_stream_writer,
     interrupt,
 )
+from .engine.state.frames import Call
 from .engine.streams import Listener
 from .engine.thread import Thread, ThreadReader
 from .engine.unfinished import Closing

@@ -9,14 +9,14 @@ from ..concurrency.sync_async import on_loop
 from ..control import END, Paused, Send
 from ..errors import GraphDefinitionError, UndeclaredDestinationError
 from ..values import Cell
-from .reduce import reduce
-from .results import Result, Sent, Target
 from .runtime import TaskRuntime, current
+from .state.reduce import reduce
+from .state.results import Result, Sent, Target
 from .writes import check_destinations, to_targets
 
 if TYPE_CHECKING:
     from ..plan.plan import Branch
-    from .frame import Frame
+    from .state.frames import Frame
 
 
 class Next(NamedTuple):

@@ -20,21 +20,21 @@ from ..journal.records import Record
 from ..logs import enabled
 from ..values import isolate
 from . import streams
-from .children.outputs import Jumped, Returns, as_writes
+from .children.stored_outputs import Jumped, Returns, as_writes
 from .effects import records
 from .effects.records import Effect, Kinds, OpenCall
 from .node_runtime import ContextT, Runtime
 from .pauses import abandoned
 from .pauses.questions import Questions
-from .reduce import reduce
+from .state.reduce import reduce
+from .state.validation import check_writes
 from .thread import Late, Thread
-from .validation import check_writes
 from .writes import to_result
 
 if TYPE_CHECKING:
     from ..plan.plan import Function
-    from .frame import Call, Frame
-    from .results import Task
+    from .state.frames import Call, Frame
+    from .state.results import Task
 
 T = TypeVar("T")
 

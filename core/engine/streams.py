@@ -13,11 +13,11 @@ from ..control import INTERRUPT, Interrupt
 from ..errors import InvalidInputError
 from ..messages import BaseMessage
 from ..values import isolate
-from .results import Task, Write
+from .state.results import Task, Write
 
 if TYPE_CHECKING:
     from ..plan.plan import Plan
-    from .frame import Frame
+    from .state.frames import Frame
 
 MODES = ("values", "updates", "custom", "messages", "tasks")
 
@@ -115,7 +115,7 @@ def all_values(frame: Frame) -> dict[str, Any]:
 
 
 def started(frame: Frame, task: Task) -> None:
-    from .tasks import task_input
+    from .loop.tasks import task_input
 
     name = task.node.name
     trigger = f"branch:to:{name}" if isinstance(task.target, str) else "__pregel_push"

@@ -25,7 +25,7 @@ from ..logs import log
 from ..values import isolate
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from .state.frames import Frame
 
 _held: ContextVar[tuple[Writer, ...]] = ContextVar("handoffgraph_held", default=())
 

@@ -16,18 +16,18 @@ from ..journal.chain import check_label
 from ..journal.view import CallLog, Checkpoint, TaskLog, View
 from ..plan.plan import Child, Function, Node, Plan
 from ..values import UNSTORED, same
-from . import tasks
-from .children.outputs import crossing
-from .reduce import reduce
-from .restore import loader, restore, restore_state
-from .results import Result, Task, Write, pack_writes, unpack, unpack_target
+from .children.stored_outputs import crossing
+from .loop import tasks
 from .routing import Next
 from .runtime import TaskRuntime
-from .validation import check_writes
+from .state.reduce import reduce
+from .state.restore import loader, restore, restore_state
+from .state.results import Result, Task, Write, pack_writes, unpack, unpack_target
+from .state.validation import check_writes
 from .writes import to_result
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from .state.frames import Frame
 
 
 class Closing(NamedTuple):

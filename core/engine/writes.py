@@ -15,14 +15,14 @@ from ..messages import add_messages, with_ids
 from ..output import Output
 from ..plan.schema import are_pairs, as_mapping
 from ..values import FROZEN, Cell, isolate, same
-from .children.resolver import Resolver
-from .results import Result, Sent, Target, Write
-from .validation import check_writes
+from .children.output_writes import Resolver
+from .state.results import Result, Sent, Target, Write
+from .state.validation import check_writes
 
 if TYPE_CHECKING:
     from ..plan.plan import Node
     from .children.returns import Returns
-    from .frame import Frame
+    from .state.frames import Frame
 
 _SEQUENCES = (list, tuple)
 _RESULTS = (Command, Send, dict)

@@ -19,15 +19,15 @@ from ..concurrency.channel import Channel, aiterate, iterate
 from ..concurrency.sync_async import run_sync
 from ..control import UNSET
 from ..engine import unfinished
-from ..engine.children import wrapper
-from ..engine.children.call import MAX_LEVELS
 from ..engine.effects import records
 from ..engine.effects.records import OpenCall
-from ..engine.frame import Frame
 from ..engine.history import edits, forks
 from ..engine.history.snapshots import Snapshots, StateSnapshot, config_of, plans_to
-from ..engine.run import Run
+from ..engine.loop import wrapper
+from ..engine.loop.child_graphs import MAX_LEVELS
+from ..engine.runner import Run
 from ..engine.runtime import current
+from ..engine.state.frames import Frame
 from ..engine.streams import Listener, listen
 from ..engine.thread import Thread, ThreadReader
 from ..errors import InvalidInputError

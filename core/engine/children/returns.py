@@ -12,12 +12,12 @@ from ...errors import UnstorableValueError
 from ...output import Change, Meaning, Output, make_output, meaning_of
 from ...plan.schema import same_reducer
 from ...values import isolate
-from ..results import Write
-from ..validation import validated_writes
+from ..state.results import Write
+from ..state.validation import validated_writes
 from .doubling import ABSENT, Passage, Trace, after, begins_with, resembles, trace
 
 if TYPE_CHECKING:
-    from ..frame import Frame
+    from ..state.frames import Frame
 
 
 @dataclass

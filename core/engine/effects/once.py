@@ -13,7 +13,7 @@ from ...ends import End
 from ...errors import RepeatedEffectError, ToolError, UnknownOutcomeError, UnstorableValueError
 from ...fingerprints import fingerprint
 from ...plan.plan import is_async
-from ..children import outputs
+from ..children import stored_outputs
 from ..runtime import TaskRuntime, current, current_runtime
 from .attempts import Attempt
 from .records import ONCE, Effect, OpenCall, begun, news
@@ -69,7 +69,7 @@ class _Once:
         before = self._runtime.effect(ONCE, self._label)
         if before.starts and before.end is End.DONE:
             if self._has_same_arguments(before):
-                return outputs.load(self._runtime, self._stored(before))
+                return stored_outputs.load(self._runtime, self._stored(before))
             if self._label in self._runtime.rehearsed:  # that was another call, made by a rule
                 self._label = self._runtime.label(f"once:{self._name}")
                 return await self.result()
@@ -197,7 +197,7 @@ class _Once:
         except Paused:
             attempt.pause()
             raise
-        except outputs.Jumped:
+        except stored_outputs.Jumped:
             attempt.leave()
             raise
         except Exception as error:
@@ -212,12 +212,12 @@ class _Once:
             await self._finish(attempt, End.DONE, {"unstorable": str(error)})
             raise
         await runtime.commit()
-        return outputs.load(runtime, stored)
+        return stored_outputs.load(runtime, stored)
 
     async def _call(self, attempt: Attempt, branch: TaskRuntime) -> dict[str, Any]:
         attempt.enclose(branch)
-        outputs.carry(self._runtime, branch)
-        return outputs.store(branch, await call(self._fn))
+        stored_outputs.carry(self._runtime, branch)
+        return stored_outputs.store(branch, await call(self._fn))
 
     async def _finish(self, attempt: Attempt, end: End, content: dict[str, Any]) -> None:
         now = self._fingerprints() if self._given else {}

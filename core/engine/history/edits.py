@@ -9,16 +9,16 @@ from ...errors import InvalidUpdateError
 from ...journal.chain import check_label
 from ...journal.view import Checkpoint, TaskLog
 from ...values import Cell
-from ..reduce import reduce
-from ..restore import restore
-from ..results import Result, Task, pack_target, pack_writes
 from ..routing import Next, route, schedule
+from ..state.reduce import reduce
+from ..state.restore import restore
+from ..state.results import Result, Task, pack_target, pack_writes
 from ..unfinished import dropped_writes, writes_before
 from ..writes import to_result, with_defaults
 from .forks import branch, fork_path
 
 if TYPE_CHECKING:
-    from ..frame import Frame
+    from ..state.frames import Frame
 
 
 async def update_state(

@@ -13,7 +13,7 @@ from ...journal.records import Note, to_time
 from ...journal.view import Checkpoint, TaskLog
 from ...plan.plan import Plan
 from ...values import isolate
-from ..results import Write, unpack_writes
+from ..state.results import Write, unpack_writes
 from ..streams import as_update, with_writes
 from ..thread import ThreadReader
 

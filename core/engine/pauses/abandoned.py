@@ -13,8 +13,8 @@ from ...journal.records import Note, Record
 from ...journal.view import CallLog, TaskLog
 
 if TYPE_CHECKING:
-    from ..frame import Frame
     from ..runtime import TaskRuntime
+    from ..state.frames import Frame
 
 
 def withdraw_children(runtime: TaskRuntime) -> None:

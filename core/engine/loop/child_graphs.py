@@ -14,16 +14,17 @@ from ...journal.view import CallLog
 from ...plan.plan import Child, Plan
 from ...tracing import tracer
 from ...values import Cell
-from .. import streams, tasks, unfinished
-from ..restore import restore
-from ..results import Result, Task, Write
-from ..validation import check_writes
+from .. import streams, unfinished
+from ..children.stored_outputs import Returns, crossing
+from ..state.restore import restore
+from ..state.results import Result, Task, Write
+from ..state.validation import check_writes
 from ..writes import to_input, to_result
-from .outputs import Returns, crossing
+from . import tasks
 
 if TYPE_CHECKING:
-    from ..frame import Frame
     from ..runtime import TaskRuntime
+    from ..state.frames import Frame
 
 MAX_LEVELS = 50
 

@@ -15,14 +15,14 @@ from ...output import Output, peek
 from ...plan.plan import Plan
 from ...plan.schema import as_mapping
 from ...values import same
-from ..frame import Frame
-from ..results import Write
-from ..run import coerce_context
+from ..children.stored_outputs import Jumped
+from ..runner import coerce_context
 from ..runtime import TaskRuntime
+from ..state.frames import Frame
+from ..state.results import Write
 from ..streams import Listener
 from ..writes import to_input, to_result
-from . import call as children
-from .outputs import Jumped
+from . import child_graphs as children
 
 
 async def invoke(

@@ -7,20 +7,20 @@ import inspect
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..concurrency.sync_async import Gate, in_thread, inline, on_loop, sleep, together
-from ..control import Paused
-from ..errors import NodeTimeoutError
-from ..plan.plan import Function
-from ..values import Cell, isolate
-from . import streams
-from .children import call
-from .children.outputs import Jumped
-from .results import Result, Task, pack
-from .runtime import TaskRuntime, current
-from .writes import merge_jumps, to_result
+from ...concurrency.sync_async import Gate, in_thread, inline, on_loop, sleep, together
+from ...control import Paused
+from ...errors import NodeTimeoutError
+from ...plan.plan import Function
+from ...values import Cell, isolate
+from .. import streams
+from ..children.stored_outputs import Jumped
+from ..runtime import TaskRuntime, current
+from ..state.results import Result, Task, pack
+from ..writes import merge_jumps, to_result
+from . import child_graphs
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from ..state.frames import Frame
 
 MAX_THREADS = 64
 """How many sync nodes of one step run at once, unless the config sets `max_concurrency`."""
@@ -135,7 +135,7 @@ async def _attempt(runtime: TaskRuntime) -> Result:
     frame, task = runtime.frame, runtime.task
     action, thread = task.node.action, frame.run.thread
     if not isinstance(action, Function):
-        return await call.run_node(runtime, action)
+        return await child_graphs.run_node(runtime, action)
     # The last step is committed before any node runs. A wrapper that resumes leaves that to its
     # child, so that nothing is stored if the child no longer fits the thread.
     if thread.writer and not (task.calls or action.commits):

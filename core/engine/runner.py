@@ -41,16 +41,16 @@ from ..plan.plan import Plan
 from ..plan.schema import is_schema
 from ..tracing import tracer
 from . import streams, unfinished
-from .frame import Frame
 from .history import edits, forks
-from .restore import restore, restore_state
 from .runtime import current
+from .state.frames import Frame
+from .state.restore import restore, restore_state
 from .thread import Thread
 from .writes import to_input
 
 if TYPE_CHECKING:
-    from .results import Task
     from .runtime import TaskRuntime
+    from .state.results import Task
 
 MAX_ERROR_TEXT = 20_000
 _LOOK_SECONDS = 0.05

@@ -22,16 +22,16 @@ from ...output import (
 )
 from ...plan.schema import as_mapping, from_pairs
 from ...values import MAX_DEPTH, isolate
-from ..results import Result, Write
-from ..validation import validated_writes
+from ..state.results import Result, Write
+from ..state.validation import validated_writes
 from ..writes import to_write
 from .doubling import Trace
-from .resolver import Resolver
+from .output_writes import Resolver
 from .returns import Finished, Returns
 
 if TYPE_CHECKING:
-    from ..frame import Frame
     from ..runtime import TaskRuntime
+    from ..state.frames import Frame
 
 __all__ = ["Jumped", "Returns", "as_writes", "carry", "crossing", "load", "store"]
 

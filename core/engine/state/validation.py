@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from ..errors import UnstorableValueError
-from ..plan.schema import Schema
-from ..values import Cell, isolate, same
+from ...errors import UnstorableValueError
+from ...plan.schema import Schema
+from ...values import Cell, isolate, same
+from ..streams import with_writes
 from .results import Write
-from .streams import with_writes
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from .frames import Frame
 
 
 def validate_state(frame: Frame, cells: dict[str, Cell], writer: str) -> dict[str, Cell]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..values import Cell
+from ...values import Cell
 
 if TYPE_CHECKING:
-    from ..journal.view import CallLog, TaskLog
-    from ..plan.plan import Node
-    from .frame import Frame
+    from ...journal.view import CallLog, TaskLog
+    from ...plan.plan import Node
+    from .frames import Frame
 
 Write = tuple[str, Cell, bool]
 """A key, a value, and whether it overwrites past the key's reducer."""

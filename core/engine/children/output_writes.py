@@ -12,7 +12,7 @@ from .doubling import find_repeat, repeats_outcome
 from .returns import Returns, are_alike
 
 if TYPE_CHECKING:
-    from ..frame import Frame
+    from ..state.frames import Frame
 
 _RETURN_IT = (
     "Return the output itself, which writes what the child wrote:\n"

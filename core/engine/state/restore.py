@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..control import START
-from ..encoding.classes import migrate
-from ..errors import IncompatibleThreadError
-from ..journal.view import Checkpoint, TaskLog
-from ..plan.schema import as_mapping
-from ..values import Cell
+from ...control import START
+from ...encoding.classes import migrate
+from ...errors import IncompatibleThreadError
+from ...journal.view import Checkpoint, TaskLog
+from ...plan.schema import as_mapping
+from ...values import Cell
+from ..writes import merge_jumps
 from .results import Loader, Task, Write, unpack, unpack_target, unpack_writes
-from .writes import merge_jumps
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from .frames import Frame
 
 
 def loader(frame: Frame) -> Loader:

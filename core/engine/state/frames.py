@@ -9,27 +9,27 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..control import START, Paused
-from ..encoding.codec import Codec
-from ..errors import GraphRecursionError
-from ..journal.records import Record, split_path
-from ..journal.view import Checkpoint
-from ..plan.plan import Function, Node, Plan
-from ..plan.schema import Schema
-from ..tracing import tracer
-from ..values import FROZEN, UNSTORED, Cell, isolate
-from . import streams
+from ...control import START, Paused
+from ...encoding.codec import Codec
+from ...errors import GraphRecursionError
+from ...journal.records import Record, split_path
+from ...journal.view import Checkpoint
+from ...plan.plan import Function, Node, Plan
+from ...plan.schema import Schema
+from ...tracing import tracer
+from ...values import FROZEN, UNSTORED, Cell, isolate
+from .. import streams
+from ..loop.tasks import run_step, store_result
+from ..routing import Next, route
+from ..writes import merge_jumps, with_defaults
 from .reduce import reduce
 from .restore import replay_input
 from .results import Result, Target, Task, Write, pack, pack_target, pack_writes
-from .routing import Next, route
-from .tasks import run_step, store_result
 from .validation import validate_input, validate_state
-from .writes import merge_jumps, with_defaults
 
 if TYPE_CHECKING:
-    from .run import Run
-    from .runtime import TaskRuntime
+    from ..runner import Run
+    from ..runtime import TaskRuntime
 
 
 class Call:

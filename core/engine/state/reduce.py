@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InvalidUpdateError
-from ..messages import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages, merge_messages
-from ..plan.schema import Reducer
-from ..values import UNSTORED, Cell, isolate, same
+from ...errors import InvalidUpdateError
+from ...messages import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages, merge_messages
+from ...plan.schema import Reducer
+from ...values import UNSTORED, Cell, isolate, same
 from .results import Write
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from .frames import Frame
 
 _id = operator.attrgetter("id")
 
