@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..core import Call, Gate, GraphDefinitionError, HandoffgraphError, Record, TaskRuntime
+from ..core import Gate, GraphCall, GraphDefinitionError, HandoffgraphError, Record, TaskRuntime
 from ..tools import TOOL
 
 IDLE_REPEATS = 3
@@ -48,7 +48,7 @@ class LimitError(HandoffgraphError):
 class Budget:
     """What one turn or task has used. It starts from the journal, so a resume resets nothing."""
 
-    def __init__(self, call: Call, runtime: TaskRuntime) -> None:
+    def __init__(self, call: GraphCall, runtime: TaskRuntime) -> None:
         self.limits: Limits = call.tags["limits"]
         self.owner: str = call.tags["agent"]
         self.is_turn: bool = call.tags["chat"]
@@ -87,7 +87,7 @@ class Budget:
         return None
 
 
-def _worked(call: Call, runtime: TaskRuntime) -> float:
+def _worked(call: GraphCall, runtime: TaskRuntime) -> float:
     """Seconds that earlier runs spent on this call. Time between runs is paused time."""
     kinds = ("model_call", TOOL.start, TOOL.end, "pause")
     records: list[Record] = [record for kind in kinds for record in call.recorded(kind)]
@@ -114,7 +114,7 @@ class Budgets:
             if call.tags.get("limits")
         ]
 
-    def _open(self, call: Call) -> Budget:
+    def _open(self, call: GraphCall) -> Budget:
         with _lock:
             budget: Budget = call.locals.get("budget") or Budget(call, self._runtime)
             call.locals["budget"] = budget

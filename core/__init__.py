@@ -17,7 +17,6 @@ from .concurrency.sync_async import (
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
 from .encoding.codec import storable
 from .ends import End
-from .engine.children.stored_outputs import Jumped
 from .engine.effects import records as effects
 from .engine.effects.attempts import Attempt
 from .engine.effects.once import aonce, call, once
@@ -33,7 +32,8 @@ from .engine.runtime import (
     get_stream_writer,
     interrupt,
 )
-from .engine.state.frames import Call
+from .engine.state.frames import GraphCall
+from .engine.state.results import Jumped
 from .engine.streams import Listener
 from .engine.thread import Thread, ThreadReader
 from .engine.unfinished import Closing
@@ -111,7 +111,6 @@ __all__ = [
     "AuditEvent",
     "BaseMessage",
     "Boundary",
-    "Call",
     "Channel",
     "Closing",
     "Command",
@@ -122,6 +121,7 @@ __all__ = [
     "Effect",
     "End",
     "Gate",
+    "GraphCall",
     "GraphDefinitionError",
     "GraphRecursionError",
     "HandoffgraphError",

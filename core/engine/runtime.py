@@ -20,20 +20,21 @@ from ..journal.records import Record
 from ..logs import enabled
 from ..values import isolate
 from . import streams
-from .children.stored_outputs import Jumped, Returns, as_writes
+from .children.stored_outputs import Returns, as_writes
 from .effects import records
 from .effects.records import Effect, Kinds, OpenCall
 from .node_runtime import ContextT, Runtime
 from .pauses import abandoned
 from .pauses.questions import Questions
 from .state.reduce import reduce
+from .state.results import Jumped
 from .state.validation import check_writes
 from .thread import Late, Thread
 from .writes import to_result
 
 if TYPE_CHECKING:
     from ..plan.plan import Function
-    from .state.frames import Call, Frame
+    from .state.frames import Frame, GraphCall
     from .state.results import Task
 
 T = TypeVar("T")
@@ -102,7 +103,7 @@ class TaskRuntime:
         }
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[GraphCall]:
         """The graph calls that this task runs in, outermost first."""
         caller = self.frame.caller
         return [*caller.calls, self.frame] if caller else [self.frame]

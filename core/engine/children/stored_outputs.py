@@ -22,7 +22,7 @@ from ...output import (
 )
 from ...plan.schema import as_mapping, from_pairs
 from ...values import MAX_DEPTH, isolate
-from ..state.results import Result, Write
+from ..state.results import Write
 from ..state.validation import validated_writes
 from ..writes import to_write
 from .doubling import Trace
@@ -33,14 +33,7 @@ if TYPE_CHECKING:
     from ..runtime import TaskRuntime
     from ..state.frames import Frame
 
-__all__ = ["Jumped", "Returns", "as_writes", "carry", "crossing", "load", "store"]
-
-
-class Jumped(BaseException):
-    """Unwinds a wrapper whose child jumped. `result` becomes the wrapper's own."""
-
-    def __init__(self, result: Result) -> None:
-        self.result = result
+__all__ = ["Returns", "as_writes", "carry", "crossing", "load", "store"]
 
 
 def crossing(parent: Frame, name: str, child: Frame) -> list[Write]:

@@ -15,6 +15,7 @@ from ...fingerprints import fingerprint
 from ...plan.plan import is_async
 from ..children import stored_outputs
 from ..runtime import TaskRuntime, current, current_runtime
+from ..state.results import Jumped
 from .attempts import Attempt
 from .records import ONCE, Effect, OpenCall, begun, news
 
@@ -197,7 +198,7 @@ class _Once:
         except Paused:
             attempt.pause()
             raise
-        except stored_outputs.Jumped:
+        except Jumped:
             attempt.leave()
             raise
         except Exception as error:

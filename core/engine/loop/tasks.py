@@ -13,9 +13,8 @@ from ...errors import NodeTimeoutError
 from ...plan.plan import Function
 from ...values import Cell, isolate
 from .. import streams
-from ..children.stored_outputs import Jumped
 from ..runtime import TaskRuntime, current
-from ..state.results import Result, Task, pack
+from ..state.results import Jumped, Result, Task, pack
 from ..writes import merge_jumps, to_result
 from . import child_graphs
 

@@ -15,11 +15,10 @@ from ...output import Output, peek
 from ...plan.plan import Plan
 from ...plan.schema import as_mapping
 from ...values import same
-from ..children.stored_outputs import Jumped
 from ..runner import coerce_context
 from ..runtime import TaskRuntime
 from ..state.frames import Frame
-from ..state.results import Write
+from ..state.results import Jumped, Write
 from ..streams import Listener
 from ..writes import to_input, to_result
 from . import child_graphs as children

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ..runtime import TaskRuntime
 
 
-class Call:
+class GraphCall:
     """One call of a graph, as the code inside it sees it."""
 
     __slots__ = ("locals", "plan", "run", "seq", "where")
@@ -63,7 +63,7 @@ class Call:
         ]
 
 
-class Frame(Call):
+class Frame(GraphCall):
     __slots__ = (
         *("caller", "cells", "checkpoint", "codec", "config", "context", "deferred", "depth"),
         *("entered", "given", "joins", "jump", "listeners", "pool", "resumed", "shape", "slot"),

@@ -38,6 +38,13 @@ class Result:
         self.jump: Result | None = None
 
 
+class Jumped(BaseException):
+    """Unwinds a wrapper whose child jumped. `result` becomes the wrapper's own."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
 class Task:
     """One run of one node in one step."""
 
