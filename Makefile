@@ -18,7 +18,7 @@ test-all: test
 test-real: .venv/.dev .venv-bench/.installed
 	PYTHON=$(PYTHON) tests/real/fetch.sh .real
 	$(BIN)/python tests/real/serve.py .real sh -ec '\
-		$(BIN)/python -m pytest -q -s tests/agents/test_real_server.py tests/real; \
+		$(BIN)/python -m pytest -q -s tests/agents/models/test_real_server.py tests/real; \
 		.venv-bench/bin/python tests/real/peer_desk.py'
 
 # Chats on three Temporal workers, with faults. ARGS=--no-faults measures speed alone.

@@ -1,4 +1,4 @@
-"""Opt-in tests against a real OpenAI-compatible server. docs/how-to/models.md says how to run them."""
+"""Opt-in tests against a real OpenAI-compatible server. See docs/how-to/models.md."""
 
 import json
 import os
