@@ -243,3 +243,21 @@ def test_any_mix_of_moves_pauses_and_failures_keeps_each_request_valid(open_chat
         assert reply.status != "done" or chat.history()[-1].text == reply.text == "Answer."
     assert ran.count(1) <= approved
     model.assert_done()
+
+
+def test_a_transfer_to_a_missing_agent_is_told_the_names_and_can_be_corrected(open_chat):
+    model = ScriptedModel(call("transfer_to_nobody"), call("transfer_to_bob"), "Hello.")
+    reply = open_chat(desk(model, handoffs=["ann", "bob"])).send("hi")
+    assert (reply.status, reply.agent) == ("done", "bob")
+    (told,) = results(model.requests[1])
+    assert "transfer_to_ann" in told and "transfer_to_bob" in told
+
+
+def test_one_script_covers_a_handoff_a_tool_a_pause_and_its_answer(open_chat):
+    model = ScriptedModel(
+        call("transfer_to_ann"), call("add", a=1, b=2), call("pay", cents=3), "Paid."
+    )
+    chat = open_chat(desk(model, handoffs=["ann"]), context=(ran := []))
+    assert chat.send("hi").status == "paused"
+    assert (chat.resume(Approve(), role="operator").text, ran) == ("Paid.", [(1, 2), 3])
+    model.assert_done()

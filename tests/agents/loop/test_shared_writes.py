@@ -378,3 +378,16 @@ def test_an_update_that_is_given_as_pairs_is_checked_like_any_other():
     pairs = tool(lambda: Command(update=[("holder", "too long")]), name="pairs")
     with pytest.raises(InvalidUpdateError, match="at most 5"):
         placed("alone", [call("pairs")], tools=(pairs,)).chat().send("Go")
+
+
+def test_shared_keys_print_as_their_values():
+    class Tenant(Agent):
+        class Shared:
+            tenant_id: str = "acme"
+
+        def instructions(self, ctx):
+            return f"You serve {ctx.shared}."
+
+    model = ScriptedModel("ok")
+    Tenant(model=model).chat().send("hi")
+    assert model.requests[0].messages[0].text == "You serve {'tenant_id': 'acme'}."

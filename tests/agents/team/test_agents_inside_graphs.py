@@ -1,15 +1,14 @@
-"""Failures that users have reported against other agent frameworks."""
+"""An agent that a graph or a tool calls keeps its work private, and can be read and answered."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from team_kit import desk, results, texts
+from team_kit import desk, texts
 
 from handoffgraph import (
     END,
     Agent,
-    Approve,
     MessagesState,
     StateGraph,
     Supervisor,
@@ -23,14 +22,6 @@ THREAD = {"configurable": {"thread_id": "t"}}
 def around(node, saver=None):
     builder = StateGraph(MessagesState).add_node("only", node).set_entry_point("only")
     return builder.add_edge("only", END).compile(checkpointer=saver)
-
-
-def test_a_transfer_to_a_missing_agent_is_told_the_names_and_can_be_corrected(open_chat):
-    model = ScriptedModel(call("transfer_to_nobody"), call("transfer_to_bob"), "Hello.")
-    reply = open_chat(desk(model, handoffs=["ann", "bob"])).send("hi")
-    assert (reply.status, reply.agent) == ("done", "bob")
-    (told,) = results(model.requests[1])
-    assert "transfer_to_ann" in told and "transfer_to_bob" in told
 
 
 def test_a_nested_request_names_its_whole_path(open_chat):
@@ -98,26 +89,3 @@ def test_a_secret_in_a_nested_tools_error_is_not_exported(saver):
     assert team.chat("t", saver).send("hi").text == "c"
     assert "s3cret" not in saver.export("t") + repr([list(saver.audit("t")), model.requests])
     assert "s3cret" in repr([event.content for event in saver.audit("t", content=True)])
-
-
-def test_one_script_covers_a_handoff_a_tool_a_pause_and_its_answer(open_chat):
-    model = ScriptedModel(
-        call("transfer_to_ann"), call("add", a=1, b=2), call("pay", cents=3), "Paid."
-    )
-    chat = open_chat(desk(model, handoffs=["ann"]), context=(ran := []))
-    assert chat.send("hi").status == "paused"
-    assert (chat.resume(Approve(), role="operator").text, ran) == ("Paid.", [(1, 2), 3])
-    model.assert_done()
-
-
-def test_shared_keys_print_as_their_values():
-    class Tenant(Agent):
-        class Shared:
-            tenant_id: str = "acme"
-
-        def instructions(self, ctx):
-            return f"You serve {ctx.shared}."
-
-    model = ScriptedModel("ok")
-    Tenant(model=model).chat().send("hi")
-    assert model.requests[0].messages[0].text == "You serve {'tenant_id': 'acme'}."
