@@ -15,6 +15,7 @@ from .handoffs import Handoff
 from .limits import Limits
 from .models import Model, ModelRequest
 from .team.member import Member
+from .team.settings import placeholder
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -117,15 +118,19 @@ class Agent:
 
     # Guardrails. Each may be async, returns None to change nothing, and may raise EndTurn.
 
+    @placeholder
     def before_model(self, ctx: ToolContext[Any], request: ModelRequest) -> Any:
         """Return another request, for this call only."""
 
+    @placeholder
     def after_model(self, ctx: ToolContext[Any], message: AIMessage) -> Any:
         """Return another message, or other text. Nothing is streamed until this has passed it."""
 
+    @placeholder
     def before_tool(self, ctx: ToolContext[Any], name: str, args: dict[str, Any]) -> Any:
         """Return other arguments, or raise ToolError to refuse. This runs before any approval."""
 
+    @placeholder
     def after_tool(
         self, ctx: ToolContext[Any], name: str, args: dict[str, Any], result: Any
     ) -> Any:
@@ -139,6 +144,7 @@ class Supervisor(Agent):
     delegates: Sequence[str | type[Agent] | Agent] | None = None
     """The members that it may ask, where that is not simply those outside `handoffs`."""
 
+    @placeholder
     def after_delegate(self, ctx: ToolContext[Any], name: str, result: Any) -> Any:
         """Return `Command(goto=...)` to hand off with no model call, or None to go on as usual.
 
@@ -152,8 +158,3 @@ class _GraphAgent(Agent):
     graph: CompiledGraph | None = None
     to_input: Callable[..., Any] | None = None
     from_output: Callable[..., Any] | None = None
-
-
-for _guard in (Agent.before_model, Agent.after_model, Agent.before_tool, Agent.after_tool):
-    vars(_guard)["does_nothing"] = True
-vars(Supervisor.after_delegate)["does_nothing"] = True

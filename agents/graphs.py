@@ -30,13 +30,14 @@ from ..core import (
     new_id,
     tag_graph,
 )
-from .handoffs import Assignment, assignment_key
+from .handoffs import Assignment
 from .limits import Limits
 from .loop import nodes, unfinished_calls
 from .loop.transfer import LEAVE
 from .models import ModelError
+from .state_keys import HELD_MESSAGES, NOTIFIED_UP_TO, assignment_key
 from .team.checks import check_names
-from .team.member import ASIDES, HEARD, Member
+from .team.member import Member
 from .team.shared import first_values
 from .tracing import agent_telemetry, team_telemetry
 
@@ -65,7 +66,7 @@ def _agent(
         map(assignment_key, range(member.level, member.level + 1 + bool(member.members))), Any
     )
     private = {"traffic": Annotated[list[Any], operator.add], "scratch": member.agent.Scratch}
-    private |= dict.fromkeys(("briefed", "handed", "window", HEARD, ASIDES), Any)
+    private |= dict.fromkeys(("briefed", "handed", "window", NOTIFIED_UP_TO, HELD_MESSAGES), Any)
     builder = _builder(member, [member], briefs, private)
     builder.add_node(
         "model", native(partial(nodes.think, member)), destinations=("tools", "model", END)

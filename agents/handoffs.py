@@ -72,8 +72,3 @@ class Assignment:
         ):
             note += f" Details: {details}"
         return note
-
-
-def assignment_key(level: int) -> str:
-    """The key that holds the brief of an agent at this level of a team."""
-    return f"brief_{level}"

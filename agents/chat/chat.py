@@ -29,10 +29,12 @@ from ...core import (
     run_sync,
     thread_name,
 )
-from ..handoffs import Assignment, assignment_key
+from ..handoffs import Assignment
+from ..state_keys import assignment_key
 from ..team.member import Member
 from ..team.shared import check_first
-from .events import DETAIL_KINDS, PAUSE_KINDS, PRIVATE_TOKENS, PUBLIC_KINDS, Audience, Event, Token
+from ..tokens import PRIVATE_TOKENS, Token
+from .events import DETAIL_KINDS, PAUSE_KINDS, PUBLIC_KINDS, Audience, Event
 from .import_history import split_history
 from .replies import Reply
 from .turns import Order, Turns, to_user_message

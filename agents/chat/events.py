@@ -7,7 +7,6 @@ that is not named here shows only as detail.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Literal
 
@@ -17,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from ...core import Record, effects
 from ...tools import TOOL
 from ..team.member import Member
+from ..tokens import Token
 
 PAUSE_KINDS = ("pause", "answer", "withdraw", "reply")
 PUBLIC_KINDS = ("progress", "transfer", "said", "result", "abandoned", *PAUSE_KINDS)
@@ -24,8 +24,6 @@ DETAIL_KINDS = (
     *("model_call", "model_retry", "delegate", "refusal", "scratch", "limit", "failure"),
     *(TOOL.start, TOOL.end, TOOL.late, TOOL.pause, effects.SETTLED),
 )
-PRIVATE_TOKENS = "private tokens"
-"""The stream mode of a listener that is shown the tokens which a customer is not."""
 
 
 def _encodable(value: Any) -> Any:
@@ -111,15 +109,6 @@ Event = (
     | DoneEvent
     | DetailEvent
 )
-
-
-@dataclass(slots=True)
-class Token:
-    kind: str  # text, reasoning or reset
-    agent: str
-    message_id: str
-    text: str
-    public: bool
 
 
 def prompt_of(approver: str, prompt: str | None, value: Any, is_approval: bool) -> str:

@@ -17,10 +17,9 @@ from ...core import (
     from_pairs,
 )
 from ...tools import EndTurn, ToolError, validate_model
-from ..team import shared
 from ..team.member import Move
 from . import transfer
-from .step import Work
+from .step import Work, write_shared
 
 _NO_PAUSE = "after_delegate cannot pause. Hand off to an agent whose tool has an approval."
 
@@ -92,7 +91,7 @@ async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
             "Declare each such key in its Shared."
         )
     if command.update is not None:
-        shared.write(work, command.update)
+        write_shared(work, command.update)
     return transfer.declared(work, "after_delegate", command) if command.goto else None
 
 

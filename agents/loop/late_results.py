@@ -7,14 +7,14 @@ from functools import partial
 from ...core import Effect, HumanMessage, effects, new_id
 from ...tools import take_late_writes, tell
 from ..models import NOTE
-from ..team import shared
-from ..team.member import HEARD, Member
-from .step import Work
+from ..state_keys import NOTIFIED_UP_TO
+from ..team.member import Member
+from .step import Work, write_late
 
 
 def heard(work: Work) -> int:
     """Return the entry of the last news that the agent's transcript has had the chance to hold."""
-    return int(work.state.get(HEARD) or 0)
+    return int(work.state.get(NOTIFIED_UP_TO) or 0)
 
 
 def take_in(work: Work) -> list[HumanMessage]:
@@ -22,12 +22,12 @@ def take_in(work: Work) -> list[HumanMessage]:
     news = effects.news(work.runtime.thread, codec=work.runtime.frame.codec)
     if not news or hasattr(work.member.agent, "graph"):  # a graph that resumes needs its old input
         return []
-    write = partial(shared.write_late, work)
+    write = partial(write_late, work)
     take_late_writes(work.runtime, write, partial(can_write, work.member), work.runtime.record)
     unheard = [each for each in news if each.record.seq > heard(work)]
     if not unheard:
         return []
-    work.update[HEARD] = max(each.record.seq for each in unheard)
+    work.update[NOTIFIED_UP_TO] = max(each.record.seq for each in unheard)
     told = [
         tell(each, work.agent, work.member.agent.max_result_chars)
         for each in unheard

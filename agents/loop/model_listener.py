@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ...core import AIMessage, Usage, describe, new_id, sum_usage
-from ..chat.events import PRIVATE_TOKENS, Token
 from ..models import Attempt, Model, ModelError, ModelListener, model_name
+from ..tokens import PRIVATE_TOKENS, Token
 from .step import Work
 
 

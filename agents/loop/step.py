@@ -13,25 +13,29 @@ from ...core import (
     END,
     AIMessage,
     AnyMessage,
+    BaseMessage,
     Command,
     HumanMessage,
     Overwrite,
     TaskRuntime,
     UnstorableValueError,
+    as_mapping,
     call,
     current_runtime,
     describe,
+    from_pairs,
     isolate,
     new_id,
     same,
 )
 from ...tools import ReadOnly, ToolContext, agent_name, outputs
 from .. import transcript
-from ..handoffs import Assignment, assignment_key
+from ..handoffs import Assignment
 from ..limits import Budgets
 from ..models import ModelError, ToolSpec
+from ..state_keys import HELD_MESSAGES, assignment_key
 from ..team import shared
-from ..team.member import ASIDES, Member
+from ..team.member import Member
 from .scratch import Scratch, ScratchContext
 
 _NO_PAUSE = (
@@ -88,9 +92,9 @@ class Work:
     def catch_up(self, notes: Sequence[HumanMessage]) -> None:
         """Take in what has been said since this agent last ran, any new brief, and `notes`."""
         public, briefs = self.public, self.briefs()
-        if asides := self.update.get(ASIDES) or self.state.get(ASIDES):
+        if asides := self.update.get(HELD_MESSAGES) or self.state.get(HELD_MESSAGES):
             self.add(*asides)
-            self.update[ASIDES] = None
+            self.update[HELD_MESSAGES] = None
         new = [brief for brief in briefs if brief.id not in self.state.get("briefed", ())]
         if new:
             self.update["briefed"] = [brief.id for brief in briefs]
@@ -303,3 +307,35 @@ class Work:
             changed = await call(guard, ctx, name, given)
             return given if changed is None and not same(given, values) else changed
         return None
+
+
+def write_shared(work: Work, update: Any) -> None:
+    """Add a tool's update to the step, and let the rest of the step read it.
+
+    Raise if it does not fit. A delegated member has no say in the conversation, so it keeps what it
+    writes to `messages` to itself.
+    """
+    command = transcript.without_traffic(Command(update=from_pairs(update)))
+    given = as_mapping(command.update)
+    if given is None:
+        return work.commands.append(command)
+    values = shared.values_after(work.member, work.runtime.calls[-1].plan, work.state, given)
+    if work.asker and "messages" in given:
+        said = [each for each in _unwrapped(given["messages"]) if isinstance(each, BaseMessage)]
+        work.update[HELD_MESSAGES] = [
+            *(work.update.get(HELD_MESSAGES) or work.state.get(HELD_MESSAGES) or ()),
+            *said,
+        ]
+        command = Command(update={key: given[key] for key in given if key != "messages"})
+    work.commands.append(command)
+    work.state = {**work.state, **values}
+
+
+def _unwrapped(written: Any) -> Any:
+    return written.value if isinstance(written, Overwrite) else written
+
+
+def write_late(work: Work, update: Mapping[str, Any]) -> None:
+    """Make the `Shared` writes of a call whose result came late."""
+    if writes := shared.own_keys(work.member, update):
+        write_shared(work, writes)

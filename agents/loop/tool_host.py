@@ -8,9 +8,8 @@ from typing import Any
 
 from ...core import AIMessage, Command, TaskRuntime, ToolCall, freeze, isolate
 from ...tools import Host, Outcome, Tool, ToolContext, ToolError, take_answer
-from ..team import shared
 from . import late_results
-from .step import Work, call_after
+from .step import Work, call_after, write_late, write_shared
 
 _READ_ONLY = "A read-only tool, and its guardrails, cannot change ctx.scratch. Drop read_only=True."
 
@@ -45,7 +44,7 @@ class ToolHost(Host):
         return super().takes_turns(tool) or (has_state and not tool.read_only)
 
     def write_late(self, call_id: str, update: dict[str, Any]) -> None:
-        shared.write_late(self._work, update)
+        write_late(self._work, update)
 
     def can_write(self, path: tuple[str, ...]) -> bool:
         return late_results.can_write(self._work.member, path)
@@ -57,7 +56,7 @@ class ToolHost(Host):
         """Add a call's writes to the step, once. They stand whichever handoff is taken."""
         command = take_answer(request, outcome).command
         if command and request.id not in self._kept and not self.is_for_outside(command):
-            shared.write(self._work, command.update)
+            write_shared(self._work, command.update)
             self._kept.add(request.id)
 
     def is_for_outside(self, command: Command[Any]) -> bool:

@@ -19,7 +19,8 @@ from ...core import (
 )
 from ...tools import NOT_DONE, EndTurn, Outcome, ToolError, parse_model
 from .. import transcript
-from ..handoffs import Assignment, assignment_key
+from ..handoffs import Assignment
+from ..state_keys import assignment_key
 from ..team.member import Move
 from .step import Work
 

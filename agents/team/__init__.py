@@ -1,1 +1,1 @@
-"""Checking a team of agents, and compiling it to graphs."""
+"""A team of agents, checked: its members, what each may call, and the keys that they share."""

@@ -7,7 +7,7 @@ import inspect
 import typing
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, create_model
 
@@ -15,29 +15,13 @@ from ...core import GraphDefinitionError
 from ...tools import agent_name, by_name, check_name, methods_of, takes
 from ..handoffs import Handoff
 from ..models import Model, OutputSpec, ToolSpec
+from ..state_keys import is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
-
-if TYPE_CHECKING:
-    from ..agent import Agent
+from .settings import AgentSettings, after_delegate_of, guardrails_of
 
 Mode = Literal["chat", "graph", "node", "unplaced"]
 """What the top agent is used as: through `chat()`, `compile()` or `as_node()`, if known yet."""
-
-HEARD = "_heard"
-ASIDES = "_asides"
-"""The key of what a delegated member's tools wrote to `messages`, until its calls are answered."""
-PRIVATE_KEYS = (
-    HEARD,
-    ASIDES,
-    "messages",
-    "traffic",
-    "scratch",
-    "briefed",
-    "handed",
-    "output",
-    "window",
-)
 
 _HAND_OVER = "Hand over to {name}."
 # Without the condition, a small model hands straight back what it has just been given.
@@ -62,7 +46,7 @@ class Move(NamedTuple):
 
 
 class Member:
-    def __init__(self, agent: Agent, mode: Mode, parent: Member | None = None) -> None:
+    def __init__(self, agent: AgentSettings, mode: Mode, parent: Member | None = None) -> None:
         self.agent, self.mode, self.parent = agent, mode, parent
         self.name = check_name("agent", agent.name)
         self.level: int = parent.level + 1 if parent else 0
@@ -72,13 +56,13 @@ class Member:
                 f"Two agents of one team are named {self.name!r}. "
                 f'Rename one: {type(agent).__name__}(name="...")'
             )
-        if problem := checks.problem(agent):
+        if problem := checks.first_problem(agent):
             raise self._fail(problem)
         self.model: Any = self._setting("model") or (parent.model if parent else None)
         self.picks_model = self.model is not None and not isinstance(self.model, Model)
         self.instructions = self._setting("instructions")
-        self.guards = checks.guards_of(agent)
-        self.router = checks.router_of(agent)
+        self.guards = guardrails_of(agent)
+        self.router = after_delegate_of(agent)
         self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
         self.shared_class, self.final = final_keys(agent.Shared)
         self.shared = _shared_keys(agent.name, self.shared_class)
@@ -163,7 +147,7 @@ class Member:
             raise self._fail(f"names {item!r} as an agent. Give an Agent, or its name.")
         return agent_name(item)
 
-    def _instance(self, item: Any) -> Agent:
+    def _instance(self, item: Any) -> AgentSettings:
         if not hasattr(item, "from_graph"):
             raise self._fail(
                 f"lists {item!r}, which is no Agent. For a graph, use Agent.from_graph()."
@@ -241,6 +225,6 @@ def _shared_keys(agent: str, cls: Any) -> Mapping[str, Any]:
     else:
         hints = typing.get_type_hints(cls, include_extras=True)
         keys = {name: without_final(hint) for name, hint in hints.items()}
-    if taken := [key for key in keys if key in PRIVATE_KEYS or key.startswith("brief_")]:
+    if taken := [key for key in keys if is_reserved(key)]:
         raise GraphDefinitionError(f"Agent {agent!r} cannot share {taken[0]!r}. Rename the key.")
     return keys

@@ -5,34 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from ...core import (
-    BaseMessage,
-    Command,
     CompiledGraph,
     InvalidInputError,
     InvalidUpdateError,
-    Overwrite,
     Thread,
-    as_mapping,
     defaults_of,
-    from_pairs,
     isolate,
 )
 from ...tools import faults, keep_late_write, owed
-from .. import transcript
-from .member import ASIDES, Member
-
-if TYPE_CHECKING:
-    from ..loop.step import Work
+from .member import Member
 
 
 def read(member: Member, state: Mapping[str, Any]) -> dict[str, Any]:
     """What an agent sees as `ctx.shared`."""
-    cls, values = member.shared_class, _own_keys(member, state)
+    cls, values = member.shared_class, own_keys(member, state)
     if not issubclass(cls, BaseModel):
         return {key: getattr(cls, key) for key in member.shared if key in vars(cls)} | values
     try:
@@ -61,7 +52,7 @@ def _misfit(members: Iterable[Member], values: Mapping[str, Any]) -> Iterator[st
     for member in members:
         if member.shared and issubclass(cls := member.shared_class, BaseModel):
             try:
-                cls.model_validate(_own_keys(member, values), by_name=True)
+                cls.model_validate(own_keys(member, values), by_name=True)
             except ValidationError as error:
                 if any(fault["type"] != "missing" for fault in error.errors()):
                     yield f"does not fit the Shared of {member.name!r}. {faults(error)}."
@@ -108,34 +99,11 @@ def _checked(member: Member, before: Mapping[str, Any], after: dict[str, Any]) -
     return after
 
 
-def write(work: Work, update: Any) -> None:
-    """Add a tool's update to the step, and let the rest of the step read it.
-
-    Raise if it does not fit. A delegated member has no say in the conversation, so it keeps what it
-    writes to `messages` to itself.
-    """
-    command = transcript.without_traffic(Command(update=from_pairs(update)))
-    given = as_mapping(command.update)
-    if given is None:
-        return work.commands.append(command)
-    values = _after(work.member, work.runtime.calls[-1].plan, work.state, given)
-    if work.asker and "messages" in given:
-        said = [each for each in _unwrapped(given["messages"]) if isinstance(each, BaseMessage)]
-        work.update[ASIDES] = [*(work.update.get(ASIDES) or work.state.get(ASIDES) or ()), *said]
-        command = Command(update={key: given[key] for key in given if key != "messages"})
-    work.commands.append(command)
-    work.state = {**work.state, **values}
-
-
-def _unwrapped(written: Any) -> Any:
-    return written.value if isinstance(written, Overwrite) else written
-
-
-def _after(
+def values_after(
     member: Member, plan: Any, state: Mapping[str, Any], update: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return the agent's `Shared` values after `update`, or raise if it does not fit."""
-    writes = _own_keys(member, update)
+    writes = own_keys(member, update)
     if not writes:
         return {}
     for each in member.everyone.values():
@@ -144,18 +112,12 @@ def _after(
                 f"A tool of {member.name!r} wrote {final[0]!r}, which is Final in the Shared of "
                 f"{each.name!r}. Give it with chat(shared=...), or drop the Final."
             )
-    values = _own_keys(member, state)
+    values = own_keys(member, state)
     return _checked(member, values, plan.preview(values, writes))
 
 
-def _own_keys(member: Member, values: Mapping[str, Any]) -> dict[str, Any]:
+def own_keys(member: Member, values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: values[key] for key in member.shared if key in values}
-
-
-def write_late(work: Work, update: Mapping[str, Any]) -> None:
-    """Make the `Shared` writes of a call whose result came late."""
-    if writes := _own_keys(work.member, update):
-        write(work, writes)
 
 
 async def keep_late_writes(top: Member, graph: CompiledGraph, thread: Thread) -> None:
@@ -165,11 +127,11 @@ async def keep_late_writes(top: Member, graph: CompiledGraph, thread: Thread) ->
         if member is None or not member.shared:
             continue
         held = {key: thread.value(key) for key in member.shared if thread.has(key)}
-        check = partial(_after, member, graph.plan, held)
+        check = partial(values_after, member, graph.plan, held)
         update = keep_late_write(
             thread, news, thread.record, partial(_has_reducer, graph), check, {}
         )
-        if writes := _own_keys(member, update):
+        if writes := own_keys(member, update):
             await graph.edit_on(thread, writes, top.name)
 
 

@@ -1,0 +1,110 @@
+"""The kinds of entry that agents record in the journal, and typed questions about them.
+
+The kinds, and the fields of their content, are stored names and never change. Unless its kind says
+otherwise, an entry's `name` is the agent that recorded it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
+
+from ..core import Record, Usage
+
+MODEL_CALL: Final = "model_call"
+"""A call to a model, keyed by its reply's id: `model`, `seconds`, `usage`, `message` or `error`."""
+MODEL_RETRY: Final = "model_retry"
+"""An attempt at a model call that failed with `error`, and was followed by another."""
+OFFERED: Final = "offered"
+"""The names of the tools in a request, keyed by its reply's id, where they need enforcing."""
+SAID: Final = "said"
+"""Public `text` beside a reply's tool calls, with its `message_id` and whether it `streamed`."""
+PROGRESS: Final = "progress"
+"""A `text` for users to see while the agent works on `task`."""
+DELEGATE: Final = "delegate"
+"""A `task` given to the member `name`, `from` its supervisor. Its key is the delegation's id."""
+TRANSFER: Final = "transfer"
+"""A handoff to the agent `name`: `from`, `reason`, and the `asker` that waits for an answer."""
+REFUSAL: Final = "refusal"
+"""A delegation or a transfer that was not made: its `request`, and the `text` for the model."""
+RESULT: Final = "result"
+"""An agent's answer or failure, keyed by its delegation's id if it has one. See `Result`."""
+SCRATCH: Final = "scratch"
+"""An agent's changed `scratch`. One that a tool call saved is keyed by the id of its reply."""
+LIMIT: Final = "limit"
+"""The limit `name` was reached. See `LimitReached`."""
+STOPPED: Final = "stopped"
+"""The agent that held the conversation stopped at a limit, for this `reason`."""
+
+INNER: Final = "inner"
+"""The field that marks an entry of an agent outside the chat's team, such as one in a tool."""
+
+
+@dataclass(slots=True)
+class Result:
+    """How an agent's turn or task ended."""
+
+    agent: str
+    text: str
+    output: Any
+    """Its typed output, or None."""
+    author: str | None
+    """The member whose answer it forwarded, or None if the words are its own."""
+    failed: bool
+    """Whether it has no answer, or none of the type that it should have."""
+    ended: bool
+    """Whether an `EndTurn` ended a delegated task, so that no model wrote the text."""
+    message_id: str | None
+    """The id of the message, if it went to a chat's user."""
+
+
+class LimitReached(NamedTuple):
+    """A limit that stopped a turn or a task."""
+
+    reason: str
+    owner: str
+    """The agent whose `limits` it is among."""
+    ends_turn: bool
+    """Whether it bounds a chat's whole turn."""
+
+
+def read_result(record: Record) -> Result:
+    """Return what a `RESULT` entry says."""
+    content = record.content
+    return Result(
+        agent=record.name,
+        text=content["text"],
+        output=content.get("output"),
+        author=content.get("author"),
+        failed="failed" in content,
+        ended="ended" in content,
+        message_id=content.get("message_id"),
+    )
+
+
+def read_limit(record: Record) -> LimitReached:
+    """Return what a `LIMIT` entry says."""
+    content = record.content
+    return LimitReached(content["reason"], content["owner"], content["turn"])
+
+
+def usage_of(model_call: Record) -> Usage | None:
+    """Return the tokens that a `MODEL_CALL` cost, or None if its provider did not say."""
+    usage: Usage | None = model_call.get("usage")
+    return usage
+
+
+def sender_of(record: Record) -> str:
+    """Return the agent that made a `TRANSFER` or a `DELEGATE`."""
+    sender: str = record.part("from")
+    return sender
+
+
+def is_inner(record: Record) -> bool:
+    """Return whether an agent outside the chat's own team recorded this, so users never see it."""
+    return record.has(INNER)
+
+
+def moves_conversation(transfer: Record) -> bool:
+    """Return whether a `TRANSFER` changed who talks to the user, and not who has a task."""
+    return not transfer.get("asker") and not transfer.has(INNER)

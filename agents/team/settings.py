@@ -1,0 +1,75 @@
+"""What a team needs to know of an agent, so that nothing below `Agent` has to import it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+from ..limits import Limits
+from ..models import Model
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+GUARDRAILS = {
+    "before_model": ("ctx", "request"),
+    "after_model": ("ctx", "message"),
+    "before_tool": ("ctx", "name", "args"),
+    "after_tool": ("ctx", "name", "args", "result"),
+}
+"""Each guardrail's name, and the arguments that it is called with."""
+
+
+class AgentSettings(Protocol):
+    """The settings that members, checks and the loop read. `Agent` documents each of them."""
+
+    name: str
+    description: str
+    instructions: str | Callable[..., Any]
+    model: Model | Callable[..., Any] | None
+    progress: str | None
+    input: type[BaseModel] | None
+    output: type[BaseModel] | None
+    forward: bool
+    sees: Literal["conversation", "task"]
+    remember: bool
+    limits: Limits | None
+    retries: int
+    max_result_chars: int | None
+    context_tokens: int | None
+    summarize: bool | Model
+    Scratch: Any
+    Shared: Any
+
+
+def is_agent(value: Any) -> bool:
+    """Return whether `value` is an `Agent`, as a class or as an instance."""
+    return hasattr(value, "from_graph")
+
+
+def placeholder(method: F) -> F:
+    """Mark a method as one that does nothing until a subclass overrides it.
+
+    The loop skips such a method. That matters beyond speed: a reply is not streamed to the user
+    if the agent has an `after_model`.
+    """
+    vars(method)["is_placeholder"] = True
+    return method
+
+
+def is_placeholder(method: Any) -> bool:
+    """Return whether `method` is one of the base classes' own, which do nothing."""
+    return bool(getattr(method, "is_placeholder", False))
+
+
+def guardrails_of(agent: AgentSettings) -> dict[str, Any]:
+    """Return the guardrails that the agent overrides, by name."""
+    methods = {name: getattr(agent, name) for name in GUARDRAILS}
+    return {name: method for name, method in methods.items() if not is_placeholder(method)}
+
+
+def after_delegate_of(agent: AgentSettings) -> Any:
+    """Return a supervisor's `after_delegate`, or None if it has none of its own."""
+    method = getattr(agent, "after_delegate", None)
+    return None if is_placeholder(method) else method
