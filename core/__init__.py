@@ -1,6 +1,7 @@
 """Graphs, their runtime and their journal. The layers above use only what is exported here."""
 
 from . import ends
+from .annotations import annotations_of, signature_of
 from .answers import Approve, Reject, check_answer, check_role
 from .concurrency.channel import Channel, aiterate, iterate
 from .concurrency.sync_async import (
@@ -180,6 +181,7 @@ __all__ = [
     "add_failure_field",
     "add_messages",
     "aiterate",
+    "annotations_of",
     "aonce",
     "as_mapping",
     "as_messages",
@@ -213,6 +215,7 @@ __all__ = [
     "open_saver",
     "run_sync",
     "same",
+    "signature_of",
     "spawn",
     "storable",
     "sum_usage",

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from ..core import GraphDefinitionError, get_config, get_runtime, is_async
+from ..core import GraphDefinitionError, get_config, get_runtime, is_async, signature_of
 from .context import ToolContext
 from .hidden import covered_tool, record_if_covered
 from .results.lazy import acall_and_draw, call_and_draw
@@ -89,7 +89,7 @@ class Tool:
         self.unique = _as_names(self.name, unique)
         self.approval, self.approver = approval or False, approver or "operator"
         self.prompt, self.check = prompt, check
-        self.is_method = next(iter(inspect.signature(fn).parameters), None) == "self"
+        self.is_method = next(iter(signature_of(fn).parameters), None) == "self"
         self._original, self._parameters = self, parameters
         self._names: dict[str, Any] = {}
         self._check_options(forgot_approval=approval is None and bool(approver or prompt))
@@ -206,13 +206,13 @@ def _as_names(tool: str, unique: Any) -> tuple[str, ...]:
 
 
 def _parameter_names(fn: Callable[..., Any]) -> list[str]:
-    return [name for name in inspect.signature(fn).parameters if name not in ("self", "ctx")]
+    return [name for name in signature_of(fn).parameters if name not in ("self", "ctx")]
 
 
 def takes(function: Any, count: int, *, unwrap: bool = False) -> bool:
     """False if `function` is known to refuse that many arguments."""
     try:
-        signature = inspect.signature(function, follow_wrapped=unwrap)
+        signature = signature_of(function, follow_wrapped=unwrap)
     except (TypeError, ValueError):
         return True
     try:

@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from ...core import signature_of
+
 Style = Literal["GOOGLE", "NUMPYDOC", "REST"]
 
 _PARAMETERS_TITLE = re.compile(
@@ -58,7 +60,7 @@ def read_docs(fn: Callable[..., Any]) -> Docs:
     function = fn.func if isinstance(fn, partial) else fn
     lines = inspect.cleandoc(function.__doc__ or "").splitlines()
     blocks = list(_blocks(lines))
-    parameters = inspect.signature(function).parameters if blocks else {}
+    parameters = signature_of(function).parameters if blocks else {}
     entries: dict[str, list[_Entry]] = {}
     moved: set[_Block] = set()
     for block in blocks:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic.fields import FieldInfo
 
-from ...core import GraphDefinitionError, Runtime
+from ...core import GraphDefinitionError, Runtime, annotations_of
 from ..context import ToolContext
 
 Source = Literal["ctx", "config", "runtime"]
@@ -75,7 +75,7 @@ def source_of(tool: str, parameter: inspect.Parameter, hint: Any) -> Source | No
 
 def _may_hold_config(hint: Any) -> bool:
     if _is_typed_dict(hint):
-        return "configurable" in hint.__annotations__
+        return "configurable" in annotations_of(hint)
     return (typing.get_origin(hint) or hint) in (Any, object, dict, Mapping, MutableMapping)
 
 

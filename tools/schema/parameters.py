@@ -13,7 +13,7 @@ from typing import Annotated, Any, NamedTuple, Protocol
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from ...core import GraphDefinitionError
+from ...core import GraphDefinitionError, annotations_of, signature_of
 from ..errors import ToolError
 from .decimals import MarkDecimals, keep_digits, may_lose_digits
 from .finite import check_finite
@@ -48,7 +48,7 @@ class Parameters(Protocol):
 
 def local_names(fn: Callable[..., Any], names: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `names` that the postponed annotations of `fn` mention."""
-    code = getattr(fn, "__annotations__", {}).values()
+    code = annotations_of(fn).values()
     words = re.findall(r"\w+", " ".join(text for text in code if isinstance(text, str)))
     return {word: names[word] for word in words if word in names}
 
@@ -132,7 +132,7 @@ class Signature:
         bound = fn.keywords if isinstance(fn, partial) else {}  # not the model's to see or set
         fields: dict[str, Any] = {}
         try:
-            for parameter in list(inspect.signature(fn).parameters.values())[skip_self:]:
+            for parameter in list(signature_of(fn).parameters.values())[skip_self:]:
                 if parameter.name in bound:
                     continue
                 source, hint = _read(name, fn, parameter, names)

@@ -1,0 +1,74 @@
+"""Reading the signatures and annotations of users' code, alike on every version of Python.
+
+From 3.14 on, annotations are evaluated when they are read, so one that names an import under
+`TYPE_CHECKING` makes `inspect.signature` and `__annotations__` raise NameError. Here such an
+annotation comes back as its text, as it does under `from __future__ import annotations`.
+
+`typing.get_type_hints` needs no stand-in: it raises NameError for both forms.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from typing import Any
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+
+def signature_of(fn: Callable[..., Any], *, follow_wrapped: bool = True) -> inspect.Signature:
+    """Return `inspect.signature(fn)`, with the text of each annotation that cannot be evaluated.
+
+    Raises:
+        TypeError: `fn` is not callable.
+        ValueError: It has no signature, like some built-in functions.
+    """
+    if sys.version_info >= (3, 14):
+        options = {"follow_wrapped": follow_wrapped}
+        evaluated = inspect.signature(fn, **options, annotation_format=Format.FORWARDREF)
+        hints = [each.annotation for each in evaluated.parameters.values()]
+        if not _is_unresolved([*hints, evaluated.return_annotation]):
+            return evaluated
+        written = inspect.signature(fn, **options, annotation_format=Format.STRING)
+        return _merge_signatures(evaluated, written)
+    return inspect.signature(fn, follow_wrapped=follow_wrapped)
+
+
+def annotations_of(owner: Callable[..., Any]) -> dict[str, Any]:
+    """Return the annotations of a function or a class, with the text of any that is unresolved.
+
+    A class's inherited annotations are left out, as they are from `__annotations__`.
+    """
+    if sys.version_info >= (3, 14):
+        evaluated = inspect.get_annotations(owner, format=Format.FORWARDREF)
+        if not _is_unresolved(list(evaluated.values())):
+            return evaluated
+        written = inspect.get_annotations(owner, format=Format.STRING)
+        return {name: _value_or_text(hint, written[name]) for name, hint in evaluated.items()}
+    return inspect.get_annotations(owner)
+
+
+def _merge_signatures(
+    evaluated: inspect.Signature, written: inspect.Signature
+) -> inspect.Signature:
+    parameters = []
+    for name, parameter in evaluated.parameters.items():
+        hint = _value_or_text(parameter.annotation, written.parameters[name].annotation)
+        parameters.append(parameter.replace(annotation=hint))
+    returns = _value_or_text(evaluated.return_annotation, written.return_annotation)
+    return evaluated.replace(parameters=parameters, return_annotation=returns)
+
+
+def _value_or_text(hint: Any, text: Any) -> Any:
+    return text if _is_unresolved(hint) else hint
+
+
+def _is_unresolved(hint: Any) -> bool:
+    """Whether a hint, or one in a list of them, holds a forward reference at any depth."""
+    if isinstance(hint, typing.ForwardRef):
+        return True
+    parts = hint if isinstance(hint, list) else typing.get_args(hint)
+    return any(map(_is_unresolved, parts))
