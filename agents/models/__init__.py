@@ -1,25 +1,47 @@
-"""Model providers: the protocol, its errors, and the adapter for OpenAI-compatible servers."""
+"""The `Model` protocol that agents call, and the adapters that implement it.
 
-from .base import (
-    NOTE,
-    Attempt,
+Each part imports only those listed before it:
+
+- `protocol`, `errors`: what a model is given, what it returns and what it may raise.
+- `profiles`: what differs between providers, as one table of facts.
+- `common/`: what any adapter needs: retries, reading a provider's errors, the order of roles, call
+  ids and typed output.
+- `http/`: posting a request with aiohttp, and reading a reply that may be streamed.
+- `openai/`: `OpenAIModel` and OpenAI's two wire formats. `fallback`: `FallbackModel`.
+
+**A provider with its own wire format** gets a folder beside `openai/`, and its class is exported
+here. It implements `Model.complete`: it writes a body from `common.transcript.arrange`, posts it
+with `http.aiohttp_request.post`, hands `http.read_reply` a `Reader` for its events, and does all
+that inside `common.retries.with_retries`. To work under `mock_openai`, it also sets
+`outgoing_request`, and `handoffgraph/testing/mock/` gets the server's side of its format.
+
+**A quirk of an OpenAI-compatible server** goes in `profiles.PROFILES`, with its source. If no field
+of `Profile` can say it, add a field, and read that in the request or reply file in `openai/`.
+"""
+
+from .errors import (
     ContentFilterError,
     ContextLengthError,
     MalformedReplyError,
-    Model,
     ModelConfigError,
     ModelError,
-    ModelListener,
-    ModelRequest,
     ModelUnavailableError,
     OutputLengthError,
-    OutputSpec,
     RefusalError,
-    ToolSpec,
-    model_name,
 )
 from .fallback import FallbackModel
-from .openai_model import OpenAIModel
+from .openai import OpenAIModel
+from .protocol import (
+    NOTE,
+    Attempt,
+    Model,
+    ModelListener,
+    ModelRequest,
+    OutputSpec,
+    ToolSpec,
+    model_name,
+    outgoing_request,
+)
 
 __all__ = [
     "NOTE",
@@ -40,4 +62,5 @@ __all__ = [
     "RefusalError",
     "ToolSpec",
     "model_name",
+    "outgoing_request",
 ]

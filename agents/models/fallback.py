@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from ...core import AIMessage
-from .base import (
+from .errors import (
     ContentFilterError,
     ContextLengthError,
-    Model,
     ModelConfigError,
     ModelError,
-    ModelListener,
-    ModelRequest,
     RefusalError,
-    model_name,
 )
+from .protocol import Model, ModelListener, ModelRequest, model_name
 
 # A wrong key must be seen, and a refusal is an answer: neither is hidden by asking elsewhere.
 _FINAL = (ModelConfigError, RefusalError, ContentFilterError)

@@ -8,8 +8,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from ..agents.models import Model, ModelError, ModelListener, ModelUnavailableError
-from ..agents.models.openai_model import sending
+from ..agents.models import (
+    Model,
+    ModelError,
+    ModelListener,
+    ModelUnavailableError,
+    outgoing_request,
+)
 from . import mock_chat, mock_responses
 
 if TYPE_CHECKING:
@@ -64,7 +69,7 @@ async def _serve(http: httpx.Request) -> httpx.Response:
     body = json.loads(http.content)
     api = mock_responses if http.url.path.endswith("/responses") else mock_chat
     # The wire does not say who asks, nor who wrote each message, and a script may need to know.
-    request = sending.get() or api.parse(body)
+    request = outgoing_request.get() or api.parse(body)
     pieces = _Pieces()
     try:
         reply = await _serving[-1].complete(request, pieces)

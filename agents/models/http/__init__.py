@@ -1,7 +1,11 @@
-"""Getting a request to a provider, and its reply back."""
+"""Getting a request to any provider, and its reply back.
 
-from .endpoint import Endpoint
+`aiohttp_request.post` sends a body, and `read_reply` feeds the response to the adapter's `Reader`.
+Import `aiohttp_request` where it is first needed, so that importing the package loads no aiohttp.
+"""
+
+from .connections import Destination, Response, Take, of_this_loop
+from .reader import Piece, Reader
 from .reading import read_reply
-from .transport import post
 
-__all__ = ["Endpoint", "post", "read_reply"]
+__all__ = ["Destination", "Piece", "Reader", "Response", "Take", "of_this_loop", "read_reply"]

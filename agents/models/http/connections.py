@@ -5,10 +5,30 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 T = TypeVar("T")
 Take = Callable[[bytes], None]
+
+
+class Destination(Protocol):
+    """Where a request goes, with which headers, and how long it may wait."""
+
+    scheme: str
+    timeout: float
+    """The longest silence, in seconds."""
+    url_setting: str
+    """What an error calls the setting that holds the URL."""
+
+    @property
+    def connect_timeout(self) -> float:
+        """The longest wait for a connection, in seconds."""
+
+    def url(self, path: str) -> str:
+        """Return the whole URL of `path`."""
+
+    def headers(self) -> dict[str, str]:
+        """Return the request's headers, with its credentials."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,12 @@ from typing import Any
 from pydantic_core import from_json
 
 from ....core import AIMessage
-from ..base import ModelError, ModelListener, ModelUnavailableError
-from ..failures import provider_error
-from ..schemas import Json
-from ..wire import Piece, Reader
+from ..common.provider_errors import provider_error
+from ..common.schemas import Json
+from ..errors import ModelError, ModelUnavailableError
+from ..protocol import ModelListener
 from .connections import Response
+from .reader import Piece, Reader
 
 MAX_REPLY_BYTES = 128 << 20
 

@@ -7,12 +7,13 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .base import ModelError, ModelRequest, ModelUnavailableError
-from .history import begins_task
-from .profiles import Profile, says
-from .schemas import Json
-from .typed_output import Asking, OutputMode, ask_in_mode, choose_mode
-from .wire import TOKEN_LIMITS
+from ..common.schemas import Json
+from ..common.transcript import begins_task
+from ..common.typed_output import Asking, OutputMode, ask_in_mode, choose_mode
+from ..errors import ModelError, ModelUnavailableError
+from ..profiles import Profile, says
+from ..protocol import ModelRequest
+from .formats import TOKEN_LIMITS
 
 Choice = Literal["no stream", "stream_options", "token limit", "response_format", "tool_choice"]
 

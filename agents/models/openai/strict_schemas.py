@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-Json = dict[str, Any]
+from ..common.schemas import Json, resolve_root
 
 _KEYWORDS = {
     *("type", "title", "description", "enum", "const", "anyOf", "$ref", "$defs"),
@@ -33,10 +33,7 @@ class _LooseError(Exception):
 
 def prepare(schema: Json, strict: bool) -> tuple[Json, bool]:
     """The schema to send, and whether it is strict. Optional fields are never made required."""
-    if "$ref" in schema and "$defs" in schema:
-        # Pydantic writes a recursive model as a bare reference, and the root must be an object.
-        root = schema["$defs"].get(schema["$ref"].removeprefix("#/$defs/"))
-        schema = {**root, "$defs": schema["$defs"]} if root else schema
+    schema = resolve_root(schema)
     if not strict or schema.get("type") != "object" or "anyOf" in schema:
         return schema, False
     try:

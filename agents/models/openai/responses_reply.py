@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import json
 
-from ...core import AIMessage, Usage
-from .base import Attempt, RefusalError
-from .failures import check_finish, provider_error
-from .schemas import Json
-from .typed_output import Asking
-from .wire import (
+from ....core import AIMessage, Usage
+from ..common.provider_errors import check_finish, provider_error
+from ..common.schemas import Json
+from ..common.typed_output import Asking
+from ..errors import RefusalError
+from ..http import Piece
+from ..protocol import Attempt
+from .formats import (
     Dialect,
-    Piece,
     answer_text,
     arguments_text,
     reached_limit,

@@ -5,20 +5,20 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Protocol
 
 from pydantic_core import from_json
 
-from ...core import AIMessage, ToolCall, Usage
-from .base import Attempt, OutputSpec
-from .profiles import CACHED_TOKENS, Profile
-from .schemas import Json, prepare
-from .typed_output import Asking
-
-Piece = tuple[Literal["text", "reasoning"], str]
+from ....core import AIMessage, ToolCall, Usage
+from ..common.schemas import Json
+from ..common.typed_output import Asking
+from ..http import Reader
+from ..profiles import CACHED_TOKENS, Profile
+from ..protocol import Attempt, OutputSpec
+from .strict_schemas import prepare
 
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 """The names that the limit on a reply has on Chat Completions."""
@@ -41,30 +41,17 @@ class Dialect:
         return json.loads(message.opaque or "") if own else None
 
 
-class Reader(Protocol):
-    """Builds one reply from the events of a stream, or from one JSON document."""
-
-    ended: bool
-    """Whether the server has said that nothing follows."""
-    usage: Usage | None
+class FormatReader(Reader, Protocol):
+    """Reads the reply to one request, in one of the two formats."""
 
     def __init__(self, asking: Asking, dialect: Dialect, body: Json, attempt: Attempt) -> None: ...
-
-    def take_event(self, event: Json) -> Sequence[Piece]:
-        """Take one event of a stream, and return the text in it."""
-
-    def take_whole(self, document: Json) -> Sequence[Piece]:
-        """Take a reply that was not streamed, and return the text in it."""
-
-    def reply(self) -> AIMessage:
-        """Return the whole reply once all is taken. Raise if it is not whole."""
 
 
 class Writer(Protocol):
     """Writes one request."""
 
     path: ClassVar[str]
-    reader: ClassVar[type[Reader]]
+    reader: ClassVar[type[FormatReader]]
 
     def __init__(self, asking: Asking, dialect: Dialect) -> None: ...
 

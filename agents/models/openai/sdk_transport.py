@@ -11,9 +11,9 @@ from typing import Any
 import httpx2
 import openai
 
-from ..base import ModelError
-from ..failures import no_reply, provider_error, unreachable
-from .connections import Response, Take, of_this_loop
+from ..common.provider_errors import no_reply, provider_error, unreachable
+from ..errors import ModelError
+from ..http import Response, Take, of_this_loop
 from .endpoint import OPENAI_URL, Endpoint
 
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)

@@ -15,7 +15,7 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 
-from ..failures import no_reply
+from ..common.provider_errors import no_reply
 from .connections import Take
 
 FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)

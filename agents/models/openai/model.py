@@ -5,34 +5,26 @@ from __future__ import annotations
 import inspect
 import json
 from collections.abc import Mapping
-from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from ...core import AIMessage
-from .base import (
-    Attempt,
-    MalformedReplyError,
-    ModelConfigError,
-    ModelError,
-    ModelListener,
-    ModelRequest,
-)
+from ....core import AIMessage
+from ..common.retries import with_retries
+from ..common.schemas import Json
+from ..common.typed_output import OutputMode
+from ..errors import MalformedReplyError, ModelConfigError, ModelError
+from ..http import read_reply
+from ..profiles import profile_for
+from ..protocol import Attempt, ModelListener, ModelRequest, outgoing_request
 from .chat_request import ChatWriter
-from .choices import Choices, Preferences
-from .http import Endpoint, post, read_reply
-from .profiles import profile_for
+from .endpoint import Endpoint
+from .formats import Dialect, Writer
+from .negotiation import Choices, Preferences
 from .responses_request import ResponsesWriter
-from .retries import with_retries
-from .schemas import Json
-from .typed_output import OutputMode
-from .wire import Dialect, Writer
+from .transport import post
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
-
-sending: ContextVar[ModelRequest | None] = ContextVar("sending", default=None)
-"""The request on its way out. `mock_openai` reads who asks from here, as the wire does not say."""
 
 _APIS: dict[str, type[Writer]] = {"responses": ResponsesWriter, "chat": ChatWriter}
 _RESERVED = {"model", "messages", "input", "tools", "stream", "n"}
@@ -94,11 +86,11 @@ class OpenAIModel:
         profile = profile_for(endpoint.host, self.name, endpoint.is_azure_client)
         choices = Choices(self._preferences, request, profile, api, listener.hears)
         ask = partial(self._ask, endpoint, choices, listener)
-        token = sending.set(request)
+        token = outgoing_request.set(request)
         try:
             return await with_retries(ask, self._max_retries, listener)
         finally:
-            sending.reset(token)
+            outgoing_request.reset(token)
 
     async def _ask(
         self, endpoint: Endpoint, choices: Choices, listener: ModelListener

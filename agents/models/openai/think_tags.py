@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .wire import Piece
+from ..http import Piece
 
 _OPEN, _CLOSE = "<think>", "</think>"
 

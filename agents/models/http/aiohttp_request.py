@@ -15,11 +15,10 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from ..base import ModelConfigError, ModelError
-from ..failures import no_reply, unreachable
-from .connections import Response, of_this_loop
-from .endpoint import Endpoint
-from .tap import FAILURES, drain
+from ..common.provider_errors import no_reply, unreachable
+from ..errors import ModelConfigError, ModelError
+from .aiohttp_body import FAILURES, drain
+from .connections import Destination, Response, of_this_loop
 
 _KEEP_ALIVE_SECONDS = 5.0
 _LARGE_BYTES = 1 << 20
@@ -27,7 +26,7 @@ _NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
 @asynccontextmanager
-async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[Response]:
+async def post(endpoint: Destination, path: str, content: bytes) -> AsyncIterator[Response]:
     """Send `content` on the running loop's connections."""
     # A session is cheap, and one that ends with its request is never left open at exit.
     async with aiohttp.ClientSession(
@@ -44,7 +43,7 @@ async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[R
 
 
 async def _send(
-    session: aiohttp.ClientSession, endpoint: Endpoint, path: str, content: bytes
+    session: aiohttp.ClientSession, endpoint: Destination, path: str, content: bytes
 ) -> aiohttp.ClientResponse:
     url = endpoint.url(path)
     headers = endpoint.headers()
@@ -61,7 +60,7 @@ async def _send(
                 max_field_size=1 << 16,
             )
     except FAILURES as error:
-        raise _failure(error) from None
+        raise _failure(error, endpoint) from None
     except ValueError as error:
         raise ModelConfigError(f"Check base_url and extra_headers: {error}") from None
 
@@ -73,9 +72,9 @@ def _as_written(url: str) -> URL:
     return URL(f"{URL(address)}{mark}{quote(query, safe=string.punctuation)}", encoded=True)
 
 
-def _failure(error: Exception) -> ModelError:
+def _failure(error: Exception, endpoint: Destination) -> ModelError:
     if isinstance(error, aiohttp.InvalidURL):
-        return ModelConfigError("base_url (or OPENAI_BASE_URL) is not a valid URL.")
+        return ModelConfigError(f"{endpoint.url_setting} is not a valid URL.")
     if isinstance(error, _NOT_SENT):
         return unreachable(error)
     return no_reply(None if isinstance(error, TimeoutError) else error)

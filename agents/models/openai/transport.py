@@ -13,20 +13,20 @@ from contextlib import AbstractAsyncContextManager
 
 from pydantic_core import to_json
 
-from ..schemas import Json
-from .connections import Response, of_this_loop
+from ..common.schemas import Json
+from ..http import Response, of_this_loop
 from .endpoint import Endpoint
 
 
 async def post(endpoint: Endpoint, path: str, body: Json) -> AbstractAsyncContextManager[Response]:
     """Return a block that sends `body`, and gives the reply once its headers are in."""
     if await _needs_sdk(endpoint):
-        from . import sdk
+        from . import sdk_transport
 
-        return sdk.post(endpoint, path, _encode(body))
-    from . import direct
+        return sdk_transport.post(endpoint, path, _encode(body))
+    from ..http import aiohttp_request
 
-    return direct.post(endpoint, path, _encode(body))
+    return aiohttp_request.post(endpoint, path, _encode(body))
 
 
 async def _needs_sdk(endpoint: Endpoint) -> bool:

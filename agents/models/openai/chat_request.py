@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import ClassVar
 
-from ...core import AIMessage, AnyMessage, HumanMessage, Image, ToolMessage
-from .base import ToolSpec
+from ....core import AIMessage, AnyMessage, HumanMessage, Image, ToolMessage
+from ..common.call_ids import CallIds
+from ..common.schemas import Json
+from ..common.transcript import arrange
+from ..common.typed_output import Asking
+from ..protocol import ToolSpec
 from .chat_reply import ChatReader
-from .history import CallIds, arrange
-from .schemas import Json, prepare
-from .typed_output import Asking
-from .wire import Dialect, Reader, response_format, safe_arguments, safe_name
+from .formats import Dialect, FormatReader, response_format, safe_arguments, safe_name
+from .strict_schemas import prepare
 
 # Google documents this value for calls that another model made.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -21,7 +23,7 @@ class ChatWriter:
     """One request to `/chat/completions`."""
 
     path: ClassVar[str] = "/chat/completions"
-    reader: ClassVar[type[Reader]] = ChatReader
+    reader: ClassVar[type[FormatReader]] = ChatReader
 
     def __init__(self, asking: Asking, dialect: Dialect) -> None:
         self._asking = asking

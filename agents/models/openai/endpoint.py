@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from ..base import ModelConfigError
+from ..errors import ModelConfigError
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -22,6 +22,8 @@ _NOT_A_URL = "base_url (or OPENAI_BASE_URL) must be a URL such as http://localho
 
 class Endpoint:
     """A server and its key. What the code leaves out is read from the environment."""
+
+    url_setting = "base_url (or OPENAI_BASE_URL)"
 
     def __init__(
         self,

@@ -6,15 +6,15 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ...core import AIMessage, Usage
-from .base import Attempt, RefusalError
-from .failures import check_finish, provider_error
-from .schemas import Json
-from .thinking import Thinking
-from .typed_output import Asking
-from .wire import (
+from ....core import AIMessage, Usage
+from ..common.provider_errors import check_finish, provider_error
+from ..common.schemas import Json
+from ..common.typed_output import Asking
+from ..errors import RefusalError
+from ..http import Piece
+from ..protocol import Attempt
+from .formats import (
     Dialect,
-    Piece,
     answer_text,
     arguments_text,
     is_object,
@@ -22,6 +22,7 @@ from .wire import (
     read_usage,
     tool_calls,
 )
+from .think_tags import Thinking
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}

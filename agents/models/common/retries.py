@@ -7,8 +7,9 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from ...core import AIMessage
-from .base import ModelListener, ModelUnavailableError
+from ....core import AIMessage
+from ..errors import ModelUnavailableError
+from ..protocol import ModelListener
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState

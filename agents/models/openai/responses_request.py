@@ -8,20 +8,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import ClassVar
 
-from ...core import AIMessage, HumanMessage, Image, ToolMessage
-from .base import ToolSpec
-from .history import CallIds, arrange
+from ....core import AIMessage, HumanMessage, Image, ToolMessage
+from ..common.call_ids import CallIds
+from ..common.schemas import Json
+from ..common.transcript import arrange
+from ..common.typed_output import Asking
+from ..protocol import ToolSpec
+from .formats import TOKEN_LIMITS, Dialect, FormatReader, response_format, safe_arguments, safe_name
 from .responses_reply import BETWEEN_MESSAGES, ResponsesReader, message_item
-from .schemas import Json, prepare
-from .typed_output import Asking
-from .wire import TOKEN_LIMITS, Dialect, Reader, response_format, safe_arguments, safe_name
+from .strict_schemas import prepare
 
 
 class ResponsesWriter:
     """One request to `/responses`."""
 
     path: ClassVar[str] = "/responses"
-    reader: ClassVar[type[Reader]] = ResponsesReader
+    reader: ClassVar[type[FormatReader]] = ResponsesReader
 
     def __init__(self, asking: Asking, dialect: Dialect) -> None:
         self._asking = asking

@@ -10,7 +10,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from .base import (
+from ..errors import (
     ContentFilterError,
     ContextLengthError,
     MalformedReplyError,
@@ -19,7 +19,7 @@ from .base import (
     ModelUnavailableError,
     OutputLengthError,
 )
-from .profiles import ENDINGS, says
+from ..profiles import ENDINGS, says
 
 _MESSAGE_FIELDS = ("message", "msg")
 _CODE_FIELDS = ("code", "type", "reason")

@@ -9,10 +9,10 @@ import json
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ...core import HumanMessage, SystemMessage
-from .base import ModelRequest, OutputSpec, ToolSpec
-from .profiles import Profile
-from .schemas import prepare
+from ....core import HumanMessage, SystemMessage
+from ..profiles import Profile
+from ..protocol import ModelRequest, OutputSpec, ToolSpec
+from .schemas import resolve_root
 
 OutputMode = Literal["native", "tool", "prompt"]
 
@@ -51,7 +51,7 @@ def choose_mode(
     modes: list[OutputMode]
     if wanted:
         modes = [wanted]
-    elif prepare(request.output.schema, strict=False)[0].get("type") != "object":
+    elif resolve_root(request.output.schema).get("type") != "object":
         modes = []  # providers take only an object, as an answer and as a tool's arguments
     elif profile.json_schema == "beside tools":
         modes = ["native", "tool"] if request.tools else ["native"]

@@ -6,16 +6,14 @@ Each message is arranged from those before it alone, which keeps a provider's pr
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import pairwise
 
-from ...core import AIMessage, AnyMessage, HumanMessage, Image, SystemMessage, ToolMessage
-from .base import NOTE, ModelRequest
-from .profiles import Profile
+from ....core import AIMessage, AnyMessage, HumanMessage, Image, SystemMessage, ToolMessage
+from ..profiles import Profile
+from ..protocol import NOTE, ModelRequest
 
 _FROM_USER = "[From the user]"
 _LOOKS_MARKED = re.compile(r"\[\W{0,9}not\W{0,9}from\W{0,9}the\W{0,9}user", re.IGNORECASE)
@@ -152,35 +150,3 @@ def _content(parts: Sequence[str | Image]) -> str | tuple[str | Image, ...]:
 
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
-
-
-class CallIds:
-    """The ids under which a history's calls are sent: each is accepted, and is used once."""
-
-    def __init__(self, source: str, profile: Profile) -> None:
-        self._source = source
-        self._accepted = re.compile(profile.call_ids)
-        self._used: set[str] = set()
-        self._of_last_reply: dict[str, str] = {}
-
-    def of_calls(self, reply: AIMessage) -> list[str]:
-        """Return an id for each of the reply's calls. Ask for the replies in order."""
-        self._of_last_reply = {call.id: self._choose(call.id, reply) for call in reply.tool_calls}
-        return [self._of_last_reply[call.id] for call in reply.tool_calls]
-
-    def of_result(self, result: ToolMessage) -> str:
-        """Return the id of the call, in the last reply, that `result` answers."""
-        return self._of_last_reply.get(result.tool_call_id, result.tool_call_id)
-
-    def _choose(self, given: str, reply: AIMessage) -> str:
-        accepted = reply.source == self._source or self._accepted.fullmatch(given)
-        chosen = given if accepted else _short_id(given)
-        while chosen in self._used:
-            chosen = _short_id(f"{chosen} {len(self._used)}")
-        self._used.add(chosen)
-        return chosen
-
-
-@lru_cache(maxsize=4096)
-def _short_id(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:9]

@@ -1,0 +1,1 @@
+"""The parts of an adapter that hold for any provider, whatever its wire format."""

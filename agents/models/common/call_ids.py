@@ -1,0 +1,42 @@
+"""The ids under which the tool calls of a transcript are sent to a provider."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from functools import lru_cache
+
+from ....core import AIMessage, ToolMessage
+from ..profiles import Profile
+
+
+class CallIds:
+    """The ids under which a history's calls are sent: each is accepted, and is used once."""
+
+    def __init__(self, source: str, profile: Profile) -> None:
+        self._source = source
+        self._accepted = re.compile(profile.call_ids)
+        self._used: set[str] = set()
+        self._of_last_reply: dict[str, str] = {}
+
+    def of_calls(self, reply: AIMessage) -> list[str]:
+        """Return an id for each of the reply's calls. Ask for the replies in order."""
+        self._of_last_reply = {call.id: self._choose(call.id, reply) for call in reply.tool_calls}
+        return [self._of_last_reply[call.id] for call in reply.tool_calls]
+
+    def of_result(self, result: ToolMessage) -> str:
+        """Return the id of the call, in the last reply, that `result` answers."""
+        return self._of_last_reply.get(result.tool_call_id, result.tool_call_id)
+
+    def _choose(self, given: str, reply: AIMessage) -> str:
+        accepted = reply.source == self._source or self._accepted.fullmatch(given)
+        chosen = given if accepted else _short_id(given)
+        while chosen in self._used:
+            chosen = _short_id(f"{chosen} {len(self._used)}")
+        self._used.add(chosen)
+        return chosen
+
+
+@lru_cache(maxsize=4096)
+def _short_id(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:9]
