@@ -18,10 +18,10 @@ from .concurrency.sync_async import (
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
 from .encoding.codec import storable
 from .ends import End
-from .engine.effects import records as effects
+from .engine import effect_records as effects
+from .engine.effect_records import Effect, OpenCall, Stage
 from .engine.effects.attempts import Attempt
 from .engine.effects.once import aonce, call, once
-from .engine.effects.records import Effect, OpenCall, Stage
 from .engine.history.snapshots import PregelTask, StateSnapshot
 from .engine.node_runtime import Runtime
 from .engine.runner import describe

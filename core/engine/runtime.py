@@ -19,10 +19,9 @@ from ..journal.audit import to_interrupt
 from ..journal.records import Record
 from ..logs import enabled
 from ..values import isolate
-from . import streams
+from . import effect_records, streams
 from .children.stored_outputs import Returns, as_writes
-from .effects import records
-from .effects.records import Effect, Kinds, OpenCall
+from .effect_records import Effect, Kinds, OpenCall
 from .node_runtime import ContextT, Runtime
 from .pauses import abandoned
 from .pauses.questions import Questions
@@ -211,7 +210,7 @@ class TaskRuntime:
             return []
         return [
             each
-            for each in records.open_calls(self.thread, self.in_call)
+            for each in effect_records.open_calls(self.thread, self.in_call)
             if each.attempts[0].counts_for(name)
         ]
 

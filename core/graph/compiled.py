@@ -18,9 +18,8 @@ from typing import Any, TypedDict, Unpack
 from ..concurrency.channel import Channel, aiterate, iterate
 from ..concurrency.sync_async import run_sync
 from ..control import UNSET
-from ..engine import unfinished
-from ..engine.effects import records
-from ..engine.effects.records import OpenCall
+from ..engine import effect_records, unfinished
+from ..engine.effect_records import OpenCall
 from ..engine.history import edits, forks
 from ..engine.history.snapshots import Snapshots, StateSnapshot, config_of, plans_to
 from ..engine.loop import wrapper
@@ -171,7 +170,7 @@ class CompiledGraph:
         return run_sync(self.aopen_calls(config))
 
     async def aopen_calls(self, config: Config) -> list[OpenCall]:
-        return records.open_calls(await self.read(self._thread_id(config)))
+        return effect_records.open_calls(await self.read(self._thread_id(config)))
 
     def settle(
         self,
@@ -195,7 +194,7 @@ class CompiledGraph:
         note: str = "",
     ) -> None:
         async with self.hold(self._thread_id(config)) as thread:
-            records.settle(thread, call_id, took_effect, actor, note)
+            effect_records.settle(thread, call_id, took_effect, actor, note)
 
     # Holding a thread across several operations
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...concurrency.sync_async import Coro
 from ...ends import End, end_of
-from .records import Effect, unsettled
+from ..effect_records import Effect, unsettled
 
 if TYPE_CHECKING:
     from ..runtime import TaskRuntime

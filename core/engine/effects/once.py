@@ -14,10 +14,10 @@ from ...errors import RepeatedEffectError, ToolError, UnknownOutcomeError, Unsto
 from ...fingerprints import fingerprint
 from ...plan.plan import is_async
 from ..children import stored_outputs
+from ..effect_records import ONCE, Effect, OpenCall, begun, news
 from ..runtime import TaskRuntime, current, current_runtime
 from ..state.results import Jumped
 from .attempts import Attempt
-from .records import ONCE, Effect, OpenCall, begun, news
 
 T = TypeVar("T")
 

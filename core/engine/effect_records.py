@@ -12,14 +12,14 @@ from enum import Enum, auto
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...encoding.codec import Codec
-from ...ends import End
-from ...errors import InvalidInputError
-from ...format_1.calls import end_in
-from ...journal.records import Record
+from ..encoding.codec import Codec
+from ..ends import End
+from ..errors import InvalidInputError
+from ..format_1.calls import end_in
+from ..journal.records import Record
 
 if TYPE_CHECKING:
-    from ..thread import Thread, ThreadReader
+    from .thread import Thread, ThreadReader
 
 
 class Kinds(NamedTuple):
