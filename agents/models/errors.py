@@ -6,10 +6,22 @@ from ...core import HandoffgraphError, Usage
 
 
 class ModelError(HandoffgraphError):
-    """A model gave no usable reply. `status` is the HTTP status, where there was one."""
+    """A model gave no usable reply.
+
+    It is the base of every model's errors. It is raised itself for an empty quota, an HTTP 4xx that
+    no subclass covers, an unknown finish reason, and a reply that is not in the API's format.
+
+    Args:
+        message: What went wrong.
+        status: The HTTP status, where there was one.
+
+    Attributes:
+        status: The HTTP status, or None.
+        usage: What the failed attempt cost, or None if the provider did not say. It counts towards
+            the turn's usage and limits.
+    """
 
     usage: Usage | None = None
-    """What the failed call cost, where the provider said."""
 
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
@@ -17,19 +29,37 @@ class ModelError(HandoffgraphError):
 
 
 class ModelConfigError(ModelError):
-    """A model cannot work as it is set up, as when its key is missing or refused."""
+    """A model cannot work as it is set up, as with a refused key, a wrong name or a wrong argument.
+
+    It always ends the run. It is not retried, no supervisor is told of it in place of a result, and
+    `FallbackModel` does not move on from it.
+    """
 
     fatal = True
 
 
 class ContextLengthError(ModelError):
-    """The request is longer than the model's context."""
+    """The request is longer than the model's context.
+
+    An agent trims its transcript and asks again. The error reaches the caller only if the request
+    is too long even then.
+    """
 
 
 class ModelUnavailableError(ModelError):
     """A failure that may pass: a rate limit, a server's error, a timeout or a stream cut short.
 
-    `no_reply` says that the request was sent, and then timed out or lost its connection.
+    `OpenAIModel` raises it once its `max_retries` are spent.
+
+    Args:
+        message: What went wrong.
+        status: The HTTP status, where there was one.
+        retry_after: How many seconds the provider asked to be left alone.
+        no_reply: Whether the request was sent, and then timed out or lost its connection.
+
+    Attributes:
+        retry_after: The seconds to wait, or None if the provider did not say.
+        no_reply: Whether the request was sent and got no whole reply.
     """
 
     def __init__(
@@ -48,7 +78,15 @@ class ModelUnavailableError(ModelError):
 class MalformedReplyError(ModelError):
     """The provider refused what its own model wrote, such as a call with the wrong arguments.
 
-    `complaint` is the provider's own text, which an agent passes on to the model.
+    An agent tells the model why and asks again, up to its `retries`. Then it raises `OutputError`.
+
+    Args:
+        message: What went wrong.
+        status: The HTTP status, where there was one.
+        complaint: The provider's own words for what was wrong with the reply.
+
+    Attributes:
+        complaint: The provider's words, which the agent passes on to the model.
     """
 
     def __init__(self, message: str, *, status: int | None = None, complaint: str = "") -> None:
@@ -57,12 +95,15 @@ class MalformedReplyError(ModelError):
 
 
 class RefusalError(ModelError):
-    """The model declined to answer."""
+    """The model declined to answer. It is not retried, and no fallback is asked."""
 
 
 class ContentFilterError(ModelError):
-    """The provider's content filter stopped the request or the reply."""
+    """The provider's content filter stopped the request or the reply.
+
+    It is not retried, and no fallback is asked.
+    """
 
 
 class OutputLengthError(ModelError):
-    """The reply reached its limit of tokens before its end."""
+    """The reply reached its limit of tokens before its end. Raise `max_tokens`."""

@@ -17,10 +17,24 @@ _FINAL = (ModelConfigError, RefusalError, ContentFilterError)
 
 
 class FallbackModel:
-    """Asks each model in turn until one answers. Every call starts again with the first."""
+    """A model that asks several others in turn, until one answers.
+
+    Every call starts again with the first. A model's own retries are spent before the next is
+    asked, so give the early ones a low `max_retries`.
+
+    Args:
+        *models: The models, in the order in which to ask them.
+
+    Attributes:
+        models: The models, in that order.
+        name: The name of the first. The journal names the one that answered.
+
+    Raises:
+        ModelConfigError: There is no model, or an argument is not one.
+    """
 
     def __init__(self, *models: Model) -> None:
-        if not models or not all(isinstance(m, Model) and not isinstance(m, type) for m in models):
+        if not models or not all(map(_is_model, models)):
             raise ModelConfigError(
                 "FallbackModel takes models: FallbackModel(OpenAIModel(a), OpenAIModel(b))."
             )
@@ -31,6 +45,20 @@ class FallbackModel:
         return f"FallbackModel({', '.join(map(repr, self.models))})"
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> AIMessage:
+        """Return the reply of the first model that gives one.
+
+        Args:
+            request: What each model is asked.
+            listener: Hears each model in turn, and is told of each change of model.
+
+        Returns:
+            The first whole reply.
+
+        Raises:
+            ModelError: A `ModelConfigError`, `RefusalError` or `ContentFilterError` is raised at
+                once. If every model fails in another way, it is the first `ContextLengthError`, or
+                else the last error.
+        """
         errors: list[ModelError] = []
         for model in self.models:
             if errors:
@@ -41,5 +69,16 @@ class FallbackModel:
                 raise
             except ModelError as error:
                 errors.append(error)
-        # An agent can mend a request that is too long, so that error goes first.
-        raise next((e for e in errors if isinstance(e, ContextLengthError)), errors[-1])
+        raise _error_to_report(errors)
+
+
+def _is_model(value: object) -> bool:
+    return isinstance(value, Model) and not isinstance(value, type)
+
+
+def _error_to_report(errors: list[ModelError]) -> ModelError:
+    """Return the last error, unless a request was too long, which an agent can mend."""
+    for error in errors:
+        if isinstance(error, ContextLengthError):
+            return error
+    return errors[-1]

@@ -1,5 +1,8 @@
 """What differs between providers, as one table. The comment above a fact gives its source.
 
+To support another server, add a `Profile` to `PROFILES` with only the facts in which it differs
+from the defaults, and say where each comes from.
+
 "Recorded" means that the fact shows in real exchanges with that provider, from the tests of
 pydantic-ai and vercel/ai. "pi-mono" is packages/ai/src/utils/overflow.ts in badlogic/pi-mono, or
 the copies of its later versions in other projects.
@@ -61,6 +64,7 @@ class Profile:
     cached_tokens: tuple[tuple[str, ...], ...] = ()
     """Paths in `usage` to the count of cached input tokens."""
     endings: Mapping[Ending, tuple[str, ...]] = field(default_factory=dict)
+    """Its finish reasons, in lower case, by what they mean."""
     faults: Mapping[Fault, tuple[str, ...]] = field(default_factory=dict)
     """Regular expressions for its errors' codes and messages, which are read one to a line.
 
@@ -347,7 +351,7 @@ ENDINGS: Mapping[str, Ending] = {
 }
 
 
-def says(text: str, fault: Fault) -> bool:
+def reports_fault(text: str, fault: Fault) -> bool:
     """Return whether `text` holds any provider's wording for `fault`."""
     wordings = [each for profile in PROFILES for each in profile.faults.get(fault, ())]
     return re.search("|".join(wordings), text, re.IGNORECASE | re.MULTILINE) is not None
@@ -360,13 +364,20 @@ def profile_for(host: str, model: str, azure_client: bool) -> Profile:
     A model's name never earns OpenAI's freedoms, since a local server answers to any name.
     """
     server = AZURE if azure_client else _of_host(host)
-    makers = (each for each in PROFILES if any(word in model.lower() for word in each.models))
-    maker = next(makers, None)
+    maker = _of_maker(model)
     if maker is None:
         return server
     if server is UNKNOWN or server.resells:
         return replace(maker, name=server.name)
     return replace(server, signs_calls=maker.signs_calls)  # the model checks that, on any host
+
+
+def _of_maker(model: str) -> Profile | None:
+    name = model.lower()
+    for profile in PROFILES:
+        if any(word in name for word in profile.models):
+            return profile
+    return None
 
 
 def _of_host(host: str) -> Profile:

@@ -11,7 +11,10 @@ from ..profiles import Profile
 
 
 class CallIds:
-    """The ids under which a history's calls are sent: each is accepted, and is used once."""
+    """Chooses the call ids of one request, so that the provider accepts each and sees it once.
+
+    A transcript may hold calls of other models, and some servers give every call the same id.
+    """
 
     def __init__(self, source: str, profile: Profile) -> None:
         self._source = source
@@ -29,8 +32,10 @@ class CallIds:
         return self._of_last_reply.get(result.tool_call_id, result.tool_call_id)
 
     def _choose(self, given: str, reply: AIMessage) -> str:
-        accepted = reply.source == self._source or self._accepted.fullmatch(given)
-        chosen = given if accepted else _short_id(given)
+        if reply.source == self._source or self._accepted.fullmatch(given):
+            chosen = given
+        else:
+            chosen = _short_id(given)
         while chosen in self._used:
             chosen = _short_id(f"{chosen} {len(self._used)}")
         self._used.add(chosen)
@@ -39,4 +44,5 @@ class CallIds:
 
 @lru_cache(maxsize=4096)
 def _short_id(text: str) -> str:
+    """Return an id that every provider takes. It is a hash, so that prompt caches still hit."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:9]

@@ -19,7 +19,7 @@ from ..errors import (
     ModelUnavailableError,
     OutputLengthError,
 )
-from ..profiles import ENDINGS, says
+from ..profiles import ENDINGS, Ending, reports_fault
 
 _MESSAGE_FIELDS = ("message", "msg")
 _CODE_FIELDS = ("code", "type", "reason")
@@ -28,6 +28,7 @@ _INNER_FIELDS = ("error", "errors", "detail", "details", "innererror", "metadata
 _MAX_DEPTH = 12
 _MAX_TEXT = 10_000
 _TIMEOUTS = (408, 504, 524)
+_TRANSIENT = (408, 409, 429)
 _URL = re.compile(r"https?://\S+")
 _BAD_REQUEST = re.compile(r"invalid|image|mismatch")
 
@@ -39,16 +40,17 @@ def provider_error(
     parts = list(_parts(body, "message", _MAX_DEPTH))
     messages = [_one_line(value) for field, value in parts if field in _MESSAGE_FIELDS]
     codes = [value for field, value in parts if field in _CODE_FIELDS]
-    said = "\n".join(dict.fromkeys(messages))[:_MAX_TEXT]
-    coded = "\n".join(map(_one_line, codes))[:_MAX_TEXT]
-    status = status or next((code for code in codes if code in range(400, 600)), None)
+    message_text = "\n".join(dict.fromkeys(messages))[:_MAX_TEXT]
+    code_text = "\n".join(map(_one_line, codes))[:_MAX_TEXT]
+    if not status:
+        status = _status_among(codes)
     where = f"HTTP {status}" if status else "The reply failed"
-    detail = f"{where}: {said or coded or str(body)[:_MAX_TEXT]!r}"
+    what = message_text or code_text or str(body)[:_MAX_TEXT]
+    detail = f"{where}: {what!r}"
 
-    if lasting := _lasting_error(said, coded, status, detail):
+    if lasting := _lasting_error(message_text, code_text, status, detail):
         return lasting
-    passes = (status in (408, 409, 429) or status >= 500) if status else _may_pass(coded)
-    if not passes:
+    if not _may_pass(status, code_text):
         return ModelError(detail, status=status)
     return ModelUnavailableError(
         detail,
@@ -58,25 +60,36 @@ def provider_error(
     )
 
 
-def _lasting_error(said: str, coded: str, status: int | None, detail: str) -> ModelError | None:
-    words = f"{coded}\n{said}"
+def _status_among(codes: list[Any]) -> Any:
+    """Return the first code that is the HTTP status of a failure, or None."""
+    for code in codes:
+        if code in range(400, 600):
+            return code
+    return None
+
+
+def _lasting_error(
+    message_text: str, code_text: str, status: int | None, detail: str
+) -> ModelError | None:
+    """Return the error for a known fault that asking again would not mend, or None."""
+    words = f"{code_text}\n{message_text}"
     # A gateway that is out of capacity may say that it found no model.
     is_refusal = status is None or (status < 500 and status != 429)
     # This comes first, as such a complaint quotes the model, which may have written anything.
-    if says(words, "malformed"):
+    if reports_fault(words, "malformed"):
         message = f"The provider refused the model's reply. {detail}"
-        return MalformedReplyError(message, status=status, complaint=said)
-    if status == 401 or (is_refusal and says(words, "key")):
+        return MalformedReplyError(message, status=status, complaint=message_text)
+    if status == 401 or (is_refusal and reports_fault(words, "key")):
         # The provider's own text is left out, since it quotes part of the key.
         return ModelConfigError("The API key is missing or was refused.", status=401)
-    if status == 404 or (is_refusal and says(words, "model")):
+    if status == 404 or (is_refusal and reports_fault(words, "model")):
         message = f"Check the model's name, base_url and api. {detail}"
         return ModelConfigError(message, status=status)
-    if status == 402 or says(words, "quota"):
+    if status == 402 or reports_fault(words, "quota"):
         return ModelError(f"The account has no quota left. {detail}", status=status)
-    if status == 413 or (status != 429 and says(words, "too long")):
+    if status == 413 or (status != 429 and reports_fault(words, "too long")):
         return ContextLengthError(f"The request is too long. {detail}", status=status)
-    if says(coded, "filtered"):
+    if reports_fault(code_text, "filtered"):
         return ContentFilterError(f"A content filter stopped it. {detail}", status=status)
     return None
 
@@ -85,8 +98,11 @@ def _one_line(value: Any) -> str:
     return " ".join(str(value)[:_MAX_TEXT].split())
 
 
-def _may_pass(coded: str) -> bool:
-    return _BAD_REQUEST.search(coded) is None
+def _may_pass(status: int | None, code_text: str) -> bool:
+    """Return whether the same request may succeed later."""
+    if status:
+        return status in _TRANSIENT or status >= 500
+    return _BAD_REQUEST.search(code_text) is None
 
 
 def _parts(value: Any, field: str, depth: int) -> Iterator[tuple[str, Any]]:
@@ -109,6 +125,7 @@ def _parts(value: Any, field: str, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds that the provider asks to wait, which it may give as a date."""
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):
@@ -122,8 +139,7 @@ def check_finish(reason: str | None) -> None:
     """Raise unless `reason` is known to mean that the reply is whole."""
     if not reason:
         raise ModelUnavailableError("The stream ended before the reply did.")
-    words = [word.strip() for word in reason.lower().split(":")]
-    match next((ENDINGS[word] for word in reversed(words) if word in ENDINGS), None):
+    match _ending_of(reason):
         case "too long":
             raise OutputLengthError("The reply was cut off at its token limit. Raise max_tokens.")
         case "filtered":
@@ -137,18 +153,30 @@ def check_finish(reason: str | None) -> None:
             raise ModelError(f"The reply ended as {reason!r}, which is not known to mean success.")
 
 
+def _ending_of(reason: str) -> Ending | None:
+    """Look up a finish reason. Of "content_filter: SAFETY", the last known part wins."""
+    for part in reversed(reason.lower().split(":")):
+        if ending := ENDINGS.get(part.strip()):
+            return ending
+    return None
+
+
 def no_reply(cause: BaseException | None = None) -> ModelUnavailableError:
     """Return the error for a request that timed out, or that lost its connection to `cause`."""
     if cause is None:
         return ModelUnavailableError("The server did not answer in time.", no_reply=True)
-    return ModelUnavailableError(f"The connection failed: {_named(cause)}", no_reply=True)
+    return ModelUnavailableError(f"The connection failed: {_without_secrets(cause)}", no_reply=True)
 
 
 def unreachable(cause: BaseException) -> ModelUnavailableError:
     """Return the error for a request that could not be sent."""
-    return ModelUnavailableError(f"The connection failed: {_named(cause)}")
+    return ModelUnavailableError(f"The connection failed: {_without_secrets(cause)}")
 
 
-def _named(error: BaseException) -> str:
-    """An HTTP client's error may hold the request's headers and URL, whose query may be secret."""
+def _without_secrets(error: BaseException) -> str:
+    """Return an error's type and text, with any URL left out.
+
+    The repr of an HTTP client's error may hold the request's headers, and a URL's query may be
+    secret.
+    """
     return f"{type(error).__name__}({_URL.sub('<url>', str(error))!r})"

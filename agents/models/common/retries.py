@@ -27,35 +27,38 @@ async def with_retries(
     try:
         return await ask()
     except ModelUnavailableError as error:
-        unseen = [error]
+        first_failure = [error]
 
     import tenacity
 
     retrying = tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception_type(ModelUnavailableError),
         stop=tenacity.stop_after_attempt(max_retries + 1),
-        wait=_pause,
+        wait=_seconds_to_wait,
         sleep=asyncio.sleep,
         before_sleep=lambda state: listener.retry(_failure(state)),
         reraise=True,
     )
 
     async def attempt() -> AIMessage:
-        if unseen:
-            raise unseen.pop()
+        if first_failure:  # tenacity counts it as its first attempt, and waits after it
+            raise first_failure.pop()
         return await ask()
 
     return await retrying(attempt)
 
 
 def _failure(state: RetryCallState) -> ModelUnavailableError:
-    error = state.outcome and state.outcome.exception()
+    assert state.outcome is not None
+    error = state.outcome.exception()
     assert isinstance(error, ModelUnavailableError)
     return error
 
 
-def _pause(state: RetryCallState) -> float:
+def _seconds_to_wait(state: RetryCallState) -> float:
+    """Return the wait that the provider asked for, or else a backoff with jitter."""
     asked = _failure(state).retry_after
     if asked is not None and asked >= 0:
         return min(asked, _MAX_RETRY_AFTER)
-    return min(0.25 * 2.0**state.attempt_number, 8.0) * random.uniform(0.75, 1.0)
+    backoff = min(0.25 * 2.0**state.attempt_number, 8.0)
+    return backoff * random.uniform(0.75, 1.0)

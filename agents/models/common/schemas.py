@@ -8,9 +8,14 @@ Json = dict[str, Any]
 
 
 def resolve_root(schema: Json) -> Json:
-    """Return `schema` with a reference at its root replaced by the definition that it names."""
-    if "$ref" in schema and "$defs" in schema:
-        # Pydantic writes a recursive model as a bare reference, and the root must be an object.
-        root = schema["$defs"].get(schema["$ref"].removeprefix("#/$defs/"))
-        schema = {**root, "$defs": schema["$defs"]} if root else schema
-    return schema
+    """Return `schema` with a reference at its root replaced by the definition that it names.
+
+    Pydantic writes a recursive model as a bare reference, and providers need an object there.
+    """
+    if "$ref" not in schema or "$defs" not in schema:
+        return schema
+    definitions = schema["$defs"]
+    root = definitions.get(schema["$ref"].removeprefix("#/$defs/"))
+    if not root:
+        return schema
+    return {**root, "$defs": definitions}

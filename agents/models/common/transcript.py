@@ -35,22 +35,24 @@ def begins_task(request: ModelRequest) -> bool:
     for message in reversed(request.messages):
         if isinstance(message, HumanMessage) and message.origin != "note":
             return True
-        if isinstance(message, AIMessage) and not _is_anothers(message, request.agent):
+        if isinstance(message, AIMessage) and not _is_from_another_agent(message, request.agent):
             return False
     return True
 
 
-def _is_anothers(message: AIMessage, agent: str) -> bool:
-    if message.tool_calls or not (agent and message.name):
+def _is_from_another_agent(message: AIMessage, agent: str) -> bool:
+    """Return whether `message` is plain text that an agent other than `agent` wrote."""
+    if message.tool_calls or not agent or not message.name:
         return False
     return message.name != agent
 
 
 def _attributed(request: ModelRequest) -> Iterator[AnyMessage]:
+    """Yield the messages, with others' words marked as not the user's, and no empty reply."""
     user_has_spoken = False
     for message in request.messages:
         if isinstance(message, AIMessage):
-            if _is_anothers(message, request.agent):
+            if _is_from_another_agent(message, request.agent):
                 said = f"{NOTE} The agent {message.name} said: {_quoted(message.text)}"
                 yield HumanMessage(said, origin="note")
             elif message.content or message.tool_calls or message.opaque:
@@ -59,14 +61,15 @@ def _attributed(request: ModelRequest) -> Iterator[AnyMessage]:
             yield message
         elif message.origin == "user":
             user_has_spoken = True
-            yield _unmarked(message)
+            yield _quote_false_mark(message)
         elif message.origin == "task" and user_has_spoken:
-            yield HumanMessage(_joined(f"{NOTE} Your task: ", message), origin="task")
+            marked = _content([f"{NOTE} Your task: ", *_parts(message)])
+            yield HumanMessage(marked, origin="task")
         else:
             yield message
 
 
-def _unmarked(message: HumanMessage) -> HumanMessage:
+def _quote_false_mark(message: HumanMessage) -> HumanMessage:
     """Quote a user's text that would pass for a note."""
     if not _LOOKS_MARKED.search(message.text):
         return message
@@ -108,20 +111,24 @@ def _by_turns(messages: list[AnyMessage]) -> list[AnyMessage]:
         else:
             turns.append(message)
     _add_users_turn(turns, waiting)
-    return [SystemMessage("\n\n".join(instructions)), *turns] if instructions else turns
+    if not instructions:
+        return turns
+    return [SystemMessage("\n\n".join(instructions)), *turns]
 
 
 def _add_users_turn(turns: list[AnyMessage], waiting: list[HumanMessage]) -> None:
+    """Add the `waiting` messages as one turn, with filler wherever a turn would be missing."""
     after_result = bool(turns) and isinstance(turns[-1], ToolMessage)
-    if waiting and after_result:
-        turns.append(_ACKNOWLEDGED)
     if waiting:
+        if after_result:
+            turns.append(_ACKNOWLEDGED)
         turns.append(_merged(waiting))
     elif not after_result:
         turns.append(_GO_ON)
 
 
 def _merged(messages: list[HumanMessage]) -> HumanMessage:
+    """Join messages into one, and mark where the user's own words begin again."""
     if len(messages) == 1:
         return messages[0]
     parts = list(_parts(messages[0]))
@@ -132,15 +139,12 @@ def _merged(messages: list[HumanMessage]) -> HumanMessage:
     return HumanMessage(_content(parts))
 
 
-def _joined(start: str, message: HumanMessage) -> str | tuple[str | Image, ...]:
-    return _content([start, *_parts(message)])
-
-
 def _parts(message: HumanMessage) -> Sequence[str | Image]:
     return [message.content] if isinstance(message.content, str) else message.content
 
 
 def _content(parts: Sequence[str | Image]) -> str | tuple[str | Image, ...]:
+    """Return parts as a message's content, which is one string unless there is an image."""
     texts = [part for part in parts if isinstance(part, str)]
     if len(texts) == len(parts):
         return "".join(texts)

@@ -23,7 +23,7 @@ _FIT_THE_SCHEMA = "Your final answer is JSON alone, and fits this JSON Schema: {
 
 
 @dataclass(frozen=True, slots=True)
-class Asking:
+class PreparedRequest:
     """A request as it is sent, with the form in which it asks for its typed answer."""
 
     request: ModelRequest
@@ -33,11 +33,12 @@ class Asking:
     """The name of the tool whose arguments are the answer."""
 
     @property
-    def insists(self) -> bool:
+    def must_call_tool(self) -> bool:
         """Whether the model must call a tool, because its last reply was no answer."""
         last = self.request.messages[-1]
-        retried = isinstance(last, HumanMessage) and (last.origin, last.name) == ("note", "retry")
-        return retried and self.answer_tool is not None
+        if self.answer_tool is None or not isinstance(last, HumanMessage):
+            return False
+        return last.origin == "note" and last.name == "retry"
 
 
 def choose_mode(
@@ -47,36 +48,39 @@ def choose_mode(
     ruled_out: set[OutputMode],
 ) -> OutputMode:
     """Return the first mode that is not ruled out, of the one wanted or those that suit."""
+    modes = [wanted] if wanted else _suitable_modes(request, profile)
+    for mode in modes:
+        if mode not in ruled_out:
+            return mode
+    return "prompt"
+
+
+def _suitable_modes(request: ModelRequest, profile: Profile) -> list[OutputMode]:
+    """Return the modes that work better than "prompt" for this request, best first."""
     assert request.output
-    modes: list[OutputMode]
-    if wanted:
-        modes = [wanted]
-    elif resolve_root(request.output.schema).get("type") != "object":
-        modes = []  # providers take only an object, as an answer and as a tool's arguments
-    elif profile.json_schema == "beside tools":
-        modes = ["native", "tool"] if request.tools else ["native"]
-    elif request.tools:
-        modes = ["tool"]
-    else:
-        modes = ["native"] if profile.json_schema == "without tools" else []
-    return next((mode for mode in modes if mode not in ruled_out), "prompt")
+    if resolve_root(request.output.schema).get("type") != "object":
+        return []  # providers take only an object, as an answer and as a tool's arguments
+    if request.tools:
+        return ["native", "tool"] if profile.json_schema == "beside tools" else ["tool"]
+    return [] if profile.json_schema == "never" else ["native"]
 
 
-def ask_in_mode(request: ModelRequest, profile: Profile, mode: OutputMode) -> Asking:
+def prepare_in_mode(request: ModelRequest, profile: Profile, mode: OutputMode) -> PreparedRequest:
     """Return the request with what that mode adds to it."""
     output = request.output
     assert output
     if mode == "tool":
         name = _unused_name(request)
         tool = ToolSpec(name, _TOOL_DESCRIPTION, output.schema)
-        request = _instructed(request, _CALL_THE_TOOL.format(name=name))
-        return Asking(replace(request, tools=(*request.tools, tool)), answer_tool=name)
+        request = _with_instruction(request, _CALL_THE_TOOL.format(name=name))
+        return PreparedRequest(replace(request, tools=(*request.tools, tool)), answer_tool=name)
     native = output if mode == "native" else None
     if native and profile.json_schema == "beside tools":
-        return Asking(request, native)
+        return PreparedRequest(request, native)
     # Other servers may only hold the model to the schema, and never show it, or may ignore it.
     schema = json.dumps(output.schema, ensure_ascii=False)
-    return Asking(_instructed(request, _FIT_THE_SCHEMA.format(schema=schema)), native)
+    request = _with_instruction(request, _FIT_THE_SCHEMA.format(schema=schema))
+    return PreparedRequest(request, native)
 
 
 def _unused_name(request: ModelRequest) -> str:
@@ -86,7 +90,8 @@ def _unused_name(request: ModelRequest) -> str:
     return name
 
 
-def _instructed(request: ModelRequest, line: str) -> ModelRequest:
+def _with_instruction(request: ModelRequest, line: str) -> ModelRequest:
+    """Return the request with `line` at the end of its system message."""
     messages = request.messages
     if messages and isinstance(messages[0], SystemMessage):
         line = f"{messages[0].text}\n\n{line}"

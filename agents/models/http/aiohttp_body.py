@@ -29,22 +29,27 @@ async def drain(response: aiohttp.ClientResponse, timeout: float, take: Take) ->
         return
     transport = response.connection.transport if response.connection else None
     if transport is None:
-        raise no_reply(ConnectionResetError("closed before the reply's end"))
-    tap = _Tap(transport, response.content, timeout, take)
+        raise no_reply(_closed_early())
+    protocol = _BodyProtocol(transport, response.content, timeout, take)
     try:
-        await tap.ended
+        await protocol.ended
     finally:
-        tap.remove()
+        protocol.remove()
+
+
+def _closed_early() -> ConnectionResetError:
+    return ConnectionResetError("closed before the reply's end")
 
 
 def _arrived(content: aiohttp.StreamReader) -> bytes:
+    """Return what aiohttp has of the body so far, without waiting."""
     try:
         return content.read_nowait()
     except FAILURES as error:
         raise no_reply(error) from None
 
 
-class _Tap(asyncio.Protocol):
+class _BodyProtocol(asyncio.Protocol):
     """Stands between a connection and aiohttp's protocol, until the body has ended."""
 
     def __init__(
@@ -82,7 +87,7 @@ class _Tap(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._inner.connection_lost(exc)
         self._pass_on()
-        self._end(no_reply(exc or ConnectionResetError("closed before the reply's end")))
+        self._end(no_reply(exc or _closed_early()))
 
     def eof_received(self) -> None:
         self._inner.eof_received()
@@ -94,14 +99,17 @@ class _Tap(asyncio.Protocol):
         self._inner.resume_writing()
 
     def _pass_on(self) -> None:
+        """Give `take` whatever has arrived, and end the wait if the body has ended or broken."""
         if self.ended.done():
-            return self.remove()
+            self.remove()
+            return
         try:
             while self._taken < self._content.total_bytes:  # reading may decompress more
                 self._taken = self._content.total_bytes
                 self._context.run(self._take, _arrived(self._content))
         except BaseException as error:  # it belongs to the task that waits
-            return self._end(error)
+            self._end(error)
+            return
         if failure := self._content.exception():
             self._end(no_reply(failure))
         elif self._content.is_eof():
@@ -110,6 +118,7 @@ class _Tap(asyncio.Protocol):
             self._end(no_reply(failure))
 
     def _check_silence(self) -> None:
+        """Fail if the server has been silent too long. One timer serves, not one for each piece."""
         left = self._heard_at + self._timeout - time.monotonic()
         if left > 0:
             self._timer = self._loop.call_later(left, self._check_silence)

@@ -26,7 +26,7 @@ _NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
 @asynccontextmanager
-async def post(endpoint: Destination, path: str, content: bytes) -> AsyncIterator[Response]:
+async def post(destination: Destination, path: str, content: bytes) -> AsyncIterator[Response]:
     """Send `content` on the running loop's connections."""
     # A session is cheap, and one that ends with its request is never left open at exit.
     async with aiohttp.ClientSession(
@@ -34,60 +34,63 @@ async def post(endpoint: Destination, path: str, content: bytes) -> AsyncIterato
         connector_owner=False,
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
-        response = await _send(session, endpoint, path, content)
+        response = await _send(session, destination, path, content)
         try:
-            body = partial(drain, response, endpoint.timeout)
+            body = partial(drain, response, destination.timeout)
             yield Response(response.status, response.headers, body)
         finally:
             response.release()  # this closes a connection whose reply was not read to its end
 
 
 async def _send(
-    session: aiohttp.ClientSession, endpoint: Destination, path: str, content: bytes
+    session: aiohttp.ClientSession, destination: Destination, path: str, content: bytes
 ) -> aiohttp.ClientResponse:
-    url = endpoint.url(path)
-    headers = endpoint.headers()
+    url = destination.url(path)
+    headers = destination.headers()
     # A sync caller's loop rests between calls. Let it see which connections were closed meanwhile.
     await asyncio.sleep(0)
+    data = io.BytesIO(content) if len(content) > _LARGE_BYTES else content
     try:
-        async with asyncio.timeout(endpoint.timeout):
+        async with asyncio.timeout(destination.timeout):
             return await session.post(
                 _as_written(url),
-                data=io.BytesIO(content) if len(content) > _LARGE_BYTES else content,
+                data=data,
                 headers=headers,
-                ssl=_trust() if endpoint.scheme == "https" else True,
-                timeout=aiohttp.ClientTimeout(connect=endpoint.connect_timeout),
+                ssl=_ssl_context() if destination.scheme == "https" else True,
+                timeout=aiohttp.ClientTimeout(connect=destination.connect_timeout),
                 max_field_size=1 << 16,
             )
     except FAILURES as error:
-        raise _failure(error, endpoint) from None
+        raise _failure(error, destination) from None
     except ValueError as error:
         raise ModelConfigError(f"Check base_url and extra_headers: {error}") from None
 
 
 @lru_cache(maxsize=64)
 def _as_written(url: str) -> URL:
-    """aiohttp would take escapes out of the query, which may be signed."""
+    """Parse a URL and keep its query's escapes, which aiohttp would drop. It may be signed."""
     address, mark, query = url.partition("?")
     return URL(f"{URL(address)}{mark}{quote(query, safe=string.punctuation)}", encoded=True)
 
 
-def _failure(error: Exception, endpoint: Destination) -> ModelError:
+def _failure(error: Exception, destination: Destination) -> ModelError:
     if isinstance(error, aiohttp.InvalidURL):
-        return ModelConfigError(f"{endpoint.url_setting} is not a valid URL.")
+        return ModelConfigError(f"{destination.url_setting} is not a valid URL.")
     if isinstance(error, _NOT_SENT):
         return unreachable(error)
-    return no_reply(None if isinstance(error, TimeoutError) else error)
+    if isinstance(error, TimeoutError):
+        return no_reply()
+    return no_reply(error)
 
 
-def _trust() -> ssl.SSLContext:
-    """Return the certificates that the SDK would trust."""
-    return _context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+def _ssl_context() -> ssl.SSLContext:
+    """Return the certificates that OpenAI's SDK would trust, so that both ways to send agree."""
+    return _cached_ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
 @lru_cache(maxsize=4)
-def _context(cert_file: str | None, cert_dir: str | None) -> ssl.SSLContext:
-    """httpx2 reads the two settings itself. They are arguments so that a change is seen."""
+def _cached_ssl_context(cert_file: str | None, cert_dir: str | None) -> ssl.SSLContext:
+    """Load the certificates. httpx2 reads the two settings itself: here they only key the cache."""
     import httpx2
 
     return httpx2.create_ssl_context()
@@ -95,7 +98,7 @@ def _context(cert_file: str | None, cert_dir: str | None) -> ssl.SSLContext:
 
 class _Connector(aiohttp.TCPConnector):
     def __del__(self, _warnings: object = None) -> None:
-        """A sync caller's loop is not shut down at exit, and that is no leak to warn of."""
+        """Give no warning of a leak, since a sync caller's loop is not shut down at exit."""
 
 
 async def _connector() -> AsyncGenerator[aiohttp.BaseConnector, None]:

@@ -1,4 +1,4 @@
-"""What the two ways to send a request share."""
+"""What every way to send a request shares: its destination, its response and its connections."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 T = TypeVar("T")
 Take = Callable[[bytes], None]
+"""A function that takes the next piece of a body."""
 
 
 class Destination(Protocol):
@@ -50,6 +51,7 @@ async def of_this_loop(make: Callable[[], AsyncGenerator[T, None]]) -> T:
     held = vars(asyncio.get_running_loop()).setdefault("_handoffgraph_held", {})
     if make not in held:
         owner = make()
-        held[make] = await anext(owner), owner
+        value = await anext(owner)
+        held[make] = (value, owner)
     made: T = held[make][0]
     return made

@@ -9,6 +9,7 @@ from ....core import AIMessage, Usage
 from ..common.schemas import Json
 
 Piece = tuple[Literal["text", "reasoning"], str]
+"""Some words of a reply, and which kind they are."""
 
 
 class Reader(Protocol):
@@ -17,6 +18,7 @@ class Reader(Protocol):
     ended: bool
     """Whether the server has said that nothing follows."""
     usage: Usage | None
+    """What the reply has cost, once the server has said."""
 
     def take_event(self, event: Json) -> Sequence[Piece]:
         """Take one event of a stream, and return the text in it."""

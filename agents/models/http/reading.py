@@ -35,7 +35,7 @@ async def read_reply(response: Response, reader: Reader, listener: ModelListener
         async with deadline:
             await response.drain(body.take)
     except (TimeoutError, ModelError):
-        if not body.has_last_event:
+        if not body.has_last_event:  # after that event, the reply is whole whatever follows
             raise
     body.finish()
     try:
@@ -63,16 +63,13 @@ class _Body:
             self._events = _Events()
 
     def take(self, chunk: bytes) -> None:
+        """Take the next piece of the body."""
         self._room -= len(chunk)
         if self._room < 0:
             raise ModelError(f"The reply is longer than {MAX_REPLY_BYTES >> 20} MiB.")
         if not (self._events or self._kept or self._failed):
-            # Hand-made servers and mocks often name no type, or the wrong one.
             chunk = chunk.lstrip()
-            if chunk.startswith(b"<"):
-                raise ModelError("The server sent a web page, not a model's reply. Check base_url.")
-            if chunk and not chunk.startswith(b"{"):
-                self._events = _Events()
+            self._detect_format(chunk)
         if self._events:
             self._take_events(self._events.split(chunk))
         elif chunk:
@@ -88,7 +85,14 @@ class _Body:
         if self._events:
             self._take_events(self._events.split(b"\n\n"))
         elif whole:
-            _take(whole, self._reader.take_whole, self._listener)
+            _feed(whole, self._reader.take_whole, self._listener)
+
+    def _detect_format(self, start: bytes) -> None:
+        """Tell a stream from a document by its start. Hand-made servers often name a wrong type."""
+        if start.startswith(b"<"):
+            raise ModelError("The server sent a web page, not a model's reply. Check base_url.")
+        if start and not start.startswith(b"{"):
+            self._events = _Events()
 
     def _take_events(self, events: list[bytes]) -> None:
         for data in events:
@@ -97,7 +101,7 @@ class _Body:
             if data == b"[DONE]":
                 self._reader.ended = True
             elif data:
-                _take(data, self._reader.take_event, self._listener)
+                _feed(data, self._reader.take_event, self._listener)
             if self._reader.ended:
                 self._linger()
 
@@ -116,8 +120,12 @@ class _Events:
         self._data: list[bytes] = []
 
     def split(self, chunk: bytes) -> list[bytes]:
-        if not (self._line or self._data) and (alone := _ONE_EVENT.fullmatch(chunk)):
-            return [alone[1]]
+        """Return the data of each event that `chunk` completes, and keep the rest."""
+        is_mid_event = self._line or self._data
+        if not is_mid_event:
+            alone = _ONE_EVENT.fullmatch(chunk)
+            if alone:
+                return [alone[1]]
         *lines, unfinished = chunk.split(b"\n")
         if lines and self._line:
             lines[0] = b"".join([*self._line, lines[0]])
@@ -134,7 +142,8 @@ class _Events:
         return events
 
 
-def _take(data: bytes, take: Callable[[Json], Sequence[Piece]], listener: ModelListener) -> None:
+def _feed(data: bytes, take: Callable[[Json], Sequence[Piece]], listener: ModelListener) -> None:
+    """Give one JSON document to a reader's `take`, and the words in it to the listener."""
     document = _decode(data)
     try:
         pieces = take(document)

@@ -9,7 +9,7 @@ from ....core import AIMessage, AnyMessage, HumanMessage, Image, ToolMessage
 from ..common.call_ids import CallIds
 from ..common.schemas import Json
 from ..common.transcript import arrange
-from ..common.typed_output import Asking
+from ..common.typed_output import PreparedRequest
 from ..protocol import ToolSpec
 from .chat_reply import ChatReader
 from .formats import Dialect, FormatReader, response_format, safe_arguments, safe_name
@@ -20,34 +20,34 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 
 class ChatWriter:
-    """One request to `/chat/completions`."""
+    """Writes one request to `/chat/completions`."""
 
     path: ClassVar[str] = "/chat/completions"
     reader: ClassVar[type[FormatReader]] = ChatReader
 
-    def __init__(self, asking: Asking, dialect: Dialect) -> None:
-        self._asking = asking
+    def __init__(self, prepared: PreparedRequest, dialect: Dialect) -> None:
+        self._prepared = prepared
         self._dialect = dialect
         self._ids = CallIds(dialect.source, dialect.profile)
 
     def body(self, settings: Json) -> Json:
+        """Return the request's JSON: `settings`, the messages, the tools and the output format."""
         body = {**settings, "messages": list(self._messages())}
-        if tools := self._asking.request.tools:
+        if tools := self._prepared.request.tools:
             body["tools"] = [self._tool(tool) for tool in tools]
-        if output := self._asking.native:
+        if output := self._prepared.native:
             body["response_format"] = response_format(output, self._dialect.strict)
         return body
 
     def _tool(self, tool: ToolSpec) -> Json:
         schema, strict = prepare(tool.parameters, self._dialect.strict)
-        function = {"name": tool.name, "description": tool.description, "parameters": schema}
-        return {
-            "type": "function",
-            "function": {**function, "strict": True} if strict else function,
-        }
+        function: Json = {"name": tool.name, "description": tool.description, "parameters": schema}
+        if strict:
+            function["strict"] = True
+        return {"type": "function", "function": function}
 
     def _messages(self) -> Iterator[Json]:
-        messages = arrange(self._asking.request, self._dialect.profile)
+        messages = arrange(self._prepared.request, self._dialect.profile)
         recent = _start_of_last_exchanges(messages)
         for index, message in enumerate(messages):
             if isinstance(message, AIMessage):
@@ -61,6 +61,7 @@ class ChatWriter:
                 yield {"role": message.role, "content": message.text}
 
     def _assistant(self, message: AIMessage, is_recent: bool) -> Json:
+        """Return an earlier reply, with the reasoning and signatures that its model needs back."""
         dialect = self._dialect
         opaque = dialect.opaque(message) or {}
         sent: Json = {"role": "assistant", "content": message.text}
@@ -77,11 +78,13 @@ class ChatWriter:
         if "extra" in opaque:
             sent["extra_content"] = opaque["extra"]
         if message.tool_calls:
-            sent["content"] = sent["content"] or None
+            if not sent["content"]:
+                sent["content"] = None
             sent["tool_calls"] = self._calls(message, opaque)
         return sent
 
     def _calls(self, message: AIMessage, opaque: Json) -> list[Json]:
+        """Return a reply's tool calls, each with its thought signature if it needs one."""
         calls = []
         for call, call_id in zip(message.tool_calls, self._ids.of_calls(message), strict=True):
             function = {"name": safe_name(call.name), "arguments": safe_arguments(call.arguments)}
@@ -96,10 +99,13 @@ class ChatWriter:
 
 def _start_of_last_exchanges(messages: list[AnyMessage]) -> int:
     """Return the index of the last message but one in the user's role."""
-    indexes = reversed(range(len(messages)))
-    asked = (index for index in indexes if isinstance(messages[index], HumanMessage))
-    next(asked, None)
-    return next(asked, 0)
+    has_passed_last = False
+    for index in reversed(range(len(messages))):
+        if isinstance(messages[index], HumanMessage):
+            if has_passed_last:
+                return index
+            has_passed_last = True
+    return 0
 
 
 def _part(part: str | Image) -> Json:

@@ -39,25 +39,28 @@ class Endpoint:
         self.client = client
         self.extra_headers = headers
         self.timeout = timeout
+        url = base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
         try:
-            self._url = urlsplit(base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
-            self.port = self._url.port or (443 if self._url.scheme == "https" else 80)
+            self._url = urlsplit(url)
+            default_port = 443 if self._url.scheme == "https" else 80
+            self.port = self._url.port or default_port
         except ValueError:
             raise ModelConfigError(_NOT_A_URL) from None
         self.scheme = self._url.scheme
         self.host = self._url.hostname or ""
-        self._host_and_port = self._url.netloc.rpartition("@")[2]
-        self.address = self._host_and_port + self._url.path.rstrip("/")
+        host_and_port = self._url.netloc.rpartition("@")[2]
+        self.address = host_and_port + self._url.path.rstrip("/")
         """The host and path, without the user and query, which may hold secrets."""
         self.is_openai = f".{self.host}".endswith(".api.openai.com")
         # The environment's credentials are for OpenAI, or for the server that it names itself.
-        self._ambient = not base_url or (self.is_openai and self.scheme == "https")
-        if api_key is None and self._ambient:
+        self._uses_environment = not base_url or (self.is_openai and self.scheme == "https")
+        if api_key is None and self._uses_environment:
             api_key = os.environ.get("OPENAI_API_KEY")
         self._key = (api_key or "").strip()
 
     @property
     def connect_timeout(self) -> float:
+        """The longest wait for a connection, in seconds."""
         return min(self.timeout, _CONNECT_SECONDS)
 
     @property
@@ -71,14 +74,15 @@ class Endpoint:
 
     @property
     def key_advice(self) -> str:
+        """What to tell a user whose key is missing or was refused."""
         if self.client is not None:
             return "Check the client's credentials."
-        if self._ambient:
+        if self._uses_environment:
             return "Set OPENAI_API_KEY, or pass api_key= to OpenAIModel."
         return "Pass api_key= to OpenAIModel: OPENAI_API_KEY is not sent to a base_url in code."
 
     def redact(self, text: str) -> str:
-        """`text` without the credentials, which some servers quote in their errors."""
+        """Return `text` without the credentials, which some servers quote in their errors."""
         secrets = (self._key, self._url.password, self._url.query, *self.extra_headers.values())
         for secret in secrets:
             if secret and len(secret) > 3:
@@ -103,19 +107,25 @@ class Endpoint:
             "content-type": "application/json",
             "user-agent": "handoffgraph",
         }
-        if self._ambient:
-            headers |= ambient_headers()
+        if self._uses_environment:
+            headers |= _environment_headers()
         if self._key:
             headers["authorization"] = f"Bearer {self._key}"
         for name, value in self.extra_headers.items():
             headers[name.lower()] = value
         if self._url.username or self._url.password:
-            user = unquote(f"{self._url.username or ''}:{self._url.password or ''}")
-            headers["authorization"] = f"Basic {base64.b64encode(user.encode()).decode()}"
+            headers["authorization"] = _basic_auth(self._url.username, self._url.password)
         return headers
 
 
-def ambient_headers() -> dict[str, str]:
+def _basic_auth(username: str | None, password: str | None) -> str:
+    """Return the `authorization` header for the user and password of a URL."""
+    credentials = unquote(f"{username or ''}:{password or ''}")
+    encoded = base64.b64encode(credentials.encode()).decode()
+    return f"Basic {encoded}"
+
+
+def _environment_headers() -> dict[str, str]:
     """Return the headers that the SDK takes from the environment."""
     headers = {}
     for name, variable in _ACCOUNT_HEADERS.items():

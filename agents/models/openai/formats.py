@@ -1,4 +1,4 @@
-"""What the two wire formats share."""
+"""What Chat Completions and Responses share, in writing a request and in reading a reply."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pydantic_core import from_json
 
 from ....core import AIMessage, ToolCall, Usage
 from ..common.schemas import Json
-from ..common.typed_output import Asking
+from ..common.typed_output import PreparedRequest
 from ..http import Reader
 from ..profiles import CACHED_TOKENS, Profile
 from ..protocol import Attempt, OutputSpec
@@ -28,32 +28,36 @@ _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    """How one model is spoken to. `source` marks its replies, so opaque fields find their way."""
+    """What the writers and readers need to know of the model that is asked."""
 
     source: str
+    """Its API, server and name. A reply's opaque fields go back only to the same source."""
     profile: Profile
     strict: bool
     replay_reasoning: bool
 
     def opaque(self, message: AIMessage) -> Any:
-        """The message's opaque fields, if they came from this model."""
-        own = message.opaque and message.source == self.source
-        return json.loads(message.opaque or "") if own else None
+        """Return the message's opaque fields if they came from this model, or else None."""
+        if message.opaque and message.source == self.source:
+            return json.loads(message.opaque)
+        return None
 
 
 class FormatReader(Reader, Protocol):
     """Reads the reply to one request, in one of the two formats."""
 
-    def __init__(self, asking: Asking, dialect: Dialect, body: Json, attempt: Attempt) -> None: ...
+    def __init__(
+        self, prepared: PreparedRequest, dialect: Dialect, body: Json, attempt: Attempt
+    ) -> None: ...
 
 
 class Writer(Protocol):
-    """Writes one request."""
+    """Writes one request in one of the two formats, and names its path and its reply's reader."""
 
     path: ClassVar[str]
     reader: ClassVar[type[FormatReader]]
 
-    def __init__(self, asking: Asking, dialect: Dialect) -> None: ...
+    def __init__(self, prepared: PreparedRequest, dialect: Dialect) -> None: ...
 
     def body(self, settings: Json) -> Json:
         """Return the request's JSON."""
@@ -61,34 +65,39 @@ class Writer(Protocol):
 
 @lru_cache(maxsize=256)
 def safe_name(name: str) -> str:
-    """A name that OpenAI takes. One invented tool name would otherwise spoil a history for good."""
+    """Return `name` in a form that OpenAI takes.
+
+    Otherwise, one tool name that a model invented would have every later request refused.
+    """
     return _NOT_IN_NAMES.sub("_", name)[:64] or "_"
 
 
 def arguments_text(arguments: Any) -> str:
-    """A call's arguments as JSON text. Some servers send an object."""
-    if arguments is None or isinstance(arguments, str):
-        return arguments or ""
+    """Return a call's arguments as JSON text. Some servers send an object."""
+    if arguments is None:
+        return ""
+    if isinstance(arguments, str):
+        return arguments
     return json.dumps(arguments, ensure_ascii=False)
 
 
 def is_object(text: str) -> bool:
-    """Whether `text` is one whole JSON object."""
+    """Return whether `text` is one whole JSON object."""
     try:
         return isinstance(from_json(text, cache_strings=False), dict)
-    except (ValueError, TypeError):  # a lone surrogate is the second
+    except (ValueError, TypeError):  # a lone surrogate raises TypeError
         return False
 
 
 def safe_arguments(arguments: str) -> str:
-    """Arguments to send back. Servers that parse a history's calls fail on broken JSON."""
+    """Return a call's arguments as a JSON object. Some servers fail on a call with broken JSON."""
     if is_object(arguments):
         return arguments
     return json.dumps({"invalid_json": arguments}) if arguments else "{}"
 
 
 def tool_calls(calls: Iterable[tuple[Any, Any, str]]) -> tuple[ToolCall, ...]:
-    """Calls from (id, name, arguments), each with an id of its own."""
+    """Return calls from (id, name, arguments), each with an id of its own."""
     by_id: dict[str, ToolCall] = {}
     for given, name, arguments in calls:
         call_id = str(given or "")
@@ -115,12 +124,15 @@ def read_usage(usage: Json, input_field: str, output_field: str) -> Usage:
 
     xAI and Gemini bill reasoning but leave it out of the output's count, so the total has a say.
     """
-    sent = _count(usage, (input_field,))
-    made = max(_count(usage, (output_field,)), _count(usage, ("total_tokens",)) - sent)
-    return Usage(sent, made, max(_count(usage, path) for path in CACHED_TOKENS))
+    input_tokens = _count(usage, (input_field,))
+    reported_output = _count(usage, (output_field,))
+    rest_of_total = _count(usage, ("total_tokens",)) - input_tokens
+    cached = max(_count(usage, path) for path in CACHED_TOKENS)
+    return Usage(input_tokens, max(reported_output, rest_of_total), cached)
 
 
 def _count(usage: Any, path: tuple[str, ...]) -> int:
+    """Return the number at `path` in a reply's usage, or 0 if it is missing or negative."""
     for name in path:
         usage = usage.get(name) if usage else None
     return max(int(usage or 0), 0)
@@ -129,4 +141,5 @@ def _count(usage: Any, path: tuple[str, ...]) -> int:
 def reached_limit(written: int | None, body: Json) -> bool:
     """Return whether a reply of `written` tokens used all that its request allowed."""
     names = (*TOKEN_LIMITS, "max_output_tokens")
-    return any(0 < body.get(name, 0) <= (written or 0) for name in names)
+    used = written or 0
+    return any(0 < body.get(name, 0) <= used for name in names)

@@ -19,7 +19,7 @@ from ..protocol import Attempt, ModelListener, ModelRequest, outgoing_request
 from .chat_request import ChatWriter
 from .endpoint import Endpoint
 from .formats import Dialect, Writer
-from .negotiation import Choices, Preferences
+from .negotiation import Negotiation, Preferences
 from .responses_request import ResponsesWriter
 from .transport import post
 
@@ -32,13 +32,43 @@ _MAX_ERROR_TEXT = 1000
 
 
 class OpenAIModel:
-    """A model that speaks Responses to OpenAI, and Chat Completions to any other `base_url`.
+    """A model behind OpenAI's API, or behind any server that imitates it.
 
-    `settings` go into each request's body (`temperature=0`), and None leaves a field out.
-    `timeout` is the longest silence, in seconds. `strict=False` never asks for strict schemas.
-    `replay_reasoning=False` is for servers that send `reasoning_content` and refuse it back.
-    A call streams when its tokens are heard, unless `stream` says. `output_mode` says how to ask
-    for typed output, which by default depends on the provider.
+    The environment is read at each call, so a model that is made at import sees a `.env` file
+    that is loaded later.
+
+    Args:
+        name: The model's name, as the server knows it.
+        base_url: The API's root, such as `http://localhost:8080/v1`. It defaults to
+            `OPENAI_BASE_URL`, and then to OpenAI.
+        api_key: It defaults to `OPENAI_API_KEY`, which is never sent to another server that
+            `base_url` names. Only OpenAI needs a key.
+        api: "responses", or "chat" for Chat Completions. By default OpenAI gets the first, and
+            any other server the second.
+        client: Your own `openai.AsyncOpenAI` to send with, in place of `base_url`, `api_key` and
+            `timeout`. It belongs to one event loop.
+        max_retries: How many more attempts follow a failure that may pass.
+        timeout: The longest silence from the server, in seconds.
+        stream: True or False forces streaming on or off. By default a call streams when someone
+            hears its tokens, or when it got no reply without streaming.
+        output_mode: How to ask for typed output: "native" for the provider's structured output,
+            "tool" for a final-answer tool, or "prompt" for the schema in the instructions. By
+            default it depends on the provider, and on whether the agent has tools.
+        strict: Whether to ask for strict mode for each schema that qualifies.
+        replay_reasoning: Whether to send the model's reasoning back to it on Chat Completions.
+            Turn it off for a server that sends `reasoning_content` and refuses it back.
+        extra_headers: Headers for each request.
+        extra_body: More `settings`, as a mapping. These win over keywords of the same name.
+        **settings: Fields for each request's body, such as `temperature=0`. None leaves a field
+            out. `max_tokens`, `response_format` and `reasoning_effort` work on both APIs. A forced
+            `tool_choice` holds only for the first call after each user's message or task.
+
+    Attributes:
+        name: The model's name, which the journal records with each call.
+
+    Raises:
+        ModelConfigError: An argument is not valid, `client` comes with `base_url` or `api_key`, or
+            a setting is not JSON or is one that the model sets itself, such as `messages`.
     """
 
     def __init__(
@@ -59,7 +89,8 @@ class OpenAIModel:
         extra_body: Mapping[str, Any] | None = None,
         **settings: Any,
     ) -> None:
-        settings |= extra_body or {}
+        if extra_body:
+            settings |= extra_body
         _check_arguments(name, api, stream, output_mode)
         _check_settings(settings)
         if client is not None:
@@ -80,12 +111,36 @@ class OpenAIModel:
         return f"OpenAIModel({self.name!r})"
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> AIMessage:
-        """Return one reply. Failures that may pass are retried, up to `max_retries` times."""
+        """Ask the server, and return its whole reply.
+
+        A failure that may pass is retried up to `max_retries` times. If the server refuses an
+        option that the user did not choose, the request is sent again at once without it, which
+        counts as no retry. Errors name the model and the server, and never hold the key.
+
+        Args:
+            request: The messages, the tools on offer and the shape of a typed answer.
+            listener: Hears each attempt, and the text and reasoning as they arrive.
+
+        Returns:
+            The reply, with its usage. A typed answer is its text, in every `output_mode`.
+
+        Raises:
+            ModelUnavailableError: The retries are spent.
+            ModelConfigError: The key is missing or refused, or the name or the URL is wrong.
+            ContextLengthError: The request is longer than the model's context.
+            MalformedReplyError: The provider refused its own model's tool call or JSON.
+            OutputLengthError: The reply reached its limit of tokens.
+            RefusalError: The model declined to answer.
+            ContentFilterError: The provider's filter stopped the request or the reply.
+            ModelError: Any other failure, such as an empty quota.
+        """
         endpoint = self._endpoint()
-        api = self._api or ("responses" if endpoint.is_openai else "chat")
+        api = self._api
+        if api is None:
+            api = "responses" if endpoint.is_openai else "chat"
         profile = profile_for(endpoint.host, self.name, endpoint.is_azure_client)
-        choices = Choices(self._preferences, request, profile, api, listener.hears)
-        ask = partial(self._ask, endpoint, choices, listener)
+        negotiation = Negotiation(self._preferences, request, profile, api, listener.hears)
+        ask = partial(self._ask, endpoint, negotiation, listener)
         token = outgoing_request.set(request)
         try:
             return await with_retries(ask, self._max_retries, listener)
@@ -93,36 +148,37 @@ class OpenAIModel:
             outgoing_request.reset(token)
 
     async def _ask(
-        self, endpoint: Endpoint, choices: Choices, listener: ModelListener
+        self, endpoint: Endpoint, negotiation: Negotiation, listener: ModelListener
     ) -> AIMessage:
-        """When a choice of ours fails, ask at once in another form. That counts as no retry."""
+        """Return a reply. Where an option of our choosing fails, ask at once in another form."""
         while True:
             try:
-                reply = await self._attempt(endpoint, choices, listener)
+                reply = await self._attempt(endpoint, negotiation, listener)
             except ModelError as error:
                 self._explain(error, endpoint)
-                if not choices.change_after(error):
+                if not negotiation.change_after(error):
                     raise
                 listener.retry(error)
             else:
-                choices.remember()
+                negotiation.remember()
                 return reply
 
     async def _attempt(
-        self, endpoint: Endpoint, choices: Choices, listener: ModelListener
+        self, endpoint: Endpoint, negotiation: Negotiation, listener: ModelListener
     ) -> AIMessage:
-        source = f"{choices.api}:{endpoint.address}:{self.name}"
-        dialect = Dialect(source, choices.profile, self._strict, self._replay_reasoning)
-        asking, settings = choices.make()
+        """Write one request, send it, and read its reply."""
+        source = f"{negotiation.api}:{endpoint.address}:{self.name}"
+        dialect = Dialect(source, negotiation.profile, self._strict, self._replay_reasoning)
+        prepared, settings = negotiation.next_attempt()
         if endpoint.is_openai:  # on Chat Completions, other servers may refuse this field
             settings = {"store": False, **settings}
-        writer = _APIS[choices.api](asking, dialect)
+        writer = _APIS[negotiation.api](prepared, dialect)
         written = writer.body({**settings, "model": self.name})
         body = {key: value for key, value in written.items() if value is not None}
 
-        attempt = Attempt(choices.profile.name, endpoint.host, endpoint.port, body["stream"])
+        attempt = Attempt(negotiation.profile.name, endpoint.host, endpoint.port, body["stream"])
         listener.attempt(attempt)
-        reader = writer.reader(asking, dialect, body, attempt)
+        reader = writer.reader(prepared, dialect, body, attempt)
         try:
             async with await post(endpoint, writer.path, body) as response:
                 return await read_reply(response, reader, listener)

@@ -1,4 +1,8 @@
-"""What we choose for a call where the user has not, and what we choose instead when that fails."""
+"""The options of a request that the user left open, and what to try when a server refuses one.
+
+Servers that imitate OpenAI differ in what they take, and most cannot be told by their address. So a
+call makes the best choice for each option, and gives up any that the server's error names.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +13,9 @@ from typing import Literal
 
 from ..common.schemas import Json
 from ..common.transcript import begins_task
-from ..common.typed_output import Asking, OutputMode, ask_in_mode, choose_mode
+from ..common.typed_output import OutputMode, PreparedRequest, choose_mode, prepare_in_mode
 from ..errors import ModelError, ModelUnavailableError
-from ..profiles import Profile, says
+from ..profiles import Profile, reports_fault
 from ..protocol import ModelRequest
 from .formats import TOKEN_LIMITS
 
@@ -37,8 +41,8 @@ class Preferences:
     """When each choice failed. A format fails for one output, which is named beside it."""
 
 
-class Choices:
-    """The form of one call, from attempt to attempt."""
+class Negotiation:
+    """The choices that one call has made and given up, from attempt to attempt."""
 
     def __init__(
         self,
@@ -58,32 +62,31 @@ class Choices:
         self._rescue: Literal["untried", "trying", "refused"] = "untried"
         """How streaming has fared for a call that got no reply without it."""
 
-    def make(self) -> tuple[Asking, Json]:
+    def next_attempt(self) -> tuple[PreparedRequest, Json]:
         """Return the request and the settings for the next attempt."""
         self._made = set()
         settings = dict(self._preferences.settings)
         self._choose_streaming(settings)
-        self._choose_limits_name(settings)
+        self._rename_token_limit(settings)
         if "tool_choice" in settings and not begins_task(self._request):
             settings["tool_choice"] = _unforced(settings["tool_choice"])
-        asking = self._choose_output(settings) if self._request.output else Asking(self._request)
-        if not asking.request.tools:
+        if self._request.output:
+            prepared = self._choose_output(settings)
+        else:
+            prepared = PreparedRequest(self._request)
+        if not prepared.request.tools:
             settings.pop("tool_choice", None)
             settings.pop("parallel_tool_calls", None)
-        return asking, settings
+        return prepared, settings
 
     def change_after(self, error: ModelError) -> bool:
         """Give up any choice that may have caused `error`. Return whether to ask again."""
         if isinstance(error, ModelUnavailableError) and error.no_reply:
-            # A long reply outlasts a timeout, or a proxy's patience, unless it is streamed.
-            if "no stream" not in self._made or self._rescue != "untried":
-                return False
-            self._rescue = "trying"
-            self._given_up.add("no stream")
-            return True
+            return self._try_streaming()
         if type(error) is not ModelError or error.status not in (400, 422):
             return False
-        if named := {choice for choice in self._made if _names(str(error), choice)}:
+        named = {choice for choice in self._made if _is_named_in(str(error), choice)}
+        if named:
             self._given_up |= named
             return True
         if self._rescue == "trying":
@@ -93,39 +96,64 @@ class Choices:
         return False
 
     def remember(self) -> None:
-        """After a reply, which shows that giving them up helped, leave them out for an hour."""
+        """Have the model's later calls avoid, for an hour, the choices that this one gave up.
+
+        Call it after a reply, which shows that giving them up helped.
+        """
         for choice in self._given_up:
             self._preferences.failed_at[self._key(choice)] = time.monotonic()
 
-    def _key(self, choice: Choice) -> tuple[Choice, str]:
-        output = self._request.output
-        return choice, output.name if output and choice == "response_format" else ""
+    def _try_streaming(self) -> bool:
+        """Turn to streaming for a call that got no reply without it. Return whether that is new.
 
-    def _is_open(self, choice: Choice) -> bool:
+        A long reply outlasts a timeout, or a proxy's patience, unless it is streamed.
+        """
+        if "no stream" not in self._made or self._rescue != "untried":
+            return False
+        self._rescue = "trying"
+        self._given_up.add("no stream")
+        return True
+
+    def _key(self, choice: Choice) -> tuple[Choice, str]:
+        """Return the key of `choice` in `Preferences.failed_at`."""
+        output = self._request.output
+        if output and choice == "response_format":
+            return choice, output.name
+        return choice, ""
+
+    def _is_available(self, choice: Choice) -> bool:
+        """Return whether neither this call nor a recent one has given up `choice`."""
         if choice in self._given_up:
             return False
         failed_at = self._preferences.failed_at.get(self._key(choice))
         return failed_at is None or time.monotonic() - failed_at > _GIVEN_UP_SECONDS
 
     def _try(self, choice: Choice) -> bool:
-        """Make a choice, unless it has been given up."""
-        if not self._is_open(choice):
+        """Make a choice unless it has been given up, and return whether it was made."""
+        if not self._is_available(choice):
             return False
         self._made.add(choice)
         return True
 
     def _choose_streaming(self, settings: Json) -> None:
-        stream = self._preferences.stream
-        if stream is None:
-            stream = self._heard or not self._try("no stream")
+        stream = self._wants_stream()
         settings["stream"] = stream
-        is_unset = self.api == "chat" and "stream_options" not in settings
         if not stream:
             settings.pop("stream_options", None)
-        elif is_unset and self._try("stream_options"):
+            return
+        is_unset = self.api == "chat" and "stream_options" not in settings
+        if is_unset and self._try("stream_options"):
             settings["stream_options"] = {"include_usage": True}
 
-    def _choose_limits_name(self, settings: Json) -> None:
+    def _wants_stream(self) -> bool:
+        if self._preferences.stream is not None:
+            return self._preferences.stream
+        if self._heard:
+            return True
+        return not self._try("no stream")
+
+    def _rename_token_limit(self, settings: Json) -> None:
+        """Give the user's limit on a reply the name that this provider takes."""
         wanted = self.profile.token_limit
         if self.api != "chat" or wanted is None:
             return
@@ -133,24 +161,27 @@ class Choices:
             if name != wanted and settings.get(name) is not None and self._try("token limit"):
                 settings[wanted] = settings.pop(name)
 
-    def _choose_output(self, settings: Json) -> Asking:
+    def _choose_output(self, settings: Json) -> PreparedRequest:
+        """Return the request, in the form in which it asks for its typed answer."""
         wanted = self._preferences.output_mode
         mode = choose_mode(self._request, self.profile, wanted, self._ruled_out(settings))
         if mode == "native" and not wanted:
             self._made.add("response_format")
-        asking = ask_in_mode(self._request, self.profile, mode)
-        if asking.insists and not settings.get("tool_choice") and self._try("tool_choice"):
+        prepared = prepare_in_mode(self._request, self.profile, mode)
+        if prepared.must_call_tool and not settings.get("tool_choice") and self._try("tool_choice"):
             settings["tool_choice"] = "required"
-        return asking
+        return prepared
 
     def _ruled_out(self, settings: Json) -> set[OutputMode]:
+        """Return the output modes that the server has refused, or that the user's settings bar."""
         modes: set[OutputMode] = set()
-        if not self._is_open("response_format"):
+        if not self._is_available("response_format"):
             modes.add("native")
         # The user means one of the agent's own tools, or none. An answer must not pass for that.
         if settings.get("tool_choice") not in (None, "auto"):
             modes.add("tool")
-        for holder, name in ((settings, "response_format"), (settings.get("text") or {}, "format")):
+        text_settings = settings.get("text") or {}  # where Responses has its format
+        for holder, name in ((settings, "response_format"), (text_settings, "format")):
             if name in holder:
                 modes.add("native")
             if holder.get(name):  # the user's own format may rule calls out
@@ -172,7 +203,8 @@ def _unforced(tool_choice: object) -> object:
     return None
 
 
-def _names(text: str, choice: Choice) -> bool:
+def _is_named_in(text: str, choice: Choice) -> bool:
+    """Return whether an error's text blames `choice`."""
     if choice == "no stream":
-        return says(text, "must stream")
+        return reports_fault(text, "must stream")
     return re.search(_NAMED_IN_ERRORS[choice], text, re.IGNORECASE) is not None

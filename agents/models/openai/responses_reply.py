@@ -11,7 +11,7 @@ import json
 from ....core import AIMessage, Usage
 from ..common.provider_errors import check_finish, provider_error
 from ..common.schemas import Json
-from ..common.typed_output import Asking
+from ..common.typed_output import PreparedRequest
 from ..errors import RefusalError
 from ..http import Piece
 from ..protocol import Attempt
@@ -26,36 +26,43 @@ from .formats import (
 
 BETWEEN_MESSAGES = "\n\n"
 
+_OUTLINE_KEYS = ("type", "id", "phase", "namespace")
+_OUTLINE_KEYS_WITHOUT_ID = ("type", "phase", "namespace")
+
 
 class ResponsesReader:
-    """One reply from `/responses`."""
+    """Reads one reply from `/responses`."""
 
-    def __init__(self, asking: Asking, dialect: Dialect, body: Json, attempt: Attempt) -> None:
+    def __init__(
+        self, prepared: PreparedRequest, dialect: Dialect, body: Json, attempt: Attempt
+    ) -> None:
         self.ended = False
         self.usage: Usage | None = None
-        self._asking = asking
+        self._prepared = prepared
         self._dialect = dialect
         self._body = body
         self._attempt = attempt
         self._items: list[Json] = []
-        self._aside = False
-        self._spoke = False
+        self._in_commentary = False
+        self._has_text = False
         self._gap = ""
+        """What goes before the next text, to part it from an earlier message of this reply."""
 
     def take_event(self, event: Json) -> list[Piece]:
+        """Take one event of a stream, and return the text or reasoning in it."""
         match event.get("type"):
-            case "response.output_text.delta" if self._aside:
+            case "response.output_text.delta" if self._in_commentary:
                 return [("reasoning", event["delta"])]
             case "response.output_text.delta" if event["delta"]:
                 text = self._gap + event["delta"]
-                self._spoke = True
+                self._has_text = True
                 self._gap = ""
                 return [("text", text)]
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 return [("reasoning", event["delta"])]
             case "response.output_item.added":
-                self._aside = self._is_aside(event["item"])
-                self._gap = BETWEEN_MESSAGES if self._spoke else ""
+                self._in_commentary = self._is_commentary(event["item"])
+                self._gap = BETWEEN_MESSAGES if self._has_text else ""
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -66,6 +73,7 @@ class ResponsesReader:
         return []
 
     def take_whole(self, document: Json) -> list[Piece]:
+        """Take a reply that was not streamed, and return the text and reasoning in it."""
         self._end(document)
         if not isinstance(document["output"], list):
             raise TypeError("output is not a list")
@@ -74,13 +82,14 @@ class ResponsesReader:
             if item["type"] == "reasoning":
                 parts = item.get("summary") or item.get("content") or ()
                 pieces += [("reasoning", part["text"]) for part in parts]
-            elif self._is_aside(item):
+            elif self._is_commentary(item):
                 pieces.append(("reasoning", _text(item)))
-        if text := self._said(self._items):
+        if text := self._text_of_reply(self._items):
             pieces.append(("text", text))
         return pieces
 
     def _end(self, response: Json) -> None:
+        """Take the finished response, with its usage, its items and how it ended."""
         self.ended = True
         if usage := response.get("usage"):
             self.usage = read_usage(usage, "input_tokens", "output_tokens")
@@ -95,24 +104,28 @@ class ResponsesReader:
         self._attempt.finish_reason = self._finish_reason(response)
 
     def _finish_reason(self, response: Json) -> str:
-        if reason := (response.get("incomplete_details") or {}).get("reason"):
+        details = response.get("incomplete_details") or {}
+        if reason := details.get("reason"):
             return str(reason)
-        written = (response.get("usage") or {}).get("output_tokens")
+        usage = response.get("usage") or {}
+        written = usage.get("output_tokens")
         if not self._dialect.profile.reports_cuts and reached_limit(written, self._body):
             return "max_output_tokens"
         return response.get("status") or "completed"
 
-    def _is_aside(self, item: Json) -> bool:
-        """Commentary beside a typed answer is kept out of the text, which must be JSON alone."""
-        return self._asking.request.output is not None and item.get("phase") == "commentary"
+    def _is_commentary(self, item: Json) -> bool:
+        """Return whether `item` is commentary beside a typed answer, which must be JSON alone."""
+        return self._prepared.request.output is not None and item.get("phase") == "commentary"
 
-    def _said(self, items: list[Json]) -> str:
-        texts = [_text(item) for item in items if not self._is_aside(item)]
+    def _text_of_reply(self, items: list[Json]) -> str:
+        texts = [_text(item) for item in items if not self._is_commentary(item)]
         return BETWEEN_MESSAGES.join(filter(None, texts))
 
     def reply(self) -> AIMessage:
+        """Return the reply once all is taken. Raise if it is not whole, or is a refusal."""
         check_finish(self._attempt.finish_reason)
-        if refusal := "".join(_text(item, "refusal", "refusal") for item in self._items):
+        refusal = "".join(_text(item, "refusal", "refusal") for item in self._items)
+        if refusal:
             raise RefusalError(f"The model refused: {refusal!r}")
         answers = [item for item in self._items if self._is_answer(item)]
         items = [item for item in self._items if not self._is_answer(item)]
@@ -129,7 +142,7 @@ class ResponsesReader:
         layout = self._layout(items)
         needed = any(map(_says_more, layout))
         return AIMessage(
-            self._said(items),
+            self._text_of_reply(items),
             tool_calls=calls,
             usage=self.usage,
             source=source,
@@ -137,27 +150,31 @@ class ResponsesReader:
         )
 
     def _is_answer(self, item: Json) -> bool:
-        name = self._asking.answer_tool
+        """Return whether `item` is a call of the final-answer tool."""
+        name = self._prepared.answer_tool
         return name is not None and item["type"] == "function_call" and item.get("name") == name
 
     def _layout(self, items: list[Json]) -> list[Json]:
+        """Return the outline of each item, from which `ResponsesWriter` can build it again."""
         # The API takes an item's id only beside its reasoning, and bare reasoning only if stored.
         thoughts = [item for item in items if item["type"] == "reasoning"]
-        sealed = all(item.get("encrypted_content") or item.get("content") for item in thoughts)
-        whole = sealed or self._body.get("store", True)
-        keys = ("type", "id", "phase", "namespace") if whole else ("type", "phase", "namespace")
+        has_content = all(item.get("encrypted_content") or item.get("content") for item in thoughts)
+        can_send_back = has_content or self._body.get("store", True)
+        keys = _OUTLINE_KEYS if can_send_back else _OUTLINE_KEYS_WITHOUT_ID
         layout = []
         for item in items:
             outline = {key: item[key] for key in keys if item.get(key)}
             if item["type"] == "function_call":
                 layout.append(outline)
-            elif self._is_aside(item):
+            elif self._is_commentary(item):
                 layout.append(message_item(outline, _text(item)))
             elif text := _text(item):
                 layout.append({**outline, "length": len(text)})
-            elif item["type"] == "reasoning" and whole:
+            elif item["type"] == "reasoning" and can_send_back:
                 layout.append({k: v for k, v in item.items() if v is not None and k != "status"})
-            elif item["type"] != "message" and whole:  # a hosted tool's work, or a compaction
+            elif (
+                item["type"] != "message" and can_send_back
+            ):  # a hosted tool's work, or a compaction
                 layout.append({k: v for k, v in item.items() if v is not None})
         while layout and layout[-1]["type"] == "reasoning":
             layout.pop()  # refused when nothing follows it
@@ -178,5 +195,8 @@ def _says_more(outline: Json) -> bool:
 
 
 def _text(item: Json, kind: str = "output_text", key: str = "text") -> str:
-    parts = item.get("content") or () if item["type"] == "message" else ()
+    """Return the text in a message's parts of one kind. Other items have none."""
+    if item["type"] != "message":
+        return ""
+    parts = item.get("content") or ()
     return "".join(part[key] for part in parts if part["type"] == kind)

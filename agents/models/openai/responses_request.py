@@ -12,7 +12,7 @@ from ....core import AIMessage, HumanMessage, Image, ToolMessage
 from ..common.call_ids import CallIds
 from ..common.schemas import Json
 from ..common.transcript import arrange
-from ..common.typed_output import Asking
+from ..common.typed_output import PreparedRequest
 from ..protocol import ToolSpec
 from .formats import TOKEN_LIMITS, Dialect, FormatReader, response_format, safe_arguments, safe_name
 from .responses_reply import BETWEEN_MESSAGES, ResponsesReader, message_item
@@ -20,32 +20,35 @@ from .strict_schemas import prepare
 
 
 class ResponsesWriter:
-    """One request to `/responses`."""
+    """Writes one request to `/responses`."""
 
     path: ClassVar[str] = "/responses"
     reader: ClassVar[type[FormatReader]] = ResponsesReader
 
-    def __init__(self, asking: Asking, dialect: Dialect) -> None:
-        self._asking = asking
+    def __init__(self, prepared: PreparedRequest, dialect: Dialect) -> None:
+        self._prepared = prepared
         self._dialect = dialect
         self._ids = CallIds(dialect.source, dialect.profile)
 
     def body(self, settings: Json) -> Json:
+        """Return the request's JSON: `settings`, the input, the tools and the output format."""
         body = {"store": False, **settings, "input": list(self._input())}
         # The Chat Completions names work here too, so one model's settings fit both APIs.
         for name in TOKEN_LIMITS:
             if body.get(name) is not None:
                 body["max_output_tokens"] = body.pop(name)
         if effort := body.pop("reasoning_effort", None):
-            body["reasoning"] = {**(settings.get("reasoning") or {}), "effort": effort}
-        if tools := self._asking.request.tools:
+            reasoning = settings.get("reasoning") or {}
+            body["reasoning"] = {**reasoning, "effort": effort}
+        if tools := self._prepared.request.tools:
             body["tools"] = [self._tool(tool) for tool in tools]
         form = body.pop("response_format", None)
-        if output := self._asking.native:
+        if output := self._prepared.native:
             form = response_format(output, self._dialect.strict)
         if form:
             flat = {"type": form.get("type"), **form.get("json_schema", {})}
-            body["text"] = {"format": flat, **(settings.get("text") or {})}
+            text_settings = settings.get("text") or {}
+            body["text"] = {"format": flat, **text_settings}
         return body
 
     def _tool(self, tool: ToolSpec) -> Json:
@@ -54,7 +57,7 @@ class ResponsesWriter:
         return {**named, "parameters": schema, "strict": strict}
 
     def _input(self) -> Iterator[Json]:
-        for message in arrange(self._asking.request, self._dialect.profile):
+        for message in arrange(self._prepared.request, self._dialect.profile):
             if isinstance(message, AIMessage):
                 yield from self._assistant(message)
             elif isinstance(message, ToolMessage):
@@ -66,6 +69,7 @@ class ResponsesWriter:
                 yield {"role": message.role, "content": message.text}
 
     def _assistant(self, message: AIMessage) -> list[Json]:
+        """Return an earlier reply as items, in its own layout if that still fits it."""
         calls = [
             {
                 "type": "function_call",
@@ -83,13 +87,15 @@ class ResponsesWriter:
             return items
         if not message.text:
             return calls
-        phases = [{"phase": item["phase"]} for item in layout if "phase" in item] or [{}]
-        said = {"type": "message", "role": "assistant", "content": message.text, **phases[-1]}
+        said = {"type": "message", "role": "assistant", "content": message.text}
+        for item in layout:
+            if "phase" in item:  # the last one holds
+                said["phase"] = item["phase"]
         return [said, *calls]
 
 
 def _fits(layout: list[Json], message: AIMessage) -> bool:
-    """Whether the message still has the shape that it came in. A guard may have edited it."""
+    """Return whether the message still has the shape that it came in. A guardrail may edit it."""
     lengths = [item["length"] for item in layout if "length" in item]
     length = sum(lengths) + len(BETWEEN_MESSAGES) * max(len(lengths) - 1, 0)
     calls = sum(item["type"] == "function_call" for item in layout)
@@ -97,6 +103,7 @@ def _fits(layout: list[Json], message: AIMessage) -> bool:
 
 
 def _filled(layout: list[Json], text: str, calls: list[Json]) -> Iterator[Json]:
+    """Yield the items of a layout, with the message's text and calls put back in."""
     remaining = iter(calls)
     for item in layout:
         if item["type"] == "function_call":

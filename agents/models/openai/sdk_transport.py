@@ -38,13 +38,14 @@ async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[R
 async def _send(endpoint: Endpoint, path: str, content: bytes) -> openai.AsyncStream[object]:
     options: Any = {"max_retries": 0, "security": {"bearer_auth": True}}
     payload: dict[str, Any]
-    if (client := endpoint.client) is not None:
+    client = endpoint.client
+    if client is not None:
         options["headers"] = endpoint.extra_headers
         payload = {"body": json.loads(content)}  # Azure's client routes by the body's model
     else:
         path = endpoint.url(path)
         client = await of_this_loop(_client)
-        options["headers"] = _only(endpoint.headers(), client)
+        options["headers"] = _replace_sdk_headers(endpoint.headers(), client)
         options["timeout"] = openai.Timeout(endpoint.timeout, connect=endpoint.connect_timeout)
         payload = {"content": content}
     return await client.post(
@@ -57,11 +58,13 @@ async def _send(endpoint: Endpoint, path: str, content: bytes) -> openai.AsyncSt
     )
 
 
-def _only(headers: dict[str, str], client: openai.AsyncOpenAI) -> dict[str, Any]:
+def _replace_sdk_headers(headers: dict[str, str], client: openai.AsyncOpenAI) -> dict[str, Any]:
     """Return `headers`, in place of those that the SDK takes from the environment for any host."""
-    spelled = {name.lower(): name for name in ("Authorization", *client.default_headers)}
-    left_out = dict.fromkeys(("Authorization", *client.default_headers), openai.omit)
-    return left_out | {spelled.get(name, name): value for name, value in headers.items()}
+    sdk_names = ("Authorization", *client.default_headers)
+    spellings = {name.lower(): name for name in sdk_names}
+    left_out = dict.fromkeys(sdk_names, openai.omit)
+    ours = {spellings.get(name, name): value for name, value in headers.items()}
+    return left_out | ours
 
 
 async def _drain(response: httpx2.Response, take: Take) -> None:
@@ -81,7 +84,9 @@ async def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
 def _failure(error: BaseException) -> ModelError:
     if isinstance(error, _NOT_SENT):
         return unreachable(error)
-    return no_reply(None if isinstance(error, httpx2.TimeoutException) else error)
+    if isinstance(error, httpx2.TimeoutException):
+        return no_reply()
+    return no_reply(error)
 
 
 async def _client() -> AsyncGenerator[openai.AsyncOpenAI, None]:

@@ -32,7 +32,7 @@ class _LooseError(Exception):
 
 
 def prepare(schema: Json, strict: bool) -> tuple[Json, bool]:
-    """The schema to send, and whether it is strict. Optional fields are never made required."""
+    """Return the schema to send, and whether it is strict. No optional field is made required."""
     schema = resolve_root(schema)
     if not strict or schema.get("type") != "object" or "anyOf" in schema:
         return schema, False
@@ -43,7 +43,7 @@ def prepare(schema: Json, strict: bool) -> tuple[Json, bool]:
 
 
 def _closed(schema: Any, depth: int) -> Json:
-    """A copy of `schema` in which no object takes unnamed fields."""
+    """Return a copy of `schema` in which no object takes unnamed fields."""
     if depth > _MAX_DEPTH or not _qualifies(schema, depth):
         raise _LooseError
     closed = dict(schema)
@@ -55,11 +55,13 @@ def _closed(schema: Any, depth: int) -> Json:
     if "anyOf" in schema:
         closed["anyOf"] = [_closed(part, depth + 1) for part in schema["anyOf"]]
     if "properties" in schema:
-        closed |= {"required": list(schema["properties"]), "additionalProperties": False}
+        closed["required"] = list(schema["properties"])
+        closed["additionalProperties"] = False
     return closed
 
 
 def _qualifies(schema: Any, depth: int) -> bool:
+    """Return whether strict mode takes this level of a schema, whatever is inside it."""
     if not isinstance(schema, dict) or not schema.keys() <= _KEYWORDS:
         return False
     if "$ref" in schema:
@@ -70,12 +72,16 @@ def _qualifies(schema: Any, depth: int) -> bool:
     kinds = [kind] if isinstance(kind, str) else kind
     if "object" in kinds:
         return _has_fixed_fields(schema, depth)
-    return "items" in schema if "array" in kinds else bool(kinds) or "anyOf" in schema
+    if "array" in kinds:
+        return "items" in schema
+    return bool(kinds) or "anyOf" in schema
 
 
 def _has_fixed_fields(schema: Json, depth: int) -> bool:
+    """Return whether an object requires every field that it names, and takes no others."""
     fields = schema.get("properties")
     if fields is None or set(fields) != set(schema.get("required", ())):
         return False
     # An inner object that names no field is a free-form dict: closing it would leave only {}.
-    return schema.get("additionalProperties", depth > 0 and not fields) is False
+    is_free_form = depth > 0 and not fields
+    return schema.get("additionalProperties", is_free_form) is False

@@ -38,11 +38,13 @@ async def _needs_sdk(endpoint: Endpoint) -> bool:
 
 def _respx_is_active() -> bool:
     mocks = sys.modules.get("respx.mocks")
-    return mocks is not None and any(each.routers for each in mocks.Mocker.registry.values())
+    if mocks is None:
+        return False
+    return any(each.routers for each in mocks.Mocker.registry.values())
 
 
 async def _proxies() -> AsyncGenerator[dict[str, str], None]:
-    """The system's proxies. The SDK's client also reads them once, when it is made."""
+    """Yield the system's proxies. The SDK's client also reads them once, when it is made."""
     from urllib.request import getproxies
 
     yield getproxies()
