@@ -71,8 +71,8 @@ from .journal.audit import AuditEvent, Request
 from .journal.chain import check_label
 from .journal.export import verify_export
 from .journal.records import Record
-from .journal.saver import Saver, thread_name
-from .journal.store import ThreadInfo
+from .journal.saver import Saver, journals_of, thread_name
+from .journal.store import Append, Lease, ThreadInfo
 from .logs import add_failure_field
 from .messages import (
     REMOVE_ALL_MESSAGES,
@@ -96,7 +96,7 @@ from .messages import (
 from .output import Output
 from .plan.plan import is_async
 from .plan.schema import as_mapping, defaults_of, from_pairs
-from .stores.memory import InMemorySaver
+from .stores.memory import InMemorySaver, MemoryStore
 from .stores.opening import open_saver
 from .stores.postgres import PostgresSaver
 from .stores.sqlite import SqliteSaver
@@ -106,6 +106,7 @@ from .values import isolate, same
 __all__ = [
     "AIMessage",
     "AnyMessage",
+    "Append",
     "Approve",
     "Attempt",
     "AuditError",
@@ -134,8 +135,10 @@ __all__ = [
     "InvalidInputError",
     "InvalidUpdateError",
     "Jumped",
+    "Lease",
     "LeaseLostError",
     "Listener",
+    "MemoryStore",
     "MessagesState",
     "NodeTimeoutError",
     "NotAllowedError",
@@ -208,6 +211,7 @@ __all__ = [
     "is_fatal",
     "isolate",
     "iterate",
+    "journals_of",
     "native",
     "new_id",
     "on_loop",

@@ -18,7 +18,7 @@ from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
 from ..journal.audit import Request, to_request
 from ..journal.chain import check_label
 from ..journal.records import Note, Record
-from ..journal.saver import Saver
+from ..journal.saver import Saver, journals_of
 from ..journal.view import RESERVED, View
 from ..journal.writer import Writer
 from ..logs import log
@@ -145,13 +145,13 @@ class Thread(ThreadReader):
             return self
         held = _held.get()
         for other in held:
-            same_store = other.saver.store.address == saver.store.address
+            same_store = other.store.address == saver.store.address
             if other.open and same_store and other.hold.lease.thread_id == id:
                 raise ThreadBusyError(
                     f"A run on thread {id!r} tried to enter that thread again, and would wait for "
                     "itself. Give the inner call another thread_id, or none to make it a child."
                 )
-        self.writer = await saver.open(id, *self._opening)
+        self.writer = await journals_of(saver).open(id, *self._opening)
         self._token = _held.set((*held, self.writer))
         super().__init__(id, self.writer.view, self.codec)
         return self

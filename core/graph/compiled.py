@@ -30,7 +30,8 @@ from ..engine.state.frames import Frame
 from ..engine.streams import Listener, listen
 from ..engine.thread import Thread, ThreadReader
 from ..errors import InvalidInputError
-from ..journal.saver import Saver, storable, thread_name
+from ..journal.metadata import indexable
+from ..journal.saver import Saver, journals_of, thread_name
 from ..plan.plan import Child, Plan
 from .boundaries import Boundary, boundaries
 from .contracts import Contract
@@ -148,7 +149,7 @@ class CompiledGraph:
         if caller and not apart:
             return await wrapper.invoke(caller, self.plan, input, config, context, listener)
         if self.checkpointer:
-            thread = self.hold(self._thread_id(config), storable(config.get("metadata") or {}))
+            thread = self.hold(self._thread_id(config), indexable(config.get("metadata") or {}))
         else:
             thread = Thread(settings.get("thread_id"), self.plan.codec)
         async with thread:
@@ -223,7 +224,7 @@ class CompiledGraph:
     async def read(self, thread_id: str) -> ThreadReader:
         """A thread's records, pauses and state, without holding it."""
         name = thread_name(thread_id)
-        return ThreadReader(name, await self._saver().aread(name), self.plan.codec)
+        return ThreadReader(name, await journals_of(self._saver()).aread(name), self.plan.codec)
 
     # State
 

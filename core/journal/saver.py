@@ -1,71 +1,56 @@
-"""What every saver offers, over any store."""
+"""What users can do with stored threads, over any store: list, audit, verify, export and erase."""
 
 from __future__ import annotations
 
-import json
-import time
-from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
-from ..concurrency.sync_async import in_thread, run_sync
-from ..errors import InvalidInputError, LeaseLostError, RunCancelledError
+from ..concurrency.sync_async import run_sync
+from ..errors import InvalidInputError
 from . import audit, export
 from .audit import AuditEvent, Request
-from .cache import Cache
-from .chain import MAX_LABEL, Chain, Entry, Head, check_label
-from .group_commit import Committer
-from .leases import Leases
-from .store import Append, Store, ThreadInfo
-from .view import View
-from .writer import Writer
+from .chain import Chain, check_label
+from .journals import Journals
+from .metadata import Metadata, to_index
+from .store import Store, ThreadInfo
 
-Metadata = Mapping[str, Any]
-MAX_KEY = 128
+_MAX_LIMIT = 2**62
+"""A larger limit would not fit a database's integer."""
 
 
 def thread_name(thread_id: object) -> str:
-    return check_label(
-        "The thread id", str(thread_id) if isinstance(thread_id, int | UUID) else thread_id
-    )
+    """Return a thread's id as it is stored. An int or a UUID stands for its text.
 
-
-def storable(metadata: Metadata) -> Metadata:
-    """The items that a thread can be found by. A graph's config may carry any others."""
-    kept = {}
-    for key, value in metadata.items():
-        with suppress(InvalidInputError):
-            _indexed({key: value})
-            kept[key] = value
-    return kept
-
-
-def _indexed(metadata: Metadata | None) -> dict[str, str]:
-    if not isinstance(metadata or {}, Mapping):
-        raise InvalidInputError(f"Metadata must be a dict, not {type(metadata).__name__}.")
-    indexed = {}
-    for key, value in (metadata or {}).items():
-        try:
-            text = json.dumps(value, sort_keys=True, allow_nan=False)
-        except (TypeError, ValueError, RecursionError):
-            text = ""
-        if not 0 < len(text) <= MAX_LABEL:
-            raise InvalidInputError(
-                f"The metadata value for {key!r} must be JSON of at most {MAX_LABEL} characters."
-            )
-        if len(check_label("The metadata key", key)) > MAX_KEY:
-            raise InvalidInputError(f"A metadata key has at most {MAX_KEY} characters.")
-        indexed[key] = text
-    return indexed
+    Raises:
+        InvalidInputError: The id has another type, or is text that no store can hold.
+    """
+    if isinstance(thread_id, int | UUID):
+        thread_id = str(thread_id)
+    return check_label("The thread id", thread_id)
 
 
 class Saver:
     """Keeps threads: the checkpoints of their graphs and their audit log, which are one journal.
 
-    `busy_timeout` is how long a run waits for a thread that another holds. With `audit_key`, the
-    chain is an HMAC, which nobody can rewrite without the key.
+    Make an `InMemorySaver`, a `SqliteSaver` or a `PostgresSaver`, and give it to `compile` or
+    `chat`. Many threads and tasks may share one. A `with` block closes it at the end.
+
+    Any method raises `InvalidInputError` for a thread id or metadata that cannot be stored, and
+    `StoreError` if the store cannot be used.
+
+    Args:
+        store: Where the threads are kept. Each subclass makes its own.
+        busy_timeout: How many seconds a run waits for a thread that another run holds, before it
+            raises `ThreadBusyError`.
+        audit_key: A secret that makes each link of the chain an HMAC, so that nobody can rewrite a
+            journal without it. A thread keeps the key, or the lack of one, that it began with.
+
+    Attributes:
+        store: The store that was given. Only a saver should call it.
+
+    Raises:
+        InvalidInputError: `audit_key` is empty.
     """
 
     def __init__(
@@ -73,77 +58,177 @@ class Saver:
     ) -> None:
         if audit_key is not None and not audit_key:
             raise InvalidInputError("audit_key is empty. Give a secret, or None for a plain chain.")
-        self.store, self.busy_timeout = store, busy_timeout
-        self._key = audit_key
-        self.cache = Cache()
-        self.committer = Committer(store)
-        self.leases = Leases(store, self.committer)
+        self.store = store
+        self._journals = Journals(store, busy_timeout, audit_key)
+
+    @property
+    def busy_timeout(self) -> float:
+        """How many seconds a run waits for a thread that another run holds. It can be set."""
+        return self._journals.busy_timeout
+
+    @busy_timeout.setter
+    def busy_timeout(self, seconds: float) -> None:
+        self._journals.busy_timeout = seconds
 
     def threads(
         self, where: Metadata | None = None, *, after: str | None = None, limit: int = 100
     ) -> list[ThreadInfo]:
-        """A page of the threads whose metadata has all of `where`, by id, past the id `after`."""
-        return self._page(where, False, after, limit)
+        """List a page of the threads that have entries, in order of id.
+
+        Args:
+            where: Items that a thread's metadata must all have.
+            after: The last thread id of the page before.
+            limit: The most threads to return.
+
+        Returns:
+            The threads, or an empty list past the last page.
+
+        Raises:
+            InvalidInputError: `limit` is not a whole number of 1 or more.
+        """
+        return self._page(where, after, limit, paused=False)
 
     def thread(self, thread_id: str) -> ThreadInfo | None:
-        """One thread, or None if it has no entries."""
-        return next(iter(self.store.threads({}, False, "", 1, thread_name(thread_id))), None)
+        """Look up one thread.
 
-    def exists(self, thread_id: str) -> bool:
-        """Whether there is such a thread, even an erased one or one with no entries yet.
+        Args:
+            thread_id: The thread's id.
 
-        Before its first entry, a thread may have metadata, a run, or a message for a worker.
+        Returns:
+            The thread, or None if it has no entries.
         """
         name = thread_name(thread_id)
-        return self.leases.is_held(name) or self.store.exists(name)
+        found = self.store.threads({}, paused=False, after="", limit=1, only=name)
+        return found[0] if found else None
+
+    def exists(self, thread_id: str) -> bool:
+        """Say whether there is such a thread, even an erased one or one with no entries yet.
+
+        Args:
+            thread_id: The thread's id.
+
+        Returns:
+            True if the thread has entries, metadata, a run that holds it or a message that waits
+            for it, or if it was erased.
+        """
+        name = thread_name(thread_id)
+        return self._journals.leases.is_held(name) or self.store.exists(name)
 
     def claim(self, thread_id: str, key: str, value: Any) -> bool:
-        """Set one item of a new thread's metadata, and return whether the item is now `value`.
+        """Set one item of a new thread's metadata, such as its owner, unless it is already set.
 
-        The first caller wins, in any process. A thread that began without the item never gets it.
+        The first caller wins, in any process. A thread that began without the item is not given it.
+
+        Args:
+            thread_id: The thread's id.
+            key: The item's name, of at most 128 characters.
+            value: Its value, which as JSON has at most 512 characters.
+
+        Returns:
+            Whether the item is now `value`.
         """
         return run_sync(self.aclaim(thread_id, key, value))
 
     async def aclaim(self, thread_id: str, key: str, value: Any) -> bool:
-        name, text = thread_name(thread_id), _indexed({key: value})[key]
-        return await self.committer.run(name, partial(self.store.claim, name, key, text))
+        """The async form of `claim`."""
+        name = thread_name(thread_id)
+        text = to_index({key: value})[key]
+        job = partial(self.store.claim, name, key, text)
+        return await self._journals.committer.run(name, job)
 
     def pending(
         self, where: Metadata | None = None, *, after: str | None = None, limit: int = 100
     ) -> list[Request]:
-        """The pauses of up to `limit` threads, by thread id, past the thread id `after`."""
-        found: list[Request] = []
-        while not found and (page := self._page(where, True, after, limit)):
+        """List the pauses that wait for an answer in a page of threads, in order of thread id.
+
+        It needs none of the threads' code, so objects of your own classes come back as dicts.
+
+        Args:
+            where: Items that a thread's metadata must all have.
+            after: The `thread_id` of the last request of the page before.
+            limit: The most threads to take pauses from. One thread may have several.
+
+        Returns:
+            The requests, or an empty list past the last page.
+
+        Raises:
+            InvalidInputError: `limit` is not a whole number of 1 or more.
+            AuditError: One of the threads is damaged.
+        """
+        requests: list[Request] = []
+        while not requests:  # a whole page may have been answered since it was listed
+            page = self._page(where, after, limit, paused=True)
+            if not page:
+                break
             for thread in page:
-                after, view = thread.thread_id, self.read(thread.thread_id)
-                with view.lock:
-                    found += [
-                        audit.to_request(after, n, view.pool, audit.ANY) for n in view.pauses()
-                    ]
-        return found
+                requests += self._requests_in(thread.thread_id)
+            after = page[-1].thread_id
+        return requests
+
+    def _requests_in(self, thread_id: str) -> list[Request]:
+        view = self._journals.read(thread_id)
+        with view.lock:
+            pauses = view.pauses()
+            return [audit.to_request(thread_id, pause, view.pool, audit.ANY) for pause in pauses]
 
     def _page(
-        self, where: Metadata | None, paused: bool, after: str | None, limit: int
+        self, where: Metadata | None, after: str | None, limit: int, *, paused: bool
     ) -> list[ThreadInfo]:
         if not isinstance(limit, int) or limit < 1:
             raise InvalidInputError("limit must be a whole number, 1 or more.")
         start = "" if after is None else thread_name(after)
-        return self.store.threads(_indexed(where), paused, start, min(limit, 2**62))
+        return self.store.threads(to_index(where), paused, start, min(limit, _MAX_LIMIT))
 
     def audit(self, thread_id: str, *, content: bool = False) -> list[AuditEvent]:
-        """Everything that happened in a thread, in order. It is not checked: `verify` does that."""
-        return list(audit.events(self.store.read(thread_name(thread_id), 0)[0], content))
+        """List everything that happened in a thread, in order.
+
+        The chain is not checked, so a damaged thread can be listed too. `verify` checks it.
+
+        Args:
+            thread_id: The thread's id.
+            content: Whether to include what each entry holds, such as messages and arguments.
+
+        Returns:
+            One event for each entry, and none for an id that names no thread.
+        """
+        entries, _ = self.store.read(thread_name(thread_id), 0)
+        return list(audit.events(entries, content))
 
     def verify(self, thread_id: str, head: str | None = None) -> str:
-        """Check the whole chain and return its head. A `head` kept from earlier must be in it."""
-        chain = Chain(thread_name(thread_id), self._key)
-        entries, end = self.store.read(chain.thread_id, 0)
+        """Check that no entry of a thread was changed, removed or reordered.
+
+        Args:
+            thread_id: The thread's id.
+            head: What an earlier `verify` returned, kept outside the store. The chain must still
+                contain it, which shows that nothing up to there was cut off or rewritten.
+
+        Returns:
+            The head: the hash of the last entry, as 64 hex digits.
+
+        Raises:
+            AuditError: The chain is broken, does not contain `head`, has no entries, or was not
+                written with this saver's `audit_key`.
+            InvalidInputError: `head` is not 64 hex digits.
+        """
+        name = thread_name(thread_id)
+        chain = Chain(name, self._journals.audit_key)
+        entries, end = self.store.read(name, 0)
         verified = chain.verify(entries, end, head)
         chain.check_content(entries)
         return verified
 
     def export(self, thread_id: str) -> str:
-        """The thread's chain as JSON, with no content. `verify_export` checks it offline."""
+        """Export a thread's chain without its content, for `verify_export` to check offline.
+
+        Args:
+            thread_id: The thread's id.
+
+        Returns:
+            JSON text with each entry's number, time, kind, path, name, actor, digest and hash.
+
+        Raises:
+            InvalidInputError: The thread has no entries.
+        """
         name = thread_name(thread_id)
         entries, head = self.store.read(name, 0)
         if not head.seq:
@@ -151,10 +236,23 @@ class Saver:
         return export.dump(name, entries, head)
 
     def erase(self, thread_id: str, *, actor: str | None = None) -> None:
-        """Destroy a thread's content and metadata, stopping its run. The chain still verifies.
+        """Destroy a thread's content and metadata, after stopping its run.
 
-        An id that names no thread raises, or a misspelt one would pass for an erasure. Erasing a
-        thread again is allowed.
+        Messages that wait for the thread go in the same transaction. Each entry keeps its time,
+        kind, path, name and actor, and the chain still verifies. A thread may be erased again.
+
+        Args:
+            thread_id: The thread's id.
+            actor: Who erases it, for the audit log.
+
+        Raises:
+            InvalidInputError: There is no such thread, so a misspelt id cannot pass for an
+                erasure. Or `actor` is not text of 1 to 512 characters.
+            ThreadBusyError: Its run did not stop within `busy_timeout`, or a minute if that is
+                longer.
+            LeaseLostError: Another process took the thread over meanwhile. Erase it again.
+            AuditError: The thread was not written with this saver's `audit_key`.
+            StoreError: The store failed, or could not remove its own copies of the content.
         """
         who = "" if actor is None else check_label("The actor", actor)
         if not self.exists(thread_id):
@@ -162,29 +260,11 @@ class Saver:
                 f"There is no thread {thread_id!r}, so nothing was erased. "
                 "Check the id and the store."
             )
-        run_sync(self._erase(Chain(thread_name(thread_id), self._key), who))
+        run_sync(self._journals.erase(thread_name(thread_id), who))
         self.store.scrub()
 
-    async def _erase(self, chain: Chain, actor: str) -> None:
-        hold = await self.leases.take(chain.thread_id, self._patience, {}, evict=True)
-        try:
-            chain.check_key(hold.head)
-            entries, head = self.store.read(chain.thread_id, 0)
-            chain.check_same_key(entries)
-            digests = [(entry.seq, entry.digest) for entry in entries if entry.content is not None]
-            mark = [chain.seal(head.seq + 1, head.hash, "erase", "", "", actor, {})]
-            batch = Append(mark if head.seq else [], bool(self._key), paused=False, release=True)
-            if not await self.committer.run(
-                chain.thread_id, partial(self.store.erase, hold.lease, digests, batch), True
-            ):
-                raise LeaseLostError(f"Thread {chain.thread_id!r} was taken over. Erase it again.")
-        except BaseException:
-            self.leases.abandon(hold)
-            raise
-        self.cache.forget(chain.thread_id)
-        self.leases.drop(hold)
-
     def close(self) -> None:
+        """Close the store's files or connections. Let every run end first."""
         self.store.close()
 
     def __enter__(self) -> Self:
@@ -193,73 +273,7 @@ class Saver:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    # What follows is for the engine.
 
-    @property
-    def _patience(self) -> float:
-        """How long to wait for a holder that was told to stop: its tools may have to finish."""
-        return max(self.busy_timeout, 60)
-
-    async def open(self, thread_id: str, metadata: Metadata | None, evict: bool = False) -> Writer:
-        """Hold a thread for writing."""
-        timeout = self._patience if evict else self.busy_timeout
-        began, indexed = time.time_ns() // 1000, _indexed(metadata)
-        hold = await self.leases.take(thread_id, timeout, indexed, evict)
-        try:
-            chain = Chain(thread_id, self._key)
-            chain.check_key(hold.head)
-            view = self.cache.get(thread_id) or View()
-            if view.hash != hold.head.hash:
-                view = await self.aread(thread_id)
-            if hold.waited and view.erased > began and not evict:
-                raise RunCancelledError(f"Thread {thread_id!r} was erased while this run waited.")
-            if hold.waited and indexed:
-                await self.leases.ask(hold, indexed)
-            self.cache.keep(thread_id, view)
-            return Writer(self, hold, view, chain)
-        except BaseException:
-            self.leases.abandon(hold)
-            raise
-
-    async def aread(self, thread_id: str) -> View:
-        return (
-            await in_thread(self.read, thread_id) if self.store.blocking else self.read(thread_id)
-        )
-
-    def read(self, thread_id: str) -> View:
-        """The thread as it stands. Use the view under its lock: a run may be adding to it."""
-        view = self.cache.get(thread_id) or View()
-        if view.held:
-            return view
-        known, tip = view.seq, view.hash
-        entries, head = self.store.read(thread_id, max(known - 1, 0))
-        if known and not view.held and not (entries and entries[0].hash == tip):
-            view = View()  # the store was restored from a backup, so what we hold is void
-            entries, head = self.store.read(thread_id, 0)
-        with view.lock:
-            if view.held:
-                return view
-            entries = [entry for entry in entries if entry.seq > view.seq]
-            try:
-                self._catch_up(
-                    view, Chain(thread_id, self._key if head.keyed else None), entries, head
-                )
-            except BaseException:
-                self.cache.forget(thread_id)
-                raise
-        if view.seq and not ((cached := self.cache.get(thread_id)) and cached.held):
-            self.cache.keep(thread_id, view)
-        return view
-
-    def _catch_up(self, view: View, chain: Chain, entries: list[Entry], head: Head) -> None:
-        if chain.key or not head.keyed:
-            chain.check(entries, view.seq, view.hash)
-        if entries or view.seq < head.seq:
-            chain.check_end(entries, head)
-            chain.check_content(entries)
-        for entry in entries:
-            try:
-                view.fold(entry, entry.parse())
-            except (ValueError, LookupError, TypeError, AttributeError):
-                raise chain.broken(entry.seq, "cannot be read") from None
-        view.committed = view.seq
+def journals_of(saver: Saver) -> Journals:
+    """Return the side of a saver that reads threads and holds them, which is not for users."""
+    return saver._journals

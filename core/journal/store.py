@@ -1,4 +1,9 @@
-"""What a store does: lease, append, read, index and erase. Encoding and hashing sit above it."""
+"""The seam between the journal and the place where it is kept.
+
+A store leases, appends, reads, indexes and erases. It never looks inside an entry: encoding,
+hashing, caching and waiting for a busy thread are done above it, the same for every store.
+`core/stores/__init__.py` lists the steps for adding one.
+"""
 
 from __future__ import annotations
 
@@ -15,22 +20,43 @@ EVICTOR = "!"
 
 
 class Lease(NamedTuple):
-    """The right to append to a thread. `owner` is new for each holder, which fences the last."""
+    """The right to append to a thread.
+
+    `owner` is a new random text for each holder. A holder that stalled until its lease passed to
+    another no longer matches the stored one, so its appends are refused.
+    """
 
     thread_id: str
     owner: str
 
 
 class Append(NamedTuple):
+    """What one commit adds to a thread.
+
+    Attributes:
+        entries: The next entries of the chain, in order. There may be none.
+        keyed: Whether the chain is sealed with an audit key. It is stored in the head.
+        paused: Whether a pause now waits for an answer. None leaves that as it is.
+        release: Whether the lease ends with this commit.
+    """
+
     entries: list[Entry]
     keyed: bool
-    paused: bool | None = None  # whether a pause now waits; None leaves the index alone
+    paused: bool | None = None
     release: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class ThreadInfo:
-    """A thread in a listing."""
+    """A summary of one thread, as `Saver.threads` and `Saver.thread` return it.
+
+    Attributes:
+        thread_id: The thread's id.
+        metadata: The items that the thread can be found by.
+        entries: How many entries its journal has.
+        updated: When its last entry was written, in UTC.
+        paused: Whether a pause in it waits for an answer.
+    """
 
     thread_id: str
     metadata: dict[str, Any]
@@ -40,54 +66,101 @@ class ThreadInfo:
 
 
 class Store(Protocol):
-    """Methods above `head` are called only from jobs given to `transact`.
+    """What a `Saver` needs of the place that keeps its threads.
 
-    A store may run a transaction again after losing its connection, so those are idempotent.
-    Metadata values come and go as JSON text.
+    For each thread a store keeps the entries, their `Head`, the metadata, whether a pause waits,
+    and the lease. A run calls `acquire`, then `append` for each commit, and releases the lease with
+    its last one. Meanwhile a background thread calls `renew` and `cancelled`.
+
+    The five **jobs** (`acquire`, `append`, `claim`, `request_cancel` and `erase`) are called only
+    from inside `transact`. A store that runs a transaction again after losing its connection must
+    make them idempotent. Any thread may call the **other methods**, also during a transaction, and
+    they see only what is committed.
+
+    Metadata values are given as JSON text, and are compared as text. A store that cannot do what it
+    is asked raises `StoreError`, with a message that quotes no content and no password.
     """
 
     address: str
-    """Equal for two stores that hold the same threads."""
+    """Names the store in errors. It is equal for two stores that hold the same threads."""
     blocking: bool
-    """Whether calls wait on a disk or a network, and so must stay off an event loop."""
+    """Whether calls wait on a disk or a network, and so must stay off an event loop.
+
+    A store that does not block is taken to be private to one saver. Its jobs run at once, in the
+    caller's thread, and its leases are never renewed or watched for a cancel.
+    """
 
     def transact(self, jobs: Sequence[partial[Any]], durable: bool) -> list[Any]:
-        """Run calls of the five methods below as one transaction. Durable survives power loss."""
+        """Run the jobs as one transaction, and return their results in order.
+
+        Each job is one of the five job methods with its arguments bound, so a store may read
+        `job.func` and `job.args` and merge jobs, keeping the order of each thread's. A blocking
+        store is given one transaction at a time. A `durable` one must survive a loss of power, and
+        any other must survive the end of the process.
+        """
+
+    # The jobs.
 
     def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
-        """Take the thread and merge its metadata. None if it has a live holder."""
+        """Lease the thread for `seconds`, merge `metadata` into its own, and return its head.
+
+        A new thread has an empty `Head`. If another owner's lease has not run out, change nothing
+        and return None. A thread that was released after `request_cancel` is kept for a moment for
+        an owner that begins with `EVICTOR`.
+        """
 
     def append(self, lease: Lease, batch: Append) -> bool:
-        """Add entries to the end of the chain. False if the lease has passed to another."""
+        """Add the batch to the end of the thread, and return True.
+
+        If the lease has passed to another owner, store nothing and return False. A batch with no
+        entries may return True even then.
+        """
 
     def claim(self, thread_id: str, key: str, value: str) -> bool:
-        """Set an item of metadata, unless it is set or the thread has entries. Is it `value`?"""
+        """Set an item of metadata, unless it is set or the thread has entries.
+
+        Return whether the item is now `value`.
+        """
 
     def request_cancel(self, thread_id: str) -> None:
-        """Flag the thread's current holder, if it has one."""
+        """Make `cancelled` list the thread's current lease, if it has one."""
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
-        """Append, swap each listed entry's salt and content for its digest, and drop metadata."""
+        """Do what `append` does and, if that succeeds, destroy the thread's content.
 
-    def head(self, thread_id: str) -> Head: ...
+        `digests` pairs the `seq` of each entry that has content with its digest, which replaces
+        its salt while its content becomes None. The metadata goes too, as does anything else that
+        the store keeps for the thread.
+        """
+
+    # The other methods.
+
+    def head(self, thread_id: str) -> Head:
+        """Return where the thread's chain ends, or an empty `Head` if it has no entries."""
 
     def exists(self, thread_id: str) -> bool:
-        """Whether anything is stored under this id, or was until an erasure, or a run holds it."""
+        """Return whether anything is stored under this id, or was erased, or a run holds it."""
 
     def read(self, thread_id: str, after: int) -> tuple[list[Entry], Head]:
-        """The entries past `after`, and the head, as of one moment."""
+        """Return the entries whose `seq` is above `after`, and the head, as of one moment."""
 
-    def renew(self, leases: Sequence[Lease], seconds: float) -> None: ...
+    def renew(self, leases: Sequence[Lease], seconds: float) -> None:
+        """Make each of these leases that is still its owner's last `seconds` from now."""
 
     def cancelled(self) -> list[Lease]:
-        """The holders that have been asked to stop."""
+        """Return the leases whose holders `request_cancel` has asked to stop."""
 
     def threads(
         self, where: dict[str, str], paused: bool, after: str, limit: int, only: str | None = None
     ) -> list[ThreadInfo]:
-        """Threads that have entries, by id, past `after`."""
+        """Return up to `limit` threads that have entries, in order of id, past the id `after`.
+
+        Each has all of `where` in its metadata. With `paused`, each has a pause that waits. With
+        `only`, no thread but that one is considered.
+        """
 
     def scrub(self) -> None:
-        """Remove erased bytes from wherever the store still keeps them, or raise."""
+        """Remove the copies of erased content that the store can reach, such as in free pages."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the store's files or connections. It may be called twice."""

@@ -119,7 +119,7 @@ class Checkpoint:
         return each.tasks if each and each is not self else ()
 
 
-class Effect(NamedTuple):
+class EffectStart(NamedTuple):
     """The start of a call that must not run twice."""
 
     seq: int
@@ -158,7 +158,7 @@ class View:
         self.checkpoints: dict[int, Checkpoint] = {}
         self.paths: dict[str, list[Checkpoint]] = {}
         self.tasks: dict[str, TaskLog] = {}
-        self.effects: list[Effect] = []
+        self.effects: list[EffectStart] = []
         self.warm: dict[str, tuple[frozenset[type], dict[str, Cell]]] = {}
         """The last decoded state of the root and of each child with memory."""
 
@@ -192,7 +192,7 @@ class View:
             elif entry.kind == "failure":
                 task.error = note
             else:
-                self.effects.append(Effect(entry.seq, entry.name, task, self.paths[""][-1]))
+                self.effects.append(EffectStart(entry.seq, entry.name, task, self.paths[""][-1]))
         return note
 
     def _checkpoint(self, entry: Entry, content: dict[str, Any]) -> Checkpoint:

@@ -3,39 +3,60 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import LeaseLostError, StoreError
+from .cache import Cache
 from .chain import Chain, Entry
-from .group_commit import Commit
-from .leases import Hold
-from .store import Append
+from .group_commit import Commit, Committer
+from .leases import Hold, Leases
+from .store import Append, Store
 from .view import View
 
-if TYPE_CHECKING:
-    from .saver import Saver
-
 _MOVES_PAUSES = frozenset({"pause", "answer", "withdraw", "cancel", "fork", "edit", "end"})
+"""The kinds of entry after which the store is told again whether a pause waits."""
 
 
 class Writer:
-    """Entries are sealed and folded into the view at once, and reach the store at `commit`."""
+    """The one writer of a held thread.
 
-    def __init__(self, saver: Saver, hold: Hold, view: View, chain: Chain) -> None:
-        self.saver, self.hold, self.view, self._chain = saver, hold, view, chain
+    Entries are sealed and folded into the view at once, and reach the store at `commit`.
+    """
+
+    def __init__(
+        self,
+        hold: Hold,
+        view: View,
+        chain: Chain,
+        store: Store,
+        committer: Committer,
+        leases: Leases,
+        cache: Cache,
+    ) -> None:
+        self.hold = hold
+        self.view = view
+        self.store = store
         self.open = True
-        self._closed = False
+        """Whether entries may be appended."""
         self.buffer: list[Entry] = []
-        self._first = view.seq
-        self._last: Commit[bool] | None = None
+        """The entries that have not gone to the store yet."""
+        self._chain = chain
+        self._committer = committer
+        self._leases = leases
+        self._cache = cache
+        self._closed = False
+        self._seq_at_open = view.seq
+        self._last_commit: Commit[bool] | None = None
         self._failure: BaseException | None = None
-        self._pauses_moved = self._starts_effect = False
+        # These two are about the entries in the buffer.
+        self._pauses_moved = False
+        self._starts_effect = False
         view.held = True
 
     @property
     def untouched(self) -> bool:
         """Whether nothing has gone to the store yet."""
-        return self.view.seq - len(self.buffer) == self._first
+        return self.view.seq - len(self.buffer) == self._seq_at_open
 
     @property
     def lost(self) -> bool:
@@ -45,12 +66,18 @@ class Writer:
     def append(
         self, kind: str, path: str, name: str, content: dict[str, Any], actor: str = ""
     ) -> Any:
+        """Add an entry, and return the checkpoint or the note that it makes, if any.
+
+        The entry also carries the values that the pool has gained since the last one.
+        """
         view = self.view
         with view.lock:
             if not self.open:
                 raise StoreError(f"The run on thread {self._chain.thread_id!r} has ended.")
-            new = view.pool.take_new()
-            stored = content | {"values": new} if new else content
+            new_values = view.pool.take_new()
+            stored = content
+            if new_values:
+                stored = content | {"values": new_values}
             entry = self._chain.seal(view.seq + 1, view.hash, kind, path, name, actor, stored)
             self.buffer.append(entry)
             if kind in _MOVES_PAUSES:
@@ -60,29 +87,42 @@ class Writer:
             return view.fold(entry, content)
 
     async def commit(self, *, durable: bool = False, release: bool = False) -> None:
-        """Return once every entry so far is in the store. After one failure, all fail."""
+        """Return once every entry so far is in the store. After one failure, every commit fails.
+
+        Args:
+            durable: Whether the entries must survive a loss of power.
+            release: Whether to give up the lease in the same transaction.
+
+        Raises:
+            LeaseLostError: Another run has taken the thread over.
+        """
         if self._failure:
             raise self._failure
-        view, store = self.view, self.saver.store
+        view = self.view
+        stored = True
         try:
             with view.lock:
-                seq, stored = view.seq, True
+                seq = view.seq
                 if self.buffer or release:
                     paused = bool(view.pauses()) if self._pauses_moved else None
                     batch = Append(self.buffer, bool(self._chain.key), paused, release)
                     # Another task's commit may carry a start off before its own durable one.
-                    durable = durable or self._starts_effect
-                    self.buffer, self._pauses_moved, self._starts_effect = [], False, False
-                    job = partial(store.append, self.hold.lease, batch)
-                    if store.blocking:
-                        self._last = self.saver.committer.submit(
-                            self._chain.thread_id, job, durable
-                        )
+                    if self._starts_effect:
+                        durable = True
+                    self.buffer = []
+                    self._pauses_moved = False
+                    self._starts_effect = False
+
+                    job = partial(self.store.append, self.hold.lease, batch)
+                    if self.store.blocking:
+                        thread_id = self._chain.thread_id
+                        self._last_commit = self._committer.submit(thread_id, job, durable)
                     else:
-                        [stored] = store.transact([job], durable)
-                last = self._last
-            if last:  # the next holder must find the lease released, even after a cancellation
-                stored = await self.saver.committer.finish(last, cancellable=not release)
+                        [stored] = self.store.transact([job], durable)
+                last_commit = self._last_commit
+            if last_commit:
+                # The next holder must find the lease released, even after a cancellation.
+                stored = await self._committer.finish(last_commit, cancellable=not release)
             if not stored:
                 raise LeaseLostError(
                     f"Another run took thread {self._chain.thread_id!r} over while this one "
@@ -95,22 +135,24 @@ class Writer:
 
     async def close(self, *, discard: bool = False) -> None:
         """Commit what is left, unless told to `discard` it, and give the thread up."""
-        view, released = self.view, False
+        view = self.view
         with view.lock:
             if self._closed:
                 return
-            self.open, self._closed = False, True
+            self.open = False
+            self._closed = True
             view.running = {}
             view.pool.forget_from(view.pool.written)
+        released = False
         try:
             if not discard and not self._failure:
-                await self.commit(durable=view.seq > self._first, release=True)
+                await self.commit(durable=view.seq > self._seq_at_open, release=True)
                 released = True
         finally:
             if released:
                 view.held = False
-                self.saver.cache.keep(self._chain.thread_id, view)
-                self.saver.leases.drop(self.hold)
+                self._cache.keep(self._chain.thread_id, view)
+                self._leases.drop(self.hold)
             else:  # the view may be ahead of the store
-                self.saver.cache.forget(self._chain.thread_id)
-                self.saver.leases.abandon(self.hold)
+                self._cache.forget(self._chain.thread_id)
+                self._leases.abandon(self.hold)

@@ -26,46 +26,59 @@ class _Thread:
 
 
 class MemoryStore:
-    """Only one saver reaches it, and that saver's own queue keeps writers apart."""
+    """A `Store` in a dict.
+
+    It keeps no leases: only one saver reaches it, and that saver's own queue keeps writers apart.
+
+    Args:
+        threads_of: Another store whose threads this one shares, as a process that starts after a
+            crash shares the database of the one before.
+    """
 
     blocking = False
 
-    def __init__(self) -> None:
+    def __init__(self, threads_of: MemoryStore | None = None) -> None:
         self.address = f"memory:{id(self)}"
-        self._threads: dict[str, _Thread] = {}
+        self._threads: dict[str, _Thread] = {} if threads_of is None else threads_of._threads
         self._lock = threading.Lock()
 
     def transact(self, jobs: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
+        """Run the jobs under one lock, and return their results."""
         with self._lock:
             return [job() for job in jobs]
 
     def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
+        """Merge the thread's metadata and return its head. It is never refused."""
         thread = self._threads.setdefault(lease.thread_id, _Thread())
         thread.metadata.update(metadata)
         return thread.head
 
     def renew(self, leases: Sequence[Lease], seconds: float) -> None:
-        """A holder here cannot die and leave the store behind, so leases never expire."""
+        """Do nothing: a holder cannot die and leave this store behind, so no lease runs out."""
 
     def append(self, lease: Lease, batch: Append) -> bool:
+        """Add the batch to the thread. It is never refused."""
         thread = self._threads[lease.thread_id]
         if batch.entries:
+            last = batch.entries[-1]
             thread.entries += map(tuple, batch.entries)
-            thread.head = Head(batch.entries[-1].seq, batch.entries[-1].hash, batch.keyed)
+            thread.head = Head(last.seq, last.hash, batch.keyed)
         if batch.paused is not None:
             thread.paused = batch.paused
         return True
 
     def claim(self, thread_id: str, key: str, value: str) -> bool:
+        """Set an unset item of a new thread's metadata, and return whether it is now `value`."""
         thread = self._threads.setdefault(thread_id, _Thread())
         if not thread.entries:
             thread.metadata.setdefault(key, value)
         return thread.metadata.get(key) == value
 
     def request_cancel(self, thread_id: str) -> None:
-        """The saver stops its own holders directly."""
+        """Do nothing: the saver stops its own holders directly."""
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
+        """Swap each entry's content for its digest, drop the metadata, and append the batch."""
         thread = self._threads[lease.thread_id]
         for seq, digest in digests:
             entry = Entry(*thread.entries[seq - 1])
@@ -75,34 +88,40 @@ class MemoryStore:
         return self.append(lease, batch)
 
     def head(self, thread_id: str) -> Head:
+        """Return where the thread's chain ends."""
         return self._threads.get(thread_id, _Thread()).head
 
     def exists(self, thread_id: str) -> bool:
-        """Only the saver knows who holds a thread here."""
+        """Return whether anything is or was stored. Only the saver knows who holds a thread."""
         thread = self._threads.get(thread_id, _Thread())
         return bool(thread.entries or thread.metadata or thread.erased)
 
     def read(self, thread_id: str, after: int) -> tuple[list[Entry], Head]:
+        """Return the entries past `after`, and the head."""
         with self._lock:
             thread = self._threads.get(thread_id, _Thread())
-            return list(map(Entry._make, thread.entries[after:])), thread.head
+            entries = list(map(Entry._make, thread.entries[after:]))
+            return entries, thread.head
 
     def cancelled(self) -> list[Lease]:
+        """Return no leases, since no other process can ask for a cancel."""
         return []
 
     def threads(
         self, where: dict[str, str], paused: bool, after: str, limit: int, only: str | None = None
     ) -> list[ThreadInfo]:
+        """Return a page of the threads that match, by looking at each."""
         with self._lock:
-            matches = (
-                name
-                for name in (self._threads if only is None else [only])
-                if name > after
-                and (thread := self._threads.get(name))
-                and thread.entries
-                and (thread.paused or not paused)
-                and where.items() <= thread.metadata.items()
-            )
+            candidates = self._threads if only is None else [only]
+            matches = []
+            for name in candidates:
+                thread = self._threads.get(name)
+                if thread is None or not thread.entries or name <= after:
+                    continue
+                if paused and not thread.paused:
+                    continue
+                if where.items() <= thread.metadata.items():
+                    matches.append(name)
             return [self._info(name) for name in heapq.nsmallest(limit, matches)]
 
     def _info(self, name: str) -> ThreadInfo:
@@ -112,14 +131,24 @@ class MemoryStore:
         return ThreadInfo(name, metadata, last.seq, to_time(last.time), thread.paused)
 
     def scrub(self) -> None:
-        """Nothing is kept but the entries."""
+        """Do nothing: no copy of an entry is kept."""
 
     def close(self) -> None:
-        """Nothing is open."""
+        """Do nothing: nothing is open."""
 
 
 class InMemorySaver(Saver):
-    """Keeps threads until the process ends. It encodes and chains them as the other savers do."""
+    """Keeps threads in memory, until the process ends or the saver is dropped.
+
+    It encodes and chains them as the other savers do, so a value that it can store, they can too.
+
+    Args:
+        busy_timeout: How many seconds a run waits for a thread that another run holds.
+        audit_key: A secret that seals each thread's chain, as in `Saver`.
+
+    Raises:
+        InvalidInputError: `audit_key` is empty.
+    """
 
     def __init__(self, *, busy_timeout: float = 60, audit_key: str | bytes | None = None) -> None:
         super().__init__(MemoryStore(), busy_timeout=busy_timeout, audit_key=audit_key)

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from ..agents import Agent
-from ..core import AuditError, Request, Saver, ThreadInfo, ThreadReader
+from ..core import AuditError, Request, Saver, ThreadInfo, ThreadReader, journals_of
 from ..core.journal.audit import ANY
 from ..tools import is_repeat, late_results
 from .timeline import Json, as_text, short, split_turns, turn
@@ -49,7 +49,7 @@ def _request(saver: Saver, request: Request) -> Json:
 
 
 def _late(saver: Saver, request: Request) -> list[Json]:
-    stored = ThreadReader(request.thread_id, saver.read(request.thread_id), ANY)
+    stored = ThreadReader(request.thread_id, journals_of(saver).read(request.thread_id), ANY)
     return [
         late | {"arguments": as_text(late["arguments"]), "text": short(late["text"])}
         for late in late_results(stored, request)

@@ -10,8 +10,8 @@ from ..core import InvalidInputError, Saver, ThreadInfo
 from ..core.encoding.codec import Codec
 from ..core.encoding.packing import pack, unpack
 from ..core.encoding.pool import Pool
+from ..core.journal.metadata import indexable
 from ..core.journal.records import to_time
-from ..core.journal.saver import storable
 from ..core.stores.postgres import PostgresStore
 
 CANCELLED = "The turn was cancelled, or its thread was erased."
@@ -56,7 +56,7 @@ class Inbox:
         self._query(
             "INSERT INTO hg_inbox (id, thread_id, content, metadata, finished) "
             "VALUES (?, ?, ?, ?, now()) ON CONFLICT DO NOTHING",
-            (id, thread_id, order, json.dumps(storable(metadata))),
+            (id, thread_id, order, json.dumps(indexable(metadata))),
         )
 
     def accept(self, id: str) -> None:

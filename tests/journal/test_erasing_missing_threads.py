@@ -8,6 +8,7 @@ from test_stores import send
 
 import handoffgraph as hg
 from handoffgraph.cli import main
+from handoffgraph.core import journals_of
 from handoffgraph.testing import ScriptedModel
 
 
@@ -54,7 +55,7 @@ def test_a_thread_is_erased_twice(saver):
 
 def test_a_run_that_has_stored_nothing_yet_is_stopped(saver):
     async def erase_while_held():
-        writer = await saver.open("t", None)
+        writer = await journals_of(saver).open("t", None)
         erasure = asyncio.create_task(asyncio.to_thread(saver.erase, "t"))
         while not writer.hold.stop.stopped:
             assert not erasure.done()
