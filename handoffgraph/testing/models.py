@@ -16,7 +16,7 @@ from typing import Any
 
 from ..agents.models import ModelListener, ModelRequest
 from ..core import AIMessage, AnyMessage, Usage
-from .rules import check_request
+from .request_checks import check_request
 from .steps import ScriptError, Step, outcome
 
 _WORD = re.compile(r"\S+\s*|\s+")

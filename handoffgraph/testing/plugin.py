@@ -8,7 +8,7 @@ import pytest
 
 from ..agents.models import ModelListener, ModelRequest, OpenAIModel
 from ..core import AIMessage
-from . import mock
+from .mock import is_serving
 from .steps import ScriptError
 
 
@@ -21,7 +21,7 @@ def no_real_models(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     async def guarded(
         self: OpenAIModel, request: ModelRequest, listener: ModelListener
     ) -> AIMessage:
-        if mock.is_serving():
+        if is_serving():
             return await complete(self, request, listener)
         blocked.append(
             f"{request.agent!r} called the real model {self.name!r}, which no_real_models forbids. "

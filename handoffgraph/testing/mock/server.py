@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from ..agents.models import (
+from ...agents.models import (
     Model,
     ModelError,
     ModelListener,
     ModelUnavailableError,
     outgoing_request,
 )
-from . import mock_chat, mock_responses
+from . import chat_completions, responses
 
 if TYPE_CHECKING:
     import httpx
@@ -67,7 +67,7 @@ async def _serve(http: httpx.Request) -> httpx.Response:
     import httpx
 
     body = json.loads(http.content)
-    api = mock_responses if http.url.path.endswith("/responses") else mock_chat
+    api = responses if http.url.path.endswith("/responses") else chat_completions
     # The wire does not say who asks, nor who wrote each message, and a script may need to know.
     request = outgoing_request.get() or api.parse(body)
     pieces = _Pieces()

@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..agents.models import ModelRequest, OutputSpec, ToolSpec
-from ..core import AIMessage, Usage
-from ..core.messages import to_message
+from ...agents.models import ModelRequest, OutputSpec, ToolSpec
+from ...core import AIMessage, Usage
+from ...core.messages import to_message
 
 
 def parse(body: dict[str, Any]) -> ModelRequest:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..agents.models import ModelRequest, OutputSpec, ToolSpec
-from ..core import AIMessage, AnyMessage, Image, ToolCall, ToolMessage, Usage
-from ..core.messages import to_message
+from ...agents.models import ModelRequest, OutputSpec, ToolSpec
+from ...core import AIMessage, AnyMessage, Image, ToolCall, ToolMessage, Usage
+from ...core.messages import to_message
 
 Json = dict[str, Any]
 Event = tuple[str, Json]
