@@ -1,34 +1,53 @@
 PYTHON ?= python3
 CHATS ?= 200
-BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
+NEWEST := 3.15
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c $(CONSTRAINTS)
 
-.PHONY: bench demo drill test test-all test-real lint
+.PHONY: bench demo docs drill lint test test-all test-lowest test-newest test-real
 
-demo: .venv/.demo
+demo: $(VENV)/.demo
 	$(BIN)/python examples/refund_desk.py
 
-test: .venv/.dev
+test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q
 
 test-all: test
 	$(BIN)/python -m pytest -q -m service
 
+# test-all with the lowest version of each dependency that pyproject.toml allows.
+test-lowest:
+	$(MAKE) test-all VENV=.venv-lowest CONSTRAINTS=constraints-lowest.txt
+
+# test-all on the newest Python, from conda-forge. To use your own: make test-all PYTHON=... VENV=...
+test-newest: .python-$(NEWEST)/bin/python
+	$(MAKE) test-all VENV=.venv-$(NEWEST) PYTHON=$(CURDIR)/$<
+
+.python-$(NEWEST)/bin/python:
+	micromamba create --quiet --yes -p $(CURDIR)/.python-$(NEWEST) -c conda-forge python=$(NEWEST)
+
 # The refund desk on a small real model, which is fetched into .real, beside openai-agents.
-test-real: .venv/.dev .venv-bench/.installed
+test-real: $(VENV)/.dev .venv-bench/.installed
 	PYTHON=$(PYTHON) tests/real/fetch.sh .real
 	$(BIN)/python tests/real/serve.py .real sh -ec '\
 		$(BIN)/python -m pytest -q -s tests/agents/models/test_real_server.py tests/real; \
 		.venv-bench/bin/python tests/real/peer_desk.py'
 
 # Chats on three Temporal workers, with faults. ARGS=--no-faults measures speed alone.
-drill: .venv/.dev
+drill: $(VENV)/.dev
 	PYTHONPATH=examples:tests:tests/processes $(BIN)/python tests/drill/fleet_drill.py $(CHATS) $(ARGS)
 
-lint: .venv/.dev
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# The manual as a site, in site/. A broken link or a docstring that does not parse fails it.
+docs: $(VENV)/.docs
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --clean --strict
 
 # make bench ARGS="turn imports" runs some rows, and ARGS=--write updates docs/performance.md.
 bench: .venv-bench/.installed
@@ -43,12 +62,16 @@ bench: .venv-bench/.installed
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Python 3.11 or newer is needed: make PYTHON=/path/to/python3.11"; exit 1; }
-	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
-.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.demo: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(INSTALL) -e .
 	@touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.dev: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(INSTALL) -e '.[dev]'
-	@touch $@ .venv/.demo
+	@touch $@ $(VENV)/.demo
+
+$(VENV)/.docs: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+	$(INSTALL) -e '.[docs]'
+	@touch $@

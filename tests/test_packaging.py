@@ -1,0 +1,42 @@
+"""The lists that are kept by hand agree with the package."""
+
+import re
+import tomllib
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+import handoffgraph
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+
+
+def test_the_lowest_constraints_are_the_lowest_versions_allowed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [line for extra in project["optional-dependencies"].values() for line in extra]
+    floors = {
+        requirement.name: Version(specifier.version)
+        for requirement in map(Requirement, project["dependencies"] + extras)
+        for specifier in requirement.specifier
+        if specifier.operator == ">=" and requirement.name != "langgraph"
+    }
+    pins = dict(
+        re.findall(r"^([\w-]+)==(\S+)", (ROOT / "constraints-lowest.txt").read_text(), re.M)
+    )
+    assert {name: Version(pins[name]) for name in floors} == floors
+
+
+def test_the_reference_lists_each_public_name_once():
+    text = "".join(page.read_text("utf-8") for page in (DOCS / "reference/api").glob("*.md"))
+    listed = re.findall(r"^::: handoffgraph\.(\w+)$", text, re.M)
+    packages = ["hosting", "server", "temporal", "testing"]
+    assert sorted(listed) == sorted([*handoffgraph.__all__, *packages])
+
+
+def test_the_site_lists_each_page_once():
+    listed = re.findall(r"- (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.M)
+    assert sorted(listed) == sorted(
+        page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")
+    )
