@@ -16,7 +16,8 @@ from .concurrency.sync_async import (
     wait,
 )
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
-from .encoding.codec import storable
+from .encoding.codec import Codec, storable
+from .encoding.standalone import dump_value, load_value
 from .ends import End
 from .engine import effect_records as effects
 from .engine.effect_records import Effect, OpenCall, Stage
@@ -70,6 +71,7 @@ from .graph.contracts import Contract
 from .journal.audit import AuditEvent, Request
 from .journal.chain import check_label
 from .journal.export import verify_export
+from .journal.metadata import indexable
 from .journal.records import Record
 from .journal.saver import Saver, journals_of, thread_name
 from .journal.store import Append, Lease, ThreadInfo
@@ -98,7 +100,7 @@ from .plan.plan import is_async
 from .plan.schema import as_mapping, defaults_of, from_pairs
 from .stores.memory import InMemorySaver, MemoryStore
 from .stores.opening import open_saver
-from .stores.postgres import PostgresSaver
+from .stores.postgres import PostgresSaver, PostgresStore
 from .stores.sqlite import SqliteSaver
 from .tracing import Telemetry, instrument, tracer, uninstrument
 from .values import isolate, same
@@ -115,6 +117,7 @@ __all__ = [
     "Boundary",
     "Channel",
     "Closing",
+    "Codec",
     "Command",
     "CompiledGraph",
     "Contract",
@@ -148,6 +151,7 @@ __all__ = [
     "Paused",
     "PendingInterruptError",
     "PostgresSaver",
+    "PostgresStore",
     "PregelTask",
     "REMOVE_ALL_MESSAGES",
     "Record",
@@ -195,6 +199,7 @@ __all__ = [
     "defaults_of",
     "describe",
     "detach",
+    "dump_value",
     "effects",
     "ends",
     "freeze",
@@ -204,6 +209,7 @@ __all__ = [
     "get_runtime",
     "get_stream_writer",
     "in_thread",
+    "indexable",
     "inline",
     "instrument",
     "interrupt",
@@ -212,6 +218,7 @@ __all__ = [
     "isolate",
     "iterate",
     "journals_of",
+    "load_value",
     "native",
     "new_id",
     "on_loop",

@@ -8,3 +8,10 @@ FORMAT_1 = 1
 
 UPGRADE = "UPDATE hg_format SET version = 2 WHERE version = 1"
 """Safe to run twice, and from several processes at once."""
+
+INBOX = "hg_inbox"
+"""A table of every PostgreSQL store that format 1 created, and which no parent ties to threads.
+
+It has the columns of an attached table, and its rows are erased with their thread all the same.
+Release 0.1.0 knows it by this name, so it keeps the name and its columns.
+"""

@@ -3,230 +3,183 @@
 from __future__ import annotations
 
 import json
-import re
-import time
-import weakref
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from ..errors import InvalidInputError, StoreError
+from ..errors import StoreError
 from ..format_1.stores import UPGRADE
 from ..journal.records import to_time
 from ..journal.saver import Saver, thread_name
 from ..journal.store import Append, Lease, ThreadInfo
+from .postgres_attached import CREATE_PARENT, LOCK_SCHEMA, PARENT, AttachedTables, has_table
 from .postgres_bulk import run_jobs
+from .postgres_pool import Connections, fetch, to_psycopg
 from .sql import Row, SqlStore
 
 if TYPE_CHECKING:
     from psycopg import Connection
 
-T = TypeVar("T")
-
-_SETUP_LOCK = 0x48474A4C
-# An unescaped @ or / turns the rest of a password into the host or database, which errors quote.
-_SPLIT_PASSWORD = re.compile(r"\w+://[^/@]*[/@][^?]*@")
-_DEFAULTS = {
-    "connect_timeout": 5,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "tcp_user_timeout": 15_000,
-    "application_name": "handoffgraph",
-}
-# A process that freezes inside a transaction must not keep its rows locked.
-_SESSION = """SET idle_in_transaction_session_timeout = '3s';
-SET lock_timeout = '1s';
-SET default_transaction_isolation = 'read committed';
-SELECT set_config('synchronous_commit', 'on', false)
-WHERE current_setting('synchronous_commit') = 'off'"""
-# That timer does not run in the middle of a statement, nor after the Flush with which a pipeline
-# ends. So whoever waits for such a session's locks ends it.
-_END_FROZEN = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE datname = current_database() AND usename = current_user
-AND application_name = current_setting('application_name') AND wait_event_type = 'Client'
-AND state_change < clock_timestamp() - interval '3s'
-AND pid IN (SELECT pid FROM pg_locks WHERE relation = 'hg_threads'::regclass
-    AND mode IN ('RowShareLock', 'RowExclusiveLock'))"""
-_LOCK_TIMEOUT, _DEADLOCK = "55P03", ("40001", "40P01")
-# Messages and answers on their way to a worker on another machine.
-_INBOX = """CREATE TABLE hg_inbox (
-    id TEXT PRIMARY KEY, thread_id TEXT COLLATE "C" NOT NULL, content BYTEA,
-    attempts INTEGER NOT NULL DEFAULT 0, failures INTEGER NOT NULL DEFAULT 0,
-    began BIGINT, outcome TEXT, finished TIMESTAMPTZ, accepted TIMESTAMPTZ, metadata TEXT
-);
-CREATE INDEX hg_inbox_thread ON hg_inbox (thread_id);
-CREATE INDEX hg_inbox_finished ON hg_inbox (finished)"""
-_WAITING = """SELECT metadata FROM hg_inbox
-WHERE thread_id = ? AND content IS NOT NULL ORDER BY accepted"""
+_MIN_BULK_JOBS = 3
+"""With fewer jobs than this in a transaction, merging them saves no round trip."""
 
 
 class PostgresStore(SqlStore):
-    """Every commit is durable. A lost connection is made again, and its work repeated."""
+    """A `Store` in one schema of a PostgreSQL database.
+
+    Every commit is durable. A lost connection is made again, and its work repeated.
+
+    Attributes:
+        attached: The tables whose rows belong to threads, and are erased with them.
+    """
 
     NOW = "extract(epoch FROM clock_timestamp())::float8"
 
+    _in_transaction: Connection[Any]
+    """The connection of the open transaction. The committer runs one at a time."""
+
     def __init__(self, url: str, create: bool, connections: int, reconnect_timeout: float) -> None:
+        self._connections = Connections(url, reconnect_timeout)
         try:
-            import psycopg
-            from psycopg.conninfo import conninfo_to_dict
-            from psycopg_pool import ConnectionPool
-        except ImportError:
-            raise StoreError(
-                "PostgresSaver needs psycopg. Install handoffgraph with its extra: [postgres]"
-            ) from None
-        if _SPLIT_PASSWORD.match(url):
-            raise InvalidInputError(
-                "The PostgreSQL URL has a stray @ or /. In a password or name, write %40 and %2F."
-            )
-        try:
-            settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:  # its text quotes the URL, password and all
-            raise InvalidInputError(
-                "That is not a PostgreSQL URL. One looks like postgresql://user@host/database."
-            ) from None
-        settings |= {"autocommit": True, "client_encoding": "UTF8"}
-        self.connect: Callable[[], Connection[Any]] = lambda: psycopg.connect(**settings)
-        """A connection outside the pool."""
-        self._psycopg, self._patience = psycopg, reconnect_timeout
-        place = [settings.get(part, "") for part in ("host", "port", "dbname")]
-        self.address = "PostgreSQL at {}:{}/{}".format(*place)
-        try:
-            with self.connect() as self._open:  # unlike the pool, this says what is wrong
-                self._set_up(create)
-        except psycopg.Error as error:
-            raise self._failure(error) from None
-        self._pool = ConnectionPool(
-            kwargs=settings,
-            min_size=1,
-            max_size=connections,
-            open=True,
-            configure=_configure,
-            reconnect_timeout=2,  # we retry; its own backoff would outlast a long outage by minutes
-        )
-        self._close = weakref.finalize(self, self._pool.close)
+            # Unlike the pool, a connection of our own says what is wrong.
+            with self.connect() as connection, connection.transaction():
+                self._set_up(connection, create)
+                self.attached = AttachedTables(self._connections, has_table(connection, PARENT))
+        except self._connections.error as error:
+            raise self._connections.failure(error) from None
+        self._connections.open_pool(connections)
         try:
             self.check_format()
         except StoreError:
-            self._close()
+            self.close()
             raise
 
-    def _set_up(self, create: bool) -> None:
-        with self._open.transaction():
-            self.write("SELECT pg_advisory_xact_lock(?)", (_SETUP_LOCK,))
-            # Not to_regclass(): its cache may predate the transaction that we have just waited for.
-            [(exists, schema)] = self.write(
-                "SELECT count(*) > 0, current_schema() FROM pg_tables "
-                "WHERE tablename = 'hg_format' AND schemaname = current_schema()"
-            )
-            self.address += f" ({schema})"
-            if not exists and not create:
-                raise StoreError(f"{self.address} has no handoffgraph tables. Check the URL.")
-            if not exists:
-                serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
-                self.create_tables(serial=serial, text='TEXT COLLATE "C"', blob="BYTEA")
-                self.write(_INBOX)
+    def _set_up(self, connection: Connection[Any], create: bool) -> None:
+        self._in_transaction = connection
+        self.write(LOCK_SCHEMA)
+        [(schema,)] = self.write("SELECT current_schema()")
+        self._connections.address += f" ({schema})"
+        self.address = self._connections.address
+        if has_table(connection, "hg_format"):
+            return
+        if not create:
+            raise StoreError(f"{self.address} has no handoffgraph tables. Check the URL.")
+        serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+        self.create_tables(serial=serial, text='TEXT COLLATE "C"', blob="BYTEA")
+        self.write(CREATE_PARENT)
 
-    def _failure(self, error: Exception) -> StoreError:
-        said = str(error).strip().partition("\n")[0]
-        return StoreError(
-            f"Cannot use {self.address}: {said}. Check the server; what was stored is intact."
-        )
-
-    def _connected(self, work: Callable[[Connection[Any]], T]) -> T:
-        """A commit whose answer was lost may have happened, so `work` must be idempotent."""
-        deadline, delay = time.monotonic() + self._patience, 0.01
-        while True:
-            lost = True
-            try:
-                with self._pool.connection(timeout=1) as connection:
-                    try:
-                        return work(connection)
-                    finally:
-                        lost = connection.broken
-            except self._psycopg.Error as error:
-                passing = lost or error.sqlstate in (_LOCK_TIMEOUT, *_DEADLOCK)
-                if not passing or self._pool.closed or time.monotonic() > deadline:
-                    raise self._failure(error) from None
-                if error.sqlstate == _LOCK_TIMEOUT:
-                    with suppress(self._psycopg.Error), self._pool.connection(timeout=1) as other:
-                        other.execute(_END_FROZEN)
-            if lost:
-                self._pool.check()  # its other connections are likely dead too
-            time.sleep(delay)
-            delay = min(2 * delay, 0.25)
+    def connect(self) -> Connection[Any]:
+        """Open a connection outside the pool, in autocommit mode."""
+        return self._connections.connect()
 
     def transact(self, jobs: Sequence[partial[Any]], durable: bool) -> list[Any]:
+        """Run the jobs as one transaction, and all of it again if the connection is lost."""
+
         def work(connection: Connection[Any]) -> list[Any]:
-            self._open = connection  # the committer runs one transaction at a time
+            self._in_transaction = connection
             with connection.transaction():
-                return run_jobs(self, jobs) if len(jobs) > 2 else [job() for job in jobs]
+                if len(jobs) >= _MIN_BULK_JOBS:
+                    return run_jobs(self, jobs)
+                return [job() for job in jobs]
 
         if self.outdated:
-            self._upgrade()
-        return self._connected(work)
+            self.upgrade()
+        return self._connections.run(work)
 
-    def _upgrade(self) -> None:
-        self._connected(lambda connection: connection.execute(UPGRADE))
+    def upgrade(self) -> None:
+        """Give an `outdated` store today's format. It must come before any write."""
+        self.query(UPGRADE)
         self.check_format()
 
     def write(self, sql: str, parameters: Row = ()) -> list[Any]:
-        return _rows(self._open, sql, parameters)
+        """Run a statement in the open transaction, and return its rows."""
+        return fetch(self._in_transaction, sql, parameters)
 
     def change(self, sql: str, parameters: Row) -> int:
-        return self._open.execute(_dialect(sql), parameters).rowcount
+        """Run a statement in the open transaction, and return how many rows it changed."""
+        return self._in_transaction.execute(to_psycopg(sql), parameters).rowcount
 
     def write_many(self, sql: str, rows: Iterable[Row]) -> None:
-        self._open.cursor().executemany(_dialect(sql), rows)
+        """Run a statement in the open transaction, once for each row of parameters."""
+        self._in_transaction.cursor().executemany(to_psycopg(sql), rows)
 
     def query(self, sql: str, parameters: Row = ()) -> list[Any]:
-        if self.outdated and not sql.startswith("SELECT"):  # the inbox writes this way
-            self._upgrade()
-        return self._connected(lambda connection: _rows(connection, sql, parameters))
+        """Run a statement as a transaction of its own, and return its rows."""
+        return self._connections.query(sql, parameters)
 
     def renew(self, leases: Sequence[Lease], seconds: float) -> None:
-        """It skips a locked row until the next time, since waiting could deadlock."""
+        """Extend the leases. A locked row is left until next time, since waiting could deadlock."""
+        thread_ids = [lease.thread_id for lease in leases]
+        owners = [lease.owner for lease in leases]
         self.query(
             f"UPDATE hg_threads SET expires = {self.NOW} + ? WHERE n IN (SELECT n FROM hg_threads "
             "WHERE id = ANY(?) AND owner = ANY(?) FOR UPDATE SKIP LOCKED)",
-            (seconds, *map(list, zip(*leases, strict=True))),
+            (seconds, thread_ids, owners),
         )
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
-        if erased := super().erase(lease, digests, batch):
-            self.write("DELETE FROM hg_inbox WHERE thread_id = ?", (lease.thread_id,))
+        """Erase the thread and, in the same transaction, its rows in attached tables."""
+        erased = super().erase(lease, digests, batch)
+        if erased:
+            self.attached.erase(self._in_transaction, lease.thread_id)
         return erased
 
     def exists(self, thread_id: str) -> bool:
-        if super().exists(thread_id):
-            return True
-        return bool(self.query("SELECT 1 FROM hg_inbox WHERE thread_id = ? LIMIT 1", (thread_id,)))
+        """Return whether there is such a thread, counting its rows in attached tables."""
+        return super().exists(thread_id) or self.attached.has_rows(thread_id)
+
+    def summary(self, thread_id: str) -> ThreadInfo:
+        """Return what is stored about a thread, which unlike in `threads` needs no entries."""
+        metadata = self._metadata(thread_id)
+        rows = self.query("SELECT head, updated, paused FROM hg_threads WHERE id = ?", (thread_id,))
+        if not rows:
+            return ThreadInfo(thread_id, metadata, 0, to_time(0), False)
+        [(head, updated, paused)] = rows
+        return ThreadInfo(thread_id, metadata, head, to_time(updated), bool(paused))
+
+    def announced(self, thread_id: str) -> ThreadInfo | None:
+        """Return a thread that has no entries, with the metadata that attached rows will give it.
+
+        Return None if no attached row has metadata for it.
+        """
+        promised = self.attached.metadata(thread_id)
+        if not promised:
+            return None
+        metadata = self._metadata(thread_id)
+        for text in promised:
+            metadata |= json.loads(text)
+        return ThreadInfo(thread_id, metadata, 0, to_time(0), False)
+
+    def _metadata(self, thread_id: str) -> dict[str, Any]:
+        rows = self.query("SELECT key, value FROM hg_metadata WHERE id = ?", (thread_id,))
+        return {key: json.loads(text) for key, text in rows}
 
     def scrub(self) -> None:
-        """Old row versions stay until a vacuum, and in the server's WAL, out of our reach."""
+        """Do nothing: old rows stay until a vacuum, and in the server's WAL, out of our reach."""
 
     def close(self) -> None:
-        self._close()
-
-
-def _configure(connection: Connection[Any]) -> None:
-    connection.execute(_SESSION)
-
-
-@lru_cache(maxsize=256)
-def _dialect(sql: str) -> bytes:
-    return sql.replace("?", "%s").encode()
-
-
-def _rows(connection: Connection[Any], sql: str, parameters: Row) -> list[Any]:
-    cursor = connection.execute(_dialect(sql), parameters or None)
-    return cursor.fetchall() if cursor.rownumber is not None else []
+        """Close the pool of connections."""
+        self._connections.close()
 
 
 class PostgresSaver(Saver):
-    """Keeps threads in PostgreSQL, in tables named `hg_*` of the connection's current schema.
+    """Keeps threads in PostgreSQL, where many machines may share them.
 
-    After losing the server it keeps trying for `reconnect_timeout` seconds.
+    Its tables are named `hg_*`, in the connection's current schema. It needs the extra `postgres`.
+
+    Args:
+        url: A URL such as `postgresql://user@host/database`, or a libpq connection string.
+        busy_timeout: How many seconds a run waits for a thread that another run holds.
+        audit_key: A secret that seals each thread's chain, as in `Saver`.
+        create: Whether to create the tables if the schema has none.
+        connections: The most connections in its pool.
+        reconnect_timeout: How many seconds a call keeps trying after the server is lost, before
+            it raises `StoreError`.
+
+    Raises:
+        InvalidInputError: `url` cannot be read, or `audit_key` is empty.
+        StoreError: psycopg is not installed, the server cannot be reached or refuses, the tables
+            are missing and `create` is false, or they have a newer format.
     """
 
     def __init__(
@@ -239,19 +192,20 @@ class PostgresSaver(Saver):
         connections: int = 4,
         reconnect_timeout: float = 30,
     ) -> None:
-        store = PostgresStore(url, create, connections, reconnect_timeout)
-        super().__init__(store, busy_timeout=busy_timeout, audit_key=audit_key)
-        self._query = store.query
+        self._postgres = PostgresStore(url, create, connections, reconnect_timeout)
+        super().__init__(self._postgres, busy_timeout=busy_timeout, audit_key=audit_key)
 
     def thread(self, thread_id: str) -> ThreadInfo | None:
-        """This also knows a thread whose first message waits for a worker."""
-        if found := super().thread(thread_id):
-            return found
-        name = thread_name(thread_id)
-        if not (orders := self._query(_WAITING, (name,))):
-            return None
-        rows = self._query("SELECT key, value FROM hg_metadata WHERE id = ?", (name,))
-        metadata = {key: json.loads(text) for key, text in rows}
-        for (given,) in orders:  # as it will be once they have run
-            metadata |= json.loads(given)
-        return ThreadInfo(name, metadata, 0, to_time(0), False)
+        """Look up one thread, even one whose first message still waits for a worker.
+
+        Args:
+            thread_id: The thread's id.
+
+        Returns:
+            The thread, or None if it has no entries and no waiting message. One that only has
+            waiting messages has 0 `entries`, and the metadata that it will have once they have run.
+        """
+        found = super().thread(thread_id)
+        if found is None:
+            return self._postgres.announced(thread_name(thread_id))
+        return found

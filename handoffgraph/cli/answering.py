@@ -161,9 +161,9 @@ def _call_off(saver: Saver, thread: str) -> bool:
     """Cancel the messages and answers that wait for a worker, and return whether there were any."""
     if not (isinstance(saver, PostgresSaver) and find_spec("temporalio")):
         return False
-    from ..temporal.inbox import Inbox
+    from ..temporal.inbox import cancel_jobs
 
-    return Inbox(saver).cancel(thread)
+    return cancel_jobs(saver, thread)
 
 
 def erase(

@@ -1,75 +1,104 @@
-"""Orders on their way to a worker. They wait in PostgreSQL, so Temporal sees only their ids."""
+"""Jobs on their way to a worker. They wait in PostgreSQL, so Temporal sees only their ids.
+
+A job is a message or an answer, with what a worker needs to run it. Its caller will `put` it, tell
+Temporal, and `accept` it. A worker will `take` and `finish` it, and the caller reads its `outcome`
+and may `remove` it. The table is attached to threads, so erasing a thread erases its jobs.
+"""
 
 from __future__ import annotations
 
 import json
-import threading
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..core import InvalidInputError, Saver, ThreadInfo
-from ..core.encoding.codec import Codec
-from ..core.encoding.packing import pack, unpack
-from ..core.encoding.pool import Pool
-from ..core.journal.metadata import indexable
-from ..core.journal.records import to_time
-from ..core.stores.postgres import PostgresStore
+from .. import Chat, InvalidInputError, Saver, ThreadInfo
+from ..hosting import Database, decode_value, encode_metadata, encode_value
 
 CANCELLED = "The turn was cancelled, or its thread was erased."
-_CANCELLED = {"error": "RunCancelledError", "text": CANCELLED}
+_CANCELLED_OUTCOME = {"error": "RunCancelledError", "text": CANCELLED}
+
+_TABLE = "hg_inbox"
+# `content` and `metadata` are cleared together, when a job ends or is cancelled.
+_COLUMNS = """id TEXT PRIMARY KEY, content BYTEA,
+attempts INTEGER NOT NULL DEFAULT 0, failures INTEGER NOT NULL DEFAULT 0,
+began BIGINT, outcome TEXT, finished TIMESTAMPTZ"""
 
 
 class Taken(NamedTuple):
+    """A job, as a worker finds it at the start of an attempt.
+
+    Attributes:
+        thread_id: The thread that it is for.
+        job: What `encode` made of it, or None once it is cancelled.
+        attempt: The number of this attempt, from 1.
+        failures: How many earlier attempts raised an error.
+        began: The thread's last entry before the first attempt.
+    """
+
     thread_id: str
-    order: bytes | None
-    """None once it is cancelled."""
+    job: bytes | None
     attempt: int
     failures: int
     began: int
-    """The thread's last entry before the first attempt."""
 
 
-def encode(order: dict[str, Any], codec: Codec) -> bytes:
-    pool = Pool(threading.RLock())
-    data = pool.encode(order, codec, "the message or answer")
-    return pack({"data": data, "values": pool.take_new()})
+def encode(job: dict[str, Any], chat: Chat) -> bytes:
+    """Return a job as it is stored. It may hold whatever the chat's journal can."""
+    return encode_value(job, chat, what="the message or answer")
 
 
-def decode(order: bytes, codec: Codec) -> Any:
-    stored, pool = unpack(order), Pool(threading.RLock())
-    pool.load(stored["values"])
-    return pool.decode(stored["data"], codec)
+def decode(job: bytes, chat: Chat, *, lenient: bool = False) -> Any:
+    """Return the job that `encode` stored. With `lenient`, an unknown class is read as data."""
+    return decode_value(job, chat, lenient=lenient)
+
+
+def cancel_jobs(saver: Saver, thread_id: str) -> bool:
+    """Do what `Inbox.cancel` does, without creating the inbox in a database that has none."""
+    if not Database(saver).is_attached(_TABLE):
+        return False
+    return Inbox(saver).cancel(thread_id)
 
 
 class Inbox:
-    """Each call blocks, and may be repeated after a lost connection."""
+    """The jobs in a saver's database. The first inbox to be opened there creates the table.
+
+    Each call blocks, and its statement may be repeated after a lost connection.
+
+    Attributes:
+        database: The database, which the relay uses too.
+    """
 
     def __init__(self, saver: Saver) -> None:
-        if not isinstance(getattr(saver, "store", None), PostgresStore):
+        try:
+            self.database = Database(saver)
+        except InvalidInputError:
             raise InvalidInputError(
                 "Workers share threads through PostgreSQL. Give a PostgresSaver."
-            )
-        self.store: PostgresStore = saver.store  # type: ignore[assignment]
-        self._query = self.store.query
+            ) from None
+        self.database.attach(_TABLE, _COLUMNS, indexed=["finished"])
 
-    def put(self, id: str, thread_id: str, order: bytes, metadata: dict[str, Any]) -> None:
-        """Until it is accepted or taken it counts as finished: if its caller dies, it expires."""
-        self._query(
+    def put(self, id: str, thread_id: str, job: bytes, metadata: dict[str, Any]) -> None:
+        """Store a job, with the metadata that it will give its thread.
+
+        Until it is accepted or taken it counts as finished, so it expires if its caller dies.
+        """
+        self.database.write(
             "INSERT INTO hg_inbox (id, thread_id, content, metadata, finished) "
             "VALUES (?, ?, ?, ?, now()) ON CONFLICT DO NOTHING",
-            (id, thread_id, order, json.dumps(indexable(metadata))),
+            (id, thread_id, job, encode_metadata(metadata)),
         )
 
     def accept(self, id: str) -> None:
-        """Temporal has the order. One whose caller died before that will never run."""
-        self._query(
+        """Note that Temporal has the job's id, so that the job waits for as long as it takes."""
+        self.database.write(
             "UPDATE hg_inbox SET accepted = now(), finished = NULL "
             "WHERE id = ? AND outcome IS NULL",
             (id,),
         )
 
     def waiting(self, thread_id: str) -> list[bytes]:
-        """A thread's accepted orders that have not ended, oldest first."""
-        rows = self._query(
+        """Return a thread's accepted jobs that have not ended, oldest first."""
+        rows = self.database.read(
             "SELECT content FROM hg_inbox WHERE thread_id = ? AND content IS NOT NULL "
             "AND accepted IS NOT NULL ORDER BY accepted",
             (thread_id,),
@@ -77,30 +106,32 @@ class Inbox:
         return [content for (content,) in rows]
 
     def withdraw(self, id: str) -> bool:
-        """Take an order back, unless a worker has begun it."""
-        self._query("DELETE FROM hg_inbox WHERE id = ? AND attempts = 0", (id,))
-        return not self._query("SELECT 1 FROM hg_inbox WHERE id = ?", (id,))
+        """Take a job back unless a worker has begun it, and return whether it is gone."""
+        self.database.write("DELETE FROM hg_inbox WHERE id = ? AND attempts = 0", (id,))
+        return not self.database.read("SELECT 1 FROM hg_inbox WHERE id = ?", (id,))
 
     def cancel(self, thread_id: str) -> bool:
-        """Call off a thread's open orders. One that a worker has taken gets its outcome there."""
-        rows = self._query(
+        """Call off a thread's open jobs, and return whether there were any.
+
+        One that a worker has taken gets its outcome from that worker.
+        """
+        rows = self.database.write(
             "UPDATE hg_inbox SET content = NULL, metadata = NULL, "
             "outcome = CASE WHEN attempts = 0 THEN ? END, "
             "finished = CASE WHEN attempts = 0 THEN now() END "
             "WHERE thread_id = ? AND content IS NOT NULL RETURNING id",
-            (json.dumps(_CANCELLED), thread_id),
+            (json.dumps(_CANCELLED_OUTCOME), thread_id),
         )
         return bool(rows)
 
     def is_open(self, id: str) -> bool:
-        """False once the order has ended, was cancelled, or was erased."""
-        return bool(
-            self._query("SELECT 1 FROM hg_inbox WHERE id = ? AND content IS NOT NULL", (id,))
-        )
+        """Return False once the job has ended, was cancelled, or was erased."""
+        sql = "SELECT 1 FROM hg_inbox WHERE id = ? AND content IS NOT NULL"
+        return bool(self.database.read(sql, (id,)))
 
     def take(self, id: str) -> Taken | None:
-        """Count an attempt. None if the order has an outcome, or is gone."""
-        rows = self._query(
+        """Count an attempt and return the job, or None if it has an outcome or is gone."""
+        rows = self.database.write(
             "UPDATE hg_inbox SET attempts = attempts + 1, finished = NULL, began = coalesce(began, "
             "(SELECT head FROM hg_threads t WHERE t.id = thread_id), 0) "
             "WHERE id = ? AND outcome IS NULL "
@@ -110,11 +141,15 @@ class Inbox:
         return Taken(*rows[0]) if rows else None
 
     def failed(self, id: str, failures: int) -> None:
-        self._query("UPDATE hg_inbox SET failures = ? WHERE id = ?", (failures, id))
+        """Note how many of the job's attempts have raised an error."""
+        self.database.write("UPDATE hg_inbox SET failures = ? WHERE id = ?", (failures, id))
 
     def finish(self, id: str, outcome: dict[str, Any]) -> None:
-        """The first outcome stands. Rows that nobody came for in a day are cleared away."""
-        self._query(
+        """Give a job its outcome, unless it has one, and drop its content.
+
+        This also clears away the finished jobs that nobody came for in a day.
+        """
+        self.database.write(
             "WITH old AS (DELETE FROM hg_inbox WHERE id IN (SELECT id FROM hg_inbox "
             "WHERE finished < now() - interval '1 day' FOR UPDATE SKIP LOCKED)) "
             "UPDATE hg_inbox SET outcome = ?, content = NULL, metadata = NULL, finished = now() "
@@ -123,22 +158,23 @@ class Inbox:
         )
 
     def outcome(self, id: str) -> dict[str, Any] | None:
-        """None while there is none yet. `began` is the thread's last entry before the order."""
-        rows = self._query("SELECT outcome, began FROM hg_inbox WHERE id = ?", (id,))
+        """Return a job's outcome, or None if it has none yet. One that is gone was cancelled.
+
+        Its item `began` is the thread's last entry before the job, or None if it never began.
+        """
+        rows = self.database.read("SELECT outcome, began FROM hg_inbox WHERE id = ?", (id,))
         if not rows:
-            return {**_CANCELLED, "began": None}
+            return {**_CANCELLED_OUTCOME, "began": None}
         [(outcome, began)] = rows
-        return {**json.loads(outcome), "began": began} if outcome else None
+        if not outcome:
+            return None
+        return {**json.loads(outcome), "began": began}
 
     def remove(self, id: str) -> None:
-        self._query("DELETE FROM hg_inbox WHERE id = ?", (id,))
+        """Delete a job whose caller has its outcome."""
+        self.database.write("DELETE FROM hg_inbox WHERE id = ?", (id,))
 
     def thread(self, thread_id: str, metadata: dict[str, Any]) -> ThreadInfo:
-        """Unlike `saver.thread`, this knows a thread before its first entry."""
-        stored = self._query("SELECT key, value FROM hg_metadata WHERE id = ?", (thread_id,))
-        rows = self._query(
-            "SELECT head, updated, paused FROM hg_threads WHERE id = ?", (thread_id,)
-        )
-        head, updated, paused = rows[0] if rows else (0, 0, 0)
-        known = {key: json.loads(value) for key, value in stored}
-        return ThreadInfo(thread_id, known | metadata, head, to_time(updated), bool(paused))
+        """Return a thread, even before its first entry, with `metadata` laid over its own."""
+        stored = self.database.thread(thread_id)
+        return replace(stored, metadata=stored.metadata | metadata)

@@ -1,5 +1,6 @@
 """Live events, from a worker to its caller, over PostgreSQL's NOTIFY.
 
+A text is cut into pieces, and each piece is one notice: `<job> <attempt>.<count> <mark><piece>`.
 Notices can be lost. They are numbered, so that a caller who misses one turns to the journal.
 """
 
@@ -11,124 +12,159 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import psycopg
 
-from ..core import StoreError
-from ..core.stores.postgres import PostgresStore
+from .. import StoreError
+from ..hosting import Database
+
+END = "end"
+"""The last text of a job."""
 
 _PIECE = 7800
 """ASCII characters in one notice, which may have 8,000 bytes."""
-END = "end"
-
-Hearer = Callable[[str], None]
+_MORE = "+"
+"""Marks a piece that is not the last of its text."""
+_LAST = "."
+_MAX_BATCH = 1000
 
 
 class Sender:
     """A worker's one sender. Whatever has gathered goes out in one statement."""
 
-    def __init__(self, store: PostgresStore) -> None:
-        self._store = store
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._queue: queue.SimpleQueue[tuple[str, str] | None] = queue.SimpleQueue()
+        """Pairs of a channel and a payload, and None at the close."""
         self._thread = threading.Thread(target=self._send, name="handoffgraph-relay", daemon=True)
         self._thread.start()
 
-    def opened(self, channel: str, order: str, attempt: int) -> Callable[[str], None]:
-        """A function that sends ASCII texts to whoever waits for `order`."""
+    def opened(self, channel: str, job: str, attempt: int) -> Callable[[str], None]:
+        """Return a function that sends ASCII texts to whoever waits for `job` on `channel`."""
         count = 0
 
         def send(text: str) -> None:
             nonlocal count
             for start in range(0, len(text), _PIECE):
-                more = "+" if start + _PIECE < len(text) else "."
-                piece = text[start : start + _PIECE]
-                self._queue.put((channel, f"{order} {attempt}.{count} {more}{piece}"))
+                stop = start + _PIECE
+                mark = _MORE if stop < len(text) else _LAST
+                self._queue.put((channel, f"{job} {attempt}.{count} {mark}{text[start:stop]}"))
                 count += 1
 
         return send
 
     def close(self) -> None:
+        """Send what is queued, waiting up to five seconds, and stop."""
         self._queue.put(None)
         self._thread.join(5)
 
     def _send(self) -> None:
         while True:
             batch = [self._queue.get()]
-            batch += [self._queue.get() for _ in range(min(self._queue.qsize(), 1000))]
-            if notices := list(filter(None, batch)):
-                with suppress(StoreError):
-                    self._store.query(
-                        "SELECT count(pg_notify(c, n)) FROM unnest(?::text[], ?::text[]) t (c, n)",
-                        [list(column) for column in zip(*notices, strict=True)],
-                    )
+            gathered = min(self._queue.qsize(), _MAX_BATCH)
+            batch += [self._queue.get() for _ in range(gathered)]
+            notices = [notice for notice in batch if notice is not None]
+            if notices:
+                self._notify(notices)
             if None in batch:
                 return
 
+    def _notify(self, notices: list[tuple[str, str]]) -> None:
+        channels = [channel for channel, _ in notices]
+        payloads = [payload for _, payload in notices]
+        with suppress(StoreError):
+            self._database.read(
+                "SELECT count(pg_notify(c, n)) FROM unnest(?::text[], ?::text[]) t (c, n)",
+                (channels, payloads),
+            )
+
 
 class Line:
-    """Puts one order's notices together. After a gap or a second attempt it passes on nothing."""
+    """Puts one job's notices together. After a gap or a second attempt it passes on nothing.
 
-    def __init__(self, hear: Hearer, wake: Callable[[], None]) -> None:
+    Args:
+        hear: Called with each whole text.
+        wake: Called at the job's end, whether or not all of it was heard.
+
+    Attributes:
+        whole: Whether everything was heard, to the end.
+    """
+
+    def __init__(self, hear: Callable[[str], None], wake: Callable[[], None]) -> None:
         self.whole = False
-        """Whether everything was heard, to the end."""
-        self._hear, self._wake = hear, wake
-        self._count, self._text = 0, ""
+        self._hear = hear
+        self._wake = wake
+        self._expected = 0  # the count of the next notice, or -1 after a gap
+        self._text = ""
 
     def notice(self, number: str, piece: str) -> None:
-        unbroken = number == f"1.{self._count}"
-        self._count = self._count + 1 if unbroken else -1
-        if piece == f".{END}":
+        """Take in one notice: its `<attempt>.<count>`, and its piece with the mark in front."""
+        unbroken = number == f"1.{self._expected}"
+        self._expected = self._expected + 1 if unbroken else -1
+        if piece == _LAST + END:
             self.whole = unbroken
             self._wake()
         elif unbroken:
             self._text += piece[1:]
-            if piece[0] == ".":
-                text, self._text = self._text, ""
+            if piece[0] == _LAST:
+                text = self._text
+                self._text = ""
                 self._hear(text)
 
 
 class Receiver:
-    """A caller's one listening connection. It closes soon after the last line does."""
+    """A caller's one listening connection. It closes soon after the last line does.
 
-    def __init__(self, store: PostgresStore) -> None:
+    Attributes:
+        channel: Where workers are to send this caller's notices.
+    """
+
+    def __init__(self, database: Database) -> None:
         self.channel = f"hg_{os.urandom(12).hex()}"
-        self._store = store
+        self._database = database
         self._lines: dict[str, Line] = {}
         self._lock = threading.Lock()
-        self._ready: threading.Event | None = None
+        self._ready: threading.Event | None = None  # None while no thread listens
 
-    def open(self, order: str, line: Line) -> None:
-        """This blocks briefly, until notices can be heard."""
+    def open(self, job: str, line: Line) -> None:
+        """Pass a job's notices to `line`. Block for up to two seconds, until they can be heard."""
         with self._lock:
-            self._lines[order] = line
+            self._lines[job] = line
             if self._ready is None:
                 self._ready = threading.Event()
                 threading.Thread(target=self._listen, args=[self._ready], daemon=True).start()
             ready = self._ready
         ready.wait(2)
 
-    def close(self, order: str) -> None:
+    def close(self, job: str) -> None:
+        """Stop passing on a job's notices. Once this returns, its line hears no more."""
         with self._lock:
-            self._lines.pop(order, None)
+            self._lines.pop(job, None)
 
     def _listen(self, ready: threading.Event) -> None:
-        while self._wanted():
+        while self._keep_listening():
             try:
-                with self._store.connect() as connection:
+                with self._database.connect() as connection:
                     connection.execute(f"LISTEN {self.channel}".encode())
                     ready.set()
                     while True:
-                        for notice in connection.notifies(timeout=10):
-                            order, number, piece = notice.payload.split(" ", 2)
-                            with self._lock:  # once `close` returns, its line hears no more
-                                if line := self._lines.get(order):
-                                    line.notice(number, piece)
-                        if not self._wanted():
+                        self._pass_on(connection)
+                        if not self._keep_listening():
                             return
             except psycopg.Error:
                 time.sleep(0.25)
 
-    def _wanted(self) -> bool:
+    def _pass_on(self, connection: psycopg.Connection[Any]) -> None:
+        """Give each notice of the next ten seconds to its line."""
+        for notice in connection.notifies(timeout=10):
+            job, number, piece = notice.payload.split(" ", 2)
+            with self._lock:
+                if line := self._lines.get(job):
+                    line.notice(number, piece)
+
+    def _keep_listening(self) -> bool:
+        """Return whether a line is open. If none is, the next `open` starts a new thread."""
         with self._lock:
             if not self._lines:
                 self._ready = None

@@ -34,7 +34,6 @@ from ..core import (
     wait,
 )
 from ..core.concurrency.sync_async import uncancellable
-from ..core.encoding.codec import Codec
 from . import inbox, relay, workflow
 from .errors import StillWaitingError, TemporalError, revive
 
@@ -70,7 +69,7 @@ def remote(
         thread_id: str | None = None, checkpointer: Saver | None = None, *rest: Any, **named: Any
     ) -> RemoteChat:
         given = link.saver if checkpointer is None else checkpointer
-        if not isinstance(given, Saver) or given.store.address != link.saver.store.address:
+        if not link.inbox.database.holds(given):
             raise InvalidInputError("A remote chat keeps its thread where its workers do.")
         return RemoteChat(local.chat(thread_id, link.saver, *rest, **named), link)
 
@@ -85,7 +84,7 @@ class _Link:
         self, saver: Saver, temporal: str | Client, task_queue: str, timeout: float | None
     ) -> None:
         self.saver, self.inbox, self.timeout = saver, inbox.Inbox(saver), timeout
-        self.receiver = relay.Receiver(self.inbox.store)
+        self.receiver = relay.Receiver(self.inbox.database)
         self._temporal, self._task_queue = temporal, task_queue
 
     async def submit(self, id: str, thread_id: str, order: bytes, metadata: dict[str, Any]) -> bool:
@@ -170,8 +169,7 @@ class RemoteChat(Chat):
         """Messages that no worker has begun show as queued."""
         # The inbox is read first, so that a message which moves on meanwhile is in the journal.
         waiting = await in_thread(self._link.inbox.waiting, self.thread_id)
-        codec = Codec(self.codec.types, lenient=True)
-        orders = [Order(**inbox.decode(each, codec)["order"]) for each in waiting]
+        orders = [Order(**inbox.decode(each, self, lenient=True)["order"]) for each in waiting]
         more = {order.id: order.message for order in orders if order.id and order.message}
         return view_of(await self._graph.read(self.thread_id), self._top, more)
 
@@ -185,7 +183,7 @@ class RemoteChat(Chat):
             "channel": link.receiver.channel,
             "stream": feed and [feed.depth, feed.detail],
         }
-        encoded = inbox.encode(sent, self.codec)
+        encoded = inbox.encode(sent, self)
         line = relay.Line(feed.hear if feed else _ignore, partial(_wake, ended))
         try:
             await in_thread(link.receiver.open, id, line)

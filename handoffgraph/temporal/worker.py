@@ -83,7 +83,7 @@ async def arun_worker(
         )
     orders = inbox.Inbox(checkpointer)
     agent.chat(None, checkpointer)  # a team that is put together wrongly fails now
-    client, sender = await workflow.connect(temporal), relay.Sender(orders.store)
+    client, sender = await workflow.connect(temporal), relay.Sender(orders.database)
     activities = _Activities(agent, checkpointer, context, orders, sender)
     try:
         async with Worker(
@@ -130,9 +130,9 @@ class _Activities:
         sent: dict[str, Any] = {}
         send: Callable[[str], None] = lambda text: None  # noqa: E731
         try:
-            if taken.order is None:
+            if taken.job is None:
                 raise RunCancelledError(inbox.CANCELLED)
-            sent = inbox.decode(taken.order, bare.codec)
+            sent = inbox.decode(taken.job, bare)
             send = self._sender.opened(sent["channel"], id, taken.attempt)
             if last:
                 raise TurnFailedError("Every worker that took the turn died, or lost the database.")

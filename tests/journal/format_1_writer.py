@@ -32,8 +32,8 @@ from services import Postgres
 
 from handoffgraph import AIMessage, ToolCall, open_saver
 from handoffgraph.core.journal.chain import FORMAT
-from handoffgraph.core.stores.postgres import _INBOX
-from handoffgraph.core.stores.sql import TABLES
+from handoffgraph.core.journal.postgres import _INBOX
+from handoffgraph.core.journal.sql import TABLES
 from handoffgraph.testing import ScriptedModel, call
 
 FOLDER = Path(__file__).with_name("format_1")

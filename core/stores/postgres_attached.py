@@ -1,0 +1,139 @@
+"""Tables that the layers above attach to threads, such as a queue of messages for them.
+
+An attached table inherits from `hg_attached`. PostgreSQL applies a statement on that parent to
+every table under it, and checks privileges on the parent alone. So any process reads and erases a
+thread's attached rows without knowing which tables there are.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InvalidInputError, StoreError
+from ..format_1.stores import INBOX
+from .postgres_pool import Connections, fetch, first_line
+
+if TYPE_CHECKING:
+    from psycopg import Connection
+
+PARENT = "hg_attached"
+CREATE_PARENT = f"""CREATE TABLE {PARENT} (
+    thread_id TEXT COLLATE "C" NOT NULL, metadata TEXT, accepted TIMESTAMPTZ
+)"""
+LOCK_SCHEMA = f"SELECT pg_advisory_xact_lock({0x48474A4C})"
+"""Makes processes that create tables take turns, each until its transaction ends."""
+# Not to_regclass(): its cache may predate a transaction that we have just waited for, and it
+# looks in every schema of the search path.
+_HAS_TABLE = "EXISTS (SELECT FROM pg_tables WHERE tablename = ? AND schemaname = current_schema())"
+_HAS_ROWS = "EXISTS (SELECT FROM {table} WHERE thread_id = ?)"
+_METADATA = """ARRAY(SELECT metadata FROM {table}
+WHERE thread_id = ? AND metadata IS NOT NULL ORDER BY accepted)"""
+_NAME = re.compile("[a-z_][a-z0-9_]{0,39}")
+_INSUFFICIENT_PRIVILEGE = "42501"
+
+
+def has_table(connection: Connection[Any], name: str) -> bool:
+    """Return whether the connection's current schema has a table of this name."""
+    [(found,)] = fetch(connection, f"SELECT {_HAS_TABLE}", (name,))
+    return bool(found)
+
+
+class AttachedTables:
+    """All the attached tables of one store.
+
+    A store that format 1 created has no parent, and one table that stands for it. It gets the
+    parent when any process attaches another table, so until then each use looks for the parent.
+    """
+
+    def __init__(self, connections: Connections, has_parent: bool) -> None:
+        self._connections = connections
+        self._has_parent = has_parent
+
+    def exists(self, name: str) -> bool:
+        """Return whether there is an attached table of this name.
+
+        Raises:
+            InvalidInputError: The name is not allowed, or belongs to a table that is not attached.
+        """
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise InvalidInputError(
+                f"{name!r} cannot name an attached table. Use up to 40 lower-case letters, digits "
+                "and underscores."
+            )
+        return self._connections.run(lambda connection: _is_attached(connection, name))
+
+    def create(self, name: str, columns: str, indexed: tuple[str, ...]) -> None:
+        """Create an attached table whose name `exists` has passed, unless another process has."""
+
+        def work(connection: Connection[Any]) -> None:
+            try:
+                with connection.transaction():
+                    fetch(connection, LOCK_SCHEMA)
+                    if not _is_attached(connection, name):
+                        _create(connection, name, columns, indexed)
+            except self._connections.error as error:
+                if error.sqlstate != _INSUFFICIENT_PRIVILEGE:
+                    raise
+                raise StoreError(
+                    f"Cannot create the table {name} in {self._connections.address}: "
+                    f"{first_line(error)}. Run this once as the role that owns the hg_ tables, "
+                    f"and grant this role the use of {name}."
+                ) from None
+
+        self._connections.run(work)
+
+    def has_rows(self, thread_id: str) -> bool:
+        """Return whether any attached table has a row for the thread."""
+        return bool(self._select(_HAS_ROWS, thread_id))
+
+    def metadata(self, thread_id: str) -> list[str]:
+        """Return the JSON objects in the `metadata` of the thread's rows, by `accepted`."""
+        return list(self._select(_METADATA, thread_id))
+
+    def _select(self, expression: str, thread_id: str) -> Any:
+        if not self._has_parent:
+            sql = f"SELECT {_HAS_TABLE}, {expression.format(table=INBOX)}"
+            [(has_parent, value)] = self._connections.query(sql, (PARENT, thread_id))
+            if not has_parent:
+                return value
+            self._has_parent = True
+        sql = f"SELECT {expression.format(table=PARENT)}"
+        [(value,)] = self._connections.query(sql, (thread_id,))
+        return value
+
+    def erase(self, connection: Connection[Any], thread_id: str) -> None:
+        """Delete the thread's rows, as part of the connection's open transaction."""
+        has_parent = self._has_parent or has_table(connection, PARENT)
+        table = PARENT if has_parent else INBOX
+        fetch(connection, f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+
+
+def _is_attached(connection: Connection[Any], name: str) -> bool:
+    """Return False if there is no such table, and raise if it would not be erased with threads."""
+    if not has_table(connection, name):
+        return False
+    if name == INBOX and not has_table(connection, PARENT):
+        return True
+    inherits = fetch(
+        connection,
+        "SELECT 1 FROM pg_inherits i JOIN pg_class child ON child.oid = i.inhrelid "
+        "JOIN pg_class parent ON parent.oid = i.inhparent "
+        "JOIN pg_namespace n ON n.oid = child.relnamespace "
+        "WHERE child.relname = ? AND parent.relname = ? AND n.nspname = current_schema()",
+        (name, PARENT),
+    )
+    if not inherits:
+        raise InvalidInputError(
+            f"The table {name} exists and is not attached to threads. Give another name."
+        )
+    return True
+
+
+def _create(connection: Connection[Any], name: str, columns: str, indexed: tuple[str, ...]) -> None:
+    if not has_table(connection, PARENT):
+        connection.execute(CREATE_PARENT.encode())
+        connection.execute(f"ALTER TABLE {INBOX} INHERIT {PARENT}".encode())
+    connection.execute(f'CREATE TABLE "{name}" ({columns}) INHERITS ({PARENT})'.encode())
+    for column in ("thread_id", *indexed):
+        connection.execute(f'CREATE INDEX ON "{name}" ({column})'.encode())
