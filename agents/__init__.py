@@ -1,5 +1,6 @@
 """Agents, supervisors, chats and the models that they call."""
 
+from . import records, state_keys
 from .agent import Agent, Supervisor
 from .chat.chat import Chat
 from .chat.events import (
@@ -69,4 +70,6 @@ __all__ = [
     "TextResetEvent",
     "ToolSpec",
     "TurnUsage",
+    "records",
+    "state_keys",
 ]

@@ -1,6 +1,7 @@
 """The refund desk of the examples, with a stand-in for a model, so that it needs no key."""
 
-from ..testing import FunctionModel
+from handoffgraph.testing import FunctionModel
+
 from .refund_desk import Desk, Shop
 from .rules import NOTICE, answer
 

@@ -24,19 +24,23 @@ TRAFFIC_LIMIT_GB = 100
 
 
 class Order(BaseModel):
+    """A customer's purchase of a plan, and how much of it has been used."""
+
     plan: Literal["annual", "monthly"]
     days_since_purchase: int
     traffic_gb: float
     cents: int
 
 
-class Verdict(BaseModel):
+# Whether an order may be refunded, and why. A docstring would be sent to models, in the schema.
+class Verdict(BaseModel):  # noqa: D101, RUF100
     order_id: str
     eligible: bool
     reason: str
 
 
 def sample_orders() -> dict[str, Order]:
+    """Return three orders, of which only 17 meets the policy."""
     return {
         "17": Order(plan="annual", days_since_purchase=12, traffic_gb=42, cents=9900),
         "18": Order(plan="monthly", days_since_purchase=3, traffic_gb=250, cents=1200),
@@ -52,12 +56,14 @@ class Shop:
     refunds: dict[str, int] = field(default_factory=dict)
 
     def judge(self, order_id: str) -> Verdict:
+        """Apply the refund policy to an order."""
         order = self.orders.get(order_id)
         if order is None:
             fault = "There is no such order."
         elif order_id in self.refunds:
             fault = "It has been refunded already."
-        elif order.days_since_purchase > (days := REFUND_DAYS[order.plan]):
+        elif order.days_since_purchase > REFUND_DAYS[order.plan]:
+            days = REFUND_DAYS[order.plan]
             fault = f"The {order.plan} plan can be refunded for {days} days."
         elif order.traffic_gb >= TRAFFIC_LIMIT_GB:
             fault = f"It used {order.traffic_gb:g} GB, and must be under {TRAFFIC_LIMIT_GB} GB."
@@ -89,7 +95,7 @@ class Eligibility(Agent):
                 ctx.scratch.verdict = Verdict.model_validate_json(message.text)
 
     def after_model(self, ctx: ToolContext[Shop], message: AIMessage) -> str | None:
-        """A customer can talk a model into a verdict, so only the tool's own is passed on."""
+        """Pass on only the tool's own verdict, since a customer can talk a model into one."""
         if message.tool_calls:
             return None
         verdict: Verdict | None = ctx.scratch.verdict
@@ -99,11 +105,14 @@ class Eligibility(Agent):
 
 
 def found_eligible(ctx: ToolContext[Shop], args: dict[str, str]) -> None:
+    """Refuse a refund unless eligibility passed the order, and it still meets the policy."""
     order_id = args["order_id"]
-    if not any(v.eligible and v.order_id == order_id for v in ctx.outputs(Eligibility)):
+    verdicts = ctx.outputs(Eligibility)
+    if not any(verdict.eligible and verdict.order_id == order_id for verdict in verdicts):
         raise ToolError("This order has not been found eligible. Transfer to desk to check it.")
     # That verdict may be days old, so the policy has the last word.
-    if not (verdict := ctx.context.judge(order_id)).eligible:
+    verdict = ctx.context.judge(order_id)
+    if not verdict.eligible:
         raise ToolError(verdict.reason)
 
 
@@ -118,7 +127,8 @@ class Refunds(Agent):
         shop = ctx.context
         if order_id in shop.refunds:  # another chat may have paid it since the check
             raise ToolError("It has been refunded already.")
-        shop.refunds[order_id] = cents = shop.orders[order_id].cents
+        cents = shop.orders[order_id].cents
+        shop.refunds[order_id] = cents
         return f"Paid ${cents / 100:.2f}."
 
 
@@ -132,5 +142,5 @@ class Desk(Supervisor):
     def after_delegate(
         self, ctx: ToolContext[Shop], name: str, result: Verdict
     ) -> Command[str] | None:
-        """An eligible verdict moves the customer to refunds. No model has a say in that."""
+        """Move the customer to refunds after an eligible verdict. No model has a say in that."""
         return Command(goto="refunds") if result.eligible else None

@@ -4,8 +4,9 @@ import re
 
 from pydantic import ValidationError
 
-from .. import AIMessage, HumanMessage, ModelRequest, ToolCall
-from ..testing import call, say
+from handoffgraph import AIMessage, HumanMessage, ModelRequest, ToolCall
+from handoffgraph.testing import call, say
+
 from .refund_desk import Verdict
 
 NOTICE = (
@@ -16,26 +17,34 @@ _ORDER = re.compile(r"[\w-]*\d[\w-]*")
 
 
 def answer(request: ModelRequest) -> AIMessage | ToolCall:
-    return {"desk": _desk, "eligibility": _eligibility, "refunds": _refunds}[request.agent](request)
+    """Return the next step of the agent that asks, in place of a model's."""
+    rules = {"desk": _desk, "eligibility": _eligibility, "refunds": _refunds}
+    rule = rules[request.agent]
+    return rule(request)
 
 
 def _order(text: str) -> str | None:
-    """The id after the word "order", or else the first word that has a digit."""
-    found = _ORDER.search(text, max(text.lower().find("order"), 0)) or _ORDER.search(text)
+    """Return the id after the word "order", or else the first word that has a digit."""
+    start = max(text.lower().find("order"), 0)
+    found = _ORDER.search(text, start)
+    if found is None:
+        found = _ORDER.search(text)
     return found[0] if found else None
 
 
 def _desk(request: ModelRequest) -> AIMessage | ToolCall:
-    if (last := request.messages[-1]).role == "tool":
+    last = request.messages[-1]
+    if last.role == "tool":
         return _explain(last.text)
     said = [m.text for m in request.messages if isinstance(m, HumanMessage) and m.origin == "user"]
-    if said and (order := _order(said[-1])):
+    order = _order(said[-1]) if said else None
+    if order:
         return call("ask_eligibility", task=f"Check order {order}.")
     return say(f"Which order shall I refund? {NOTICE}")
 
 
 def _explain(result: str) -> AIMessage:
-    """Only a verdict against the order comes back to the desk."""
+    """Tell the customer why not. Only a verdict against the order comes back to the desk."""
     try:
         verdict = Verdict.model_validate_json(result)
     except ValidationError:
@@ -45,9 +54,9 @@ def _explain(result: str) -> AIMessage:
 
 def _eligibility(request: ModelRequest) -> AIMessage | ToolCall:
     last = request.messages[-1]
-    return (
-        say(last.text) if last.role == "tool" else call("check_order", order_id=_order(last.text))
-    )
+    if last.role == "tool":
+        return say(last.text)
+    return call("check_order", order_id=_order(last.text))
 
 
 def _refunds(request: ModelRequest) -> AIMessage | ToolCall:

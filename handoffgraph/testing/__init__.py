@@ -1,4 +1,7 @@
-"""Test agents offline: scripted models, and a mock of OpenAI's API that serves them."""
+"""Test agents offline: scripted models, a mock of OpenAI's API, crash tests and replays.
+
+The pytest fixture `no_real_models` is in `plugin`, which pytest loads by itself.
+"""
 
 from ..tools import tool_context
 from .contracts import assert_contract

@@ -11,31 +11,45 @@ from ..core import Contract
 
 
 def assert_contract(contract: Contract, lock_path: str | os.PathLike[str]) -> None:
-    """Fail if the keys, types or reducers differ from the lock file under one major version.
+    """Fail if a contract has changed since its lock file was written, without a new major version.
 
-    The file is written when it is missing, and when the version goes up. Commit it.
+    The keys, their types and their reducers are compared. The file is written when it is missing,
+    and when the version goes up. Commit it.
+
+    Args:
+        contract: The contract as it is now.
+        lock_path: The JSON file that holds it as it was.
+
+    Raises:
+        AssertionError: The contract differs under the same major version, its version is lower
+            than the file's, or the file is not a lock file.
     """
-    path, now = Path(lock_path), {"version": contract.version, "keys": contract.describe()}
+    path = Path(lock_path)
+    keys = contract.describe()
     if path.exists():
-        version, keys = _read(path)
-        if _numbers(contract.version) < _numbers(version):
-            raise AssertionError(f"{contract} is older than {version}, which {path} holds.")
-        changes = _changes(keys, contract.describe())
-        if changes and _numbers(contract.version)[0] == _numbers(version)[0]:
+        locked_version, locked_keys = _read(path)
+        numbers = _numbers(contract.version)
+        locked_numbers = _numbers(locked_version)
+        if numbers < locked_numbers:
+            raise AssertionError(f"{contract} is older than {locked_version}, which {path} holds.")
+        changes = _changes(locked_keys, keys)
+        if changes and numbers[0] == locked_numbers[0]:
             raise AssertionError(
                 f"{contract} differs from {path}: {'; '.join(changes)}. "
-                f'Undo that, or set version="{_numbers(version)[0] + 1}.0.0".'
+                f'Undo that, or set version="{locked_numbers[0] + 1}.0.0".'
             )
-        if version == contract.version:
+        if locked_version == contract.version:
             return
+    lock = {"version": contract.version, "keys": keys}
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(now, indent=2) + "\n", "utf-8")
+    path.write_text(json.dumps(lock, indent=2) + "\n", "utf-8")
 
 
 def _read(path: Path) -> tuple[str, dict[str, Any]]:
+    """Return the version and the keys in a lock file."""
     try:
         lock = json.loads(path.read_bytes())
-        _numbers(lock["version"])
+        _numbers(lock["version"])  # raises if that is no version
         return lock["version"], dict(lock["keys"])
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise AssertionError(
@@ -44,14 +58,15 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
 
 
 def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.replace("+", "-").partition("-")[0].split(".")]
+    """Return the numbers of a version, without a suffix such as "-rc1" or "+build"."""
+    release = version.replace("+", "-").partition("-")[0]
+    return [int(part) for part in release.split(".")]
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     changes = [f"{key!r} was removed" for key in old if key not in new]
     changes += [f"{key!r} was added" for key in new if key not in old]
-    return changes + [
-        f"{key!r} was {old[key]} and is {new[key]}"
-        for key in new
-        if old.get(key, new[key]) != new[key]
-    ]
+    for key in new:
+        if key in old and old[key] != new[key]:
+            changes.append(f"{key!r} was {old[key]} and is {new[key]}")
+    return changes

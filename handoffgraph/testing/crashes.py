@@ -9,13 +9,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ..agents import Agent, Chat, Reply
-from ..core import Request, Saver, StoreError
-from ..core.journal.store import Append, Lease
-from ..core.stores.memory import MemoryStore
+from ..agents import Agent, Chat, ModelRequest, Reply
+from ..core import Append, Lease, MemoryStore, Request, Saver, StoreError
 from ..tools import TOOL, Approve, Reject, around_calls, is_repeat
 from .lost_replies import AskingAgain, Calls, NthCall
-from .models import Retakes, retakes
+from .models import NextStep, Outcome, reply_hook
 from .steps import ScriptError
 
 T = TypeVar("T")
@@ -25,18 +23,25 @@ _Call = tuple[str | None, dict[str, Any] | None]
 
 @dataclass(frozen=True)
 class CrashRun:
-    """One whole conversation that survived one fault: a crash, or a tool's lost reply."""
+    """One whole conversation that survived one fault: a crash, or a tool's lost reply.
+
+    Attributes:
+        commit: The commit at which it crashed, from 1. It is 0 in a run that lost a reply.
+        stored: Whether that commit had reached the store.
+        context: The run's own context, as the conversation left it. Assert on this.
+        replies: The reply to each message, once its pauses were answered.
+        agent: The run's own agent.
+        chat: The chat as it ended, for its `open_calls()` and its journal.
+        lost_reply: The name of the tool whose reply was lost, or None in a run that crashed.
+    """
 
     commit: int
-    """The commit at which it crashed, from 1. It is 0 in a run that lost a reply."""
     stored: bool
-    """Whether that commit had reached the store."""
     context: Any
     replies: list[Reply]
     agent: Agent = field(repr=False)
     chat: Chat = field(repr=False)
     lost_reply: str | None = None
-    """The name of the tool whose reply was lost, or None in a run that crashed."""
 
 
 class _Crash(StoreError):
@@ -44,33 +49,62 @@ class _Crash(StoreError):
 
 
 class _DoomedStore(MemoryStore):
+    """A store whose process dies at one commit, just after storing it or just before."""
+
     def __init__(self, commit: int, stored: bool) -> None:
         super().__init__()
-        self.commits_left, self.stored, self.dead = commit, stored, False
+        self._commits_left = commit
+        self._stores_last_commit = stored
+        self._dead = False
 
     def append(self, lease: Lease, batch: Append) -> bool:
-        if self.dead:
+        if self._dead:
             raise _Crash
-        self.commits_left -= bool(batch.entries)
-        self.dead = bool(batch.entries) and self.commits_left == 0
-        if self.stored or not self.dead:
+        if batch.entries:
+            self._commits_left -= 1
+            self._dead = self._commits_left == 0
+        if self._stores_last_commit or not self._dead:
             super().append(lease, batch)
-        if self.dead:
+        if self._dead:
             raise _Crash
         return True
 
     def survivor(self) -> MemoryStore:
-        """The same threads, as the next process finds them."""
-        store = MemoryStore()
-        store._threads = self._threads
-        return store
+        """Return a store with the same threads, as the next process finds them."""
+        return MemoryStore(threads_of=self)
+
+
+class _RepliesBeforeCrash:
+    """Keeps a test model's replies, so that it says the same if it is asked again after a crash."""
+
+    def __init__(self) -> None:
+        self._given: dict[Any, list[Outcome]] = {}
+        self._has_crashed = False
+
+    def note_crash(self) -> None:
+        """Stop keeping replies, and begin to give them again."""
+        self._has_crashed = True
+
+    async def reply(self, request: ModelRequest, next_step: NextStep) -> Outcome:
+        """Return the reply that this request had before the crash, or else the next step."""
+        said = tuple((message.role, message.content) for message in request.messages)
+        given = self._given.setdefault((request.agent, said), [])
+        if not self._has_crashed:
+            reply = await next_step(request)
+            given.append(reply)
+            return reply
+        if given:
+            return given.pop()
+        return await next_step(request)
 
 
 def approve_once(request: Request) -> Approve | Reject:
     """Approve every call, except the repeat of one whose outcome is unknown."""
     if request.arguments is None:
         raise ScriptError(f"A tool asks {request.value!r}. Give crash_test an answer= function.")
-    return Reject("It may have run already.") if request.value["repeat"] else Approve()
+    if request.value["repeat"]:
+        return Reject("It may have run already.")
+    return Approve()
 
 
 def crash_test(
@@ -80,15 +114,32 @@ def crash_test(
     answer: Callable[[Request], Any] = approve_once,
     shared: Mapping[str, Any] | None = None,
 ) -> list[CrashRun]:
-    """Send `messages` again and again, each time with one fault. Assert on each run's `context`.
+    """Run a conversation many times, each time with one fault, and return the runs.
 
     There is a run with a crash just before and just after each commit, which recovers from the
     journal alone. Then there is one for each call of a tool that is not read-only, in which the
     function runs and a connection error takes the place of its result.
 
-    Each run has a new `agent()` and `context()`, has an operator `answer` its pauses, and verifies
-    its chain. Without using up a step, a test model gives again a reply that was lost in a crash,
-    and asks again for an idempotent call whose reply was lost.
+    Each run is in memory, and verifies its journal's chain. Without using up a step, a test model
+    gives again a reply that was lost in a crash, and asks again for an idempotent call whose reply
+    was lost. An error in a run is raised with a note that names the fault.
+
+    Args:
+        agent: Makes a new agent for each run, with a new model: `lambda: Desk(model=script())`.
+        *messages: What the user sends, one after another.
+        context: Makes a new context for each run. A class will do.
+        answer: Takes each `Request` that pauses a run, and returns an operator's answer. The
+            default approves every call, but rejects one that may repeat an open call, which
+            `request.value["repeat"]` tells.
+        shared: The first values of the team's `Shared` keys.
+
+    Returns:
+        The runs with a crash, in the order of their commits, and then those with a lost reply.
+        Nothing here knows what should have happened, so assert on each run's `context`.
+
+    Raises:
+        ScriptError: There is no message, `agent` or `context` is not callable, or a tool asks a
+            question and no `answer` was given.
     """
     if not messages or not callable(agent):
         raise ScriptError('Call it as crash_test(lambda: Desk(model=...), "a message").')
@@ -103,7 +154,8 @@ def crash_test(
 def _crash_runs(conversation: _Conversation) -> Iterator[CrashRun]:
     for commit in itertools.count(1):
         for stored in (False, True):
-            with _noting(f"With a crash just {'after' if stored else 'before'} commit {commit}."):
+            when = "after" if stored else "before"
+            with _noting(f"With a crash just {when} commit {commit}."):
                 run = conversation.crash(commit, stored)
             if run is None:
                 return
@@ -136,6 +188,7 @@ class _Operator:
         self._asked = [(request.tool, request.arguments) for request in requests]
 
     def answer(self, chat: Chat, request: Request) -> Any:
+        """Answer a pause. A call that is no true repeat is treated as it was with no fault."""
         call = (request.tool, request.arguments)
         if not is_repeat(request) or not self._is_still_to_come(chat, call):
             return self._answer(request)
@@ -144,6 +197,7 @@ class _Operator:
         return Approve()
 
     def _is_still_to_come(self, chat: Chat, call: _Call) -> bool:
+        """Return whether the run with no fault made this call more often than `chat` has yet."""
         if call in [(each.tool, each.arguments) for each in chat.open_calls()]:
             return False
         return _begun(chat).count(call) < self._planned.count(call)
@@ -179,16 +233,16 @@ class _Conversation:
         return calls.returned
 
     def crash(self, commit: int, stored: bool) -> CrashRun | None:
-        """Return None if the conversation has fewer commits than that."""
+        """Run with a crash at that commit. Return None if the conversation has fewer."""
         agent = self.make_agent()
         context = self.make_context()
         store = _DoomedStore(commit, stored)
-        given = Retakes()
-        with _setting(retakes, given):
+        given = _RepliesBeforeCrash()
+        with _setting(reply_hook, given):
             try:
                 self._converse(self._open(agent, context, store))
             except _Crash:
-                given.rewind()
+                given.note_crash()
             else:
                 return None
             chat = self._open(agent, context, store.survivor())
@@ -196,12 +250,12 @@ class _Conversation:
         return CrashRun(commit, stored, context, replies, agent, chat)
 
     def lose_reply(self, call: NthCall) -> CrashRun | None:
-        """Return None if the conversation went another way this time, without that call."""
+        """Run with that call's reply lost. Return None if this run did not make the call."""
         agent = self.make_agent()
         context = self.make_context()
         chat = self._open(agent, context, MemoryStore())
         calls = Calls(lose=call)
-        with _setting(around_calls, calls.wrap), _setting(retakes, AskingAgain(calls)):
+        with _setting(around_calls, calls.wrap), _setting(reply_hook, AskingAgain(calls)):
             replies, _ = self._converse(chat)
         if calls.lost is None:
             return None
@@ -240,6 +294,7 @@ def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 @contextmanager
 def _noting(fault: str) -> Iterator[None]:
+    """Add the run's fault to any error, as a note."""
     try:
         yield
     except Exception as error:

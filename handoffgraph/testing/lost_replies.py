@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..agents.models import ModelRequest
 from ..core import AIMessage, ToolCall, ToolMessage, is_async
 from ..tools import Tool
-from .models import Retakes
+from .models import NextStep, Outcome
 
 
 class LostReplyError(ConnectionResetError):
@@ -31,6 +31,7 @@ class Calls:
 
     def __init__(self, lose: NthCall | None = None) -> None:
         self.returned: list[NthCall] = []
+        """The calls whose functions returned, and so had a reply to lose."""
         self.lost: Tool | None = None
         """The tool whose reply was lost, once that has happened."""
         self._lose = lose
@@ -38,7 +39,7 @@ class Calls:
         self._lock = threading.Lock()
 
     def wrap(self, tool: Tool, function: Callable[[], Any]) -> Callable[[], Any]:
-        """The hook for `around_calls`."""
+        """Return `function`, made to note its return or lose it. This is for `around_calls`."""
         if tool.read_only:
             return function
         with self._lock:
@@ -65,7 +66,7 @@ class Calls:
         return run_async if is_async(function) else run_sync
 
 
-class AskingAgain(Retakes):
+class AskingAgain:
     """Has a test model ask once more for an idempotent call whose reply was lost.
 
     A real model is told that this is safe, and a script would go on as if it had the result. The
@@ -73,17 +74,18 @@ class AskingAgain(Retakes):
     """
 
     def __init__(self, calls: Calls) -> None:
-        super().__init__()
         self._calls = calls
         self._has_asked = False
 
-    async def reply(self, request: ModelRequest, make: Callable[..., Awaitable[Any]]) -> Any:
+    async def reply(self, request: ModelRequest, next_step: NextStep) -> Outcome:
+        """Return the lost call again if it is due, or else the model's next step."""
         tool = self._calls.lost
-        may_ask = tool is not None and tool.idempotent and not self._has_asked
-        if may_ask and (call := _call_just_lost(request)):
-            self._has_asked = True
-            return AIMessage("", tool_calls=(replace(call, id=""),))
-        return await make(request)
+        if tool is not None and tool.idempotent and not self._has_asked:
+            call = _call_just_lost(request)
+            if call:
+                self._has_asked = True
+                return AIMessage("", tool_calls=(replace(call, id=""),))
+        return await next_step(request)
 
 
 def _call_just_lost(request: ModelRequest) -> ToolCall | None:

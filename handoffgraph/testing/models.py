@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import inspect
 import itertools
 import re
@@ -11,8 +10,9 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from ..agents.models import ModelListener, ModelRequest
 from ..core import AIMessage, AnyMessage, Usage
@@ -22,48 +22,62 @@ from .steps import ScriptError, Step, outcome
 _WORD = re.compile(r"\S+\s*|\s+")
 
 
-class Retakes:
-    """The replies given before a simulated crash. Asked the same again, a model says the same."""
-
-    def __init__(self) -> None:
-        self._given: dict[Any, list[Any]] = {}
-        self._rewound = False
-
-    def rewind(self) -> None:
-        self._rewound = True
-
-    async def reply(self, request: ModelRequest, make: Callable[..., Awaitable[Any]]) -> Any:
-        said = tuple((each.role, each.content) for each in request.messages)
-        given = self._given.setdefault((request.agent, said), [])
-        if self._rewound:
-            return given.pop() if given else await make(request)
-        given.append(reply := await make(request))
-        return reply
+Outcome = AIMessage | BaseException
+"""A reply, or the exception to raise in its place."""
+NextStep = Callable[[ModelRequest], Awaitable[Outcome]]
 
 
-retakes: contextvars.ContextVar[Retakes | None] = contextvars.ContextVar("retakes", default=None)
+class ReplyHook(Protocol):
+    """Lets `crash_test` answer for a test model, without using up a step of its script."""
+
+    async def reply(self, request: ModelRequest, next_step: NextStep) -> Outcome:
+        """Return an outcome of the hook's own, or else that of `next_step(request)`."""
 
 
-class _TestModel:
-    """Checks and records each request, and streams the answer a word at a time."""
+reply_hook: ContextVar[ReplyHook | None] = ContextVar("reply_hook", default=None)
+
+
+class BaseTestModel:
+    """What test models share: each request is checked and kept, and the answer is streamed.
+
+    Attributes:
+        requests: Every request that the model has had, oldest first.
+    """
 
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
         self._failures: list[ScriptError] = []
         self._call_numbers = itertools.count(1)
 
-    async def _answer(self, request: ModelRequest) -> AIMessage | BaseException:
+    async def _answer(self, request: ModelRequest) -> Outcome:
+        """Return the model's next step. Raise `ScriptError` if it has none."""
         raise NotImplementedError
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> AIMessage:
+        """Keep the request in `requests`, and answer it with the next step.
+
+        Args:
+            request: What the agent asks.
+            listener: Hears the reply's text, a word at a time.
+
+        Returns:
+            The step's reply. A call with no id gets one, and a reply with no usage gets an
+            estimate of four characters a token.
+
+        Raises:
+            ScriptError: There is no step for this request, or OpenAI would refuse it, as when a
+                tool call has no result.
+            BaseException: The step is an exception.
+        """
         request = replace(request, messages=list(request.messages))
         self.requests.append(request)
         try:
             check_request(request)
-            again = retakes.get()
-            reply: AIMessage | BaseException = await (
-                again.reply(request, self._answer) if again else self._answer(request)
-            )
+            hook = reply_hook.get()
+            if hook is None:
+                reply = await self._answer(request)
+            else:
+                reply = await hook.reply(request, self._answer)
         except ScriptError as error:
             self._failures.append(error)
             raise
@@ -75,19 +89,43 @@ class _TestModel:
             call if call.id else replace(call, id=f"call_{next(self._call_numbers)}")
             for call in reply.tool_calls
         )
-        usage = reply.usage or Usage(sum(map(_tokens, request.messages)), _tokens(reply))
+        usage = reply.usage
+        if not usage:
+            input_tokens = sum(map(_tokens, request.messages))
+            usage = Usage(input_tokens, _tokens(reply))
         return replace(reply, tool_calls=calls, usage=usage)
 
     def assert_done(self) -> None:
-        """Fail if this model failed, even where the code under test caught the error."""
+        """Fail if this model failed, even where the code under test caught the error.
+
+        Raises:
+            ScriptError: The model's first failure.
+        """
         if self._failures:
             raise self._failures[0]
 
 
-class ScriptedModel(_TestModel):
-    """Gives its steps in order. A keyword is the script of the agent with that name.
+class ScriptedModel(BaseTestModel):
+    """A model that gives prepared replies, in order.
 
-    Agents with no script of their own share the positional one.
+    A step is one reply: `say(...)`, `call(...)`, plain text, an `AIMessage`, or a list of those. An
+    exception, or an exception's class, is raised in place of a reply.
+
+    Args:
+        *steps: The script that is shared by all agents with none of their own.
+        **scripts: The script of the agent with that name: a list of steps, or a single step.
+
+    Attributes:
+        requests: Every `ModelRequest` that the model has had, oldest first.
+        name: "scripted", under which the journal records its calls.
+
+    Raises:
+        ScriptError: A step is none of those things.
+
+    Example:
+        ```python
+        model = ScriptedModel(call("pay", order_id="17"), say("Done."))
+        ```
     """
 
     name = "scripted"
@@ -97,9 +135,10 @@ class ScriptedModel(_TestModel):
         self._shared = _queue(steps)
         self._scripts = {agent: _queue(script) for agent, script in scripts.items()}
 
-    async def _answer(self, request: ModelRequest) -> AIMessage | BaseException:
+    async def _answer(self, request: ModelRequest) -> Outcome:
+        script = self._scripts.get(request.agent, self._shared)
         try:
-            return self._scripts.get(request.agent, self._shared).popleft()
+            return script.popleft()
         except IndexError:
             last = request.messages[-1]
             named = f" There are scripts for {', '.join(self._scripts)}." if self._scripts else ""
@@ -109,7 +148,11 @@ class ScriptedModel(_TestModel):
             ) from None
 
     def assert_done(self) -> None:
-        """Fail if a step is unused, or if this model failed."""
+        """Fail if a step is unused, or if this model failed and the error was caught.
+
+        Raises:
+            ScriptError: The model's first failure, or else a count of the unused steps.
+        """
         super().assert_done()
         scripts = {"the script": self._shared, **self._scripts}
         unused = [
@@ -121,8 +164,18 @@ class ScriptedModel(_TestModel):
             raise ScriptError(f"Unused steps: {'; '.join(unused)}.")
 
 
-class FunctionModel(_TestModel):
-    """Answers each request with the step that `function(request)` returns, sync or async."""
+class FunctionModel(BaseTestModel):
+    """A model that asks a function for each reply.
+
+    Args:
+        function: Takes the `ModelRequest`, and returns a step as `ScriptedModel` takes them. It may
+            be async; a sync one runs in a thread. An `assert` that fails in it reaches the test as
+            a `ScriptError`. Any other exception is the model's own failure.
+
+    Attributes:
+        requests: Every `ModelRequest` that the model has had, oldest first.
+        name: "function", under which the journal records its calls.
+    """
 
     name = "function"
 
@@ -130,13 +183,15 @@ class FunctionModel(_TestModel):
         super().__init__()
         self._function = function
 
-    async def _answer(self, request: ModelRequest) -> AIMessage | BaseException:
+    async def _answer(self, request: ModelRequest) -> Outcome:
         if inspect.iscoroutinefunction(self._function):
             step = self._call(request)
         else:
             step = await self._call_in_thread(request)
         with _failing_the_test(request):
-            return outcome(await step if inspect.isawaitable(step) else step)
+            if inspect.isawaitable(step):
+                return outcome(await step)
+            return outcome(step)
 
     def _call(self, request: ModelRequest) -> Step | Awaitable[Step]:
         with _failing_the_test(request):
@@ -145,17 +200,19 @@ class FunctionModel(_TestModel):
     async def _call_in_thread(self, request: ModelRequest) -> Step | Awaitable[Step]:
         # A thread of its own: calls that wait for one another would starve a shared pool.
         pool = ThreadPoolExecutor(1)
-        future = pool.submit(contextvars.copy_context().run, self._call, request)
+        future = pool.submit(copy_context().run, self._call, request)
         pool.shutdown(wait=False)
         return await asyncio.wrap_future(future)
 
 
-def _queue(script: Any) -> deque[AIMessage | BaseException]:
-    return deque(map(outcome, script if isinstance(script, list | tuple) else [script]))
+def _queue(script: Any) -> deque[Outcome]:
+    steps = script if isinstance(script, list | tuple) else [script]
+    return deque(map(outcome, steps))
 
 
 @contextmanager
 def _failing_the_test(request: ModelRequest) -> Iterator[None]:
+    """Turn a failed `assert`, or a spent iterator, into an error that no agent handles."""
     try:
         yield
     except ScriptError:
@@ -166,12 +223,16 @@ def _failing_the_test(request: ModelRequest) -> Iterator[None]:
 
 
 def _tokens(message: AnyMessage) -> int:
-    """About what a tokenizer counts: four characters a token, and a few for the framing."""
+    """Estimate a message's tokens: four characters a token, and a few for the framing."""
     calls = message.tool_calls if isinstance(message, AIMessage) else ()
-    return 4 + (len(message.text) + sum(len(c.name) + len(c.arguments) for c in calls)) // 4
+    in_calls = sum(len(call.name) + len(call.arguments) for call in calls)
+    characters = len(message.text) + in_calls
+    return 4 + characters // 4
 
 
-def _describe(step: AIMessage | BaseException) -> str:
+def _describe(step: Outcome) -> str:
     if isinstance(step, BaseException):
         return repr(step)
-    return f"call({step.tool_calls[0].name!r})" if step.tool_calls else f"say({step.text[:80]!r})"
+    if step.tool_calls:
+        return f"call({step.tool_calls[0].name!r})"
+    return f"say({step.text[:80]!r})"

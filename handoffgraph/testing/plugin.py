@@ -14,7 +14,18 @@ from .steps import ScriptError
 
 @pytest.fixture
 def no_real_models(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
-    """Fail the test if an OpenAIModel is called outside `mock_openai`. Nothing is sent."""
+    """Fail the test if an `OpenAIModel` is called outside `mock_openai`. Nothing is sent.
+
+    This pytest fixture is installed with the package. For a whole suite, put
+    `usefixtures = no_real_models` in `pytest.ini`. Models of your own classes are not blocked.
+
+    Args:
+        monkeypatch: pytest's own fixture, which pytest supplies.
+
+    Raises:
+        ScriptError: From the call itself, and again as the test ends, in case the code under test
+            caught the first.
+    """
     complete = OpenAIModel.complete
     blocked: list[str] = []
 

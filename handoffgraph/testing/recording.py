@@ -6,10 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..agents import records, state_keys
 from ..core import AIMessage, AuditEvent, End, HumanMessage, Overwrite, ToolMessage, effects
 from ..tools import TOOL
 
-Lane = tuple[str, ...]
+EntryPath = tuple[str, ...]
+"""Where in a team an entry was recorded, as `AuditEvent.path` has it."""
+ToolResult = tuple[str | None, str]
+"""A tool's name, and the text that its model was shown."""
 
 
 class Settled(NamedTuple):
@@ -36,133 +40,185 @@ class Action:
 
 
 @dataclass(eq=False)
-class Call:
-    """One model call. The calls of a `lane` follow one another; delegated lanes may overlap."""
+class ModelCall:
+    """One recorded model call. Those on one path follow one another; delegated ones may overlap."""
 
     number: int
+    """Its place among the thread's model calls, from 1."""
     action: Action
+    """The use of the chat during which it was made."""
     agent: str
-    lane: Lane
+    path: EntryPath
     content: dict[str, Any]
+    """The content of its entry, with the reply or the error."""
     delegated: bool
     task: str | None
     """None outside a delegation, and where the journal does not tie the call to one."""
-    results: list[tuple[str | None, str]] | None
-    """What the tools of the lane's previous reply gave, if it called any."""
+    results: list[ToolResult] | None
+    """What the tools of the path's previous reply gave, if it called any."""
 
 
-def read(events: Sequence[AuditEvent]) -> tuple[list[Action], list[Call]]:
-    tasks = {e.key: e.content["task"] for e in events if e.kind == "delegate"}
-    results, actions = _results(events), _Actions()
-    first_told = _first_told(events, set(tasks.values()))
-    previous: dict[Lane, str | None] = {}
-    calls: list[Call] = []
+def is_summary(content: dict[str, Any]) -> bool:
+    """Return whether the model call with this content wrote a summary, and not a reply."""
+    return "purpose" in content
+
+
+def read(events: Sequence[AuditEvent]) -> tuple[list[Action], list[ModelCall]]:
+    """Return what was done to a chat, and the calls of its models, each in order."""
+    tasks = {event.key: event.content["task"] for event in events if event.kind == records.DELEGATE}
+    results_by_reply = _results_by_reply(events)
+    first_tasks = _first_tasks(events, set(tasks.values()))
+    actions = _Actions()
+    previous_reply: dict[EntryPath, str | None] = {}
+    calls: list[ModelCall] = []
     for index, event in enumerate(events):
         actions.take(event)
-        if event.kind != "model_call":
+        if event.kind != records.MODEL_CALL:
             continue
-        lane, ticket = event.path, _ticket(event, events, index)
-        delegated = ticket is not None or any(":" in part for part in lane)
-        task = tasks.get(ticket) or (first_told.get(lane) if delegated else None)
-        summary = "purpose" in event.content  # its request has neither the task nor the results
-        about = (None, None) if summary else (task, results.get(previous.get(lane)))
-        made = (len(calls) + 1, actions.all[-1], event.name, lane, event.content, delegated)
-        calls.append(Call(*made, *about))
-        if "message" in event.content and not summary:
-            previous[lane] = event.key
+        delegation_id = _delegation_id(events, index)
+        delegated = delegation_id is not None or any(":" in part for part in event.path)
+        task = None
+        results = None
+        if not is_summary(event.content):  # a summary's request has neither of those
+            task = tasks.get(delegation_id)
+            if not task:
+                task = first_tasks.get(event.path) if delegated else None
+            results = results_by_reply.get(previous_reply.get(event.path))
+            if "message" in event.content:
+                previous_reply[event.path] = event.key
+        call = ModelCall(
+            number=len(calls) + 1,
+            action=actions.last,
+            agent=event.name,
+            path=event.path,
+            content=event.content,
+            delegated=delegated,
+            task=task,
+            results=results,
+        )
+        calls.append(call)
     return actions.all, calls
 
 
 class _Actions:
+    """Works out the uses of a chat from its entries, which it takes in order."""
+
     def __init__(self) -> None:
         self.all: list[Action] = []
         self._asked: dict[str | None, Any] = {}
         self._queued: set[str | None] = set()
         self._starts: dict[str | None, dict[str, Any]] = {}
 
+    @property
+    def last(self) -> Action:
+        return self.all[-1]
+
     def take(self, event: AuditEvent) -> None:
-        content, ended = event.content, self.all[-1].reply if self.all else None
         match event.kind:
-            case "message" if event.key not in self._queued:
-                self.all.append(Action("send", content["message"].content, event.actor))
-            case "message" if self.all[-1].kind in (
-                "cancel",
-                "settle",
-            ):  # the queue was taken up again
-                self.all.append(Action("resume"))
             case "message":
-                self.all[-1].reply = None
+                self._take_message(event)
             case "queued":
                 self._queued.add(event.key)
-                self.all.append(Action("queue", content["message"].content, event.actor))
+                self.all.append(Action("queue", event.content["message"].content, event.actor))
             case "pause":
-                self._asked[event.key] = content["value"]
+                self._asked[event.key] = event.content["value"]
             case "answer":
-                if ended or self.all[-1].kind != "resume":
-                    self.all.append(Action("resume", actor=event.actor))
-                self.all[-1].answers.append((self._asked[event.key], content))
+                self._take_answer(event)
             case TOOL.start | effects.ONCE.start:
-                self._starts[event.key] = content
+                self._starts[event.key] = event.content
             case effects.SETTLED:
-                self._settle(event)
-            case "model_call" if (
-                ended or self.all[-1].kind == "settle"
-            ):  # a failed turn was continued
-                self.all.append(Action("resume"))
-            case "reply" if content["status"] == "cancelled":
-                self.all.append(Action("cancel"))
+                self._take_settlement(event)
+            case records.MODEL_CALL:
+                self._take_model_call()
             case "reply":
-                self.all[-1].reply = {"agent": event.name, **content}
+                self._take_reply(event)
 
-    def _settle(self, event: AuditEvent) -> None:
-        """Each attempt at a call has an entry, and they were settled as one."""
-        start, said = self._starts[event.key], event.content
-        id = start.get("idempotency_key", event.key)
-        took_effect = said["end"] == End.DONE
-        settled = Settled(id, event.name, start.get("arguments", {}), took_effect, said["note"])
-        if self.all[-1].settled != settled:
+    def _take_message(self, event: AuditEvent) -> None:
+        if event.key not in self._queued:
+            self.all.append(Action("send", event.content["message"].content, event.actor))
+        elif self.last.kind in ("cancel", "settle"):  # the queue was taken up again
+            self.all.append(Action("resume"))
+        else:  # the last action goes on to a queued message, so its last reply is still to come
+            self.last.reply = None
+
+    def _take_answer(self, event: AuditEvent) -> None:
+        if self.last.reply or self.last.kind != "resume":
+            self.all.append(Action("resume", actor=event.actor))
+        self.last.answers.append((self._asked[event.key], event.content))
+
+    def _take_model_call(self) -> None:
+        if self.last.reply or self.last.kind == "settle":  # a failed turn was continued
+            self.all.append(Action("resume"))
+
+    def _take_reply(self, event: AuditEvent) -> None:
+        if event.content["status"] == "cancelled":
+            self.all.append(Action("cancel"))
+        else:
+            self.last.reply = {"agent": event.name, **event.content}
+
+    def _take_settlement(self, event: AuditEvent) -> None:
+        """Add one action for a settled call, although each of its attempts has an entry."""
+        start = self._starts[event.key]
+        settled = Settled(
+            id=start.get("idempotency_key", event.key),
+            tool=event.name,
+            arguments=start.get("arguments", {}),
+            took_effect=event.content["end"] == End.DONE,
+            note=event.content["note"],
+        )
+        if self.last.settled != settled:
             self.all.append(Action("settle", actor=event.actor, settled=settled))
 
 
-def _ticket(call: AuditEvent, events: Sequence[AuditEvent], index: int) -> str | None:
-    """The delegation that a call served. Its lane's next tool call or result names it."""
-    for event in (events[later] for later in range(index + 1, len(events))):
-        if event.path != call.path:
+def _delegation_id(events: Sequence[AuditEvent], index: int) -> str | None:
+    """Return the delegation that the model call at `index` served.
+
+    The next tool call or result on the same path names it.
+    """
+    path = events[index].path
+    for later in range(index + 1, len(events)):
+        event = events[later]
+        if event.path != path:
             continue
-        if event.kind == "result":
+        if event.kind == records.RESULT:
             return event.key
-        if event.kind == "transfer":
+        if event.kind == records.TRANSFER:
             break
         if event.kind == TOOL.start and event.content["origin"]:
-            tickets = event.content["origin"][:-1]
-            return str(tickets[-1]) if tickets else None
+            delegation_ids = event.content["origin"][:-1]
+            return str(delegation_ids[-1]) if delegation_ids else None
     return None
 
 
-def _first_told(events: Sequence[AuditEvent], tasks: set[str]) -> dict[Lane, str]:
-    """Each lane's task, for a member that passed it on and so left no result."""
-    told: dict[Lane, str] = {}
+def _first_tasks(events: Sequence[AuditEvent], tasks: set[str]) -> dict[EntryPath, str]:
+    """Return each path's first task, for a member that passed it on and so left no result."""
+    first: dict[EntryPath, str] = {}
     for event in events:
-        for item in _traffic(event):
+        for item in _transcript_writes(event):
             if isinstance(item, HumanMessage) and item.text in tasks:
-                told.setdefault(event.path, item.text)
-    return told
+                first.setdefault(event.path, item.text)
+    return first
 
 
-def _results(events: Sequence[AuditEvent]) -> dict[str | None, list[tuple[str | None, str]]]:
-    """By a reply's id, its calls' results as the model was shown them: guarded and cut to size."""
-    shown: dict[str | None, dict[str, tuple[str | None, str]]] = {}
-    latest: dict[Lane, str | None] = {}
+def _results_by_reply(events: Sequence[AuditEvent]) -> dict[str | None, list[ToolResult]]:
+    """Return, by a reply's id, its calls' results as the model saw them: guarded and cut."""
+    shown: dict[str | None, dict[str, ToolResult]] = {}
+    latest_reply: dict[EntryPath, str | None] = {}
     for event in events:
-        for item in _traffic(event):
+        for item in _transcript_writes(event):
             if isinstance(item, AIMessage):
-                latest[event.path] = item.id
-            elif isinstance(item, ToolMessage) and (reply := latest.get(event.path)):
-                shown.setdefault(reply, {})[item.tool_call_id] = (item.name, item.text)
-    return {reply: list(results.values()) for reply, results in shown.items()}
+                latest_reply[event.path] = item.id
+            elif isinstance(item, ToolMessage):
+                reply_id = latest_reply.get(event.path)
+                if reply_id:
+                    shown.setdefault(reply_id, {})[item.tool_call_id] = (item.name, item.text)
+    return {reply_id: list(results.values()) for reply_id, results in shown.items()}
 
 
-def _traffic(event: AuditEvent) -> Iterator[Any]:
-    for key, value in event.content["writes"] if event.kind in ("step", "handoff") else ():
-        if key == "traffic":
+def _transcript_writes(event: AuditEvent) -> Iterator[Any]:
+    """Yield what an entry wrote to an agent's private transcript."""
+    if event.kind not in ("step", "handoff"):
+        return
+    for key, value in event.content["writes"]:
+        if key == state_keys.TRANSCRIPT:
             yield from value.value if isinstance(value, Overwrite) else value

@@ -14,13 +14,13 @@ from ..agents.models import (
     ModelError,
     ModelRequest,
 )
-from ..core import AIMessage, Saver, ToolMessage
-from . import recording
-from .models import _TestModel
-from .recording import Action, Call, Settled
-from .steps import ScriptError, _json
+from ..core import AIMessage, InMemorySaver, Saver, ToolMessage
+from .models import BaseTestModel, Outcome
+from .recording import Action, EntryPath, ModelCall, Settled, is_summary, read
+from .steps import ScriptError, json_text
 
 Difference = tuple[str, Any, Any]
+"""What differs, what was expected, and what came."""
 
 _HANDLED = (ContextLengthError, MalformedReplyError, ModelConfigError)
 """The errors that an agent treats in a way of their own."""
@@ -28,17 +28,30 @@ _APPROVAL = ("agent", "tool", "arguments", "approver", "prompt", "repeat")
 
 
 class DivergenceError(ScriptError):
-    """Where today's agents first left the recording. `call` counts its model calls from 1."""
+    """The first place where a replay differs from the recorded chat.
+
+    Attributes:
+        agent: The name of the agent that diverged, or "" if no one agent did.
+        call: The number of the recorded model call at or after which it happened, from 1.
+        what: What differs, in words, such as "another task".
+        expected: What the recording has.
+        actual: What the replay had.
+    """
 
     def __init__(self, agent: str, call: int, what: str, expected: Any, actual: Any) -> None:
-        self.agent, self.call, self.what = agent, call, what
-        self.expected, self.actual = expected, actual
-        then, now = repr(expected), repr(actual)
-        alike = takewhile(lambda pair: pair[0] == pair[1], zip(then, now, strict=False))
-        start = max(0, len(list(alike)) - 200)  # show a long text where it begins to differ
+        self.agent = agent
+        self.call = call
+        self.what = what
+        self.expected = expected
+        self.actual = actual
+        expected_text = repr(expected)
+        actual_text = repr(actual)
+        # Show a long text where it begins to differ.
+        start = max(0, _common_length(expected_text, actual_text) - 200)
         super().__init__(
             f"The replay diverges at model call {call}, of {agent!r}: {what}.\n"
-            f"  expected: {_excerpt(then, start)}\n  actual:   {_excerpt(now, start)}"
+            f"  expected: {_excerpt(expected_text, start)}\n"
+            f"  actual:   {_excerpt(actual_text, start)}"
         )
 
 
@@ -46,8 +59,30 @@ class _RecordedError(ModelError):
     """A model call that failed in the recording fails again."""
 
 
-class ReplayModel(_TestModel):
-    """Says what the models of a stored chat said, for as long as it is asked what they were."""
+class ReplayModel(BaseTestModel):
+    """A model that says what the models of a stored chat said, as a regression test.
+
+    It stops at the first difference from the recording: a different agent asked, another task,
+    tool result, pause or reply, or fewer or more calls. Requests are not stored, so a change of
+    instructions or of a tool's description goes unnoticed.
+
+    Args:
+        saver: The saver that holds the chat. It is only read.
+        thread_id: The chat's thread.
+
+    Attributes:
+        requests: Every `ModelRequest` that the model has had, oldest first.
+        name: "replay", under which the journal records its calls.
+
+    Raises:
+        ScriptError: The thread holds no chat, or is erased or damaged.
+
+    Example:
+        ```python
+        model = ReplayModel(saver, "17")
+        replies = model.replay(Desk(model=model), context=FakeShop())
+        ```
+    """
 
     name = "replay"
 
@@ -59,20 +94,34 @@ class ReplayModel(_TestModel):
         if not any(event.kind == "message" for event in events):
             raise ScriptError(f"Thread {thread_id!r} holds no chat. Check the id and the saver.")
         self._thread_id = thread_id
-        self._actions, self._left = recording.read(events)
+        self._actions, self._left = read(events)
         self._total = len(self._left)
         self._now: Action | None = None
 
     def replay(
         self, agent: Agent, *, context: Any = None, shared: Mapping[str, Any] | None = None
     ) -> list[Reply]:
-        """Do to `agent`, built on this model, all that was done to the thread's chat.
+        """Give `agent` the recorded messages, answers, settlements and cancels, in a new chat.
 
-        The chat is a new one in memory, but tools really run: pass a `context` of fakes.
+        The chat is in memory, but tools really run, and recorded approvals are given again. A
+        model call that failed in the recording fails again, and the replay goes on.
+
+        Args:
+            agent: The agent or team to test, built on this model.
+            context: The chat's context. Pass fakes, so that the tools reach nothing real.
+            shared: The first values of the team's `Shared` keys.
+
+        Returns:
+            The chat's replies, in order.
+
+        Raises:
+            DivergenceError: The chat left the recording.
+            ScriptError: This model has been used before.
         """
         if self._now or self.requests:
             raise ScriptError("This ReplayModel has been used. Make a new one for each replay.")
-        chat, replies = agent.chat(self._thread_id, context=context, shared=shared), []
+        chat = agent.chat(self._thread_id, InMemorySaver(), context=context, shared=shared)
+        replies: list[Reply] = []
         for action in self._actions:
             self._now = action
             try:
@@ -82,20 +131,26 @@ class ReplayModel(_TestModel):
                     raise
                 reply = None
             self._check_end(action, reply)
-            replies += [*reply.earlier, reply] if reply else []
+            if reply:
+                replies += [*reply.earlier, reply]
         return replies
 
     def assert_done(self) -> None:
-        """Fail if the replay diverged, or if recorded calls are left."""
+        """Fail if the replay diverged, or if recorded calls are left.
+
+        Raises:
+            ScriptError: The first failure, which is a `DivergenceError` unless a request was one
+                that OpenAI would refuse.
+        """
         super().assert_done()
         if self._left:
             raise _missed(self._left[0], None)
 
-    async def _answer(self, request: ModelRequest) -> AIMessage | BaseException:
+    async def _answer(self, request: ModelRequest) -> Outcome:
         if self._failures:  # whatever follows the first divergence is its consequence
             raise self._failures[0]
-        while not request.purpose and (skipped := self._summaries(request.agent)):
-            self._left.remove(skipped[0])  # another model writes them today
+        if not request.purpose:
+            self._skip_summaries(request.agent)
         due = self._due()
         own = [call for call in due if call.agent == request.agent]
         if not due:
@@ -110,21 +165,31 @@ class ReplayModel(_TestModel):
         self._left.remove(call)
         return _outcome(call)
 
-    def _summaries(self, agent: str) -> list[Call]:
-        return [call for call in self._due() if call.agent == agent and "purpose" in call.content]
+    def _skip_summaries(self, agent: str) -> None:
+        """Pass over the agent's recorded summaries that are due. Another model writes them now."""
+        while True:
+            own = [call for call in self._due() if call.agent == agent]
+            summaries = [call for call in own if is_summary(call.content)]
+            if not summaries:
+                return
+            self._left.remove(summaries[0])
 
     def _made(self) -> int:
+        """Return how many of the recorded calls have been used."""
         return self._total - len(self._left)
 
-    def _due(self) -> list[Call]:
-        """The next call; or, while delegations run side by side, the next one of each."""
+    def _due(self) -> list[ModelCall]:
+        """Return the next call; or, while delegations run side by side, the next one of each."""
         left = [call for call in self._left if self._now in (None, call.action)]
-        lanes: dict[recording.Lane, Call] = {}
+        next_by_path: dict[EntryPath, ModelCall] = {}
         for call in takewhile(lambda each: each.delegated, left):
-            lanes.setdefault(call.lane, call)
-        return list(lanes.values()) or left[:1]
+            next_by_path.setdefault(call.path, call)
+        if next_by_path:
+            return list(next_by_path.values())
+        return left[:1]
 
     def _repeat(self, chat: Chat, action: Action) -> Reply | None:
+        """Do a recorded action to the chat, and return its reply if it has one."""
         if action.kind == "cancel":
             chat.cancel()
             return None
@@ -138,29 +203,36 @@ class ReplayModel(_TestModel):
         return chat.send(action.message, if_paused="cancel", actor=action.actor)
 
     def _settle(self, chat: Chat, settled: Settled, actor: str | None) -> None:
+        """Settle the open call that has the recorded tool and arguments. Its id is new."""
         calls = {each.id: (each.tool, each.arguments) for each in chat.open_calls()}
         wanted = (settled.tool, settled.arguments)
-        id = next((id for id, each in calls.items() if each == wanted), None)
-        if id is None:
+        call_id = next((key for key, each in calls.items() if each == wanted), None)
+        if call_id is None:
             what = "another open call after it"
             raise DivergenceError("", self._made(), what, wanted, list(calls.values()))
-        chat.settle(id, took_effect=settled.took_effect, actor=actor, note=settled.note)
+        chat.settle(call_id, took_effect=settled.took_effect, actor=actor, note=settled.note)
 
     def _answers(self, chat: Chat, action: Action) -> dict[str, Any]:
-        """Pauses have new ids, so an answer goes to the one that asks the same."""
-        waiting, answers = chat.pending(), {}
+        """Return the recorded answers by pause. Ids are new, so they are matched by question."""
+        waiting = chat.pending()
+        answers: dict[str, Any] = {}
         for asked, answer in action.answers:
-            same = [r for r in waiting if r.id not in answers and _gist(r.value) == _gist(asked)]
+            unanswered = [request for request in waiting if request.id not in answers]
+            same = [request for request in unanswered if _gist(request.value) == _gist(asked)]
             if not same:
-                agent = (waiting and waiting[0].agent) or ""
+                agent = waiting[0].agent if waiting else None
                 values = [request.value for request in waiting]
-                raise DivergenceError(agent, self._made(), "another pause after it", asked, values)
+                what = "another pause after it"
+                raise DivergenceError(agent or "", self._made(), what, asked, values)
             answers[same[0].id] = answer
         return answers
 
     def _check_end(self, action: Action, reply: Reply | None) -> None:
+        """Raise unless an action made all of its recorded calls, and got its recorded reply."""
         super().assert_done()
-        actual = reply and {"agent": reply.agent, "status": reply.status, "text": reply.text}
+        actual = None
+        if reply:
+            actual = {"agent": reply.agent, "status": reply.status, "text": reply.text}
         if due := self._due():
             raise _missed(due[0], actual)
         if action.reply and actual:
@@ -174,29 +246,38 @@ def _gist(value: Any) -> str:
     """Return what a pause asks. A request for approval also lists calls, whose ids are new."""
     if isinstance(value, dict) and value.keys() >= set(_APPROVAL):
         value = {key: value[key] for key in _APPROVAL}
-    return _json(value)
+    return json_text(value)
 
 
-def _missed(call: Call, instead: Any) -> DivergenceError:
+def _missed(call: ModelCall, instead: Any) -> DivergenceError:
     what = "fewer calls than were recorded"
     return DivergenceError(call.agent, call.number, what, call.agent, instead)
 
 
-def _distance(call: Call, request: ModelRequest) -> tuple[bool, bool, bool]:
+def _distance(call: ModelCall, request: ModelRequest) -> tuple[bool, bool, bool]:
+    """Return a key by which the recorded call that best fits `request` sorts first."""
     other_task = call.task not in (None, request.task)
-    return other_task, _difference(call, request) is not None, call.task is None
+    differs = _difference(call, request) is not None
+    return other_task, differs, call.task is None
 
 
-def _difference(call: Call, request: ModelRequest) -> Difference | None:
+def _difference(call: ModelCall, request: ModelRequest) -> Difference | None:
+    """Return how the request's task or latest tool results differ from the recorded ones."""
     if call.task not in (None, request.task):
         return "another task", call.task, request.task
-    for then, now in zip_longest(call.results, _last_results(request)) if call.results else ():
-        if then is None or then[1] != now:
-            return f"another result of {then[0] if then else 'a tool'}", then and then[1], now
+    if not call.results:
+        return None
+    for recorded, actual in zip_longest(call.results, _last_results(request)):
+        if recorded is None:
+            return "another result of a tool", None, actual
+        tool, expected = recorded
+        if expected != actual:
+            return f"another result of {tool}", expected, actual
     return None
 
 
 def _last_results(request: ModelRequest) -> list[str]:
+    """Return the texts of the last run of tool results in the request."""
     texts: list[str] = []
     for message in reversed(request.messages):
         if isinstance(message, ToolMessage):
@@ -206,7 +287,8 @@ def _last_results(request: ModelRequest) -> list[str]:
     return texts
 
 
-def _outcome(call: Call) -> AIMessage | BaseException:
+def _outcome(call: ModelCall) -> Outcome:
+    """Return the recorded reply, or an error that stands in for the recorded one."""
     if said := call.content.get("message"):
         return AIMessage(said.content, tool_calls=said.tool_calls, usage=call.content.get("usage"))
     error = call.content["error"]
@@ -219,6 +301,16 @@ def _outcome(call: Call) -> AIMessage | BaseException:
     return failure
 
 
+def _common_length(first: str, second: str) -> int:
+    """Return how many characters two texts share at their start."""
+    for index, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return index
+    return min(len(first), len(second))
+
+
 def _excerpt(text: str, start: int) -> str:
     end = start + 600
-    return f"{'...' if start else ''}{text[start:end]}{'...' if text[end:] else ''}"
+    before = "..." if start else ""
+    after = "..." if text[end:] else ""
+    return f"{before}{text[start:end]}{after}"

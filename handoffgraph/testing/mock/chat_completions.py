@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...agents.models import ModelRequest, OutputSpec, ToolSpec
-from ...core import AIMessage, Usage
-from ...core.messages import to_message
+from ...core import AIMessage, Usage, to_message
 
 
 def parse(body: dict[str, Any]) -> ModelRequest:
-    """The request in a body."""
+    """Return the request that a body holds."""
     functions = [tool["function"] for tool in body.get("tools", ())]
     output = body.get("response_format", {}).get("json_schema")
     return ModelRequest(
@@ -23,7 +22,7 @@ def parse(body: dict[str, Any]) -> ModelRequest:
 
 
 def whole(body: dict[str, Any], reply: AIMessage) -> dict[str, Any]:
-    """A reply as one document."""
+    """Return a reply as one document."""
     message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
     if reply.tool_calls:
         message["tool_calls"] = [
@@ -45,7 +44,7 @@ def _finish_reason(reply: AIMessage) -> str:
 
 
 def stream(body: dict[str, Any], reply: AIMessage, words: list[str]) -> Iterator[str]:
-    """A reply as server-sent events."""
+    """Yield a reply as server-sent events, with one for each of `words`."""
 
     def chunk(**fields: Any) -> str:
         head = {"id": "chatcmpl-mock", "object": "chat.completion.chunk", "created": 0}

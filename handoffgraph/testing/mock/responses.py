@@ -8,15 +8,14 @@ from dataclasses import replace
 from typing import Any
 
 from ...agents.models import ModelRequest, OutputSpec, ToolSpec
-from ...core import AIMessage, AnyMessage, Image, ToolCall, ToolMessage, Usage
-from ...core.messages import to_message
+from ...core import AIMessage, AnyMessage, Image, ToolCall, ToolMessage, Usage, to_message
 
 Json = dict[str, Any]
 Event = tuple[str, Json]
 
 
 def parse(body: Json) -> ModelRequest:
-    """The request in a body."""
+    """Return the request that a body holds."""
     tools = body.get("tools", ())
     output = body.get("text", {}).get("format", {})
     return ModelRequest(
@@ -36,7 +35,8 @@ def _messages(items: list[Json]) -> list[AnyMessage]:
                 messages.append(ToolMessage(item["output"], tool_call_id=item["call_id"]))
             case "function_call":
                 call = ToolCall(item["call_id"], item["name"], item["arguments"])
-                if messages and isinstance(last := messages[-1], AIMessage):
+                last = messages[-1] if messages else None
+                if isinstance(last, AIMessage):
                     messages[-1] = replace(last, tool_calls=(*last.tool_calls, call))
                 else:
                     messages.append(AIMessage(tool_calls=(call,)))
@@ -46,18 +46,26 @@ def _messages(items: list[Json]) -> list[AnyMessage]:
 def _content(content: str | list[Json]) -> str | list[str | Image]:
     if isinstance(content, str):
         return content
-    return [p["text"] if "text" in p else Image(p["image_url"], p["detail"]) for p in content]
+    return [_part(part) for part in content]
+
+
+def _part(part: Json) -> str | Image:
+    if "text" in part:
+        text: str = part["text"]
+        return text
+    return Image(part["image_url"], part["detail"])
 
 
 def whole(body: Json, reply: AIMessage) -> Json:
-    """A reply as one document."""
-    *_, (_, completed) = _events(body, reply, [reply.text])
+    """Return a reply as one document."""
+    events = list(_events(body, reply, [reply.text]))
+    _, completed = events[-1]
     response: Json = completed["response"]
     return response
 
 
 def stream(body: Json, reply: AIMessage, words: list[str]) -> Iterator[str]:
-    """A reply as server-sent events."""
+    """Yield a reply as server-sent events, with one for each of `words`."""
     for number, (name, fields) in enumerate(_events(body, reply, words)):
         event = {"type": f"response.{name}", "sequence_number": number, **fields}
         yield f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"

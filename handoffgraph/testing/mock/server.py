@@ -28,9 +28,23 @@ _serving: list[Model] = []
 
 @contextmanager
 def mock_openai(model: M) -> Iterator[M]:
-    """Answer every OpenAIModel in this process from `model`, whatever its base_url.
+    """Answer every `OpenAIModel` in this process from `model`, for the length of a `with` block.
 
-    A scripted `ModelError(text, status=429)` is sent as that HTTP status.
+    Requests are written and replies are read as in production, over either API and whatever the
+    `base_url`, but nothing leaves the process. Other HTTP requests pass through. If
+    `OPENAI_API_KEY` is not set, it has a dummy value meanwhile. Of nested mocks, the innermost
+    answers.
+
+    Args:
+        model: Usually a test model. It gets the agent's request as it would without HTTP. If it
+            raises a plain `ModelError` or a `ModelUnavailableError` with a `status`, such as
+            `ModelError("Slow down", status=429)`, the response has that HTTP status.
+
+    Yields:
+        The same `model`.
+
+    Raises:
+        ImportError: The extra `testing` is not installed.
     """
     try:
         import pytest_httpx2  # noqa: F401  (teaches respx the HTTP library that openai uses)
@@ -52,10 +66,13 @@ def mock_openai(model: M) -> Iterator[M]:
 
 
 def is_serving() -> bool:
+    """Return whether a `mock_openai` block is open."""
     return bool(_serving)
 
 
-class _Pieces(ModelListener):
+class _TextCollector(ModelListener):
+    """Keeps the pieces of a reply's text, so that the mock can stream the same ones."""
+
     def __init__(self) -> None:
         self.heard: list[str] = []
 
@@ -64,15 +81,18 @@ class _Pieces(ModelListener):
 
 
 async def _serve(http: httpx.Request) -> httpx.Response:
+    """Answer one HTTP request from the innermost mock's model."""
     import httpx
 
     body = json.loads(http.content)
     api = responses if http.url.path.endswith("/responses") else chat_completions
     # The wire does not say who asks, nor who wrote each message, and a script may need to know.
-    request = outgoing_request.get() or api.parse(body)
-    pieces = _Pieces()
+    request = outgoing_request.get()
+    if request is None:
+        request = api.parse(body)
+    collector = _TextCollector()
     try:
-        reply = await _serving[-1].complete(request, pieces)
+        reply = await _serving[-1].complete(request, collector)
     except ModelError as error:
         if error.status is None or type(error) not in (ModelError, ModelUnavailableError):
             raise
@@ -81,6 +101,8 @@ async def _serve(http: httpx.Request) -> httpx.Response:
     if not body.get("stream"):
         whole = json.dumps(api.whole(body, reply))
         return httpx.Response(200, text=whole, headers={"content-type": "application/json"})
-    words = pieces.heard if "".join(pieces.heard) == reply.text else [reply.text]
+    words = collector.heard
+    if "".join(words) != reply.text:
+        words = [reply.text]
     events = "".join(api.stream(body, reply, words))
     return httpx.Response(200, text=events, headers={"content-type": "text/event-stream"})
