@@ -2,8 +2,8 @@
 
 ["=", raw]                     set
 ["+", start, count, items]     splice a list or text
-["{", {key: change}, [gone]]   merge into a dict
-["@", index, change]           change one item of a list
+["{", {key: delta}, [gone]]    merge into a dict
+["@", index, delta]            change one item of a list
 """
 
 from __future__ import annotations
@@ -12,96 +12,150 @@ from collections.abc import Callable
 from typing import Any
 
 from ..values import MAX_DEPTH, same, shared_prefix
-from . import classes
-from .codec import LONG_TEXT, Encoder, is_plain
+from . import objects
+from .codec import is_plain
+from .encoder import LONG_TEXT, Encoder
 
-Change = list[Any]
+Delta = list[Any]
 
 
-def diff(old: Any, new: Any, encoder: Encoder, depth: int = MAX_DEPTH) -> Change | None:
-    """How to make `new` from `old`, or None where it is better stored whole."""
+def diff(old: Any, new: Any, encoder: Encoder, depth: int = MAX_DEPTH) -> Delta | None:
+    """Return how to make `new` from `old`, or None where it is better stored whole."""
     kind = type(new)
     if type(old) is not kind or not depth:
         return None
     if kind is list:
-        return _splice(old, new, encoder, depth)
+        return _diff_lists(old, new, encoder, depth)
     if kind is dict:
-        return _merge(old, new, encoder, depth)
-    if kind is str and len(old) >= LONG_TEXT and new.startswith(old):
-        return ["+", len(old), 0, encoder.encode(new[len(old) :])]
-    if kind is bytes and len(old) >= LONG_TEXT and new.startswith(old):
-        groups, padded = divmod(len(old), 3)  # base64 writes three bytes as four characters
-        tail = encoder.encode(new[3 * groups :])["v"]
-        return _inside(["+", 4 * groups, 4 * bool(padded), tail])
+        return _diff_dicts(old, new, encoder, depth)
+    if kind is str or kind is bytes:
+        if len(old) >= LONG_TEXT and new.startswith(old):
+            return _extension(old, new, encoder)
+        return None
     if kind is tuple:
-        return _inside(_splice(list(old), list(new), encoder, depth))
-    if kind in (set, frozenset) and old and old <= new and same(old, new - (new - old)):
-        return _inside(["+", len(old), 0, encoder.encode(list(new - old), depth)])
-    if kind in encoder.codec.types and (after := classes.take_apart(new)):
-        before = classes.take_apart(old)
-        if before and (change := _inside(_merge(before[0], after[0], encoder, depth))):
-            change[1]["rest"] = ["=", encoder.encode(after[1], depth)]
-            return change
+        return _inside_tag(_diff_lists(list(old), list(new), encoder, depth))
+    if kind is set or kind is frozenset:
+        return _diff_sets(old, new, encoder, depth)
+    if kind in encoder.codec.types:
+        return _diff_objects(old, new, encoder, depth)
     return None
 
 
-def _inside(change: Change | None) -> Change | None:
-    return change and ["{", {"v": change}, []]
-
-
-def _splice(old: list[Any], new: list[Any], encoder: Encoder, depth: int) -> Change | None:
-    start = shared_prefix(old, new)
-    end = shared_prefix(old[start:][::-1], new[start:][::-1])
-    if len(old) == len(new) == start + end + 1 and (
-        inner := diff(old[start], new[start], encoder, depth - 1)
-    ):
-        return ["@", start, inner]
-    if not start + end:
+def _inside_tag(delta: Delta | None) -> Delta | None:
+    """Aim a delta at the `v` of a value that is stored as `{"$": tag, "v": ...}`."""
+    if delta is None:
         return None
-    items = encoder.encode(new[start : len(new) - end], depth)
-    return ["+", start, len(old) - start - end, items]
+    return ["{", {"v": delta}, []]
 
 
-def _merge(old: dict[Any, Any], new: dict[Any, Any], encoder: Encoder, depth: int) -> Change | None:
-    plain = is_plain(old), is_plain(new)
-    if not any(plain):  # stored as a list of pairs
-        before, after = ([list(pair) for pair in each.items()] for each in (old, new))
-        return _inside(_splice(before, after, encoder, depth))
+def _extension(old: Any, new: Any, encoder: Encoder) -> Delta | None:
+    """Return the delta for text or bytes that begin with the old value."""
+    if type(new) is str:
+        return ["+", len(old), 0, encoder.encode(new[len(old) :])]
+    # Base64 writes three bytes as four characters. A last group with padding is written again.
+    groups, left_over = divmod(len(old), 3)
+    tail = encoder.encode(new[3 * groups :])["v"]
+    replaced = 4 if left_over else 0
+    return _inside_tag(["+", 4 * groups, replaced, tail])
+
+
+def _diff_sets(old: Any, new: Any, encoder: Encoder, depth: int) -> Delta | None:
+    if not old or not old <= new:
+        return None
+    added = new - old
+    if not same(old, new - added):  # 1 and True are equal, and are stored differently
+        return None
+    return _inside_tag(["+", len(old), 0, encoder.encode(list(added), depth)])
+
+
+def _diff_objects(old: Any, new: Any, encoder: Encoder, depth: int) -> Delta | None:
+    after = objects.take_apart(new)
+    if after is None:
+        return None
+    before = objects.take_apart(old)
+    if before is None:
+        return None
+    old_fields, _ = before
+    new_fields, new_rest = after
+    delta = _diff_dicts(old_fields, new_fields, encoder, depth)
+    if delta is None:
+        return None
+    return ["{", {"v": delta, "rest": ["=", encoder.encode(new_rest, depth)]}, []]
+
+
+def _diff_lists(old: list[Any], new: list[Any], encoder: Encoder, depth: int) -> Delta | None:
+    prefix = shared_prefix(old, new)
+    suffix = shared_prefix(old[prefix:][::-1], new[prefix:][::-1])
+    shared = prefix + suffix
+    if len(old) == len(new) == shared + 1:  # one item differs
+        inner = diff(old[prefix], new[prefix], encoder, depth - 1)
+        if inner is not None:
+            return ["@", prefix, inner]
+    if not shared:
+        return None
+    items = encoder.encode(new[prefix : len(new) - suffix], depth)
+    return ["+", prefix, len(old) - shared, items]
+
+
+def _diff_dicts(
+    old: dict[Any, Any], new: dict[Any, Any], encoder: Encoder, depth: int
+) -> Delta | None:
+    was_plain = is_plain(old)
+    if was_plain != is_plain(new):
+        return None
+    if not was_plain:  # stored as a list of pairs
+        old_pairs = [list(pair) for pair in old.items()]
+        new_pairs = [list(pair) for pair in new.items()]
+        return _inside_tag(_diff_lists(old_pairs, new_pairs, encoder, depth))
+
     kept = [key for key in old if key in new]
-    if not (kept and all(plain) and kept == list(new)[: len(kept)]):
+    if not kept or kept != list(new)[: len(kept)]:  # a merge would not give the new order
         return None
-    changes = {
-        key: diff(old.get(key), item, encoder, depth - 1) or ["=", encoder.encode(item, depth - 1)]
-        for key, item in new.items()
-        if key not in old or not same(old[key], item)
-    }
-    return ["{", changes, [key for key in old if key not in new]]
+    changed = {}
+    for key, item in new.items():
+        if key in old and same(old[key], item):
+            continue
+        delta = diff(old.get(key), item, encoder, depth - 1)
+        if delta is None:
+            delta = ["=", encoder.encode(item, depth - 1)]
+        changed[key] = delta
+    gone = [key for key in old if key not in new]
+    return ["{", changed, gone]
 
 
 class Patcher:
-    """Applies a series of changes. It copies each container once, so a long series is linear."""
+    """Applies a series of deltas. It copies each container once, so a long series is linear.
+
+    Args:
+        resolve: Returns the pool's value for a reference to one, and anything else as it is.
+    """
 
     def __init__(self, resolve: Callable[[Any], Any]) -> None:
         self._resolve = resolve
-        self._owned: dict[int, Any] = {}
+        self._copies: dict[int, Any] = {}  # by id: these are ours to change in place
 
-    def apply(self, raw: Any, change: Change) -> Any:
-        if change[0] == "=":
-            return change[1]
+    def apply(self, raw: Any, delta: Delta) -> Any:
+        """Return `raw` with the delta applied. Only what `apply` returned is changed in place."""
+        operator = delta[0]
+        if operator == "=":
+            return delta[1]
         raw = self._resolve(raw)
-        if type(raw) is str:
-            return raw[: change[1]] + self._resolve(change[3])
-        if id(raw) not in self._owned:
+        if type(raw) is str:  # text is only ever changed at its end
+            _, start, _, tail = delta
+            return raw[:start] + self._resolve(tail)
+        if id(raw) not in self._copies:
             raw = raw.copy()
-            self._owned[id(raw)] = raw
-        if change[0] == "+":
-            _, start, count, items = change
+            self._copies[id(raw)] = raw
+        if operator == "+":
+            _, start, count, items = delta
             raw[start : start + count] = self._resolve(items)
-        elif change[0] == "@":
-            raw[change[1]] = self.apply(raw[change[1]], change[2])
+        elif operator == "@":
+            _, index, inner = delta
+            raw[index] = self.apply(raw[index], inner)
         else:
-            for key, inner in change[1].items():
+            _, changed, gone = delta
+            for key, inner in changed.items():
                 raw[key] = self.apply(raw.get(key), inner)
-            for key in change[2]:
+            for key in gone:
                 del raw[key]
         return raw

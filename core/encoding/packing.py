@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json
 
 
 def pack(data: Any) -> bytes:
+    """Return JSON data as compact UTF-8, with any lone surrogates passed through."""
     try:
         return to_json(data)
     except ValueError:  # the quick encoder refuses lone surrogates and the deepest nesting
@@ -21,6 +22,7 @@ def pack(data: Any) -> bytes:
 
 
 def unpack(data: bytes) -> Any:
+    """Return a new copy of the data that `pack` was given."""
     try:
         return from_json(data, cache_strings=False)  # that cache would outlast an erasure
     except ValueError:

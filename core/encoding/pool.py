@@ -2,7 +2,7 @@
 
 State, writes and inputs all refer to values by number, so each is stored once. A value is whole,
 or a change to an earlier one: `{"$": "+", "v": [base, *tails]}` joins lists, and
-`{"$": "~", "v": [base, change]}` applies one of the changes of `deltas`.
+`{"$": "~", "v": [base, delta]}` applies one of the `deltas`.
 """
 
 from __future__ import annotations
@@ -12,20 +12,30 @@ from typing import Any
 
 from ..errors import UnstorableValueError
 from ..values import UNSTORED, Cell, same
-from .codec import LONG_TEXT, Codec, Decoder, Encoder
+from .codec import Codec
+from .decoder import Decoder
 from .deltas import Patcher, diff
+from .encoder import LONG_TEXT, Encoder
 from .packing import pack, unpack
 
 
 class Pool:
+    """The numbered values of one thread. A number is called a `ref`.
+
+    Attributes:
+        items: The values in their stored form. Once in an entry, all but texts are kept packed.
+        written: How many of them are in an entry. The rest go with the next one.
+    """
+
     def __init__(self, lock: threading.RLock) -> None:
         self.items: list[Any] = []
-        self.written = 0  # how many of them are in an entry; the rest go with the next one
+        self.written = 0
         self._lock = lock
         self._texts: dict[str, int] = {}
         self._messages: dict[int, tuple[Any, int]] = {}  # by identity, for the current run
 
     def load(self, items: list[Any]) -> None:
+        """Add the values that an entry from the store carries."""
         if len(self.items) > self.written:  # left by a task that outlived its run
             self.forget_from(self.written)
         for item in items:
@@ -35,6 +45,7 @@ class Pool:
         self.written = len(self.items)
 
     def take_new(self) -> list[Any]:
+        """Return the values that are in no entry yet, for the next one to carry."""
         new = self.items[self.written :]
         if new:
             self.items[self.written :] = [item if type(item) is str else pack(item) for item in new]
@@ -42,7 +53,7 @@ class Pool:
         return new
 
     def forget_from(self, count: int) -> None:
-        """Drop values that will never be in an entry, and the run's memory of its messages."""
+        """Drop all but the first `count` values, and the run's memory of its messages."""
         for item in self.items[count:]:
             if type(item) is str:
                 self._texts.pop(item, None)
@@ -58,50 +69,72 @@ class Pool:
         return len(self.items) - 1
 
     def text(self, text: str) -> int:
+        """Return the number of a text, adding it if it is new."""
         ref = self._texts.get(text)
         if ref is None:
-            ref = self._texts[text] = self._add(text)
+            ref = self._add(text)
+            self._texts[text] = ref
         return ref
 
     def known(self, message: Any) -> int | None:
+        """Return the number of this very message object, if this run has stored it."""
         found = self._messages.get(id(message))
-        return found[1] if found else None
+        if found is None:
+            return None
+        _, ref = found
+        return ref
 
     def remember(self, message: Any, raw: Any) -> int:
+        """Add a message in its stored form, and return its number."""
         ref = self._add(raw)
-        self._messages[id(message)] = (message, ref)
+        self._messages[id(message)] = (message, ref)  # holding the message keeps its id in use
         return ref
 
     def put(self, value: Any, codec: Codec, what: str, like: Cell | None = None) -> Cell:
-        """Store `value`, as a change to `like` where that is shorter. `what` names it in errors."""
+        """Store `value`, as a change to `like` if they have much in common, and return its cell.
+
+        Raises:
+            UnstorableValueError: It cannot be stored. `what` names it in the message.
+        """
         if like and like.ref in (None, UNSTORED):
             like = None
         if like and same(like.value, value):
             return like
         with self._lock:
-            count, encoder = len(self.items), Encoder(codec, self)
+            count = len(self.items)
+            encoder = Encoder(codec, self)
             try:
-                if like and (change := diff(like.value, value, encoder)):
-                    return Cell(value, self._add({"$": "~", "v": [like.ref, change]}))
+                if like:
+                    delta = diff(like.value, value, encoder)
+                    if delta is not None:
+                        return Cell(value, self._add({"$": "~", "v": [like.ref, delta]}))
                 raw = encoder.encode(value)
             except UnstorableValueError as error:
                 raise self._refuse(what, error, count) from None
-            return Cell(value, raw["$"] if _is_ref(raw) else self._add(raw))
+            ref = raw["$"] if _is_ref(raw) else self._add(raw)
+            return Cell(value, ref)
 
     def join(self, value: list[Any], parts: list[Cell], codec: Codec) -> Cell:
-        """Store a list that is the stored lists `parts`, end to end."""
+        """Store a list that is the stored lists `parts`, end to end, and return its cell."""
         with self._lock:
             tails = [self._whole(part, codec) for part in parts[1:]]
             return Cell(value, self._add({"$": "+", "v": [parts[0].ref, *tails]}))
 
     def _whole(self, tail: Cell, codec: Codec) -> int | None:
-        """A tail that is a change to the list before it would double the work of each reading."""
+        """Return the number of a list that is stored whole, storing it again if need be.
+
+        A tail that is a change to the list before it would double the work of each reading.
+        """
         if tail.ref is not None and type(self._item(tail.ref)) is list:
             return tail.ref
         return self.put(tail.value, codec, "a list's new items").ref
 
     def encode(self, value: Any, codec: Codec, what: str) -> Any:
-        """`value` as JSON, to stand inside an entry."""
+        """Return the stored form of `value`, to stand inside an entry with no number of its own.
+
+        Raises:
+            UnstorableValueError: It cannot be stored. `what` names it in the message.
+        """
         with self._lock:
             count = len(self.items)
             try:
@@ -110,30 +143,38 @@ class Pool:
                 raise self._refuse(what, error, count) from None
 
     def _refuse(self, what: str, error: Exception, count: int) -> UnstorableValueError:
+        """Drop the parts of a value that failed halfway, and return the error to raise."""
         self.forget_from(count)
         return UnstorableValueError(f"Cannot store {what}: {error}.")
 
     def raw(self, ref: int) -> Any:
-        """Value `ref` as whole JSON. This runs no user code."""
-        raw, steps = self._item(ref), []
+        """Return value `ref` in its stored form, with all changes applied. No user code runs."""
+        raw = self._item(ref)
+        changes = []
         while type(raw) is dict and raw.get("$") in ("+", "~"):
-            steps.append(raw)
-            raw = self._item(raw["v"][0])
-        if not steps:
+            changes.append(raw)
+            base = raw["v"][0]
+            raw = self._item(base)
+        if not changes:
             return raw
-        patcher = Patcher(lambda item: self.raw(item["$"]) if _is_ref(item) else item)
-        for step in reversed(steps):
-            for part in step["v"][1:]:
-                change = part if step["$"] == "~" else ["+", len(raw), 0, self.raw(part)]
-                raw = patcher.apply(raw, change)
+        patcher = Patcher(self._resolve)
+        for change in reversed(changes):
+            is_join = change["$"] == "+"
+            for part in change["v"][1:]:
+                delta = ["+", len(raw), 0, self.raw(part)] if is_join else part
+                raw = patcher.apply(raw, delta)
         return raw
 
+    def _resolve(self, raw: Any) -> Any:
+        return self.raw(raw["$"]) if _is_ref(raw) else raw
+
     def decode(self, raw: Any, codec: Codec) -> Any:
-        return Decoder(codec, self).decode(raw)
+        """Return a new copy of the value that `raw` stands for."""
+        return Decoder(codec, self.raw).decode(raw)
 
     def cell(self, ref: int, codec: Codec) -> Cell:
-        """Value `ref`. If a changed class reshaped it, it has no number until stored again."""
-        decoder = Decoder(codec, self)
+        """Decode value `ref`. One that a changed class reshaped loses its number."""
+        decoder = Decoder(codec, self.raw)
         value = decoder.decode(self.raw(ref))
         return Cell(value, None if decoder.migrated else ref)
 

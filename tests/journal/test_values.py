@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict
 
 import handoffgraph as hg
 from handoffgraph import START, AIMessage, HumanMessage, Image, SqliteSaver, StateGraph
+from handoffgraph.core import Codec, dump_value, load_value, storable
 
 THREAD = {"configurable": {"thread_id": "t"}}
 quick = settings(
@@ -255,3 +256,15 @@ def test_a_read_only_view_is_stored_as_the_value_that_it_shows(reopen):
 
     graph(reopen(), lambda state: {"plain": [View()]}).invoke({}, THREAD)
     assert graph(reopen()).get_state(THREAD).values["plain"] == [{"a": [1]}]
+
+
+def test_a_renamed_field_keeps_its_spelling_in_the_journal():
+    @storable("test_parcel", stored_names={"weight": "kg"})
+    @dataclasses.dataclass
+    class Parcel:
+        weight: int
+        label: str = ""
+
+    stored = dump_value(Parcel(3, "fragile"), Codec(), "the parcel")
+    assert b'{"$":"test_parcel","kg":3,"label":"fragile"}' in stored
+    assert load_value(stored, Codec()) == Parcel(3, "fragile")

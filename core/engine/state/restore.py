@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ...control import START
-from ...encoding.classes import migrate
+from ...encoding.objects import migrate
 from ...errors import IncompatibleThreadError
 from ...journal.view import Checkpoint, TaskLog
 from ...plan.schema import as_mapping
