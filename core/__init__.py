@@ -22,7 +22,8 @@ from .ends import End
 from .engine import effect_records as effects
 from .engine.effect_records import Effect, OpenCall, Stage
 from .engine.effects.attempts import Attempt
-from .engine.effects.once import aonce, call, once
+from .engine.effects.once import aonce, once
+from .engine.effects.user_code import call
 from .engine.history.snapshots import PregelTask, StateSnapshot
 from .engine.node_runtime import Runtime
 from .engine.runner import describe

@@ -10,7 +10,8 @@ from .errors import ToolError, UnknownOutcomeError
 PATIENCE = 30.0
 """How many seconds a cancel or a time limit waits for a running call."""
 
-# Each client library has classes of its own, and none of them is imported here.
+# Parts of the names of errors that mean a lost answer. Each client library has classes of its
+# own, and none of them is imported here.
 _NO_ANSWER = (
     *("Timeout", "TimedOut", "DeadlineExceeded"),
     *("ConnectionError", "ConnectionClosed", "ConnectionLost", "Disconnect"),
@@ -26,7 +27,7 @@ class End(StrEnum):
     DONE = "done"
     """It returned."""
     DECLINED = "declined"
-    """Its author's word that nothing took effect."""
+    """It was refused, or raised ToolError: nothing took effect."""
     FAILED = "failed"
     """It raised an error, and may have taken effect."""
     UNKNOWN = "unknown"
@@ -45,7 +46,9 @@ def end_of(error: BaseException, outside: BaseException | None = None) -> End:
     """
     if any(map(_is_lost_answer, _causes(error, outside))):
         return End.UNKNOWN
-    return End.DECLINED if isinstance(error, ToolError) and error.declines else End.FAILED
+    if isinstance(error, ToolError) and error.declines:
+        return End.DECLINED
+    return End.FAILED
 
 
 def _causes(error: BaseException, outside: BaseException | None) -> Iterator[BaseException]:
@@ -64,6 +67,7 @@ def _causes(error: BaseException, outside: BaseException | None) -> Iterator[Bas
 
 
 def _is_lost_answer(error: BaseException) -> bool:
+    """Whether the error says that a request may have arrived, and its answer has not."""
     if isinstance(error, UnknownOutcomeError):
         return True
     if isinstance(error, ConnectionRefusedError):  # there was no connection to lose
@@ -75,14 +79,23 @@ def _is_lost_answer(error: BaseException) -> bool:
 
 
 def _is_database_outage(cls: type) -> bool:
-    """DB-API drivers report a lost connection so. SQLite has no connection to lose."""
+    """Whether this is a DB-API driver's error for a lost connection. SQLite has none to lose."""
     return cls.__name__ == "OperationalError" and cls.__module__ != "sqlite3"
 
 
 def _is_server_error(error: BaseException) -> bool:
-    response = getattr(error, "response", None)
-    found = (getattr(part, name, None) for name in _STATUS_FIELDS for part in (error, response))
-    status = next((each for each in found if isinstance(each, int)), None)
-    if status is None and isinstance(response, dict):  # botocore's
-        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    status = _http_status(error)
     return isinstance(status, int) and 500 <= status < 600
+
+
+def _http_status(error: BaseException) -> object:
+    """Return the status that an error or its response holds, wherever its library keeps that."""
+    response = getattr(error, "response", None)
+    for name in _STATUS_FIELDS:
+        for holder in (error, response):
+            status = getattr(holder, name, None)
+            if isinstance(status, int):
+                return status
+    if isinstance(response, dict):  # botocore's
+        return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return None

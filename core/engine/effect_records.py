@@ -1,7 +1,7 @@
 """What the journal says of calls: of `once`, and of each sort that is declared to it.
 
-`attempts` writes their entries, and this module reads them. A failed or unknown call stays open
-until a repeat of it is done, its result comes late, or someone settles it.
+`effects.attempts` writes their entries, and this module reads them. A failed or unknown call stays
+open until a repeat of it is done, its result comes late, or someone settles it.
 """
 
 from __future__ import annotations
@@ -10,30 +10,36 @@ import datetime as dt
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..encoding.codec import Codec
 from ..ends import End
 from ..errors import InvalidInputError
 from ..format_1.calls import end_in
 from ..journal.records import Record
-
-if TYPE_CHECKING:
-    from .thread import Thread, ThreadReader
+from .thread import Thread, ThreadReader
 
 
 class Kinds(NamedTuple):
     """The kinds of entry that one sort of call makes."""
 
     start: str
+    """An attempt began. This is committed before the call's code runs."""
     end: str
+    """The call ended, and its task was given this result."""
     pause: str
+    """An attempt was unwound by a pause or a jump."""
     late: str
+    """The call's own result came after it had been given up."""
     repeat: str
+    """An open call was closed by a repeat of it that is done."""
 
 
 ONCE = Kinds("once_start", "once", "once_pause", "once_late", "once_repeat")
+"""The kinds of entry that `once` makes."""
 SETTLED = "settled"
+"""The kind of entry in which someone says whether an open call took effect."""
+
 _seq = attrgetter("seq")
 
 _sorts = [ONCE]
@@ -57,10 +63,13 @@ class Stage(Enum):
     """How far a call's latest attempt got."""
 
     NEW = auto()
+    """It has no entry."""
     PAUSED = auto()
+    """It began, and was unwound by a pause or a jump."""
     CUT_OFF = auto()
     """It has a start and no end: it is running, or never will again."""
     ENDED = auto()
+    """Its task was given a result or a refusal."""
 
 
 class Effect:
@@ -69,14 +78,21 @@ class Effect:
     def __init__(
         self, thread: ThreadReader, kinds: Kinds, key: str, codec: Codec | None = None
     ) -> None:
-        self.thread, self.kinds, self.key, self._codec = thread, kinds, key, codec
+        self.thread = thread
+        self.kinds = kinds
+        self.key = key
+        self._codec = codec
         self.starts = thread.recorded(kinds.start, key, codec=codec)
+        """The start of each attempt, oldest first."""
         self.ending = self._latest(kinds.end)
         """The end that its task was given. A call that was refused has one, and no start."""
         self.late = self._latest(kinds.late) if self.starts else None
+        """Its own result, if that came after it had been given up."""
         self.settlement = self._latest(SETTLED) if self.starts else None
+        """Someone's word on whether it took effect."""
 
     def _latest(self, kind: str) -> Record | None:
+        """Return its last entry of this kind since the latest attempt began."""
         after = self.starts[-1].seq if self.starts else 0
         found = self.thread.recorded(kind, self.key, after=after, codec=self._codec)
         return found[-1] if found else None
@@ -88,6 +104,7 @@ class Effect:
 
     @property
     def name(self) -> str:
+        """The name of what was called."""
         return self.start.name
 
     @property
@@ -97,6 +114,7 @@ class Effect:
 
     @property
     def stage(self) -> Stage:
+        """How far its latest attempt got."""
         if self.ending:
             return Stage.ENDED
         if not self.starts:
@@ -109,11 +127,11 @@ class Effect:
         late = self.late
         if late and end_at(late) is not End.DONE and self.start.get("doubt"):
             late = None  # it speaks for one attempt of several
-        told = [end_at(each) for each in (self.settlement, late, self.ending) if each]
+        reported = [end_at(each) for each in (self.settlement, late, self.ending) if each]
         for certain in (End.DONE, End.DECLINED):
-            if certain in told:
+            if certain in reported:
                 return certain
-        return told[0] if told else End.UNKNOWN
+        return reported[0] if reported else End.UNKNOWN
 
     @property
     def doubt(self) -> End | None:
@@ -123,16 +141,20 @@ class Effect:
         if self.stage is Stage.PAUSED and not self.settlement:
             carried = self.start.get("doubt")
             return End(carried) if carried else None
-        return self.end if self.end.is_open else None
+        end = self.end
+        return end if end.is_open else None
 
     @property
     def is_read_only(self) -> bool:
+        """Whether its latest attempt began as one that has no effects."""
         return bool(self.start.get("read_only"))
 
     @property
     def is_repeatable(self) -> bool:
         """Whether a new call with its key may do all of its work again."""
-        return self.is_read_only or (bool(self.start.get("idempotent")) and not self.had_effects())
+        if self.is_read_only:
+            return True
+        return bool(self.start.get("idempotent")) and not self.had_effects()
 
     def had_effects(self) -> bool:
         """Whether a call inside this one may have taken effect, and must not do so twice."""
@@ -143,24 +165,30 @@ class Effect:
 
         An idempotent `once` is among them, though it is run as a lookup is.
         """
-        inner = begun_within(self.thread, self.key, self.starts[0].seq) if self.starts else []
+        if not self.starts:
+            return []
+        inner = begun_within(self.thread, self.key, self.starts[0].seq)
         acting = [each for each in inner if each.kinds is ONCE or not each.is_read_only]
         return [each for each in acting if each.end is not End.DECLINED]
 
     @property
     def around(self) -> Effect | None:
-        """The call that this `once` ran in."""
+        """The call that this `once` ran in, if it ran in one."""
         key = self.start.get("part")
         return _effect_at(self.thread, key) if key else None
 
     def counts_for(self, name: str) -> bool:
         """Whether it is a call of this name, or a `once` that ran in one."""
-        return self.name == name or bool((around := self.around) and around.name == name)
+        if self.name == name:
+            return True
+        around = self.around
+        return around is not None and around.name == name
 
     def is_part(self, inside: str = "") -> bool:
-        """Whether the call around it answers for it, as it does unless it has gone on and returned.
+        """Whether this `once` counts as part of the call around it, and not as a call of its own.
 
-        To code `inside` that call, it stands for itself.
+        It does, unless that call caught its error and returned. It also stands for itself to code
+        that runs `inside` the call with that key.
         """
         around = self.around
         if around is None or around.key == inside:
@@ -169,6 +197,7 @@ class Effect:
 
 
 def _effect_at(thread: ThreadReader, key: str, codec: Codec | None = None) -> Effect:
+    """Return the call with this key, of whichever sort it is."""
     for kinds in _sorts:
         if thread.last(kinds.start, key):
             return Effect(thread, kinds, key, codec)
@@ -177,8 +206,8 @@ def _effect_at(thread: ThreadReader, key: str, codec: Codec | None = None) -> Ef
 
 def end_at(record: Record) -> End:
     """Return the end that one entry gives."""
-    said = record.get("end")
-    return End(said) if said else end_in(record)
+    stored = record.get("end")
+    return End(stored) if stored else end_in(record)
 
 
 def begun(
@@ -191,11 +220,15 @@ def begun(
 ) -> list[Effect]:
     """Return the calls of one sort that began past entry `after`, oldest first.
 
-    `name` takes only one tool's, and `most` only so many of the latest.
+    `name` takes only those of that name, and `most` only so many of the latest.
     """
     starts = thread.view.records.find(kinds.start, None, after)
-    keys = dict.fromkeys(start.key or "" for start in starts if name in (None, start.name))
-    return [Effect(thread, kinds, key) for key in list(keys)[-most:]]
+    if name is not None:
+        starts = [start for start in starts if start.name == name]
+    keys = list(dict.fromkeys(start.key or "" for start in starts))
+    if most:
+        keys = keys[-most:]
+    return [Effect(thread, kinds, key) for key in keys]
 
 
 def all_begun(thread: ThreadReader, after: int) -> list[Effect]:
@@ -210,16 +243,28 @@ def begun_within(thread: ThreadReader, id: str, after: int) -> list[Effect]:
 
 @dataclass(frozen=True)
 class OpenCall:
-    """A call that may or may not have taken effect. Its repeats that failed too are part of it."""
+    """A call of a tool or of `once` that may or may not have taken effect.
+
+    `open_calls()` of a chat or a graph lists them. While a call is open, nothing that might repeat
+    its effect runs unasked. It is closed by `settle()`, by a repeat that is done, or by its own
+    result if that comes late. Its repeats that failed too are part of it.
+
+    Attributes:
+        id: Its idempotency key. Give this to `settle()`.
+        tool: The name of the tool, or of the `once`.
+        arguments: The arguments that it ran with, as JSON data. Empty for a `once`, whose arguments
+            are not stored.
+        end: `"failed"` if it raised an error. `"unknown"` if it was cut off, timed out, or lost the
+            answer to a request.
+        agent: The name of the agent that made the call. None for a `ToolNode` or a `once`.
+        time: When it began, in UTC.
+        attempts: The journal's entries for the call and its repeats, for the framework's own use.
+    """
 
     id: str
-    """Its idempotency key."""
     tool: str
-    """The name of the tool, or of the `once`."""
     arguments: dict[str, Any]
-    """As they ran. Those of a `once` are not stored."""
     end: str
-    """Either "failed" or "unknown"."""
     agent: str | None
     time: dt.datetime
     attempts: tuple[Effect, ...] = field(repr=False, compare=False)
@@ -230,18 +275,21 @@ def open_calls(thread: ThreadReader, inside: str = "") -> list[OpenCall]:
 
     Those that a run in this process is waiting for are not open.
     """
-    by_id: dict[str, list[Effect]] = {}
     with thread.lock:
-        running, candidates = set(thread.view.running), unsettled(thread)
+        running = set(thread.view.running)
+        candidates = unsettled(thread)
+    by_id: dict[str, list[Effect]] = {}
     for effect in candidates:
         by_id.setdefault(effect.id, []).append(effect)
+
     found = []
     for id, attempts in by_id.items():
         if any(each.end is End.DONE for each in attempts):
             continue
-        left = [each for each in attempts if each.key not in running and not each.is_part(inside)]
-        if left := list(filter(_is_open, left)):
-            found.append(_open_call(id, left))
+        stopped = [each for each in attempts if each.key not in running]
+        still_open = [each for each in stopped if not each.is_part(inside) and _is_open(each)]
+        if still_open:
+            found.append(_open_call(id, still_open))
     return found
 
 
@@ -256,6 +304,7 @@ def unsettled(thread: ThreadReader) -> list[Effect]:
 
 
 def _is_open(effect: Effect) -> bool:
+    """Whether an attempt left its call open. One that only waits for an answer has not."""
     if not effect.end.is_open:
         return False
     head = effect.thread.view.head()
@@ -266,12 +315,13 @@ def _is_open(effect: Effect) -> bool:
 
 def _open_call(id: str, attempts: list[Effect]) -> OpenCall:
     first = attempts[0].start
-    unknown = any(each.end is End.UNKNOWN for each in attempts)
+    is_unknown = any(each.end is End.UNKNOWN for each in attempts)
+    end = End.UNKNOWN if is_unknown else End.FAILED
     return OpenCall(
         id=id,
         tool=first.name,
         arguments=first.get("arguments", {}),
-        end=(End.UNKNOWN if unknown else End.FAILED).value,
+        end=end.value,
         agent=first.get("agent"),
         time=first.time,
         attempts=tuple(attempts),
@@ -288,10 +338,13 @@ def settle(thread: Thread, id: str, took_effect: bool, actor: str | None, note: 
             f"No open call has the id {id!r}: it was settled, or is mistyped. "
             "Take the ids from open_calls()."
         )
-    content = {"end": (End.DONE if took_effect else End.DECLINED).value, "note": note}
+    end = End.DONE if took_effect else End.DECLINED
+    content = {"end": end.value, "note": note}
     for effect in call.attempts:
-        closes = {"settled": True}
-        thread.prepare(SETTLED, content, call.tool, effect.key, actor, extra=closes, ours=True)()
+        append = thread.prepare(
+            SETTLED, content, call.tool, effect.key, actor, extra={"settled": True}, ours=True
+        )
+        append()
 
 
 class News(NamedTuple):
@@ -302,6 +355,7 @@ class News(NamedTuple):
 
     @property
     def end(self) -> End:
+        """How the call has ended, by this news."""
         return end_at(self.record)
 
     @property
@@ -321,6 +375,7 @@ def news(thread: ThreadReader, after: int = 0, codec: Codec | None = None) -> li
     for record in sorted(records, key=_seq):
         effect = _effect_at(thread, record.key or "", codec)
         if effect.starts and not effect.is_part():
-            about = effect.id if record.kind == SETTLED else record.seq  # one for all its attempts
+            # Settling a call makes an entry for each of its attempts, and is one piece of news.
+            about = effect.id if record.kind == SETTLED else record.seq
             found[about] = News(record, effect)
     return list(found.values())

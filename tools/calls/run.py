@@ -178,11 +178,8 @@ class _Call:
         )
         try:
             end, outcome = await invocation.run()
-        except Paused:
-            attempt.pause()
-            raise
-        except Jumped:
-            attempt.leave()
+        except (Paused, Jumped) as cause:
+            attempt.record_unwinding(cause)
             raise
         if arguments.asked is not None and outcome.status != "ended":
             outcome.text = self._host.edited(arguments.asked, arguments.shown) + outcome.text

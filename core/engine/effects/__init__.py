@@ -1,1 +1,1 @@
-"""Calls that may take effect: running them once, and reading how they ended."""
+"""Running calls that may take effect, so that none takes effect twice."""

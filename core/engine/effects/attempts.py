@@ -8,14 +8,14 @@ from __future__ import annotations
 import sys
 from asyncio import CancelledError
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ...concurrency.sync_async import Coro
+from ...control import Paused
 from ...ends import End, end_of
 from ..effect_records import Effect, unsettled
-
-if TYPE_CHECKING:
-    from ..runtime import TaskRuntime
+from ..runtime import TaskRuntime
+from ..state.results import Jumped
 
 T = TypeVar("T")
 
@@ -24,14 +24,19 @@ class Attempt:
     """One run of one call. `before` is what the journal said of the call until now."""
 
     def __init__(self, runtime: TaskRuntime, before: Effect, name: str, read_only: bool) -> None:
-        self._runtime, self._name, self._read_only = runtime, name, read_only
-        self._thread, self._kinds, self.key = runtime.frame.run.thread, before.kinds, before.key
+        self._runtime = runtime
+        self._name = name
+        self._read_only = read_only
+        self._thread = runtime.frame.run.thread
+        self._kinds = before.kinds
+        self.key = before.key
         self._doubt = None if read_only else before.doubt
         self.id = before.id if before.starts else before.key
         """The idempotency key. Set it to an open call's id before `begin`, to repeat that call."""
         self.has_begun = bool(before.starts)
+        """Whether this attempt or an earlier one has recorded a start."""
         self._has_run = False
-        self._outside: BaseException | None = None
+        self._outside: BaseException | None = None  # the error that its caller was handling
         self._abandoned = False
 
     async def run(self, work: Callable[[], Coro[T]]) -> T:
@@ -65,7 +70,8 @@ class Attempt:
             effect=not (idempotent or self._read_only),
             settled=None if self._read_only else False,
         )
-        self.has_begun = self._has_run = True
+        self.has_begun = True
+        self._has_run = True
         self._outside = sys.exception()
         await self._runtime.commit(durable=not self._read_only)
 
@@ -93,16 +99,19 @@ class Attempt:
         inner = [each.end for each in self.so_far().effects_inside()]
         if End.UNKNOWN in (self._doubt, *inner):
             return End.UNKNOWN
-        return End.FAILED if end is End.DECLINED and (self._doubt or inner) else end
+        if end is End.DECLINED and (self._doubt or inner):
+            return End.FAILED
+        return end
 
-    def pause(self) -> None:
-        """Record that it waits for an answer. If it never gets one, what it has done stays open."""
-        is_clean = not (self._doubt or self.so_far().had_effects())
-        self._record(self._kinds.pause, None, settled=is_clean or None)
+    def record_unwinding(self, cause: Paused | Jumped) -> None:
+        """Record that a pause, or a child graph's jump, has unwound the call before its end.
 
-    def leave(self) -> None:
-        """Record that a child graph's jump has unwound it."""
-        self._record(self._kinds.pause, None, settled=True)
+        If a pause never gets its answer, what the call has done so far stays open.
+        """
+        if isinstance(cause, Paused) and (self._doubt or self.so_far().had_effects()):
+            self._record(self._kinds.pause, None)
+        else:
+            self._record(self._kinds.pause, None, settled=True)
 
     async def finish(
         self, end: End, content: dict[str, Any], first: Callable[[], None] | None = None
@@ -128,12 +137,15 @@ class Attempt:
             first()
         seq = add().seq
         if end is End.DONE and self.id != self.key:
-            for earlier in unsettled(self._thread):
-                if earlier.id == self.id:
-                    self._record(self._kinds.repeat, None, key=earlier.key, settled=True)
+            self._close_repeated_calls()
         if self._is_worth_telling(end):
             self._runtime.record_if_lost(self._kinds.late, content, name=self._name, key=self.key)
         return seq
+
+    def _close_repeated_calls(self) -> None:
+        for earlier in unsettled(self._thread):
+            if earlier.id == self.id:
+                self._record(self._kinds.repeat, None, key=earlier.key, settled=True)
 
     async def finish_late(self, end: End, content: dict[str, Any]) -> None:
         """Record how the call ended after it had been given up."""
@@ -144,6 +156,7 @@ class Attempt:
             )
 
     def _is_worth_telling(self, end: End) -> bool:
+        """Whether this end, as a late result, would say something new about an effect."""
         return end is not End.UNKNOWN and not self._read_only and self._has_run
 
     def _record(self, kind: str, content: Any, key: str | None = None, **options: Any) -> None:

@@ -2,46 +2,58 @@
 
 from __future__ import annotations
 
-import inspect
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from ...concurrency.sync_async import in_thread, on_loop, run_sync
+from ...concurrency.sync_async import run_sync
 from ...control import Paused
 from ...ends import End
 from ...errors import RepeatedEffectError, ToolError, UnknownOutcomeError, UnstorableValueError
 from ...fingerprints import fingerprint
-from ...plan.plan import is_async
 from ..children import stored_outputs
 from ..effect_records import ONCE, Effect, OpenCall, begun, news
-from ..runtime import TaskRuntime, current, current_runtime
+from ..runtime import TaskRuntime, current_runtime
 from ..state.results import Jumped
 from .attempts import Attempt
+from .user_code import call
 
 T = TypeVar("T")
-
-
-async def call(fn: Callable[..., Any], *args: Any) -> Any:
-    """Call users' code, sync or async, from the engine."""
-    result = fn(*args) if is_async(fn) else await in_thread(fn, *args)
-    if not inspect.isawaitable(result):
-        return result
-    runtime = current.get()
-    result = await on_loop(runtime.settled(result) if runtime else result)
-    if runtime and runtime.child_paused:  # gather(return_exceptions=True) caught the pause
-        raise Paused
-    return result
 
 
 def once(
     name: str, fn: Callable[..., T], /, *args: Any, idempotent: bool = False, **kwargs: Any
 ) -> T:
-    """Call `fn` and journal its result, which later runs of this node get without the call.
+    """Call a function and journal its result, so that a later run of this node does not repeat it.
 
-    A call that raised ToolError is made again, unless its node has gone on since. One that raised
-    anything else, or was cut off, is open: reaching it again raises UnknownOutcomeError, unless it
-    is `idempotent`. Reaching a finished one with other arguments raises RepeatedEffectError.
+    A node or a tool runs again from its first line after a pause, a retry or a crash. Wrap in
+    `once` what must not happen twice, such as a payment, or must not change, such as a new id.
+
+    When the call is reached again, what happens depends on how it ended:
+
+    - It returned: its stored result is returned.
+    - It raised `ToolError`, which says that nothing took effect: it runs again. If the node has
+      gone on to another effect or a pause since, that error is raised again instead.
+    - It raised anything else, or was cut off: it is an `OpenCall`. It runs again only if it is
+      `idempotent`, is settled as not having taken effect, or the run has `repeat_effects=True`.
+
+    Args:
+        name: Names the call in the journal. Calls with one name in one task are told apart by
+            their order.
+        fn: The function to call. Its result must be storable.
+        *args: Positional arguments for `fn`. Only digests of the arguments are stored.
+        idempotent: Whether it is always safe to call `fn` again after an error or a crash.
+        **kwargs: Keyword arguments for `fn`.
+
+    Returns:
+        What `fn` returned, now or in an earlier run.
+
+    Raises:
+        UnknownOutcomeError: The call is open, or was settled as done and so has no result.
+        RepeatedEffectError: The call has returned before, with other arguments.
+        UnstorableValueError: `fn` ran, but its result cannot be stored.
+        InvalidInputError: No graph is running here.
     """
     return run_sync(aonce(name, fn, *args, idempotent=idempotent, **kwargs))
 
@@ -54,19 +66,25 @@ async def aonce(
     idempotent: bool = False,
     **kwargs: Any,
 ) -> T:
-    """`once` for async nodes."""
+    """The async form of `once`. `fn` may be a sync or an async function."""
     work = _Once(current_runtime(), name, partial(fn, *args, **kwargs), idempotent)
     return await work.result()  # type: ignore[no-any-return]
 
 
 class _Once:
+    """One place where a task reaches `once`, in one run of that task."""
+
     def __init__(self, runtime: TaskRuntime, name: str, fn: partial[Any], idempotent: bool) -> None:
-        self._runtime, self._name, self._fn, self._idempotent = runtime, name, fn, idempotent
+        self._runtime = runtime
+        self._name = name
+        self._fn = fn
+        self._idempotent = idempotent
         self._label = runtime.label(f"once:{name}")
         self._given = self._fingerprints()
         self._may_repeat = runtime.frame.run.repeat_effects
 
     async def result(self) -> Any:
+        """Return the stored result, or make the call, or raise if neither is right."""
         before = self._runtime.effect(ONCE, self._label)
         if before.starts and before.end is End.DONE:
             if self._has_same_arguments(before):
@@ -79,21 +97,30 @@ class _Once:
         if before.starts and before.end is End.DECLINED and self._went_on_after(before):
             raise _declined_again(before)
 
+        attempt = self._new_attempt(before)
+        return await attempt.run(partial(self._run, attempt))
+
+    def _new_attempt(self, before: Effect) -> Attempt:
+        """Return the attempt to make, or raise if it might repeat an effect unasked."""
         own = self._runtime.effect(ONCE, self._label, inherited=False)
         # With no key to give its provider, an idempotent one is as safe to repeat as a lookup.
         attempt = Attempt(self._runtime, own, self._name, read_only=self._idempotent)
-        if not self._idempotent:
-            if not self._may_repeat and self._was_settled_as_done():
-                raise self._lost_result()
-            earlier = before if before.doubt else self._open_elsewhere()
-            if earlier and not self._may_repeat:
-                raise self._unknown_outcome(earlier.id)
-            if earlier and not own.starts and self._has_same_arguments(earlier):
-                attempt.id = earlier.id
-        return await attempt.run(partial(self._run, attempt))
+        if self._idempotent:
+            return attempt
+
+        if not self._may_repeat and self._was_settled_as_done():
+            raise self._lost_result()
+        earlier = before if before.doubt else self._open_elsewhere()
+        if earlier is None:
+            return attempt
+        if not self._may_repeat:
+            raise self._unknown_outcome(earlier.id)
+        if not own.starts and self._has_same_arguments(earlier):
+            attempt.id = earlier.id
+        return attempt
 
     def _fingerprints(self) -> dict[str, str]:
-        """A digest of each argument. They may be secret, so they are not stored themselves."""
+        """Return a digest of each argument. They may be secret, so they are not stored."""
         context = self._runtime.context
         held = context if isinstance(context, Mapping) else getattr(context, "__dict__", {})
         opaque = [id(each) for each in (context, *held.values())]
@@ -102,7 +129,10 @@ class _Once:
         return {str(key): fingerprint(value, salt, opaque) for key, value in given}
 
     def _has_same_arguments(self, earlier: Effect) -> bool:
-        """An argument that the call itself changed, such as a ledger, is not compared."""
+        """Whether an earlier call was given what this one is.
+
+        An argument that the call itself changed, such as a ledger, is not compared.
+        """
         then = earlier.start.get("given", self._given)
         ended = earlier.late or earlier.ending
         changed = ended.get("changed", ()) if ended else ()
@@ -121,20 +151,25 @@ class _Once:
 
     def _went_on_after(self, declined: Effect) -> bool:
         """Whether the task has acted or paused since, perhaps by paying another way."""
-        word = declined.settlement or declined.late or declined.ending
-        log, since = self._runtime.task.log, declined.start.seq
-        if not (word and word.has("end")):
+        latest = declined.settlement or declined.late or declined.ending
+        if latest is None or not latest.has("end"):
             return False
-        later = [each for each in begun(self._runtime.thread, ONCE, since) if self._is_ours(each)]
-        if any(each.end is not End.DECLINED for each in later):
+        later = begun(self._runtime.thread, ONCE, declined.start.seq)
+        if any(self._is_ours(each) and each.end is not End.DECLINED for each in later):
             return True
+
+        log = self._runtime.task.log
         if not (log and declined.ending):
             return False
-        steps = [*(pause.seq for pause in log.pauses), *(call.seq for call in log.calls)]
+        steps = [pause.seq for pause in log.pauses]
+        steps += [child.seq for child in log.calls]
         return max(steps, default=0) > declined.ending.seq
 
     def _was_settled_as_done(self) -> bool:
-        """Whether this task's earlier try at this call took effect, as a retry loop cannot know."""
+        """Whether someone has said that this task's earlier try at this call took effect.
+
+        A retry loop in the node cannot know that, and would make the call again.
+        """
         return any(
             each.effect.name == self._name
             and self._is_ours(each.effect)
@@ -188,6 +223,7 @@ class _Once:
         )
 
     async def _run(self, attempt: Attempt) -> Any:
+        """Record the start, call the function in a branch of its own, and record the end."""
         runtime = self._runtime
         content: dict[str, Any] = {"given": self._given, "task": runtime.task.id}
         if runtime.in_call:
@@ -195,11 +231,8 @@ class _Once:
         await attempt.begin(content, idempotent=self._idempotent)
         try:
             stored = await runtime.branch(self._label, partial(self._call, attempt))
-        except Paused:
-            attempt.pause()
-            raise
-        except Jumped:
-            attempt.leave()
+        except (Paused, Jumped) as cause:
+            attempt.record_unwinding(cause)
             raise
         except Exception as error:
             raised = {"raised": type(error).__name__}
@@ -222,16 +255,26 @@ class _Once:
 
     async def _finish(self, attempt: Attempt, end: End, content: dict[str, Any]) -> None:
         now = self._fingerprints() if self._given else {}
-        if changed := [key for key in now if now[key] != self._given[key]]:
+        changed = [key for key in now if now[key] != self._given[key]]
+        if changed:
             content = content | {"changed": changed}
         await attempt.finish(end, content)
 
 
 def _declined_again(declined: Effect) -> ToolError:
     """Return the error that a call was declined with. Its class is looked up, never imported."""
-    said = declined.ending.content if declined.ending else {}
-    classes = [ToolError]
-    for cls in classes:
-        classes += cls.__subclasses__()
-    found = next((cls for cls in classes if cls.__name__ == said.get("raised")), ToolError)
-    return found.__new__(found, said.get("text", f"once({declined.name!r}) did not take effect."))
+    content = declined.ending.content if declined.ending else {}
+    cls = _tool_error_named(content.get("raised"))
+    text = content.get("text", f"once({declined.name!r}) did not take effect.")
+    return cls.__new__(cls, text)  # a subclass's __init__ may take other arguments
+
+
+def _tool_error_named(name: str | None) -> type[ToolError]:
+    """Return the subclass of ToolError that has this name, or else ToolError."""
+    waiting = deque([ToolError])
+    while waiting:
+        cls = waiting.popleft()
+        if cls.__name__ == name:
+            return cls
+        waiting.extend(cls.__subclasses__())
+    return ToolError
