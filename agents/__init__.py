@@ -17,7 +17,7 @@ from .chat.replies import Reply, TurnUsage
 from .chat.view import ChatView
 from .handoffs import Handoff
 from .limits import LimitError, Limits
-from .loop.nodes import OutputError
+from .loop.model_node import OutputError
 from .models import (
     ContentFilterError,
     ContextLengthError,

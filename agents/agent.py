@@ -90,7 +90,7 @@ class Agent:
             raise GraphDefinitionError("A chat is opened on an instance: Desk().chat(...)")
         if "_team" not in self.__dict__:
             member = Member(self, "chat")
-            self.__dict__["_team"] = (member, graphs.team(member))
+            self.__dict__["_team"] = (member, graphs.team_graph(member))
         member, graph = self.__dict__["_team"]
         return Chat(member, graph, thread_id, checkpointer, context, metadata, shared)
 
@@ -100,7 +100,7 @@ class Agent:
 
     def as_node(self, task: Callable[[Any], Any] | str, output_key: str) -> Any:
         """A node that gives this agent `task(state)`, and writes only its result."""
-        return graphs.as_node(Member(self, "node"), task, output_key)
+        return graphs.task_node(Member(self, "node"), task, output_key)
 
     @staticmethod
     def from_graph(graph: CompiledGraph, *, name: str, description: str, **overrides: Any) -> Agent:

@@ -1,7 +1,7 @@
 """Agents as graphs, made of nothing that a user's own graph could not use.
 
-An agent is `model` and `tools` in a loop. A team is a parent graph with one such child for the
-supervisor and one for each member, and control moves between them by `Command.PARENT`.
+An agent is a model node and a tool node in a loop. A team is a parent graph with one such child for
+the supervisor and one for each member, and control passes between them by `Command.PARENT`.
 """
 
 from __future__ import annotations
@@ -30,108 +30,164 @@ from ..core import (
     new_id,
     tag_graph,
 )
+from . import state_keys
 from .handoffs import Assignment
 from .limits import Limits
-from .loop import nodes, unfinished_calls
+from .loop import unfinished_calls
+from .loop.model_node import model_node
+from .loop.step import MODEL_NODE, TOOL_NODE
+from .loop.tool_node import tool_node
 from .loop.transfer import LEAVE
 from .models import ModelError
-from .state_keys import HELD_MESSAGES, NOTIFIED_UP_TO, assignment_key
 from .team.checks import check_names
 from .team.member import Member
 from .team.shared import first_values
 from .tracing import agent_telemetry, team_telemetry
 
-_MESSAGES = {"messages": Annotated[list[AnyMessage], add_messages]}
-
 
 def member_graph(member: Member, checkpointer: Saver | bool | None = None) -> CompiledGraph:
-    """What stands in a parent's node: an agent, or a whole team."""
-    return (
-        team(member, checkpointer)
-        if member.members
-        else _agent(member, checkpointer, _tags(member))
+    """Return the graph that stands for a member in a parent's node: its loop, or its whole team."""
+    if member.members:
+        return team_graph(member, checkpointer)
+    return _loop_graph(member, checkpointer, _member_tags(member))
+
+
+def team_graph(member: Member, checkpointer: Saver | bool | None = None) -> CompiledGraph:
+    """Return the graph with a node for this agent's loop, and one for each of its members.
+
+    A chat runs one even for a lone agent, so that its root holds only what is public.
+    """
+    builder = _builder(
+        member,
+        sharing=list(member.tree()),
+        given={member.assignment_key: Any},
+        private={member.members_assignment_key: Any},
     )
+    _add_supervisor(builder, member)
+    for each in member.members.values():
+        _add_member(builder, each)
+
+    @native
+    def in_charge(state: Mapping[str, Any]) -> str:
+        """Return the member that was last transferred to, or else the supervisor."""
+        transfer: Assignment | None = state.get(member.members_assignment_key)
+        own = state.get(member.assignment_key)
+        if transfer and transfer.is_under(own) and transfer.to in member.members:
+            return transfer.to
+        return member.name
+
+    builder.add_conditional_edges(START, in_charge, [member.name, *member.members])
+    tag_graph(builder, _member_tags(member), team_telemetry(member.name))
+    return builder.compile(checkpointer, name=member.name, types=_stored_types(member))
 
 
-def _agent(
-    member: Member, checkpointer: Saver | bool | None = None, tags: Mapping[str, Any] | None = None
+def task_node(member: Member, task: Callable[[Any], Any] | str, output_key: str) -> Any:
+    """Return a node that gives the member a task, and writes only its result to `output_key`."""
+    graph = member_graph(member)
+
+    def to_child(state: Any) -> dict[str, Any]:
+        assignment = _assignment_of_node(member, task(state) if callable(task) else task)
+        values = as_mapping(state) or {}
+        return {**values, member.assignment_key: assignment}
+
+    def from_child(state: Any, output: Mapping[str, Any]) -> dict[str, Any]:
+        if state_keys.OUTPUT not in output:
+            raise ModelError(f"Agent {member.name!r} ended without a result for {output_key!r}.")
+        return {output_key: output[state_keys.OUTPUT]}
+
+    return graph.as_node(to_child, from_child)
+
+
+def _assignment_of_node(member: Member, task: Any) -> Assignment:
+    input_class = member.agent.input
+    if input_class:
+        task = input_class.model_validate(task)
+    if not isinstance(task, str | BaseModel):
+        raise InvalidInputError(f"The task for {member.name!r} must be text, or its typed input.")
+    text = task if isinstance(task, str) else task.model_dump_json()
+    return Assignment(new_id(), member.name, text, input=isolate(task) if input_class else None)
+
+
+def _loop_graph(
+    member: Member, checkpointer: Saver | bool | None, tags: Mapping[str, Any]
 ) -> CompiledGraph:
-    if member.model is None and not hasattr(member.agent, "graph"):
+    """Return one agent's loop of model node and tool node."""
+    if member.model is None and not member.is_graph:
         raise GraphDefinitionError(
             f"Agent {member.name!r} has no model. "
             "Give it or its supervisor model=OpenAIModel(name)."
         )
     check_names(member.agent)
-    briefs = dict.fromkeys(
-        map(assignment_key, range(member.level, member.level + 1 + bool(member.members))), Any
-    )
-    private = {"traffic": Annotated[list[Any], operator.add], "scratch": member.agent.Scratch}
-    private |= dict.fromkeys(("briefed", "handed", "window", NOTIFIED_UP_TO, HELD_MESSAGES), Any)
-    builder = _builder(member, [member], briefs, private)
-    builder.add_node(
-        "model", native(partial(nodes.think, member)), destinations=("tools", "model", END)
-    )
-    tools = native(
-        partial(nodes.act, member), commits=True, close=partial(unfinished_calls.close, member)
-    )
-    builder.add_node("tools", tools, destinations=("model", END))
-    builder.add_edge(START, "model")
-    tags = {"agent": member.name, "tools": member.tools, **(tags or {})}
-    tag_graph(builder, tags, agent_telemetry(member.name))
-    return builder.compile(checkpointer, name=member.name, types=_types(member))
+    given = {member.assignment_key: Any}
+    if member.members:
+        given[member.members_assignment_key] = Any
+    private = {
+        state_keys.TRANSCRIPT: Annotated[list[Any], operator.add],
+        state_keys.SCRATCH: member.agent.Scratch,
+        state_keys.READ_ASSIGNMENTS: Any,
+        state_keys.TOOL_HANDOFFS: Any,
+        state_keys.WINDOW: Any,
+        state_keys.NOTIFIED_UP_TO: Any,
+        state_keys.HELD_MESSAGES: Any,
+    }
+    builder = _builder(member, sharing=[member], given=given, private=private)
+
+    model = native(partial(model_node, member))
+    close = partial(unfinished_calls.close, member)
+    tools = native(partial(tool_node, member), commits=True, close=close)
+    builder.add_node(MODEL_NODE, model, destinations=(TOOL_NODE, MODEL_NODE, END))
+    builder.add_node(TOOL_NODE, tools, destinations=(MODEL_NODE, END))
+    builder.add_edge(START, MODEL_NODE)
+    all_tags = {"agent": member.name, "tools": member.tools, **tags}
+    tag_graph(builder, all_tags, agent_telemetry(member.name))
+    return builder.compile(checkpointer, name=member.name, types=_stored_types(member))
 
 
-def team(member: Member, checkpointer: Saver | bool | None = None) -> CompiledGraph:
-    """A chat runs one even for a lone agent, so that its root holds only what is public."""
-    ours, inner = assignment_key(member.level), assignment_key(member.level + 1)
-    builder = _builder(member, list(member.tree()), {ours: Any}, {inner: Any})
-    reach = {move.to: move.spec.name for move in member.moves.values() if move.to in member.members}
-    if any(move.handoff is None for move in member.moves.values()):
-        reach[member.name] = "answers"
-    if outside := [move.to for move in member.moves.values() if move.to not in member.members]:
+def _add_supervisor(builder: StateGraph[Any], supervisor: Member) -> None:
+    tools = supervisor.team_tools.values()
+    destinations = {tool.to: tool.spec.name for tool in tools if tool.to in supervisor.members}
+    if any(tool.handoff is None for tool in tools):
+        destinations[supervisor.name] = "answers"
+    if outside := [tool.to for tool in tools if tool.to not in supervisor.members]:
         builder.add_node(LEAVE, _leave)
-        reach[LEAVE] = ", ".join(outside)
+        destinations[LEAVE] = ", ".join(outside)
+    node = _loop_graph(supervisor, None, {}).as_node(remember=lambda _: True)
     # Deferred, the supervisor goes on only when every member that it asked has answered.
-    lead = _agent(member).as_node(remember=lambda _: True)
-    builder.add_node(member.name, lead, destinations=reach, defer=True)
-    for name, each in member.members.items():
-        node = member_graph(each).as_node(remember=partial(_remembers, each), inherit=True)
-        reach = {m.to: m.spec.name for m in each.moves.values() if m.to not in each.members}
-        builder.add_node(name, node, destinations=reach)
+    builder.add_node(supervisor.name, node, destinations=destinations, defer=True)
 
-    @native
-    def in_charge(state: Mapping[str, Any]) -> str:
-        brief, outer = state.get(inner), state.get(ours)
-        current = brief and brief.under == (outer and outer.id) and brief.to in member.members
-        return brief.to if brief and current else member.name
 
-    builder.add_conditional_edges(START, in_charge, [member.name, *member.members])
-    tags = _tags(member)
-    tag_graph(builder, tags, team_telemetry(member.name))
-    return builder.compile(checkpointer, name=member.name, types=_types(member))
+def _add_member(builder: StateGraph[Any], member: Member) -> None:
+    node = member_graph(member).as_node(remember=partial(_remembers, member), inherit=True)
+    tools = member.team_tools.values()
+    destinations = {tool.to: tool.spec.name for tool in tools if tool.to not in member.members}
+    builder.add_node(member.name, node, destinations=destinations)
 
 
 @native
 async def _leave(state: Mapping[str, Any]) -> Command[Any]:
-    """A jump leaves one level, so a nested team's supervisor takes two."""
-    return state["command"]  # type: ignore[no-any-return]
+    """Make the second of the two jumps by which a nested team's supervisor leaves its team."""
+    jump: Command[Any] = state["command"]
+    return jump
 
 
 def _remembers(member: Member, state: Mapping[str, Any]) -> bool:
-    brief = state.get(assignment_key(member.level))
-    return member.agent.remember or not (
-        brief and member.parent and brief.asker == member.parent.name
-    )
+    """Return whether a member starts from its last state. For a delegated task it need not."""
+    assignment = state.get(member.assignment_key)
+    asked_by_parent = assignment and member.parent and assignment.asker == member.parent.name
+    return member.agent.remember or not asked_by_parent
 
 
 def _builder(
     member: Member, sharing: list[Member], given: dict[str, Any], private: dict[str, Any]
 ) -> StateGraph[Any]:
-    public: dict[str, Any] = _MESSAGES | {k: v for each in sharing for k, v in each.shared.items()}
-    top = next(iter(member.everyone.values()))
-    result = (
-        {"output": Any} if member.mode == "node" or (member.mode == "graph" and top.output) else {}
-    )
+    """Return an empty graph over the conversation and the `Shared` keys of those `sharing`.
+
+    Its `given` keys come in from its parent and do not go out. Its `private` keys do neither.
+    """
+    public: dict[str, Any] = {state_keys.MESSAGES: Annotated[list[AnyMessage], add_messages]}
+    for each in sharing:
+        public.update(each.shared)
+    result = {state_keys.OUTPUT: Any} if member.writes_output else {}
 
     def schema(keys: dict[str, Any]) -> Any:
         return TypedDict(f"{type(member.agent).__name__}State", keys)  # type: ignore[operator]
@@ -146,42 +202,22 @@ def _builder(
     )
 
 
-def _types(member: Member) -> list[Any]:
-    """Any agent may read another's results, so each knows the classes of all."""
-    everyone = member.everyone.values()
-    payloads = [move.handoff.payload for s in everyone for move in s.moves.values() if move.handoff]
-    return [*payloads, *(kind for s in everyone for kind in (s.agent.input, s.agent.output))]
+def _stored_types(member: Member) -> list[Any]:
+    """Return the classes of the whole team's inputs and outputs, since any agent may read them."""
+    types: list[Any] = []
+    for each in member.everyone.values():
+        types += [tool.handoff.payload for tool in each.team_tools.values() if tool.handoff]
+        types += [each.agent.input, each.agent.output]
+    return types
 
 
-def _tags(member: Member) -> dict[str, Any]:
-    limits = member.agent.limits or (None if member.parent else Limits())
-    top = member.parent is None
+def _member_tags(member: Member) -> dict[str, Any]:
+    """Return the tags of the graph that stands for a member. Budgets are made from them."""
+    is_top = member.parent is None
+    default_limits = Limits() if is_top else None
     return {
         "agent": member.name,
-        "limits": limits,
-        "top": top,
-        "chat": top and member.mode == "chat",
+        "limits": member.agent.limits or default_limits,
+        "top": is_top,
+        "chat": is_top and member.in_chat,
     }
-
-
-def as_node(member: Member, task: Callable[[Any], Any] | str, output_key: str) -> Any:
-    graph = member_graph(member)
-
-    def to_child(state: Any) -> dict[str, Any]:
-        given, typed = task(state) if callable(task) else task, member.agent.input
-        if typed:
-            given = typed.model_validate(given)
-        if not isinstance(given, str | BaseModel):
-            raise InvalidInputError(
-                f"The task for {member.name!r} must be text, or its typed input."
-            )
-        text = given if isinstance(given, str) else given.model_dump_json()
-        brief = Assignment(new_id(), member.name, text, input=isolate(given) if typed else None)
-        return {**(as_mapping(state) or {}), assignment_key(0): brief}
-
-    def from_child(state: Any, output: Mapping[str, Any]) -> dict[str, Any]:
-        if "output" not in output:
-            raise ModelError(f"Agent {member.name!r} ended without a result for {output_key!r}.")
-        return {output_key: output["output"]}
-
-    return graph.as_node(to_child, from_child)

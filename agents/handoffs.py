@@ -1,4 +1,4 @@
-"""Handoff, which users declare, and Assignment, which carries work from one agent to another."""
+"""Handoff, which users declare, and Assignment, which carries a task from one agent to another."""
 
 from __future__ import annotations
 
@@ -15,11 +15,20 @@ from .models import NOTE
 
 @dataclass(frozen=True)
 class Handoff:
-    """A transfer with rules.
+    """A transfer with rules, for an agent's `handoffs`.
 
-    `payload` adds typed arguments, which the target reads as `ctx.input`. `when(ctx, payload)` must
-    be true at the time of the call. `sees` overrides the target's own. With `offered=False` only a
-    tool's `Command` makes this transfer, and the model has no tool for it.
+    Attributes:
+        to: The agent to transfer to: its class, an instance, or its name.
+        payload: A pydantic model whose fields become arguments of the transfer. The target reads
+            it as `ctx.input`. By default it is the target's `input`, except in a transfer back to
+            the agent's supervisor.
+        when: A function `(ctx, payload)`, sync or async, that must return true at the time of the
+            transfer. Otherwise the transfer is refused, and the model is told.
+        sees: What the target sees after this transfer, in place of its own `sees`.
+        description: What the model is told of the transfer's tool. By default it is made from the
+            target's description.
+        offered: Whether the model has a tool for it. If not, only a `Command` from a tool or from
+            `after_delegate` makes this transfer.
     """
 
     to: Any
@@ -31,44 +40,53 @@ class Handoff:
     offered: bool = True
 
 
-@storable("brief", frozen=True, lenient=True)
+# The tag and the fields are stored names. Three fields are stored under another spelling.
+_STORED_NAMES = {"delegation_ids": "tickets", "history": "traffic", "hidden_count": "floor"}
+
+
+@storable("brief", frozen=True, lenient=True, stored_names=_STORED_NAMES)
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    """Why an agent is at work."""
+    """Why an agent is running: a task that was delegated to it, a transfer, or both."""
 
     id: str
     to: str
     task: str | None = None
     reason: str | None = None
+    """Why it was transferred to, in the words of the sender's model."""
     sender: str | None = None
-    """The agent that transferred, and why."""
+    """The agent that transferred."""
     input: Any = None
-    """A model; or its fields, if a deploy has renamed or removed its class."""
+    """A pydantic model; or its fields, if a deploy has renamed or removed its class."""
     sees: str | None = None
+    """The `sees` of the handoff, which overrides the agent's own."""
     asker: str | None = None
     """The supervisor that waits for the answer. None when the answer goes to the user."""
-    tickets: tuple[str, ...] = ()
-    """The delegations that this work is part of, outermost first. The last gets the answer."""
+    delegation_ids: tuple[str, ...] = ()
+    """The delegations that this is part of, outermost first. The last gets the answer."""
     under: str | None = None
-    """In a nested team, the id of the team's own brief. A new one voids this."""
-    traffic: tuple[Any, ...] = ()
-    """An imported history."""
+    """In a nested team, the id of the team's own assignment. A new one voids this."""
+    history: tuple[Any, ...] = ()
+    """The items of an imported transcript."""
     after: int | None = None
     """How many public messages came before the transfer."""
-    floor: int = 0
-    """How many public messages are hidden from the team that the agent works in."""
+    hidden_count: int = 0
+    """How many public messages are hidden from the team that the agent belongs to."""
+
+    def is_under(self, team_assignment: Assignment | None) -> bool:
+        """Return whether it was made while its team had this assignment, and so still holds."""
+        return self.under == (team_assignment.id if team_assignment else None)
 
     @property
     def note(self) -> str | None:
-        """A transfer in words. A model wrote the reason, so it is quoted."""
+        """What the target's model is told of a transfer, or None if there was none."""
         if self.sender is None:
             return None
         note = f"{NOTE} {self.sender} has handed over to you."
-        if self.reason:
+        if self.reason:  # a model wrote it, so it is quoted
             note += f" Its reason: {json.dumps(self.reason, ensure_ascii=False)}"
-        if (
-            isinstance(self.input, BaseModel)
-            and (details := self.input.model_dump_json()) != self.task
-        ):
-            note += f" Details: {details}"
+        if isinstance(self.input, BaseModel):
+            details = self.input.model_dump_json()
+            if details != self.task:
+                note += f" Details: {details}"
         return note

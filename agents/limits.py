@@ -12,6 +12,7 @@ from typing import Any
 
 from ..core import Gate, GraphCall, GraphDefinitionError, HandoffgraphError, Record, TaskRuntime
 from ..tools import TOOL
+from . import records
 
 IDLE_REPEATS = 3
 """How often one transfer may be made in a row of transfers with no tool call between them."""
@@ -22,9 +23,23 @@ _held: ContextVar[tuple[Gate, ...]] = ContextVar("handoffgraph_slots", default=(
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """On the top agent, for one turn of the whole tree; on a member, for one task.
+    """Bounds on what an agent, and all the agents below it, may use.
 
-    None is no limit. `handoffs` counts transfers. `concurrency` is how many calls run at once.
+    On the top agent they hold for one turn of the whole team. On a member they hold for one task.
+    None is no limit. A chat reports a limit as its reply's status, a member's task fails at one,
+    and an agent that runs as a graph raises `LimitError`.
+
+    Attributes:
+        model_calls: How many calls to models may be made.
+        handoffs: How many transfers may be made. Delegations do not count.
+        tool_calls: How many calls of tools may start.
+        tokens: How many tokens, of input and output together, may be used before no further model
+            call starts.
+        seconds: How long it may run. Time spent paused does not count.
+        concurrency: How many calls, of models and of tools, may run at once.
+
+    Raises:
+        GraphDefinitionError: A value is not a number, or is negative, or `concurrency` is below 1.
     """
 
     model_calls: int | None = 50
@@ -36,8 +51,11 @@ class Limits:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, least = getattr(self, field.name), int(field.name == "concurrency")
-            if value is not None and not (isinstance(value, int | float) and value >= least):
+            value = getattr(self, field.name)
+            if value is None:
+                continue
+            least = 1 if field.name == "concurrency" else 0
+            if not (isinstance(value, int | float) and value >= least):
                 raise GraphDefinitionError(f"Limits.{field.name} must be None, or {least} or more.")
 
 
@@ -52,54 +70,79 @@ class Budget:
         self.limits: Limits = call.tags["limits"]
         self.owner: str = call.tags["agent"]
         self.is_turn: bool = call.tags["chat"]
-        replies, tools = call.recorded("model_call"), call.recorded(TOOL.start)
-        transfers = call.recorded("transfer")
+        """Whether it bounds a chat's whole turn."""
+
+        model_calls = call.recorded(records.MODEL_CALL)
+        tool_starts = call.recorded(TOOL.start)
+        transfers = call.recorded(records.TRANSFER)
         self.used = {
-            "model_calls": len(replies),
-            "tool_calls": len({record.key for record in tools}),
+            "model_calls": len(model_calls),
+            "tool_calls": len({start.key for start in tool_starts}),
             "handoffs": len(transfers),
         }
-        usages = (reply.content.get("usage") for reply in replies)
+        usages = map(records.usage_of, model_calls)
         self.tokens = sum(usage.total_tokens for usage in usages if usage)
-        since = tools[-1].seq if tools else 0
-        self.idle = [(r.content["from"], r.name) for r in transfers if r.seq > since]
-        stops = (record.content for record in call.recorded("limit"))
-        self.reached: str | None = next(
-            (s["reason"] for s in stops if s["owner"] == self.owner), None
-        )
+        last_tool_start = tool_starts[-1].seq if tool_starts else 0
+        self.idle_transfers = [
+            (records.sender_of(transfer), transfer.name)
+            for transfer in transfers
+            if transfer.seq > last_tool_start
+        ]
+        """The sender and the target of each transfer since the last tool call."""
+        self.reached = _reason_reached(call, self.owner)
+        """Why it refuses everything, once it has refused one thing."""
+
         self.gate = Gate(self.limits.concurrency) if self.limits.concurrency else None
         self.deadline = None
         if self.limits.seconds is not None:
-            self.deadline = time.monotonic() + self.limits.seconds - _worked(call, runtime)
+            self.deadline = time.monotonic() + self.limits.seconds - _seconds_spent(call, runtime)
 
     def refusal(self, what: str, transfer: tuple[str, str] | None) -> str | None:
-        limits, limit = self.limits, getattr(self.limits, what)
+        """Return why one more of `what`, a field of `Limits`, may not start, or None if it may."""
+        limits = self.limits
+        limit = getattr(limits, what)
         if limit is not None and self.used[what] >= limit:
             return f"The limit of {what}={limit} was reached."
         if what == "model_calls" and limits.tokens is not None and self.tokens >= limits.tokens:
             return f"The limit of tokens={limits.tokens} was reached."
         if self.deadline is not None and time.monotonic() >= self.deadline:
             return f"The limit of seconds={limits.seconds:g} was reached."
-        if transfer and limit is not None and self.idle.count(transfer) >= IDLE_REPEATS:
-            start = len(self.idle) - 1 - self.idle[::-1].index(transfer)
-            cycle = " -> ".join([*(sender for sender, _ in self.idle[start:]), transfer[0]])
-            return f"The handoffs went round in a cycle with no work done: {cycle}."
+        if transfer and limit is not None and self.idle_transfers.count(transfer) >= IDLE_REPEATS:
+            return f"The handoffs went round in a cycle with no work done: {self._cycle(transfer)}."
         return None
 
+    def _cycle(self, transfer: tuple[str, str]) -> str:
+        """Name the agents that have had control since this same transfer was last made."""
+        idle = self.idle_transfers
+        last_time = max(index for index, each in enumerate(idle) if each == transfer)
+        senders = [sender for sender, _ in (*idle[last_time:], transfer)]
+        return " -> ".join(senders)
 
-def _worked(call: GraphCall, runtime: TaskRuntime) -> float:
-    """Seconds that earlier runs spent on this call. Time between runs is paused time."""
-    kinds = ("model_call", TOOL.start, TOOL.end, "pause")
-    records: list[Record] = [record for kind in kinds for record in call.recorded(kind)]
-    starts = [run for run in runtime.recorded("run") if run.seq > call.seq]
-    total, last = 0.0, None
-    for record in sorted(records + starts, key=lambda record: record.seq):
-        now = record.time.timestamp()
-        if last is None:
-            total += record.content["seconds"] if record.kind == "model_call" else 0
+
+def _reason_reached(call: GraphCall, owner: str) -> str | None:
+    """Return the reason of the first of this agent's limits that an earlier run reached."""
+    for record in call.recorded(records.LIMIT):
+        limit = records.read_limit(record)
+        if limit.owner == owner:
+            return limit.reason
+    return None
+
+
+def _seconds_spent(call: GraphCall, runtime: TaskRuntime) -> float:
+    """Return the seconds that earlier runs spent on this call. Time between runs is paused time."""
+    kinds = (records.MODEL_CALL, TOOL.start, TOOL.end, "pause")
+    activity: list[Record] = [record for kind in kinds for record in call.recorded(kind)]
+    run_starts = [run for run in runtime.recorded("run") if run.seq > call.seq]
+    total = 0.0
+    previous_time = None
+    for record in sorted(activity + run_starts, key=lambda record: record.seq):
+        record_time = record.time.timestamp()
+        if previous_time is None:
+            if record.kind == records.MODEL_CALL:  # it is recorded at its end
+                total += record.content["seconds"]
         elif record.kind != "run":
-            total += now - last
-        last = now
+            total += record_time - previous_time
+        previous_time = record_time
     return total
 
 
@@ -116,29 +159,38 @@ class Budgets:
 
     def _open(self, call: GraphCall) -> Budget:
         with _lock:
-            budget: Budget = call.locals.get("budget") or Budget(call, self._runtime)
-            call.locals["budget"] = budget
+            if "budget" not in call.locals:  # a parallel task may have made it meanwhile
+                call.locals["budget"] = Budget(call, self._runtime)
+            budget: Budget = call.locals["budget"]
             return budget
 
     def reserve(self, what: str, transfer: tuple[str, str] | None = None) -> str | None:
-        """Count one more before it starts, or say why not. After one refusal, all are refused."""
+        """Count one more of `what` before it starts, or return why it may not.
+
+        After one refusal, all are refused. `transfer` is the sender and the target of a handoff.
+        """
         with _lock:
             for budget in self._all:
-                if budget.reached is None and (reason := budget.refusal(what, transfer)):
-                    budget.reached = reason
-                    content = {"reason": reason, "owner": budget.owner, "turn": budget.is_turn}
-                    self._runtime.record("limit", content, name=what, now=True)
+                if budget.reached is None:
+                    budget.reached = budget.refusal(what, transfer)
+                    if budget.reached:
+                        self._record_reached(budget, what)
                 if budget.reached:
                     return budget.reached
             for budget in self._all:
                 budget.used[what] += 1
                 if transfer:
-                    budget.idle.append(transfer)
+                    budget.idle_transfers.append(transfer)
                 elif what == "tool_calls":
-                    budget.idle.clear()
+                    budget.idle_transfers.clear()
         return None
 
+    def _record_reached(self, budget: Budget, what: str) -> None:
+        content = {"reason": budget.reached, "owner": budget.owner, "turn": budget.is_turn}
+        self._runtime.record(records.LIMIT, content, name=what, now=True)
+
     def spend(self, tokens: int) -> None:
+        """Count the tokens that a model call has used."""
         with _lock:
             for budget in self._all:
                 budget.tokens += tokens
@@ -149,16 +201,18 @@ class Budgets:
         return min(deadlines, default=None)
 
     def seconds_left(self) -> float | None:
+        """Return the time until `deadline`, or None if no time limit is set."""
         deadline = self.deadline()
         return None if deadline is None else deadline - time.monotonic()
 
     @property
     def gated(self) -> bool:
+        """Whether a call may have to wait for room, under a limit on concurrency."""
         return any(budget.gate for budget in self._all)
 
     def slot(self) -> AbstractAsyncContextManager[Any]:
-        """Room for one call. An agent inside a tool works in that tool's room."""
-        gates = [b.gate for b in self._all if b.gate and b.gate not in _held.get()]
+        """Return room for one call. An agent inside a tool runs in that tool's room."""
+        gates = [each.gate for each in self._all if each.gate and each.gate not in _held.get()]
         return _enter(gates[::-1]) if gates else nullcontext()
 
 
@@ -167,5 +221,6 @@ async def _enter(gates: list[Gate]) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         for gate in gates:
             await stack.enter_async_context(gate)
-        stack.callback(_held.reset, _held.set((*_held.get(), *gates)))
+        token = _held.set((*_held.get(), *gates))
+        stack.callback(_held.reset, token)
         yield

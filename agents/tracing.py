@@ -29,7 +29,7 @@ def team_telemetry(supervisor: str) -> Telemetry:
 
 
 async def trace_model_call(
-    work: Awaitable[T],
+    asking: Awaitable[T],
     agent: str,
     messages: Sequence[AnyMessage],
     typed: bool,
@@ -40,13 +40,13 @@ async def trace_model_call(
     `describe` gives the attributes of the model asked last, which a fallback changes.
     """
     model = describe()["gen_ai.request.model"]
-    about = {"request.model": model, "agent.name": agent}
-    about["output.type"] = "json" if typed else "text"
+    output_type = "json" if typed else "text"
+    about = {"request.model": model, "agent.name": agent, "output.type": output_type}
     with tracer.span("chat", model, about, client=True) as span:
         if tracer.content:
             span.set_attribute("gen_ai.input.messages", json.dumps(list(map(_message, messages))))
         try:
-            reply = await work
+            reply = await asking
         finally:
             known = {key: value for key, value in describe().items() if value is not None}
             span.set_attributes(known)
@@ -76,10 +76,12 @@ def _parts(message: AnyMessage) -> list[dict[str, Any]]:
             {"type": "tool_call_response", "id": message.tool_call_id, "response": message.text}
         ]
     content = [message.content] if isinstance(message.content, str) else message.content
-    return [_part(part) for part in content if part] + [
+    parts = [_part(part) for part in content if part]
+    calls = [
         {"type": "tool_call", "id": each.id, "name": each.name, "arguments": each.arguments}
         for each in getattr(message, "tool_calls", ())
     ]
+    return parts + calls
 
 
 def _part(part: str | Image) -> dict[str, Any]:

@@ -267,7 +267,7 @@ class Chat:
 
     async def aimport_history(self, messages: Iterable[Any]) -> None:
         public, traffic = split_history(messages, self._top.name)
-        brief = Assignment("imported", self._top.name, traffic=tuple(traffic))
+        brief = Assignment("imported", self._top.name, history=tuple(traffic))
         async with self._graph.hold(self.thread_id, self._metadata) as thread:
             if thread.value("messages"):
                 raise InvalidInputError(

@@ -17,9 +17,13 @@ from ...core import (
     from_pairs,
 )
 from ...tools import EndTurn, ToolError, validate_model
-from ..team.member import Move
-from . import transfer
-from .step import Work, write_shared
+from ..state_keys import MESSAGES
+from ..team.member import Member
+from ..team.team_tools import TeamTool
+from . import shared_writes, transfer
+from .context import step_context
+from .step import Step
+from .team_calls import explain, record_refusal
 
 _NO_PAUSE = "after_delegate cannot pause. Hand off to an agent whose tool has an approval."
 
@@ -41,75 +45,85 @@ class Routing:
 
     ending: str | None = None
     """The text of an `EndTurn`."""
-    taken: transfer.Taken | None = None
+    taken: transfer.Transfer | None = None
     refused: bool = False
     lines: dict[ToolCall, str] = field(default_factory=dict)
     """What the supervisor's model is told, after each answer."""
 
 
-async def route(work: Work, answers: list[Answer]) -> Routing:
+async def route(step: Step, answers: list[Answer]) -> Routing:
     """Show every answer to `after_delegate`, and only then take the first allowed handoff.
 
     So an `EndTurn` or a mistake stops a handoff, in whichever order the model made its calls.
     """
     routing = Routing()
-    written_before = len(work.commands)
+    written_before = len(step.commands)
     try:
         with current_runtime().unpausable(_NO_PAUSE):
-            decided = [(answer, await _decide(work, answer, routing)) for answer in answers]
-            for answer, move in decided:
-                if move:
-                    await _hand_off(work, answer, move, routing)
+            decisions = [(answer, await _decide(step, answer, routing)) for answer in answers]
+            for answer, tool in decisions:
+                if tool:
+                    await _hand_off(step, answer, tool, routing)
     except EndTurn as end:
         routing.ending = end.text
     except Exception:
-        del work.commands[written_before:]  # a nested team would report its failure with these
+        del step.commands[written_before:]  # a nested team would report its failure with these
         raise
     return routing
 
 
-async def _decide(work: Work, answer: Answer, routing: Routing) -> Move | None:
-    context = work.context(work.runtime)
+async def _decide(step: Step, answer: Answer, routing: Routing) -> TeamTool | None:
+    """Call `after_delegate`, keep its writes, and return the handoff that it asks for, if any."""
+    ctx = step_context(step)
     try:
-        command = await call(work.member.router, context, answer.member, answer.result)
+        command = await call(step.member.after_delegate, ctx, answer.member, answer.result)
     except ToolError as error:
-        _refuse(work, answer, str(error), routing)
+        _refuse(step, answer, str(error), routing)
         return None
     if command is None:
         return None
+    _check_returned(step.member, command)
+    if command.update is not None:
+        shared_writes.write(step, command.update)
+    if not command.goto:
+        return None
+    return transfer.declared_handoff(step.member, "after_delegate", command)
+
+
+def _check_returned(member: Member, command: Any) -> None:
     if not isinstance(command, Command):
         raise InvalidUpdateError(
-            f"after_delegate of {work.member.name!r} returned a {type(command).__name__}. "
+            f"after_delegate of {member.name!r} returned a {type(command).__name__}. "
             'Return Command(goto="name"), or None.'
         )
-    if unknown := set(as_mapping(from_pairs(command.update)) or ()) - {
-        *work.member.shared,
-        "messages",
-    }:
+    written = set(as_mapping(from_pairs(command.update)) or ())
+    if undeclared := written - {*member.shared, MESSAGES}:
         raise InvalidUpdateError(
-            f"after_delegate of {work.member.name!r} wrote {sorted(unknown)}. "
+            f"after_delegate of {member.name!r} wrote {sorted(undeclared)}. "
             "Declare each such key in its Shared."
         )
-    if command.update is not None:
-        write_shared(work, command.update)
-    return transfer.declared(work, "after_delegate", command) if command.goto else None
 
 
-async def _hand_off(work: Work, answer: Answer, move: Move, routing: Routing) -> None:
+async def _hand_off(step: Step, answer: Answer, tool: TeamTool, routing: Routing) -> None:
     if routing.taken:
-        why = f"The transfer to {move.to} was not taken: the one to {routing.taken.to} came first."
-        return _refuse(work, answer, why, routing)
+        why = f"The transfer to {tool.to} was not taken: the one to {routing.taken.to} came first."
+        _refuse(step, answer, why, routing)
+        return
     try:
-        routing.taken = await transfer.take(work, move, None, _payload(answer, move))
+        routing.taken = await transfer.take(step, tool, None, _payload(answer, tool))
     except Exception as error:  # a handoff's own rules refuse by failing too
-        return _refuse(work, answer, transfer.explain(work, error), routing)
-    routing.lines[answer.request] = f"\n[Transferred to {move.to}.]"
+        _refuse(step, answer, explain(step, error), routing)
+    else:
+        routing.lines[answer.request] = f"\n[Transferred to {tool.to}.]"
 
 
-def _payload(answer: Answer, move: Move) -> Any:
-    """The target's model reads the payload, so it holds no more than the guardrail let through."""
-    wanted = move.handoff and move.handoff.payload
-    if not (wanted and isinstance(answer.result, wanted)):
+def _payload(answer: Answer, tool: TeamTool) -> Any:
+    """Return the answer as the handoff's payload, or None if it is not of that class.
+
+    The target's model reads the payload, so it holds no more than `after_tool` let through.
+    """
+    wanted = tool.handoff.payload if tool.handoff else None
+    if wanted is None or not isinstance(answer.result, wanted):
         return None
     if answer.reworded is None:
         return answer.result
@@ -117,11 +131,11 @@ def _payload(answer: Answer, move: Move) -> Any:
         return validate_model(wanted, answer.reworded)
     except ValidationError:
         raise ToolError(
-            f"The transfer to {move.to} was not made: after_tool left no {wanted.__name__} for it."
+            f"The transfer to {tool.to} was not made: after_tool left no {wanted.__name__} for it."
         ) from None
 
 
-def _refuse(work: Work, answer: Answer, why: str, routing: Routing) -> None:
-    work.runtime.record("refusal", {"request": answer.request, "text": why}, name=work.member.name)
+def _refuse(step: Step, answer: Answer, why: str, routing: Routing) -> None:
+    record_refusal(step, answer.request, why)
     routing.refused = True
     routing.lines[answer.request] = f"\n[{why}]"

@@ -9,41 +9,45 @@ from ...tools import take_late_writes, tell
 from ..models import NOTE
 from ..state_keys import NOTIFIED_UP_TO
 from ..team.member import Member
-from .step import Work, write_late
+from . import shared_writes
+from .step import Step
 
 
-def heard(work: Work) -> int:
-    """Return the entry of the last news that the agent's transcript has had the chance to hold."""
-    return int(work.state.get(NOTIFIED_UP_TO) or 0)
+def notified_up_to(step: Step) -> int:
+    """Return the `seq` of the last late result or settlement that the agent has been through."""
+    return int(step.state.get(NOTIFIED_UP_TO) or 0)
 
 
-def take_in(work: Work) -> list[HumanMessage]:
-    """Make the agent's late writes, and return a note for each piece of news that concerns it."""
-    news = effects.news(work.runtime.thread, codec=work.runtime.frame.codec)
-    if not news or hasattr(work.member.agent, "graph"):  # a graph that resumes needs its old input
+def take_in(step: Step) -> list[HumanMessage]:
+    """Make the agent's late writes, and return a note for each new outcome that concerns it."""
+    member = step.member
+    runtime = step.runtime
+    outcomes = effects.news(runtime.thread, codec=runtime.frame.codec)
+    if not outcomes or member.is_graph:  # a graph that resumes needs its old input
         return []
-    write = partial(write_late, work)
-    take_late_writes(work.runtime, write, partial(can_write, work.member), work.runtime.record)
-    unheard = [each for each in news if each.record.seq > heard(work)]
-    if not unheard:
+    write = partial(shared_writes.write_late, step)
+    take_late_writes(runtime, write, partial(can_write, member), runtime.record)
+
+    new = [outcome for outcome in outcomes if outcome.record.seq > notified_up_to(step)]
+    if not new:
         return []
-    work.update[NOTIFIED_UP_TO] = max(each.record.seq for each in unheard)
-    told = [
-        tell(each, work.agent, work.member.agent.max_result_chars)
-        for each in unheard
-        if _concerns(work.member, each.effect)
+    step.update[NOTIFIED_UP_TO] = max(outcome.record.seq for outcome in new)
+    texts = [
+        tell(outcome, member.name, member.agent.max_result_chars)
+        for outcome in new
+        if _concerns(member, outcome.effect)
     ]
-    return [HumanMessage(f"{NOTE} {text}", id=new_id(), origin="note") for text in told]
+    return [HumanMessage(f"{NOTE} {text}", id=new_id(), origin="note") for text in texts]
 
 
 def can_write(member: Member, path: tuple[str, ...]) -> bool:
-    """Whether the agent has all the `Shared` keys of the team's agent that works at `path`."""
-    top = next(iter(member.everyone.values()))
-    caller = top.at(path) if member.mode == "chat" else None
-    return bool(caller and caller.shared.keys() <= member.shared.keys())
+    """Return whether the agent has all the `Shared` keys of the chat's agent at `path`."""
+    caller = member.top.at(path) if member.in_chat else None
+    return caller is not None and caller.shared.keys() <= member.shared.keys()
 
 
 def _concerns(member: Member, call: Effect) -> bool:
-    """Whether the agent could make that call, or have it made. The top agent hears of all."""
-    names = (name for each in member.tree() for name in each.tools)
-    return member.parent is None or any(map(call.counts_for, names))
+    """Return whether the agent could make that call, or have it made. All concern the top agent."""
+    if member.parent is None:
+        return True
+    return any(call.counts_for(name) for each in member.tree() for name in each.tools)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,12 +23,25 @@ from ...core import (
     tracer,
 )
 from ...tools import VALID_NAME, EndTurn, distinct_calls
+from .. import records
 from ..limits import LimitError
-from ..models import NOTE, ContextLengthError, Model, ModelConfigError, ModelError, ModelRequest
+from ..models import (
+    NOTE,
+    ContextLengthError,
+    Model,
+    ModelConfigError,
+    ModelError,
+    ModelRequest,
+    ToolSpec,
+)
 from ..tracing import trace_model_call
-from .model_listener import Voice
-from .step import Work, call_after
-from .window import CHARS_PER_TOKEN, Window, flattened, overhead, summary_request, tokens
+from .context import step_context
+from .guardrails import call_after
+from .model_listener import ReplyListener
+from .sizes import CHARS_PER_TOKEN, overhead, tokens
+from .step import Step
+from .summaries import flattened, summary_request
+from .window import Window
 
 _RETRY_SHARES = (0.5, 0.5, 0.0)
 """How much of a request that was too long each retry keeps. The last keeps only what it must."""
@@ -36,180 +49,225 @@ _LEAST_SUMMARY_TOKENS = 50
 _YOUR_TURN = f"{NOTE} It is your turn."
 
 
-async def complete(work: Work) -> tuple[AIMessage, bool]:
-    """The model's reply, past the guardrails, and whether the user has seen its text."""
-    member, guards = work.member, work.member.guards
-    reply, voice, request = await _ask_within_context(work, *await _prepare(work))
-    streamed = voice.finish(reply.text if reply.text.strip() else "")
-    if guard := guards.get("after_model"):
-        changed = await call_after(guard, work.context(work.runtime), reply)
+async def complete(step: Step) -> tuple[AIMessage, bool]:
+    """Return the model's reply, past the guardrails, and whether its text has been streamed."""
+    model, bare_request = await _prepare(step)
+    reply, listener, request = await _ask_within_context(step, model, bare_request)
+    streamed = listener.finish(reply.text if reply.text.strip() else "")
+    if guardrail := step.member.guardrails.get("after_model"):
+        changed = await call_after(guardrail, step_context(step), reply)
         if changed is not None and changed != reply:
-            changed = replace(reply, content=changed) if isinstance(changed, str) else changed
-            # A provider's opaque items may repeat the text that the guardrail took out.
-            kept = (
-                changed.opaque if changed.content == reply.content or changed.tool_calls else None
-            )
-            reply = _tidy(replace(changed, opaque=kept), voice.id, member.name)
+            reply = _tidy(_replacement(reply, changed), listener.reply_id, step.member.name)
     if reply.tool_calls:
-        work.note_offer(reply, request.tools)
+        _record_offer(step, reply, request.tools)
     return reply, streamed
 
 
+def _replacement(reply: AIMessage, changed: AIMessage | str) -> AIMessage:
+    """Return the message that `after_model` gave in place of a reply."""
+    if isinstance(changed, str):
+        changed = replace(reply, content=changed)
+    keeps_opaque = changed.content == reply.content or changed.tool_calls
+    # A provider's opaque items may repeat the text that the guardrail took out.
+    return replace(changed, opaque=changed.opaque if keeps_opaque else None)
+
+
+def _record_offer(step: Step, reply: AIMessage, offered: Sequence[ToolSpec]) -> None:
+    """Record what a request offered, unless its reply calls only what any request would."""
+    names = [spec.name for spec in offered]
+    if names != step.usual_names() or any(each.name not in names for each in reply.tool_calls):
+        step.runtime.record(records.OFFERED, names, name=step.member.name, key=reply.id, now=True)
+
+
+async def _prepare(step: Step) -> tuple[Model, ModelRequest]:
+    """Return the model, and a request that lacks only the transcript."""
+    member = step.member
+    model = member.model
+    if member.picks_model:
+        model = await call(model, step_context(step))
+        if not hasattr(model, "complete"):
+            raise ModelConfigError(
+                f"The model function of {member.name!r} returned a {type(model).__name__}. "
+                "Return a model, such as OpenAIModel(name)."
+            )
+    instructions = member.instructions
+    if callable(instructions):
+        instructions = await call(instructions, step_context(step))
+    messages: list[AnyMessage] = [SystemMessage(instructions)] if instructions else []
+    tools = member.specs[step.recipient.is_parent]
+    return model, ModelRequest(messages, tools, member.output, member.name, step.task)
+
+
 async def _ask_within_context(
-    work: Work, model: Model, bare: ModelRequest
-) -> tuple[AIMessage, Voice, ModelRequest]:
-    window = _window_to_answer(work)
+    step: Step, model: Model, bare: ModelRequest
+) -> tuple[AIMessage, ReplyListener, ModelRequest]:
+    """Call the model with as much of the transcript as fits, and with less if that is refused."""
+    window = _window_to_answer(step)
+    if context_tokens := step.member.agent.context_tokens:
+        await _fit(step, model, window, context_tokens - overhead(bare))
     shares = iter(_RETRY_SHARES)
-    if budget := work.member.agent.context_tokens:
-        room = budget - overhead(bare)
-        if tokens(window.messages()) > room:
-            await _trim(work, model, window, room, 0.5)
-            if window.could_fit(room):
-                window.shorten_results(room)
     while True:
         messages = [*bare.messages, *window.messages()]
         request = ModelRequest(messages, bare.tools, bare.output, bare.agent, bare.task)
-        voice = Voice(work, model)
+        listener = ReplyListener(step, model)
         try:
-            guarded = await _guarded(work, request)
-            return await call_model(work, model, guarded, voice), voice, guarded
+            request = await _guarded(step, request)
+            reply = await _call_model(step, model, request, listener)
+            return reply, listener, request
         except ContextLengthError as error:
-            if not await _shrink(work, model, window, shares):
+            if not await _shrink(step, model, window, shares):
                 raise ContextLengthError(
-                    f"The request of {work.member.name!r} is too long even with only its "
+                    f"The request of {step.member.name!r} is too long even with only its "
                     "instructions, its task and the latest exchange. Shorten the message or the "
                     f"instructions, or use a model with a longer context. {error}",
                     status=error.status,
                 ) from error
 
 
-def _window_to_answer(work: Work) -> Window:
-    """A model that is given a reply last would go on with it, or be refused. So a note follows."""
-    window = Window(work)
+def _window_to_answer(step: Step) -> Window:
+    """Return the window, with a note added if it ends on a reply.
+
+    A model that is given a reply last would go on with it, or its provider would refuse.
+    """
+    window = Window(step)
     messages = window.messages()
     if not messages or not isinstance(messages[-1], AIMessage):
         return window
-    work.add(HumanMessage(_YOUR_TURN, id=new_id(), origin="note"))
-    return Window(work)
+    step.transcript.add(HumanMessage(_YOUR_TURN, id=new_id(), origin="note"))
+    return Window(step)
 
 
-async def _shrink(work: Work, model: Model, window: Window, shares: Iterator[float]) -> bool:
+async def _fit(step: Step, model: Model, window: Window, room: int) -> None:
+    """Trim a window that has outgrown the `room` which `context_tokens` leaves it."""
+    if tokens(window.messages()) <= room:
+        return
+    await _trim(step, model, window, room, 0.5)
+    if window.could_fit(room):
+        window.shorten_results(room)
+
+
+async def _shrink(step: Step, model: Model, window: Window, shares: Iterator[float]) -> bool:
     """Make a request that was too long shorter, and return whether that could be done."""
     size = tokens(window.messages())
+    results_size = tokens(window.latest_results())
+    size_with_half_results = size - results_size // 2
     # Dropping the whole conversation would not make room for results that are most of the request.
-    results = tokens(window.latest_results())
-    if results > size // 2 and window.shorten_results(size - results // 2):
+    if results_size > size // 2 and window.shorten_results(size_with_half_results):
         return True
     share = next(shares, None)
-    if share is not None and await _trim(work, model, window, size, share):
+    if share is not None and await _trim(step, model, window, size, share):
         return True
-    return window.shorten_results(size - results // 2)
+    return window.shorten_results(size_with_half_results)
 
 
-async def _trim(work: Work, model: Model, window: Window, room: int, share: float) -> bool:
+async def _trim(step: Step, model: Model, window: Window, room: int, share: float) -> bool:
     """Leave `share` of `room` filled, and return whether anything could be dropped."""
-    dropped, writer = window.trim(room, share), work.member.agent.summarize
-    if dropped and writer is not False:
-        writer = model if writer is True else writer
-        most = max(room // 8, _LEAST_SUMMARY_TOKENS)
-        asked = summary_request(work.member.name, window.told() + dropped, most)
-        voice = Voice(work, writer, silent=True)
-        try:
-            request = flattened(await _guarded(work, asked), most)  # it is guarded with its roles
-            reply = await call_model(work, writer, request, voice, purpose="summary")
-            window.save(reply.text.strip()[: most * CHARS_PER_TOKEN] or window.summary)
-        except (ModelConfigError, LimitError, EndTurn):
-            raise
-        except Exception as error:  # the turn can go on with the summary that it had
-            if is_fatal(error):
-                raise
-            work.runtime.log_failure(error)
+    dropped = window.trim(room, share)
+    summarize = step.member.agent.summarize
+    if dropped and summarize is not False:
+        writer = model if summarize is True else summarize
+        await _summarize(step, writer, window, dropped, max(room // 8, _LEAST_SUMMARY_TOKENS))
     return bool(dropped)
 
 
-async def _guarded(work: Work, request: ModelRequest) -> ModelRequest:
-    if guard := work.member.guards.get("before_model"):
-        return await call(guard, work.context(work.runtime), request) or request
-    return request
+async def _summarize(
+    step: Step, writer: Model, window: Window, dropped: list[AnyMessage], most_tokens: int
+) -> None:
+    """Replace the window's summary by one that also covers the messages just dropped."""
+    request = summary_request(step.member.name, window.summary_messages() + dropped, most_tokens)
+    listener = ReplyListener(step, writer, silent=True)
+    try:
+        guarded = await _guarded(step, request)  # the guardrail sees each message with its role
+        plain = flattened(guarded, most_tokens)
+        reply = await _call_model(step, writer, plain, listener, purpose="summary")
+        summary = reply.text.strip()[: most_tokens * CHARS_PER_TOKEN]
+        window.save(summary or window.summary)
+    except (ModelConfigError, LimitError, EndTurn):
+        raise
+    except Exception as error:  # the turn can go on with the summary that it had
+        if is_fatal(error):
+            raise
+        step.runtime.log_failure(error)
 
 
-async def _prepare(work: Work) -> tuple[Model, ModelRequest]:
-    """The model, and a request that lacks only the transcript."""
-    member = work.member
-    model, instructions = member.model, member.instructions
-    if member.picks_model:
-        model = await call(model, work.context(work.runtime))
-        if not hasattr(model, "complete"):
-            raise ModelConfigError(
-                f"The model function of {member.name!r} returned a {type(model).__name__}. "
-                "Return a model, such as OpenAIModel(name)."
-            )
-    if callable(instructions):
-        instructions = await call(instructions, work.context(work.runtime))
-    messages: list[AnyMessage] = [SystemMessage(instructions)] if instructions else []
-    tools = member.specs[work.asked_by_parent]
-    return model, ModelRequest(messages, tools, member.output, member.name, work.task)
+async def _guarded(step: Step, request: ModelRequest) -> ModelRequest:
+    """Return the request as `before_model` leaves it."""
+    guardrail = step.member.guardrails.get("before_model")
+    if not guardrail:
+        return request
+    changed = await call(guardrail, step_context(step), request)
+    return changed or request
 
 
-async def call_model(
-    work: Work, model: Model, request: ModelRequest, voice: Voice, **content: Any
+async def _call_model(
+    step: Step, model: Model, request: ModelRequest, listener: ReplyListener, **content: Any
 ) -> AIMessage:
-    """Count the call, make it, and record it whatever becomes of it."""
-    budgets, name = work.budgets, work.member.name
+    """Count the call, make it, and record it with `content`, whatever becomes of it."""
+    budgets = step.budgets
+    agent = step.member.name
     async with budgets.slot():
         if reason := budgets.reserve("model_calls"):
             raise LimitError(reason)
         started = time.perf_counter()
         try:
-            asking = _in_time(work, model, request, voice)
+            asking = _complete_in_time(step, model, request, listener)
             if tracer.on:
                 typed = request.output is not None
                 asking = trace_model_call(
-                    asking, name, request.messages, typed, voice.span_attributes
+                    asking, agent, request.messages, typed, listener.span_attributes
                 )
             reply = await on_loop(asking)
             if not isinstance(reply, AIMessage):
                 raise ModelError(f"A model must return an AIMessage, not {type(reply).__name__}.")
-            voice.count(reply.usage)
-            content["message"] = reply = _tidy(reply, voice.id, name)
+            listener.count(reply.usage)
+            reply = _tidy(reply, listener.reply_id, agent)
+            content["message"] = reply
         except BaseException as error:
             content["error"] = describe(error)
-            voice.failed(error)
+            listener.failed(error)
             raise
         finally:
-            if voice.usage:
-                content["usage"] = voice.usage
-                budgets.spend(voice.usage.total_tokens)
-            content["model"] = voice.model
+            if listener.usage:
+                content["usage"] = listener.usage
+                budgets.spend(listener.usage.total_tokens)
+            content["model"] = listener.model
             content["seconds"] = round(time.perf_counter() - started, 3)
-            work.runtime.record("model_call", content, name=name, key=voice.id, now=True)
+            step.runtime.record(
+                records.MODEL_CALL, content, name=agent, key=listener.reply_id, now=True
+            )
     return reply
 
 
-async def _in_time(work: Work, model: Model, request: ModelRequest, voice: Voice) -> AIMessage:
-    if (seconds := work.budgets.seconds_left()) is None:
-        return await model.complete(request, voice)
+async def _complete_in_time(
+    step: Step, model: Model, request: ModelRequest, listener: ReplyListener
+) -> AIMessage:
+    """Return the model's reply, or raise `LimitError` if a limit on seconds runs out first."""
+    seconds = step.budgets.seconds_left()
+    if seconds is None:
+        return await model.complete(request, listener)
     try:
         async with asyncio.timeout(seconds + 0.002) as deadline:  # a loop's timers may fire early
-            return await model.complete(request, voice)
+            return await model.complete(request, listener)
     except TimeoutError:
         if deadline.expired():
-            raise LimitError(work.budgets.reserve("model_calls")) from None
+            reason = step.budgets.reserve("model_calls")  # refused now, which records the limit
+            raise LimitError(reason) from None
         raise
 
 
-def _tidy(reply: AIMessage, id: str, agent: str) -> AIMessage:
+def _tidy(reply: AIMessage, reply_id: str, agent: str) -> AIMessage:
     """Make the reply one that providers take back: each call has a valid name and its own id."""
     calls: dict[str, ToolCall] = {}
     for each in distinct_calls(reply.tool_calls):
         if not each.id or each.id in calls:
             each = replace(each, id=f"call_{new_id()}")
         if not VALID_NAME.fullmatch(each.name):
-            each = replace(each, name=f"invalid_{re.sub('[^a-zA-Z0-9_-]', '_', each.name)}"[:64])
+            safe_name = re.sub("[^a-zA-Z0-9_-]", "_", each.name)
+            each = replace(each, name=f"invalid_{safe_name}"[:64])
         calls[each.id] = each
     return AIMessage(
         reply.content,
-        id=id,
+        id=reply_id,
         name=agent,
         tool_calls=tuple(calls.values()),
         source=reply.source if reply.opaque or calls else None,

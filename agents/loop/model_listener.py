@@ -1,57 +1,64 @@
-"""Voice: what an agent does with all that it hears of one model call."""
+"""What an agent does with the tokens, attempts and costs that one model call reports."""
 
 from __future__ import annotations
 
 from ...core import AIMessage, Usage, describe, new_id, sum_usage
+from .. import records
 from ..models import Attempt, Model, ModelError, ModelListener, model_name
 from ..tokens import PRIVATE_TOKENS, Token
-from .step import Work
+from .step import Step
 
 
-class Voice(ModelListener):
-    """Passes a reply's tokens on. Only `public` ones reach the user."""
+class ReplyListener(ModelListener):
+    """Streams one reply's tokens to those who may see them, and adds up what the call costs."""
 
-    def __init__(self, work: Work, model: Model, silent: bool = False) -> None:
-        member = work.member
-        runtime = work.runtime
-        self._work = work
-        self.id = new_id()
+    def __init__(self, step: Step, model: Model, silent: bool = False) -> None:
+        member = step.member
+        runtime = step.runtime
+        self._agent = member.name
+        self._runtime = runtime
+        self.reply_id = new_id()
         self.model = model_name(model)
         self.last_attempt: Attempt | None = None
         self.usage: Usage | None = None
         """What the call has cost, with its failed attempts."""
+
         # Text that may yet be refused, by a guardrail or as invalid, is sent whole and later.
-        self.public = not (work.asker or member.output or "after_model" in member.guards)
-        self._in_chat = runtime.is_streamed("custom") and runtime.calls[0].tags.get("chat")
-        self._for_customer = self.public and member.mode == "chat"
+        may_be_refused = member.output or "after_model" in member.guardrails
+        self._is_public = step.recipient.reads_conversation and not may_be_refused
+        self._is_for_customer = self._is_public and step.recipient.is_customer
+        self._chat_listens = runtime.is_streamed("custom") and runtime.calls[0].tags.get("chat")
         self.hears = not silent and self._has_audience()
-        self._heard: list[str] = []
+        self._sent: list[str] = []
 
     def _has_audience(self) -> bool:
-        runtime = self._work.runtime
-        if not self._in_chat:
-            return self.public and runtime.is_streamed("messages")
-        return self._for_customer or runtime.is_streamed(PRIVATE_TOKENS)
+        if self._chat_listens:
+            return self._is_for_customer or self._runtime.is_streamed(PRIVATE_TOKENS)
+        return self._is_public and self._runtime.is_streamed("messages")
 
     def attempt(self, attempt: Attempt) -> None:
+        """Keep the latest attempt, which the call's span describes."""
         self.last_attempt = attempt
 
     def text(self, text: str) -> None:
+        """Stream a piece of the reply's text."""
         if self.hears and text:
-            self._heard.append(text)
+            self._sent.append(text)
             self._send("text", text)
 
     def reasoning(self, text: str) -> None:
+        """Stream a piece of the model's reasoning, which is never public."""
         if self.hears:
             self._send("reasoning", text)
 
     def retry(self, error: Exception) -> None:
-        self._work.runtime.record(
-            "model_retry", {"error": describe(error)}, name=self._work.member.name, now=True
-        )
+        """Record an attempt that failed and will be followed by another."""
+        content = {"error": describe(error)}
+        self._runtime.record(records.MODEL_RETRY, content, name=self._agent, now=True)
         self.failed(error)
 
     def fallback(self, error: Exception, model: str) -> None:
+        """Record a failed attempt, after which another model is asked."""
         self.retry(error)
         self.model = model
         self.last_attempt = None
@@ -64,16 +71,16 @@ class Voice(ModelListener):
 
     def count(self, usage: Usage | None) -> None:
         """Add to what the call has cost."""
-        if self.usage and usage:
-            usage = sum_usage([self.usage, usage])
-        self.usage = usage or self.usage
+        if not usage:
+            return
+        self.usage = sum_usage([self.usage, usage]) if self.usage else usage
 
     def finish(self, text: str) -> bool:
-        """Return whether the user has now been sent exactly `text`."""
-        if "".join(self._heard) != text:
+        """Make the streamed text equal `text`, and return whether it was streamed in public."""
+        if "".join(self._sent) != text:
             self._reset()
             self.text(text)
-        return self.public and self.hears
+        return self._is_public and self.hears
 
     def span_attributes(self) -> dict[str, object]:
         """Return what OpenTelemetry's conventions ask of the model that was asked last."""
@@ -90,14 +97,13 @@ class Voice(ModelListener):
         }
 
     def _reset(self) -> None:
-        if self._heard:
-            self._heard = []
+        if self._sent:
+            self._sent = []
             self._send("reset", "")
 
     def _send(self, kind: str, text: str) -> None:
-        work = self._work
-        if self._in_chat:
-            public = self._for_customer and kind != "reasoning"
-            work.runtime.stream_writer(Token(kind, work.agent, self.id, text, public))
-        elif self.public and kind == "text":
-            work.runtime.stream_message(AIMessage(text, id=self.id, name=work.agent))
+        if self._chat_listens:
+            public = self._is_for_customer and kind != "reasoning"
+            self._runtime.stream_writer(Token(kind, self._agent, self.reply_id, text, public))
+        elif self._is_public and kind == "text":
+            self._runtime.stream_message(AIMessage(text, id=self.reply_id, name=self._agent))

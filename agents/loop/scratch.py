@@ -8,16 +8,23 @@ from pydantic import BaseModel
 
 from ...core import TaskRuntime, UnstorableValueError, isolate, same
 from ...tools import ToolContext
-
-_KIND = "scratch"
+from .. import records
+from ..state_keys import SCRATCH
 
 
 class Scratch:
-    """Instructions and guardrails change `value` itself. A tool call changes a copy of it."""
+    """An agent's `Scratch` object, and what of it has been saved.
+
+    Instructions and guardrails change `value` itself. A tool call changes a copy of it.
+    """
 
     def __init__(self, agent: str, cls: type[BaseModel] | None, stored: BaseModel | None) -> None:
-        self._agent, self._cls, self._stored = agent, cls, stored
+        self._agent = agent
+        self._cls = cls
+        self._stored = stored
+        """What the agent's state held when the step began."""
         self._saved: BaseModel | None = None
+        """What the journal holds: that, or what a finished call has left since."""
         self._value: BaseModel | None = None
 
     @property
@@ -33,8 +40,10 @@ class Scratch:
 
     def restore(self, runtime: TaskRuntime, reply_id: str | None) -> None:
         """Go on from where the last finished call of this reply left it."""
-        if self._cls and (records := runtime.recorded(_KIND, reply_id)):
-            self._go_on_from(records[-1].part("scratch"))
+        if not self._cls:
+            return
+        if saved := runtime.recorded(records.SCRATCH, reply_id):
+            self._go_on_from(saved[-1].part("scratch"))
 
     def save_call(self, runtime: TaskRuntime, copy: Any, reply_id: str) -> None:
         """Make a finished call's copy the scratch, and record it if it has changed."""
@@ -54,11 +63,11 @@ class Scratch:
             return {}
         if runtime and not same(self._value, self._saved):  # so that a refusal is the agent's own
             self._record(runtime, self._value)
-        return {"scratch": self._value}
+        return {SCRATCH: self._value}
 
     def _record(self, runtime: TaskRuntime, scratch: BaseModel, **options: Any) -> None:
         try:
-            runtime.record(_KIND, {"scratch": scratch}, **options)
+            runtime.record(records.SCRATCH, {"scratch": scratch}, **options)
         except UnstorableValueError as error:
             raise UnstorableValueError(
                 f"Agent {self._agent!r} put a value in ctx.scratch that its Scratch class does not "

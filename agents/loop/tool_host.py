@@ -8,73 +8,86 @@ from typing import Any
 
 from ...core import AIMessage, Command, TaskRuntime, ToolCall, freeze, isolate
 from ...tools import Host, Outcome, Tool, ToolContext, ToolError, take_answer
-from . import late_results
-from .step import Work, call_after, write_late, write_shared
+from . import guardrails, late_results, shared_writes
+from .context import call_context
+from .step import Step
 
 _READ_ONLY = "A read-only tool, and its guardrails, cannot change ctx.scratch. Drop read_only=True."
 
 
 class ToolHost(Host):
-    """Runs the calls of one reply, and gathers their writes in `work`."""
+    """Hosts the calls of one reply, and gathers their writes in the step."""
 
     agent: str
     ends_turn = True
 
-    def __init__(self, work: Work, reply: AIMessage) -> None:
-        work.take_up(reply)
-        work.scratch.restore(work.runtime, reply.id)
-        tools = work.member.tools
-        super().__init__({name: tools[name] for name in tools if work.was_offered(name)})
-        self._work, self.agent, self.origin = work, work.agent, work.origin
-        self._kept: set[str] = set()
+    def __init__(self, step: Step, reply: AIMessage) -> None:
+        step.begin_calls(reply)
+        step.scratch.restore(step.runtime, reply.id)
+        tools = step.member.tools
+        super().__init__({name: tools[name] for name in tools if step.was_offered(name)})
+        self.agent = step.member.name
+        self.origin = step.origin
+        self._step = step
+        self._member = step.member
+        self._written_calls: set[str] = set()
 
     def names(self) -> list[str]:
-        return self._work.names()
+        """Return all that the model may call, team tools included."""
+        return self._step.offered_names()
 
     def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
-        """Each call has a scratch of its own, so that only its end can make its changes count."""
-        runtime.seen = self._work.state
-        scratch = self._work.scratch.value
-        own = freeze(scratch, _READ_ONLY) if tool.read_only else isolate(scratch)
-        return self._work.context(runtime, own)
+        """Return a context with a copy of the scratch, so that only the call's end can save it."""
+        runtime.seen = self._step.state
+        scratch = self._step.scratch.value
+        copy = freeze(scratch, _READ_ONLY) if tool.read_only else isolate(scratch)
+        return call_context(self._step, runtime, copy)
 
     def takes_turns(self, tool: Tool) -> bool:
-        agent = self._work.member.agent
+        """Return whether the tool's calls run one after another, as those that may write do."""
+        agent = self._member.agent
         has_state = bool(agent.Scratch or agent.Shared)
         return super().takes_turns(tool) or (has_state and not tool.read_only)
 
     def write_late(self, call_id: str, update: dict[str, Any]) -> None:
-        write_late(self._work, update)
+        """Add the `Shared` writes of a late result to the step."""
+        shared_writes.write_late(self._step, update)
 
     def can_write(self, path: tuple[str, ...]) -> bool:
-        return late_results.can_write(self._work.member, path)
+        """Return whether this agent can make the late writes of the agent at `path`."""
+        return late_results.can_write(self._member, path)
 
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
+        """Let the calls that follow see this one's writes."""
         self.keep_writes(request, outcome)
 
     def keep_writes(self, request: ToolCall, outcome: Outcome) -> None:
         """Add a call's writes to the step, once. They stand whichever handoff is taken."""
         command = take_answer(request, outcome).command
-        if command and request.id not in self._kept and not self.is_for_outside(command):
-            write_shared(self._work, command.update)
-            self._kept.add(request.id)
+        if command and request.id not in self._written_calls and not self.is_for_outside(command):
+            shared_writes.write(self._step, command.update)
+            self._written_calls.add(request.id)
 
     def is_for_outside(self, command: Command[Any]) -> bool:
-        """Whether it writes to the graph around a lone agent, if its handoff is taken."""
-        member = self._work.member
-        return bool(command.graph) and not (member.parent or member.members)
+        """Return whether it writes to the graph around a lone agent, if its handoff is taken."""
+        return bool(command.graph) and self._member.is_alone
 
     def heard(self, tool: str) -> int:
-        return late_results.heard(self._work)
+        """Return the `seq` up to which the model has been told of late results and settlements."""
+        return late_results.notified_up_to(self._step)
 
     async def before(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
-        return await self._work.before_tool(ctx, name, values)
+        """Return the arguments that `before_tool` gives in place of these, or None."""
+        return await guardrails.before_tool(self._member, ctx, name, values)
 
     async def after(
         self, ctx: ToolContext[Any], name: str, values: dict[str, Any], result: Any
     ) -> Any:
-        guard = self._work.member.guards.get("after_tool")
-        changed = await call_after(guard, ctx, name, values, result) if guard else None
+        """Return the result as `after_tool` lets the model see it."""
+        guardrail = self._member.guardrails.get("after_tool")
+        if not guardrail:
+            return result
+        changed = await guardrails.call_after(guardrail, ctx, name, values, result)
         return result if changed is None else changed
 
     def edited(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
@@ -84,18 +97,22 @@ class ToolHost(Host):
         """
         changed = {key: value for key, value in approved.items() if asked.get(key) != value}
         # A guardrail may have added a secret to the arguments, or may mask one in the result.
-        guards = self._work.member.guards
-        guarded = "before_tool" in guards or "after_tool" in guards
-        told = json.dumps(list(changed) if guarded else changed, ensure_ascii=False)
-        return f"[The approver changed arguments: {told}]\n"
+        overridden = self._member.guardrails
+        names_only = "before_tool" in overridden or "after_tool" in overridden
+        shown = json.dumps(list(changed) if names_only else changed, ensure_ascii=False)
+        return f"[The approver changed arguments: {shown}]\n"
 
     def admit(self) -> None:
-        if reason := self._work.budgets.reserve("tool_calls"):
+        """Count one more tool call, or raise `ToolError` if a limit forbids it."""
+        if reason := self._step.budgets.reserve("tool_calls"):
             raise ToolError(f"The call did not run. {reason}")
 
     def slot(self) -> AbstractAsyncContextManager[Any]:
-        return self._work.budgets.slot()
+        """Return room for one call under the limits on concurrency."""
+        return self._step.budgets.slot()
 
     def save(self, runtime: TaskRuntime, tool: Tool, ctx: ToolContext[Any]) -> None:
+        """Make a finished call's copy of the scratch the agent's own."""
         if not tool.read_only:
-            self._work.scratch.save_call(runtime, ctx.scratch, self.origin[-1])
+            reply_id = self.origin[-1]
+            self._step.scratch.save_call(runtime, ctx.scratch, reply_id)

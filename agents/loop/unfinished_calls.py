@@ -1,4 +1,4 @@
-"""What an agent's tool step returns when its run is closed before it could finish."""
+"""What an agent's tool node returns when its run is closed before it could finish."""
 
 from __future__ import annotations
 
@@ -17,36 +17,37 @@ from ...tools import (
     outcome_of,
     take_answer,
 )
-from .. import transcript
 from ..team.member import Member
-from .step import Work
+from .step import Commands, Step
 from .tool_host import ToolHost
 
 
-async def close(member: Member, closing: Closing, runtime: TaskRuntime) -> list[Command[Any]]:
+async def close(member: Member, closing: Closing, runtime: TaskRuntime) -> Commands:
     """Answer the reply's calls, and return those answers with the finished calls' writes."""
     if closing.input is None:
         return []
-    work = Work(member, closing.state, runtime)
-    answer_calls(work)
-    return [Command(update=work.update | work.scratch.as_update(None)), *work.commands]
+    step = Step(member, closing.state, runtime)
+    answer_calls(step)
+    update = step.update | step.scratch.as_update(None)
+    return [Command(update=update), *step.commands]
 
 
-def answer_calls(work: Work) -> None:
-    """Add to `work` what the journal knows of each call that the last reply waits for."""
-    reply, waiting = transcript.unanswered(work.traffic)
+def answer_calls(step: Step) -> None:
+    """Add to the step what the journal knows of each call that the last reply waits for."""
+    reply, waiting = step.transcript.unanswered()
     if reply is None:
         return
-    host, runtime = ToolHost(work, reply), work.runtime
+    runtime = step.runtime
+    host = ToolHost(step, reply)
     after = runtime.task.log.checkpoint.call.seq if runtime.task.log else 0
-    known = calls_of(runtime, reply.id, after)
-    late = TurnWrites(runtime, partial(_write_late, host))
+    begun = calls_of(runtime, reply.id, after)
+    late_writes = TurnWrites(runtime, partial(_write_late, host))
     for request in waiting:
-        late.replay(request.id)
-        outcome = outcome_of(known[request.id]) if request.id in known else NOT_RUN
-        told = _kept(host, request, outcome, runtime).for_model()
-        work.add(told.message(request, work.member.agent.max_result_chars))
-    late.replay()
+        late_writes.replay(request.id)
+        outcome = outcome_of(begun[request.id]) if request.id in begun else NOT_RUN
+        shown = _keep_writes(host, request, outcome, runtime).for_model()
+        step.transcript.add(shown.message(request, step.member.agent.max_result_chars))
+    late_writes.replay()
 
 
 def _write_late(host: ToolHost, call_id: str, update: dict[str, Any]) -> None:
@@ -54,7 +55,9 @@ def _write_late(host: ToolHost, call_id: str, update: dict[str, Any]) -> None:
         host.write_late(call_id, update)
 
 
-def _kept(host: ToolHost, request: ToolCall, outcome: Outcome, runtime: TaskRuntime) -> Outcome:
+def _keep_writes(
+    host: ToolHost, request: ToolCall, outcome: Outcome, runtime: TaskRuntime
+) -> Outcome:
     """Keep a call's writes, and return what its model is to be told."""
     answered = take_answer(request, outcome)
     command = answered.command

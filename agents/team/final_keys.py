@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 import typing
 import warnings
@@ -10,6 +9,8 @@ from functools import lru_cache
 from typing import Annotated, Any, Final
 
 from pydantic import BaseModel, create_model
+
+from ...core import annotations_of
 
 _POSTPONED = re.compile(r"(\w+\.)*Final\b")
 
@@ -23,20 +24,24 @@ def final_keys(cls: Any) -> tuple[Any, frozenset[str]]:
     if cls is None:
         return None, frozenset()
     hints = {
-        name: hint
-        for base in reversed(cls.__mro__)
-        for name, hint in inspect.get_annotations(base).items()
+        name: hint for base in reversed(cls.__mro__) for name, hint in annotations_of(base).items()
     }
     final = frozenset(name for name, hint in hints.items() if _is_final(hint))
     if not issubclass(cls, BaseModel) or final <= cls.model_fields.keys():
         return cls, final
-    resolved = typing.get_type_hints(cls, include_extras=True)
-    missing = final - cls.model_fields.keys()
-    fields: dict[str, Any] = {n: (without_final(resolved[n]), getattr(cls, n)) for n in missing}
+    return _with_fields(cls, final - cls.model_fields.keys()), final
+
+
+def _with_fields(cls: type[BaseModel], names: frozenset[str]) -> Any:
+    """Return a subclass in which these class variables are fields."""
+    hints = typing.get_type_hints(cls, include_extras=True)
+    fields: dict[str, Any] = {
+        name: (without_final(hints[name]), getattr(cls, name)) for name in names
+    }
     with warnings.catch_warnings(action="ignore"):  # pydantic has warned of that class already
         base: Any = type(cls.__name__, (cls,), {"__module__": cls.__module__})
-        base.__class_vars__ = base.__class_vars__ - missing
-        return create_model(cls.__name__, __base__=base, **fields), final
+        base.__class_vars__ = base.__class_vars__ - names
+        return create_model(cls.__name__, __base__=base, **fields)
 
 
 def _is_final(hint: Any) -> bool:

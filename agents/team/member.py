@@ -1,220 +1,278 @@
-"""A Member is an agent in its place in a team, checked: its tools, its moves and its neighbours."""
+"""A Member is an agent in its place in a team, checked: its tools and the agents it can reach."""
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import typing
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel
 
 from ...core import GraphDefinitionError
 from ...tools import agent_name, by_name, check_name, methods_of, takes
 from ..handoffs import Handoff
 from ..models import Model, OutputSpec, ToolSpec
-from ..state_keys import is_reserved
+from ..state_keys import assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
-from .settings import AgentSettings, after_delegate_of, guardrails_of
+from .settings import AgentSettings, after_delegate_of, guardrails_of, is_agent
+from .team_tools import TeamTool, delegation_tool, transfer_tool
 
 Mode = Literal["chat", "graph", "node", "unplaced"]
 """What the top agent is used as: through `chat()`, `compile()` or `as_node()`, if known yet."""
 
-_HAND_OVER = "Hand over to {name}."
-# Without the condition, a small model hands straight back what it has just been given.
-_HAND_BACK = "Hand back to {name}, only if you cannot do what the user asks."
-
-
-class Task(BaseModel):
-    task: str = Field(description="The request, with its ids and details.")
-
-
-class Transfer(BaseModel):
-    reason: str = Field("", description="Why, and what the next agent needs to know.")
-
-
-class Move(NamedTuple):
-    """A tool that moves control: a transfer if it has a `handoff`, and else a delegation."""
-
-    to: str
-    arguments: type[BaseModel]
-    spec: ToolSpec
-    handoff: Handoff | None = None
-
 
 class Member:
+    """An agent in one team. Making the top member makes all below it, and raises for a mistake."""
+
     def __init__(self, agent: AgentSettings, mode: Mode, parent: Member | None = None) -> None:
-        self.agent, self.mode, self.parent = agent, mode, parent
+        self.agent = agent
         self.name = check_name("agent", agent.name)
-        self.level: int = parent.level + 1 if parent else 0
-        self.everyone: dict[str, Member] = parent.everyone if parent else {}
-        if self.everyone.setdefault(self.name, self) is not self:
-            raise GraphDefinitionError(
-                f"Two agents of one team are named {self.name!r}. "
-                f'Rename one: {type(agent).__name__}(name="...")'
-            )
+        self._join_team(mode, parent)
         if problem := checks.first_problem(agent):
-            raise self._fail(problem)
-        self.model: Any = self._setting("model") or (parent.model if parent else None)
-        self.picks_model = self.model is not None and not isinstance(self.model, Model)
-        self.instructions = self._setting("instructions")
-        self.guards = guardrails_of(agent)
-        self.router = after_delegate_of(agent)
-        self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
-        self.shared_class, self.final = final_keys(agent.Shared)
-        self.shared = _shared_keys(agent.name, self.shared_class)
-        typed = agent.output
-        self.output = OutputSpec(typed.__name__, typed.model_json_schema()) if typed else None
-        members = [Member(self._instance(each), mode, self) for each in self._listed("agents")]
+            raise self._error(problem)
+        self._read_settings()
+
+        members = [Member(self._instance(item), mode, self) for item in self._listed("agents")]
         self.members = {member.name: member for member in members}
-        self.moves: dict[str, Move] = {}
+        """The agents that it leads directly."""
+        self.team_tools: dict[str, TeamTool] = {}
+        """Its delegations and transfers, by the name of the tool."""
         self.specs: dict[bool, tuple[ToolSpec, ...]] = {}
-        if parent is None:
+        """All that its model is offered, by whether its own supervisor has asked it."""
+        if parent is None:  # only now does every agent that a handoff may name exist
             for member in self.everyone.values():
                 member._connect()
 
+    def _join_team(self, mode: Mode, parent: Member | None) -> None:
+        self.mode = mode
+        self.in_chat = mode == "chat"
+        """Whether its team is a chat's own, and does not run in a user's graph or in a tool."""
+        self.parent = parent
+        self.top: Member = parent.top if parent else self
+        self.level: int = parent.level + 1 if parent else 0
+        self.assignment_key = assignment_key(self.level)
+        self.members_assignment_key = assignment_key(self.level + 1)
+        self.everyone: dict[str, Member] = parent.everyone if parent else {}
+        """The whole team at every level, by name. All its members share this dict."""
+        if self.name in self.everyone:
+            raise GraphDefinitionError(
+                f"Two agents of one team are named {self.name!r}. "
+                f'Rename one: {type(self.agent).__name__}(name="...")'
+            )
+        self.everyone[self.name] = self
+
+    def _read_settings(self) -> None:
+        agent = self.agent
+        inherited_model = self.parent.model if self.parent else None
+        self.model: Any = self._value_or_function("model") or inherited_model
+        self.picks_model = self.model is not None and not isinstance(self.model, Model)
+        """Whether `model` is a function of `ctx`."""
+        self.instructions = self._value_or_function("instructions")
+        self.is_graph = hasattr(agent, "graph")
+        """Whether a hand-built graph answers in place of a model."""
+        self.guardrails = guardrails_of(agent)
+        self.after_delegate = after_delegate_of(agent)
+        self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
+        self.shared_class, self.final = final_keys(agent.Shared)
+        self.shared = _shared_keys(agent.name, self.shared_class)
+        """The annotation of each key of its `Shared`."""
+        self.output: OutputSpec | None = None
+        if agent.output:
+            self.output = OutputSpec(agent.output.__name__, agent.output.model_json_schema())
+
+    # Its place in the team
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether it has neither a supervisor nor members."""
+        return not self.parent and not self.members
+
+    @property
+    def writes_output(self) -> bool:
+        """Whether its team's graph has an `output` key, to which its answer goes."""
+        return self.mode == "node" or (self.mode == "graph" and self.top.output is not None)
+
     def tree(self) -> Iterator[Member]:
+        """Yield this member, and all below it."""
         yield self
         for member in self.members.values():
             yield from member.tree()
 
-    @cached_property
-    def may_write(self) -> bool:
-        """Whether a task for this member can reach a tool that touches `Shared`."""
-        reached = [self]
-        for member in reached:  # a task may be passed on
-            peers = [self.everyone.get(move.to) for move in member.moves.values()]
-            for each in (*member.members.values(), *peers):
-                if each and each is not self.parent and each not in reached:
-                    reached.append(each)
-        return any(member._touches_shared() for member in reached)
-
-    def _touches_shared(self) -> bool:
-        has_writer = self.router or not all(tool.read_only for tool in self.tools.values())
-        return bool(has_writer and self.shared.keys() - self.final)
-
-    def member_holding(self, name: str) -> str:
-        """Return the name of the member that is this agent, or that leads its team."""
-        return self.public_name(name, self.level + 1) if name in self.everyone else name
-
-    def inputs(self) -> list[type[BaseModel]]:
-        """The classes of what this agent may be given: its task, or a handoff's payload."""
-        moves = (move for member in self.everyone.values() for move in member.moves.values())
-        payloads = [m.handoff.payload for m in moves if m.handoff and m.to == self.name]
-        return [cls for cls in (*payloads, self.agent.input) if cls]
-
     def at(self, path: tuple[str, ...]) -> Member | None:
-        """Who works at this path of this team's graph. None inside a graph that a tool runs."""
-        name, rest = path[0].partition(":")[0], path[1:]
-        if (inner := self.members.get(name)) and inner.members:
-            return inner.at(rest) if rest else None
-        return None if rest else inner or (self if name == self.name else None)
+        """Return who runs at this path of this team's graph. None inside a graph of a tool's."""
+        name = path[0].partition(":")[0]
+        rest = path[1:]
+        member = self.members.get(name)
+        if member and member.members:
+            return member.at(rest) if rest else None
+        if rest:
+            return None
+        return self if name == self.name else member
 
     def public_name(self, name: str, depth: int) -> str:
-        """Who stands for an agent when only `depth` levels show. One that is gone may be secret."""
+        """Return who stands for an agent when only `depth` levels of the team show.
+
+        An agent that is no longer in the team may have been a hidden one, so this member does.
+        """
         member = self.everyone.get(name, self)
         while member.parent and member.level > depth:
             member = member.parent
         return member.name
 
-    def _fail(self, problem: str) -> GraphDefinitionError:
+    def member_holding(self, name: str) -> str:
+        """Return the name of the direct member that is this agent, or that leads its team."""
+        if name not in self.everyone:
+            return name
+        return self.public_name(name, self.level + 1)
+
+    def inputs(self) -> list[type[BaseModel]]:
+        """Return the classes of what it may be given: each handoff's payload, and its `input`."""
+        classes = [
+            tool.handoff.payload
+            for member in self.everyone.values()
+            for tool in member.team_tools.values()
+            if tool.handoff and tool.to == self.name
+        ]
+        classes.append(self.agent.input)
+        return [cls for cls in classes if cls]
+
+    def offers(self, tool: TeamTool, asked_by_parent: bool) -> bool:
+        """Return whether its model is offered this team tool.
+
+        A member that its supervisor asked goes back by answering, not by a transfer.
+        """
+        if asked_by_parent and self.parent is not None and tool.to == self.parent.name:
+            return False
+        return tool.handoff is None or tool.handoff.offered
+
+    @cached_property
+    def may_write_shared(self) -> bool:
+        """Whether a task for this member can reach code that writes to `Shared`."""
+        reached = [self]
+        for member in reached:  # the list grows as it is walked, since a task may be passed on
+            targets = [self.everyone.get(tool.to) for tool in member.team_tools.values()]
+            for other in (*member.members.values(), *targets):
+                if other and other is not self.parent and other not in reached:
+                    reached.append(other)
+        return any(member._writes_shared() for member in reached)
+
+    def _writes_shared(self) -> bool:
+        only_reads = all(tool.read_only for tool in self.tools.values())
+        if only_reads and not self.after_delegate:
+            return False
+        return bool(self.shared.keys() - self.final)
+
+    # Reading its settings
+
+    def _error(self, problem: str) -> GraphDefinitionError:
         return GraphDefinitionError(f"Agent {self.name!r} {problem}")
 
     def _listed(self, setting: str) -> list[Any]:
         value = getattr(self.agent, setting, None) or ()
         if not isinstance(value, list | tuple):
-            raise self._fail(
+            raise self._error(
                 f"needs a tuple for {setting}. One item takes a comma: {setting} = (item,)"
             )
         return list(value)
 
-    def _setting(self, name: str) -> Any:
-        """In a class body, a function of `ctx` may be written with `self` or without."""
-        value = getattr(self.agent, name)
-        if not (inspect.isfunction(value) or inspect.ismethod(value)) or takes(
-            value, 1, unwrap=True
-        ):
+    def _value_or_function(self, setting: str) -> Any:
+        """Return a setting that may be a function of `ctx`, written with `self` or without."""
+        value = getattr(self.agent, setting)
+        if not (inspect.isfunction(value) or inspect.ismethod(value)):
+            return value
+        if takes(value, 1, unwrap=True):
             return value
         if inspect.ismethod(value) and takes(value.__func__, 1, unwrap=True):
             return value.__func__
-        raise self._fail(f"has a function for {name}, which must take one argument: ctx.")
+        raise self._error(f"has a function for {setting}, which must take one argument: ctx.")
 
     def _name_of(self, item: Any) -> str:
-        if not (isinstance(item, str) or hasattr(item, "from_graph")):
-            raise self._fail(f"names {item!r} as an agent. Give an Agent, or its name.")
+        if not (isinstance(item, str) or is_agent(item)):
+            raise self._error(f"names {item!r} as an agent. Give an Agent, or its name.")
         return agent_name(item)
 
     def _instance(self, item: Any) -> AgentSettings:
-        if not hasattr(item, "from_graph"):
-            raise self._fail(
+        if not is_agent(item):
+            raise self._error(
                 f"lists {item!r}, which is no Agent. For a graph, use Agent.from_graph()."
             )
-        return item() if isinstance(item, type) else item  # type: ignore[no-any-return]
+        instance: AgentSettings = item() if isinstance(item, type) else item
+        return instance
+
+    # Making its team tools
 
     def _connect(self) -> None:
-        """Make the moves, once every member of the team exists."""
-        handoffs = [h if isinstance(h, Handoff) else Handoff(h) for h in self._listed("handoffs")]
+        """Make its team tools, and the list of all that its model is offered."""
+        listed = self._listed("handoffs")
+        handoffs = [item if isinstance(item, Handoff) else Handoff(item) for item in listed]
         targets = [self._name_of(handoff.to) for handoff in handoffs]
         if self.parent and self.parent.name not in targets:
             handoffs.append(Handoff(self.parent.name))
-        asked = [name for name in self.members if name not in targets]
-        if getattr(self.agent, "delegates", None) is not None:
-            asked = [self._name_of(each) for each in self._listed("delegates")]
-        for move in (*map(self._delegation, asked), *map(self._transfer, handoffs)):
-            if move.spec.name in self.tools or move.spec.name in self.moves:
-                raise self._fail(f"has two tools named {move.spec.name!r}. Rename or remove one.")
-            self.moves[check_name("tool", move.spec.name)] = move
-        own = [ToolSpec(t.name, t.description, t.parameters.schema) for t in self.tools.values()]
+
+        delegations = [self._delegation_tool(name) for name in self._delegates(targets)]
+        transfers = [self._transfer_tool(handoff) for handoff in handoffs]
+        for tool in delegations + transfers:
+            name = tool.spec.name
+            if name in self.tools or name in self.team_tools:
+                raise self._error(f"has two tools named {name!r}. Rename or remove one.")
+            self.team_tools[check_name("tool", name)] = tool
+
+        own = [
+            ToolSpec(tool.name, tool.description, tool.parameters.schema)
+            for tool in self.tools.values()
+        ]
         for asked_by_parent in (False, True):
-            moves = [m.spec for m in self.moves.values() if self.offers(m, asked_by_parent)]
-            self.specs[asked_by_parent] = (*own, *moves)
+            offered = [
+                tool.spec for tool in self.team_tools.values() if self.offers(tool, asked_by_parent)
+            ]
+            self.specs[asked_by_parent] = (*own, *offered)
 
-    def offers(self, move: Move, asked_by_parent: bool) -> bool:
-        """A member that its supervisor asked goes back by answering, not by a transfer."""
-        back = asked_by_parent and self.parent is not None and move.to == self.parent.name
-        return not back and (move.handoff is None or move.handoff.offered)
+    def _delegates(self, handoff_targets: list[str]) -> list[str]:
+        if getattr(self.agent, "delegates", None) is None:
+            return [name for name in self.members if name not in handoff_targets]
+        return [self._name_of(item) for item in self._listed("delegates")]
 
-    def _delegation(self, name: str) -> Move:
+    def _delegation_tool(self, name: str) -> TeamTool:
         if name not in self.members:
-            raise self._fail(f"delegates to {name!r}, but its members are {list(self.members)}.")
-        agent = self.members[name].agent
-        arguments = agent.input or Task
-        about = f"Give {name} a task, and get its answer. {agent.description}".strip()
-        return Move(name, arguments, ToolSpec(f"ask_{name}", about, arguments.model_json_schema()))
+            raise self._error(f"delegates to {name!r}, but its members are {list(self.members)}.")
+        return delegation_tool(name, self.members[name].agent)
 
-    def _transfer(self, handoff: Handoff) -> Move:
-        name, parent = agent_name(handoff.to), self.parent
-        near = {**self.members, **(parent.members | {parent.name: parent} if parent else {})}
-        near.pop(self.name, None)
-        # An agent compiled alone may hand off to the nodes of whichever graph it is put in.
-        alone = not (parent or hasattr(self.agent, "agents") or self.mode == "chat")
-        # A team may yet join a larger one. A class, unlike a name, cannot be a slip of the pen.
-        early = self.mode == "unplaced" and not parent and not isinstance(handoff.to, str)
-        if name not in near and not (alone or early):
-            raise self._fail(
-                f"hands off to {name!r}, but the agents that it can reach are {list(near)}. "
+    def _transfer_tool(self, handoff: Handoff) -> TeamTool:
+        name = agent_name(handoff.to)
+        reachable = self._reachable()
+        target = reachable.get(name)
+        if target is None and not self._may_hand_outside(handoff):
+            raise self._error(
+                f"hands off to {name!r}, but the agents that it can reach are {list(reachable)}. "
                 "Correct the name, or add that agent to the supervisor's agents. "
                 "A nested team names an agent beside it by its class or instance."
             )
         if not checks.is_model_or_none(handoff.payload):
-            raise self._fail(f"needs a pydantic model class for the payload of {name!r}.")
-        target = near[name].agent if name in near else None
-        payload = handoff.payload or (target.input if target and near[name] is not parent else None)
-        handoff, arguments = (
-            dataclasses.replace(handoff, to=name, payload=payload),
-            payload or Transfer,
-        )
-        if "reason" not in arguments.model_fields:
-            reason = (str, Transfer.model_fields["reason"])
-            arguments = create_model(arguments.__name__, __base__=arguments, reason=reason)
-        purpose = _HAND_BACK if parent and name == parent.name else _HAND_OVER
-        purpose = f"{purpose.format(name=name)} {target.description if target else ''}"
-        about = handoff.description or purpose
-        spec = ToolSpec(f"transfer_to_{name}", about.strip(), arguments.model_json_schema())
-        return Move(name, arguments, spec, handoff)
+            raise self._error(f"needs a pydantic model class for the payload of {name!r}.")
+        if target is None:
+            return transfer_tool(handoff, name, None, hands_back=False)
+        return transfer_tool(handoff, name, target.agent, hands_back=target is self.parent)
+
+    def _reachable(self) -> dict[str, Member]:
+        """Return the agents that it may hand off to: its members, its peers and its supervisor."""
+        reachable = dict(self.members)
+        if self.parent:
+            reachable |= self.parent.members
+            reachable[self.parent.name] = self.parent
+        reachable.pop(self.name, None)
+        return reachable
+
+    def _may_hand_outside(self, handoff: Handoff) -> bool:
+        """Return whether this handoff may name a destination that is not in the team."""
+        if self.parent or self.in_chat:
+            return False
+        if not hasattr(self.agent, "agents"):
+            return True  # it may hand off to the nodes of whichever graph it is put in
+        # A team may yet join a larger one. A class, unlike a name, cannot be a slip of the pen.
+        return self.mode == "unplaced" and not isinstance(handoff.to, str)
 
 
 def _shared_keys(agent: str, cls: Any) -> Mapping[str, Any]:
@@ -225,6 +283,7 @@ def _shared_keys(agent: str, cls: Any) -> Mapping[str, Any]:
     else:
         hints = typing.get_type_hints(cls, include_extras=True)
         keys = {name: without_final(hint) for name, hint in hints.items()}
-    if taken := [key for key in keys if is_reserved(key)]:
-        raise GraphDefinitionError(f"Agent {agent!r} cannot share {taken[0]!r}. Rename the key.")
+    for key in keys:
+        if is_reserved(key):
+            raise GraphDefinitionError(f"Agent {agent!r} cannot share {key!r}. Rename the key.")
     return keys

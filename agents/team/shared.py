@@ -20,12 +20,21 @@ from ...core import (
 from ...tools import faults, keep_late_write, owed
 from .member import Member
 
+# Reading
+
+
+def own_keys(member: Member, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of `values` that the agent's `Shared` declares."""
+    return {key: values[key] for key in member.shared if key in values}
+
 
 def read(member: Member, state: Mapping[str, Any]) -> dict[str, Any]:
-    """What an agent sees as `ctx.shared`."""
-    cls, values = member.shared_class, own_keys(member, state)
+    """Return the values that an agent sees as `ctx.shared`, with its class's defaults."""
+    cls = member.shared_class
+    values = own_keys(member, state)
     if not issubclass(cls, BaseModel):
-        return {key: getattr(cls, key) for key in member.shared if key in vars(cls)} | values
+        defaults = {key: getattr(cls, key) for key in member.shared if key in vars(cls)}
+        return defaults | values
     try:
         return dict(cls.model_validate(values, by_name=True))
     except ValidationError as error:
@@ -34,109 +43,43 @@ def read(member: Member, state: Mapping[str, Any]) -> dict[str, Any]:
     # Writes that each fit may add up to a value that does not. It stands, and a tool may mend it.
     for key, value in values.items():
         with suppress(ValidationError):
-            values[key] = dict(_field(cls, key).model_validate({"value": value}))["value"]
+            values[key] = _validate_field(cls, key, value)
     return dict(cls.model_construct(**isolate(values)))
 
 
-def first_values(members: Iterable[Member]) -> dict[str, Any]:
-    """The defaults of a team's keys. Where agents differ, the outermost and first stands."""
-    found: dict[str, Any] = {}
-    for member in members:
-        for key, make in defaults_of(member.shared_class).items() if member.shared else ():
-            found.setdefault(key, make())
-    return found
-
-
-def _misfit(members: Iterable[Member], values: Mapping[str, Any]) -> Iterator[str]:
-    """Why a pydantic `Shared` refuses these values. A tool may yet write those that are missing."""
-    for member in members:
-        if member.shared and issubclass(cls := member.shared_class, BaseModel):
-            try:
-                cls.model_validate(own_keys(member, values), by_name=True)
-            except ValidationError as error:
-                if any(fault["type"] != "missing" for fault in error.errors()):
-                    yield f"does not fit the Shared of {member.name!r}. {faults(error)}."
-
-
-def _breaks_a_field(members: Iterable[Member], values: Mapping[str, Any]) -> Iterator[str]:
-    """For a class with keys that the writer cannot see: its validators may need those."""
-    for member in members:
-        for key in member.shared.keys() & values.keys():
-            if issubclass(cls := member.shared_class, BaseModel):
-                try:
-                    _field(cls, key).model_validate({"value": values[key]})
-                except ValidationError as error:
-                    yield f"to {key!r} does not fit the Shared of {member.name!r}. {faults(error)}."
+def _validate_field(cls: type[BaseModel], key: str, value: Any) -> Any:
+    """Return the value as one field's type takes it, without the class's own validators."""
+    return dict(_field_model(cls, key).model_validate({"value": value}))["value"]
 
 
 @lru_cache(maxsize=1024)
-def _field(cls: type[BaseModel], key: str) -> type[BaseModel]:
+def _field_model(cls: type[BaseModel], key: str) -> type[BaseModel]:
     value = (cls.model_fields[key].rebuild_annotation(), ...)
     config = ConfigDict(arbitrary_types_allowed=True)
     return create_model(cls.__name__, __config__=config, value=value)
 
 
-def check_first(top: Member, given: Mapping[str, Any]) -> None:
-    if unknown := set(given).difference(*(member.shared for member in top.tree())):
-        raise InvalidInputError(f"No agent of this team declares {sorted(unknown)} in its Shared.")
-    if why := next(_misfit(top.tree(), given), None):
-        raise InvalidInputError(f"shared= {why}")
+# First values
 
 
-def _checked(member: Member, before: Mapping[str, Any], after: dict[str, Any]) -> dict[str, Any]:
-    """Raise if a write leaves the values with a fault that they did not have."""
-    known = [
-        each for each in member.everyone.values() if each.shared.keys() <= member.shared.keys()
-    ]
-    others = [each for each in member.everyone.values() if each not in known]
-
-    def found(values: Mapping[str, Any]) -> list[str]:
-        return [*_misfit(known, values), *_breaks_a_field(others, values)]
-
-    for why in found(after):
-        if why not in found(before):
-            raise InvalidUpdateError(f"What a tool of {member.name!r} wrote {why}")
-    return after
-
-
-def values_after(
-    member: Member, plan: Any, state: Mapping[str, Any], update: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Return the agent's `Shared` values after `update`, or raise if it does not fit."""
-    writes = own_keys(member, update)
-    if not writes:
-        return {}
-    for each in member.everyone.values():
-        if final := sorted(each.final & writes.keys()):
-            raise InvalidUpdateError(
-                f"A tool of {member.name!r} wrote {final[0]!r}, which is Final in the Shared of "
-                f"{each.name!r}. Give it with chat(shared=...), or drop the Final."
-            )
-    values = own_keys(member, state)
-    return _checked(member, values, plan.preview(values, writes))
-
-
-def own_keys(member: Member, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: values[key] for key in member.shared if key in values}
-
-
-async def keep_late_writes(top: Member, graph: CompiledGraph, thread: Thread) -> None:
-    """Make the late writes of a chat's agents before a turn, in which some of them may not run."""
-    for news in owed(thread):
-        member = top.at(news.record.path)
-        if member is None or not member.shared:
+def first_values(members: Iterable[Member]) -> dict[str, Any]:
+    """Return the defaults of a team's keys. Where agents differ, the outermost and first stands."""
+    defaults: dict[str, Any] = {}
+    for member in members:
+        if not member.shared:
             continue
-        held = {key: thread.value(key) for key in member.shared if thread.has(key)}
-        check = partial(values_after, member, graph.plan, held)
-        update = keep_late_write(
-            thread, news, thread.record, partial(_has_reducer, graph), check, {}
-        )
-        if writes := own_keys(member, update):
-            await graph.edit_on(thread, writes, top.name)
+        for key, make_default in defaults_of(member.shared_class).items():
+            defaults.setdefault(key, make_default())
+    return defaults
 
 
-def _has_reducer(graph: CompiledGraph, key: str) -> bool:
-    return key in graph.plan.keys and bool(graph.plan.keys[key].reducer)
+def check_first(top: Member, given: Mapping[str, Any]) -> None:
+    """Raise if `shared=` has a key that no agent declares, or a value that does not fit."""
+    declared = {key for member in top.tree() for key in member.shared}
+    if unknown := set(given) - declared:
+        raise InvalidInputError(f"No agent of this team declares {sorted(unknown)} in its Shared.")
+    if why := next(_class_faults(top.tree(), given), None):
+        raise InvalidInputError(f"shared= {why}")
 
 
 def first_to_write(thread: Thread, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,3 +91,90 @@ def first_to_write(thread: Thread, given: Mapping[str, Any]) -> dict[str, Any]:
                 "first values. Give the same one or none, or have a tool write the key."
             )
     return {key: value for key, value in given.items() if not thread.has(key)}
+
+
+# Checking writes
+
+
+def values_after(
+    member: Member, plan: Any, state: Mapping[str, Any], update: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the agent's `Shared` values after `update`, or nothing if it writes none of them.
+
+    Raise `InvalidUpdateError` if it writes a `Final` key, or leaves a value that does not fit.
+    """
+    writes = own_keys(member, update)
+    if not writes:
+        return {}
+    for each in member.everyone.values():
+        if final := sorted(each.final & writes.keys()):
+            raise InvalidUpdateError(
+                f"A tool of {member.name!r} wrote {final[0]!r}, which is Final in the Shared of "
+                f"{each.name!r}. Give it with chat(shared=...), or drop the Final."
+            )
+    before = own_keys(member, state)
+    after: dict[str, Any] = plan.preview(before, writes)
+    for why in _faults_in_team(member, after):
+        if why not in _faults_in_team(member, before):  # an older fault is not this write's
+            raise InvalidUpdateError(f"What a tool of {member.name!r} wrote {why}")
+    return after
+
+
+def _faults_in_team(writer: Member, values: Mapping[str, Any]) -> list[str]:
+    """Return why the `Shared` classes of the whole team refuse the values that one agent sees.
+
+    A class with keys that the writer cannot see is checked field by field, since its validators
+    may need those keys.
+    """
+    everyone = writer.everyone.values()
+    seen_whole = [each for each in everyone if each.shared.keys() <= writer.shared.keys()]
+    seen_in_part = [each for each in everyone if each not in seen_whole]
+    return [*_class_faults(seen_whole, values), *_field_faults(seen_in_part, values)]
+
+
+def _class_faults(members: Iterable[Member], values: Mapping[str, Any]) -> Iterator[str]:
+    """Yield why each pydantic `Shared` refuses these values. A tool may yet write missing ones."""
+    for member in members:
+        if not _has_pydantic_shared(member):
+            continue
+        try:
+            member.shared_class.model_validate(own_keys(member, values), by_name=True)
+        except ValidationError as error:
+            if any(fault["type"] != "missing" for fault in error.errors()):
+                yield f"does not fit the Shared of {member.name!r}. {faults(error)}."
+
+
+def _field_faults(members: Iterable[Member], values: Mapping[str, Any]) -> Iterator[str]:
+    for member in members:
+        if not _has_pydantic_shared(member):
+            continue
+        for key in member.shared.keys() & values.keys():
+            try:
+                _validate_field(member.shared_class, key, values[key])
+            except ValidationError as error:
+                yield f"to {key!r} does not fit the Shared of {member.name!r}. {faults(error)}."
+
+
+def _has_pydantic_shared(member: Member) -> bool:
+    return bool(member.shared) and issubclass(member.shared_class, BaseModel)
+
+
+# Late writes
+
+
+async def keep_late_writes(top: Member, graph: CompiledGraph, thread: Thread) -> None:
+    """Make the late writes of a chat's agents before a turn, in which some of them may not run."""
+    for late_result in owed(thread):
+        member = top.at(late_result.record.path)
+        if member is None or not member.shared:
+            continue
+        values = {key: thread.value(key) for key in member.shared if thread.has(key)}
+        check = partial(values_after, member, graph.plan, values)
+        has_reducer = partial(_has_reducer, graph)
+        update = keep_late_write(thread, late_result, thread.record, has_reducer, check, {})
+        if writes := own_keys(member, update):
+            await graph.edit_on(thread, writes, top.name)
+
+
+def _has_reducer(graph: CompiledGraph, key: str) -> bool:
+    return key in graph.plan.keys and bool(graph.plan.keys[key].reducer)

@@ -1,0 +1,115 @@
+"""An agent's model node: bring the transcript up to date, call the model, and act on its reply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from ...core import END, AIMessage, HumanMessage, TaskRuntime, is_fatal, new_id
+from ...tools import EndTurn, faults, validate_model
+from ..limits import LimitError
+from ..models import NOTE, MalformedReplyError, ModelError
+from ..team.member import Member
+from . import delegation_results, late_results, model_call
+from .catch_up import catch_up
+from .delegation import delegate_or_transfer, only_delegates
+from .graph_agent import ask_graph
+from .step import MODEL_NODE, TOOL_NODE, Commands, Step
+from .window import RETRY
+
+_AGAIN = f"{NOTE} Your last reply could not be used."
+
+
+class OutputError(ModelError):
+    """A model went on giving empty replies, or answers that do not fit the agent's `output`.
+
+    It is raised once the agent's `retries` are used up.
+    """
+
+
+async def model_node(member: Member, state: Mapping[str, Any], runtime: TaskRuntime) -> Commands:
+    """Take any answers that members have given, then ask the agent's model what to do next."""
+    step = Step(member, state, runtime)
+    try:
+        reply, waiting = step.transcript.unanswered()
+        if reply and waiting:
+            commands = await delegation_results.collect(step, reply, waiting)
+            if commands:
+                return commands
+        catch_up(step, late_results.take_in(step))
+        if member.is_graph:
+            return await ask_graph(step)
+        return await _ask_model(step)
+    except EndTurn as end:
+        step.recipient.end_with(end.text)
+        return step.goto(END)
+    except LimitError as error:
+        step.recipient.stop(error)
+        return step.goto(END)
+    except Exception as error:
+        if not step.recipient.takes_failures or is_fatal(error):
+            raise
+        return step.fail(error)
+
+
+async def _ask_model(step: Step) -> Commands:
+    try:
+        reply, streamed = await model_call.complete(step)
+    except MalformedReplyError as error:
+        return _ask_again(step, f"None of its calls ran. The server said: {error.complaint!r}")
+    if not reply.tool_calls:
+        return _answer(step, reply, streamed)
+
+    step.begin_calls(reply)
+    step.recipient.keep_calls(reply, streamed)
+    if "before_tool" in step.member.guardrails or not only_delegates(step, reply):
+        return step.goto(TOOL_NODE)
+    # None of this can pause or has an effect, so it needs no step of its own.
+    if commands := await delegate_or_transfer(step, reply, {}):
+        return commands
+    return step.goto(MODEL_NODE)
+
+
+def _answer(step: Step, reply: AIMessage, streamed: bool) -> Commands:
+    """Deliver a reply without calls, or ask again if it is empty or not of the agent's type."""
+    text = reply.text.strip()
+    if not text:
+        return _ask_again(step, "It was empty.")
+    output_class = step.member.agent.output
+    if output_class is None:
+        step.recipient.answer(reply, streamed=streamed)
+        return step.goto(END)
+
+    unfenced = text.removeprefix("```json").strip("`")
+    try:
+        output = validate_model(output_class, unfenced or text)
+    except ValidationError as error:
+        step.transcript.add(reply)
+        problem = f"{faults(error)}. Answer with one JSON {output_class.__name__}, alone."
+        return _ask_again(step, problem)
+    step.recipient.answer(reply, output)
+    return step.goto(END)
+
+
+def _ask_again(step: Step, problem: str) -> Commands:
+    """Tell the model what was wrong with its reply, or raise if the retries are used up."""
+    retries = _retries_so_far(step)
+    if retries >= step.member.agent.retries:
+        raise OutputError(
+            f"The model of {step.member.name!r} gave no usable answer in {retries + 1} tries. "
+            f"{problem}"
+        )
+    step.transcript.add(HumanMessage(f"{_AGAIN} {problem}", id=new_id(), name=RETRY, origin="note"))
+    return step.goto(MODEL_NODE)
+
+
+def _retries_so_far(step: Step) -> int:
+    retries = 0
+    for item in reversed(step.transcript.items):
+        if isinstance(item, HumanMessage) and item.name == RETRY:
+            retries += 1
+        elif not isinstance(item, AIMessage):
+            break
+    return retries
