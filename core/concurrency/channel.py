@@ -1,4 +1,4 @@
-"""Turning a run that emits into an iterator, for sync and async readers."""
+"""Turning the chunks of a run into an iterator, for sync and async readers."""
 
 from __future__ import annotations
 
@@ -11,18 +11,13 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from .sync_async import (
-    Coro,
-    Stop,
-    current_stop,
-    detach,
-    on_loop,
-    run_sync,
-    spawn,
-    wait,
-    wait_out,
-    wake_one,
-)
+from .detached import detach
+from .event_loops import on_loop
+from .stopping import Stop, current_stop
+from .sync_calls import Coro, run_sync
+from .waiting import wait, wait_out
+from .wakeups import wake_one
+from .worker_threads import spawn
 
 PATIENCE_SECONDS = 5.0
 """How long a run waits for an idle reader before it goes on alone, and so frees its thread."""
@@ -44,6 +39,7 @@ class Channel:
         self._bell.acquire()
 
     def put(self, item: Any) -> None:
+        """Add an item, unless the channel is closed, and wake the reader if it waits."""
         with self._lock:
             if self._open:
                 self._items.append(item)
@@ -60,7 +56,7 @@ class Channel:
         return self._items.popleft()
 
     async def aget(self, loop: asyncio.AbstractEventLoop) -> Any:
-        """`get` for an async reader, which runs on `loop`."""
+        """Wait for an item, and return it. The async form of `get`, for a reader on `loop`."""
         while not self._items:
             woken = loop.create_future()
             if self._must_wait(partial(wake_one, woken)):
@@ -85,11 +81,14 @@ class Channel:
         with self._lock:
             if self._wake_reader or not self._paced:
                 return
-            read = self._read = self._read or Future()
+            if self._read is None:
+                self._read = Future()
+            read = self._read
         if not await on_loop(wait(read, PATIENCE_SECONDS)):
             self._paced = False
 
     def close(self) -> None:
+        """Drop all further items, since the reader has left."""
         self._open = False
 
 
@@ -105,9 +104,11 @@ async def _produce(producer: Producer, channel: Channel) -> None:
 
 def iterate(producer: Producer, *, outlives: bool = False) -> Generator[Any, None, None]:
     """Yield what `producer` puts. Closing the iterator stops it, unless it `outlives` readers."""
-    channel, stop = Channel(), Stop()
+    channel = Channel()
+    stop = Stop()
     running = spawn(run_sync, _produce(producer, channel), stop=stop)
-    reader, outer = threading.current_thread(), current_stop.get()
+    reader = threading.current_thread()
+    outer = current_stop.get()
     if not outlives:  # a reader inside a node blocks here, so its own stop must reach the producer
         outer.watchers.add(stop.set)
         if outer.stopped:
@@ -123,11 +124,11 @@ def iterate(producer: Producer, *, outlives: bool = False) -> Generator[Any, Non
             stop.set()
             # The collector may close us on the run's own thread, or after that has been frozen.
             if threading.current_thread() is reader and not sys.is_finalizing():
-                running.exception()
+                running.exception()  # waits for the producer to end
 
 
 async def aiterate(producer: Producer, *, outlives: bool = False) -> AsyncGenerator[Any, None]:
-    """`iterate` for async readers."""
+    """Yield what `producer` puts. The async form of `iterate`."""
     channel = Channel()
     running: asyncio.Task[None] = detach(_produce(producer, channel))
     loop = running.get_loop()

@@ -1,0 +1,95 @@
+"""A pool of threads for code that blocks. It has no ceiling, so nested calls cannot starve it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from .stopping import Stop, current_stop
+from .sync_calls import inline
+from .thread_loops import this_thread
+from .waiting import wait
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 30
+"""How long a worker thread waits for more work."""
+
+_idle: deque[queue.SimpleQueue[Callable[[], None]]] = deque()
+"""The job queue of each worker that waits for work."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+async def in_thread(fn: Callable[..., T], *args: Any) -> T:
+    """Call sync code without blocking an event loop. Inline, that is a plain call."""
+    if inline():
+        return fn(*args)
+    stop = Stop()
+    future = spawn(fn, *args, stop=stop)
+    try:
+        await wait(future)
+    except asyncio.CancelledError:
+        stop.set()  # the thread goes on, but any graph that it runs ends
+        raise
+    return future.result()
+
+
+def spawn(fn: Callable[..., T], *args: Any, stop: Stop | None = None) -> Future[T]:
+    """Call `fn` on a worker thread, in a copy of this context, and return a future of its result.
+
+    The call obeys `stop`, and not its starter's stop.
+    """
+    future: Future[T] = Future()
+    context = copy_context()
+    context.run(current_stop.set, stop or Stop())
+
+    def job() -> None:
+        try:
+            future.set_result(context.run(fn, *args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    post(job)
+    return future
+
+
+def post(job: Callable[[], None]) -> None:
+    """Call `job` on a worker thread. It gets no context, must not raise, and is not waited for."""
+    try:
+        jobs = _idle.pop()
+    except IndexError:
+        jobs = queue.SimpleQueue()
+        threading.Thread(target=_work, args=(jobs,), name="handoffgraph", daemon=True).start()
+    jobs.put(job)
+
+
+def _work(jobs: queue.SimpleQueue[Callable[[], None]]) -> None:
+    """Run the jobs that arrive, until none has for `IDLE_SECONDS`."""
+    while True:
+        try:
+            # The job gets no name here, so that an idle worker does not keep it alive.
+            jobs.get(timeout=IDLE_SECONDS)()
+        except queue.Empty:
+            with suppress(ValueError):  # this worker was just claimed, and a job is on its way
+                _idle.remove(jobs)
+                _close_kept_connections()
+                return
+        else:
+            _idle.append(jobs)
+
+
+def _close_kept_connections() -> None:
+    """Close the async generators of this thread's loop, which hold its connections."""
+    kept = this_thread.kept
+    if kept:
+        kept.loop.run_until_complete(kept.loop.shutdown_asyncgens())
