@@ -24,7 +24,7 @@ async def on_loop(work: Awaitable[T]) -> T:
     if _get_running_loop() is None:
         return _run_on_thread_loop(work, stop)
     # The sync call was made from a coroutine, so this thread's loop is blocked until it returns.
-    return spawn(_run_on_thread_loop, work, stop, stop=stop).result()
+    return spawn(lambda: _run_on_thread_loop(work, stop), stop=stop).result()
 
 
 async def sleep(seconds: float) -> None:
