@@ -69,6 +69,7 @@ from .graph.boundaries import Boundary
 from .graph.builder import StateGraph, tag_graph
 from .graph.compiled import CompiledGraph
 from .graph.contracts import Contract
+from .graph.threads import GraphThreads
 from .journal.audit import AuditEvent, Request
 from .journal.chain import check_label
 from .journal.export import verify_export
@@ -130,6 +131,7 @@ __all__ = [
     "GraphCall",
     "GraphDefinitionError",
     "GraphRecursionError",
+    "GraphThreads",
     "HandoffgraphError",
     "HumanMessage",
     "Image",

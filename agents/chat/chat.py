@@ -12,6 +12,7 @@ from ...core import (
     Channel,
     CompiledGraph,
     Coro,
+    GraphThreads,
     Image,
     InMemorySaver,
     InvalidInputError,
@@ -71,7 +72,7 @@ class Chat:
             raise InvalidInputError("The checkpointer must be a saver, such as SqliteSaver(path).")
         self.thread_id = os.urandom(16).hex() if thread_id is None else thread_name(thread_id)
         self.checkpointer = checkpointer or InMemorySaver()
-        self._top, self._graph = top, CompiledGraph(graph.plan, self.checkpointer)
+        self._top, self._graph = top, GraphThreads(graph.plan, self.checkpointer)
         self.codec = graph.plan.codec
         self._context, self._metadata, self._shared = context, metadata, shared or {}
         if shared:
@@ -204,7 +205,7 @@ class Chat:
         return run_sync(self.aopen_calls())
 
     async def aopen_calls(self) -> list[OpenCall]:
-        return await self._graph.aopen_calls(self._config)
+        return await self._graph.open_calls(self.thread_id)
 
     def settle(
         self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
@@ -215,13 +216,9 @@ class Chat:
     async def asettle(
         self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
     ) -> None:
-        await self._graph.asettle(
-            self._config, call_id, took_effect=took_effect, actor=actor, note=note
+        await self._graph.settle(
+            self.thread_id, call_id, took_effect=took_effect, actor=actor, note=note
         )
-
-    @property
-    def _config(self) -> dict[str, Any]:
-        return {"configurable": {"thread_id": self.thread_id}}
 
     def history(self) -> list[AnyMessage]:
         """The public conversation: what the user sent and was told."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ...core import (
     Command,
-    CompiledGraph,
+    GraphThreads,
     HumanMessage,
     InvalidInputError,
     Listener,
@@ -48,7 +48,7 @@ class Turns:
     def __init__(
         self,
         top: Member,
-        graph: CompiledGraph,
+        graph: GraphThreads,
         thread: Thread,
         context: Any,
         shared: Mapping[str, Any],

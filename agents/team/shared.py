@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from ...core import (
-    CompiledGraph,
+    GraphThreads,
     InvalidInputError,
     InvalidUpdateError,
     Thread,
@@ -162,7 +162,7 @@ def _has_pydantic_shared(member: Member) -> bool:
 # Late writes
 
 
-async def keep_late_writes(top: Member, graph: CompiledGraph, thread: Thread) -> None:
+async def keep_late_writes(top: Member, graph: GraphThreads, thread: Thread) -> None:
     """Make the late writes of a chat's agents before a turn, in which some of them may not run."""
     for late_result in owed(thread):
         member = top.at(late_result.record.path)
@@ -176,5 +176,5 @@ async def keep_late_writes(top: Member, graph: CompiledGraph, thread: Thread) ->
             await graph.edit_on(thread, writes, top.name)
 
 
-def _has_reducer(graph: CompiledGraph, key: str) -> bool:
+def _has_reducer(graph: GraphThreads, key: str) -> bool:
     return key in graph.plan.keys and bool(graph.plan.keys[key].reducer)

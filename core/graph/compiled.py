@@ -18,24 +18,23 @@ from typing import Any, TypedDict, Unpack
 from ..concurrency.channel import Channel, aiterate, iterate
 from ..concurrency.sync_async import run_sync
 from ..control import UNSET
-from ..engine import effect_records, unfinished
 from ..engine.effect_records import OpenCall
-from ..engine.history import edits, forks
-from ..engine.history.snapshots import Snapshots, StateSnapshot, config_of, plans_to
+from ..engine.history import forks
+from ..engine.history.snapshots import Snapshots, StateSnapshot
 from ..engine.loop import wrapper
 from ..engine.loop.child_graphs import MAX_LEVELS
 from ..engine.runner import Run
 from ..engine.runtime import current
-from ..engine.state.frames import Frame
 from ..engine.streams import Listener, listen
-from ..engine.thread import Thread, ThreadReader
+from ..engine.thread import Thread
 from ..errors import InvalidInputError
 from ..journal.metadata import indexable
-from ..journal.saver import Saver, journals_of, thread_name
+from ..journal.saver import Saver, thread_name
 from ..plan.plan import Child, Plan
 from .boundaries import Boundary, boundaries
 from .contracts import Contract
 from .drawing import Drawing, draw
+from .threads import GraphThreads
 
 Config = Mapping[str, Any]
 
@@ -149,7 +148,9 @@ class CompiledGraph:
         if caller and not apart:
             return await wrapper.invoke(caller, self.plan, input, config, context, listener)
         if self.checkpointer:
-            thread = self.hold(self._thread_id(config), indexable(config.get("metadata") or {}))
+            thread = self._threads().hold(
+                _thread_id(config), indexable(config.get("metadata") or {})
+            )
         else:
             thread = Thread(settings.get("thread_id"), self.plan.codec)
         async with thread:
@@ -163,15 +164,16 @@ class CompiledGraph:
         return run_sync(self.acancel(config, actor=actor))
 
     async def acancel(self, config: Config, *, actor: str | None = None) -> bool:
-        async with self.hold(self._thread_id(config), evict=True) as thread:
-            return await self.cancel_on(thread, actor)
+        threads = self._threads()
+        async with threads.hold(_thread_id(config), evict=True) as thread:
+            return await threads.cancel_on(thread, actor)
 
     def open_calls(self, config: Config) -> list[OpenCall]:
         """The thread's tool and `once` calls that may or may not have taken effect."""
         return run_sync(self.aopen_calls(config))
 
     async def aopen_calls(self, config: Config) -> list[OpenCall]:
-        return effect_records.open_calls(await self.read(self._thread_id(config)))
+        return await self._threads().open_calls(_thread_id(config))
 
     def settle(
         self,
@@ -194,37 +196,9 @@ class CompiledGraph:
         actor: str | None = None,
         note: str = "",
     ) -> None:
-        async with self.hold(self._thread_id(config)) as thread:
-            effect_records.settle(thread, call_id, took_effect, actor, note)
-
-    # Holding a thread across several operations
-
-    def hold(
-        self, thread_id: str, metadata: Mapping[str, Any] | None = None, evict: bool = False
-    ) -> Thread:
-        """A context in which nobody else writes to the thread. `evict` stops its current run."""
-        return Thread(thread_name(thread_id), self.plan.codec, self._saver(), metadata, evict)
-
-    async def run_on(
-        self,
-        thread: Thread,
-        input: Any,
-        context: Any = None,
-        listener: Listener | None = None,
-        **config: Any,
-    ) -> None:
-        """`ainvoke` on a thread that is held."""
-        config["configurable"] = {"thread_id": thread.id}
-        await Run(thread, self.plan, config, context).execute(input, listener)
-
-    async def cancel_on(self, thread: Thread, actor: str | None = None) -> bool:
-        """`acancel` on a thread that is held."""
-        return await unfinished.cancel(Frame(Run(thread, self.plan, {}), self.plan), actor)
-
-    async def read(self, thread_id: str) -> ThreadReader:
-        """A thread's records, pauses and state, without holding it."""
-        name = thread_name(thread_id)
-        return ThreadReader(name, await journals_of(self._saver()).aread(name), self.plan.codec)
+        await self._threads().settle(
+            _thread_id(config), call_id, took_effect=took_effect, actor=actor, note=note
+        )
 
     # State
 
@@ -233,7 +207,7 @@ class CompiledGraph:
         return run_sync(self.aget_state(config, subgraphs=subgraphs))
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
-        thread = await self.read(self._thread_id(config))
+        thread = await self._threads().read(_thread_id(config))
         snapshots, checkpoint = Snapshots(thread, self.plan), forks.locate(thread, config)
         latest = config["configurable"].get("checkpoint_id") is None
         return (
@@ -269,7 +243,7 @@ class CompiledGraph:
         before: Config | None,
         limit: int | None,
     ) -> Iterator[StateSnapshot]:
-        thread, settings = await self.read(self._thread_id(config)), config["configurable"]
+        thread, settings = await self._threads().read(_thread_id(config)), config["configurable"]
         found = thread.view.paths.get(settings.get("checkpoint_ns") or "", [])[::-1]
         if settings.get("checkpoint_id") and (only := forks.locate(thread, config)):
             found = [only]
@@ -302,54 +276,25 @@ class CompiledGraph:
         actor: str | None = None,
         repeat_effects: bool = False,
     ) -> dict[str, Any]:
-        async with self.hold(self._thread_id(config)) as thread:
-            return await self.edit_on(thread, values, as_node, config, actor, repeat_effects)
+        threads = self._threads()
+        async with threads.hold(_thread_id(config)) as thread:
+            return await threads.edit_on(thread, values, as_node, config, actor, repeat_effects)
 
-    async def edit_on(
-        self,
-        thread: Thread,
-        values: Any,
-        as_node: str | None = None,
-        config: Config | None = None,
-        actor: str | None = None,
-        repeat_effects: bool = False,
-    ) -> dict[str, Any]:
-        """`aupdate_state` on a thread that is held."""
-        config = config or {"configurable": {}}
-        target, settings = forks.locate(thread, config), config["configurable"]
-        plans = plans_to(self.plan, target) if target else [self.plan]
-        if not plans or (settings.get("checkpoint_ns") and not target):
-            raise InvalidInputError(
-                f"Cannot find the graph of namespace {settings.get('checkpoint_ns')!r}. To be "
-                "edited, a child must have run, and be a node or a name that its wrapper uses."
-            )
-        where = target.path if target else ""
-        frame = Frame(Run(thread, self.plan, config), plans[-1], where)
-        for plan in plans:
-            frame.codec |= plan.codec
-        is_memory = ":" not in where and not settings.get("checkpoint_id")
-        in_place = not target or is_memory or forks.is_current(thread.view, target)
-        made = await edits.update_state(
-            frame, target, values, as_node, actor, repeat_effects, in_place
-        )
-        return config_of(thread.id, made)
-
-    def _saver(self) -> Saver:
+    def _threads(self) -> GraphThreads:
         if self.checkpointer is None:
             raise InvalidInputError(
                 f"Graph {self.name!r} keeps no threads. Compile it with one: "
                 "builder.compile(checkpointer=InMemorySaver()). Read a child through its root."
             )
-        return self.checkpointer
+        return GraphThreads(self.plan, self.checkpointer)
 
-    def _thread_id(self, config: Config) -> str:
-        self._saver()
-        thread_id = (config.get("configurable") or {}).get("thread_id")
-        if thread_id is None:
-            raise InvalidInputError(
-                'Name the thread: config={"configurable": {"thread_id": "..."}}'
-            )
-        return thread_name(thread_id)
+
+def _thread_id(config: Config) -> str:
+    settings = config.get("configurable") or {}
+    thread_id = settings.get("thread_id")
+    if thread_id is None:
+        raise InvalidInputError('Name the thread: config={"configurable": {"thread_id": "..."}}')
+    return thread_name(thread_id)
 
 
 def _check(config: Config, options: RunOptions) -> None:

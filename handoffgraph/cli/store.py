@@ -17,7 +17,7 @@ from .. import (
     ThreadInfo,
     open_saver,
 )
-from ..core import ThreadReader
+from ..core import GraphThreads, ThreadReader
 from .output import without_passwords
 
 Listed = TypeVar("Listed", ThreadInfo, Request)
@@ -67,7 +67,7 @@ def reader(saver: Saver) -> CompiledGraph:
 
 
 def read(saver: Saver, thread: str) -> ThreadReader:
-    return asyncio.run(reader(saver).read(thread))
+    return asyncio.run(GraphThreads(reader(saver).plan, saver).read(thread))
 
 
 def require_context(stored: ThreadReader, option: str | None) -> None:

@@ -1,0 +1,106 @@
+"""GraphThreads: what `CompiledGraph` and the layers above do to a graph's stored threads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..engine import effect_records, unfinished
+from ..engine.effect_records import OpenCall
+from ..engine.history import edits, forks
+from ..engine.history.snapshots import config_of, plans_to
+from ..engine.runner import Run
+from ..engine.state.frames import Frame
+from ..engine.streams import Listener
+from ..engine.thread import Thread, ThreadReader
+from ..errors import InvalidInputError
+from ..journal.saver import Saver, journals_of, thread_name
+from ..plan.plan import Plan
+
+
+class GraphThreads:
+    """The threads of one graph in one saver.
+
+    Each method of `CompiledGraph` holds a thread for one operation. A caller of this class can
+    `hold` it across several, and give it to the methods whose names end in `_on`.
+    """
+
+    __slots__ = ("plan", "saver")
+
+    def __init__(self, plan: Plan, saver: Saver) -> None:
+        self.plan = plan
+        self.saver = saver
+
+    async def read(self, thread_id: str) -> ThreadReader:
+        """Return a thread's records, pauses and state, without holding it."""
+        name = thread_name(thread_id)
+        view = await journals_of(self.saver).aread(name)
+        return ThreadReader(name, view, self.plan.codec)
+
+    def hold(
+        self, thread_id: str, metadata: Mapping[str, Any] | None = None, evict: bool = False
+    ) -> Thread:
+        """Return a context in which nobody else writes to a thread. `evict` stops its run."""
+        return Thread(thread_name(thread_id), self.plan.codec, self.saver, metadata, evict)
+
+    async def open_calls(self, thread_id: str) -> list[OpenCall]:
+        """Return a thread's calls that may or may not have taken effect."""
+        return effect_records.open_calls(await self.read(thread_id))
+
+    async def settle(
+        self, thread_id: str, call_id: str, *, took_effect: bool, actor: str | None, note: str
+    ) -> None:
+        """Hold a thread, and close one of its open calls."""
+        async with self.hold(thread_id) as thread:
+            effect_records.settle(thread, call_id, took_effect, actor, note)
+
+    async def run_on(
+        self,
+        thread: Thread,
+        input: Any,
+        context: Any = None,
+        listener: Listener | None = None,
+        **config: Any,
+    ) -> None:
+        """Run the graph on a thread that is held, as `CompiledGraph.ainvoke` does."""
+        config["configurable"] = {"thread_id": thread.id}
+        await Run(thread, self.plan, config, context).execute(input, listener)
+
+    async def cancel_on(self, thread: Thread, actor: str | None = None) -> bool:
+        """Close the unfinished run of a thread that is held, and return whether it had one."""
+        frame = Frame(Run(thread, self.plan, {}), self.plan)
+        return await unfinished.cancel(frame, actor)
+
+    async def edit_on(
+        self,
+        thread: Thread,
+        values: Any,
+        as_node: str | None = None,
+        config: Mapping[str, Any] | None = None,
+        actor: str | None = None,
+        repeat_effects: bool = False,
+    ) -> dict[str, Any]:
+        """Write to a thread that is held, as `CompiledGraph.aupdate_state` does."""
+        config = config or {"configurable": {}}
+        target = forks.locate(thread, config)
+        settings = config["configurable"]
+        namespace = settings.get("checkpoint_ns")
+        plans = plans_to(self.plan, target) if target else [self.plan]
+        if not plans or (namespace and not target):
+            raise InvalidInputError(
+                f"Cannot find the graph of namespace {namespace!r}. To be "
+                "edited, a child must have run, and be a node or a name that its wrapper uses."
+            )
+
+        path = target.path if target else ""
+        frame = Frame(Run(thread, self.plan, config), plans[-1], path)
+        for plan in plans:
+            frame.codec |= plan.codec
+
+        # Only the path of a single call holds a task's id. The root and a memory have none.
+        edits_latest = ":" not in path and not settings.get("checkpoint_id")
+        in_place = not target or edits_latest or forks.is_current(thread.view, target)
+        checkpoint = await edits.update_state(
+            frame, target, values, as_node, actor, repeat_effects, in_place
+        )
+        return config_of(thread.id, checkpoint)
