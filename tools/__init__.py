@@ -2,9 +2,10 @@
 
 from ..core import Approve, Reject
 from .approvals.consent import is_repeat
-from .approvals.earlier_calls import late_results
 from .arguments import parse as parse_arguments
-from .calls.batch import check_writers, run_calls
+from .calls.batch import run_calls
+from .calls.conflicts import check_writers
+from .calls.duplicates import distinct_calls
 from .calls.host import Host
 from .calls.invoking import around_calls
 from .calls.late_writes import TurnWrites, keep_late_write, owed, take_late_writes
@@ -13,20 +14,21 @@ from .calls.outcomes import (
     NOT_HANDED,
     NOT_KEPT,
     NOT_RUN,
+    NOT_TAKEN,
     Outcome,
     outcome_of,
     take_answer,
     tell,
 )
-from .calls.run import calls_of
+from .collecting import by_name, methods_of
 from .context import ReadOnly, ToolContext, agent_name, tool_context
 from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp.server import MCPServer
-from .node import NOT_TAKEN, ToolNode, distinct_calls, tools_condition
+from .node.tool_node import ToolNode, tools_condition
 from .outputs import outputs
-from .records import TOOL
+from .records import TOOL, calls_of, late_results
 from .schema.parameters import faults, parse_model, validate_model
-from .tool import VALID_NAME, Tool, by_name, check_name, methods_of, takes, tool
+from .tool import VALID_NAME, Tool, check_name, takes, tool
 
 __all__ = [
     "Approve",

@@ -10,13 +10,11 @@ from __future__ import annotations
 import gc
 import inspect
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
-
-if TYPE_CHECKING:
-    from .tool import Tool
 
 _MAX_FRAMES = 8
 """How far up the stack a definition is looked for. Users wrap `tool` in helpers of their own."""
@@ -24,11 +22,19 @@ _MAX_FRAMES = 8
 _MAX_LAYERS = 8
 """How many decorators are looked through."""
 
-_covered: WeakKeyDictionary[Tool, str] = WeakKeyDictionary()
+
+class AnyTool(Protocol):
+    """What this module and its callers read of a tool that is found."""
+
+    name: str
+    fn: Callable[..., Any]
+
+
+_covered: WeakKeyDictionary[AnyTool, str] = WeakKeyDictionary()
 """Each tool that was made beneath another decorator, and the name in its `def`."""
 
 
-def record_if_covered(tool: Tool) -> None:
+def record_if_covered(tool: AnyTool) -> None:
     """Remember a tool that is being made by a decorator other than the topmost."""
     code = getattr(inspect.unwrap(tool.fn), "__code__", None)
     if not isinstance(code, CodeType):
@@ -55,7 +61,7 @@ def _is_at_lower_decorator(frame: FrameType, code: CodeType) -> bool:
     return any(line is not None and line > frame.f_lineno for _, _, line in code.co_lines())
 
 
-def covered_tool(wrapper: Any) -> Tool | None:
+def covered_tool(wrapper: Any) -> AnyTool | None:
     """Return the tool that `wrapper` holds, if that was made beneath another decorator."""
     if not _covered:
         return None

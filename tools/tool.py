@@ -6,16 +6,14 @@ import copy
 import inspect
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from ..core import GraphDefinitionError, get_config, get_runtime, is_async, signature_of
+from ..core import GraphDefinitionError, is_async, signature_of
 from .context import ToolContext
-from .hidden import covered_tool, record_if_covered
-from .results.lazy import acall_and_draw, call_and_draw
+from .hidden import AnyTool, covered_tool, record_if_covered
 from .schema.docstrings import Docs, read_docs
-from .schema.injection import Source
 from .schema.parameters import Parameters, Signature, local_names
 
 Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
@@ -150,15 +148,6 @@ class Tool:
             original._parameters = signature
         return original._parameters
 
-    def bind(self, values: dict[str, Any], ctx: ToolContext[Any]) -> Callable[[], Any]:
-        """Return the call of the function with these arguments, and with those that it is given.
-
-        The call also draws a lazy result, on the thread or the loop where the function ran.
-        """
-        given = {name: _inject(source, ctx) for name, source in self.parameters.injected.items()}
-        run = acall_and_draw if self.is_async else call_and_draw
-        return partial(run, partial(self.fn, **values, **given))
-
     def __get__(self, instance: object, owner: type | None = None) -> Tool:
         if instance is None or not self.is_method:
             return self
@@ -190,12 +179,6 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
     return make if fn is None else make(fn)
 
 
-def _inject(source: Source, ctx: ToolContext[Any]) -> Any:
-    if source == "ctx":
-        return ctx
-    return get_config() if source == "config" else get_runtime()
-
-
 def _as_names(tool: str, unique: Any) -> tuple[str, ...]:
     if isinstance(unique, tuple | list) and all(isinstance(name, str) for name in unique):
         return tuple(unique)
@@ -222,36 +205,12 @@ def takes(function: Any, count: int, *, unwrap: bool = False) -> bool:
     return True
 
 
-def wrapped_tool(fn: Any) -> Tool | None:
-    """The tool that a decorator or a `partial` would call with none of its rules."""
+def wrapped_tool(fn: Any) -> AnyTool | None:
+    """Return the tool that a decorator or a `partial` would call with none of its rules."""
     while isinstance(fn, partial):
         fn = fn.func
     inner = inspect.unwrap(fn, stop=lambda each: isinstance(each, Tool))
     return inner if isinstance(inner, Tool) else covered_tool(fn)
-
-
-def methods_of(instance: Any) -> list[Tool]:
-    """An object's `@tool` methods, less those that a subclass or the object sets to None."""
-    cls, marked = type(instance), {}
-    for base in reversed(cls.__mro__):
-        for name, item in vars(base).items():
-            if isinstance(item, Tool) or _hides_a_tool(name, item):
-                marked[name] = getattr(instance, name)
-    for name, item in marked.items():
-        if item is not None and not isinstance(item, Tool):
-            raise GraphDefinitionError(
-                f"{cls.__name__}.{name} overrides or wraps a tool, and is not one. Put @tool with "
-                f"its rules on top of it, or take the tool away with {name} = None."
-            )
-    return [item for item in marked.values() if item is not None]
-
-
-def _hides_a_tool(name: str, item: Any) -> bool:
-    """Whether a class attribute is what a decorator made of a tool."""
-    if inspect.isroutine(item):
-        return wrapped_tool(item) is not None
-    inner = covered_tool(item)
-    return inner is not None and getattr(inner.fn, "__name__", None) == name
 
 
 def check_name(what: str, name: Any) -> str:
@@ -260,21 +219,3 @@ def check_name(what: str, name: Any) -> str:
             f"{name!r} cannot name a {what}. Give a name= of 1 to 64 ASCII letters, digits, _ or -."
         )
     return name
-
-
-def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
-    """Check a set of tools. A plain function becomes a tool with the default rules."""
-    named: dict[str, Tool] = {}
-    for item in tools:
-        if hasattr(item, "atools"):
-            raise GraphDefinitionError(f"{owner} lists an MCP server. Give it server.tools().")
-        each = item if isinstance(item, Tool) else Tool(item)
-        if each.name in named:
-            raise GraphDefinitionError(
-                f"{owner} has two tools named {each.name!r}. Rename one: @tool(name=...)"
-            )
-        if each.is_method:
-            raise GraphDefinitionError(f"Tool {each.name!r} is a method. Take it from an instance.")
-        _ = each.parameters  # a bad signature fails now
-        named[each.name] = each
-    return named

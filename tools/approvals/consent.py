@@ -17,6 +17,9 @@ from .rules import Ask, Facts, Yes, clear
 
 Guard = Callable[[Arguments], Awaitable[Arguments]]
 
+_ARGUMENTS = "tool_arguments"
+"""The kind of entry that keeps a call's JSON over a pause, where that is not what was sent."""
+
 _WHY_REPEAT = (
     "An earlier call of this tool is open: it may have taken effect. Find out, and say so with "
     "settle(). If the tool only looks things up, mark it @tool(read_only=True)."
@@ -31,18 +34,19 @@ class ChangingPromptError(GraphDefinitionError):
     """A prompt says something else each time that it is approved."""
 
 
-class Rules(NamedTuple):
+class HostRules(NamedTuple):
     """What a call's host adds to its tool's own rules."""
 
     guard: Guard
-    """It must pass a user's edit."""
+    """The host's guardrail, which a user's edit must pass too."""
     vet: Callable[[Arguments], Awaitable[None]]
     """It sees the arguments before and after the tool's rules, and may raise."""
     is_own: earlier_calls.IsOwn
+    """Whether an earlier call ran this very tool."""
 
 
 class Cleared(NamedTuple):
-    """What may run."""
+    """A call that may run, and the arguments that it runs with."""
 
     arguments: Arguments
     repeats: str | None = None
@@ -55,7 +59,7 @@ def was_asked(runtime: TaskRuntime) -> bool:
 
 
 def is_repeat(request: Request) -> bool:
-    """Whether it asks to run a call although an earlier one is open."""
+    """Whether a request asks to run a call although an earlier one is open."""
     is_call = request.arguments is not None and isinstance(request.value, dict)
     return is_call and bool(request.value.get("repeat"))
 
@@ -76,13 +80,17 @@ class Consent:
         runtime: TaskRuntime,
         tool: Tool,
         ctx: ToolContext[Any],
-        rules: Rules,
+        rules: HostRules,
         *,
         has_begun: bool,
         early: bool,
     ) -> None:
-        self._runtime, self._tool, self._ctx, self._rules = runtime, tool, ctx, rules
-        self._has_begun, self._early = has_begun, early
+        self._runtime = runtime
+        self._tool = tool
+        self._ctx = ctx
+        self._rules = rules
+        self._has_begun = has_begun
+        self._early = early
         self._given: list[Yes] = []
         self._approved: dict[str, Any] | None = None  # the last request, if it got a plain yes
 
@@ -91,69 +99,87 @@ class Consent:
 
         `arguments` is None when the call has paused before: what was shown then is what counts.
         """
-        first = None
-        for label in map(_label, count()):
-            if asked := self._runtime.recall("pause", label):
-                request = asked.part("value")
-                changed = self._runtime.recall("tool_arguments", label)
-                text = changed.content if changed else text
-            else:
-                assert arguments
-                if self._early and self._given:
-                    return Cleared(arguments)
-                decided = await self._decide(arguments)
-                if isinstance(decided, Cleared):
-                    edited = arguments._replace(asked=None if first == arguments.shown else first)
-                    return decided._replace(arguments=edited)
-                request = decided
-                self._keep_text(label, text, arguments)
-            about = {key: request[key] for key in ("arguments", "approver", "prompt")}
-            answer = self._runtime.interrupt(request, label, **about)
-            assert asked  # or it would have had no answer
-            first = request["arguments"] if first is None else first
+        first_shown = None
+        for number in count():
+            label = _label(number)
+            asked = self._runtime.recall("pause", label)
+            if asked is None:
+                break
+            request = asked.part("value")
+            if kept := self._runtime.recall(_ARGUMENTS, label):
+                text = kept.content
+            answer = self._answer_to(request, label)
+            if first_shown is None:
+                first_shown = request["arguments"]
             arguments, text = await self._take(asked, answer, text)
-        raise AssertionError
+
+        assert arguments
+        if self._early and self._given:
+            return Cleared(arguments)
+        decided = await self._decide(arguments)
+        if isinstance(decided, Cleared):
+            if first_shown is None or first_shown == arguments.shown:
+                return decided
+            return decided._replace(arguments=arguments._replace(asked=first_shown))
+        self._keep_text(label, text, arguments)
+        self._answer_to(decided, label)
+        raise AssertionError("A new request has no answer, so it pauses.")
+
+    def _answer_to(self, request: dict[str, Any], label: str) -> Record:
+        """Return the answer to a request for approval, or pause until there is one."""
+        about = {key: request[key] for key in ("arguments", "approver", "prompt")}
+        return self._runtime.interrupt(request, label, **about)
 
     def _keep_text(self, label: str, text: str, arguments: Arguments) -> None:
-        """A guardrail's change or a repair is not made again after the pause."""
+        """Record the JSON as a guardrail or a repair left it. Neither is made again later."""
         if arguments.text != text:
             key = self._runtime.key(label)
             name = self._tool.name
-            self._runtime.record("tool_arguments", arguments.text, name=name, key=key, now=True)
+            self._runtime.record(_ARGUMENTS, arguments.text, name=name, key=key, now=True)
 
     async def _decide(self, arguments: Arguments) -> Cleared | dict[str, Any]:
         """Return what may run, or the next request."""
-        runtime, tool = self._runtime, self._tool
+        runtime = self._runtime
+        tool = self._tool
         await self._rules.vet(arguments)
-        await _check(tool, self._ctx, arguments)
+        if tool.check is not None:
+            verdict = await call(tool.check, self._ctx, isolate(arguments.values))
+            _raise_unless_allowed(tool, verdict)
         # A `once` in these rules gave what was approved, and the tool is to get the same.
         with runtime.rehearsal() if self._given else nullcontext():
-            approver = tool.approver if await self._needs_approval(arguments) else None
+            needs_approval = await self._needs_approval(arguments)
             reworded = await self._reworded_prompt(arguments)
         if reworded is not None:
             self._given.clear()
 
         await self._rules.vet(arguments)  # a late result may have come while the rules ran
-        is_exempt = tool.read_only or self._has_begun
-        doubts = (
-            {} if is_exempt else earlier_calls.doubts(runtime, tool, arguments, self._rules.is_own)
-        )
-        same = [id for id, doubt in doubts.items() if doubt.is_same]
-        if not (same or is_exempt):
-            self._refuse_if_repeated(arguments)
+        doubts = {}
+        same = []
+        if not (tool.read_only or self._has_begun):
+            doubts = earlier_calls.doubts(runtime, tool, arguments, self._rules.is_own)
+            same = [id for id, doubt in doubts.items() if doubt.is_same]
+            if not same:
+                self._refuse_if_repeated(arguments)
+        approver = tool.approver if needs_approval else None
         facts = Facts(approver, tool.idempotent, tuple(doubts.values()), tuple(self._given))
         if ask := clear(facts):
             return await self._request(ask, arguments, reworded)
         return Cleared(arguments, earlier_calls.least_busy(runtime, same))
 
     def _refuse_if_repeated(self, arguments: Arguments) -> None:
-        """A yes to repeat an open call is no yes to a new one."""
+        """Refuse a call that was approved as a repeat, if another repeat has been done since.
+
+        It would now be a new call, and nobody has approved one.
+        """
         asked = [yes.asked_at for yes in self._given if yes.for_repeat]
         if asked and earlier_calls.repeated_since(self._runtime, self._tool, arguments, min(asked)):
             raise ToolError("This call did not run: the call that it repeats has been done since.")
 
     async def _needs_approval(self, arguments: Arguments) -> bool:
-        """Only False skips it, so that a rule which forgets to return does not."""
+        """Whether the tool's own rule asks for approval of these arguments.
+
+        Only False skips it, so that a rule which forgets to return does not.
+        """
         rule = self._tool.approval
         if callable(rule):
             return await call(rule, self._ctx, isolate(arguments.values)) is not False
@@ -183,12 +209,14 @@ class Consent:
     async def _request(
         self, ask: Ask, arguments: Arguments, reworded: str | None
     ) -> dict[str, Any]:
+        """Return what an approver is shown."""
+        prompt = await self._prompt(arguments) if reworded is None else reworded
         request: dict[str, Any] = {
             "agent": self._ctx.agent,
             "tool": self._tool.name,
             "arguments": arguments.shown,
             "approver": ask.approver,
-            "prompt": await self._prompt(arguments) if reworded is None else reworded,
+            "prompt": prompt,
             "repeat": ask.repeat,
         }
         if ask.repeat:
@@ -201,7 +229,8 @@ class Consent:
 
     async def _take(self, asked: Record, answer: Record, text: str) -> tuple[Arguments, str]:
         """Take in one answer. Return the arguments that it leaves, and the text behind them."""
-        request, decision = asked.part("value"), answer.content
+        request = asked.part("value")
+        decision = answer.content
         if isinstance(decision, Reject):
             raise Rejected(f"The call was not approved, and did not run. {decision.reason}".strip())
         edit = getattr(decision, "arguments", None)
@@ -223,7 +252,10 @@ class Consent:
     async def _edited(
         self, request: dict[str, Any], text: str, edit: Any
     ) -> tuple[Arguments, str, bool]:
-        """An edit that is invalid, or that a guardrail changes, has not been approved."""
+        """Return the arguments after an approver's edit, their text, and whether it is a yes.
+
+        An edit that is invalid, or that a guardrail changes, has not been approved.
+        """
         try:
             edited = revise(self._tool, text, request["arguments"], edit)
         except ToolError:
@@ -232,22 +264,18 @@ class Consent:
         return guarded, edited.text, guarded.shown == edited.shown
 
 
-async def _check(tool: Tool, ctx: ToolContext[Any], arguments: Arguments) -> None:
-    passed = tool.check and await call(tool.check, ctx, isolate(arguments.values))
-    if isinstance(passed, str) and passed:
-        raise ToolError(f"The call did not run. {passed}")
-    if isinstance(passed, Exception):
-        raise passed
-    if passed is not None and not passed:
+def _raise_unless_allowed(tool: Tool, verdict: Any) -> None:
+    """Raise unless what a tool's check returned allows the call."""
+    if isinstance(verdict, str) and verdict:
+        raise ToolError(f"The call did not run. {verdict}")
+    if isinstance(verdict, Exception):
+        raise verdict
+    if verdict is not None and not verdict:
         raise ToolError("The call is not allowed with these arguments, and did not run.")
-    if passed not in (None, True):
-        raise _mistake(
-            f"The check of {tool.name!r} returned a {type(passed).__name__}, which may mean yes or "
-            "no. Return None or True to allow the call, and False or a reason to refuse it."
+    if verdict not in (None, True):
+        error = GraphDefinitionError(
+            f"The check of {tool.name!r} returned a {type(verdict).__name__}, which may mean yes "
+            "or no. Return None or True to allow the call, and False or a reason to refuse it."
         )
-
-
-def _mistake(text: str) -> GraphDefinitionError:
-    error = GraphDefinitionError(text)
-    error.fatal = True
-    return error
+        error.fatal = True
+        raise error

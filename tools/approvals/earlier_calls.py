@@ -6,16 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ...core import Effect, End, OpenCall, Request, Stage, TaskRuntime, ThreadReader, effects
+from ...core import Effect, End, OpenCall, Stage, TaskRuntime, effects
 from ..arguments import Arguments, parse, repeats
 from ..errors import ToolError
-from ..records import TOOL
+from ..records import calls_named, closed_by_repeats, is_tool_call
 from ..tool import Tool
 from .rules import Doubt
 
 MOST_SHOWN = 10
 """How many closed calls a request for approval shows. It shows all that are open."""
-
 
 IsOwn = Callable[[Effect], bool]
 """Whether a call is known to have run the tool at hand, and not just one of its name."""
@@ -27,32 +26,60 @@ def doubts(
     """Return what the earlier calls mean for one with these arguments, by their ids."""
     found = {}
     for effect in _with_unique_values(runtime, tool, arguments):
-        if effect.end is End.DONE or (effect.stage is Stage.PAUSED and effect.had_effects()):
+        if effect.end is End.DONE or _is_partly_done(effect):
             seq = effect.start.seq
-            found[effect.id] = Doubt(False, False, is_rival=True, began=seq, since=seq)
+            found[effect.id] = Doubt(
+                is_same=False, is_unknown=False, is_rival=True, began=seq, since=seq
+            )
     for call in runtime.open_calls(tool.name):
-        first, latest = call.attempts[0], max(call.attempts, key=lambda each: each.start.seq)
-        # A `once` that a call of the tool caught and left open speaks for that call.
-        calls = call.attempts if first.kinds is TOOL else [first.around]
-        made = [each for each in calls if each and each.kinds is TOOL]
-        if not made or made[0].name != tool.name:
-            continue
-        ran_alike = _had(tool, made, "arguments", arguments)
-        # A model may also send again what it had asked for, before an approver's edit.
-        is_alike = ran_alike or _had(tool, made, "asked", arguments)
-        is_left = not _is_continued(runtime, tool, call)
-        found[call.id] = Doubt(
-            is_same=ran_alike and made[0] is first and is_own(first),
-            is_unknown=call.end == End.UNKNOWN and is_left,
-            is_repeatable=all(each.is_repeatable for each in call.attempts),
-            is_rival=(is_alike and is_left) or _shares_unique(tool, made[0], arguments),
-            began=latest.start.seq,
-            since=(latest.ending or latest.start).seq,
-        )
+        if doubt := _doubt_about(runtime, tool, arguments, is_own, call):
+            found[call.id] = doubt
     return found
 
 
+def _is_partly_done(effect: Effect) -> bool:
+    return effect.stage is Stage.PAUSED and effect.had_effects()
+
+
+def _doubt_about(
+    runtime: TaskRuntime, tool: Tool, arguments: Arguments, is_own: IsOwn, call: OpenCall
+) -> Doubt | None:
+    """Return what an open call means for a new one, or None if it is no call of this tool."""
+    tool_calls = _tool_calls_behind(call)
+    if not tool_calls or tool_calls[0].name != tool.name:
+        return None
+    first = call.attempts[0]
+    latest = max(call.attempts, key=_began)
+    ran_alike = _had(tool, tool_calls, "arguments", arguments)
+    # A model may also send again what it had asked for, before an approver's edit.
+    is_alike = ran_alike or _had(tool, tool_calls, "asked", arguments)
+    is_left = not _is_continued(runtime, tool, call)
+    return Doubt(
+        is_same=ran_alike and tool_calls[0] is first and is_own(first),
+        is_unknown=call.end == End.UNKNOWN and is_left,
+        is_repeatable=all(each.is_repeatable for each in call.attempts),
+        is_rival=(is_alike and is_left) or _shares_unique(tool, tool_calls[0], arguments),
+        began=latest.start.seq,
+        since=(latest.ending or latest.start).seq,
+    )
+
+
+def _tool_calls_behind(call: OpenCall) -> list[Effect]:
+    """Return an open call's attempts or, for a `once`, the tool call that it ran in.
+
+    A `once` that a tool caught and left open speaks for that tool's call.
+    """
+    first = call.attempts[0]
+    candidates = call.attempts if is_tool_call(first) else [first.around]
+    return [each for each in candidates if each and is_tool_call(each)]
+
+
+def _began(effect: Effect) -> int:
+    return effect.start.seq
+
+
 def _had(tool: Tool, calls: list[Effect], field: str, arguments: Arguments) -> bool:
+    """Whether the start of one of these calls has the same arguments under `field`."""
     versions = [each.start.get(field) for each in calls]
     return any(repeats(tool, arguments, each) for each in versions if each is not None)
 
@@ -62,16 +89,16 @@ def least_busy(runtime: TaskRuntime, ids: list[str]) -> str | None:
     if len(ids) > 1:
         thread = runtime.thread
         busy = {each.id for each in effects.unsettled(thread) if each.key in thread.view.running}
-        ids = sorted(ids, key=busy.__contains__)
-    return next(iter(ids), None)
+        for id in ids:
+            if id not in busy:
+                return id
+    return ids[0] if ids else None
 
 
 def repeated_since(runtime: TaskRuntime, tool: Tool, arguments: Arguments, after: int) -> bool:
     """Whether a repeat that is done has closed a call with these arguments, past entry `after`."""
-    thread = runtime.thread
-    closed = thread.recorded(TOOL.repeat, after=after)
-    calls = [Effect(thread, TOOL, each.key or "") for each in closed if each.name == tool.name]
-    return any(repeats(tool, arguments, each.start.get("arguments")) for each in calls)
+    closed = closed_by_repeats(runtime.thread, tool.name, after)
+    return any(repeats(tool, arguments, each.start.get("arguments")) for each in closed)
 
 
 def _is_continued(runtime: TaskRuntime, tool: Tool, call: OpenCall) -> bool:
@@ -83,6 +110,7 @@ def _is_continued(runtime: TaskRuntime, tool: Tool, call: OpenCall) -> bool:
 
 
 def _shares_unique(tool: Tool, effect: Effect, arguments: Arguments) -> bool:
+    """Whether an earlier call had the same values for the tool's `unique` parameters."""
     if not tool.unique:
         return False
     then = effect.start.get("arguments")
@@ -95,7 +123,9 @@ def _shares_unique(tool: Tool, effect: Effect, arguments: Arguments) -> bool:
 
 
 def _with_unique_values(runtime: TaskRuntime, tool: Tool, arguments: Arguments) -> list[Effect]:
-    calls = effects.begun(runtime.thread, TOOL, name=tool.name) if tool.unique else []
+    if not tool.unique:
+        return []
+    calls = calls_named(runtime.thread, tool.name)
     return [each for each in calls if _shares_unique(tool, each, arguments)]
 
 
@@ -110,7 +140,7 @@ def done_before(
 def shown(runtime: TaskRuntime, tool: Tool) -> list[dict[str, Any]]:
     """Return the tool's earlier calls, oldest first, as an approver is shown them."""
     still_open = runtime.open_calls(tool.name)
-    latest = effects.begun(runtime.thread, TOOL, name=tool.name, most=MOST_SHOWN)
+    latest = calls_named(runtime.thread, tool.name, most=MOST_SHOWN)
     calls = {each.key: each for call in still_open for each in call.attempts}
     calls |= {each.key: each for each in latest}
     open_ids = {call.id for call in still_open}
@@ -121,24 +151,10 @@ def shown(runtime: TaskRuntime, tool: Tool) -> list[dict[str, Any]]:
             "end": _end_shown(runtime, each),
             "open": each.id in open_ids,
         }
-        for each in sorted(calls.values(), key=lambda each: each.start.seq)
+        for each in sorted(calls.values(), key=_began)
     ]
 
 
 def _end_shown(runtime: TaskRuntime, effect: Effect) -> str:
     is_going_on = effect.key in runtime.thread.view.running or effect.stage is Stage.PAUSED
     return "unfinished" if is_going_on else effect.end.value
-
-
-def late_results(thread: ThreadReader, request: Request) -> list[dict[str, Any]]:
-    """Return the results of that tool's calls which have come since the request was made."""
-    asked = thread.last("pause", request.id)
-    return [
-        {
-            "arguments": effect.start.get("arguments"),
-            "status": record.get("status"),
-            "text": record.get("text"),
-        }
-        for record, effect in effects.news(thread, asked.seq if asked else 0)
-        if record.kind == TOOL.late and effect.name == request.tool
-    ]

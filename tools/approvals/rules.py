@@ -1,4 +1,4 @@
-"""Whose yes a call still needs. `consent` gathers the facts, and asks."""
+"""Deciding whose approval a call still needs. `consent` gathers the facts, and asks."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ class Doubt(NamedTuple):
     is_same: bool
     """Whether it is open, and ran this very tool with the arguments of the call being cleared."""
     is_unknown: bool
+    """Whether its outcome is unknown, and it is not about to be run again after a crash."""
     is_repeatable: bool = False
     """Whether it was idempotent, and had no other effect inside it."""
     is_rival: bool = False
@@ -58,22 +59,33 @@ def clear(facts: Facts) -> Ask | None:
 
 
 def _in_the_way(facts: Facts) -> list[Doubt]:
-    """A model that heard no answer may reword its call, so an unknown one bars any arguments."""
-    others = [d for d in facts.doubts if not d.is_same and (d.is_unknown or d.is_rival)]
-    same = [doubt for doubt in facts.doubts if doubt.is_same]
+    """Return the earlier calls that this one may pass only with an operator's approval.
+
+    A model that heard no answer may reword its call, so an unknown one bars any arguments.
+    """
+    same = []
+    others = []
+    for doubt in facts.doubts:
+        if doubt.is_same:
+            same.append(doubt)
+        elif doubt.is_unknown or doubt.is_rival:
+            others.append(doubt)
     if not same:
         return others
     # What began before the repeated call's last attempt had ended is no rewording of that attempt.
     since = min(doubt.since for doubt in same)
     later = [doubt for doubt in others if doubt.began > since]
-    return later + [doubt for doubt in same if not (facts.idempotent and doubt.is_repeatable)]
+    unsafe = [doubt for doubt in same if not (facts.idempotent and doubt.is_repeatable)]
+    return later + unsafe
 
 
 def _is_accepted(doubt: Doubt, given: tuple[Yes, ...]) -> bool:
+    """Whether an approver has allowed a repeat, when asked after this call was left open."""
     return any(yes.for_repeat and yes.asked_at > doubt.since for yes in given)
 
 
 def _satisfies(yes: Yes, facts: Facts) -> bool:
+    """Whether an approval meets the tool's own rule."""
     if facts.approver == "operator":
         return yes.approver == "operator"
     # An operator who lets a call past an open one has not confirmed new arguments for the user.

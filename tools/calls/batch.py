@@ -7,19 +7,16 @@ from contextlib import suppress
 from functools import partial
 
 from ...core import (
-    InvalidUpdateError,
     Jumped,
-    Overwrite,
     Paused,
     TaskRuntime,
     ToolCall,
-    as_mapping,
 )
-from ..records import TOOL
+from ..records import call_in
 from .host import Host
 from .late_writes import FIRST, TurnWrites, owed
-from .outcomes import NOT_DONE, Outcome, outcome_of
-from .run import CALL, ask_early, ended, run_call
+from .outcomes import NOT_DONE, Outcome, outcome_of, recorded_outcome
+from .run import ask_early, run_call
 
 
 async def run_calls(
@@ -28,7 +25,7 @@ async def run_calls(
     """Return each call's outcome, or pause. `numbers` are as for `TaskRuntime.gather`."""
     late = TurnWrites(runtime, host.write_late)
     numbers = numbers or range(len(requests))
-    if owed(runtime.thread) and not any(ended(runtime.numbered(number)) for number in numbers):
+    if owed(runtime.thread) and not _has_any_ended(runtime, numbers):
         late.take(FIRST, host.can_write)
     batch = _Batch(host, requests, late)
     works = [partial(batch.run, place) for place in range(len(requests))]
@@ -42,28 +39,38 @@ async def run_calls(
     return outcomes
 
 
+def _has_any_ended(runtime: TaskRuntime, numbers: Sequence[int]) -> bool:
+    return any(recorded_outcome(runtime.numbered(number)) for number in numbers)
+
+
 def _closed(runtime: TaskRuntime, batch: _Batch, numbers: Sequence[int]) -> list[Outcome]:
     """Return the outcomes of a reply in which one call ended the turn while others had paused."""
     outcomes = []
     for place, number in enumerate(numbers):
         branch = runtime.numbered(number)
         branch.drop_pauses()  # nobody will be asked what the others paused for
-        effect = branch.effect(TOOL, CALL)
+        effect = call_in(branch)
         left = outcome_of(effect) if effect.starts else NOT_DONE
         outcomes.append(batch.outcomes.get(place, left))
     return outcomes
 
 
 class _Batch:
+    """The calls of one reply, each known by its place in that reply."""
+
     def __init__(self, host: Host, requests: Sequence[ToolCall], late: TurnWrites) -> None:
-        self._host, self._requests, self._late = host, requests, late
+        self._host = host
+        self._requests = requests
+        self._late = late
         tools = [host.tools.get(request.name) for request in requests]
         self.in_turn = [n for n, tool in enumerate(tools) if tool and host.takes_turns(tool)]
+        """The places of the calls that run one after another."""
         self.outcomes: dict[int, Outcome] = {}
         self.has_ended_turn = False
-        self._to_come = self.in_turn[::-1]
+        self._to_come = self.in_turn[::-1]  # those whose turn is not over, with the next one last
 
     async def run(self, place: int, branch: TaskRuntime) -> Outcome:
+        """Run the call at this place in its own branch, and return its outcome."""
         request = self._requests[place]
         if place in self.in_turn:
             outcome = await self._take_turn(place, branch)
@@ -75,17 +82,15 @@ class _Batch:
         return outcome
 
     async def _take_turn(self, place: int, branch: TaskRuntime) -> Outcome:
-        host, request = self._host, self._requests[place]
+        """Run a call if all before it have ended. If one has not, this one pauses behind it."""
+        host = self._host
+        request = self._requests[place]
         self._late.replay(request.id)
         is_next = self._to_come[-1] == place
         if self.has_ended_turn or not is_next:
-            outcome = ended(branch)
-            if outcome is None:
-                if not self.has_ended_turn:
-                    await ask_early(host, request, branch)
-                raise Paused
+            outcome = await self._out_of_turn(request, branch)
         else:
-            if owed(branch.thread) and not ended(branch):
+            if owed(branch.thread) and not recorded_outcome(branch):
                 self._late.take(request.id, host.can_write)
             try:
                 outcome = await run_call(host, request, branch, in_turn=True)
@@ -97,23 +102,10 @@ class _Batch:
             host.took_turn(request, outcome)
         return outcome
 
-
-def check_writers(
-    runtime: TaskRuntime, requests: Sequence[ToolCall], outcomes: Sequence[Outcome]
-) -> None:
-    """Raise if two calls wrote one plain key, unless the later saw what the earlier wrote."""
-    writers: dict[str, tuple[str, bool, bool]] = {}
-    for request, outcome in zip(requests, outcomes, strict=True):
-        command = outcome.command
-        if command is None or command.goto or command.graph:  # only one handoff is taken
-            continue
-        for key, value in (as_mapping(command.update) or {}).items():
-            adds = runtime.has_reducer(key) and not isinstance(value, Overwrite)
-            other, other_adds, other_in_turn = writers.get(key, ("", True, True))
-            if other and not (adds and other_adds) and not (outcome.in_turn and other_in_turn):
-                raise InvalidUpdateError(
-                    f"Calls of {other!r} and {request.name!r} both wrote {key!r} in one "
-                    "reply. Give the key a reducer, and write only the change, with no Overwrite:\n"
-                    f"    {key}: Annotated[..., operator.add]"
-                )
-            writers[key] = request.name, adds and other_adds, outcome.in_turn and other_in_turn
+    async def _out_of_turn(self, request: ToolCall, branch: TaskRuntime) -> Outcome:
+        """Return the outcome that a call has from an earlier run, or pause without running it."""
+        if outcome := recorded_outcome(branch):
+            return outcome
+        if not self.has_ended_turn:
+            await ask_early(self._host, request, branch)
+        raise Paused

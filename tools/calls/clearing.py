@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core import Effect, End, Stage, TaskRuntime, ToolCall, effects
 from ..approvals import earlier_calls
-from ..approvals.consent import Cleared, Consent, Rules, was_asked
+from ..approvals.consent import Cleared, Consent, HostRules, was_asked
 from ..arguments import Arguments, parse, restore, revise
 from ..context import ToolContext
 from ..enclosing_graphs import has_tool
@@ -18,7 +18,7 @@ from .outcomes import Outcome, outcome_of, tell
 
 
 class Answered(Exception):
-    """The call is not to run, since this says what it would."""
+    """The call is not to run, because the journal already has its answer: `outcome`."""
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
@@ -35,20 +35,26 @@ class Clearing:
         before: Effect,
         ctx: ToolContext[Any],
     ) -> None:
-        self._host, self._request, self._runtime = host, request, runtime
-        self._before, self._ctx = before, ctx
+        self._host = host
+        self._request = request
+        self._runtime = runtime
+        self._before = before
+        self._ctx = ctx
         self._tool = host.tools[request.name]
         self._is_guarded = False
 
     async def clear(self, *, in_turn: bool, early: bool = False) -> Cleared:
         """Return what may run, or pause, or raise. An `early` call has not had its turn."""
-        runtime, tool, starts = self._runtime, self._tool, self._before.starts
-        text, arguments = self._request.arguments, None
+        runtime = self._runtime
+        tool = self._tool
+        starts = self._before.starts
+        text = self._request.arguments
+        arguments = None
         if not was_asked(runtime):
             arguments = await self._guard(parse(tool, text))
             if starts:  # every attempt at one call gets the same defaults
                 arguments = restore(tool, arguments.text, starts[-1].get("arguments"))
-        rules = Rules(self._guard, self._vet, self._is_own)
+        rules = HostRules(self._guard, self._vet, self._is_own)
         consent = Consent(runtime, tool, self._ctx, rules, has_begun=bool(starts), early=early)
         cleared = await consent.obtain(arguments, text)
         if in_turn and not self._is_guarded:
@@ -57,14 +63,16 @@ class Clearing:
         return cleared
 
     async def _guard(self, given: Arguments) -> Arguments:
+        """Return the arguments as the host's guardrail leaves them. It may raise instead."""
         self._is_guarded = True
         changed = await self._host.before(self._ctx, self._tool.name, given.values)
         return given if changed is None else revise(self._tool, given.text, given.shown, changed)
 
     async def _guard_again(self, approved: Arguments) -> None:
-        """The guardrail saw the state before the pause, and its changes to scratch were dropped.
+        """Show the guardrail a call once more, in its turn after a pause.
 
-        What was approved stands, so all that it can do now is refuse.
+        It saw the state before the pause, and its changes to scratch were dropped. What was
+        approved stands, so all that it can do now is refuse.
         """
         if approved.asked is not None:  # an operator's edit is counted, but is not its to refuse
             with suppress(ToolError):
@@ -79,31 +87,39 @@ class Clearing:
             )
 
     def _is_own(self, effect: Effect) -> bool:
+        """Whether an earlier call ran this very tool, and not another of its name."""
         agent = effect.start.get("agent")
         return agent == self._host.agent or has_tool(self._runtime, agent, self._tool)
 
     async def _vet(self, arguments: Arguments) -> None:
         """Stop a call whose work has been done, though its model could not know that."""
-        runtime, tool = self._runtime, self._tool
+        tool = self._tool
         if tool.read_only or self._before.stage is Stage.CUT_OFF:
             return
-        if tool.unique and (
-            first := earlier_calls.done_before(runtime, tool, arguments, self._is_own)
-        ):
-            raise Answered(await self._as_twin(arguments, first))
-        news = [each for each in effects.news(runtime.thread) if each.effect.counts_for(tool.name)]
-        unheard = [each for each in news if each.record.seq > self._host.heard(tool.name)]
+        if tool.unique:
+            first = earlier_calls.done_before(self._runtime, tool, arguments, self._is_own)
+            if first:
+                raise Answered(await self._result_of(first, arguments))
+
+        news = effects.news(self._runtime.thread)
+        if not news:
+            return
+        of_tool = [each for each in news if each.effect.counts_for(tool.name)]
+        unheard = [each for each in of_tool if each.record.seq > self._host.heard(tool.name)]
         if any(each.end is End.DONE for each in unheard):
             self._host.told(tool.name, unheard[-1].record.seq)
             told = " ".join(tell(each, self._host.agent) for each in unheard)
             text = f"This call did not run. {told} Ask again only if more is still to be done."
             raise Answered(Outcome("refused", text))
 
-    async def _as_twin(self, arguments: Arguments, first: Effect) -> Outcome:
-        """Return the first call's result. Another agent's passes this one's guardrail too."""
+    async def _result_of(self, first: Effect, arguments: Arguments) -> Outcome:
+        """Return the result of a `unique` tool's first call, as the answer to this one.
+
+        The result of another agent's call passes this agent's guardrail too.
+        """
         result = outcome_of(first).for_model().text
         if first.start.get("agent") != self._host.agent:
-            name, values = self._tool.name, arguments.values
-            result = as_text(await self._host.after(self._ctx, name, values, result))
+            guarded = await self._host.after(self._ctx, self._tool.name, arguments.values, result)
+            result = as_text(guarded)
         told = f"This call did not run: one with the same {', '.join(self._tool.unique)} was done."
         return Outcome("ok", f"[{told} This is its result.]\n{result}")

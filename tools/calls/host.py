@@ -1,4 +1,4 @@
-"""Host: what the calls of one reply run in."""
+"""What the calls of one reply run in: an agent, or a `ToolNode`."""
 
 from __future__ import annotations
 
@@ -13,24 +13,28 @@ from .outcomes import Outcome
 
 
 class Host:
-    """An agent and a `ToolNode` each have one, and override its hooks."""
+    """What running a reply's calls needs from the agent or the `ToolNode` that they belong to.
+
+    Each of the two has a subclass, which overrides the hooks that it needs.
+    """
 
     agent: str | None = None
+    """The name of the agent. A `ToolNode` has none."""
     origin: tuple[str, ...] = ()
     """Ids of what led to these calls, outermost first, to find them by if they are cut off."""
     alone = False
     """Whether the step's own commit follows the end of this call, with no other code between."""
     ends_turn = False
     """Whether an `EndTurn` stops the calls that have not had their turn."""
-
     messages_key = "messages"
+    """The key under which a tool's command may write its own answer."""
 
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         self.tools = tools
-        """Those that were offered."""
+        """The tools that the model was offered, by name."""
 
     def names(self) -> list[str]:
-        """Return all that the model may call."""
+        """Return the names that the model may call, for the answer to a name that it made up."""
         return list(self.tools)
 
     def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
@@ -59,23 +63,23 @@ class Host:
         """Note that a call's result tells the model the news of its tool, up to this entry."""
 
     async def before(self, ctx: ToolContext[Any], name: str, values: dict[str, Any]) -> Any:
-        """Return other arguments, or None."""
+        """Run the guardrail before a call. Return other arguments, or None to keep these."""
 
     async def after(
         self, ctx: ToolContext[Any], name: str, values: dict[str, Any], result: Any
     ) -> Any:
-        """Return the result that the model may see."""
+        """Run the guardrail after a call, and return the result that the model may see."""
         return result
 
     def edited(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
-        """What to put before the result of a call that its approver changed."""
+        """Return what to put before the result of a call whose arguments its approver changed."""
         return ""
 
     def admit(self) -> None:
         """Raise ToolError if no more calls may start."""
 
     def slot(self) -> AbstractAsyncContextManager[Any]:
-        """Return room for one call."""
+        """Return what a call holds while it runs, to limit how many run at once."""
         return nullcontext()
 
     def save(self, runtime: TaskRuntime, tool: Tool, ctx: ToolContext[Any]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from ...core import (
@@ -20,12 +21,16 @@ from ...core import (
     UnstorableValueError,
     call,
     ends,
+    get_config,
+    get_runtime,
     isolate,
 )
 from ..approvals.consent import Rejected
 from ..context import ToolContext
 from ..errors import EndTurn, ErrorResult, MCPServerError, ToolError
+from ..results.lazy import acall_and_draw, call_and_draw
 from ..results.text import as_text
+from ..schema.injection import Source
 from ..tool import Tool
 from .host import Host
 from .outcomes import NOT_KEPT, PARTLY, SAFE, UNKNOWN, Outcome, take_answer
@@ -37,7 +42,9 @@ around_calls: ContextVar[Around | None] = ContextVar("handoffgraph_around_calls"
 
 
 class _SeveralCommands(InvalidUpdateError):
-    fatal = True  # or the turn would go on without the tool's writes
+    """A tool returned more than one `Command`."""
+
+    fatal = True  # the turn must not go on without the tool's writes
 
 
 class Ending(NamedTuple):
@@ -59,13 +66,17 @@ class Invocation:
         ctx: ToolContext[Any],
         values: dict[str, Any],
     ) -> None:
-        self._host, self._request, self._runtime = host, request, runtime
-        self._attempt, self._ctx, self._values = attempt, ctx, values
+        self._host = host
+        self._request = request
+        self._runtime = runtime
+        self._attempt = attempt
+        self._ctx = ctx
+        self._values = values
         self._tool = host.tools[request.name]
 
     async def run(self) -> Ending:
         """Call the function, and return how that ended. A pause or a jump passes through."""
-        fn = self._tool.bind(self._values, self._ctx)
+        fn = _bind(self._tool, self._values, self._ctx)
         if around := around_calls.get():
             fn = around(self._tool, fn)
         seconds = self._seconds()
@@ -102,15 +113,14 @@ class Invocation:
         return Ending(End.UNKNOWN, Outcome("unknown", f"{why} {advice}".strip(), error=error))
 
     async def _failed(self, error: BaseException) -> Ending:
-        if isinstance(error, EndTurn):  # on its own it is a result, and else it words an error
-            cause = self._attempt.cause_of(error)
-            return Ending(self._attempt.end_of(cause) if cause else End.DONE, failure(error, ""))
-        is_unsent = isinstance(error, MCPServerError) and error.raised_by is self._tool.fn
-        attempt = self._attempt
-        end = attempt.with_its_past(End.DECLINED) if is_unsent else attempt.end_of(error)
+        """Return how the call has ended, now that its function has raised."""
+        end = self._end_after(error)
+        if isinstance(error, EndTurn):
+            return Ending(end, failure(error, "ended"))
         if isinstance(error, ErrorResult):
             _, outcome = await self._returned(str(error))
-            outcome.status = "error" if outcome.status == "ok" else outcome.status
+            if outcome.status == "ok":
+                outcome.status = "error"
             return Ending(end, outcome)
         outcome = failure(error, "error")
         if self._tool.read_only:
@@ -121,7 +131,17 @@ class Invocation:
             outcome.text = f"{outcome.text} {PARTLY}"
         return Ending(end, outcome)
 
+    def _end_after(self, error: BaseException) -> End:
+        attempt = self._attempt
+        if isinstance(error, EndTurn):  # on its own it is a result, and else it words an error
+            cause = attempt.cause_of(error)
+            return attempt.end_of(cause) if cause else End.DONE
+        if isinstance(error, MCPServerError) and error.raised_by is self._tool.fn:  # never sent
+            return attempt.with_its_past(End.DECLINED)
+        return attempt.end_of(error)
+
     async def _returned(self, result: Any) -> Ending:
+        """Pass a result through the host's guardrail, and turn it into text or a command."""
         try:
             shown = await self._host.after(self._ctx, self._tool.name, self._values, result)
         except Exception as error:
@@ -141,6 +161,7 @@ class Invocation:
         return Ending(End.DONE, outcome)
 
     async def _late(self, result: Any, error: BaseException | None) -> None:
+        """Record the result or the error of a function that has outlived its timeout."""
         if error and not isinstance(error, Exception):
             return  # it stopped at a pause or a jump, so no more is known than at its timeout
 
@@ -156,6 +177,24 @@ class Invocation:
             await self._attempt.finish_late(End.FAILED, replace(NOT_KEPT, error=refusal).content())
 
 
+def _bind(tool: Tool, values: dict[str, Any], ctx: ToolContext[Any]) -> Callable[[], Any]:
+    """Return the call of a tool's function, with the model's arguments and the framework's.
+
+    The call also draws a lazy result, on the thread or the loop where the function ran.
+    """
+    given = {name: _inject(source, ctx) for name, source in tool.parameters.injected.items()}
+    run = acall_and_draw if tool.is_async else call_and_draw
+    return partial(run, partial(tool.fn, **values, **given))
+
+
+def _inject(source: Source, ctx: ToolContext[Any]) -> Any:
+    if source == "ctx":
+        return ctx
+    if source == "config":
+        return get_config()
+    return get_runtime()
+
+
 def _success(runtime: TaskRuntime, result: Any) -> Outcome:
     if isinstance(result, list | tuple) and any(isinstance(each, Command) for each in result):
         if len(result) > 1:
@@ -167,9 +206,14 @@ def _success(runtime: TaskRuntime, result: Any) -> Outcome:
 
 
 def failure(error: BaseException, status: str) -> Outcome:
-    """Only a ToolError is written for the model. The text of any other error may hold secrets."""
+    """Return what the model is told of an error, with `status` unless the error implies another.
+
+    Only a ToolError is written for the model. The text of any other error may hold secrets.
+    """
     if isinstance(error, EndTurn):
         return Outcome("ended", error.text)
+    if isinstance(error, Rejected):
+        return Outcome("rejected", str(error))
     if isinstance(error, ToolError):
-        return Outcome("rejected" if isinstance(error, Rejected) else status, str(error))
+        return Outcome(status, str(error))
     return Outcome(status, f"The call failed with {type(error).__name__}.", error=error)

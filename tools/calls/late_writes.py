@@ -7,13 +7,16 @@ from functools import partial
 from typing import Any
 
 from ...core import End, Overwrite, Record, TaskRuntime, ThreadReader, as_mapping, describe, effects
-from ..records import TOOL
+from ..records import TOOL, calls_named
 
 KEPT = "tool_kept"
 """The kind of entry that says that a late result's writes have been seen to."""
 
 Kept = dict[int, list[str]]
 """The keys that late results have written in this run, whose entries may wait for their tasks."""
+
+FIRST = ""
+"""In place of a call's id: before all of them."""
 
 
 def owed(thread: ThreadReader) -> list[effects.News]:
@@ -29,14 +32,22 @@ def owed(thread: ThreadReader) -> list[effects.News]:
 
 
 def _was_done_otherwise(thread: ThreadReader, news: effects.News) -> bool:
-    """A call and its repeats are one effect, and make one write."""
-    late, id = news.record, news.effect.id
-    for attempt in effects.begun(thread, TOOL, name=late.name):
-        earlier_late = attempt.late if attempt.late and attempt.late.seq < late.seq else None
-        results = [each for each in (attempt.ending, earlier_late) if each and each.has("command")]
-        if attempt.id == id and any(effects.end_at(each) is End.DONE for each in results):
+    """Whether another attempt's result has made the write. A call and its repeats make one."""
+    late = news.record
+    id = news.effect.id
+    for attempt in calls_named(thread, late.name):
+        if attempt.id != id:
+            continue
+        if _is_done_with_command(attempt.ending):
+            return True
+        is_earlier = attempt.late is not None and attempt.late.seq < late.seq
+        if is_earlier and _is_done_with_command(attempt.late):
             return True
     return False
+
+
+def _is_done_with_command(result: Record | None) -> bool:
+    return result is not None and result.has("command") and effects.end_at(result) is End.DONE
 
 
 def _written_since(thread: ThreadReader, news: effects.News, kept: Kept) -> set[str]:
@@ -44,18 +55,18 @@ def _written_since(thread: ThreadReader, news: effects.News, kept: Kept) -> set[
     began = news.effect.start.seq
     keys = {key for end in thread.recorded(TOOL.end, after=began) for key in _update(end)}
     for late in thread.recorded(TOOL.late, after=began):
-        record = thread.last(KEPT, late.key)
-        keys.update(record.get("update", ()) if record else kept.get(late.seq, ()))
+        if record := thread.last(KEPT, late.key):
+            keys.update(record.get("update", ()))
+        else:
+            keys.update(kept.get(late.seq, ()))
     return keys
 
 
 def _update(record: Record) -> dict[str, Any]:
     command = record.get("command")
-    return dict(as_mapping(command and command.update) or {})
-
-
-FIRST = ""
-"""In place of a call's id: before all of them."""
+    if command is None:
+        return {}
+    return dict(as_mapping(command.update) or {})
 
 
 class TurnWrites:
@@ -67,15 +78,24 @@ class TurnWrites:
     """
 
     def __init__(self, runtime: TaskRuntime, write: Callable[[str, dict[str, Any]], None]) -> None:
-        self._runtime, self._write = runtime, write
+        self._runtime = runtime
+        self._write = write
         ours = [each for each in runtime.recorded(KEPT) if each.get("task") == runtime.task.id]
         self._recorded = [(each.part("before"), each.part("update")) for each in ours]
         self.replay(FIRST)
 
     def replay(self, call_id: str | None = None) -> None:
         """Make those that an earlier attempt made before this call, or else all that are left."""
-        due = [each for each in self._recorded if call_id in (None, each[0])]
-        self._recorded = [each for each in self._recorded if call_id not in (None, each[0])]
+        if not self._recorded:
+            return
+        due = []
+        left = []
+        for before, update in self._recorded:
+            if call_id is None or before == call_id:
+                due.append((before, update))
+            else:
+                left.append((before, update))
+        self._recorded = left
         for before, update in due:
             self._write(before, update)
 
@@ -102,7 +122,7 @@ def take_late_writes(
     for news in owed(runtime.thread):
         path = news.record.path
         kept: Kept = runtime.calls[0].locals.setdefault("late writes", {})
-        is_ours = _place(path) == _place(runtime.frame.path) or also(path)
+        is_ours = _node_names(path) == _node_names(runtime.frame.path) or also(path)
         if is_ours and news.record.seq not in kept:
             kept[news.record.seq] = []
             update = keep_late_write(runtime.thread, news, record, runtime.has_reducer, write, kept)
@@ -122,11 +142,18 @@ def keep_late_write(
     It cannot replace a value that another call has written since it began. `take` is handed the
     rest, and may refuse it by raising.
     """
-    late, update = news.record, {}
+    late = news.record
+    update = {}
     try:
-        newer, given = _written_since(thread, news, kept), _update(late)
-        replacing = {k for k, v in given.items() if isinstance(v, Overwrite) or not has_reducer(k)}
-        if outdated := sorted(newer & replacing):
+        newer = _written_since(thread, news, kept)
+        given = _update(late)
+        replacing = {
+            key
+            for key, value in given.items()
+            if isinstance(value, Overwrite) or not has_reducer(key)
+        }
+        outdated = sorted(newer & replacing)
+        if outdated:
             record("refusal", {"outdated": outdated, "late": late.seq}, name=late.name)
         rest = {key: value for key, value in given.items() if key not in outdated}
         take(rest)
@@ -137,5 +164,6 @@ def keep_late_write(
     return update
 
 
-def _place(path: tuple[str, ...]) -> list[str]:
+def _node_names(path: tuple[str, ...]) -> list[str]:
+    """Return a path without the ids of its tasks, which differ from run to run."""
     return [part.partition(":")[0] for part in path]

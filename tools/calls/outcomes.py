@@ -13,6 +13,7 @@ from ...core import (
     Overwrite,
     Record,
     Stage,
+    TaskRuntime,
     ToolCall,
     ToolMessage,
     as_mapping,
@@ -21,7 +22,7 @@ from ...core import (
     effects,
     new_id,
 )
-from ..records import TOOL
+from ..records import call_in, is_tool_call
 
 UNKNOWN = (
     "The call was cut off, and its outcome is unknown: it may or may not have taken effect. "
@@ -38,12 +39,14 @@ _FATES = {
 
 @dataclass(slots=True)
 class Outcome:
-    """`status` is ok, error, refused (it never ran), rejected, unknown, or ended (by EndTurn)."""
+    """What a tool call has come to: the text for its model, and the command that it returned."""
 
     status: str
+    """One of ok, error, refused (it never ran), rejected, unknown, and ended (by `EndTurn`)."""
     text: str
     command: Command[Any] | None = None
     error: BaseException | None = None
+    """An error that the tool did not mean to raise. It is logged, and its text is not sent."""
     ran: bool = False
     """With "ended": whether the work was done before a guardrail ended the turn."""
     in_turn: bool = False
@@ -53,11 +56,16 @@ class Outcome:
     def of(cls, record: Record) -> Outcome:
         """Read the entry of a call's end, or of its late result."""
         content = record.content
-        flags = {"ran": "ran" in content, "in_turn": "in_turn" in content}
-        return cls(content["status"], content["text"], content.get("command"), None, **flags)
+        return cls(
+            content["status"],
+            content["text"],
+            content.get("command"),
+            ran="ran" in content,
+            in_turn="in_turn" in content,
+        )
 
     def content(self) -> dict[str, Any]:
-        """Return what `of` reads."""
+        """Return the content of the entry that stores this outcome, which `of` reads back."""
         content: dict[str, Any] = {"status": self.status, "text": self.text}
         if self.command:
             content["command"] = self.command
@@ -70,10 +78,12 @@ class Outcome:
         return content
 
     def for_model(self) -> Outcome:
-        """The text with which a turn was ended is for the user."""
+        """Return this outcome without the text of an `EndTurn`, which is for the user."""
         if self.status != "ended":
             return self
-        return Outcome("ended", f"{'This was done. ' if self.ran else ''}The turn was ended here.")
+        if self.ran:
+            return Outcome("ended", "This was done. The turn was ended here.")
+        return Outcome("ended", "The turn was ended here.")
 
     def message(
         self, request: ToolCall, limit: int | None = None, id: str | None = None
@@ -90,6 +100,7 @@ NOT_RUN = Outcome("refused", "The turn was interrupted, and this call did not ru
 NOT_DONE = Outcome("refused", "This was not done: the turn was ended.")
 NOT_KEPT = Outcome("error", "The tool ran, but what it wrote could not be kept.")
 NOT_HANDED = Outcome("error", "The tool ran, but the turn was interrupted before its handoff.")
+NOT_TAKEN = "This handoff was not taken: an earlier one in the same reply was."
 
 
 def _cut(text: str, limit: int | None) -> str:
@@ -98,12 +109,17 @@ def _cut(text: str, limit: int | None) -> str:
     return f"{text[:limit]}\n[{len(text) - limit} more characters were cut off]"
 
 
+def recorded_outcome(branch: TaskRuntime) -> Outcome | None:
+    """Return the outcome of the call in this branch, if it has ended."""
+    ending = call_in(branch).ending
+    return Outcome.of(ending) if ending else None
+
+
 def outcome_of(effect: Effect) -> Outcome:
     """Return what has become of a call, as far as the journal knows. A late write is not in it."""
-    has_result = effect.late and effects.end_at(effect.late) is End.DONE
-    if effect.settlement and not has_result:
+    if effect.settlement and not _says_done(effect.late):
         return _settled(effect.settlement)
-    if effect.late and not (effect.ending and effects.end_at(effect.ending) is End.DONE):
+    if effect.late and not _says_done(effect.ending):
         return replace(Outcome.of(effect.late), command=None)
     if effect.ending:
         return Outcome.of(effect.ending)
@@ -117,8 +133,12 @@ def outcome_of(effect: Effect) -> Outcome:
     return Outcome("unknown", UNKNOWN)
 
 
+def _says_done(record: Record | None) -> bool:
+    return record is not None and effects.end_at(record) is End.DONE
+
+
 def _settled(record: Record) -> Outcome:
-    took_effect = effects.end_at(record) is End.DONE
+    took_effect = _says_done(record)
     fate = _FATES[effects.end_at(record)]
     text = f"An operator has found that the call {fate}. {record.get('note')}".strip()
     return Outcome("ok" if took_effect else "error", text)
@@ -128,22 +148,31 @@ def tell(news: effects.News, agent: str | None, limit: int | None = None) -> str
     """Word what was learned of a call. Only the agent that made it hears more than its fate."""
     fate = _FATES[news.end]
     start = news.effect.start
-    if news.effect.kinds is not TOOL or start.get("agent") != agent:
+    if not is_tool_call(news.effect) or start.get("agent") != agent:
         return f"An earlier call of {start.name}, whose outcome was open, {fate}."
     arguments = json.dumps(start.get("arguments"), ensure_ascii=False)
     told = f"Your earlier call of {start.name} with {arguments}, whose outcome was open, {fate}."
     if news.is_late:
-        more, label = Outcome.of(news.record).for_model().text, "Its result"
+        label = "Its result"
+        detail = Outcome.of(news.record).for_model().text
     else:
-        more, label = news.record.get("note"), "An operator's note"
-    return f"{told} {label}: {json.dumps(_cut(more, limit), ensure_ascii=False)}" if more else told
+        label = "An operator's note"
+        detail = news.record.get("note")
+    if not detail:
+        return told
+    return f"{told} {label}: {json.dumps(_cut(detail, limit), ensure_ascii=False)}"
 
 
 def take_answer(request: ToolCall, outcome: Outcome, key: str = "messages") -> Outcome:
-    """A command's own answer to its call stands in for ours, and beside the other answers."""
+    """Move a `ToolMessage` that answers `request` out of the call's command, into its outcome.
+
+    It then takes the place of our own answer, and stands beside those of the reply's other calls.
+    """
     command = outcome.command
-    update = dict(as_mapping(command and command.update) or {})
-    if command is None or key not in update or isinstance(update[key], Overwrite):
+    if command is None:
+        return outcome
+    update = dict(as_mapping(command.update) or {})
+    if key not in update or isinstance(update[key], Overwrite):
         return outcome
     others = []
     for message in as_messages(update[key]):

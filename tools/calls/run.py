@@ -23,7 +23,7 @@ from ...core import (
 )
 from ..approvals.consent import ChangingPromptError, Cleared
 from ..context import ToolContext
-from ..records import TOOL
+from ..records import CALL, call_in
 from ..tool import Tool
 from .clearing import Answered, Clearing
 from .host import Host
@@ -31,34 +31,14 @@ from .invoking import Ending, Invocation, failure
 from .outcomes import NOT_KEPT, PARTLY, UNKNOWN, Outcome, outcome_of
 from .tracing import trace_tool_call
 
-CALL = "call"
-"""The label of a call's key."""
-
-
-def ended(runtime: TaskRuntime) -> Outcome | None:
-    """Return the outcome of the call in this branch, if it has one."""
-    ending = runtime.effect(TOOL, CALL).ending
-    return Outcome.of(ending) if ending else None
-
-
-def calls_of(runtime: TaskRuntime, reply_id: str | None, after: int) -> dict[str, Effect]:
-    """Return a reply's calls that began or were refused past entry `after`, by the model's ids."""
-    thread, found = runtime.thread, {}
-    for kind in (TOOL.start, TOOL.end):
-        for record in thread.recorded(kind, after=after):
-            if record.get("origin", [])[-1:] == [reply_id]:
-                id = record.get("call") or record.part("request").id
-                found[id] = Effect(thread, TOOL, record.key or "", runtime.frame.codec)
-    return found
-
 
 async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn: bool) -> Outcome:
     """Run a call, unless it has an end. `runtime` is a branch that is this call's alone."""
-    before = runtime.effect(TOOL, CALL)
+    before = call_in(runtime)
     if before.ending:
         return Outcome.of(before.ending)
     if before.key != runtime.key(CALL):  # it began on the branch that a fork has left
-        before = runtime.effect(TOOL, CALL, inherited=False)
+        before = call_in(runtime, inherited=False)
     work = _Call(host, request, runtime, before, in_turn).run()
     if tracer.on:
         work = trace_tool_call(work, request, request.name in host.tools, host.agent)
@@ -70,7 +50,7 @@ async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> None
     tool = host.tools[request.name]
     if not tool.approval:
         return
-    before = runtime.effect(TOOL, CALL, inherited=False)
+    before = call_in(runtime, inherited=False)
     try:
         clearing = _Call(host, request, runtime, before, in_turn=True).clearing(tool)
         await clearing.clear(in_turn=False, early=True)
@@ -80,20 +60,30 @@ async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> None
 
 
 class _Call:
+    """One call that has no end yet. `before` is what the journal says of it."""
+
     def __init__(
         self, host: Host, request: ToolCall, runtime: TaskRuntime, before: Effect, in_turn: bool
     ) -> None:
-        self._host, self._request, self._runtime = host, request, runtime
-        self._before, self._in_turn = before, in_turn
-        self._tool = tool = host.tools.get(request.name)
-        # A name that a model made up is content, and stays out of the entry's header.
-        name = before.name if before.starts else tool.name if tool else ""
-        was_read_only = not before.starts or before.is_read_only
-        is_read_only = bool(tool and tool.read_only and was_read_only)
-        self._attempt = Attempt(runtime, before, name, is_read_only)
+        self._host = host
+        self._request = request
+        self._runtime = runtime
+        self._before = before
+        self._in_turn = in_turn
+        self._tool = host.tools.get(request.name)
         self._ctx: ToolContext[Any] | None = None
 
+        is_read_only = self._tool is not None and self._tool.read_only
+        if before.starts:
+            name = before.name
+            is_read_only = is_read_only and before.is_read_only
+        else:
+            # A name that a model made up is content, and stays out of the entry's header.
+            name = self._tool.name if self._tool else ""
+        self._attempt = Attempt(runtime, before, name, is_read_only)
+
     async def run(self) -> Outcome:
+        """Clear the call and run it, or refuse it, and record its end. It may pause instead."""
         tool = self._tool
         self._runtime.frame.run.check()  # once a cancel has come, nobody is asked about this call
         if self._before.stage is Stage.CUT_OFF and not self._may_go_on():
@@ -126,6 +116,7 @@ class _Call:
         return was_safe and (tool.read_only or tool.idempotent)
 
     def _as_it_was_left(self) -> Ending:
+        """End a call that was cut off, and does not run again, by what has been learned since."""
         before = self._before
         if before.late and not before.settlement:  # it ends in its place, and its writes with it
             return Ending(before.end, Outcome.of(before.late))
@@ -143,7 +134,7 @@ class _Call:
         return Ending(end, outcome)
 
     def _only_one(self, tool: Tool) -> AbstractAsyncContextManager[Any]:
-        """Calls of a `unique` tool wait for each other, also across parallel tasks."""
+        """Return what makes the calls of a `unique` tool wait for each other, across tasks too."""
         if not tool.unique:
             return nullcontext()
         around = [each.about.get("tool") for each in self._runtime.lineage()][1:]
@@ -154,15 +145,21 @@ class _Call:
     def clearing(self, tool: Tool) -> Clearing:
         """Give the call its context, and return what clears it."""
         self._runtime.about = {"agent": self._host.agent, "tool": tool.name}
-        self._ctx = ctx = self._host.context(self._runtime, tool)
-        ctx.tool_call_id, ctx.idempotency_key = self._request.id, self._attempt.id
+        ctx = self._host.context(self._runtime, tool)
+        ctx.tool_call_id = self._request.id
+        ctx.idempotency_key = self._attempt.id
+        self._ctx = ctx
         return Clearing(self._host, self._request, self._runtime, self._before, ctx)
 
     async def _execute(self, tool: Tool, cleared: Cleared) -> Outcome:
-        attempt, ctx, arguments = self._attempt, self._ctx, cleared.arguments
+        """Record the start, call the tool's function, and record the end."""
+        attempt = self._attempt
+        arguments = cleared.arguments
+        ctx = self._ctx
         assert ctx
         if cleared.repeats:  # a provider can then tell that it has seen this call
-            attempt.id = ctx.idempotency_key = cleared.repeats
+            attempt.id = cleared.repeats
+            ctx.idempotency_key = cleared.repeats
         content = {
             "agent": self._host.agent,
             "call": self._request.id,
@@ -189,16 +186,19 @@ class _Call:
         return outcome
 
     async def _end(self, ending: Ending) -> Outcome:
+        """Record how the call ended, with its changes to scratch, and return its outcome."""
         end, outcome = ending
         outcome.in_turn = self._in_turn
         # A repeat is the same effect, and makes its changes anew.
         is_idempotent = self._tool and self._tool.idempotent
         is_to_repeat = end is End.UNKNOWN or (end is End.FAILED and is_idempotent)
+        ctx_to_save = None if is_to_repeat else self._ctx
         try:
-            await self._record(end, outcome, None if is_to_repeat else self._ctx)
+            await self._record(end, outcome, ctx_to_save)
         except UnstorableValueError as error:
             if end is End.DONE:
-                end, outcome = End.FAILED, replace(NOT_KEPT, error=error)
+                end = End.FAILED
+                outcome = replace(NOT_KEPT, error=error)
             await self._record(end, outcome, None)
             raise
         if not self._host.alone:
@@ -206,7 +206,9 @@ class _Call:
         return outcome
 
     async def _record(self, end: End, outcome: Outcome, ctx: ToolContext[Any] | None) -> None:
-        host, tool, content = self._host, self._tool, outcome.content()
+        host = self._host
+        tool = self._tool
+        content = outcome.content()
         if not self._attempt.has_begun:  # there is no start to say what was asked
             content |= {"agent": host.agent, "request": self._request, "origin": list(host.origin)}
 

@@ -13,17 +13,21 @@ Late = Callable[[Any, BaseException | None], Coro[None]]
 
 
 class TimedOut(Exception):
-    """Unlike a TimeoutError, this cannot have come from the tool itself."""
+    """The wait for a call is over. Unlike a TimeoutError, this cannot come from the tool itself."""
 
 
 async def within(seconds: float, fn: Callable[[], Any], late: Late, stop: bool) -> Any:
-    """Wait that long for `fn`. After that it goes on, unless it can be stopped and `stop` says
-    so, and `late` hears how it ended."""
+    """Return the result of `fn`, or raise TimedOut after `seconds`.
+
+    The function then goes on, and `late` is given its result or its error. With `stop`, an async
+    function is cancelled instead. A sync one cannot be.
+    """
 
     def report(done: Future[Any] | asyncio.Task[Any]) -> None:
         if not done.cancelled():
             error = done.exception()
-            spawn(run_sync, late(None if error else done.result(), error))
+            result = None if error else done.result()
+            spawn(run_sync, late(result, error))
 
     async def run_async() -> Any:
         task = detach(fn())

@@ -1,0 +1,1 @@
+"""`ToolNode`: running a reply's tool calls in a hand-built graph."""

@@ -1,0 +1,75 @@
+"""A hand-built graph as the host of a `ToolNode`'s calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ...core import Command, InvalidUpdateError, TaskRuntime, ToolCall, as_mapping
+from ..calls.host import Host
+from ..calls.outcomes import Outcome, take_answer
+from ..context import ReadOnly, ToolContext
+from ..outputs import outputs
+from ..tool import Tool
+
+_TOLD = "tool_told"
+"""The kind of entry that says up to which entry the model has heard one tool's news."""
+
+
+class GraphHost(Host):
+    """Shows each call the graph's state, with the writes of the calls whose turn came before."""
+
+    def __init__(
+        self, tools: Mapping[str, Tool], messages_key: str, state: Any, runtime: TaskRuntime
+    ) -> None:
+        super().__init__(tools)
+        self.messages_key = messages_key
+        self.late: dict[str, list[Command[Any]]] = {}
+        """Late results' writes, by the call that they come before."""
+        self._runtime = runtime
+        self._state = dict(as_mapping(state) or {})
+
+    def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
+        """Return a context whose `shared` is the state, and whose progress is a custom chunk."""
+        runtime.seen = self._state
+        return ToolContext(
+            context=runtime.context,
+            shared=ReadOnly(self._state),
+            thread_id=runtime.thread_id,
+            _progress=lambda text: runtime.stream_writer({"type": "progress", "text": text}),
+            _outputs=partial(outputs, runtime),
+        )
+
+    def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
+        """Let the calls that follow see this one's writes to this graph."""
+        command = take_answer(request, outcome, self.messages_key).command
+        if command and not command.graph:
+            self._see(command.update)
+
+    def write_late(self, call_id: str, update: dict[str, Any]) -> None:
+        """Keep a late result's write for the node to return. Raise if the state refuses it."""
+        update.pop(self.messages_key, None)  # its call has been answered
+        if not self._runtime.fits(update):
+            raise InvalidUpdateError(f"The state refuses a late write to {sorted(update)}.")
+        self._see(update)
+        self.late.setdefault(call_id, []).append(Command(update=update))
+
+    def _see(self, update: Any) -> None:
+        """Let the calls that follow read an update."""
+        plan = self._runtime.calls[-1].plan
+        given = as_mapping(update) or {}
+        declared = {key: given[key] for key in given if key in plan.keys}
+        self._state = plan.preview(self._state, declared)
+
+    def heard(self, tool: str) -> int:
+        """Return the entry up to which the model has heard this tool's news.
+
+        No note reaches a graph's model, so it hears in the result of its next call of the tool.
+        """
+        told = self._runtime.recorded(_TOLD, tool)
+        return told[-1].content if told else 0
+
+    def told(self, tool: str, seq: int) -> None:
+        """Record that a call's result tells the model this tool's news, up to this entry."""
+        self._runtime.record(_TOLD, seq, name=tool, key=tool)

@@ -1,0 +1,147 @@
+"""Answering the calls that a `ToolNode` leaves unfinished when its run is cancelled or replaced.
+
+No provider takes a conversation in which a call has no answer. The writes of the calls that did
+finish are kept, but no handoff is taken.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ...core import (
+    REMOVE_ALL_MESSAGES,
+    AIMessage,
+    Closing,
+    Command,
+    InvalidInputError,
+    Overwrite,
+    RemoveMessage,
+    TaskRuntime,
+    ToolCall,
+    ToolMessage,
+    as_mapping,
+    as_messages,
+)
+from ..calls.duplicates import copies_of, distinct_calls
+from ..calls.late_writes import TurnWrites
+from ..calls.outcomes import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, outcome_of, take_answer
+from ..records import call_in, has_begun
+from ..tool import Tool
+from .commands import with_one_handoff, without_handoff, writes_of_removed_calls
+from .numbering import numbers_of
+
+_NO_RESULT = Outcome("unknown", "The turn was interrupted before this call had a result.")
+
+
+def close_calls(
+    closing: Closing, runtime: TaskRuntime, tools: Mapping[str, Tool], key: str
+) -> list[Command[Any]]:
+    """Return the answers that the messages under `key` lack, and the finished calls' writes."""
+    reply, waiting = _unanswered(closing.state.get(key) or [], closing.coming.get(key, []))
+    commands: list[Command[Any]] = []
+    if closing.input is None:
+        asked = list(reply.tool_calls) if reply else []
+        requests = distinct_calls(asked)
+        outcomes = [_unreached(runtime, tools, request) for request in requests]
+    else:
+        asked = _calls_in_input(closing.input, key)
+        requests = distinct_calls(asked)
+        outcomes, commands = _as_left(runtime, tools, requests, key)
+
+    answers = []
+    for request, outcome in zip(requests, outcomes, strict=True):
+        if request.id in waiting and runtime.has_reducer(key):
+            for copy in copies_of(request, asked):
+                message_id = runtime.key(runtime.label("answer"))[:16]  # the same each time
+                answers.append(outcome.message(copy, id=message_id))
+    if not answers:
+        return commands
+    return [Command(update={key: answers}), *commands]
+
+
+def _calls_in_input(state: Any, key: str) -> list[ToolCall]:
+    """Return the calls of the last message that the node's task was given."""
+    messages = (as_mapping(state) or {}).get(key) or []
+    calls: list[ToolCall] = []
+    for last in _messages(messages[-1:]):
+        calls += getattr(last, "tool_calls", ())
+    return calls
+
+
+def _unreached(runtime: TaskRuntime, tools: Mapping[str, Tool], request: ToolCall) -> Outcome:
+    """Answer a call for which this node had no task. Other code may have run it."""
+    if has_begun(runtime, request.id) or request.name not in tools:
+        return _NO_RESULT
+    return NOT_RUN
+
+
+def _as_left(
+    runtime: TaskRuntime, tools: Mapping[str, Tool], requests: list[ToolCall], key: str
+) -> tuple[list[Outcome], list[Command[Any]]]:
+    """Return what became of an unfinished task's calls, and the finished ones' writes."""
+    numbers = numbers_of(runtime, tools, requests)
+    commands = writes_of_removed_calls(runtime, numbers, key)
+    late = TurnWrites(runtime, lambda _, update: commands.append(Command(update=update)))
+    recorded = []
+    for request, number in zip(requests, numbers, strict=True):
+        effect = call_in(runtime.numbered(number))
+        recorded.append(take_answer(request, outcome_of(effect), key))
+
+    outcomes = []
+    for request, outcome in zip(requests, with_one_handoff(recorded), strict=True):
+        late.replay(request.id)
+        if command := outcome.command:
+            writes = without_handoff(command, key)
+            if runtime.fits(writes):
+                commands.append(writes)
+                if command.goto or command.graph:
+                    outcome = NOT_HANDED
+            else:
+                outcome = NOT_KEPT
+        outcomes.append(outcome)
+    late.replay()
+    return outcomes, commands
+
+
+def _unanswered(old: list[Any], new: Any) -> tuple[AIMessage | None, set[str]]:
+    """Return the reply that `old` leaves waiting, and its calls that `new` does not answer."""
+    if isinstance(new, Overwrite):
+        return None, set()
+    added = list(_messages(new))
+    reply, answered = _last_reply(old)
+    if reply is None or any(_undoes(message, reply) for message in added):
+        return None, set()
+    waiting = {call.id for call in reply.tool_calls} - answered
+    if not waiting:
+        return None, set()
+    answered_now = {each.tool_call_id for each in added if isinstance(each, ToolMessage)}
+    return reply, waiting - answered_now
+
+
+def _last_reply(messages: list[Any]) -> tuple[AIMessage | None, set[str]]:
+    """Return the reply that only tools' answers follow, if any, and the ids that they answer."""
+    answered: set[str] = set()
+    for message in _messages(messages[::-1]):
+        if not isinstance(message, ToolMessage):
+            reply = message if isinstance(message, AIMessage) else None
+            return reply, answered
+        answered.add(message.tool_call_id)
+    return None, answered
+
+
+def _messages(items: Any) -> Iterator[Any]:
+    """Yield the messages among `items`. Under a user's own reducer, there may be other things."""
+    for item in items if isinstance(items, list) else [items]:
+        with suppress(InvalidInputError):
+            yield from as_messages(item)
+
+
+def _undoes(new: Any, reply: AIMessage) -> bool:
+    """Whether a new message removes the reply, or replaces it with one that has other calls."""
+    if isinstance(new, RemoveMessage):
+        return new.id in (reply.id, REMOVE_ALL_MESSAGES)
+    if not new.id or new.id != reply.id:
+        return False
+    return bool(getattr(new, "tool_calls", ()) != reply.tool_calls)
