@@ -17,6 +17,7 @@ from ..models import Model, OutputSpec, ToolSpec
 from ..state_keys import assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
+from .list_settings import list_problem
 from .settings import AgentSettings, after_delegate_of, guardrails_of, is_agent
 from .team_tools import TeamTool, delegation_tool, transfer_tool
 
@@ -172,10 +173,8 @@ class Member:
 
     def _listed(self, setting: str) -> list[Any]:
         value = getattr(self.agent, setting, None) or ()
-        if not isinstance(value, list | tuple):
-            raise self._error(
-                f"needs a tuple for {setting}. One item takes a comma: {setting} = (item,)"
-            )
+        if problem := list_problem(setting, value):
+            raise self._error(problem)
         return list(value)
 
     def _value_or_function(self, setting: str) -> Any:
