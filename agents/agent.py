@@ -1,4 +1,4 @@
-"""Agent and Supervisor: the classes that users write. An instance holds no run state."""
+"""Agent and Supervisor: the classes that users write. An instance holds no state of a turn."""
 
 from __future__ import annotations
 
@@ -7,12 +7,20 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..core import AIMessage, CompiledGraph, GraphDefinitionError, Saver
+from ..core import (
+    AIMessage,
+    CompiledGraph,
+    GraphDefinitionError,
+    Saver,
+    annotations_of,
+    thread_name,
+)
 from ..tools import ToolContext
 from . import graphs
 from .chat.chat import Chat
 from .handoffs import Handoff
 from .limits import Limits
+from .memory_chats import memory_chats_of
 from .models import Model, ModelRequest
 from .team.member import Member
 from .team.settings import placeholder
@@ -24,26 +32,49 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 class Agent:
+    """A model with instructions and tools. Subclass it, or give its settings as keywords.
+
+    Each setting is a class attribute. Methods marked `@tool` are its tools, and `before_model`,
+    `after_model`, `before_tool` and `after_tool` are guardrails to override. A guardrail may be
+    async, returns None to change nothing, and may raise `EndTurn`. One instance can serve many
+    conversations at once.
+    """
+
     name: str = "agent"
-    """By default the class's name, in snake case."""
+    """The name that other agents, events and the journal know it by.
+
+    By default it is the class's name, in snake case.
+    """
     description: str = ""
-    """What other agents are told about this one. By default the class's docstring."""
+    """What other agents are told about this one. By default it is the class's docstring."""
     instructions: str | Callable[..., Any] = ""
+    """The system prompt, or a function of `ctx` that returns it before each model call."""
     model: Model | Callable[..., Any] | None = None
-    """Both may be functions of `ctx`. A member without a model takes its supervisor's."""
+    """The model, or a function of `ctx` that returns it.
+
+    A member without one takes its supervisor's.
+    """
     tools: Sequence[Any] = ()
-    """Tools besides the class's own `@tool` methods."""
+    """Tools, or plain functions, besides the class's own `@tool` methods."""
     handoffs: Sequence[str | Handoff | type[Agent] | Agent] = ()
+    """The agents that it may transfer to: names, classes, instances, or `Handoff`s with rules.
+
+    A member can also hand back to its supervisor, without listing it.
+    """
     progress: str | None = None
-    """What users see while it works."""
+    """What users are shown when it is given a task or is transferred to."""
     input: type[BaseModel] | None = None
+    """A pydantic model for what it is given in place of a task in words. It reads `ctx.input`."""
     output: type[BaseModel] | None = None
+    """A pydantic model that its answer must fit."""
     forward: bool = False
     """Whether its answer to a delegated task goes to the user unchanged."""
     sees: Literal["conversation", "task"] = "conversation"
+    """Whether it is shown the conversation so far, or only its task and what follows."""
     remember: bool = False
-    """Whether a delegated task starts with the traffic and scratch of the last one."""
+    """Whether a delegated task starts with the transcript and the scratch of the last one."""
     limits: Limits | None = None
+    """Bounds on each turn, or on each task of a member. The top agent has `Limits()` by default."""
     retries: int = 2
     """How often an empty reply or an invalid typed output goes back to the model."""
     max_result_chars: int | None = 100_000
@@ -53,28 +84,38 @@ class Agent:
     summarize: bool | Model = False
     """Whether a summary stands in for what was left out, or the model that writes it."""
     Scratch: Any = None
+    """A pydantic model for its private state, `ctx.scratch`. Each field needs a default."""
     Shared: Any = None
+    """A class whose annotated fields are the keys that it shares with its team, as `ctx.shared`."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = _WORD_START.sub("_", cls.__name__).lower()
-        if "description" not in vars(cls) and cls.__doc__ and cls.__module__ != __name__:
+        is_ours = cls.__module__ == __name__  # our docstrings are not meant for models
+        if "description" not in vars(cls) and cls.__doc__ and not is_ours:
             cls.description = inspect.cleandoc(cls.__doc__)
 
     def __init__(self, **overrides: Any) -> None:
-        """Any class attribute can be overridden here."""
+        """Make an agent, and check its settings and those of its members.
+
+        Args:
+            **overrides: Values for any of the class's attributes, for this instance alone.
+
+        Raises:
+            GraphDefinitionError: A keyword names no setting, or a setting cannot work.
+        """
         for name, value in overrides.items():
             if not hasattr(type(self), name):
-                known = list(Agent.__annotations__ | type(self).__annotations__)
+                known = list(annotations_of(Agent) | annotations_of(type(self)))
                 raise GraphDefinitionError(
                     f"{type(self).__name__} has no setting {name!r}. It has {known}."
                 )
             setattr(self, name, value)
-        Member(self, "unplaced")  # mistakes show when the team is built
+        Member(self, "unplaced")  # made only for its checks
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self.__dict__.pop("_team", None)
+        self.__dict__.pop("_team", None)  # the next chat compiles it with the new setting
         super().__setattr__(name, value)
 
     def chat(
@@ -85,29 +126,86 @@ class Agent:
         metadata: Mapping[str, Any] | None = None,
         shared: Mapping[str, Any] | None = None,
     ) -> Chat:
-        """Open a conversation. `shared` gives the first values of the team's `Shared` keys."""
+        """Open a conversation with this agent, or go on with one that has begun.
+
+        Args:
+            thread_id: The conversation's id. By default a new one is made up.
+            checkpointer: The saver that keeps the thread. Without one, this instance keeps it in
+                memory: for as long as the instance lives if you gave the id, and for as long as a
+                `Chat` of it lives if the id was made up. A copy of the agent starts with none.
+            context: What tools and guardrails read as `ctx.context`. It is never stored.
+            metadata: Items by which the saver can find the thread.
+            shared: The first values of the team's `Shared` keys.
+
+        Returns:
+            The chat. Nothing is stored until it is used.
+
+        Raises:
+            GraphDefinitionError: The team cannot run, as when an agent has no model.
+            InvalidInputError: The id or the checkpointer is not valid, or `shared` has a key that
+                no agent declares or a value that does not fit.
+        """
         if not isinstance(self, Agent):
             raise GraphDefinitionError("A chat is opened on an instance: Desk().chat(...)")
-        if "_team" not in self.__dict__:
-            member = Member(self, "chat")
-            self.__dict__["_team"] = (member, graphs.team_graph(member))
-        member, graph = self.__dict__["_team"]
-        return Chat(member, graph, thread_id, checkpointer, context, metadata, shared)
+        top, graph = _compiled_team(self)
+        if checkpointer is None and thread_id is not None:
+            checkpointer = memory_chats_of(self).saver_for(thread_name(thread_id))
+        chat = Chat(top, graph, thread_id, checkpointer, context, metadata, shared)
+        if checkpointer is None:  # the chat has made up an id, and made a saver of its own
+            memory_chats_of(self).add_unnamed(chat.thread_id, chat.checkpointer)
+        return chat
 
     def compile(self, checkpointer: Saver | bool | None = None) -> CompiledGraph:
-        """This agent as a graph over `messages`. A typed answer is also written to `output`."""
+        """Return this agent, with any members, as a graph over `messages`.
+
+        The graph runs alone or as a node of yours. A typed answer is also written to `output`.
+
+        Args:
+            checkpointer: As for `StateGraph.compile`.
+
+        Returns:
+            The compiled graph.
+
+        Raises:
+            GraphDefinitionError: The team cannot run, as when an agent has no model.
+        """
         return graphs.member_graph(Member(self, "graph"), checkpointer)
 
     def as_node(self, task: Callable[[Any], Any] | str, output_key: str) -> Any:
-        """A node that gives this agent `task(state)`, and writes only its result."""
+        """Return a node that gives this agent a task, and writes only its result.
+
+        Args:
+            task: The task, or a function of the graph's state that returns it. It is text, or for
+                an agent with an `input`, a value of that class.
+            output_key: The key that gets the answer: its typed output, or else its text.
+
+        Returns:
+            A node for `StateGraph.add_node`.
+
+        Raises:
+            GraphDefinitionError: The team cannot run, as when an agent has no model.
+        """
         return graphs.task_node(Member(self, "node"), task, output_key)
 
     @staticmethod
     def from_graph(graph: CompiledGraph, *, name: str, description: str, **overrides: Any) -> Agent:
-        """Any graph as a team member.
+        """Make an agent of any compiled graph, so that it can be a member of a team.
 
-        It gets the conversation and its task as `messages`, and answers with its last AI message.
-        For other keys give `to_input(task, ctx)` and `from_output(output)`.
+        The graph is given the conversation and its task as `messages`, and answers with its last
+        AI message.
+
+        Args:
+            graph: The graph.
+            name: The agent's name.
+            description: What other agents are told about it.
+            **overrides: Other settings of the agent. For a graph with other keys, `to_input(task,
+                ctx)` returns its input, and `from_output(output)` returns the answer.
+
+        Returns:
+            The agent.
+
+        Raises:
+            GraphDefinitionError: The graph is not compiled, or a setting cannot work.
         """
         if not hasattr(graph, "ainvoke"):
             raise GraphDefinitionError(
@@ -116,41 +214,101 @@ class Agent:
             )
         return _GraphAgent(graph=graph, name=name, description=description, **overrides)
 
-    # Guardrails. Each may be async, returns None to change nothing, and may raise EndTurn.
-
     @placeholder
     def before_model(self, ctx: ToolContext[Any], request: ModelRequest) -> Any:
-        """Return another request, for this call only."""
+        """Override this guardrail to see or change each request before it goes to the model.
+
+        Args:
+            ctx: The agent's context.
+            request: What the model is about to be sent.
+
+        Returns:
+            Another request, for this call only, or None. A tool that it leaves out cannot be
+            called in the reply.
+        """
 
     @placeholder
     def after_model(self, ctx: ToolContext[Any], message: AIMessage) -> Any:
-        """Return another message, or other text. Nothing is streamed until this has passed it."""
+        """Override this guardrail to see or change each reply before anything acts on it.
+
+        An agent that has it streams no tokens to the user: its text is sent once this has passed
+        it. It cannot pause.
+
+        Args:
+            ctx: The agent's context.
+            message: The model's reply, or a member's answer that is being forwarded.
+
+        Returns:
+            Another message, other text, or None.
+        """
 
     @placeholder
     def before_tool(self, ctx: ToolContext[Any], name: str, args: dict[str, Any]) -> Any:
-        """Return other arguments, or raise ToolError to refuse. This runs before any approval."""
+        """Override this guardrail to see, change or refuse each call, before any approval.
+
+        It also sees the model's delegations and transfers.
+
+        Args:
+            ctx: The call's context.
+            name: The tool's name.
+            args: The call's validated arguments.
+
+        Returns:
+            Other arguments, or None.
+
+        Raises:
+            ToolError: Raise it to refuse the call. The model is told its text.
+        """
 
     @placeholder
     def after_tool(
         self, ctx: ToolContext[Any], name: str, args: dict[str, Any], result: Any
     ) -> Any:
-        """Return another result, or raise ToolError to withhold it."""
+        """Override this guardrail to see or change each result before the model sees it.
+
+        It also sees the text of members' answers. It cannot pause.
+
+        Args:
+            ctx: The call's context.
+            name: The tool's name.
+            args: The call's arguments.
+            result: What the tool returned.
+
+        Returns:
+            Another result, or None.
+
+        Raises:
+            ToolError: Raise it to withhold the result. The call has run by then.
+        """
 
 
 class Supervisor(Agent):
-    """An agent that leads `agents`. It transfers to those in `handoffs`, and asks the others."""
+    """An agent that leads a team.
+
+    It transfers the conversation to the members that are in its `handoffs`. It delegates to the
+    others: it gives one a task, and gets its answer as the result of a tool call.
+    """
 
     agents: Sequence[type[Agent] | Agent] = ()
+    """Its members, as classes or instances. A member may be a supervisor too."""
     delegates: Sequence[str | type[Agent] | Agent] | None = None
-    """The members that it may ask, where that is not simply those outside `handoffs`."""
+    """The members that it may delegate to. By default they are all that are not in `handoffs`."""
 
     @placeholder
     def after_delegate(self, ctx: ToolContext[Any], name: str, result: Any) -> Any:
-        """Return `Command(goto=...)` to hand off with no model call, or None to go on as usual.
+        """Override this to hand off in code, with no model call, when a member has answered.
 
-        It is called when the member `name` has answered, with its typed output or else its text.
-        The handoff must be declared, and is checked like any other. It may be async, and may be
-        called again when a turn is resumed, so it should have no effect of its own.
+        It may be async, and cannot pause. It may be called again when a turn is resumed, so it
+        should have no effect of its own.
+
+        Args:
+            ctx: The supervisor's context.
+            name: The member that answered.
+            result: Its typed output, or else its text.
+
+        Returns:
+            `Command(goto=...)` to take a handoff, which must be declared and is checked like any
+            other; or None to go on as usual. The command's `update` may write `Shared` keys.
         """
 
 
@@ -158,3 +316,13 @@ class _GraphAgent(Agent):
     graph: CompiledGraph | None = None
     to_input: Callable[..., Any] | None = None
     from_output: Callable[..., Any] | None = None
+
+
+def _compiled_team(agent: Agent) -> tuple[Member, CompiledGraph]:
+    """Return the top member and the graph that the agent's chats share."""
+    team: tuple[Member, CompiledGraph] | None = vars(agent).get("_team")
+    if team is None:
+        top = Member(agent, "chat")
+        team = (top, graphs.team_graph(top))
+        vars(agent)["_team"] = team
+    return team

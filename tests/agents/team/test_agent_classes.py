@@ -1,4 +1,10 @@
+import copy
+import gc
 import operator
+import pickle
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import pytest
@@ -8,7 +14,10 @@ from team_kit import add, desk, results, sent, texts
 from handoffgraph import (
     START,
     Agent,
+    AIMessage,
     GraphDefinitionError,
+    Handoff,
+    InMemorySaver,
     MessagesState,
     ModelConfigError,
     OpenAIModel,
@@ -236,3 +245,191 @@ def test_a_members_model_function_must_return_a_model():
     )
     with pytest.raises(ModelConfigError, match="'ann' returned a str"):
         team.chat().send("hi")
+
+
+def refusal(**settings):
+    with pytest.raises(GraphDefinitionError) as raised:
+        Supervisor(name="desk", **settings)
+    return str(raised.value)
+
+
+@pytest.mark.parametrize("setting", ["tools", "handoffs", "agents", "delegates"])
+@pytest.mark.parametrize(
+    ("make", "given", "fix"),
+    [
+        (lambda: lambda ctx: [add], "a function", "fixed when the team is built"),
+        (lambda: {"add": add}, "a dict", "tuple(mapping.values())"),
+        (lambda: {"ann", "bob"}, "a set", "no order"),
+        (lambda: (each for each in [add]), "a generator", "only once"),
+        (lambda: map(str, [1]), "an iterator", "only once"),
+        (lambda: {"add": add}.values(), "a dict_values", "= tuple(...)"),
+        (lambda: True, "True", "For none, give ()"),
+        (lambda: ..., "Ellipsis", "For none, give ()"),
+        (lambda: "none", "the string 'none'", "For none, give ()"),
+        (lambda: StateGraph(MessagesState), "a graph", "Agent.from_graph()"),
+        (lambda: Verdict, "the class Verdict", "List each item"),
+        (lambda: Verdict(ok=True), "an object of the class Verdict", "List each item"),
+    ],
+)
+def test_a_setting_that_is_no_tuple_is_named_with_its_own_fix(setting, make, given, fix):
+    message = refusal(**{setting: make()})
+    assert message.startswith(f"Agent 'desk' has {given} for {setting}, which takes a tuple")
+    assert fix in message
+    assert "comma" not in message
+
+
+def look_up(order: str) -> str:
+    return order
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "given", "fix"),
+    [
+        ("tools", add, "the tool 'add'", "comma: tools = (item,)"),
+        ("tools", look_up, "the function 'look_up'", "comma: tools = (look_up,)"),
+        ("tools", "add", "the string 'add'", "not their names"),
+        ("tools", Agent(name="ann"), "the agent 'ann'", "agents of a Supervisor"),
+        ("tools", Handoff("ann"), "a Handoff", "goes in handoffs"),
+        ("tools", lambda ctx: [], "a function", "before_model"),
+        ("handoffs", "ann", "the string 'ann'", "comma: handoffs = ('ann',)"),
+        ("handoffs", Handoff("ann"), "a Handoff", "comma: handoffs = (item,)"),
+        ("handoffs", add, "the tool 'add'", "goes in tools"),
+        ("handoffs", look_up, "a function", "Handoff(to, when=fn)"),
+        ("agents", HTTPNoteTaker, "the agent 'http_note_taker'", "comma: agents = (item,)"),
+        ("agents", "ann", "the string 'ann'", "not their names"),
+        ("delegates", "ann", "the string 'ann'", "comma: delegates = ('ann',)"),
+    ],
+)
+def test_one_bare_item_gets_the_fix_that_fits_its_setting(setting, value, given, fix):
+    message = refusal(**{setting: value})
+    assert f"has {given} for {setting}" in message
+    assert fix in message
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"tools": [add, None]}, "None among its tools"),
+        ({"handoffs": [None]}, "None among its handoffs"),
+        ({"agents": [None]}, "None among its agents"),
+        ({"delegates": [None]}, "None among its delegates"),
+        ({"tools": [[add]]}, "a list inside its tools. Unpack it"),
+        ({"tools": [HTTPNoteTaker]}, "An agent is no tool"),
+        ({"agents": [add]}, "the tool 'add' among its agents. A tool goes in tools"),
+        ({"agents": [Handoff("ann")]}, "A Handoff goes in handoffs"),
+    ],
+)
+def test_an_item_that_does_not_belong_in_its_list_is_named(settings, message):
+    assert message in refusal(**settings)
+
+
+def test_a_method_named_tools_is_not_taken_for_one_tool():
+    class Choosy(Agent):
+        def tools(self, ctx):
+            return [add]
+
+    with pytest.raises(GraphDefinitionError, match=r"has a function for tools.*before_model"):
+        Choosy()
+
+
+def test_tools_that_were_not_awaited_say_so():
+    async def fetch():
+        return [add]
+
+    pending = fetch()
+    assert "Await it first" in refusal(tools=pending)
+    pending.close()
+
+
+@pytest.mark.parametrize("setting", ["tools", "handoffs", "agents", "delegates"])
+def test_none_is_an_empty_setting(setting):
+    model = ScriptedModel("Hello.")
+    Supervisor(model=model, **{setting: None}).chat().send("hi")
+    assert not model.requests[0].tools
+
+
+class Parrot:
+    """A model that can be pickled, and is safe under threads."""
+
+    async def complete(self, request, listener):
+        return AIMessage(request.messages[-1].text.upper())
+
+
+def test_an_agent_keeps_a_named_chat_that_has_no_checkpointer():
+    agent = Agent(model=Parrot())
+    agent.chat("17").send("one")
+    gc.collect()
+    agent.chat(17).send("two")
+    assert texts(agent.chat("17").history()) == ["one", "ONE", "two", "TWO"]
+    assert agent.chat("18").history() == []
+    assert agent.chat("17", InMemorySaver()).history() == []
+    assert Agent(model=Parrot()).chat("17").history() == []
+
+
+def test_its_chats_outlast_a_change_of_a_setting():
+    agent = Agent(model=Parrot())
+    agent.chat("17").send("one")
+    unnamed = agent.chat()
+    unnamed.send("two")
+    agent.model = ScriptedModel("Changed.")
+    agent.chat("17").send("three")
+    assert texts(agent.chat("17").history()) == ["one", "ONE", "three", "Changed."]
+    assert texts(agent.chat(unnamed.thread_id).history()) == ["two", "TWO"]
+
+
+def test_threads_that_open_its_first_chats_at_once_share_one_store():
+    agent = Agent(model=Parrot())
+    together = threading.Barrier(8)
+
+    def send(number):
+        together.wait()
+        agent.chat("17").send(f"message {number}")
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(send, range(8)))
+    assert len(agent.chat("17").history()) == 16
+
+
+def test_a_chat_with_no_id_is_found_while_it_lives_and_then_freed():
+    agent = Agent(model=Parrot())
+    chat = agent.chat()
+    chat.send("one")
+    thread_id = chat.thread_id
+    gc.collect()
+    agent.chat(thread_id).send("two")
+    assert texts(chat.history()) == ["one", "ONE", "two", "TWO"]
+
+    saver = weakref.ref(chat.checkpointer)
+    del chat
+    gc.collect()
+    assert saver() is None
+    assert agent.chat(thread_id).history() == []
+
+
+def test_its_chats_are_freed_with_the_agent():
+    agent = Agent(model=Parrot())
+    agent.chat("17").send("one")
+    saver = weakref.ref(agent.chat("17").checkpointer)
+    del agent
+    gc.collect()
+    assert saver() is None
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_an_agent_has_chats_of_its_own(duplicate):
+    agent = Agent(model=Parrot())
+    agent.chat("17").send("one")
+    other = duplicate(agent)
+    other.chat("17").send("two")
+    assert texts(other.chat("17").history()) == ["two", "TWO"]
+    assert texts(agent.chat("17").history()) == ["one", "ONE"]
+
+
+def test_a_pickle_of_an_agent_holds_none_of_its_chats():
+    agent = Agent(model=Parrot())
+    agent.chat("17").send("a secret")
+    agent.retries = 1  # this drops its compiled graph, which cannot be pickled
+    pickled = pickle.dumps(agent)
+    assert b"a secret" not in pickled
+    assert pickle.loads(pickled).chat("17").send("two").text == "TWO"
+    assert len(agent.chat("17").history()) == 2
