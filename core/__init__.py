@@ -24,9 +24,10 @@ from .engine.effect_records import Effect, OpenCall, Stage
 from .engine.effects.attempts import Attempt
 from .engine.effects.once import aonce, once
 from .engine.effects.user_code import call
+from .engine.failures import describe
 from .engine.history.snapshots import PregelTask, StateSnapshot
+from .engine.listener import Listener
 from .engine.node_runtime import Runtime
-from .engine.runner import describe
 from .engine.runtime import (
     TaskRuntime,
     current_runtime,
@@ -37,7 +38,6 @@ from .engine.runtime import (
 )
 from .engine.state.frames import GraphCall
 from .engine.state.results import Jumped
-from .engine.streams import Listener
 from .engine.thread import Thread, ThreadReader
 from .engine.unfinished import Closing
 from .errors import (

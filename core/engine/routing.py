@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from ..concurrency.sync_async import on_loop
 from ..control import END, Paused, Send
 from ..errors import GraphDefinitionError, UndeclaredDestinationError
+from ..plan.plan import Branch
 from ..values import Cell
 from .runtime import TaskRuntime, current
+from .state.frames import Frame
 from .state.reduce import reduce
-from .state.results import Result, Sent, Target
+from .state.results import Next, Result, Sent, Target
 from .writes import check_destinations, to_targets
-
-if TYPE_CHECKING:
-    from ..plan.plan import Branch
-    from .state.frames import Frame
-
-
-class Next(NamedTuple):
-    targets: list[Target]
-    joins: dict[str, list[str]]  # for each unfinished join, the sources that have run
-    deferred: list[Target]
 
 
 async def route(frame: Frame, done: Sequence[tuple[str, Result]], cells: dict[str, Cell]) -> Next:
-    """Named nodes come first, by name, and then `Send`s in order. Writes apply in this order."""
-    plan, joins = frame.plan, frame.joins
+    """Return what follows a step, by its `goto`s, edges, routers and joins.
+
+    `done` has each task's node and result, and `cells` is the state after their writes.
+    """
+    plan = frame.plan
+    joins = frame.joins
     chosen = list(frame.deferred)
     for name, result in done:
         chosen += result.goto
@@ -38,32 +34,42 @@ async def route(frame: Frame, done: Sequence[tuple[str, Result]], cells: dict[st
             # A router sees its own node's writes, and not those of the node's siblings.
             seen = cells if len(done) == 1 else reduce(frame, [(name, result.writes)])
             for branch in branches:
-                chosen += await _ask(frame, name, branch, seen)
+                chosen += await _ask_router(frame, name, branch, seen)
         for join in plan.joins:
             if name in join.sources:
-                joins = joins | {join.id: sorted({*joins.get(join.id, ()), name})}
+                arrived = {*joins.get(join.id, ()), name}
+                joins = joins | {join.id: sorted(arrived)}
     for join in plan.joins:
         if join.sources.issubset(joins.get(join.id, ())):
-            joins = {id: seen for id, seen in joins.items() if id != join.id}
+            joins = {id: sources for id, sources in joins.items() if id != join.id}
             chosen.append(join.target)
     return schedule(frame, chosen, joins)
 
 
 def schedule(frame: Frame, chosen: list[Target], joins: dict[str, list[str]]) -> Next:
+    """Put the chosen targets in order, and hold back those with `defer` while others are due.
+
+    Named nodes come first, by name, and then `Send`s in order. Their writes apply in this order.
+    """
     if len(chosen) == 1:
-        return Next([] if chosen[0] == END else chosen, joins, [])
+        targets = [] if chosen[0] == END else chosen
+        return Next(targets, joins, [])
     nodes = frame.plan.nodes
     named = sorted({target for target in chosen if isinstance(target, str)} - {END})
     deferred: list[Target] = [name for name in named if nodes[name].defer]
     now: list[Target] = [name for name in named if not nodes[name].defer]
     now += [target for target in chosen if isinstance(target, Sent)]
-    return Next(now, joins, deferred) if now else Next(deferred, joins, [])
+    if now:
+        return Next(now, joins, deferred)
+    return Next(deferred, joins, [])
 
 
-async def _ask(frame: Frame, source: str, branch: Branch, cells: dict[str, Cell]) -> list[Target]:
-    """Routers only decide, so a sync one runs where the engine does."""
+async def _ask_router(
+    frame: Frame, source: str, branch: Branch, cells: dict[str, Cell]
+) -> list[Target]:
+    """Return the targets that a router picks. It only decides, so a sync one gets no thread."""
     router = branch.router
-    runtime: TaskRuntime = TaskRuntime(frame, frame.task_of(source), "/route")
+    runtime = TaskRuntime(frame, frame.task_of(source), "/route")
     state = frame.read(branch.schema, cells, copy=not router.is_native)
     token = current.set(runtime)
     try:

@@ -1,22 +1,15 @@
-"""One run of a root graph on a held thread: from its input to its end, pause or failure."""
+"""Driving one run of a root graph on a held thread: from its input to its end, pause or failure."""
 
 from __future__ import annotations
 
-import itertools
 import logging
-import os
-import re
 import time
-import traceback
 from asyncio import CancelledError
-from collections.abc import Mapping
-from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from .. import ends
-from ..answers import check_answer
 from ..concurrency.sync_async import (
-    Gate,
     Stop,
     current_stop,
     inline,
@@ -26,326 +19,265 @@ from ..concurrency.sync_async import (
     until,
     wait_out,
 )
-from ..control import INTERRUPT, UNSET, Command, Interrupt, Paused
+from ..control import INTERRUPT, UNSET, Command, Paused
 from ..errors import (
     IncompatibleThreadError,
     InvalidInputError,
     PendingInterruptError,
     RunCancelledError,
-    StoreError,
-    UnknownInterruptError,
 )
 from ..journal.view import Checkpoint
-from ..logs import failure_fields, frames, log
+from ..logs import log
 from ..plan.plan import Plan
-from ..plan.schema import is_schema
 from ..tracing import tracer
-from . import streams, unfinished
+from . import unfinished
+from .failures import report_failure
 from .history import edits, forks
+from .listener import Listener
+from .loop import steps
+from .pauses.resume import prepare_answers
 from .runtime import current
-from .state.frames import Frame
+from .state.frames import Frame, Run
+from .state.preview import early_writes, with_writes
 from .state.restore import restore, restore_state
 from .thread import Thread
 from .writes import to_input
 
-if TYPE_CHECKING:
-    from .runtime import TaskRuntime
-    from .state.results import Task
-
-MAX_ERROR_TEXT = 20_000
-_LOOK_SECONDS = 0.05
-_PAUSE_ID = re.compile("[0-9a-f]{32}")
+_POLL_SECONDS = 0.05
 
 
-def coerce_context(plan: Plan, context: Any) -> Any:
-    if context is UNSET:
-        return None
-    if type(context) is dict and is_schema(plan.context):
-        return plan.context(**context)
-    return context
+class Runner:
+    """Starts or resumes one `Run`, stops it when told to, and records how it ended."""
 
-
-class Run:
     def __init__(
         self, thread: Thread, plan: Plan, config: Mapping[str, Any], context: Any = UNSET
     ) -> None:
-        self.thread, self.plan, self.config = thread, plan, config
-        self.context = coerce_context(plan, context)
-        self.id = os.urandom(8).hex()
-        self.stop = Stop()
-        self.answering = self.repeat_effects = False
-        self.pauses: dict[str, tuple[TaskRuntime, Interrupt]] = {}
-        self.effects: set[Future[None]] = set()
-        self.memory: dict[str, Frame] = {}  # the last call of each child with memory
-        self.turns: dict[str, Gate] = {}
-        self._serial = itertools.count()
-        self._failures: list[BaseException] = []
+        self._thread = thread
+        self._run = Run(thread, plan, config, context)
         self._began = False
         self._ended = False
         self._deadline: float | None = None  # when it stops waiting for its calls
 
-    def new_id(self) -> str:
-        return f"{self.id}{next(self._serial):016x}"
-
-    def check(self) -> None:
-        """Code on a thread cannot be cancelled, so it stops here."""
-        if self.stop.stopped or current_stop.get().stopped:
-            raise CancelledError
-
     async def execute(
-        self, input: Any, listener: streams.Listener | None = None, repeat_effects: bool = False
+        self, input: Any, listener: Listener | None = None, *, repeat_effects: bool = False
     ) -> Frame:
-        frame, writer = Frame(self, self.plan), self.thread.writer
-        frame.listeners, self.repeat_effects = (listener,) if listener else (), repeat_effects
-        token, status = current.set(None), "failed"
+        """Run to the end or to a pause, and return the root's frame.
+
+        An `input` of None or a `Command` continues the thread's last run.
+        """
+        run = self._run
+        run.repeat_effects = repeat_effects
+        frame = Frame(run, run.plan)
+        frame.listeners = (listener,) if listener else ()
+        writer = self._thread.writer
+        token = current.set(None)
+        status = "failed"
+        # A run on a stored thread stops when its hold is taken away, or when its caller stops.
         causes = (writer.hold.stop, current_stop.get()) if writer else ()
         on_stop = self._stop_from_aside if inline() else self._stop
-        for cause in causes:
-            cause.watchers.add(on_stop)
-            if cause.stopped:
-                self._stop()
+        self._watch(causes, on_stop)
         try:
             work = self._drive(frame, input)
-            status = await (until(self.stop, work) if writer else work)
+            status = await (until(run.stop, work) if writer else work)
         except CancelledError:
             status = "cancelled"
             if writer and writer.hold.stop.stopped:
                 raise self._cancelled() from None
             raise
         except Exception as error:
-            if not self.thread.is_held:
+            if not self._thread.is_held:
                 raise self._cancelled() from None
-            if isinstance(error, IncompatibleThreadError) and writer and writer.untouched:
-                self.thread.discard = True
-            elif self._began:
-                self.failed(error)
+            self._failed(error)
             raise
         finally:
             current.reset(token)
             for cause in causes:
                 cause.watchers.discard(on_stop)
             await self._end(frame, status)
-        if not self.thread.is_held:
+        if not self._thread.is_held:
             raise self._cancelled()
         return frame
 
-    def _cancelled(self) -> RunCancelledError:
-        return RunCancelledError(f"The run on thread {self.thread.id!r} was cancelled.")
+    def output(self, frame: Frame) -> dict[str, Any]:
+        """Return what `invoke` gives its caller.
+
+        After a pause, that includes what finished tasks wrote, and the pauses themselves.
+        """
+        output = frame.output()
+        if not frame.tasks:
+            return output
+        run = self._run
+        if writes := early_writes(frame):
+            shown = [write for write in writes if write[0] in run.plan.output.keys]
+            output = with_writes(run.plan, output, shown)
+        pauses = [pause for task in frame.tasks for pause in run.pauses_under(task)]
+        if pauses:
+            output[INTERRUPT] = pauses
+        return output
+
+    # Beginning
+
+    async def _drive(self, frame: Frame, input: Any) -> str:
+        """Put the frame in place, run the loop, and return the run's status."""
+        fork_at = self._past_checkpoint()
+        if input is None:
+            await self._continue(frame, Command(), fork_at)
+        elif isinstance(input, Command):
+            await self._continue(frame, input, fork_at)
+        else:
+            await self._start(frame, input, fork_at)
+        try:
+            await (steps.traced_loop(frame) if tracer.on else steps.loop(frame))
+        except Paused:
+            return "paused"
+        return "done"
+
+    def _past_checkpoint(self) -> Checkpoint | None:
+        """Return the checkpoint that the config names, unless the thread stands at it."""
+        config = self._run.config
+        settings = config.get("configurable")
+        if not settings or "checkpoint_id" not in settings:
+            return None
+        named = forks.locate(self._thread, config)
+        if named is None or forks.is_current(self._thread.view, named):
+            return None
+        return named
+
+    async def _start(self, frame: Frame, input: Any, fork_at: Checkpoint | None) -> None:
+        """Apply new input, after the writes that close whatever the last run left unfinished."""
+        thread = self._thread
+        content = {}
+        if fork_at:
+            if fork_at.path:
+                raise InvalidInputError("New input starts the root graph. Give a root checkpoint.")
+            content = forks.branch(thread, fork_at, repeat_effects=self._run.repeat_effects)
+        elif pauses := thread.view.pauses():
+            raise PendingInterruptError(
+                f"Thread {thread.id!r} is paused at {pauses[0].name!r}. Answer with "
+                "Command(resume=...), or close the pause first with graph.cancel(config)."
+            )
+        base = fork_at if fork_at else thread.view.head()
+        if base:
+            restore_state(frame, base)
+            frame.joins = base.content.get("joins", {})  # a half-met join outlasts its run
+        given = to_input(frame, input, {})
+        if not base and not frame.plan.input.is_dict:
+            # Building the input's class raises if it refuses a thread's first input.
+            frame.read(frame.plan.input, frame.cells | {key: cell for key, cell, _ in given})
+        closing = await unfinished.writes_before(frame, given, is_fork=fork_at is not None)
+        self._begin()
+        await steps.begin(frame, closing + given, content)
+
+    async def _continue(
+        self, frame: Frame, command: Command[Any], fork_at: Checkpoint | None
+    ) -> None:
+        """Restore the last run, and apply the command's update, `goto` and answers."""
+        thread = self._thread
+        answers = []
+        if command.resume is not UNSET:
+            answers = prepare_answers(thread, command, is_fork=fork_at is not None)
+        has_edit = command.update is not None or bool(command.goto)
+        head = thread.view.head()
+        if head is None:
+            if not has_edit:
+                raise InvalidInputError(
+                    "There is no run to continue. Give an input, or the thread_id of a stored run."
+                )
+            self._begin(command.actor)
+            await edits.apply_command(frame, command)
+            return
+        if fork_at:
+            head = forks.fork(thread, fork_at, repeat_effects=self._run.repeat_effects)
+        restore(frame, head)
+        self._begin(command.actor)
+        if has_edit:
+            await edits.apply_command(frame, command)
+        for append_answer in answers:
+            append_answer()
+        self._run.answering = bool(answers)
+
+    def _begin(self, actor: str | None = None) -> None:
+        run = self._run
+        self._began = True
+        if self._thread.writer:
+            content = None if run.context is None else {"had_context": True}
+            self._thread.prepare("run", content, key=run.id, actor=actor, ours=True)()
+        log(logging.DEBUG, "run_started", thread=self._thread.id, run=run.id)
+
+    # Stopping
+
+    def _watch(self, causes: tuple[Stop, ...], on_stop: Callable[[], None]) -> None:
+        for cause in causes:
+            cause.watchers.add(on_stop)
+            if cause.stopped:
+                self._stop()
 
     def _stop(self) -> None:
-        self._deadline = self._deadline or time.monotonic() + ends.PATIENCE
-        self.stop.set()
+        if self._deadline is None:
+            self._deadline = time.monotonic() + ends.PATIENCE
+        self._run.stop.set()
 
     def _stop_from_aside(self) -> None:
-        """A sync caller's own thread runs the call, so it cannot be the one to give up on it."""
+        """Stop a sync caller's run, and have another thread watch for a call that is stuck.
+
+        The caller's own thread runs the call, so it cannot be the one to give up on it.
+        """
         self._stop()
-        if self.thread.writer and self.thread.writer.hold.stop.stopped:
+        writer = self._thread.writer
+        if writer and writer.hold.stop.stopped:
             spawn(self._let_go_if_stuck)
 
     def _let_go_if_stuck(self) -> None:
-        """Give the thread up once only lookups hold it, or its calls have had their time."""
-        thread = self.thread
+        """Give the thread up once only read-only calls hold it, or its calls' time is up."""
+        thread = self._thread
         while thread.writer and not self._ended:
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
             with thread.lock:
-                read_only = list(thread.view.running.values())
-                is_stuck = all(read_only) or seconds_until(self._deadline) == 0
-                if self._ended or not (read_only and is_stuck):
+                if self._ended or not self._is_stuck():
                     continue
                 self._record_end("cancelled")
                 thread.writer.open = False
             run_sync(thread.writer.close())
 
-    def output(self, frame: Frame) -> dict[str, Any]:
-        output = frame.output()
-        if writes := streams.early_writes(frame):
-            shown = [write for write in writes if write[0] in self.plan.output.keys]
-            output = streams.with_writes(self.plan, output, shown)
-        if pauses := [pause for task in frame.tasks for pause in self.pauses_under(task)]:
-            output[INTERRUPT] = pauses
-        return output
+    def _is_stuck(self) -> bool:
+        """Return whether calls are running, and none of them is worth waiting for any longer."""
+        are_read_only = list(self._thread.view.running.values())
+        if not are_read_only:
+            return False
+        return all(are_read_only) or seconds_until(self._deadline) == 0
 
-    async def _drive(self, frame: Frame, input: Any) -> str:
-        view = self.thread.view
-        target = (
-            forks.locate(self.thread, self.config) if "checkpoint_id" in _settings(self) else None
-        )
-        if target is None or forks.is_current(view, target):
-            target = None
-        if input is None or isinstance(input, Command):
-            await self._continue(frame, input or Command(), target)
-        else:
-            await self._start(frame, input, target)
-        try:
-            await (frame.traced_loop() if tracer.on else frame.loop())
-        except Paused:
-            return "paused"
-        return "done"
+    def _cancelled(self) -> RunCancelledError:
+        return RunCancelledError(f"The run on thread {self._thread.id!r} was cancelled.")
 
-    async def _start(self, frame: Frame, input: Any, target: Checkpoint | None) -> None:
-        view, content = self.thread.view, {}
-        if target:
-            if target.path:
-                raise InvalidInputError("New input starts the root graph. Give a root checkpoint.")
-            content = forks.branch(self.thread, target, self.repeat_effects)
-        elif pauses := view.pauses():
-            raise PendingInterruptError(
-                f"Thread {self.thread.id!r} is paused at {pauses[0].name!r}. Answer with "
-                "Command(resume=...), or close the pause first with graph.cancel(config)."
-            )
-        if base := target or view.head():
-            restore_state(frame, base)
-            frame.joins = base.content.get("joins", {})  # a half-met join outlasts its run
-        given = to_input(frame, input, {})
-        if not base and not self.plan.input.is_dict:
-            frame.read(self.plan.input, frame.cells | {key: cell for key, cell, _ in given})
-        given = await unfinished.writes_before(frame, given, forks=bool(target)) + given
-        self._begin()
-        await frame.begin(given, content)
+    # Ending
 
-    async def _continue(
-        self, frame: Frame, command: Command[Any], target: Checkpoint | None
-    ) -> None:
-        thread = self.thread
-        answers = [] if command.resume is UNSET else self._answers(command, target)
-        head = thread.view.head()
-        if head is None:
-            if command.update is None and not command.goto:
-                raise InvalidInputError(
-                    "There is no run to continue. Give an input, or the thread_id of a stored run."
-                )
-            self._begin(command.actor)
-            return await edits.apply_command(frame, command)
-        if target:
-            head = forks.fork(thread, target, self.repeat_effects)
-        restore(frame, head)
-        self._begin(command.actor)
-        if command.update is not None or command.goto:
-            await edits.apply_command(frame, command)
-        for add in answers:
-            add()
-        self.answering = bool(answers)
-
-    def _answers(self, command: Command[Any], target: Checkpoint | None) -> list[Any]:
-        pending = {} if target else {request.id: request for request in self.thread.pending()}
-        answers = command.resume
-        if not _is_id_map(answers, pending):
-            if len(pending) != 1:
-                raise UnknownInterruptError(_no_single_pause(self.thread, list(pending), target))
-            answers = dict.fromkeys(pending, answers)
-        if unknown := [id for id in answers if id not in pending]:
-            raise UnknownInterruptError(
-                f"No pause has the id {unknown[0]!r}: it was answered or closed, or is mistyped. "
-                f"The pending ids are {list(pending)}."
-            )
-        adds = []
-        for id, answer in answers.items():
-            check_answer(pending[id], answer, command.role)
-            name = self.thread.recorded("pause", id)[-1].name
-            adds.append(self.thread.prepare("answer", answer, name, id, command.actor, ours=True))
-        return adds
-
-    def _begin(self, actor: str | None = None) -> None:
-        self._began = True
-        if self.thread.writer:
-            content = None if self.context is None else {"had_context": True}
-            self.thread.prepare("run", content, "", self.id, actor, ours=True)()
-        log(logging.DEBUG, "run_started", thread=self.thread.id, run=self.id)
+    def _failed(self, error: Exception) -> None:
+        """Report a failure. Code that does not fit the thread stores nothing, if it still can."""
+        writer = self._thread.writer
+        if isinstance(error, IncompatibleThreadError) and writer and writer.untouched:
+            self._thread.discard = True
+        elif self._began:
+            report_failure(self._run, error)
 
     async def _end(self, frame: Frame, status: str) -> None:
+        """Wait for protected work, record the end, and leave the state warm for the next run."""
         self._stop()
-        thread = self.thread
+        run = self._run
+        thread = self._thread
         try:
-            await wait_out(list(self.effects), deadline=self._deadline)
+            await wait_out(list(run.protected), deadline=self._deadline)
         finally:
             with thread.lock:
                 if not self._ended and self._began and thread.writer:
                     self._record_end(status)
-                    for each in (frame, *self.memory.values()):
-                        if ":" not in each.where:
+                    for each in (frame, *run.memory.values()):
+                        if ":" not in each.where:  # a path with a task's id is not used again
                             thread.view.warm[each.where] = (each.codec.types, each.cells)
                 self._ended = True
-            self.memory = {}
+            run.memory = {}
             if self._began:
-                log(logging.INFO, "run_ended", thread=thread.id, run=self.id, status=status)
+                log(logging.INFO, "run_ended", thread=thread.id, run=run.id, status=status)
 
     def _record_end(self, status: str) -> None:
         self._ended = True
-        self.thread.prepare("end", None, status, ours=True)()
-
-    def failed(self, error: Exception, runtime: TaskRuntime | None = None) -> None:
-        """Journal and log a failure once, where it first shows."""
-        if any(error is known for known in self._failures) or isinstance(error, StoreError):
-            return
-        self._failures.append(error)
-        thread, name = self.thread, runtime.task.node.name if runtime else ""
-        seq = None
-        if thread.writer and thread.writer.open:
-            extra = {"task": runtime.task.id} if runtime else None
-            frame = runtime.frame if runtime else None
-            add = thread.prepare("failure", describe(error), name, None, None, frame, extra, True)
-            seq = add().seq
-        if runtime:
-            runtime.log_failure(error, logging.ERROR, seq)
-        else:
-            self.log_failure(error, logging.ERROR, seq=seq)
-
-    def log_failure(
-        self,
-        error: BaseException,
-        level: int,
-        node: str = "",
-        fields: Mapping[str, str] | None = None,
-        seq: int | None = None,
-    ) -> None:
-        """`seq` is the entry that holds the error's text, if one does."""
-        where = {"thread": self.thread.id, "run": self.id, **failure_fields, **(fields or {})}
-        where["node"] = node
-        what = {"seq": seq, "error": type(error).__name__, "frames": frames(error)}
-        log(level, "failure", **where, **what)
-
-    def pauses_under(self, task: Task) -> list[Interrupt]:
-        """The pauses that this run met in `task` and below it, in the order of their tasks."""
-        if task.result is not None or not self.pauses:
-            return []
-        own = [
-            (runtime.slot, pause) for runtime, pause in self.pauses.values() if runtime.task is task
-        ]
-        found = [pause for _, pause in sorted(own, key=lambda pair: pair[0])]
-        inner = [each for call in task.calls if isinstance(call, Frame) for each in call.tasks]
-        return found + [pause for each in inner for pause in self.pauses_under(each)]
-
-
-def describe(error: BaseException) -> dict[str, str]:
-    """An error as the journal keeps it."""
-    trace = "".join(traceback.format_exception(error))
-    text = "".join(traceback.format_exception_only(error)).partition(": ")[2].strip()
-    return {
-        "type": type(error).__name__,
-        "text": text[:MAX_ERROR_TEXT],
-        "trace": trace[-MAX_ERROR_TEXT:],
-    }
-
-
-def _settings(run: Run) -> Mapping[str, Any]:
-    return run.config.get("configurable") or {}
-
-
-def _is_id_map(value: Any, pending: Mapping[Any, Any]) -> bool:
-    if not isinstance(value, dict) or not value:
-        return False
-    return any(key in pending for key in value) or all(
-        isinstance(key, str) and _PAUSE_ID.fullmatch(key) for key in value
-    )
-
-
-def _no_single_pause(thread: Thread, ids: list[Any], target: Checkpoint | None) -> str:
-    if ids:
-        return f"{len(ids)} pauses wait. Answer by id: Command(resume={{{ids[0]!r}: answer, ...}})"
-    if target:
-        return "A past checkpoint has no pause to answer. Fork it with invoke(None, config) first."
-    if not thread.writer:
-        return "A pause can be answered only if the graph is compiled with a checkpointer."
-    return (
-        f"Thread {thread.id!r} has no pause to answer. To continue a run, use invoke(None, config)."
-    )
+        self._thread.prepare("end", None, name=status, ours=True)()

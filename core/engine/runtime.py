@@ -3,82 +3,80 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from .. import ends
 from ..concurrency.sync_async import Coro, seconds_until, together, uncancellable, wait
 from ..control import Command, Interrupt, Paused
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.audit import to_interrupt
-from ..journal.records import Record
-from ..logs import enabled
+from ..journal.records import Note, Record
+from ..plan.plan import Function
 from ..values import isolate
 from . import effect_records, streams
-from .children.stored_outputs import Returns, as_writes
+from .children.output_writes import resolve_command
+from .children.replaced_calls import check_effect
+from .children.returns import Returns
 from .effect_records import Effect, Kinds, OpenCall
+from .failures import log_task_failure
 from .node_runtime import ContextT, Runtime
-from .pauses import abandoned
+from .pauses import withdrawal
 from .pauses.questions import Questions
+from .state.frames import Task, TaskState
 from .state.reduce import reduce
 from .state.results import Jumped
 from .state.validation import check_writes
 from .thread import Late, Thread
 from .writes import to_result
 
-if TYPE_CHECKING:
-    from ..plan.plan import Function
-    from .state.frames import Frame, GraphCall
-    from .state.results import Task
-
 T = TypeVar("T")
 
 current: ContextVar[TaskRuntime | None] = ContextVar("handoffgraph_runtime", default=None)
+"""The runtime of the task that is running here, if one is."""
+
 _protected: ContextVar[tuple[Task | None, Future[None] | None]] = ContextVar(
     "handoffgraph_protected", default=(None, None)
 )
+"""The task whose `protect` this code runs under, and the end of its outermost protected work."""
 
 
-class TaskRuntime:
-    """One attempt at one task, or one branch of it. `slot` says which branch."""
+class TaskRuntime(TaskState):
+    """One attempt at one task, or one branch of it, and all that it can do.
 
-    notes: tuple[Callable[[], object], ...] = ()
-    claimed: frozenset[object] = frozenset()
+    A native node gets this, and a user's node gets the small `Runtime`. The methods come in groups:
+    the run, state and streams, keys, records, effects, pauses, branches, and the engine's own.
+    `TaskState` has where the attempt stands, and the attributes that the layers above set.
+    """
+
+    held_records: tuple[Callable[[], object], ...] = ()
+    """Functions that append the records which are to be committed with the task's result."""
     returns: Returns | None = None
+    """What it knows of the child graphs that have returned to it, once one has."""
     child_paused = False
-    answered = 0  # the entry of the latest answer that this attempt has been given
-    about: Mapping[str, Any] = {}
-    """Fields of `Request`, such as `agent` and `tool`, for the pauses raised from here down."""
-    within: tuple[str, ...] = ()
-    """Ids that are stored with each effect from here down, for `begun_within` to find it by."""
-    in_call = ""
-    """The key of the nearest tool or `once` around this code that may take effect."""
-    deadline: float | None = None
-    """When, on the monotonic clock, the time for the calls from here down runs out."""
-    seen: Mapping[str, Any] = {}
-    """The state that this branch is shown, where that has writes of its own step."""
-    given_up = False
-    """If set, no effect may start from here down."""
+    """Whether a child graph that it called has paused."""
     rehearsed: frozenset[str] = frozenset()
     """The labels that a `rehearsal` has used."""
-    _no_pause = ""
     _questions: Questions | None = None
-    _counts: dict[str, int] | None = None
-    _busy: tuple[Future[None], ...] = ()
+    _label_counts: dict[str, int] | None = None
+    _running_children: tuple[Future[None], ...] = ()
 
-    def __init__(self, frame: Frame, task: Task, slot: str = "") -> None:
-        self.frame, self.task, self.slot = frame, task, slot
-        if caller := frame.caller:
-            self.in_call, self.deadline = caller.in_call, caller.deadline
+    # The run
 
     @property
     def thread(self) -> Thread:
+        """The thread that the run holds."""
         return self.frame.run.thread
+
+    @property
+    def thread_id(self) -> str | None:
+        """The id of the run's thread, if it has one."""
+        return self.frame.run.thread.id
 
     @property
     def context(self) -> Any:
@@ -86,14 +84,12 @@ class TaskRuntime:
         return self.frame.context
 
     @property
-    def thread_id(self) -> str | None:
-        return self.frame.run.thread.id
-
-    @property
     def config(self) -> dict[str, Any]:
-        frame, node = self.frame, self.task.node
-        namespace = "|".join([*frame.path, f"{node.name}:{self.task.id}"])
+        """The run's config, with this task's namespace, node and step added."""
+        frame = self.frame
+        node = self.task.node
         given = frame.config
+        namespace = "|".join([*frame.path, f"{node.name}:{self.task.id}"])
         where = {"langgraph_node": node.name, "langgraph_step": frame.step + 1}
         return {
             **given,
@@ -101,23 +97,25 @@ class TaskRuntime:
             "metadata": {**(given.get("metadata") or {}), **(node.metadata or {}), **where},
         }
 
-    @property
-    def calls(self) -> list[GraphCall]:
-        """The graph calls that this task runs in, outermost first."""
-        caller = self.frame.caller
-        return [*caller.calls, self.frame] if caller else [self.frame]
+    def seconds_left(self) -> float | None:
+        """Return how long it is until the `deadline`, if there is one."""
+        return seconds_until(self.deadline)
 
-    def is_streamed(self, mode: str) -> bool:
-        """Whether anyone streams this task in `mode`."""
-        return any(mode in listener.modes for listener in self.frame.listeners)
+    def log_failure(
+        self, error: BaseException, level: int = logging.WARNING, seq: int | None = None
+    ) -> None:
+        """Log an error's type and frames. Its text may hold content, and is left to entry `seq`."""
+        log_task_failure(self, error, level, seq)
+
+    # State and streams
 
     def has_reducer(self, key: str) -> bool:
-        """Whether this graph's `key` takes several writers in one step."""
+        """Return whether this graph's `key` takes several writers in one step."""
         declared = self.frame.plan.keys.get(key)
         return bool(declared and declared.reducer)
 
     def fits(self, update: Any) -> bool:
-        """Whether this graph's state would take `update`."""
+        """Return whether this graph's state would take `update`."""
         name = self.task.node.name
         try:
             writes = to_result(self.frame, name, update).writes
@@ -129,8 +127,13 @@ class TaskRuntime:
         return True
 
     def as_writes(self, command: Command[T]) -> Command[T]:
-        """For a command that leaves this branch: children's writes in place of their outputs."""
-        return as_writes(self, command)
+        """Return a command that leaves this branch, with a child's writes for its output."""
+        name = self.about.get("tool") or self.task.node.name
+        return resolve_command(command, self.returns, name)
+
+    def is_streamed(self, mode: str) -> bool:
+        """Return whether anyone streams this task in `mode`."""
+        return any(mode in listener.modes for listener in self.frame.listeners)
 
     def stream_writer(self, chunk: Any) -> None:
         """Send `chunk` to streams in `custom` mode."""
@@ -139,6 +142,36 @@ class TaskRuntime:
     def stream_message(self, chunk: Any) -> None:
         """Send a piece of a message to streams in `messages` mode, in place of the whole."""
         streams.message(self.frame, self.task, chunk, piece=True)
+
+    # Keys, by which a later attempt finds what this one did
+
+    def key(self, label: str) -> str:
+        """Return 32 hex digits that are this branch's own for `label`, in every attempt."""
+        return _key(self.task.id, self.slot, label)
+
+    def label(self, name: str) -> str:
+        """Return `name`, numbered by how often this attempt has asked for it."""
+        with self.frame.run.thread.lock:
+            if self._label_counts is None:
+                self._label_counts = {}
+            counts = self._label_counts
+            counts[name] = counts.get(name, 0) + 1
+            return f"{name}#{counts[name]}"
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Run again what an earlier attempt ran, and leave its labels to the code that follows."""
+        before = dict(self._label_counts or {})
+        try:
+            yield
+        finally:
+            after = self._label_counts or {}
+            self.rehearsed |= {
+                f"{name}#{number + 1}"
+                for name, count in after.items()
+                for number in range(before.get(name, 0), count)
+            }
+            self._label_counts = before
 
     # Records
 
@@ -157,115 +190,54 @@ class TaskRuntime:
     ) -> None:
         """Add an entry to the audit log, to be committed with this task's result.
 
-        With `now`, it stands whether or not the task finishes. `key` finds it again. `effect` marks
-        the start of something that a fork must not repeat. From `settled=False` until a record
-        with the same key and `settled=True`, it is among the `unsettled`. `name` survives erasure.
-        `logs` is an error that the content describes, to be logged with this entry's number.
+        Args:
+            kind: The kind of entry. The engine's own kinds are refused.
+            content: Any value that can be stored.
+            name: A label, which survives erasure.
+            key: What `recorded` and `recall` find it by.
+            actor: Who did it.
+            now: Append it at once, so that it stands whether or not the task finishes.
+            effect: It marks the start of something that a fork must not repeat. Implies `now`.
+            settled: From False until a record with the same key says True, it is among the
+                thread's `unsettled`.
+            logs: An error that the content describes, to be logged with this entry's number.
         """
-        frame, thread = self.frame, self.frame.run.thread
-        extra: dict[str, Any] = {"task": self.task.id} if effect else {}
+        frame = self.frame
+        extra: dict[str, Any] = {}
         if effect:
-            abandoned.check_effect(self, name)
+            extra["task"] = self.task.id
+            check_effect(self, name)
         if settled is not None:
             extra["settled"] = settled
-        add: Callable[[], object] = thread.prepare(kind, content, name, key, actor, frame, extra)
-        if logs:
-            add = partial(self._add_and_log, add, logs)
+        append = frame.run.thread.prepare(kind, content, name, key, actor, frame, extra)
+        add = partial(self._append_and_log, append, logs) if logs else append
         if now or effect:
             add()
         else:
-            self.notes += (add,)
+            self.held_records += (add,)
 
-    def _add_and_log(self, add: Callable[[], Any], error: BaseException) -> None:
-        self.log_failure(error, seq=add().seq)
+    def _append_and_log(self, append: Callable[[], Note], error: BaseException) -> None:
+        self.log_failure(error, seq=append().seq)
 
     def recorded(self, kind: str, key: str | None = None) -> list[Record]:
-        """This thread's records of one kind, oldest first."""
+        """Return this thread's records of one kind, oldest first."""
         return self.frame.run.thread.recorded(kind, key, codec=self.frame.codec)
 
-    def lineage(self) -> Iterator[TaskRuntime]:
-        """This runtime, and those of the tasks around it."""
-        runtime: TaskRuntime | None = self
-        while runtime:
-            yield runtime
-            runtime = runtime.frame.caller
-
-    def place(self) -> dict[str, Any]:
-        """What the record of an effect's start must hold for `begun_within`."""
-        ids = [id for each in self.lineage() for id in each.within]
-        return {"within": ids} if ids else {}
-
-    def effect(self, kinds: Kinds, label: str, inherited: bool = True) -> Effect:
-        """The call under `key(label)`; if `inherited`, also in a task that this was forked from."""
-        thread, codec, log = self.thread, self.frame.codec, self.task.log
-        own = found = Effect(thread, kinds, self.key(label), codec)
-        while inherited and not (found.starts or found.ending) and log and (log := log.origin):
-            found = Effect(thread, kinds, _key(log.id, self.slot, label), codec)
-        return found if found.starts or found.ending else own
-
-    def open_calls(self, name: str) -> list[OpenCall]:
-        """The thread's open calls of the tool or `once` with this name."""
-        view = self.thread.view
-        if view.records.unsettled.keys() <= view.running.keys():
-            return []
-        return [
-            each
-            for each in effect_records.open_calls(self.thread, self.in_call)
-            if each.attempts[0].counts_for(name)
-        ]
-
-    def seconds_left(self) -> float | None:
-        """How long it is until the `deadline`, if there is one."""
-        return seconds_until(self.deadline)
-
-    def log_failure(
-        self, error: BaseException, level: int = logging.WARNING, seq: int | None = None
-    ) -> None:
-        """Log an error's type and frames. Its text may hold content, and is left to entry `seq`."""
-        if enabled(level):
-            fields: dict[str, str] = {}
-            for call in self.calls:  # the innermost has the last word
-                fields |= call.plan.telemetry.log_fields
-            self.frame.run.log_failure(error, level, self.task.node.name, fields, seq)
-
-    def key(self, label: str) -> str:
-        """32 hex digits that are this task's own for `label`, the same after a resume or retry."""
-        return _key(self.task.id, self.slot, label)
-
     def recall(self, kind: str, label: str) -> Record | None:
-        """The last record under `key(label)`, here or in the task that this one was forked from."""
-        found, log = self.recorded(kind, self.key(label)), self.task.log
-        while not found and log and (log := log.origin):
-            found = self.recorded(kind, _key(log.id, self.slot, label))
+        """Return the last record under `key(label)`, here or in a task that it forked from."""
+        found = self.recorded(kind, self.key(label))
+        origin = self.task.log.origin if self.task.log else None
+        while origin and not found:
+            found = self.recorded(kind, _key(origin.id, self.slot, label))
+            origin = origin.origin
         return found[-1] if found else None
-
-    def label(self, name: str) -> str:
-        """`name`, numbered by how often this attempt has asked for it."""
-        with self.frame.run.thread.lock:
-            counts = self._counts = self._counts or {}
-            counts[name] = counts.get(name, 0) + 1
-            return f"{name}#{counts[name]}"
-
-    @contextmanager
-    def rehearsal(self) -> Iterator[None]:
-        """Run again what an earlier attempt ran, and leave its labels to the code that follows."""
-        counts = dict(self._counts or {})
-        try:
-            yield
-        finally:
-            self.rehearsed |= {
-                f"{name}#{number + 1}"
-                for name, count in (self._counts or {}).items()
-                for number in range(counts.get(name, 0), count)
-            }
-            self._counts = counts
 
     async def commit(self, *, durable: bool = False) -> None:
         """Wait until all entries so far are stored; with `durable`, safe from power loss too."""
         await self.frame.run.thread.commit(durable=durable)
 
     def commit_soon(self) -> None:
-        """`commit`, for code that cannot wait."""
+        """Start a commit and do not wait for it."""
         self.frame.run.thread.commit_soon()
 
     async def record_late(self, kind: str, content: Any, *, name: str, key: str) -> None:
@@ -276,68 +248,121 @@ class TaskRuntime:
         """Have this recorded in place of the last entry, should the lease be lost before it."""
         self.thread.if_lost(Late(self.frame, self.task.id, kind, content, name, key))
 
+    # Effects
+
+    def effect(self, kinds: Kinds, label: str, inherited: bool = True) -> Effect:
+        """Return what the journal says of the call under `key(label)`.
+
+        If this task has no entry for it and `inherited` is set, the tasks that it was forked from
+        are asked too.
+        """
+        thread = self.frame.run.thread
+        codec = self.frame.codec
+        own = Effect(thread, kinds, self.key(label), codec)
+        if own.starts or own.ending or not inherited:
+            return own
+        origin = self.task.log.origin if self.task.log else None
+        while origin:
+            earlier = Effect(thread, kinds, _key(origin.id, self.slot, label), codec)
+            if earlier.starts or earlier.ending:
+                return earlier
+            origin = origin.origin
+        return own
+
+    def open_calls(self, name: str) -> list[OpenCall]:
+        """Return the thread's open calls that have this name, or ran inside a call that has."""
+        view = self.thread.view
+        if view.records.unsettled.keys() <= view.running.keys():
+            return []
+        calls = effect_records.open_calls(self.thread, self.in_call)
+        return [call for call in calls if call.attempts[0].counts_for(name)]
+
+    def place(self) -> dict[str, Any]:
+        """Return what the record of an effect's start must hold for `begun_within` to find it."""
+        ids = [id for each in self.lineage() for id in each.within]
+        return {"within": ids} if ids else {}
+
+    async def protect(self, work: Callable[[], Coro[T]]) -> T:
+        """Run `work` to its end even if the run is cancelled. The run waits, for a while."""
+        run = self.frame.run
+        done = Future[None]()
+        run.protected.add(done)
+        task, outer = _protected.get()
+        is_nested = task is self.task and outer is not None and not outer.done()
+        token = _protected.set((self.task, outer if is_nested else done))
+        try:
+            if not is_nested:  # what has begun goes on to its end, through each of its parts
+                run.check()
+            return await uncancellable(work(), ends.PATIENCE)
+        finally:
+            _protected.reset(token)
+            run.protected.discard(done)
+            done.set_result(None)
+
     # Pauses
 
-    @contextmanager
-    def unpausable(self, why: str) -> Iterator[None]:
-        """Meanwhile an `interrupt` from here down raises an error with this text."""
-        self._no_pause = why
-        try:
-            yield
-        finally:
-            self._no_pause = ""
-
-    def ask(self, value: Any, key: str | None) -> Any:
-        """Return the answer to this question, or pause until there is one."""
-        with self.thread.lock:
-            self._questions = self._questions or Questions(self)
-            label = self._questions.label(value, key)
-        return self.interrupt(value, label, key).content
-
-    def tidy_pauses(self) -> None:
-        """Withdraw the pauses that this attempt, which has just paused, no longer reaches."""
-        abandoned.withdraw_children(self)
-        if self._questions:
-            self._questions.review(self)
-
     def interrupt(self, value: Any, label: str, named: str | None = None, **about: Any) -> Record:
-        """Return the answer to the pause `label`, or pause until there is one."""
-        if answer := self.recall("answer", label):
+        """Return the record of the answer to the pause `label`, or pause until there is one.
+
+        Args:
+            value: What the pause shows.
+            label: What tells it from this branch's other pauses.
+            named: The `key` that a user gave the question.
+            **about: Fields of its `Request`, beside those in `self.about`.
+        """
+        answer = self.recall("answer", label)
+        if answer:
             self.answered = max(self.answered, answer.seq)
             return answer
-        frame, id = self.frame, self.key(label)
+        id = self.key(label)
         for each in self.lineage():
-            if each._no_pause:
-                raise GraphDefinitionError(each._no_pause)
-        if len(self.recorded("pause", id)) <= len(self.recorded("withdraw", id)):
-            about = self._about() | about
-            content = {"value": value, "about": about, "slot": self.slot}
-            if named is not None:
-                content["named"] = named
-            extra = {"task": self.task.id} if self.task.log else None
-            name = about.get("tool") or self.task.node.name
-            frame.run.thread.prepare("pause", content, name, id, None, frame, extra, ours=True)()
-        self._wait([Interrupt(isolate(value), id)])
+            if each.why_no_pause:
+                raise GraphDefinitionError(each.why_no_pause)
+        is_open = len(self.recorded("pause", id)) > len(self.recorded("withdraw", id))
+        if not is_open:
+            self._record_pause(id, value, named, about)
+        self._wait_for([Interrupt(isolate(value), id)])
 
-    def _about(self) -> dict[str, Any]:
-        return {k: v for each in reversed(list(self.lineage())) for k, v in each.about.items()}
+    def _record_pause(self, id: str, value: Any, named: str | None, own: dict[str, Any]) -> None:
+        about: dict[str, Any] = {}
+        for each in reversed(list(self.lineage())):  # the innermost has the last word
+            about |= each.about
+        about |= own
+        content = {"value": value, "about": about, "slot": self.slot}
+        if named is not None:
+            content["named"] = named
+        extra = {"task": self.task.id} if self.task.log else None
+        name = about.get("tool") or self.task.node.name
+        thread = self.frame.run.thread
+        thread.prepare("pause", content, name, id, frame=self.frame, extra=extra, ours=True)()
 
-    def keep_waiting(self) -> None:
-        """When a run answers other pauses but not this task's, there is no need to run it."""
-        run, log = self.frame.run, self.task.log
-        if run.answering and log and log.pauses:
-            view = run.thread.view
-            own = [n for n in view.pauses(log) if n in log.pauses and view.slot_of(n) == self.slot]
-            if own:
-                self.claimed = frozenset(self.task.calls)  # nothing runs, so no call is dropped
-                self._wait([to_interrupt(note, view.pool, self.frame.codec) for note in own])
-
-    def _wait(self, interrupts: list[Interrupt]) -> NoReturn:
+    def _wait_for(self, interrupts: list[Interrupt]) -> NoReturn:
         for interrupt in interrupts:
             self.frame.run.pauses[interrupt.id] = (self, interrupt)
         raise Paused
 
-    # Concurrency
+    def ask(self, value: Any, key: str | None) -> Any:
+        """Return the answer to a question that is known by its value or its `key`, or pause."""
+        with self.thread.lock:
+            if self._questions is None:
+                self._questions = Questions(self)
+            label = self._questions.label(value, key)
+        return self.interrupt(value, label, key).content
+
+    @contextmanager
+    def unpausable(self, why: str) -> Iterator[None]:
+        """Meanwhile, make an `interrupt` from here down raise an error with the text `why`."""
+        self.why_no_pause = why
+        try:
+            yield
+        finally:
+            self.why_no_pause = ""
+
+    def drop_pauses(self) -> None:
+        """Close every pause in this branch, whose work has ended or been dropped."""
+        withdrawal.withdraw_branch(self)
+
+    # Branches
 
     async def branch(self, name: str, work: Callable[[TaskRuntime], Coro[T]]) -> T:
         """Run `work` with pauses, children and keys of its own, whatever else this task does."""
@@ -346,24 +371,30 @@ class TaskRuntime:
         try:
             inner.keep_waiting()
             result = await work(inner)
-        except (Paused, Exception) as error:
+        except Paused:
             await inner.settle()
-            if isinstance(error, Paused):
-                inner.tidy_pauses()
+            inner.tidy_pauses()
+            raise
+        except Exception:
+            await inner.settle()
             raise
         finally:
             current.reset(token)
-        self.notes += inner.notes
+        self.held_records += inner.held_records
         return result
 
     def _branch(self, name: str) -> TaskRuntime:
-        inner: TaskRuntime = TaskRuntime(self.frame, self.task, f"{self.slot}/{name}")
-        inner.about, inner.within, inner._no_pause = self.about, self.within, self._no_pause
-        inner.in_call, inner.deadline, inner.seen = self.in_call, self.deadline, self.seen
+        inner = TaskRuntime(self.frame, self.task, f"{self.slot}/{name}")
+        inner.about = self.about
+        inner.within = self.within
+        inner.why_no_pause = self.why_no_pause
+        inner.in_call = self.in_call
+        inner.deadline = self.deadline
+        inner.seen = self.seen
         return inner
 
     def numbered(self, number: int) -> TaskRuntime:
-        """The branch that `gather` gives this number, to read what it has recorded."""
+        """Return the branch that `gather` gives this number, to read what it has recorded."""
         return self._branch(f"{number:04}")
 
     async def gather(
@@ -379,78 +410,78 @@ class TaskRuntime:
         """
         results: list[Any] = [None] * len(works)
 
-        async def run(places: Collection[int]) -> None:
+        async def run_in_order(places: Collection[int]) -> None:
             for place in places:
-                name = f"{numbers[place] if numbers else place:04}"
+                number = numbers[place] if numbers else place
                 try:
-                    results[place] = await self.branch(name, works[place])
+                    results[place] = await self.branch(f"{number:04}", works[place])
                 except (Paused, Jumped) as unwound:
                     results[place] = unwound
 
-        lines = [in_turn, *([place] for place in range(len(works)) if place not in in_turn)]
-        await together([partial(run, places) for places in lines if places])
+        alone = [[place] for place in range(len(works)) if place not in in_turn]
+        await together([partial(run_in_order, places) for places in (in_turn, *alone) if places])
         for kind in (Paused, Jumped):
             for result in results:
                 if isinstance(result, kind):
                     raise result
         return results
 
-    def drop_pauses(self) -> None:
-        """Close every pause in this branch, whose work has ended or been dropped."""
-        abandoned.withdraw_branch(self, self.slot)
-
-    async def protect(self, work: Callable[[], Coro[T]]) -> T:
-        """Run `work` to its end even if the run is cancelled. The run waits, for a while."""
-        run, done = self.frame.run, Future[None]()
-        run.effects.add(done)
-        task, outer = _protected.get()
-        inside = task is self.task and outer and not outer.done()
-        token = _protected.set((self.task, outer if inside else done))
-        try:
-            if not inside:  # what has begun goes on to its end, through each of its parts
-                run.check()
-            return await uncancellable(work(), ends.PATIENCE)
-        finally:
-            _protected.reset(token)
-            run.effects.discard(done)
-            done.set_result(None)
-
-    # What follows is for the engine.
+    # The engine's own
 
     def call(self, function: Function, state: Any) -> Any:
+        """Call a node's or a router's function, with whatever else its parameters ask for."""
         if not function.wants:
             return function.fn(state)
-        given = {name: self._inject(name, function) for name in function.wants}
+        given = {name: self._injected(name, function) for name in function.wants}
         return function.fn(state, **given)
 
-    def _inject(self, name: str, function: Function) -> Any:
+    def _injected(self, name: str, function: Function) -> Any:
         if name == "runtime":
             return self if function.is_native else Runtime(self)
         if name == "config":
             return self.config
         return self.stream_writer
 
+    def keep_waiting(self) -> None:
+        """Pause again at once if the run answers other pauses, but not this branch's."""
+        run = self.frame.run
+        log = self.task.log
+        if not (run.answering and log and log.pauses):
+            return
+        view = run.thread.view
+        unanswered = [
+            note
+            for note in view.pauses(log)
+            if note in log.pauses and view.slot_of(note) == self.slot
+        ]
+        if unanswered:
+            self.claimed = frozenset(self.task.calls)  # nothing runs, so no call is dropped
+            self._wait_for([to_interrupt(note, view.pool, self.frame.codec) for note in unanswered])
+
+    def tidy_pauses(self) -> None:
+        """Withdraw the pauses that this attempt, which has just paused, no longer reaches."""
+        withdrawal.withdraw_children(self)
+        if self._questions:
+            self._questions.review(self)
+
+    def withdraw(self, pause: Record) -> None:
+        """Close one of this task's own pauses."""
+        if self.task.log:
+            withdrawal.withdraw(self.frame, self.task.log, pause)
+
     def outputs(self) -> Returns:
+        """Return `returns`, which is made at its first use."""
         with self.frame.run.thread.lock:
-            self.returns = self.returns or Returns(self.frame, self.seen)
+            if self.returns is None:
+                self.returns = Returns(self.frame, self.seen)
         return self.returns
 
-    def flush(self) -> None:
-        for add in self.notes:
-            add()
-
-    def forget(self, frame: Frame) -> None:
-        """Drop a child that never began."""
-        with self.frame.run.thread.lock:
-            if frame.checkpoint is None or frame.checkpoint.call.seq != frame.seq:
-                self.task.calls = tuple(call for call in self.task.calls if call is not frame)
-
     @contextmanager
-    def busy(self) -> Iterator[None]:
-        """Mark a wrapped child as running."""
+    def running_child(self) -> Iterator[None]:
+        """Meanwhile, count a wrapped child as running, and note it if it pauses."""
         done: Future[None] = Future()
         with self.frame.run.thread.lock:
-            self._busy += (done,)
+            self._running_children += (done,)
         try:
             yield
         except Paused:
@@ -461,11 +492,14 @@ class TaskRuntime:
 
     async def settle(self) -> None:
         """Wait for children that a wrapper started beside the one that unwound it."""
-        while running := [done for done in self._busy if not done.done()]:
+        while running := [done for done in self._running_children if not done.done()]:
             await wait(running[0])
 
     async def settled(self, work: Awaitable[T]) -> T:
-        """Await users' code, and `settle` on its loop: under a sync caller, that stops with it."""
+        """Await users' code, and if it raises, `settle` before leaving its event loop.
+
+        Under a sync caller that loop stops with the code, and the children would never finish.
+        """
         try:
             return await work
         except (Exception, Paused, Jumped, BaseExceptionGroup):
@@ -479,7 +513,7 @@ def _key(task_id: str, slot: str, label: str) -> str:
 
 
 def current_runtime() -> TaskRuntime:
-    """The runtime of the node or tool that is running."""
+    """Return the runtime of the task that is running, or raise if there is none."""
     runtime = current.get()
     if runtime is None:
         raise InvalidInputError(
@@ -520,9 +554,21 @@ def get_stream_writer() -> Callable[[Any], None]:
 
 
 def interrupt(value: Any = None, *, key: str | None = None) -> Any:
-    """Pause and show `value`. When the node runs again and asks the same, return the answer.
+    """Pause the run to ask a question, and return the answer once there is one.
 
-    With a `key`, that names the question, and its value may change.
+    The answer comes with `Command(resume=...)`. The node then runs again from its start, and when
+    it asks the same question, this returns at once.
+
+    Args:
+        value: The question, which the caller of the graph is shown. A question is known by it.
+        key: A name to know the question by instead, so that its value may change.
+
+    Returns:
+        The answer.
+
+    Raises:
+        InvalidInputError: No graph is running here, or `key` is not text.
+        GraphDefinitionError: The code that called it is not allowed to pause.
     """
     if not isinstance(key, str | None):
         raise InvalidInputError(f"The key of an interrupt is text, not {type(key).__name__}.")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..concurrency.sync_async import run_sync, spawn, wait
 from ..encoding.codec import Codec, is_plain
@@ -22,18 +22,26 @@ from ..journal.saver import Saver, journals_of
 from ..journal.view import RESERVED, View
 from ..journal.writer import Writer
 from ..logs import log
-from ..values import isolate
-
-if TYPE_CHECKING:
-    from .state.frames import Frame
+from ..values import Cell, isolate
 
 _held: ContextVar[tuple[Writer, ...]] = ContextVar("handoffgraph_held", default=())
+"""The writers of the threads that the code around this code holds."""
+
+
+class _Frame(Protocol):
+    """The part of a `Frame` that places a record and encodes it."""
+
+    where: str
+    codec: Codec
+    cells: dict[str, Cell]
+
+    def keep(self, value: Any, what: str, like: Cell | None = None) -> Cell: ...
 
 
 class Late(NamedTuple):
     """A record of work that may outlive its run, or its process's hold on the thread."""
 
-    frame: Frame
+    frame: _Frame
     task_id: str
     kind: str
     content: Any
@@ -42,10 +50,12 @@ class Late(NamedTuple):
 
 
 class ThreadReader:
-    """A thread as it is stored."""
+    """Reads a thread's records, pauses and root state, without holding it."""
 
-    def __init__(self, id: str | None, view: View, codec: Codec, stored: bool = True) -> None:
-        self.id, self.view, self.codec = id, view, codec
+    def __init__(self, id: str | None, view: View, codec: Codec, *, stored: bool = True) -> None:
+        self.id = id
+        self.view = view
+        self.codec = codec
         self.lock = view.lock
         self.pool = view.pool if stored else None
 
@@ -69,57 +79,69 @@ class ThreadReader:
     def recorded(
         self, kind: str, key: str | None = None, *, after: int = 0, codec: Codec | None = None
     ) -> list[Record]:
-        """The records of one kind past entry `after`, oldest first."""
+        """Return the records of one kind past entry `after`, oldest first."""
         notes = self.view.records.find(kind, key, after)
         return [self._record(note, codec) for note in notes] if notes else []
 
     def committed(self, kinds: Iterable[str], after: int = 0) -> list[Record]:
-        """The stored records of these kinds, in order. Unknown classes are read as plain data."""
-        view, codec = self.view, Codec(self.codec.types, lenient=True)
+        """Return the committed records of these kinds past entry `after`, in order.
+
+        A value of an unknown class is read as plain data.
+        """
+        view = self.view
+        codec = Codec(self.codec.types, lenient=True)
         with self.lock:
             notes = sorted(note for kind in kinds for note in view.records.find(kind, None, after))
         return [self._record(note, codec) for note in notes if note.seq <= view.committed]
 
     def unsettled(self) -> list[Record]:
+        """Return the records on the current branch that wait for another to settle them."""
         records = self.view.records
         notes = list(records.unsettled.values())
         return [self._record(note) for note in notes if records.is_live(note.seq)]
 
     def last(self, kind: str, key: str | None = None) -> Record | None:
+        """Return the latest record of one kind, if there is one."""
         note = self.view.records.last(kind, key)
-        return note and self._record(note)
+        return self._record(note) if note else None
 
     def _record(self, note: Note, codec: Codec | None = None) -> Record:
-        pool = self.pool
-        return Record(note, partial(pool.decode, codec=codec or self.codec) if pool else isolate)
+        if not self.pool:
+            return Record(note, isolate)
+        return Record(note, partial(self.pool.decode, codec=codec or self.codec))
 
     def pending(self) -> list[Request]:
+        """Return the pauses that wait for an answer, in the order of their tasks."""
         view = self.view
+        thread_id = self.id or ""
         with self.lock:
-            return [to_request(self.id or "", n, view.pool, self.codec) for n in view.pauses()]
+            return [to_request(thread_id, note, view.pool, self.codec) for note in view.pauses()]
 
     def value(self, key: str, default: Any = None) -> Any:
-        """One key of the root's state."""
+        """Return one key of the root's state, or `default` if it has no value."""
         head = self.view.head()
         if head is None or key not in head.refs:
             return default
         return self.view.pool.cell(head.refs[key], self.codec).value
 
     def first_value(self, key: str) -> Any:
-        """What the root's input first gave a key, or else the first value that it had."""
+        """Return what the root's input first gave a key, or else the first value that it had."""
         first = next(each for each in self.view.paths[""] if key in each.refs)
         is_input = first.seq == first.call.seq
         given = {write[0]: write[1] for write in first.call.input} if is_input else {}
         return self.view.pool.cell(given.get(key, first.refs[key]), self.codec).value
 
     def has(self, key: str) -> bool:
-        """Whether a key of the root's state has a value."""
+        """Return whether a key of the root's state has a value."""
         head = self.view.head()
         return head is not None and key in head.refs
 
 
 class Thread(ThreadReader):
-    """Use it with `async with`. Without a saver it lasts for one run, and stores nothing."""
+    """A thread that this process holds and writes to, for the length of an `async with`.
+
+    Without a saver it lasts for one run, and stores nothing. `evict` stops whoever holds it now.
+    """
 
     def __init__(
         self,
@@ -129,17 +151,23 @@ class Thread(ThreadReader):
         metadata: Mapping[str, Any] | None = None,
         evict: bool = False,
     ) -> None:
-        self.id, self.codec = id, codec
+        self.id = id
+        self.codec = codec
         self.writer: Writer | None = None
         self.discard = False
+        """If set, the entries that are not yet committed are dropped at the end."""
         self.on_record: Callable[[Record], None] | None = None
         """Called with each new record, once it is committed."""
-        self._saver, self._opening = saver, (metadata, evict)
+        self._saver = saver
+        self._metadata = metadata
+        self._evict = evict
+        # Each item of these two has the number of the entry whose commit it depends on.
         self._outbox: deque[tuple[int, Callable[..., None], tuple[Any, ...]]] = deque()
         self._if_lost: list[tuple[int, Late]] = []
 
     async def __aenter__(self) -> Thread:
-        saver, id = self._saver, self.id or ""
+        saver = self._saver
+        id = self.id or ""
         if saver is None:
             super().__init__(self.id, View(), self.codec, stored=False)
             return self
@@ -151,7 +179,7 @@ class Thread(ThreadReader):
                     f"A run on thread {id!r} tried to enter that thread again, and would wait for "
                     "itself. Give the inner call another thread_id, or none to make it a child."
                 )
-        self.writer = await journals_of(saver).open(id, *self._opening)
+        self.writer = await journals_of(saver).open(id, self._metadata, self._evict)
         self._token = _held.set((*held, self.writer))
         super().__init__(id, self.writer.view, self.codec)
         return self
@@ -190,17 +218,30 @@ class Thread(ThreadReader):
         name: str = "",
         key: str | None = None,
         actor: str | None = None,
-        frame: Frame | None = None,
+        frame: _Frame | None = None,
         extra: dict[str, Any] | None = None,
+        *,
         ours: bool = False,
     ) -> Callable[[], Note]:
-        """Check and encode a record now. Calling the result appends it."""
+        """Check and encode a record now, and return a function that appends it.
+
+        Args:
+            kind: The kind of entry.
+            content: Any value that can be stored, or None.
+            name: A label, which survives erasure.
+            key: What `recorded` finds it by.
+            actor: Who did it.
+            frame: The graph call that it belongs to, if not the root.
+            extra: Fields for the fold to read, such as `task` and `settled`.
+            ours: The engine writes it, and so may use a reserved kind and an unchecked name.
+        """
         if not ours:
             if check_label("A record's kind", kind) in RESERVED:
                 raise InvalidInputError(
                     f"The runtime writes entries of kind {kind!r}. Use another."
                 )
-            name = name and check_label("A record's name", name)
+            if name:
+                name = check_label("A record's name", name)
         who = "" if actor is None else check_label("The actor", actor)
         body = dict(extra) if extra else {}
         if key is not None:
@@ -209,28 +250,27 @@ class Thread(ThreadReader):
             body["data"] = self._encode(kind, content, frame)
         return partial(self._append, kind, frame, name, body, who)
 
-    def _encode(self, kind: str, content: Any, frame: Frame | None) -> Any:
-        """A part that is named like a key of the state is stored as a change to that key."""
-        pool, what = self.pool, f"the {kind} entry"
+    def _encode(self, kind: str, content: Any, frame: _Frame | None) -> Any:
+        """Encode a record's content. A part named like a state key is stored as a change to it."""
+        pool = self.pool
         if pool is None:
             return isolate(content)
+        what = f"the {kind} entry"
         if frame is None:
             return pool.encode(content, self.codec, what)
-        if (
-            type(content) is not dict
-            or frame.cells.keys().isdisjoint(content)
-            or not is_plain(content)
-        ):
+        names_state_keys = type(content) is dict and not frame.cells.keys().isdisjoint(content)
+        if not (names_state_keys and is_plain(content)):
             return pool.encode(content, frame.codec, what)
-        return {
-            key: {"$": frame.keep(value, what, frame.cells[key]).ref}
-            if key in frame.cells
-            else pool.encode(value, frame.codec, what)
-            for key, value in content.items()
-        }
+        encoded = {}
+        for key, value in content.items():
+            if key in frame.cells:
+                encoded[key] = {"$": frame.keep(value, what, frame.cells[key]).ref}
+            else:
+                encoded[key] = pool.encode(value, frame.codec, what)
+        return encoded
 
     def _append(
-        self, kind: str, frame: Frame | None, name: str, body: dict[str, Any], actor: str
+        self, kind: str, frame: _Frame | None, name: str, body: dict[str, Any], actor: str
     ) -> Note:
         where = frame.where if frame else ""
         with self.lock:
@@ -238,13 +278,21 @@ class Thread(ThreadReader):
                 note: Note = self.writer.append(kind, where, name, body, actor)
             else:
                 self.view.seq += 1
-                stamp = (self.view.seq, time.time_ns() // 1000, kind, where, name, actor)
-                note = Note(*stamp, body.get("key"), None, body.get("data"))
+                note = Note(
+                    seq=self.view.seq,
+                    time=time.time_ns() // 1000,
+                    kind=kind,
+                    path=where,
+                    name=name,
+                    actor=actor,
+                    key=body.get("key"),
+                    packed=None,
+                    given=body.get("data"),
+                )
                 self.view.records.add(note, body.get("settled"))
             if self.on_record:
-                self.after_commit(
-                    self.on_record, self._record(note, frame.codec if frame else None)
-                )
+                codec = frame.codec if frame else None
+                self.after_commit(self.on_record, self._record(note, codec))
         return note
 
     def cancel(self, actor: str | None = None) -> bool:
@@ -257,18 +305,22 @@ class Thread(ThreadReader):
         return True
 
     async def commit(self, *, durable: bool = False) -> None:
+        """Wait until all entries so far are stored; with `durable`, safe from power loss too."""
         if self.writer:
             await self.writer.commit(durable=durable)
             if self._outbox:
                 self._deliver()
 
     def commit_soon(self) -> None:
+        """Start a commit on a worker thread, and do not wait for it."""
         if self.writer:
             spawn(run_sync, self.commit())  # a failure stays with the writer, and ends the run
 
     def after_commit(self, fn: Callable[..., None], *args: Any) -> None:
+        """Call `fn(*args)` once all entries so far are committed. Such calls keep their order."""
         with self.lock:
-            self._outbox.append((self.view.seq if self.writer else 0, fn, args))
+            seq = self.view.seq if self.writer else 0
+            self._outbox.append((seq, fn, args))
             self._deliver()
 
     def _deliver(self) -> None:
@@ -283,6 +335,7 @@ class Thread(ThreadReader):
             self._if_lost.append((self.view.seq, late))
 
     async def _salvage(self) -> None:
+        """Record what `if_lost` was given for each entry that was lost with the lease."""
         for seq, late in self._if_lost:
             if seq > self.view.committed:
                 await self._record_later(late)
@@ -290,11 +343,13 @@ class Thread(ThreadReader):
     async def amend(self, late: Late) -> None:
         """Add a record here if the thread is still held, or else as soon as it can be."""
         with self.lock:
-            if was_held := self.is_held:
-                self.prepare(late.kind, late.content, late.name, late.key, None, late.frame)()
+            was_held = self.is_held
+            if was_held:
+                self.prepare(late.kind, late.content, late.name, late.key, frame=late.frame)()
                 self.if_lost(late)
         if not was_held:
-            return await self._record_later(late)
+            await self._record_later(late)
+            return
         with suppress(LeaseLostError):
             await self.commit(durable=True)
 
@@ -307,6 +362,7 @@ class Thread(ThreadReader):
             _held.reset(outer)
 
     async def _try_to_record(self, late: Late) -> bool:
+        """Hold the thread anew to add a record. Return False if someone else still holds it."""
         try:
             async with Thread(self.id, late.frame.codec, self._saver) as later:
                 if later.writer and late.task_id in later.view.tasks:  # else it was erased

@@ -1,4 +1,4 @@
-"""Closing a run is a return.
+"""Closing an unfinished run, so that the writes of what had already acted are not lost.
 
 After a cancel, a failure or a crash, one walk over the unfinished tasks, deepest first, lets nodes
 answer their open calls, and lets the writes of what had acted cross as they would have. The walk
@@ -8,7 +8,7 @@ runs no task and appends no entry, so walking again gives the same writes.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..control import START, Overwrite
 from ..errors import IncompatibleThreadError
@@ -16,24 +16,20 @@ from ..journal.chain import check_label
 from ..journal.view import CallLog, Checkpoint, TaskLog, View
 from ..plan.plan import Child, Function, Node, Plan
 from ..values import UNSTORED, same
-from .children.stored_outputs import crossing
-from .loop import tasks
-from .routing import Next
 from .runtime import TaskRuntime
+from .state.frames import Frame, Task
 from .state.reduce import reduce
 from .state.restore import loader, restore, restore_state
-from .state.results import Result, Task, Write, pack_writes, unpack, unpack_target
+from .state.results import Next, Result, Write, pack_writes, unpack, unpack_target
 from .state.validation import check_writes
-from .writes import to_result
-
-if TYPE_CHECKING:
-    from .state.frames import Frame
+from .writes import crossing, to_result
 
 
 class Closing(NamedTuple):
     """What a node's `__close__` is handed. It returns a list of updates or commands."""
 
     state: Mapping[str, Any]
+    """The node's view of the state, with the writes of what has been closed so far."""
     input: Any
     """What its unfinished task was given. None if the run stopped before it had a task."""
     coming: Mapping[str, Any]
@@ -58,39 +54,51 @@ async def cancel(frame: Frame, actor: str | None) -> bool:
     writes = (await walk.close(frame, head)).writes
     if not (writes and walk.is_whole):
         return thread.cancel(actor)
-    frame.move("cancel", "", frame.cells, Next([], {}, []), {"writes": pack_writes(writes)}, who)
+    nothing = Next(targets=[], joins={}, deferred=[])
+    frame.move("cancel", "", frame.cells, nothing, {"writes": pack_writes(writes)}, who)
     return True
 
 
-async def writes_before(frame: Frame, coming: list[Write], forks: bool = False) -> list[Write]:
-    """Return what must be written before new input or an edit, at the frame's checkpoint."""
+async def writes_before(frame: Frame, coming: list[Write], *, is_fork: bool = False) -> list[Write]:
+    """Return what must be written at the frame's checkpoint, before the `coming` input or edit."""
     at = frame.checkpoint
     if at and at.source == "input":  # a fork from just before an input, which is made anew
-        at, forks = at.parent, False
+        at = at.parent
+        is_fork = False
     if at is None:
         return []
-    left = at.parent if at.is_cancel else at
+    left = at.parent if at.is_cancel else at  # where the unfinished tasks are
     if not (left and left.tasks):
         return []
-    is_rewound = forks and left is at
-    is_left_behind = not frame.run.thread.view.records.is_live(left.seq)
+    view = frame.run.thread.view
+    is_rewound = is_fork and left is at
+    is_left_behind = not view.records.is_live(left.seq)
     if "writes" in at.content and at.is_cancel:
-        return [] if is_left_behind else await _amended(frame, at, left, coming)
-    walk = _Walk(frame.run.thread.view, coming, as_new=is_rewound or is_left_behind)
-    return (await walk.close(_twin(frame, left), left)).writes
+        if is_left_behind:
+            return []
+        return await _amended(frame, at, left, coming)
+    walk = _Walk(view, coming, as_new=is_rewound or is_left_behind)
+    closed = await walk.close(_twin(frame, left), left)
+    return closed.writes
 
 
 async def _amended(
     frame: Frame, cancel: Checkpoint, left: Checkpoint, coming: list[Write]
 ) -> list[Write]:
-    """The cancel has closed the run, but could not know that the input answers calls itself."""
+    """Return overwrites that correct what a cancel wrote.
+
+    The cancel has closed the run, but could not know that the input answers calls itself.
+    """
     keys = {write[0] for write in cancel.content["writes"]} & {key for key, _, _ in coming}
     if not keys:
         return []
-    twin, walk = _twin(frame, left), _Walk(frame.run.thread.view, coming)
+    twin = _twin(frame, left)
+    walk = _Walk(frame.run.thread.view, coming)
     await walk.close(twin, left)
+    if not walk.is_whole:
+        return []
     writes = []
-    for key in sorted(keys & twin.cells.keys() & frame.cells.keys()) if walk.is_whole else ():
+    for key in sorted(keys & twin.cells.keys() & frame.cells.keys()):
         cell = twin.cells[key]
         if not same(cell.value, frame.cells[key].value):
             stored = frame.keep(cell.value, repr(key)) if cell.ref == UNSTORED else cell
@@ -108,27 +116,35 @@ async def dropped_writes(frame: Frame, dropped: list[TaskLog], coming: list[Writ
 
 
 def _twin(frame: Frame, checkpoint: Checkpoint) -> Frame:
-    twin = type(frame)(frame.run, frame.plan, frame.where, frame.caller)
+    """Return another frame of the same call at `checkpoint`, which a walk may change."""
+    twin = Frame(frame.run, frame.plan, frame.where, frame.caller)
     twin.codec = frame.codec
     restore_state(twin, checkpoint)
     return twin
 
 
-async def recall(frame: Frame, last: Frame | None) -> None:
+async def load_memory(frame: Frame, last: Frame | None) -> None:
     """Give a child with memory the state that its last call left, closed if it was unfinished."""
     if last and (last.checkpoint or not frame.pool):
-        frame.cells, frame.checkpoint, frame.step = last.cells, last.checkpoint, last.step
-    elif frame.pool and (head := frame.run.thread.view.head(frame.where)):
-        restore_state(frame, head)
+        frame.cells = last.cells
+        frame.checkpoint = last.checkpoint
+        frame.step = last.step
+    elif frame.pool:
+        head = frame.run.thread.view.head(frame.where)
+        if head:
+            restore_state(frame, head)
     if frame.checkpoint and frame.checkpoint.tasks:
         walk = _Walk(frame.run.thread.view, [])
         await walk.close(frame, frame.checkpoint)  # its writes crossed with its parent's
 
 
 class _Walk:
-    """With `as_new`, no task counts as begun: what they did is on another branch of the thread."""
+    """One walk over unfinished tasks, before the `coming` writes.
 
-    def __init__(self, view: View, coming: list[Write], as_new: bool = False) -> None:
+    With `as_new`, no task counts as begun: what they did is on another branch of the thread.
+    """
+
+    def __init__(self, view: View, coming: list[Write], *, as_new: bool = False) -> None:
         self._coming = {
             key: Overwrite(cell.value) if overwrite else cell.value
             for key, cell, overwrite in coming
@@ -141,7 +157,9 @@ class _Walk:
     async def close(self, frame: Frame, checkpoint: Checkpoint) -> Result:
         """Apply to `frame` what closing its run writes, and return that."""
         closed = await self.close_tasks(frame, checkpoint.tasks)
-        for node in frame.plan.nodes.values() if checkpoint.tasks else ():
+        if not checkpoint.tasks:
+            return closed
+        for node in frame.plan.nodes.values():
             if _closer(node):  # the run may have stopped between a reply and its calls
                 task = Task(node, node.name, f"after {checkpoint.id}")
                 _apply(frame, node.name, await self._ask(frame, task, None), closed)
@@ -153,7 +171,8 @@ class _Walk:
         for log in logs:
             node = frame.plan.nodes.get(log.node)
             if node is None:
-                self.is_whole = self.is_whole and log.node == START
+                if log.node != START:
+                    self.is_whole = False
                 continue
             try:
                 _apply(frame, node.name, await self._task(frame, node, log), closed)
@@ -162,25 +181,28 @@ class _Walk:
         return closed
 
     async def _task(self, frame: Frame, node: Node, log: TaskLog) -> list[Result]:
+        """Return what one task leaves: its result, its node's last updates, or a child's."""
         if not (log in self._acted or _has_closer(frame.plan, node, set())):
             return []  # it only computed, and may compute again
         load = loader(frame)
         target = unpack_target(log.target, load)
-        task = Task(node, target, log.id, log)
         if self._as_new:
             task = Task(node, target, f"anew {log.id}")
+        else:
+            task = Task(node, target, log.id, log)
         if task.log and log.result is not None:
             return [unpack(log.result, load)]
         if _closer(node):
-            return await self._ask(frame, task, tasks.task_input(frame, task, copy=False))
+            return await self._ask(frame, task, frame.input_of(task, copy=False))
         # A wrapper or a `from_child` is written for a child that has finished, so it is not asked.
         if isinstance(node.action, Child) and not node.action.from_child and task.calls:
             return [await self._child(frame, task, node.action.plan, log.calls[0])]
         return []
 
     async def _child(self, frame: Frame, task: Task, plan: Plan, call: CallLog) -> Result:
-        child = type(frame)(frame.run, plan, call.head.path, TaskRuntime(frame, task))
-        restore(child, call.head, check=False)
+        """Close a child graph, and return the writes that cross from it, without its `goto`s."""
+        child = Frame(frame.run, plan, call.head.path, TaskRuntime(frame, task))
+        restore(child, call.head, with_tasks=False)
         closed = await self.close(child, call.head)
         child.writes += closed.writes
         result = Result(crossing(frame, task.node.name, child))
@@ -189,9 +211,10 @@ class _Walk:
         return result
 
     async def _ask(self, frame: Frame, task: Task, given: Any) -> list[Result]:
+        """Return the updates of a node's `__close__` that fit the state."""
         name = task.node.name
         state = frame.values(task.node.schema, frame.cells, copy=False)
-        runtime: TaskRuntime = TaskRuntime(frame, task)
+        runtime = TaskRuntime(frame, task)
         updates = await _closer(task.node)(Closing(state, given, self._coming), runtime)
         return [to_result(frame, name, each) for each in updates if runtime.fits(each)]
 
@@ -203,15 +226,18 @@ def _apply(frame: Frame, name: str, results: list[Result], closed: Result) -> No
             for write in result.writes:
                 _write(frame, name, [write], closed)
         if result.jump:
-            closed.jump = closed.jump or Result()
+            if closed.jump is None:
+                closed.jump = Result()
             closed.jump.writes += result.jump.writes
 
 
 def _write(frame: Frame, name: str, writes: list[Write], closed: Result) -> bool:
+    """Apply writes to the frame and add them to `closed`, or return False if they do not fit."""
     try:
         if not frame.plan.state.is_dict:
             check_writes(frame, name, writes)
-        frame.cells = reduce(frame, [(name, writes)]) if writes else frame.cells
+        if writes:
+            frame.cells = reduce(frame, [(name, writes)])
     except Exception:
         return False
     closed.writes += writes
@@ -219,12 +245,13 @@ def _write(frame: Frame, name: str, writes: list[Write], closed: Result) -> bool
 
 
 def _closer(node: Node) -> Any:
+    """Return a node's `__close__`, or None if it has none."""
     action = node.action
     return getattr(action.fn, "__close__", None) if isinstance(action, Function) else None
 
 
 def _has_closer(plan: Plan, node: Node, seen: set[Plan]) -> bool:
-    """Whether the node runs tools, or is or calls a graph that does."""
+    """Return whether the node has a `__close__`, or is or calls a graph in which one has."""
     if _closer(node):
         return True
     unseen = [child for child in plan.children(node.name) if child not in seen]

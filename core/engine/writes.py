@@ -1,10 +1,10 @@
-"""From what a node returns to a checked, stored `Result`."""
+"""From what a node returns, or a graph is given, to checked and stored writes and targets."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,16 +13,14 @@ from ..encoding.codec import is_plain
 from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinationError
 from ..messages import add_messages, with_ids
 from ..output import Output
+from ..plan.plan import Node
 from ..plan.schema import are_pairs, as_mapping
 from ..values import FROZEN, Cell, isolate, same
 from .children.output_writes import Resolver
-from .state.results import Result, Sent, Target, Write
-from .state.validation import check_writes
-
-if TYPE_CHECKING:
-    from ..plan.plan import Node
-    from .children.returns import Returns
-    from .state.frames import Frame
+from .children.returns import Returns
+from .state.frames import Frame
+from .state.results import Result, Sent, Target, Write, merge_jumps
+from .state.validation import check_writes, validated_writes
 
 _SEQUENCES = (list, tuple)
 _RESULTS = (Command, Send, dict)
@@ -46,9 +44,12 @@ def to_result(frame: Frame, name: str, returned: Any, children: Returns | None =
 
 
 def _from_items(frame: Frame, name: str, returned: Any, resolver: Resolver | None) -> Result:
+    """Return the result of anything but a plain dict: an update, a command, or a list of them."""
     result = Result()
-    several = isinstance(returned, _SEQUENCES) and any(isinstance(x, _RESULTS) for x in returned)
-    for item in returned if several else [returned]:
+    items = [returned]
+    if isinstance(returned, _SEQUENCES) and any(isinstance(each, _RESULTS) for each in returned):
+        items = list(returned)
+    for item in items:
         if isinstance(item, Send):
             item = Command(goto=item)
         if not isinstance(item, Command):
@@ -82,38 +83,25 @@ def _to_jump(frame: Frame, name: str, command: Command[Any], resolver: Resolver 
     return jump
 
 
-def merge_jumps(names: str, jumps: list[Result | None]) -> Result | None:
-    """Jumps to the same nodes are one jump, with all their updates and all their `Send`s."""
-    merged = None
-    for jump in filter(None, jumps):
-        if merged is None:
-            merged = Result(list(jump.writes))
-            merged.goto = list(jump.goto)
-            continue
-        ours, theirs = ({t for t in each.goto if isinstance(t, str)} for each in (merged, jump))
-        if ours != theirs:
-            raise InvalidUpdateError(
-                f"{names} jumped to both {sorted(ours)} and {sorted(theirs)} of the parent in one "
-                "step. Let one node decide where to go."
-            )
-        merged.writes += jump.writes
-        merged.goto += [target for target in jump.goto if isinstance(target, Sent)]
-    return merged
-
-
 def to_writes(
-    frame: Frame, name: str, update: Any, resolver: Resolver | None = None, bubbling: bool = False
+    frame: Frame,
+    name: str,
+    update: Any,
+    resolver: Resolver | None = None,
+    *,
+    bubbling: bool = False,
 ) -> list[Write]:
     """Return an update as writes to `frame`. With `bubbling`, it comes with a child's jump."""
     if resolver and isinstance(update, Output):
-        return _from_output(frame, name, update, resolver, bubbling)
+        return _from_output(frame, name, update, resolver, bubbling=bubbling)
     writes: list[Write] = []
-    for key, value in update.items() if type(update) is dict else _pairs(frame, name, update):
+    pairs = update.items() if type(update) is dict else _pairs(frame, name, update)
+    for key, value in pairs:
         is_declared = key in frame.plan.keys or key in frame.cells
         if resolver:
             resolver.check(frame, key, value)
         if not is_declared:
-            key, value = _undeclared(frame, name, key, value, bubbling)
+            key, value = _undeclared(frame, name, key, value, bubbling=bubbling)
             if resolver:
                 resolver.check(frame, key, value)  # under the name that its alias stands for
         for each in Writes.of(value):
@@ -122,8 +110,9 @@ def to_writes(
 
 
 def _from_output(
-    frame: Frame, name: str, output: Output, resolver: Resolver, bubbling: bool
+    frame: Frame, name: str, output: Output, resolver: Resolver, *, bubbling: bool
 ) -> list[Write]:
+    """Return the writes that a child's output stands for, reusing those that the child stored."""
     writes: list[Write] = []
     for change in resolver.changes(frame, output):
         stored = resolver.returns.stored.get(change.id)
@@ -134,7 +123,9 @@ def _from_output(
     return writes
 
 
-def _undeclared(frame: Frame, name: str, key: Any, value: Any, bubbling: bool) -> tuple[str, Any]:
+def _undeclared(
+    frame: Frame, name: str, key: Any, value: Any, *, bubbling: bool
+) -> tuple[str, Any]:
     """Return the key and value that a write to an undeclared key stands for, or raise."""
     state = frame.plan.state
     named = state.by_name({key: value})
@@ -149,31 +140,42 @@ def _undeclared(frame: Frame, name: str, key: Any, value: Any, bubbling: bool) -
 
 
 def _written(frame: Frame, given: Any) -> Mapping[str, Any] | None:
-    """A model that leaves a key unset does not add that key's default to it again."""
+    """Return the keys that `given` writes, or None if it has no keys.
+
+    A pydantic model that leaves a key unset does not add that key's default to it again.
+    """
     mapping = as_mapping(given)
     if not mapping or not isinstance(given, BaseModel):
         return mapping
     unset = mapping.keys() - given.model_fields_set
-    left = {key for key in unset if _is_default(frame, key, mapping[key])}
-    return {key: value for key, value in mapping.items() if key not in left}
+    left_out = {key for key in unset if _is_default(frame, key, mapping[key])}
+    return {key: value for key, value in mapping.items() if key not in left_out}
 
 
 def _is_default(frame: Frame, key: str, value: Any) -> bool:
-    """Whether an unset field was not changed in place. One that varies counts as a first value."""
+    """Return whether an unset field still has its default, and was not changed in place.
+
+    A default that varies, such as an id or a time, counts as a write if the key has no value yet.
+    """
     plan = frame.plan
-    begun = frame.cells.get(key) is not plan.empty.get(key)
-    if make := plan.starts.get(key):
-        return same(value, default := make()) or (begun and not same(default, make()))
+    has_value = frame.cells.get(key) is not plan.empty.get(key)
+    make = plan.starts.get(key)
+    if make:
+        default = make()
+        if same(value, default):
+            return True
+        return has_value and not same(default, make())
     if plan.state.is_dict or key not in plan.state.factories:
         return False
-    return begun and type(value) in FROZEN  # an id or a time, which the state has already made
+    return has_value and type(value) in FROZEN
 
 
 def with_defaults(frame: Frame, cells: dict[str, Cell]) -> dict[str, Cell]:
-    """The state with the default of each reducer's key that nothing has ever written."""
+    """Return the state with the default of each reducer's key that nothing has ever written."""
     for key, make in frame.plan.starts.items():
         if cells.get(key) is frame.plan.empty.get(key):
-            cells = cells | {key: to_write(frame, "its default", key, make())[1]}
+            _, cell, _ = to_write(frame, "its default", key, make())
+            cells = cells | {key: cell}
     return cells
 
 
@@ -182,7 +184,8 @@ def _pairs(frame: Frame, name: str, update: Any) -> list[tuple[str, Any]]:
         return []
     if isinstance(update, Output):
         return list(update.writes.items())
-    if (mapping := _written(frame, update)) is not None:
+    mapping = _written(frame, update)
+    if mapping is not None:
         return list(mapping.items())
     if are_pairs(update):
         return list(update)
@@ -192,11 +195,15 @@ def _pairs(frame: Frame, name: str, update: Any) -> list[tuple[str, Any]]:
 
 
 def to_write(frame: Frame, name: str, key: str, value: Any, like: Cell | None = None) -> Write:
+    """Return one write by `name`, with a copy of `value` that is stored if there is a store.
+
+    It may be stored as a change to `like`, which by default is the key's present value.
+    """
     overwrite = type(value) is Overwrite
     if overwrite:
         value = value.value
     declared = frame.plan.keys.get(key)
-    reducer = declared and declared.reducer
+    reducer = declared.reducer if declared else None
     if reducer is add_messages:
         try:
             value = with_ids(value)
@@ -211,8 +218,21 @@ def to_write(frame: Frame, name: str, key: str, value: Any, like: Cell | None = 
     return key, frame.pool.put(value, frame.codec, f"{key!r}, from {name!r}", like), overwrite
 
 
+def crossing(parent: Frame, name: str, child: Frame) -> list[Write]:
+    """Return the writes of a child in the shared form, to the keys that both declare."""
+    writes = []
+    for write in validated_writes(child):
+        key, cell, _ = write
+        if key not in child.plan.output.keys or not parent.takes(key):
+            continue
+        if key in parent.plan.reducers and key not in child.plan.reducers:
+            write = to_write(parent, name, key, cell.value, cell)
+        writes.append(write)
+    return writes
+
+
 def to_input(frame: Frame, given: Any, like: Mapping[str, Cell]) -> list[Write]:
-    """A graph's input as writes. A value that is in `like` is stored as a reference to it."""
+    """Return a graph's input as writes. A value in `like` is stored as a reference to it."""
     mapping = _written(frame, given)
     if mapping is None:
         raise InvalidInputError(
@@ -227,14 +247,20 @@ def to_input(frame: Frame, given: Any, like: Mapping[str, Cell]) -> list[Write]:
 def to_targets(
     frame: Frame, name: str, goto: Any, state: Mapping[str, Cell] | None = None
 ) -> list[Target]:
+    """Return where a `goto` or a router's answer leads.
+
+    A `Send`'s values are stored by reference to `state`, which by default is the frame's.
+    """
     if type(goto) is str:
         return [goto]
+    cells = state if state else frame.cells
+    items = goto if isinstance(goto, list | tuple | set) else [goto]
     targets: list[Target] = []
-    for item in goto if isinstance(goto, list | tuple | set) else [goto]:
+    for item in items:
         if isinstance(item, Send):
-            targets.append(Sent(item.node, _hold(frame, item, state or frame.cells)))
+            targets.append(Sent(item.node, _keep_argument(frame, item, cells)))
         elif isinstance(item, str):
-            targets.append(str.__str__(item))
+            targets.append(str.__str__(item))  # the text of an enum, not its name
         else:
             raise UndeclaredDestinationError(
                 f"{name!r} chose {item!r} as where to go. Give a node's name, END or a Send."
@@ -242,18 +268,33 @@ def to_targets(
     return targets
 
 
-def _hold(frame: Frame, send: Send, state: Mapping[str, Cell]) -> Cell | dict[str, Cell]:
+def _keep_argument(frame: Frame, send: Send, state: Mapping[str, Cell]) -> Cell | dict[str, Cell]:
     what = f"the Send to {send.node!r}"
     if type(send.arg) is dict and is_plain(send.arg):
-        return {key: frame.keep(isolate(v), what, state.get(key)) for key, v in send.arg.items()}
+        return {
+            key: frame.keep(isolate(value), what, state.get(key)) for key, value in send.arg.items()
+        }
     return frame.keep(isolate(send.arg), what)
 
 
 def check_destinations(
-    frame: Frame, node: Node | None, targets: list[Target], jumping: bool = False, source: str = ""
+    frame: Frame,
+    node: Node | None,
+    targets: list[Target],
+    *,
+    jumping: bool = False,
+    source: str = "",
 ) -> None:
-    """A jump must be declared on the parent's node; a `goto`, if its node declares any."""
-    declared, source = node and node.destinations, node.name if node else source or "The input"
+    """Raise unless each target is a node of the frame's graph that `node` may go to.
+
+    A jump must be declared on the parent's node; a `goto`, if its node declares any destinations.
+    Where there is no `node`, `source` says who chose the targets.
+    """
+    declared = node.destinations if node else None
+    if node:
+        source = node.name
+    elif not source:
+        source = "The input"
     for target in targets:
         name = target if isinstance(target, str) else target.node
         if name not in frame.plan.nodes and (name != END or isinstance(target, Sent)):

@@ -21,11 +21,11 @@ from ..control import UNSET
 from ..engine.effect_records import OpenCall
 from ..engine.history import forks
 from ..engine.history.snapshots import Snapshots, StateSnapshot
+from ..engine.listener import Listener, listen
 from ..engine.loop import wrapper
 from ..engine.loop.child_graphs import MAX_LEVELS
-from ..engine.runner import Run
+from ..engine.runner import Runner
 from ..engine.runtime import current
-from ..engine.streams import Listener, listen
 from ..engine.thread import Thread
 from ..errors import InvalidInputError
 from ..journal.metadata import indexable
@@ -154,10 +154,10 @@ class CompiledGraph:
         else:
             thread = Thread(settings.get("thread_id"), self.plan.codec)
         async with thread:
-            run = Run(thread, self.plan, config, context)
-            return run.output(
-                await run.execute(input, listener, options.get("repeat_effects", False))
-            )
+            runner = Runner(thread, self.plan, config, context)
+            repeat_effects = options.get("repeat_effects", False)
+            frame = await runner.execute(input, listener, repeat_effects=repeat_effects)
+            return runner.output(frame)
 
     def cancel(self, config: Config, *, actor: str | None = None) -> bool:
         """Stop the thread's run, in any process, and close its pauses. False if it had neither."""

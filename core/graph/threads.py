@@ -9,9 +9,9 @@ from ..engine import effect_records, unfinished
 from ..engine.effect_records import OpenCall
 from ..engine.history import edits, forks
 from ..engine.history.snapshots import config_of, plans_to
-from ..engine.runner import Run
-from ..engine.state.frames import Frame
-from ..engine.streams import Listener
+from ..engine.listener import Listener
+from ..engine.runner import Runner
+from ..engine.state.frames import Frame, Run
 from ..engine.thread import Thread, ThreadReader
 from ..errors import InvalidInputError
 from ..journal.saver import Saver, journals_of, thread_name
@@ -64,7 +64,7 @@ class GraphThreads:
     ) -> None:
         """Run the graph on a thread that is held, as `CompiledGraph.ainvoke` does."""
         config["configurable"] = {"thread_id": thread.id}
-        await Run(thread, self.plan, config, context).execute(input, listener)
+        await Runner(thread, self.plan, config, context).execute(input, listener)
 
     async def cancel_on(self, thread: Thread, actor: str | None = None) -> bool:
         """Close the unfinished run of a thread that is held, and return whether it had one."""

@@ -1,1 +1,1 @@
-"""Calling a child graph, and bringing its writes back to the parent."""
+"""What a child graph hands back to its caller, and the checks that nothing arrives twice."""

@@ -2,6 +2,13 @@
 
 It compares values, and so it only ever refuses. What it needs to know of a child is kept as a
 `Trace`, which is plain data and can be stored beside the result of a `once`.
+
+Say that the parent holds `["a"]` under `operator.add`, and a child is given that and adds `"b"`.
+Its output shows `["a", "b"]`, and a plain write of that would leave `["a", "a", "b"]`. `trace`
+notes that `"a"` was carried and `"b"` added. So `find_repeat` refuses that write, and lets a write
+of `["b"]` pass.
+
+Throughout, `held` is the parent's own value of the key that is being written.
 """
 
 from __future__ import annotations
@@ -62,7 +69,7 @@ class Trace(NamedTuple):
     """How much the child added to a number."""
 
 
-def trace(passage: Passage, reducer: Reducer, held: Any, alone: bool) -> Trace:
+def trace(passage: Passage, reducer: Reducer, held: Any, *, alone: bool) -> Trace:
     """Return the trace of a child's key, for writes to a key that has `reducer` and `held`.
 
     `alone` says that the writer has its step to itself.
@@ -71,9 +78,10 @@ def trace(passage: Passage, reducer: Reducer, held: Any, alone: bool) -> Trace:
     final = passage.final
     holds_parents = _holds_parents(passage, reducer, held)
     is_stale = not alone and _could_undo(passage, held)
-    if is_stale or _is_wrong_whole(passage, reducer, held, holds_parents):
+    if is_stale or _is_wrong_whole(passage, reducer, held, holds_parents=holds_parents):
         length = len(final) if isinstance(final, _GROWING) else 0
-        overwritten = Overwrite in map(type, [*passage.earlier, *(passage.writes or ())])
+        all_writes = [*passage.earlier, *(passage.writes or ())]
+        overwritten = any(type(write) is Overwrite for write in all_writes)
         found = found._replace(whole=_digest(final), length=length, overwritten=overwritten)
     if _is_number(final):
         total = float(final) if holds_parents else None
@@ -81,7 +89,8 @@ def trace(passage: Passage, reducer: Reducer, held: Any, alone: bool) -> Trace:
     if isinstance(final, _LISTS) and reducer is not add_messages:  # a known id replaces
         added = _added(passage)
         passed_on = Counter(_digests(final)) - Counter(added)
-        return found._replace(carried=sorted(passed_on.keys() & _digests(held)), added=added)
+        carried = sorted(passed_on.keys() & _digests(held))
+        return found._replace(carried=carried, added=added)
     return found
 
 
@@ -89,8 +98,9 @@ def find_repeat(
     value: Any, reducer: Reducer, held: Any, read: Sequence[Trace], unread: Sequence[Trace]
 ) -> Trace | None:
     """Return the trace that a write of `value` repeats, among those of keys that were `read`."""
-    added = [digest for each in (*read, *unread) for digest in each.added]
-    gain = sum(each.gain for each in (*read, *unread))
+    traces = (*read, *unread)
+    added = [digest for each in traces for digest in each.added]
+    gain = sum(each.gain for each in traces)
     if _is_only_what_was_added(value, added, gain):
         read = [each for each in read if each.overwritten or _is_whole_and_more(value, each)]
     for each in read:
@@ -140,7 +150,8 @@ def _holds_parents(passage: Passage, reducer: Reducer, held: Any) -> bool:
     return resembles(passage.given, held)
 
 
-def _is_wrong_whole(passage: Passage, reducer: Reducer, held: Any, holds_parents: bool) -> bool:
+def _is_wrong_whole(passage: Passage, reducer: Reducer, held: Any, *, holds_parents: bool) -> bool:
+    """Return whether writing the child's final value would differ from writing what it wrote."""
     if not passage.shared:
         if isinstance(passage.final, _LISTS):
             return False  # its items tell: a child's plain key may hold only new ones
@@ -165,6 +176,7 @@ def _could_undo(passage: Passage, held: Any) -> bool:
 
 
 def _gain(passage: Passage) -> float:
+    """Return how much the child added to a number."""
     if passage.writes is not None:
         return sum(float(write) for write in passage.writes if _is_number(write))
     if _is_number(passage.given):
@@ -173,6 +185,7 @@ def _gain(passage: Passage) -> float:
 
 
 def _added(passage: Passage) -> list[str]:
+    """Return the digests of the items that the child added to a list."""
     if passage.writes is None:
         new = Counter(_digests(passage.final)) - Counter(_digests(passage.given))
         return list(new.elements())
@@ -189,6 +202,7 @@ def _added(passage: Passage) -> list[str]:
 
 
 def _is_only_what_was_added(value: Any, added: list[str], gain: float) -> bool:
+    """Return whether a write holds nothing but what children added, which is right to write."""
     if _is_number(value):
         return gain != 0 and float(value) == gain
     if isinstance(value, _LISTS) and value and added:
@@ -203,6 +217,7 @@ def _is_whole_and_more(value: Any, found: Trace) -> bool:
 
 
 def _begins_with_whole(value: Any, found: Trace) -> bool:
+    """Return whether a write is the child's final value, perhaps with more at its end."""
     if not found.whole:
         return False
     if found.length and isinstance(value, _GROWING):
@@ -215,17 +230,20 @@ def _is_near_total(value: Any, found: Trace) -> bool:
     if not found.total or not _is_number(value):
         return False
     number = float(value)
-    if abs(number - found.gain) <= abs(number - found.total):
+    is_nearer_the_gain = abs(number - found.gain) <= abs(number - found.total)
+    if is_nearer_the_gain:
         return False
     return 0.5 <= number / found.total <= 2
 
 
 def _repeats_items(value: Any, reducer: Reducer, held: Any, found: Trace, added: list[str]) -> bool:
+    """Return whether a write would add again items of the parent's that the child carried."""
     if not found.carried or not isinstance(value, _LISTS):
         return False
     items = _digests(value)
     repeated = (Counter(items) - Counter(added)).keys() & found.carried
-    if added and items[: len(added)] == added and len(repeated) < len(found.carried):
+    begins_with_added = bool(added) and items[: len(added)] == added
+    if begins_with_added and len(repeated) < len(found.carried):
         return False  # what was added, and then the node's own, which it has written before
     grown = Counter(_digests(after(reducer, held, [value]))) - Counter(_digests(held))
     return not repeated.isdisjoint(grown)

@@ -1,18 +1,19 @@
-"""Reading one return value of a task that has called children."""
+"""Turning the outputs of children, in what a task returns, into the writes that they stand for."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
-from ...control import Overwrite, Writes
+from ...control import Command, Overwrite, Writes
 from ...errors import InvalidUpdateError
 from ...messages import new_id
-from ...output import Change, Output, changed_in_place, meaning_of, peek
+from ...output import Change, Output, changed_in_place, join_writes, meaning_of, peek
+from ...plan.schema import as_mapping, from_pairs
+from ...values import isolate
+from ..state.frames import Frame
 from .doubling import find_repeat, repeats_outcome
 from .returns import Returns, are_alike
-
-if TYPE_CHECKING:
-    from ..state.frames import Frame
 
 _RETURN_IT = (
     "Return the output itself, which writes what the child wrote:\n"
@@ -22,14 +23,40 @@ _RETURN_IT = (
 
 
 def _refusal(text: str) -> InvalidUpdateError:
-    """Return an error that ends the run, since a turn must not go on without its tool's writes."""
+    """Return an error that ends the run, which must not go on without the refused writes."""
     error = InvalidUpdateError(text)
     error.fatal = True
     return error
 
 
+def resolve_command(command: Command[Any], returns: Returns | None, name: str) -> Command[Any]:
+    """Return a command with a child's writes in place of its output.
+
+    It is for a command that is stored before its node writes it, so this is where it is checked.
+    `returns` are the children that have returned to its maker, which errors call `name`.
+    """
+    command = replace(command, update=from_pairs(command.update))
+    if returns is None:
+        return command
+    target = returns.parent
+    if command.graph and target.caller:
+        target = target.caller.frame
+    resolver = Resolver(returns, name)
+    if not isinstance(command.update, Output):
+        for key, value in (as_mapping(command.update) or {}).items():
+            resolver.check(target, key, value)
+        return command
+    changes = resolver.changes(target, command.update)
+    resolver.check_nothing_is_lost()
+    pairs = [(change.key, isolate(change.value)) for change in changes]
+    return replace(command, update=join_writes(pairs, target.plan.reducers))
+
+
 class Resolver:
-    """Gives the writes that outputs stand for, each once, and refuses writes that would double."""
+    """Reads one return value of a task that has called children.
+
+    It gives the writes that outputs stand for, each once, and refuses writes that would double.
+    """
 
     def __init__(self, returns: Returns, name: str) -> None:
         self.returns = returns
@@ -84,7 +111,7 @@ class Resolver:
                 )
 
     def _one_level_up(self, target: Frame, output: Output, changes: list[Change]) -> list[Change]:
-        """A key that the two graphs do not declare alike goes up as the value that it has."""
+        """Return the changes for a jump. A key that is not declared alike goes up as its value."""
         frame = self.returns.parent
         values = peek(output)
         written = meaning_of(output).written.union(change.key for change in changes)
@@ -94,6 +121,7 @@ class Resolver:
         return kept + [Change(new_id(), key, values[key], plain=True) for key in others]
 
     def _check_untouched(self, target: Frame, output: Output) -> None:
+        """Raise if the task has changed a value of the output in place."""
         for key in changed_in_place(output):
             if target.takes(key):
                 raise _refusal(
@@ -106,6 +134,7 @@ class Resolver:
         return any(key in call.read for call in self.returns.calls.values())
 
     def _check_value(self, target: Frame, key: str, value: Any) -> None:
+        """Raise if a reducer would add again what the task has read from a child."""
         reducer = self.returns.parent.plan.reducers.get(key)
         if reducer is None or key not in target.plan.reducers:
             return

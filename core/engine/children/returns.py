@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...control import Overwrite
 from ...errors import UnstorableValueError
 from ...output import Change, Meaning, Output, make_output, meaning_of
 from ...plan.schema import same_reducer
 from ...values import isolate
+from ..state.frames import Frame
 from ..state.results import Write
 from ..state.validation import validated_writes
 from .doubling import ABSENT, Passage, Trace, after, begins_with, resembles, trace
-
-if TYPE_CHECKING:
-    from ..state.frames import Frame
 
 
 @dataclass
@@ -29,6 +27,7 @@ class Finished:
 
     traces: Callable[[str, Container[str]], list[Trace]]
     read: set[str] = field(default_factory=set)
+    """The child's keys that the caller has looked at."""
 
 
 class Returns:
@@ -36,8 +35,9 @@ class Returns:
 
     def __init__(self, parent: Frame, seen: Mapping[str, Any] | None = None) -> None:
         self.parent = parent
-        self._seen = seen or {}
+        self._seen = seen if seen else {}
         self.calls: dict[str, Finished] = {}
+        """The calls that have returned, by id."""
         self.outputs: list[Output] = []
         self.stored: dict[str, Write] = {}
         """Changes that the child has stored, by id, so that they are not stored again."""
@@ -120,7 +120,7 @@ class Returns:
         given = {key: cell.value for key, cell, _ in child.given if key not in replaced}
         found: dict[str, list[Change]] = {}
         for earlier in map(meaning_of, list(self.outputs)):
-            read = set[str]().union(*earlier.reads.values())
+            read = {key for keys in earlier.reads.values() for key in keys}
             for key in read & given.keys() & earlier.shown.keys():
                 outcome = earlier.shown[key]
                 if begins_with(given[key], outcome) and not begins_with(self.held(key), outcome):
@@ -130,6 +130,10 @@ class Returns:
     def _traces(
         self, child: Frame, before: list[Change], key: str, sources: Container[str]
     ) -> list[Trace]:
+        """Return the traces of the child's keys in `sources`, for writes to the caller's `key`.
+
+        `before` are the changes that came with the child's input.
+        """
         earlier = [change.value for change in before if change.key == key]
         given = {name: cell.value for name, cell, _ in child.given}
         traces = []
@@ -139,7 +143,14 @@ class Returns:
                 continue
             writes = [_value_of(write) for write in child.writes if write[0] == name]
             reduced = writes if name in child.plan.reducers else None
-            passage = Passage(name, given.get(name, ABSENT), cell.value, reduced, shared, earlier)
+            passage = Passage(
+                key=name,
+                given=given.get(name, ABSENT),
+                final=cell.value,
+                writes=reduced,
+                shared=shared,
+                earlier=earlier,
+            )
             # A key with another reducer ends with all of its input in it, earlier writes too.
             held = self.held(key) if shared else self.held_after(key, earlier)
             if shared or resembles(passage.given, held):
@@ -149,7 +160,7 @@ class Returns:
     def trace(self, key: str, passage: Passage, held: Any) -> Trace:
         """Return the trace that `passage` leaves for writes to the caller's `key`."""
         parent = self.parent
-        return trace(passage, parent.plan.reducers[key], held, len(parent.tasks) < 2)
+        return trace(passage, parent.plan.reducers[key], held, alone=len(parent.tasks) < 2)
 
     def held(self, key: str) -> Any:
         """Return the caller's own value of `key`."""

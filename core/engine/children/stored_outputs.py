@@ -1,11 +1,11 @@
-"""What crosses from a child to the task that called it."""
+"""Storing children's outputs in the result of a `once`, so that they keep their meaning."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ...control import Command
 from ...encoding.codec import storable
@@ -15,62 +15,21 @@ from ...output import (
     Meaning,
     Output,
     changed_in_place,
-    join_writes,
     make_output,
     meaning_of,
     peek,
 )
-from ...plan.schema import as_mapping, from_pairs
 from ...values import MAX_DEPTH, isolate
-from ..state.results import Write
-from ..state.validation import validated_writes
-from ..writes import to_write
 from .doubling import Trace
-from .output_writes import Resolver
 from .returns import Finished, Returns
 
-if TYPE_CHECKING:
-    from ..runtime import TaskRuntime
-    from ..state.frames import Frame
 
-__all__ = ["Returns", "as_writes", "carry", "crossing", "load", "store"]
+class _Caller(Protocol):
+    """The part of `TaskRuntime` that knows the children that have returned to it."""
 
+    returns: Returns | None
 
-def crossing(parent: Frame, name: str, child: Frame) -> list[Write]:
-    """Return the writes of a child in the shared form, to the keys that both declare."""
-    writes = []
-    for write in validated_writes(child):
-        key, cell, _ = write
-        if key not in child.plan.output.keys or not parent.takes(key):
-            continue
-        if key in parent.plan.reducers and key not in child.plan.reducers:
-            write = to_write(parent, name, key, cell.value, cell)
-        writes.append(write)
-    return writes
-
-
-def as_writes(runtime: TaskRuntime, command: Command[Any]) -> Command[Any]:
-    """Return a tool's command with a child's writes in place of its output.
-
-    The command is stored before its node writes it, so this is where it is checked.
-    """
-    command = replace(command, update=from_pairs(command.update))
-    if runtime.returns is None:
-        return command
-    frame = runtime.frame
-    target = frame.caller.frame if command.graph and frame.caller else frame
-    resolver = Resolver(runtime.returns, runtime.about.get("tool") or runtime.task.node.name)
-    if not isinstance(command.update, Output):
-        for key, value in (as_mapping(command.update) or {}).items():
-            resolver.check(target, key, value)
-        return command
-    changes = resolver.changes(target, command.update)
-    resolver.check_nothing_is_lost()
-    pairs = [(change.key, isolate(change.value)) for change in changes]
-    return replace(command, update=join_writes(pairs, target.plan.reducers))
-
-
-# Through `once`
+    def outputs(self) -> Returns: ...
 
 
 @storable("output")
@@ -87,7 +46,7 @@ class _StoredOutput:
     """The first values of the keys that have been changed in place."""
 
 
-def carry(outer: TaskRuntime, branch: TaskRuntime) -> None:
+def carry(outer: _Caller, branch: _Caller) -> None:
     """Let the branch of a `once` know the children that have returned to its task."""
     if outer.returns:
         returns = branch.outputs()
@@ -95,7 +54,7 @@ def carry(outer: TaskRuntime, branch: TaskRuntime) -> None:
         returns.outputs += outer.returns.outputs
 
 
-def store(branch: TaskRuntime, result: Any) -> dict[str, Any]:
+def store(branch: _Caller, result: Any) -> dict[str, Any]:
     """Return the fields under which a `once` keeps its result.
 
     Outputs keep their meaning. The traces of the children are kept too, since the rest of the
@@ -121,7 +80,7 @@ def store(branch: TaskRuntime, result: Any) -> dict[str, Any]:
     return {"result": packed, "children": children}
 
 
-def load(runtime: TaskRuntime, stored: dict[str, Any]) -> Any:
+def load(runtime: _Caller, stored: dict[str, Any]) -> Any:
     """Return the result that `store` kept."""
     if format_1.holds_outputs(stored):
         return format_1.load(runtime.outputs(), stored)
@@ -161,7 +120,7 @@ def _unpack(returns: Returns, stored: _StoredOutput) -> Output:
 
 
 def _pack_call(returns: Returns, call: Finished, shown: set[str]) -> dict[str, Any]:
-    """`shown` are the keys that may yet be read, from the outputs that are stored."""
+    """Return a call's traces as data. `shown` are the keys that may yet be read from its output."""
     sources = call.read | shown
     traces = {key: call.traces(key, sources) for key in returns.parent.plan.reducers}
     return {
@@ -197,8 +156,14 @@ def _map_parts(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
             before = list(part.values() if type(part) is dict else part)
             after = [visit(item, depth - 1) for item in before]
             if not all(map(operator.is_, before, after)):
-                items = zip(part, after, strict=True) if type(part) is dict else after
-                done[id(part)] = type(part)(items)
+                done[id(part)] = _rebuilt(part, after)
         return done[id(part)]
 
     return visit(value, MAX_DEPTH)
+
+
+def _rebuilt(container: Any, items: list[Any]) -> Any:
+    """Return a dict, list or tuple like `container`, with these items as its values."""
+    if type(container) is dict:
+        return dict(zip(container, items, strict=True))
+    return type(container)(items)

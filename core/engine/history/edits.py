@@ -1,24 +1,34 @@
-"""Editing a thread's state from outside its runs."""
+"""Editing a thread's state: from outside its runs, or with the `Command` that begins one."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from ...control import START, Command
 from ...errors import InvalidUpdateError
 from ...journal.chain import check_label
 from ...journal.view import Checkpoint, TaskLog
 from ...values import Cell
-from ..routing import Next, route, schedule
+from ..routing import route, schedule
+from ..state.frames import Frame
 from ..state.reduce import reduce
 from ..state.restore import restore
-from ..state.results import Result, Task, pack_target, pack_writes
+from ..state.results import Next, Result, pack_target, pack_writes
+from ..state.validation import validate_state
 from ..unfinished import dropped_writes, writes_before
 from ..writes import to_result, with_defaults
 from .forks import branch, fork_path
 
-if TYPE_CHECKING:
-    from ..state.frames import Frame
+
+class _Edit(NamedTuple):
+    """What an edit comes to."""
+
+    done: list[tuple[str, Result]]
+    """The results that it applies, each with its writer. Its own is the last."""
+    cells: dict[str, Cell]
+    following: Next
+    kept: list[TaskLog]
+    """The tasks that keep their ids, if they are among those that follow."""
 
 
 async def update_state(
@@ -30,118 +40,147 @@ async def update_state(
     repeat_effects: bool,
     in_place: bool,
 ) -> Checkpoint:
-    """Write as `as_node` would, and go where it would lead."""
-    thread, who = frame.run.thread, "" if actor is None else check_label("The actor", actor)
+    """Write as `as_node` would, go where it would lead, and return the new checkpoint.
+
+    Args:
+        frame: A new frame of the graph that `target` belongs to.
+        target: The checkpoint to edit, or None if the thread has none.
+        values: What a node might return.
+        as_node: The node that the edit stands for. Without one, tasks that have begun go on, and
+            if there are none, it stands for the node that ran last.
+        actor: Who makes the edit.
+        repeat_effects: Whether the edit may lead to a call running again that took effect.
+        in_place: Whether the thread stands at `target`. If not, the edit is a fork.
+    """
+    thread = frame.run.thread
+    who = "" if actor is None else check_label("The actor", actor)
     if target:
-        restore(frame, target, check=in_place and as_node is None)
+        restore(frame, target, with_tasks=in_place and as_node is None)
     # Tasks that have begun keep their ids, so pauses stay open and finished calls stay finished.
-    begun = in_place and target is not None and any(map(_has_begun, target.tasks))
+    has_begun = in_place and target is not None and any(map(_has_begun, target.tasks))
     # Nor are cancelled tasks made anew, to run again what they had finished.
-    keeps = as_node is None and (begun or bool(target and not target.tasks and target.cancelled()))
-    name = as_node or ("" if keeps else _last_writer(frame, target))
-    if not keeps and name not in (START, *frame.plan.nodes):
-        raise InvalidUpdateError(f"as_node is {name!r}. The nodes are {list(frame.plan.nodes)}.")
-    result = to_result(frame, name or "update_state", values)
+    keeps_tasks = as_node is None and (has_begun or _was_cancelled(target))
+
+    node = "" if keeps_tasks else _node_of_edit(frame, target, as_node)
+    result = to_result(frame, node or "update_state", values)
     if in_place:
         await _close_cancelled(frame, result)
-    done = [(name, result)]
-    left = list(target.tasks) if target and begun and not keeps else []
-    if target and any(log.node == name for log in left):
-        restore(frame, target)
-        done = [(t.node.name, t.result) for t in frame.tasks if t.result] + done
-        replaced = [log for log in left if log.result is None and log.node == name]
-        result.writes[:0] = await dropped_writes(frame, replaced, result.writes)
-        left = [log for log in left if _waits(log, name)]
-    cells = reduce(frame, [(writer, each.writes) for writer, each in done])
-    if keeps:
-        following = Next([task.target for task in frame.tasks], frame.joins, frame.deferred)
+    if target and keeps_tasks:
+        edit = _edit_keeping_tasks(frame, target, result)
+    elif target and has_begun:
+        edit = await _edit_begun_step(frame, target, node, result, repeat_effects=repeat_effects)
     else:
-        following = await _reroute(frame, target, done, with_defaults(frame, cells))
-    # A finished task that is due again keeps its result, if running anew would repeat an effect.
-    acted = thread.view.acted() if left and not repeat_effects else set()
-    going_on = [log for log in left if log.result is None or log in acted]
-    kept = _keeping(following, list(target.tasks) if target and keeps else going_on)
-    dropped = [log for log in left if {"keep": log.id} not in kept]
-    if closed := await dropped_writes(frame, dropped, result.writes):
-        result.writes[:0] = closed
-        cells = reduce(frame, [(writer, each.writes) for writer, each in done])
-    if following.targets:  # or else the next input may yet give a first value
+        edit = await _edit_as_node(frame, target, [(node, result)])
+
+    cells = edit.cells
+    if edit.following.targets:  # or else the next input may yet give a first value
         cells = with_defaults(frame, cells)
     content: dict[str, Any] = {}
     if target and not in_place:
-        content = branch(thread, target, repeat_effects)
+        content = branch(thread, target, repeat_effects=repeat_effects)
         frame.where = fork_path(thread.view, target, content)
-    content["writes"] = pack_writes(write for _, each in done for write in each.writes)
-    if begun:
-        content["next"] = kept
-    frame.move("edit", name, cells, following, content, who)
+    content["writes"] = pack_writes(write for _, each in edit.done for write in each.writes)
+    if has_begun:
+        content["next"] = _pack_next(edit.following, edit.kept)
+    _append_edit(frame, node, cells, edit.following, content, who)
     assert frame.checkpoint
     return frame.checkpoint
 
 
-async def _close_cancelled(frame: Frame, edit: Result) -> None:
-    if frame.checkpoint and frame.checkpoint.is_cancel:
-        edit.writes[:0] = await writes_before(frame, edit.writes)
+async def apply_command(frame: Frame, command: Command[Any]) -> None:
+    """Apply a run's input `Command(update=..., goto=...)`. The tasks that wait go on waiting."""
+    result = to_result(frame, "the input", Command(update=command.update, goto=command.goto))
+    await _close_cancelled(frame, result)
+    cells = with_defaults(frame, reduce(frame, [("the input", result.writes)]))
+    waiting = frame.tasks
+    targets = [task.target for task in waiting] + result.goto
+    following = schedule(frame, targets, frame.joins)
+    following = following._replace(deferred=following.deferred + frame.deferred)
+    content = {}
+    if frame.pool:
+        content["writes"] = pack_writes(result.writes)
+        content["next"] = _pack_next(following, [task.log for task in waiting if task.log])
+    _append_edit(frame, "", cells, following, content, command.actor or "")
+    by_id = {task.id: task for task in waiting}
+    frame.tasks = [by_id.get(task.id, task) for task in frame.tasks]
 
 
-async def _reroute(
-    frame: Frame, target: Checkpoint | None, done: list[tuple[str, Result]], cells: dict[str, Cell]
-) -> Next:
-    """An edit replaces the next tasks, except those that a join or `defer` has already released."""
-    nodes, edited = frame.plan.nodes, {name for name, _ in done}
-    due = {log.target for log in target.tasks if isinstance(log.target, str)} if target else set()
-    due = (due & nodes.keys()) - edited
-    for join in frame.plan.joins:
-        if join.target in due and join.sources <= _arrived(target, join.id):
-            frame.joins = frame.joins | {join.id: sorted(join.sources)}
-    following = await route(frame, done, cells)
-    if released := {name for name in due if nodes[name].defer}:
-        named = released.union(each for each in following.targets if isinstance(each, str))
-        sent = [each for each in following.targets if not isinstance(each, str)]
-        later = [name for name in following.deferred if name not in released]
-        return Next([*sorted(named), *sent], following.joins, later)
-    return following
+# The three kinds of edit
 
 
-def _arrived(checkpoint: Checkpoint | None, join_id: str) -> set[str]:
-    """The nodes that counted towards a join since the last step before `checkpoint` began."""
-    names: set[str] = set()
-    while checkpoint and (parent := checkpoint.parent):
-        names.update(parent.content.get("joins", {}).get(join_id, ()))
-        if checkpoint.source == "loop":
-            return names.union(log.node for log in parent.tasks)
-        names.add(checkpoint.name)
-        checkpoint = parent
-    return names
+def _edit_keeping_tasks(frame: Frame, target: Checkpoint, result: Result) -> _Edit:
+    """Change the state, and leave what runs next as it is."""
+    cells = reduce(frame, [("", result.writes)])
+    following = Next([task.target for task in frame.tasks], frame.joins, frame.deferred)
+    return _Edit([("", result)], cells, following, kept=list(target.tasks))
+
+
+async def _edit_as_node(
+    frame: Frame, target: Checkpoint | None, done: list[tuple[str, Result]]
+) -> _Edit:
+    """Apply results as a step would, and route on from their nodes."""
+    cells = _reduce_all(frame, done)
+    following = await _reroute(frame, target, done, with_defaults(frame, cells))
+    return _Edit(done, cells, following, kept=[])
+
+
+async def _edit_begun_step(
+    frame: Frame, target: Checkpoint, node: str, result: Result, *, repeat_effects: bool
+) -> _Edit:
+    """Edit as a node in the middle of a step, and close the tasks that do not go on."""
+    done = [(node, result)]
+    left = list(target.tasks)
+    if any(log.node == node for log in left):
+        # The edit finishes that node's task, and so its finished siblings' results count too.
+        restore(frame, target)
+        done[:0] = [(task.node.name, task.result) for task in frame.tasks if task.result]
+        unfinished = [log for log in left if log.result is None]
+        replaced = [log for log in unfinished if log.node == node]
+        result.writes[:0] = await dropped_writes(frame, replaced, result.writes)
+        left = [log for log in unfinished if log.node != node]
+    edit = await _edit_as_node(frame, target, done)
+
+    # A finished task that is due again keeps its result, if running anew would repeat an effect.
+    acted = frame.run.thread.view.acted() if left and not repeat_effects else set()
+    kept = [log for log in left if log.result is None or log in acted]
+    next_tasks = _pack_next(edit.following, kept)
+    dropped = [log for log in left if {"keep": log.id} not in next_tasks]
+    closing = await dropped_writes(frame, dropped, result.writes)
+    if not closing:
+        return edit._replace(kept=kept)
+    result.writes[:0] = closing
+    return edit._replace(cells=_reduce_all(frame, done), kept=kept)
+
+
+# What the checkpoint says
 
 
 def _has_begun(log: TaskLog) -> bool:
-    return log.node != START and bool(
-        log.pauses or log.calls or log.error or log.result is not None
-    )
+    if log.node == START:
+        return False
+    return bool(log.pauses or log.calls or log.error or log.result is not None)
 
 
-def _waits(log: TaskLog, answered_by: str) -> bool:
-    return log.result is None and log.node != answered_by
+def _was_cancelled(target: Checkpoint | None) -> bool:
+    return bool(target and not target.tasks and target.cancelled())
 
 
-def _keeping(following: Next, logs: list[TaskLog]) -> list[Any]:
-    """The next tasks, each as the task that it already is where there is one."""
-    waiting = list(logs)
-    packed = []
-    for target in map(pack_target, following.targets):
-        log = next((log for log in waiting if log.target == target), None)
-        if log:
-            waiting.remove(log)
-        packed.append({"keep": log.id} if log else target)
-    return packed
+def _node_of_edit(frame: Frame, target: Checkpoint | None, as_node: str | None) -> str:
+    """Return the node that an edit stands for, or raise if the graph has no such node."""
+    node = as_node if as_node else _last_writer(target)
+    if node not in (START, *frame.plan.nodes):
+        raise InvalidUpdateError(f"as_node is {node!r}. The nodes are {list(frame.plan.nodes)}.")
+    return node
 
 
-def _last_writer(frame: Frame, checkpoint: Checkpoint | None) -> str:
+def _last_writer(checkpoint: Checkpoint | None) -> str:
+    """Return the node of the last step, or raise if it had several. Named ones outrank `Send`s."""
     while checkpoint:
         if checkpoint.source == "loop" and checkpoint.parent:
             ran = checkpoint.parent.tasks
-            names = {t.node for t in ran if isinstance(t.target, str)} or {t.node for t in ran}
+            names = {log.node for log in ran if isinstance(log.target, str)}
+            if not names:
+                names = {log.node for log in ran}
             if len(names) > 1:
                 raise InvalidUpdateError(
                     f"The last step ran {sorted(names)}. Say which one this edit stands for: "
@@ -152,19 +191,79 @@ def _last_writer(frame: Frame, checkpoint: Checkpoint | None) -> str:
     return START
 
 
-async def apply_command(frame: Frame, command: Command[Any]) -> None:
-    """A run's input `Command(update=..., goto=...)`: the tasks that wait go on waiting."""
-    result: Result = to_result(
-        frame, "the input", Command(update=command.update, goto=command.goto)
-    )
-    await _close_cancelled(frame, result)
-    cells = with_defaults(frame, reduce(frame, [("the input", result.writes)]))
-    kept: list[Task] = frame.tasks
-    following = schedule(frame, [*(t.target for t in kept), *result.goto], frame.joins)
-    following = following._replace(deferred=following.deferred + frame.deferred)
-    content = {"writes": pack_writes(result.writes)} if frame.pool else {}
-    if frame.pool:
-        content["next"] = _keeping(following, [task.log for task in kept if task.log])
-    frame.move("edit", "", cells, following, content, command.actor or "")
-    by_id = {task.id: task for task in kept}
-    frame.tasks = [by_id.get(task.id, task) for task in frame.tasks]
+# What runs next
+
+
+async def _reroute(
+    frame: Frame, target: Checkpoint | None, done: list[tuple[str, Result]], cells: dict[str, Cell]
+) -> Next:
+    """Choose the next tasks anew, but keep those that a join or `defer` has already released."""
+    nodes = frame.plan.nodes
+    edited = {name for name, _ in done}
+    logs = target.tasks if target else ()
+    scheduled = {log.target for log in logs if isinstance(log.target, str)}
+    due = (scheduled & nodes.keys()) - edited
+    for join in frame.plan.joins:
+        if join.target in due and join.sources <= _arrived(target, join.id):
+            frame.joins = frame.joins | {join.id: sorted(join.sources)}
+    following = await route(frame, done, cells)
+    released = {name for name in due if nodes[name].defer}
+    if not released:
+        return following
+    named = released.union(each for each in following.targets if isinstance(each, str))
+    sent = [each for each in following.targets if not isinstance(each, str)]
+    later = [name for name in following.deferred if name not in released]
+    return Next([*sorted(named), *sent], following.joins, later)
+
+
+def _arrived(checkpoint: Checkpoint | None, join_id: str) -> set[str]:
+    """Return the nodes that counted towards a join, from the last step up to `checkpoint`."""
+    names: set[str] = set()
+    while checkpoint and checkpoint.parent:
+        parent = checkpoint.parent
+        names.update(parent.content.get("joins", {}).get(join_id, ()))
+        if checkpoint.source == "loop":
+            return names.union(log.node for log in parent.tasks)
+        names.add(checkpoint.name)
+        checkpoint = parent
+    return names
+
+
+def _pack_next(following: Next, kept: list[TaskLog]) -> list[Any]:
+    """Return the next tasks for an entry, each as the task that it already is if one is `kept`."""
+    unmatched = list(kept)
+    packed = []
+    for target in map(pack_target, following.targets):
+        log = next((each for each in unmatched if each.target == target), None)
+        if log:
+            unmatched.remove(log)
+            packed.append({"keep": log.id})
+        else:
+            packed.append(target)
+    return packed
+
+
+# Writing
+
+
+async def _close_cancelled(frame: Frame, edit: Result) -> None:
+    """If the frame stands at a cancel, put the writes that close that run before the edit's."""
+    if frame.checkpoint and frame.checkpoint.is_cancel:
+        edit.writes[:0] = await writes_before(frame, edit.writes)
+
+
+def _reduce_all(frame: Frame, done: list[tuple[str, Result]]) -> dict[str, Cell]:
+    return reduce(frame, [(writer, result.writes) for writer, result in done])
+
+
+def _append_edit(
+    frame: Frame,
+    node: str,
+    cells: dict[str, Cell],
+    following: Next,
+    content: dict[str, Any],
+    actor: str,
+) -> None:
+    if not frame.plan.state.is_dict:
+        cells = validate_state(frame, cells, node or "the edit")
+    frame.move("edit", node, cells, following, content, actor)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import InvalidInputError, RepeatedEffectError
 from ...journal.view import CallLog, Checkpoint, TaskLog, View
-
-if TYPE_CHECKING:
-    from ..thread import Thread, ThreadReader
+from ..thread import Thread, ThreadReader
 
 
 def locate(thread: ThreadReader, config: Mapping[str, Any]) -> Checkpoint | None:
-    """The checkpoint that a config names, or else the latest of its namespace."""
-    settings, view = config.get("configurable") or {}, thread.view
-    id, path = settings.get("checkpoint_id"), settings.get("checkpoint_ns") or ""
+    """Return the checkpoint that a config names, or else the latest of its namespace."""
+    view = thread.view
+    settings = config.get("configurable") or {}
+    id = settings.get("checkpoint_id")
     if id is None:
-        return view.head(path) or next(reversed(view.paths.get(path, ())), None)
+        path = settings.get("checkpoint_ns") or ""
+        head = view.head(path)
+        if head:
+            return head
+        return next(reversed(view.paths.get(path, ())), None)  # a fork has left it behind
     try:
         return view.checkpoints[int(id, 16)]
     except (KeyError, TypeError, ValueError):
@@ -28,26 +31,26 @@ def locate(thread: ThreadReader, config: Mapping[str, Any]) -> Checkpoint | None
 
 
 def is_current(view: View, checkpoint: Checkpoint) -> bool:
-    """Whether the thread stands at `checkpoint`, so that going on from it is no fork."""
+    """Return whether the thread stands at `checkpoint`, so that going on from it is no fork."""
     task = checkpoint.call.task
     if task is None:
         return checkpoint is view.head()
     return checkpoint is checkpoint.call.head and task in view.unfinished(view.head())
 
 
-def fork(thread: Thread, target: Checkpoint, repeat_effects: bool) -> Checkpoint:
+def fork(thread: Thread, target: Checkpoint, *, repeat_effects: bool) -> Checkpoint:
     """Start a new branch at `target`, and return the root's new checkpoint."""
-    content = branch(thread, target, repeat_effects)
+    content = branch(thread, target, repeat_effects=repeat_effects)
     _copy(thread, target, content, [task.target for task in target.tasks])
     return thread.view.paths[""][-1]
 
 
-def branch(thread: Thread, target: Checkpoint, repeat_effects: bool) -> dict[str, Any]:
+def branch(thread: Thread, target: Checkpoint, *, repeat_effects: bool) -> dict[str, Any]:
     """Fork the graphs around `target`. Return what the entry that follows `target` must say."""
     chain = _chain(thread.view, target)
     if not repeat_effects:
         _check_effects(thread.view, chain)
-    content: dict[str, Any] = {"rewind": _start(target).id}
+    content: dict[str, Any] = {"rewind": _step_start(target).id}
     for outer, inner in pairwise(chain):
         following = [_carry(task, inner.call) for task in outer.tasks]
         made = _copy(thread, outer, content, following)
@@ -57,16 +60,17 @@ def branch(thread: Thread, target: Checkpoint, repeat_effects: bool) -> dict[str
 
 
 def _chain(view: View, target: Checkpoint) -> list[Checkpoint]:
-    """Where each graph from the root down stood at `target`, with any edits made by then."""
+    """Return where each graph from the root down stood at `target`, with edits made by then."""
     chain = [target]
     while task := chain[0].call.task:
-        around = reversed(view.paths[task.checkpoint.path])
-        chain.insert(0, next(each for each in around if each.id < target.id and task in each.tasks))
+        latest_first = reversed(view.paths[task.checkpoint.path])
+        outer = next(each for each in latest_first if each.id < target.id and task in each.tasks)
+        chain.insert(0, outer)
     return chain
 
 
-def _start(checkpoint: Checkpoint) -> Checkpoint:
-    """Where the step after `checkpoint` began: edits and forks take over tasks that have begun."""
+def _step_start(checkpoint: Checkpoint) -> Checkpoint:
+    """Return where the step after `checkpoint` began: edits and forks take over begun tasks."""
     while checkpoint.parent and any(
         task.origin or task.checkpoint is not checkpoint for task in checkpoint.tasks
     ):
@@ -75,53 +79,74 @@ def _start(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _carry(task: TaskLog, call: CallLog) -> Any:
-    """Around a fork, siblings keep their results, and a wrapper the calls that it made before."""
+    """Return how a task goes on in a fork that is made inside `call`.
+
+    Siblings keep their results, and a wrapper keeps the calls that it finished before that one.
+    """
     if task is not call.task:
         return task.target if task.packed is None else {"from": task.id}
     before = task.calls[: task.calls.index(call)]
-    return {"from": task.id, "calls": [i for i, each in enumerate(before) if not each.head.tasks]}
+    finished = [index for index, each in enumerate(before) if not each.head.tasks]
+    return {"from": task.id, "calls": finished}
 
 
 def _copy(
     thread: Thread, source: Checkpoint, content: dict[str, Any], tasks: list[Any]
 ) -> Checkpoint:
+    """Append a fork of `source` with these tasks, and return its checkpoint."""
     assert thread.writer
     waiting = {key: source.content[key] for key in ("joins", "deferred") if key in source.content}
     content = content | waiting | {"parent": source.id, "next": tasks}
-    return thread.writer.append("fork", fork_path(thread.view, source, content), "", content)  # type: ignore[no-any-return]
+    path = fork_path(thread.view, source, content)
+    made: Checkpoint = thread.writer.append("fork", path, "", content)
+    return made
 
 
 def fork_path(view: View, source: Checkpoint, content: Mapping[str, Any]) -> str:
-    """The namespace of `source` on a new branch, where the task above it has a new id."""
-    if "call" not in content or ":" not in "".join(source.path.split("|")[-2:]):
+    """Return the namespace of `source` on a new branch, where the task above it has a new id."""
+    ends_with_task_id = any(":" in part for part in source.path.split("|")[-2:])
+    if "call" not in content or not ends_with_task_id:
         return source.path
     task = view.tasks[content["call"][0]]
     above = task.checkpoint.path
     if source.call.task and source.call.task.id not in source.path:  # a child with memory
         return f"{above}|{task.node}" if above else source.path
-    parts = [above, f"{task.node}:{task.id}", str(len(task.calls) or "")]
+    call_number = str(len(task.calls)) if task.calls else ""
+    parts = [above, f"{task.node}:{task.id}", call_number]
     return "|".join(filter(None, parts))
 
 
 def _check_effects(view: View, chain: list[Checkpoint]) -> None:
-    start = _start(chain[-1])
-    on_path = {checkpoint.call.task for checkpoint in chain}
-    # For the work that went on beside the target: whether the new branch does it again.
-    beside: dict[TaskLog | CallLog, bool] = {}
-    for outer, inner in pairwise(chain):
-        beside |= {task: task.packed is None for task in outer.tasks if task not in on_path}
-        calls = inner.call.task.calls if inner.call.task else ()
-        place = calls.index(inner.call)
-        beside |= {c: i > place or bool(c.head.tasks) for i, c in enumerate(calls) if i != place}
-    ahead = {_chain(view, start)[0]}
+    """Raise if a fork at the end of `chain` could run again a call that must not run twice."""
+    start = _step_start(chain[-1])
+    beside = _work_beside(chain)
+    ahead = {_chain(view, start)[0]}  # the root's checkpoints from the fork onwards
     for checkpoint in view.paths[""]:
         if checkpoint.parent in ahead:
             ahead.add(checkpoint)
     for effect in view.effects:
         places = (each for task in effect.task.lineage() for each in (task, task.checkpoint.call))
-        redone = next((beside[each] for each in places if each in beside), None)
-        if redone or (redone is None and effect.seq > start.seq and effect.root in ahead):
+        is_redone = next((beside[each] for each in places if each in beside), None)
+        if is_redone is None:
+            is_redone = effect.seq > start.seq and effect.root in ahead
+        if is_redone:
             raise RepeatedEffectError(
                 f"{effect.name!r} ran after this checkpoint (entry {effect.seq}) and is not "
                 "idempotent, so a fork could run it again. Fork later, or pass repeat_effects=True."
             )
+
+
+def _work_beside(chain: list[Checkpoint]) -> dict[TaskLog | CallLog, bool]:
+    """Return the tasks and calls beside a fork's target, and whether the fork does each again."""
+    on_path = {checkpoint.call.task for checkpoint in chain}
+    is_redone: dict[TaskLog | CallLog, bool] = {}
+    for outer, inner in pairwise(chain):
+        for task in outer.tasks:
+            if task not in on_path:
+                is_redone[task] = task.packed is None
+        calls = inner.call.task.calls if inner.call.task else ()
+        place = calls.index(inner.call)
+        for index, call in enumerate(calls):
+            if index != place:
+                is_redone[call] = index > place or bool(call.head.tasks)
+    return is_redone

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 from ...control import START, Interrupt
@@ -12,14 +11,26 @@ from ...journal.audit import to_interrupt
 from ...journal.records import Note, to_time
 from ...journal.view import Checkpoint, TaskLog
 from ...plan.plan import Plan
-from ...values import isolate
+from ...values import Cell, isolate
+from ..state.preview import as_update, with_writes
 from ..state.results import Write, unpack_writes
-from ..streams import as_update, with_writes
 from ..thread import ThreadReader
 
 
 class PregelTask(NamedTuple):
-    """A task of the step that follows a checkpoint. `state` is its child's config, or snapshot."""
+    """A task of the step that follows a checkpoint.
+
+    Attributes:
+        id: The task's id, which stays the same across a pause or a retry.
+        name: The name of its node.
+        path: How it came to run: `("__pregel_pull", name)` for a named node, and
+            `("__pregel_push", index, False)` for a `Send`.
+        error: The type and text of its last failure, or of one in a child, unless it has finished.
+        interrupts: The pauses in it and in its children that wait for an answer. In history, a
+            finished task shows those that it last waited for.
+        state: If it runs a child graph, the child's config, or with `subgraphs=True` its snapshot.
+        result: What it wrote, or None if it has not finished.
+    """
 
     id: str
     name: str
@@ -31,6 +42,20 @@ class PregelTask(NamedTuple):
 
 
 class StateSnapshot(NamedTuple):
+    """A graph's state at one checkpoint, and what is to run next.
+
+    Attributes:
+        values: A copy of the state, by key.
+        next: The node of each task that is still to run. It is empty once the run has ended.
+        config: The config that names this checkpoint, to read it, edit it or fork from it.
+        metadata: The checkpoint's `source`, its `step`, and the checkpoints of the graphs around
+            it as `parents`. It is None if there is no checkpoint yet.
+        created_at: When the checkpoint was made, in ISO 8601 and UTC.
+        parent_config: The config of the checkpoint before it, if there is one.
+        tasks: The tasks of the next step, finished or not.
+        interrupts: The `interrupts` of all those tasks.
+    """
+
     values: dict[str, Any]
     next: tuple[str, ...]
     config: dict[str, Any]
@@ -42,18 +67,21 @@ class StateSnapshot(NamedTuple):
 
 
 def checkpoint_id(checkpoint: Checkpoint) -> str:
+    """Return the id by which a config names a checkpoint."""
     return f"{checkpoint.id:016x}"
 
 
 def _above(checkpoint: Checkpoint) -> dict[str, str]:
-    """For each graph around this one, the checkpoint that called it."""
+    """Return, for each graph around this one, the checkpoint that called it."""
     task = checkpoint.call.task
     outer = [each.checkpoint for each in task.lineage()] if task else []
     return {each.path: checkpoint_id(each) for each in reversed(outer)}
 
 
 def config_of(thread_id: str | None, checkpoint: Checkpoint) -> dict[str, Any]:
-    path, id = checkpoint.path, checkpoint_id(checkpoint)
+    """Return the config that names a checkpoint."""
+    path = checkpoint.path
+    id = checkpoint_id(checkpoint)
     settings: dict[str, Any] = {"thread_id": thread_id, "checkpoint_ns": path, "checkpoint_id": id}
     if above := _above(checkpoint):
         settings["checkpoint_map"] = above | {path: id}
@@ -61,7 +89,7 @@ def config_of(thread_id: str | None, checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def plans_to(root: Plan, checkpoint: Checkpoint) -> list[Plan]:
-    """The graphs from the root down to a checkpoint's own. Empty where a wrapper hides one."""
+    """Return the graphs from the root down to a checkpoint's own, or [] if a wrapper hides one."""
     call = checkpoint.call
     if call.task is None:
         return [root]
@@ -69,16 +97,24 @@ def plans_to(root: Plan, checkpoint: Checkpoint) -> list[Plan]:
     if not above or call.task.node not in above[-1].nodes:
         return []
     found = above[-1].children(call.task.node)
-    nodes = {task.node for task in call.head.tasks}
+    if len(found) > 1:
+        nodes = _nodes_of_call(checkpoint)
+        found = [plan for plan in found if nodes <= plan.nodes.keys()]
+    return [*above, found[0]] if found else []
+
+
+def _nodes_of_call(checkpoint: Checkpoint) -> set[str]:
+    """Return the nodes that were due in a call up to `checkpoint`, and those at the call's head."""
+    nodes = {task.node for task in checkpoint.call.head.tasks}
     earlier: Checkpoint | None = checkpoint
-    while len(found) > 1 and earlier and earlier.source != "input":
+    while earlier and earlier.source != "input":
         nodes |= {task.node for task in earlier.tasks}
         earlier = earlier.parent
-    fits = [plan for plan in found if len(found) == 1 or nodes - {START} <= plan.nodes.keys()]
-    return [*above, fits[0]] if fits else []
+    return nodes - {START}
 
 
 def _pauses_in(log: TaskLog) -> Iterator[Note]:
+    """Yield the pauses of a task and of its children at any step, answered or not."""
     yield from log.pauses
     for call in log.calls:
         checkpoint: Checkpoint | None = call.head
@@ -88,36 +124,72 @@ def _pauses_in(log: TaskLog) -> Iterator[Note]:
             checkpoint = checkpoint.parent
 
 
+def _shown_values(plan: Plan | None, cells: dict[str, Cell], writes: list[Write]) -> dict[str, Any]:
+    """Return a copy of the state with these writes, its declared keys first."""
+    if plan is None:
+        return {key: isolate(cell.value) for key, cell in cells.items()}
+    cells = plan.empty | cells
+    values = {key: isolate(cells[key].value) for key in (*plan.keys, *cells) if key in cells}
+    if writes:
+        values = with_writes(plan, values, writes)
+    return plan.state.show(values)
+
+
+class _Reading(NamedTuple):
+    """How the tasks of one checkpoint are to be read."""
+
+    plan: Plan | None
+    """The checkpoint's graph, unless a wrapper hides it."""
+    codec: Codec
+    subgraphs: bool
+    latest: bool
+
+
 class Snapshots:
+    """Makes the snapshots of one thread, whose root graph is `root`."""
+
     def __init__(self, thread: ThreadReader, root: Plan) -> None:
-        self._thread, self._root, self._view = thread, root, thread.view
+        self._thread = thread
+        self._root = root
+        self._view = thread.view
 
     def empty(self, config: Mapping[str, Any]) -> StateSnapshot:
-        return StateSnapshot({}, (), dict(config), None, None, None, (), ())
+        """Return the snapshot of a namespace that has no checkpoint."""
+        return StateSnapshot(
+            values={},
+            next=(),
+            config=dict(config),
+            metadata=None,
+            created_at=None,
+            parent_config=None,
+            tasks=(),
+            interrupts=(),
+        )
 
     def of(
         self, checkpoint: Checkpoint, subgraphs: bool = False, latest: bool = False
     ) -> StateSnapshot:
-        """With `latest`, finished tasks are no longer `next`, and their writes are in `values`."""
+        """Return the snapshot of a checkpoint, and with `subgraphs` those of its tasks' children.
+
+        With `latest`, finished tasks are no longer `next`, and their writes are in `values`.
+        """
         with self._view.lock:
             plans = plans_to(self._root, checkpoint)
-            plan, codec = plans[-1] if plans else None, self._codec(plans)
+            plan = plans[-1] if plans else None
+            codec = self._codec(plans)
             cells = {key: self._view.pool.cell(ref, codec) for key, ref in checkpoint.refs.items()}
-            tasks = self._tasks(checkpoint, plan, codec, subgraphs, latest)
+            tasks = self._tasks(checkpoint, _Reading(plan, codec, subgraphs, latest))
             early = [log for log in checkpoint.tasks if latest and log.node != START]
             writes = [write for log in early for write in self._writes(log, codec)]
-        cells = (plan.empty if plan else {}) | cells
-        keys = [key for key in (*(plan.keys if plan else ()), *cells) if key in cells]
-        values = {key: isolate(cells[key].value) for key in keys}
-        if plan and writes:
-            values = with_writes(plan, values, writes)
-        waiting = [
-            task for task in tasks if not latest or task.result is None or task.name == START
-        ]
-        parent, thread_id = checkpoint.parent, self._thread.id
+        waiting = tasks
+        if latest:
+            unfinished = [task for task in tasks if task.result is None or task.name == START]
+            waiting = unfinished if unfinished else tasks
+        parent = checkpoint.parent
+        thread_id = self._thread.id
         return StateSnapshot(
-            values=plan.state.show(values) if plan else values,
-            next=tuple(task.name for task in waiting or tasks),
+            values=_shown_values(plan, cells, writes),
+            next=tuple(task.name for task in waiting),
             config=config_of(thread_id, checkpoint),
             metadata={
                 "source": checkpoint.source,
@@ -134,59 +206,58 @@ class Snapshots:
         types = self._root.codec.types.union(*(plan.codec.types for plan in plans))
         return Codec(types, lenient=not plans)
 
-    def _tasks(
-        self, checkpoint: Checkpoint, plan: Plan | None, codec: Codec, subgraphs: bool, latest: bool
-    ) -> list[PregelTask]:
-        """`Send`s first, and then named nodes in the order in which they were added."""
-        order = {name: index for index, name in enumerate(plan.nodes if plan else ())}
+    def _tasks(self, checkpoint: Checkpoint, reading: _Reading) -> list[PregelTask]:
+        """Return `Send`s first, and then named nodes in the order in which they were added."""
+        nodes = reading.plan.nodes if reading.plan else {}
+        order = {name: index for index, name in enumerate(nodes)}
         sent = [log for log in checkpoint.tasks if not isinstance(log.target, str)]
         named = [log for log in checkpoint.tasks if isinstance(log.target, str)]
         named.sort(key=lambda log: order.get(log.node, 0))
         paths: list[tuple[Any, ...]] = [("__pregel_push", i, False) for i in range(len(sent))]
         paths += [("__pregel_pull", log.node) for log in named]
         logs = zip(sent + named, paths, strict=True)
-        return [self._task(log, path, plan, codec, subgraphs, latest) for log, path in logs]
+        return [self._task(log, path, reading) for log, path in logs]
 
     def _writes(self, log: TaskLog, codec: Codec) -> list[Write]:
         stored = (log.result or {}).get("writes", ())
         return unpack_writes(stored, lambda ref: self._view.pool.cell(ref, codec))
 
-    def _task(
-        self,
-        log: TaskLog,
-        path: tuple[Any, ...],
-        plan: Plan | None,
-        codec: Codec,
-        subgraphs: bool,
-        latest: bool,
-    ) -> PregelTask:
+    def _task(self, log: TaskLog, path: tuple[Any, ...], reading: _Reading) -> PregelTask:
         view = self._view
-        result = None if log.result is None else as_update(plan, self._writes(log, codec))
-        notes = view.pauses(log) if latest or log.result is None else self._last_pauses(log)
-        shown = Codec(codec.types, lenient=True)  # a wrapped child's pause may hold its own classes
-        pauses = tuple(to_interrupt(note, view.pool, shown) for note in notes)
-        state = self._child(log, plan, subgraphs)
+        is_finished = log.result is not None
+        result = as_update(reading.plan, self._writes(log, reading.codec)) if is_finished else None
+        notes = self._last_pauses(log) if is_finished and not reading.latest else view.pauses(log)
+        # A wrapped child's pause may hold its own classes.
+        lenient = Codec(reading.codec.types, lenient=True)
+        pauses = tuple(to_interrupt(note, view.pool, lenient) for note in notes)
+        state = self._child(log, reading)
         return PregelTask(log.id, log.node, path, self._error(log), pauses, state, result)
 
     def _last_pauses(self, log: TaskLog) -> list[Note]:
-        """What a finished task last waited for, so that history shows where a thread paused."""
-        notes = list({note.key: note for note in _pauses_in(log)}.values())
-        last = max((note.seq for note in notes), default=0)
-        answer = partial(self._view.records.first, "answer")
-        return [note for note in notes if not (given := answer(note.key)) or given.seq > last]
+        """Return what a finished task last waited for, so that history shows where it paused."""
+        by_key = {note.key: note for note in _pauses_in(log)}
+        last = max((note.seq for note in by_key.values()), default=0)
+        waited_for = []
+        for note in by_key.values():
+            answer = self._view.records.first("answer", note.key)
+            if not answer or answer.seq > last:
+                waited_for.append(note)
+        return waited_for
 
-    def _child(self, log: TaskLog, plan: Plan | None, subgraphs: bool) -> Any:
+    def _child(self, log: TaskLog, reading: _Reading) -> Any:
+        """Return the config or the snapshot of a task's child graph, or None if it has none."""
+        plan = reading.plan
         if log.calls:
             call = next((call for call in log.calls if call.head.tasks), log.calls[-1])
-            if subgraphs:
-                return self.of(call.head, subgraphs, latest=True)
+            if reading.subgraphs:
+                return self.of(call.head, subgraphs=True, latest=True)
             path = call.head.path
         elif plan and log.node in plan.nodes and plan.children(log.node):
             path = "|".join(filter(None, [log.checkpoint.path, f"{log.node}:{log.id}"]))
         else:
             return None
         config = {"configurable": {"thread_id": self._thread.id, "checkpoint_ns": path}}
-        return self.empty(config) if subgraphs else config
+        return self.empty(config) if reading.subgraphs else config
 
     def _error(self, log: TaskLog) -> str | None:
         if log.result is not None:

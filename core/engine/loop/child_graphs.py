@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...concurrency.sync_async import Coro, Gate, on_loop
 from ...control import Paused
@@ -15,37 +15,38 @@ from ...plan.plan import Child, Plan
 from ...tracing import tracer
 from ...values import Cell
 from .. import streams, unfinished
-from ..children.stored_outputs import Returns, crossing
+from ..children.returns import Returns
+from ..state.frames import Frame, Run, Task, TaskState
 from ..state.restore import restore
-from ..state.results import Result, Task, Write
+from ..state.results import Result, Write
 from ..state.validation import check_writes
-from ..writes import to_input, to_result
-from . import tasks
-
-if TYPE_CHECKING:
-    from ..runtime import TaskRuntime
-    from ..state.frames import Frame
+from ..writes import crossing, to_input, to_result
+from . import steps
 
 MAX_LEVELS = 50
+"""How deep graphs may be nested."""
 
-Start = Callable[["Frame"], Coro[list[Write]]]
+Start = Callable[[Frame], Coro[list[Write]]]
 """Prepares a new child's state, and returns its input."""
 
 
-async def run_node(runtime: TaskRuntime, child: Child) -> Result:
-    """The shared-key and adapter forms."""
-    parent, task, plan = runtime.frame, runtime.task, child.plan
+async def run_node(caller: TaskState, child: Child) -> Result:
+    """Run a graph that is a node, with shared keys or with `to_child` and `from_child`."""
+    parent = caller.frame
+    task = caller.task
     name = task.node.name
-    start, memory = partial(_start, runtime, child), None
-    if plan.remembers:
-        memory = bare_path(runtime)
-    elif child.remember and child.remember(_values(parent, task, plan)):
+    memory = None
+    if child.plan.remembers:
+        memory = bare_path(caller)
+    elif child.remember and child.remember(_input_values(parent, task, child.plan)):
         memory = f"{parent.where}|{name}" if parent.where else name
-    frame = await call(runtime, plan, start, task.calls[0] if task.calls else None, memory)
+    earlier = task.calls[0] if task.calls else None
+    frame = await call(caller, child.plan, partial(_start, caller, child), earlier, memory)
+
     if child.from_child:
         returns = Returns(parent)
         output = returns.output_of(frame)
-        update = await _map(child.from_child, tasks.task_input(parent, task), output)
+        update = await _call_adapter(child.from_child, parent.input_of(task), output)
         result = to_result(parent, name, update, returns)
     else:
         result = Result(crossing(parent, name, frame))
@@ -57,22 +58,26 @@ async def run_node(runtime: TaskRuntime, child: Child) -> Result:
     return result
 
 
-async def _start(runtime: TaskRuntime, child: Child, frame: Frame) -> list[Write]:
-    parent, task, sent = runtime.frame, runtime.task, _sent(runtime.task)
+async def _start(caller: TaskState, child: Child, frame: Frame) -> list[Write]:
+    """The `Start` of a graph that is a node. Shared keys are put in its state, not written."""
+    parent = caller.frame
+    task = caller.task
+    sent = _sent(task)
     if child.to_child:
-        given = await _map(child.to_child, tasks.task_input(parent, task))
+        given = await _call_adapter(child.to_child, parent.input_of(task))
         return to_input(frame, given, parent.cells)
-    own = {key: cell for key, cell in frame.cells.items() if key not in parent.plan.keys}
-    frame.cells = child.plan.empty | own  # memory covers only private keys
+    private = {key: cell for key, cell in frame.cells.items() if key not in parent.plan.keys}
+    frame.cells = child.plan.empty | private  # memory covers only private keys
     if sent is None or child.inherit:
         frame.cells |= _shared(parent, child.plan)
     if sent is None:
         return []
     like = sent if isinstance(sent, dict) else {}
-    return to_input(frame, tasks.task_input(parent, task, copy=False), like)
+    return to_input(frame, parent.input_of(task, copy=False), like)
 
 
 def _sent(task: Task) -> Cell | dict[str, Cell] | None:
+    """Return the argument of the `Send` that made a task, or None if none did."""
     return None if isinstance(task.target, str) else task.target.arg
 
 
@@ -80,129 +85,171 @@ def _shared(parent: Frame, plan: Plan) -> dict[str, Cell]:
     return {key: parent.cells[key] for key in plan.input.keys if key in parent.cells}
 
 
-async def _map(fn: Callable[..., Any], *args: Any) -> Any:
-    value = fn(*args)
-    return await on_loop(value) if inspect.isawaitable(value) else value
+async def _call_adapter(adapter: Callable[..., Any], *args: Any) -> Any:
+    value = adapter(*args)
+    if inspect.isawaitable(value):
+        return await on_loop(value)
+    return value
 
 
-def _values(parent: Frame, task: Task, plan: Plan) -> Mapping[str, Any]:
-    cells = _shared(parent, plan) | (sent if isinstance(sent := _sent(task), dict) else {})
+def _input_values(parent: Frame, task: Task, plan: Plan) -> Mapping[str, Any]:
+    """Return what `remember` is asked about: the shared keys, with those of a `Send` over them."""
+    cells = _shared(parent, plan)
+    sent = _sent(task)
+    if isinstance(sent, dict):
+        cells |= sent
     return {key: cell.value for key, cell in cells.items()}
 
 
-def bare_path(runtime: TaskRuntime) -> str:
-    """Where a child with memory lives: its path without task ids, and so the same in every call."""
-    names = [part.partition(":")[0] for part in runtime.frame.path if not part.isdigit()]
-    return "|".join([*names, runtime.task.node.name])
+def bare_path(caller: TaskState) -> str:
+    """Return where a child with memory lives: its path without task ids, the same in every call."""
+    names = [part.partition(":")[0] for part in caller.frame.path if not part.isdigit()]
+    return "|".join([*names, caller.task.node.name])
 
 
 async def call(
-    runtime: TaskRuntime,
+    caller: TaskState,
     plan: Plan,
     start: Start,
     earlier: Frame | CallLog | None,
     memory: str | None,
     prepare: Callable[[Frame], None] | None = None,
 ) -> Frame:
-    """Run a child to its end or its jump, continuing the `earlier` attempt if there is one."""
-    run = runtime.frame.run
-    _check_depth(runtime, plan)
+    """Run a child to its end or its jump, and return its frame.
+
+    Args:
+        caller: The attempt that calls it.
+        plan: The child's graph.
+        start: Gives a new call its input.
+        earlier: The call to continue, from before a pause, a crash or a retry.
+        memory: The path of a child with memory. Calls at one such path take turns.
+        prepare: Sets up the frame before it runs, whether it is new or continued.
+    """
+    _check_depth(caller, plan)
     if memory is None:
-        return await _call(runtime, plan, start, earlier, None, prepare)
-    if memory in [outer.where for outer in runtime.calls]:
+        return await _call(caller, plan, start, earlier, None, prepare)
+    if memory in [outer.where for outer in caller.calls]:
         raise GraphRecursionError(f"Graph {plan.name!r} has memory, and so cannot call itself.")
-    async with run.turns.get(memory) or run.turns.setdefault(memory, Gate()):
-        if earlier is None and (is_free := _busy(runtime, memory)):
-            for outer in runtime.lineage():
+    gates = caller.frame.run.memory_gates
+    if memory not in gates:
+        gates.setdefault(memory, Gate())  # another thread may have just added one
+    async with gates[memory]:
+        if earlier is None and _is_taken(caller, memory):
+            is_free = partial(_is_free, caller.frame.run, memory)
+            for outer in caller.lineage():
                 outer.task.awaits = is_free
             raise Paused
-        return await _call(runtime, plan, start, earlier, memory, prepare)
+        return await _call(caller, plan, start, earlier, memory, prepare)
 
 
 async def _call(
-    runtime: TaskRuntime,
+    caller: TaskState,
     plan: Plan,
     start: Start,
     earlier: Frame | CallLog | None,
     memory: str | None,
     prepare: Callable[[Frame], None] | None,
 ) -> Frame:
-    frame, content = _place(runtime, plan, earlier, memory), {}
-    frame.listeners = streams.inherited(runtime.frame)
+    frame = _place(caller, plan, earlier, memory)
+    frame.listeners = streams.inherited(caller.frame)
     if prepare:
         prepare(frame)
     if memory and (earlier is None or frame.tasks):
-        last, frame.run.memory[memory] = frame.run.memory.get(memory), frame
+        last = frame.run.memory.get(memory)
+        frame.run.memory[memory] = frame
         if earlier is None:
-            await unfinished.recall(frame, last)
+            await unfinished.load_memory(frame, last)
     if earlier is None:
         try:
             given = await start(frame)
+            content = {}
             if frame.pool:
-                shape = frame.shape and frame.pool.encode(
-                    frame.shape, frame.codec, "a graph's name"
-                )
-                content["call"] = [runtime.task.id, runtime.slot, shape]
-            await frame.begin(given, content)
+                shape = frame.shape
+                if shape:
+                    shape = frame.pool.encode(shape, frame.codec, "a graph's name")
+                content["call"] = [caller.task.id, caller.slot, shape]
+            await steps.begin(frame, given, content)
         except BaseException:
-            runtime.forget(frame)
+            _forget_if_not_begun(caller.task, frame)
             raise
-    await (frame.traced_loop() if tracer.on else frame.loop())
+    await (steps.traced_loop(frame) if tracer.on else steps.loop(frame))
     return frame
 
 
 def _place(
-    runtime: TaskRuntime, plan: Plan, earlier: Frame | CallLog | None, memory: str | None
+    caller: TaskState, plan: Plan, earlier: Frame | CallLog | None, memory: str | None
 ) -> Frame:
-    """The child's frame, entered among its task's calls."""
-    parent, task = runtime.frame, runtime.task
+    """Return the child's frame, entered among its task's calls."""
+    parent = caller.frame
+    task = caller.task
     if earlier is not None and not isinstance(earlier, CallLog):
-        earlier.caller, earlier.resumed = runtime, True
+        earlier.caller = caller
+        earlier.resumed = True
         return earlier
     with parent.run.thread.lock:
-        own = f"{task.node.name}:{task.id}"
-        own = f"{parent.where}|{own}" if parent.where else own
-        where = memory or (f"{own}|{len(task.calls)}" if task.calls else own)
-        frame = type(parent)(parent.run, plan, earlier.head.path if earlier else where, runtime)
-        frame.slot = runtime.slot
+        if earlier:
+            where = earlier.head.path
+        elif memory:
+            where = memory
+        else:
+            where = f"{task.node.name}:{task.id}"
+            if parent.where:
+                where = f"{parent.where}|{where}"
+            if task.calls:
+                where = f"{where}|{len(task.calls)}"
+        frame = Frame(parent.run, plan, where, caller)
+        frame.slot = caller.slot
         if earlier:
             restore(frame, earlier.head)
             task.calls = tuple(frame if each is earlier else each for each in task.calls)
         else:
             task.calls += (frame,)
-        runtime.claimed |= {frame}
+        caller.claimed |= {frame}
     return frame
 
 
-def _busy(runtime: TaskRuntime, memory: str) -> Callable[[], bool] | None:
-    """If another task's call of this child is paused, a test of whether that call has finished."""
-    run, view = runtime.frame.run, runtime.frame.run.thread.view
-    if last := run.memory.get(memory):
+def _forget_if_not_begun(task: Task, frame: Frame) -> None:
+    """Drop a child from its task's calls, unless the entry of its input was appended."""
+    with frame.run.thread.lock:
+        if frame.checkpoint is None or frame.checkpoint.call.seq != frame.seq:
+            task.calls = tuple(each for each in task.calls if each is not frame)
+
+
+def _is_taken(caller: TaskState, memory: str) -> bool:
+    """Return whether a child with memory is paused in another call, which this one must await."""
+    run = caller.frame.run
+    ours = (caller.task.id, caller.slot)
+    last = run.memory.get(memory)
+    if last:
         if not last.tasks or not last.caller or not _is_pending(last.caller):
-            return None
-        owner, claimed = (last.caller.task.id, last.slot), last in runtime.claimed
-    elif (head := view.head(memory)) and head.tasks and head.call.task:
-        if head.call.task not in view.unfinished(view.head()):
-            return None
-        owner, claimed = (head.call.task.id, head.call.slot), False
-    else:
-        return None
-    if owner == (runtime.task.id, runtime.slot) and not (
-        claimed and run.pauses_under(runtime.task)
-    ):
-        return None  # this wrapper has moved on from that call
-    return lambda: memory in run.memory and not run.memory[memory].tasks
+            return False
+        if (last.caller.task.id, last.slot) != ours:
+            return True
+        # The call is this wrapper's own, and it has moved on unless this attempt paused there.
+        return last in caller.claimed and bool(run.pauses_under(caller.task))
+    view = run.thread.view
+    head = view.head(memory)
+    if not (head and head.tasks and head.call.task):
+        return False
+    if head.call.task not in view.unfinished(view.head()):
+        return False
+    return (head.call.task.id, head.call.slot) != ours
 
 
-def _is_pending(runtime: TaskRuntime) -> bool:
-    return all(each.task.result is None for each in runtime.lineage())
+def _is_free(run: Run, memory: str) -> bool:
+    """Return whether the last call of a child with memory has finished in this run."""
+    return memory in run.memory and not run.memory[memory].tasks
 
 
-def _check_depth(runtime: TaskRuntime, plan: Plan) -> None:
-    parent = runtime.frame
+def _is_pending(attempt: TaskState) -> bool:
+    return all(each.task.result is None for each in attempt.lineage())
+
+
+def _check_depth(caller: TaskState, plan: Plan) -> None:
+    parent = caller.frame
     limit = min(MAX_LEVELS, parent.config.get("recursion_limit") or MAX_LEVELS)
     if parent.depth >= limit:
         raise GraphRecursionError(
-            f"Node {runtime.task.node.name!r} called graph {plan.name!r} past {limit} levels of "
+            f"Node {caller.task.node.name!r} called graph {plan.name!r} past {limit} levels of "
             "nesting. A graph that embeds itself needs a case that ends the recursion."
         )

@@ -1,25 +1,22 @@
-"""Running the tasks of one step."""
+"""Running the tasks of one step: side by side, with their retries and timeouts."""
 
 from __future__ import annotations
 
 import asyncio
 import inspect
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 from ...concurrency.sync_async import Gate, in_thread, inline, on_loop, sleep, together
-from ...control import Paused
+from ...control import Paused, RetryPolicy
 from ...errors import NodeTimeoutError
 from ...plan.plan import Function
-from ...values import Cell, isolate
 from .. import streams
+from ..failures import report_failure
 from ..runtime import TaskRuntime, current
-from ..state.results import Jumped, Result, Task, pack
-from ..writes import merge_jumps, to_result
+from ..state.frames import Frame, Task
+from ..state.results import Jumped, Result, merge_jumps, pack
+from ..writes import to_result
 from . import child_graphs
-
-if TYPE_CHECKING:
-    from ..state.frames import Frame
 
 MAX_THREADS = 64
 """How many sync nodes of one step run at once, unless the config sets `max_concurrency`."""
@@ -28,11 +25,18 @@ MAX_THREADS = 64
 async def run_step(frame: Frame) -> None:
     """Give every task a result, or raise. A pause waits for the other tasks to finish."""
     if len(frame.tasks) != 1:
-        return await _run_together(frame, frame.tasks)
+        await _run_together(frame, frame.tasks)
+        return
     [task] = frame.tasks
-    while task.result is None and not await _run(frame, task):
-        if not (task.awaits and task.awaits()):
+    while task.result is None:
+        finished = await _run(frame, task)
+        if not finished and not _may_go_on(task):
             raise Paused
+
+
+def _may_go_on(task: Task) -> bool:
+    """Return whether a task stopped to queue for a child with memory, which is now free."""
+    return task.awaits is not None and task.awaits()
 
 
 async def _run_together(frame: Frame, tasks: list[Task]) -> None:
@@ -47,74 +51,95 @@ async def _run_together(frame: Frame, tasks: list[Task]) -> None:
         else:
             finished = await _run(frame, task)
         if finished:
-            await _finish(frame, task)
+            await _commit_result(frame, task)
 
     ready = [task for task in tasks if task.result is None]
     while ready:
         await together([partial(run, task) for task in ready])
-        ready = [task for task in ready if task.result is None and task.awaits and task.awaits()]
+        ready = [task for task in ready if task.result is None and _may_go_on(task)]
     if any(task.result is None for task in tasks):
         raise Paused
 
 
-async def _finish(frame: Frame, task: Task) -> None:
-    """With siblings still running, a task's result is committed on its own."""
+async def _commit_result(frame: Frame, task: Task) -> None:
+    """Commit a task's result on its own, since its siblings may still be running."""
     store_result(frame, task)
     if frame.pool:
         await frame.run.thread.commit()
 
 
 def store_result(frame: Frame, task: Task) -> None:
-    if task.result is not None and not task.stored:
-        task.stored = True
-        if writer := frame.run.thread.writer:
-            content = {"task": task.id} | pack(task.result)
-            writer.append("task", frame.where, task.node.name, content)
-        if frame.listeners:
-            streams.finished(frame, task)
+    """Give a finished task's result an entry of its own, ahead of its step's, and stream it."""
+    if task.result is None or task.stored:
+        return
+    task.stored = True
+    writer = frame.run.thread.writer
+    if writer:
+        content = {"task": task.id} | pack(task.result)
+        writer.append("task", frame.where, task.node.name, content)
+    if frame.listeners:
+        streams.finished(frame, task)
 
 
 async def _run(frame: Frame, task: Task) -> bool:
-    """Run one task, with its retries. False if it paused."""
-    node, attempt = task.node, 0
+    """Run one task, with its retries. Return True if it finished, and False if it paused."""
+    attempt = 0
     while True:
         attempt += 1
-        task.awaits, task.began = None, frame.run.thread.view.seq
-        runtime: TaskRuntime = TaskRuntime(frame, task)
+        task.awaits = None
+        task.began = frame.run.thread.view.seq
+        runtime = TaskRuntime(frame, task)
         token = current.set(runtime)
         try:
             if task.log and task.log.pauses:
                 runtime.keep_waiting()
             if frame.listeners and attempt == 1:
                 streams.started(frame, task)
-            result = await (_timed(runtime) if node.timeout else _attempt(runtime))
+            result = await (_timed(runtime) if task.node.timeout else _attempt(runtime))
         except Paused:
-            await runtime.settle()
-            runtime.tidy_pauses()
-            if frame.listeners:
-                streams.task_ended(frame, task)
+            await _after_pause(runtime)
             return False
         except Exception as error:
-            await runtime.settle()
-            frame.run.failed(error, runtime)
-            policy = next((policy for policy in node.retries if policy.covers(error)), None)
-            if policy is None or attempt >= policy.max_attempts:
-                if frame.listeners:
-                    streams.task_ended(frame, task, error)
+            policy = await _after_failure(runtime, error, attempt)
+            if policy is None:
                 raise
             await sleep(policy.delay(attempt))
         else:
-            if runtime.notes:
-                runtime.flush()
+            for append_record in runtime.held_records:
+                append_record()
             task.result = result
-            if task.calls:  # with no cycle left, its children are freed at once
-                task.calls, runtime.claimed = (), frozenset()
+            if task.calls:  # with no cycle of references left, its children are freed at once
+                task.calls = ()
+                runtime.claimed = frozenset()
             return True
         finally:
             current.reset(token)
 
 
+async def _after_pause(runtime: TaskRuntime) -> None:
+    await runtime.settle()
+    runtime.tidy_pauses()
+    if runtime.frame.listeners:
+        streams.task_ended(runtime.frame, runtime.task)
+
+
+async def _after_failure(
+    runtime: TaskRuntime, error: Exception, attempt: int
+) -> RetryPolicy | None:
+    """Report a failed attempt. Return the policy that allows another, or None if the task ends."""
+    frame = runtime.frame
+    await runtime.settle()
+    report_failure(frame.run, error, runtime)
+    policy = next((each for each in runtime.task.node.retries if each.covers(error)), None)
+    if policy is not None and attempt < policy.max_attempts:
+        return policy
+    if frame.listeners:
+        streams.task_ended(frame, runtime.task, error)
+    return None
+
+
 async def _timed(runtime: TaskRuntime) -> Result:
+    """Make one attempt within the node's timeout, which needs an event loop."""
     node = runtime.task.node
     if inline():
         return await on_loop(_timed(runtime))
@@ -131,15 +156,18 @@ async def _timed(runtime: TaskRuntime) -> Result:
 
 
 async def _attempt(runtime: TaskRuntime) -> Result:
-    frame, task = runtime.frame, runtime.task
-    action, thread = task.node.action, frame.run.thread
+    """Call the task's node once, and return what that writes."""
+    frame = runtime.frame
+    task = runtime.task
+    action = task.node.action
     if not isinstance(action, Function):
         return await child_graphs.run_node(runtime, action)
     # The last step is committed before any node runs. A wrapper that resumes leaves that to its
     # child, so that nothing is stored if the child no longer fits the thread.
+    thread = frame.run.thread
     if thread.writer and not (task.calls or action.commits):
         await thread.commit()
-    state = task_input(frame, task, copy=not action.is_native)
+    state = frame.input_of(task, copy=not action.is_native)
     try:
         if action.is_native:
             returned = await runtime.call(action, state)
@@ -153,25 +181,24 @@ async def _attempt(runtime: TaskRuntime) -> Result:
         await runtime.settle()
         return jumped.result
     except BaseExceptionGroup as group:  # from a TaskGroup in a wrapper
-        if group.split((Paused, Jumped))[1]:
+        _, failures = group.split((Paused, Jumped))
+        if failures:
             raise
-        if group.subgroup(Paused):
-            raise Paused from None
-        return merge_jumps(repr(task.node.name), _jumps(group)) or Result()
+        return _pause_or_jump(task, group)
     if runtime.child_paused and not action.is_native:
         raise Paused  # `gather(return_exceptions=True)` hides a pause, but does not answer it
     return to_result(frame, task.node.name, returned, runtime.returns)
+
+
+def _pause_or_jump(task: Task, group: BaseExceptionGroup[BaseException]) -> Result:
+    """Pause if any of a wrapper's children paused, and else return their jumps as one result."""
+    if group.subgroup(Paused):
+        raise Paused from None
+    merged = merge_jumps(repr(task.node.name), _jumps(group))
+    return merged if merged else Result()
 
 
 def _jumps(error: BaseException) -> list[Result | None]:
     if isinstance(error, BaseExceptionGroup):
         return [jump for inner in error.exceptions for jump in _jumps(inner)]
     return [error.result] if isinstance(error, Jumped) else []
-
-
-def task_input(frame: Frame, task: Task, copy: bool = True) -> Any:
-    if isinstance(task.target, str):
-        return frame.read(task.node.schema, frame.cells, copy)
-    arg = task.target.arg
-    value = arg.value if isinstance(arg, Cell) else {key: cell.value for key, cell in arg.items()}
-    return isolate(value) if copy else value

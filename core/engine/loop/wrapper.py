@@ -1,4 +1,4 @@
-"""The wrapper form: a node or a tool calls `child.invoke(...)`."""
+"""The wrapper form of nesting: code inside a task calls `child.invoke(...)`."""
 
 from __future__ import annotations
 
@@ -15,13 +15,12 @@ from ...output import Output, peek
 from ...plan.plan import Plan
 from ...plan.schema import as_mapping
 from ...values import same
-from ..runner import coerce_context
+from ..listener import Listener
 from ..runtime import TaskRuntime
-from ..state.frames import Frame
+from ..state.frames import Frame, coerce_context
 from ..state.results import Jumped, Write
-from ..streams import Listener
 from ..writes import to_input, to_result
-from . import child_graphs as children
+from . import child_graphs
 
 
 async def invoke(
@@ -32,6 +31,11 @@ async def invoke(
     context: Any,
     listener: Listener | None,
 ) -> dict[str, Any]:
+    """Run a graph as a child of the running task, and return its `Output`.
+
+    A call that an earlier attempt made with the same input is continued. If the child jumps, this
+    raises `Jumped`, which unwinds the wrapper.
+    """
     parent = runtime.frame
     if isinstance(input, Command):
         raise InvalidInputError(
@@ -56,10 +60,12 @@ async def invoke(
         if listener:
             frame.listeners += (replace(listener, depth=len(frame.path)),)
 
-    with runtime.busy():
-        earlier = _claim(runtime, plan, as_mapping(given) or {}) if runtime.task.calls else None
+    with runtime.running_child():
+        earlier = None
+        if runtime.task.calls:
+            earlier = _claim(runtime, plan, as_mapping(given) or {})
         memory = _memory(runtime, plan) if plan.remembers else None
-        frame = await children.call(runtime, plan, start, earlier, memory, prepare)
+        frame = await child_graphs.call(runtime, plan, start, earlier, memory, prepare)
     returns = runtime.outputs()
     if frame.jump:
         output = returns.output_of(frame, input, jumped=True)
@@ -72,36 +78,26 @@ async def invoke(
 
 
 def _shape(runtime: TaskRuntime, call: Frame | CallLog) -> str:
+    """Return the `Plan.shape` of the graph that a call ran."""
     frame = runtime.frame
-    stored = isinstance(call, CallLog) and frame.pool
-    return str(stored.decode(call.shape, frame.codec) if stored else call.shape)
+    if isinstance(call, CallLog) and frame.pool:
+        return str(frame.pool.decode(call.shape, frame.codec))
+    return str(call.shape)
 
 
 def _is_version_of(shape: str, plan: Plan) -> bool:
-    """Whether a stored shape may be this graph's, from before a deploy."""
+    """Return whether a stored shape may be this graph's, from before a deploy."""
     name, *nodes = shape.split("|")
     return name == plan.name and not plan.nodes.keys().isdisjoint(nodes)
 
 
 def _claim(runtime: TaskRuntime, plan: Plan, given: Mapping[str, Any]) -> Frame | CallLog | None:
-    """The call from before a pause, crash or retry that had this graph and this input."""
+    """Take up the call from before a pause, crash or retry that had this graph and this input."""
     with runtime.frame.run.thread.lock:
-        calls = (
-            (call, _shape(runtime, call))
-            for call in runtime.task.calls
-            if call.slot == runtime.slot and call not in runtime.claimed
-        )
-        found = None
-        for call, shape in calls:
-            if _is_version_of(shape, plan) and _same_input(runtime, plan, call, given):
-                if shape == plan.shape:
-                    found = call, shape
-                    break
-                found = found or (call, shape)
-        if found is None:
+        call = _matching_call(runtime, plan, given)
+        if call is None:
             return None
-        call, shape = found
-        nodes = set(shape.split("|")[1:])
+        nodes = set(_shape(runtime, call).split("|")[1:])
         if not (nodes <= plan.nodes.keys() or nodes >= plan.nodes.keys()):
             raise IncompatibleThreadError(
                 f"Node {runtime.task.node.name!r} had called a graph with the nodes "
@@ -113,13 +109,32 @@ def _claim(runtime: TaskRuntime, plan: Plan, given: Mapping[str, Any]) -> Frame 
         return call
 
 
+def _matching_call(
+    runtime: TaskRuntime, plan: Plan, given: Mapping[str, Any]
+) -> Frame | CallLog | None:
+    """Return the first unclaimed call with this input: of this very graph, or else of a version."""
+    other_version = None
+    for call in runtime.task.calls:
+        if call.slot != runtime.slot or call in runtime.claimed:
+            continue
+        shape = _shape(runtime, call)
+        if not (_is_version_of(shape, plan) and _same_input(runtime, plan, call, given)):
+            continue
+        if shape == plan.shape:
+            return call
+        if other_version is None:
+            other_version = call
+    return other_version
+
+
 def _same_input(
     runtime: TaskRuntime, plan: Plan, call: Frame | CallLog, given: Mapping[str, Any]
 ) -> bool:
     if isinstance(call, Frame):
         stored = {key: cell.value for key, cell, _ in call.given}
     else:
-        pool, codec = runtime.frame.run.thread.view.pool, runtime.frame.codec | plan.codec
+        pool = runtime.frame.run.thread.view.pool
+        codec = runtime.frame.codec | plan.codec
         try:
             stored = {key: pool.cell(ref, codec).value for key, ref, *_ in call.input}
         except IncompatibleThreadError:
@@ -131,12 +146,13 @@ def _same_input(
         for key, value in plan.input.by_name(given).items()
         if key in plan.input.keys
     }
-    return stored.keys() == given.keys() and all(
-        _same_messages(stored[key], value)
-        if plan.keys[key].reducer is add_messages
-        else same(stored[key], value)
-        for key, value in given.items()
-    )
+    if stored.keys() != given.keys():
+        return False
+    for key, value in given.items():
+        is_same = _same_messages if plan.keys[key].reducer is add_messages else same
+        if not is_same(stored[key], value):
+            return False
+    return True
 
 
 def _same_messages(stored: list[Any], given: Any) -> bool:
@@ -151,12 +167,19 @@ def _same_message(stored: Any, given: Any) -> bool:
 
 
 def _memory(runtime: TaskRuntime, plan: Plan) -> str:
-    """The node's bare name, with a number for each further graph with memory that it calls."""
-    run, base = runtime.frame.run, children.bare_path(runtime)
-    number, path = 0, base
+    """Return the path of a child with memory.
+
+    That is the node's bare path, with a number for each further graph with memory that it calls.
+    """
+    run = runtime.frame.run
+    base = child_graphs.bare_path(runtime)
+    path = base
+    number = 0
     while True:
         head = run.thread.view.head(path)
-        last = run.memory.get(path) or (head.call if head else None)
+        last: Frame | CallLog | None = run.memory.get(path)
+        if last is None and head:
+            last = head.call
         if last is None or last.shape is None or _is_version_of(_shape(runtime, last), plan):
             return path
         number += 1

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ...errors import GraphDefinitionError
 from ...journal.records import Record
 from ...values import same
-from . import abandoned
-
-if TYPE_CHECKING:
-    from ..runtime import TaskRuntime
 
 
 class ChangingQuestionError(GraphDefinitionError):
@@ -19,12 +15,22 @@ class ChangingQuestionError(GraphDefinitionError):
     fatal = True
 
 
+class _Asker(Protocol):
+    """The part of `TaskRuntime` that reads and withdraws its pauses."""
+
+    def recall(self, kind: str, label: str) -> Record | None: ...
+
+    def recorded(self, kind: str, key: str | None = None) -> list[Record]: ...
+
+    def withdraw(self, pause: Record) -> None: ...
+
+
 class Questions:
     """The questions of one task, or branch, as one attempt at it asks them again."""
 
-    def __init__(self, runtime: TaskRuntime) -> None:
+    def __init__(self, asker: _Asker) -> None:
         self._earlier: list[Record] = []
-        while pause := runtime.recall("pause", _label(len(self._earlier))):
+        while pause := asker.recall("pause", _label(len(self._earlier))):
             self._earlier.append(pause)
         self._unreached = dict(enumerate(self._earlier))
         self._count = len(self._earlier)
@@ -32,27 +38,32 @@ class Questions:
     def label(self, value: Any, key: str | None) -> str:
         """Return the label of the first such question not yet reached, or else a new one."""
         for number, pause in self._unreached.items():
-            if pause.get("named") == key and (key is not None or _is_asking(pause, value)):
+            if pause.get("named") != key:
+                continue
+            if key is not None or _is_asking(pause, value):
                 del self._unreached[number]
                 return _label(number)
         self._count += 1
         return _label(self._count - 1)
 
-    def review(self, runtime: TaskRuntime) -> None:
-        """Withdraw the questions that a new one has replaced, now that the attempt has paused."""
+    def review(self, asker: _Asker) -> None:
+        """Withdraw the questions that a new one has replaced, now that the attempt has paused.
+
+        If the last question has changed twice running, withdraw the new ones too, and raise.
+        """
         if self._count == len(self._earlier):
             return
         last = len(self._earlier) - 1
-        has_changed = last in self._unreached and not _is_withdrawn(runtime, self._earlier[last])
-        had_changed = last > 0 and _is_withdrawn(runtime, self._earlier[last - 1])
+        has_changed = last in self._unreached and not _is_withdrawn(asker, self._earlier[last])
+        had_changed = last > 0 and _is_withdrawn(asker, self._earlier[last - 1])
         for number, pause in self._unreached.items():
-            is_open = not runtime.recorded("answer", pause.key)
-            if (is_open or number == last) and not _is_withdrawn(runtime, pause):
-                abandoned.withdraw(runtime, pause)
+            is_open = not asker.recorded("answer", pause.key)
+            if (is_open or number == last) and not _is_withdrawn(asker, pause):
+                asker.withdraw(pause)
         if has_changed and had_changed:
             for number in range(len(self._earlier), self._count):
-                if new := runtime.recall("pause", _label(number)):
-                    abandoned.withdraw(runtime, new)
+                if new := asker.recall("pause", _label(number)):
+                    asker.withdraw(new)
             raise ChangingQuestionError(
                 f"{self._earlier[last].name!r} has asked something else each time that it was "
                 "answered. Make what changes in the question, such as a time or a price, with "
@@ -69,5 +80,5 @@ def _is_asking(pause: Record, value: Any) -> bool:
     return same(asked, value) or (asked == value) is True
 
 
-def _is_withdrawn(runtime: TaskRuntime, pause: Record) -> bool:
-    return any(each.seq > pause.seq for each in runtime.recorded("withdraw", pause.key))
+def _is_withdrawn(asker: _Asker, pause: Record) -> bool:
+    return any(each.seq > pause.seq for each in asker.recorded("withdraw", pause.key))

@@ -1,35 +1,95 @@
-"""The loop: run a step's tasks, reduce their writes, choose the next tasks, journal, emit.
+"""The tree of a run in progress.
 
-A frame is one call of one graph. A child is another frame with a longer path, and a resumed run is
-a frame loaded from its checkpoint. There is no other loop.
+A `Run` has a root `Frame`, which is one call of one graph. A frame has the `Task`s of its next
+step. Each attempt at a task has a `TaskState`, and the child graphs that it calls are frames again.
+Each level refers to the next in both directions, which is why they share a file.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+import itertools
+import os
+from asyncio import CancelledError
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from typing import Any
 
-from ...control import START, Paused
+from ...concurrency.sync_async import Gate, Stop, current_stop
+from ...control import START, UNSET, Interrupt
 from ...encoding.codec import Codec
-from ...errors import GraphRecursionError
 from ...journal.records import Record, split_path
-from ...journal.view import Checkpoint
+from ...journal.view import CallLog, Checkpoint, TaskLog
 from ...plan.plan import Function, Node, Plan
-from ...plan.schema import Schema
-from ...tracing import tracer
+from ...plan.schema import Schema, is_schema
 from ...values import FROZEN, UNSTORED, Cell, isolate
-from .. import streams
-from ..loop.tasks import run_step, store_result
-from ..routing import Next, route
-from ..writes import merge_jumps, with_defaults
-from .reduce import reduce
-from .restore import replay_input
-from .results import Result, Target, Task, Write, pack, pack_target, pack_writes
-from .validation import validate_input, validate_state
+from ..listener import Listener
+from ..thread import Thread
+from .results import Next, Result, Target, Write, pack_target
 
-if TYPE_CHECKING:
-    from ..runner import Run
-    from ..runtime import TaskRuntime
+_NO_ACTION = Function(lambda _: None)
+
+
+class Run:
+    """What all the frames of one run share. `runner.Runner` starts and ends it."""
+
+    def __init__(
+        self, thread: Thread, plan: Plan, config: Mapping[str, Any], context: Any = UNSET
+    ) -> None:
+        self.thread = thread
+        self.plan = plan
+        self.config = config
+        self.context = coerce_context(plan, context)
+        self.id = os.urandom(8).hex()
+        self.stop = Stop()
+        self.answering = False
+        """Whether the run began with an answer to a pause."""
+        self.repeat_effects = False
+        """Whether the caller allows calls that may have taken effect to run again."""
+        self.pauses: dict[str, tuple[TaskState, Interrupt]] = {}
+        """The pauses that the run has met, by id, each with the attempt that waits for it."""
+        self.protected: set[Future[None]] = set()
+        """The work under `TaskRuntime.protect`, which the run waits for before it ends."""
+        self.memory: dict[str, Frame] = {}
+        """The last call of each child with memory, by its path."""
+        self.memory_gates: dict[str, Gate] = {}
+        """For each child with memory, the gate that lets in one call at a time."""
+        self.failures: list[BaseException] = []
+        """The errors that have been journaled and logged."""
+        self._serial = itertools.count()
+
+    def new_id(self) -> str:
+        """Return an id for a task that has none from the journal."""
+        return f"{self.id}{next(self._serial):016x}"
+
+    def check(self) -> None:
+        """Raise `CancelledError` if the run has been told to stop.
+
+        Code on a worker thread cannot be cancelled from outside, so it stops here.
+        """
+        if self.stop.stopped or current_stop.get().stopped:
+            raise CancelledError
+
+    def pauses_under(self, task: Task) -> list[Interrupt]:
+        """Return the pauses that this run met in `task` and below, in the order of their tasks."""
+        if task.result is not None or not self.pauses:
+            return []
+        own = [(asker.slot, pause) for asker, pause in self.pauses.values() if asker.task is task]
+        own.sort(key=lambda pair: pair[0])
+        found = [pause for _, pause in own]
+        for call in task.calls:
+            if isinstance(call, Frame):
+                for inner in call.tasks:
+                    found += self.pauses_under(inner)
+        return found
+
+
+def coerce_context(plan: Plan, context: Any) -> Any:
+    """Return the context as nodes get it: a dict becomes the graph's context class, if any."""
+    if context is UNSET:
+        return None
+    if type(context) is dict and is_schema(plan.context):
+        return plan.context(**context)
+    return context
 
 
 class GraphCall:
@@ -38,156 +98,110 @@ class GraphCall:
     __slots__ = ("locals", "plan", "run", "seq", "where")
 
     def __init__(self, run: Run, plan: Plan, where: str) -> None:
-        self.run, self.plan, self.where = run, plan, where
-        self.seq = 0  # the entry that began this call
+        self.run = run
+        self.plan = plan
+        self.where = where
+        """Its namespace in the journal, which is empty for the root."""
+        self.seq = 0
+        """The number of the entry that began this call."""
         self.locals: dict[str, Any] = {}
         """For the code inside. It lasts as long as this run, and is not stored."""
 
     @property
     def path(self) -> tuple[str, ...]:
+        """The parts of `where`, from the root down."""
         return split_path(self.where)
 
     @property
     def tags(self) -> Mapping[str, Any]:
+        """What the layer that built the graph keeps with it."""
         return self.plan.tags
 
     def recorded(self, kind: str) -> list[Record]:
-        """The records of this call and of its descendants, including those from before a resume."""
+        """Return the records of this call and its descendants, also those from before a resume."""
         records = self.run.thread.recorded(kind, after=self.seq, codec=self.plan.codec)
-        path = self.path if records else ()
-        return [
-            record
-            for record in records
-            if record.path[: len(path)] == path
-            and not "".join(record.path[len(path) :][:1]).isdigit()  # the wrapper's next call
-        ]
+        if not records:
+            return []
+        path = self.path
+        depth = len(path)
+        found = []
+        for record in records:
+            record_path = record.path
+            # A number after our path marks the next call that the same wrapper made.
+            is_next_call = len(record_path) > depth and record_path[depth].isdigit()
+            if record_path[:depth] == path and not is_next_call:
+                found.append(record)
+        return found
 
 
 class Frame(GraphCall):
+    """One call of a graph as the engine sees it: its state, and the tasks of its next step.
+
+    A child is another frame with a longer path. A resumed run is a frame that was restored from
+    its checkpoint.
+    """
+
     __slots__ = (
-        *("caller", "cells", "checkpoint", "codec", "config", "context", "deferred", "depth"),
-        *("entered", "given", "joins", "jump", "listeners", "pool", "resumed", "shape", "slot"),
-        *("step", "tasks", "writes"),
+        "caller",
+        "cells",
+        "checkpoint",
+        "codec",
+        "config",
+        "context",
+        "deferred",
+        "depth",
+        "entered",
+        "given",
+        "joins",
+        "jump",
+        "listeners",
+        "pool",
+        "resumed",
+        "shape",
+        "slot",
+        "step",
+        "tasks",
+        "writes",
     )
 
     def __init__(
-        self, run: Run, plan: Plan, where: str = "", caller: TaskRuntime | None = None
+        self, run: Run, plan: Plan, where: str = "", caller: TaskState | None = None
     ) -> None:
         super().__init__(run, plan, where)
         parent = caller.frame if caller else None
         self.caller = caller
+        """The attempt that called this graph, or None for the root."""
         self.depth: int = parent.depth + 1 if parent else 0
         self.codec: Codec = parent.codec | plan.codec if parent else plan.codec
         self.config: Mapping[str, Any] = parent.config if parent else run.config
         self.context: Any = parent.context if parent else run.context
         self.pool = run.thread.pool
-        self.listeners: tuple[streams.Listener, ...] = ()
+        """Where values are stored, or None if the run has no saver."""
+        self.listeners: tuple[Listener, ...] = ()
         self.cells: dict[str, Cell] = plan.empty
+        """The state, by key. Each step makes a new dict."""
         self.checkpoint: Checkpoint | None = None
         self.step = -2
+        """The number of the checkpoint: -1 before the first input is applied, and 0 after."""
         self.tasks: list[Task] = []
         self.joins: dict[str, list[str]] = {}
         self.deferred: list[Target] = []
         self.resumed = False
-        # For the parent:
+        """Whether the next step is one that an earlier run or attempt stopped at."""
+
+        # The rest is what its parent needs to know of it.
         self.given: list[Write] = []
-        self.entered: dict[str, Cell] | None = None  # the state after the input
+        """Its input."""
+        self.entered: dict[str, Cell] | None = None
+        """The state after the input, unless the frame was restored."""
         self.writes: list[Write] = []
+        """What its steps have written, in order."""
         self.jump: Result | None = None
+        """What it has addressed to the parent with `Command.PARENT`."""
         self.slot = ""
+        """The branch of the parent's task that called it."""
         self.shape: str | None = None
-
-    async def begin(self, given: list[Write], content: dict[str, Any]) -> None:
-        """Apply the input. `content` goes into the entry."""
-        self.given, self.deferred = given, []
-        if self.pool and (given or self.plan.starts or not self.caller):
-            content["input"] = pack_writes(given)
-        self.step += 1
-        await self._enter("input", given, content)
-
-    async def _enter(self, kind: str, given: list[Write], content: dict[str, Any]) -> None:
-        plan = self.plan
-        if not plan.input.is_dict and plan.input.cls is not plan.state.cls:
-            given = validate_input(self, given)
-        cells = with_defaults(self, reduce(self, [(START, given)]) if given else self.cells)
-        if not plan.state.is_dict:
-            cells = validate_state(self, cells, "the input")
-        following = await route(self, [(START, Result(given))], cells)
-        self.move(kind, "", cells, following, content)
-        self.entered = cells
-        self.seq = self.checkpoint.call.seq if self.checkpoint else self.run.thread.seq
-        self.resumed = False
-        if self.listeners:
-            await streams.after_step(self, changed=True)
-
-    async def traced_loop(self) -> None:
-        """Run `loop` in a span."""
-        await tracer.graph(self.loop(), self.plan.telemetry, self.config)
-
-    async def loop(self) -> None:
-        """Run to the end, to a jump or to a pause."""
-        plan, steps = self.plan, 0
-        limit = self.config.get("recursion_limit") or DEFAULT_RECURSION_LIMIT
-        allowed = limit + 2 * self.resumed  # as on LangGraph, where input uses up two steps
-        try:
-            if self.resumed and self.listeners:
-                await streams.resumed(self)
-            if self.resumed and self.checkpoint and _before_input(self.checkpoint):
-                given = replay_input(self, self.checkpoint)
-                await self._enter("step", given, {"results": [{"writes": pack_writes(given)}]})
-            while self.tasks:
-                self.run.check()
-                if plan.before and not self.resumed and _any_of(self.tasks, plan.before):
-                    raise Paused
-                self.resumed, ran = False, self.tasks
-                await run_step(self)
-                await self._advance()
-                if plan.after and _any_of(ran, plan.after) and not self.jump:
-                    raise Paused
-                if (steps := steps + 1) >= allowed and not self.jump:
-                    raise GraphRecursionError(
-                        f"Graph {plan.name!r} reached its limit of {limit} steps at node "
-                        f"{(self.tasks or ran)[0].node.name!r}. Give its loop an end, or raise the "
-                        f'limit: config={{"recursion_limit": {2 * limit}}}'
-                    )
-        except Paused:
-            streams.paused(self)
-            raise
-
-    async def _advance(self) -> None:
-        tasks = self.tasks
-        done: list[tuple[str, Result]] = [(task.node.name, task.result) for task in tasks]  # type: ignore[misc]
-        if len(done) == 1:
-            names, only = done[0]
-            writes, jump = only.writes, only.jump
-            cells = reduce(self, [(names, writes)]) if writes else self.cells
-        else:
-            names = ",".join(dict.fromkeys(name for name, _ in done))
-            writes = [write for _, result in done for write in result.writes]
-            cells = reduce(self, [(name, result.writes) for name, result in done])
-            jump = merge_jumps(repr(names), [result.jump for _, result in done])
-        if not self.plan.state.is_dict:
-            cells = validate_state(self, cells, names)
-        try:
-            following = Next([], {}, []) if jump else await route(self, done, cells)
-        except BaseException:
-            store_result(self, tasks[0])  # the node has finished, whatever became of its router
-            raise
-        content = {}
-        if self.pool:
-            results = [None if t.stored else pack(t.result) for t in tasks]  # type: ignore[arg-type]
-            if len(results) == 1 and results[0]:
-                results[0].pop("goto", None)  # only a fork beside a task needs it: `next` has it
-            content["results"] = results
-        self.move("handoff" if jump and jump.goto else "step", names, cells, following, content)
-        if self.caller:
-            self.writes += writes
-            self.jump = jump
-        if self.listeners:
-            for task in tasks:
-                if not task.stored:
-                    streams.finished(self, task)
-            await streams.after_step(self, changed=bool(writes))
+        """The `Plan.shape` by which a wrapper knows this call again."""
 
     def move(
         self,
@@ -199,26 +213,33 @@ class Frame(GraphCall):
         actor: str = "",
     ) -> None:
         """Go to the next checkpoint, and append its entry. That is committed before a node runs."""
-        nodes, targets = self.plan.nodes, following.targets
-        if kind == "edit" and not self.plan.state.is_dict:
-            cells = validate_state(self, cells, name or "the edit")
-        if writer := self.run.thread.writer:
+        nodes = self.plan.nodes
+        writer = self.run.thread.writer
+        if writer:
             self._describe(cells, following, content)
-            self.checkpoint = made = writer.append(kind, self.where, name, content, actor)
+            checkpoint = writer.append(kind, self.where, name, content, actor)
+            self.checkpoint = checkpoint
             self.tasks = [
                 Task(nodes[log.node], target, log.id, log)
-                for target, log in zip(targets, made.tasks, strict=True)
+                for target, log in zip(following.targets, checkpoint.tasks, strict=True)
             ]
         else:
             new_id = self.run.new_id
-            self.tasks = [Task(nodes[t if type(t) is str else t[0]], t, new_id()) for t in targets]
-        self.cells, self.joins, self.deferred = cells, following.joins, following.deferred
+            self.tasks = [
+                Task(nodes[target if type(target) is str else target[0]], target, new_id())
+                for target in following.targets
+            ]
+        self.cells = cells
+        self.joins = following.joins
+        self.deferred = following.deferred
         self.step += 1
 
     def _describe(self, cells: dict[str, Cell], following: Next, content: dict[str, Any]) -> None:
+        """Add to an entry's `content` how the state changes, and what runs next."""
         refs: Mapping[str, int] = {}
         if self.checkpoint:
-            content["parent"], refs = self.checkpoint.id, self.checkpoint.refs
+            content["parent"] = self.checkpoint.id
+            refs = self.checkpoint.refs
         changed: dict[str, int | None] = {}
         for key, cell in cells.items():
             if cell.ref != refs.get(key, UNSTORED):
@@ -235,15 +256,25 @@ class Frame(GraphCall):
             content["deferred"] = following.deferred
 
     def keep(self, value: Any, what: str, like: Cell | None = None) -> Cell:
-        """Take ownership of `value`, storing it if there is a store."""
-        return self.pool.put(value, self.codec, what, like) if self.pool else Cell(value)
+        """Return a cell that owns `value`, which is stored if there is a store.
 
-    def read(self, schema: Schema, cells: dict[str, Cell], copy: bool = True) -> Any:
-        """The state as `schema` shows it."""
-        return schema.build(self.values(schema, cells, copy))
+        `what` names the value in an error. It may be stored as a change to `like`.
+        """
+        if self.pool:
+            return self.pool.put(value, self.codec, what, like)
+        return Cell(value)
 
-    def values(self, schema: Schema, cells: dict[str, Cell], copy: bool = True) -> dict[str, Any]:
-        """The keys of `schema` that have a value. The state's own includes bubbled-up keys."""
+    def read(self, schema: Schema, cells: dict[str, Cell], *, copy: bool = True) -> Any:
+        """Return the state in `cells` as an instance of `schema`."""
+        return schema.build(self.values(schema, cells, copy=copy))
+
+    def values(
+        self, schema: Schema, cells: dict[str, Cell], *, copy: bool = True
+    ) -> dict[str, Any]:
+        """Return the keys of `schema` that have a value.
+
+        The state's own schema also shows the undeclared keys that a child's jump has brought.
+        """
         values = {key: cells[key].value for key in schema.keys if key in cells}
         if len(values) < len(cells) and schema is self.plan.state and schema.is_dict:
             values |= {key: cell.value for key, cell in cells.items() if key not in self.plan.keys}
@@ -251,36 +282,111 @@ class Frame(GraphCall):
             return {key: isolate(value) for key, value in values.items()}
         return values
 
-    def output(self, copy: bool = True) -> dict[str, Any]:
-        """The keys of the output that have a value, as the state's class leaves them."""
+    def input_of(self, task: Task, *, copy: bool = True) -> Any:
+        """Return what a task's node is given: the state, or the argument of its `Send`."""
+        if isinstance(task.target, str):
+            return self.read(task.node.schema, self.cells, copy=copy)
+        arg = task.target.arg
+        if isinstance(arg, Cell):
+            value = arg.value
+        else:
+            value = {key: cell.value for key, cell in arg.items()}
+        return isolate(value) if copy else value
+
+    def output(self, *, copy: bool = True) -> dict[str, Any]:
+        """Return the keys of the output that have a value, as the state's class leaves them."""
         plan = self.plan
-        output = self.values(plan.output, self.cells, copy)
+        output = self.values(plan.output, self.cells, copy=copy)
         if plan.state.is_dict:
             return output
-        shown = plan.state.show(self.values(plan.state, self.cells, copy))
+        shown = plan.state.show(self.values(plan.state, self.cells, copy=copy))
         return {key: shown.get(key, value) for key, value in output.items()}
 
     def takes(self, key: str) -> bool:
-        """Whether `key` may be written: it is declared, or a child's jump has brought it."""
+        """Return whether `key` may be written: it is declared, or a child's jump has brought it."""
         return key in self.plan.keys or key in self.cells
 
     def task_of(self, name: str) -> Task:
-        """The task that a router after `name` runs in."""
+        """Return the task that a router after node `name` runs in, made anew if there is none."""
         for task in self.tasks:
             if task.node.name == name:
                 return task
-        node = self.plan.nodes.get(name) or Node(START, _NOTHING, self.plan.state)
+        node = self.plan.nodes.get(name)
+        if node is None:
+            node = Node(START, _NO_ACTION, self.plan.state)
         return Task(node, name, self.run.new_id())
 
 
-DEFAULT_RECURSION_LIMIT = 1000
-_NOTHING = Function(lambda _: None)
+class Task:
+    """One run of one node in one step. It may take several attempts."""
+
+    __slots__ = ("awaits", "began", "calls", "id", "log", "node", "result", "stored", "target")
+
+    def __init__(self, node: Node, target: Target, id: str, log: TaskLog | None = None) -> None:
+        self.node = node
+        self.target = target
+        self.id = id
+        self.log = log
+        """What the journal knows of it, or None if the run has no saver."""
+        self.result: Result | None = None
+        self.began = 0
+        """The number of the thread's last entry when its latest attempt began."""
+        self.stored = False
+        """Whether the result has an entry of its own."""
+        self.calls: tuple[Frame | CallLog, ...] = log.calls if log else ()
+        """The child graphs that it has called: a frame if in this run, and else their log."""
+        self.awaits: Callable[[], bool] | None = None
+        """If it has queued for a child with memory, a test of whether that child is free."""
 
 
-def _any_of(tasks: Sequence[Task], names: frozenset[str]) -> bool:
-    return any(task.node.name in names for task in tasks)
+class TaskState:
+    """Where one attempt at a task, or one branch of it, stands in the tree.
 
+    `runtime.TaskRuntime` adds what the attempt can do. The layers above set `about`, `within`,
+    `in_call`, `deadline`, `seen` and `given_up`.
+    """
 
-def _before_input(checkpoint: Checkpoint) -> bool:
-    """Whether this is a fork from before the input was applied."""
-    return bool(checkpoint.tasks) and checkpoint.tasks[0].node == START
+    about: Mapping[str, Any] = {}
+    """Fields of `Request` for the pauses that are raised from here down."""
+    within: tuple[str, ...] = ()
+    """Ids that are stored with each effect from here down, for `begun_within` to find it by."""
+    in_call = ""
+    """The key of the nearest call around this code that may take effect, such as a `once`."""
+    deadline: float | None = None
+    """When, on the monotonic clock, the time for the calls from here down runs out."""
+    seen: Mapping[str, Any] = {}
+    """The state that this branch is shown, where that has writes of its own step."""
+    given_up = False
+    """If set, no effect may start from here down."""
+
+    claimed: frozenset[object] = frozenset()
+    """Those of the task's `calls` that this attempt has made or taken up."""
+    answered = 0
+    """The entry of the latest answer that this attempt has been given."""
+    why_no_pause = ""
+    """If not empty, a pause from here down raises an error with this text."""
+
+    def __init__(self, frame: Frame, task: Task, slot: str = "") -> None:
+        self.frame = frame
+        self.task = task
+        self.slot = slot
+        """Which branch of the task this is. It is empty for the task itself."""
+        caller = frame.caller
+        if caller:
+            self.in_call = caller.in_call
+            self.deadline = caller.deadline
+
+    @property
+    def calls(self) -> list[GraphCall]:
+        """The graph calls that this task runs in, outermost first."""
+        caller = self.frame.caller
+        if caller:
+            return [*caller.calls, self.frame]
+        return [self.frame]
+
+    def lineage(self) -> Iterator[TaskState]:
+        """Yield this attempt, and then those of the tasks around it up to the root."""
+        attempt: TaskState | None = self
+        while attempt:
+            yield attempt
+            attempt = attempt.frame.caller

@@ -5,27 +5,26 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import InvalidUpdateError
 from ...messages import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages, merge_messages
 from ...plan.schema import Reducer
 from ...values import UNSTORED, Cell, isolate, same
+from .frames import Frame
 from .results import Write
-
-if TYPE_CHECKING:
-    from .frames import Frame
 
 _id = operator.attrgetter("id")
 
 
 def reduce(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> dict[str, Cell]:
-    """The state after these writes. The frame's own state is left as it is."""
+    """Return the state after each writer's writes. The frame's own state is left as it is."""
     if len(writers) > 1:
         _check_conflicts(frame, writers)
         _check_stale_messages(frame, writers)
-    cells, keys = frame.cells.copy(), frame.plan.keys
-    queued: dict[str, list[Cell]] = {}
+    cells = frame.cells.copy()
+    keys = frame.plan.keys
+    queued: dict[str, list[Cell]] = {}  # for each key, the writes that its reducer is to add
     for _, writes in writers:
         for key, cell, overwrite in writes:
             declared = keys.get(key)
@@ -46,26 +45,32 @@ def reduce(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> dict[str
 
 
 def _check_conflicts(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> None:
-    first: dict[str, int] = {}
+    """Raise if two tasks write one key, and it has no reducer or one of them overwrites it."""
+    first_writer: dict[str, int] = {}
     overwritten = {key for _, writes in writers for key, _, overwrite in writes if overwrite}
     for index, (name, writes) in enumerate(writers):
         for key, cell, _ in writes:
-            other = first.setdefault(key, index)
-            if other == index:
+            first = first_writer.setdefault(key, index)
+            if first == index:
                 continue
-            earlier = writers[other][0]
-            who = f"Two tasks of {name!r}" if earlier == name else f"{earlier!r} and {name!r}"
-            both = f"{who} both wrote {key!r} in one step"
+            earlier_name = writers[first][0]
             if key in overwritten:
                 raise InvalidUpdateError(
-                    f"{both}, one with Overwrite. Give that a step of its own."
+                    f"{_both_wrote(earlier_name, name, key)}, one with Overwrite. "
+                    "Give that a step of its own."
                 )
             if key not in frame.plan.keys or frame.plan.keys[key].reducer is None:
                 kind = type(cell.value).__name__ if type(cell.value) in (int, float) else "list"
                 raise InvalidUpdateError(
-                    f"{both}. Let only one write it, or give it a reducer, such as:\n"
+                    f"{_both_wrote(earlier_name, name, key)}. "
+                    "Let only one write it, or give it a reducer, such as:\n"
                     f"    {key}: Annotated[{kind}, operator.add]"
                 )
+
+
+def _both_wrote(one: str, other: str, key: str) -> str:
+    who = f"Two tasks of {other!r}" if one == other else f"{one!r} and {other!r}"
+    return f"{who} both wrote {key!r} in one step"
 
 
 def _check_stale_messages(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> None:
@@ -89,12 +94,16 @@ def _check_stale_messages(frame: Frame, writers: Sequence[tuple[str, list[Write]
 
 
 def _combine(frame: Frame, key: str, reducer: Reducer, old: Cell, parts: list[Cell]) -> Cell:
+    """Return a key's value after its reducer has added `parts` to `old`.
+
+    A list that only grows is stored as a reference to its parts.
+    """
     values = [part.value for part in parts]
-    lists = type(old.value) is list and {list}.issuperset(map(type, values))
-    added = list(chain.from_iterable(values)) if lists else []
-    if lists and (
-        reducer is operator.add or (reducer is add_messages and _all_new(old.value, added))
-    ):
+    are_lists = type(old.value) is list and {list}.issuperset(map(type, values))
+    added = list(chain.from_iterable(values)) if are_lists else []
+    if are_lists and reducer is operator.add:
+        return _append(frame, old, parts, old.value + added)
+    if are_lists and reducer is add_messages and _all_new(old.value, added):
         return _append(frame, old, parts, old.value + added)
     if reducer is add_messages:
         new: Any = old.value
@@ -108,12 +117,13 @@ def _combine(frame: Frame, key: str, reducer: Reducer, old: Cell, parts: list[Ce
         return Cell(new)
     if same(new, values[-1]):
         return parts[-1]
-    if lists and same(new, old.value + added):
+    if are_lists and same(new, old.value + added):
         return _append(frame, old, parts, new)
     return frame.keep(new, f"{key!r}, from its reducer", old)
 
 
 def _all_new(old: list[Any], added: list[Any]) -> bool:
+    """Return whether the added messages only append: none replaces or removes another."""
     ids = set(map(_id, added))
     return (
         len(ids) == len(added)
@@ -123,8 +133,10 @@ def _all_new(old: list[Any], added: list[Any]) -> bool:
 
 
 def _append(frame: Frame, old: Cell, parts: list[Cell], value: list[Any]) -> Cell:
+    """Return a cell for `value`, which is `old` followed by `parts`."""
     if not old.value and len(parts) == 1:
         return parts[0]
     if frame.pool is None:
         return Cell(value)
-    return frame.pool.join(value, parts if old.ref == UNSTORED else [old, *parts], frame.codec)
+    pieces = parts if old.ref == UNSTORED else [old, *parts]
+    return frame.pool.join(value, pieces, frame.codec)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...control import START
 from ...encoding.objects import migrate
@@ -11,15 +11,12 @@ from ...errors import IncompatibleThreadError
 from ...journal.view import Checkpoint, TaskLog
 from ...plan.schema import as_mapping
 from ...values import Cell
-from ..writes import merge_jumps
-from .results import Loader, Task, Write, unpack, unpack_target, unpack_writes
-
-if TYPE_CHECKING:
-    from .frames import Frame
+from .frames import Frame, Task
+from .results import Loader, Write, merge_jumps, unpack, unpack_target, unpack_writes
 
 
 def loader(frame: Frame) -> Loader:
-    """Decodes stored values, reusing those that this process already holds."""
+    """Return a function that decodes stored values, reusing those that this process holds."""
     view = frame.run.thread.view
     held: list[Cell] = [*frame.caller.frame.cells.values()] if frame.caller else []
     types, warm = view.warm.get(frame.where, (None, {}))
@@ -30,39 +27,51 @@ def loader(frame: Frame) -> Loader:
     def load(ref: int) -> Cell:
         if ref not in known:
             cell = view.pool.cell(ref, frame.codec)
-            known[ref] = cell if cell.ref == ref else frame.keep(cell.value, "a migrated value")
+            if cell.ref != ref:
+                cell = frame.keep(cell.value, "a migrated value")
+            known[ref] = cell
         return known[ref]
 
     return load
 
 
 def restore_state(frame: Frame, checkpoint: Checkpoint, load: Loader | None = None) -> None:
-    load = load or loader(frame)
+    """Give a frame the state and the step of a checkpoint, but not its tasks."""
+    if load is None:
+        load = loader(frame)
     cells = {key: load(ref) for key, ref in checkpoint.refs.items()}
     if not frame.plan.state.is_dict and not cells.keys() <= frame.plan.keys.keys():
         cells = _adopt(frame, cells)
     frame.cells = frame.plan.empty | cells
-    frame.checkpoint, frame.step = checkpoint, checkpoint.step
+    frame.checkpoint = checkpoint
+    frame.step = checkpoint.step
 
 
 def _adopt(frame: Frame, cells: dict[str, Cell]) -> dict[str, Cell]:
-    """The state's class has lost a key. Its aliases or validators must take the stored value."""
+    """Migrate a state whose class has lost a key. Its aliases or validators must take the value."""
     state = frame.plan.state
-    others = {k: c for k, c in cells.items() if k in frame.plan.keys and k not in state.keys}
+    others = {
+        key: cell for key, cell in cells.items() if key in frame.plan.keys and key not in state.keys
+    }
     fields = {key: cell.value for key, cell in cells.items() if key not in others}
     values = as_mapping(migrate(state.cls, fields)) or {}
-    return others | {k: frame.keep(v, repr(k), cells.get(k)) for k, v in values.items()}
+    migrated = {key: frame.keep(value, repr(key), cells.get(key)) for key, value in values.items()}
+    return others | migrated
 
 
-def restore(frame: Frame, checkpoint: Checkpoint, check: bool = True) -> None:
-    """Restore the state, the tasks with their results so far, and what a child owes its parent."""
+def restore(frame: Frame, checkpoint: Checkpoint, *, with_tasks: bool = True) -> None:
+    """Restore the state, the tasks with their results so far, and what a child owes its parent.
+
+    Without `with_tasks`, the graph need not still have the nodes that were due.
+    """
     load = loader(frame)
     restore_state(frame, checkpoint, load)
     frame.joins = checkpoint.content.get("joins", {})
     frame.deferred = list(checkpoint.content.get("deferred", ()))
-    frame.seq, frame.resumed = checkpoint.call.seq, True
+    frame.seq = checkpoint.call.seq
+    frame.resumed = True
     frame.given = unpack_writes(checkpoint.call.input, load)
-    if check:
+    if with_tasks:
         for name in checkpoint.content.get("deferred", ()):
             _check_node(frame, name)
         frame.tasks = [_task(frame, log, load) for log in checkpoint.tasks if log.node != START]
@@ -73,10 +82,14 @@ def restore(frame: Frame, checkpoint: Checkpoint, check: bool = True) -> None:
 
 
 def replay_input(frame: Frame, checkpoint: Checkpoint) -> list[Write]:
-    """The writes that begin a call again. A child gets shared keys and memory besides its input."""
+    """Return the writes that begin a call again.
+
+    A child got shared keys and memory besides its input, so it is given the whole state it had.
+    """
     if frame.caller is None:
         return frame.given
-    load, frame.cells = loader(frame), frame.plan.empty
+    load = loader(frame)
+    frame.cells = frame.plan.empty
     applied = frame.run.thread.view.checkpoints[2 * checkpoint.call.seq + 1]
     return [(key, load(ref), True) for key, ref in applied.refs.items()]
 
@@ -99,7 +112,7 @@ def _check_node(frame: Frame, name: str) -> None:
 
 
 def _results(checkpoint: Checkpoint) -> Iterator[dict[str, Any]]:
-    """What was applied since the call began, latest first."""
+    """Yield the packed results that were applied since the call began, latest first."""
     while checkpoint.source != "input" and checkpoint.parent:
         content: Mapping[str, Any] = checkpoint.content
         if "results" in content:

@@ -1,19 +1,18 @@
-"""What a task produces, and its form in the journal."""
+"""What a task produces, what runs next, and the form of both in the journal."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from ...errors import InvalidUpdateError
 from ...values import Cell
 
-if TYPE_CHECKING:
-    from ...journal.view import CallLog, TaskLog
-    from ...plan.plan import Node
-    from .frames import Frame
-
 Write = tuple[str, Cell, bool]
-"""A key, a value, and whether it overwrites past the key's reducer."""
+"""A key, a value, and whether it overwrites past the key's reducer.
+
+It is a plain tuple because each step makes some, and a named one costs a call.
+"""
 
 
 class Sent(NamedTuple):
@@ -24,7 +23,21 @@ class Sent(NamedTuple):
 
 
 Target = str | Sent
+"""Where to go: a node's name, or a `Send`."""
+
 Loader = Callable[[int], Cell]
+"""Returns the value that is stored under a number of the pool."""
+
+
+class Next(NamedTuple):
+    """What follows a checkpoint."""
+
+    targets: list[Target]
+    """The tasks of the next step."""
+    joins: dict[str, list[str]]
+    """For each unfinished join, the sources that have run."""
+    deferred: list[Target]
+    """The nodes with `defer` that wait until nothing else is left to run."""
 
 
 class Result:
@@ -33,7 +46,7 @@ class Result:
     __slots__ = ("goto", "jump", "writes")
 
     def __init__(self, writes: list[Write] | None = None) -> None:
-        self.writes: list[Write] = writes or []
+        self.writes: list[Write] = writes if writes else []
         self.goto: list[Target] = []
         self.jump: Result | None = None
 
@@ -45,32 +58,48 @@ class Jumped(BaseException):
         self.result = result
 
 
-class Task:
-    """One run of one node in one step."""
+def merge_jumps(names: str, jumps: list[Result | None]) -> Result | None:
+    """Return jumps to the same nodes as one, with all their updates and all their `Send`s.
 
-    __slots__ = ("awaits", "began", "calls", "id", "log", "node", "result", "stored", "target")
-
-    def __init__(self, node: Node, target: Target, id: str, log: TaskLog | None = None) -> None:
-        self.node, self.target, self.id, self.log = node, target, id, log
-        self.result: Result | None = None
-        self.began = 0  # the thread's last entry when its latest attempt began
-        self.stored = False  # whether the result has an entry of its own
-        self.calls: tuple[Frame | CallLog, ...] = log.calls if log else ()
-        self.awaits: Callable[[], bool] | None = None  # whether a child that it queued for is free
+    Jumps to different nodes raise an error, in which `names` says who made them.
+    """
+    merged = None
+    for jump in filter(None, jumps):
+        if merged is None:
+            merged = Result(list(jump.writes))
+            merged.goto = list(jump.goto)
+            continue
+        ours = {target for target in merged.goto if isinstance(target, str)}
+        theirs = {target for target in jump.goto if isinstance(target, str)}
+        if ours != theirs:
+            raise InvalidUpdateError(
+                f"{names} jumped to both {sorted(ours)} and {sorted(theirs)} of the parent in one "
+                "step. Let one node decide where to go."
+            )
+        merged.writes += jump.writes
+        merged.goto += [target for target in jump.goto if isinstance(target, Sent)]
+    return merged
 
 
 def pack_writes(writes: Iterable[Write]) -> list[Any]:
-    return [[key, cell.ref, True] if over else [key, cell.ref] for key, cell, over in writes]
+    """Return writes as the journal keeps them, with each value's number in the pool."""
+    return [
+        [key, cell.ref, True] if overwrite else [key, cell.ref] for key, cell, overwrite in writes
+    ]
 
 
 def pack_target(target: Target) -> Any:
+    """Return a target as the journal keeps it: a name, or a name and its argument."""
     if isinstance(target, str):
         return target
     node, arg = target
-    return [node, arg.ref if isinstance(arg, Cell) else {k: cell.ref for k, cell in arg.items()}]
+    if isinstance(arg, Cell):
+        return [node, arg.ref]
+    return [node, {key: cell.ref for key, cell in arg.items()}]
 
 
 def pack(result: Result) -> dict[str, Any]:
+    """Return a result as the journal keeps it, without its empty parts."""
     raw: dict[str, Any] = {}
     if result.writes:
         raw["writes"] = pack_writes(result.writes)
@@ -82,18 +111,24 @@ def pack(result: Result) -> dict[str, Any]:
 
 
 def unpack_writes(raw: Iterable[Any], load: Loader) -> list[Write]:
+    """Return the writes that `pack_writes` was given."""
     return [(write[0], load(write[1]), len(write) > 2) for write in raw]
 
 
 def unpack_target(raw: Any, load: Loader) -> Target:
+    """Return the target that `pack_target` was given."""
     if isinstance(raw, str):
         return raw
     node, arg = raw
-    return Sent(node, load(arg) if isinstance(arg, int) else {k: load(n) for k, n in arg.items()})
+    if isinstance(arg, int):
+        return Sent(node, load(arg))
+    return Sent(node, {key: load(ref) for key, ref in arg.items()})
 
 
 def unpack(raw: dict[str, Any], load: Loader) -> Result:
+    """Return the result that `pack` was given."""
     result = Result(unpack_writes(raw.get("writes", ()), load))
     result.goto = [unpack_target(target, load) for target in raw.get("goto", ())]
-    result.jump = unpack(raw["jump"], load) if "jump" in raw else None
+    if "jump" in raw:
+        result.jump = unpack(raw["jump"], load)
     return result

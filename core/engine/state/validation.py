@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import operator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
 from ...errors import UnstorableValueError
 from ...plan.schema import Schema
 from ...values import Cell, isolate, same
-from ..streams import with_writes
+from .frames import Frame
+from .preview import with_writes
 from .results import Write
-
-if TYPE_CHECKING:
-    from .frames import Frame
 
 
 def validate_state(frame: Frame, cells: dict[str, Cell], writer: str) -> dict[str, Cell]:
@@ -29,7 +27,9 @@ def validate_state(frame: Frame, cells: dict[str, Cell], writer: str) -> dict[st
         raise
     for key in frame.plan.starts.keys() - values.keys():
         changes.pop(key, None)  # an input may yet give its first value
-    return cells | _keep(frame, changes, cells) if changes else cells
+    if not changes:
+        return cells
+    return cells | _keep(frame, changes, cells)
 
 
 def validate_input(frame: Frame, given: list[Write]) -> list[Write]:
@@ -43,8 +43,10 @@ def validate_input(frame: Frame, given: list[Write]) -> list[Write]:
     writes = []
     for write in given:
         key, _, overwrite = write
-        is_changed = key in cells and write is last[key]
-        writes.append((key, cells[key], overwrite) if is_changed else write)
+        if key in cells and write is last[key]:
+            writes.append((key, cells[key], overwrite))
+        else:
+            writes.append(write)
     return writes + [(key, cell, False) for key, cell in cells.items() if key not in last]
 
 
@@ -52,16 +54,14 @@ def validated_writes(child: Frame) -> list[Write]:
     """Return a child's writes with what its class has made of them, and of other keys since."""
     if child.plan.state.is_dict:
         return child.writes
-    first, writes = _first_cells(child), child.writes
+    first = _first_cells(child)
+    writes = child.writes
     for key, cell in child.cells.items():
         own = [write for write in writes if write[0] == key]
         if key in child.plan.reducers:
             valid = _validated_items(child, key, own, first.get(key))
-        elif own:
-            valid = [] if same(own[-1][1].value, cell.value) else [*own[:-1], (key, cell, False)]
         else:
-            is_unchanged = key in first and same(first[key].value, cell.value)
-            valid = [] if is_unchanged else [(key, cell, False)]
+            valid = _validated_value(key, cell, own, first.get(key))
         if valid:
             writes = [write for write in writes if write[0] != key] + valid
     return writes
@@ -69,16 +69,27 @@ def validated_writes(child: Frame) -> list[Write]:
 
 def _first_cells(child: Frame) -> dict[str, Cell]:
     """Return the state as the child's input left it."""
-    if child.entered is not None or child.pool is None:
-        return child.entered or {}
-    entered = child.run.thread.view.checkpoints[2 * child.seq + 1]
+    if child.entered is not None:
+        return child.entered
+    if child.pool is None:
+        return {}
+    entered = child.run.thread.view.checkpoints[2 * child.seq + 1]  # the one after the input
     refs = entered.refs.items()
     return child.plan.empty | {key: child.pool.cell(ref, child.codec) for key, ref in refs}
 
 
+def _validated_value(key: str, final: Cell, own: list[Write], first: Cell | None) -> list[Write]:
+    """Return the writes to a key with no reducer, if validation has changed what they left."""
+    expected = own[-1][1] if own else first
+    if expected is not None and same(expected.value, final.value):
+        return []
+    return [*own[:-1], (key, final, False)]
+
+
 def _validated_items(child: Frame, key: str, own: list[Write], first: Cell | None) -> list[Write]:
     """Return one write of what was added to a list, if validation has changed those items."""
-    final, before = child.cells[key].value, first.value if first else []
+    final = child.cells[key].value
+    before = first.value if first else []
     parts = [before, final, *(cell.value for _, cell, _ in own)]
     is_appended = child.plan.reducers[key] is operator.add and {list} == set(map(type, parts))
     if not (own and is_appended) or any(overwrite for _, _, overwrite in own):
@@ -103,8 +114,9 @@ def check_writes(frame: Frame, writer: str, writes: list[Write]) -> None:
     keys = {key for key, _, _ in writes}
     after = with_writes(frame.plan, before, writes)
     present = keys.union(_written(frame, frame.cells))
+    checked = present & after.keys() & schema.keys.keys()
     try:
-        schema.validate({key: after[key] for key in present & after.keys() & schema.keys.keys()})
+        schema.validate({key: after[key] for key in checked})
     except Exception as error:
         if not frame.tasks or _is_own_fault(frame, error, keys):
             error.add_note(_note(frame, writer))
@@ -147,7 +159,9 @@ def _changes(schema: Schema, values: dict[str, Any]) -> dict[str, Any]:
     made = {key: value for key, value in made.items() if not _is_empty(value)}
     before = schema.constants | values
     changed = {key: valid[key] for key in before if not same(before[key], valid[key])}
-    return made | _settled(schema, values | made, changed, valid) if changed else made
+    if not changed:
+        return made
+    return made | _settled(schema, values | made, changed, valid)
 
 
 def _settled(

@@ -1,0 +1,156 @@
+"""The loop: run a step's tasks, reduce their writes, choose the next tasks, journal, emit.
+
+Roots and children, fresh runs and resumed ones all go through `loop`. There is no other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...control import START, Paused
+from ...errors import GraphRecursionError
+from ...journal.view import Checkpoint
+from ...tracing import tracer
+from .. import streams
+from ..routing import route
+from ..state.frames import Frame, Task
+from ..state.reduce import reduce
+from ..state.restore import replay_input
+from ..state.results import Next, Result, Write, merge_jumps, pack, pack_writes
+from ..state.validation import validate_input, validate_state
+from ..writes import with_defaults
+from .tasks import run_step, store_result
+
+DEFAULT_RECURSION_LIMIT = 1000
+
+
+async def begin(frame: Frame, given: list[Write], content: dict[str, Any]) -> None:
+    """Apply a frame's input, and choose its first tasks. `content` goes into the entry."""
+    frame.given = given
+    frame.deferred = []
+    if frame.pool and (given or frame.plan.starts or not frame.caller):
+        content["input"] = pack_writes(given)
+    frame.step += 1
+    await _enter(frame, "input", given, content)
+
+
+async def _enter(frame: Frame, kind: str, given: list[Write], content: dict[str, Any]) -> None:
+    plan = frame.plan
+    if not plan.input.is_dict and plan.input.cls is not plan.state.cls:
+        given = validate_input(frame, given)
+    cells = reduce(frame, [(START, given)]) if given else frame.cells
+    cells = with_defaults(frame, cells)
+    if not plan.state.is_dict:
+        cells = validate_state(frame, cells, "the input")
+    following = await route(frame, [(START, Result(given))], cells)
+    frame.move(kind, "", cells, following, content)
+    frame.entered = cells
+    frame.seq = frame.checkpoint.call.seq if frame.checkpoint else frame.run.thread.seq
+    frame.resumed = False
+    if frame.listeners:
+        await streams.after_step(frame, [], changed=True)
+
+
+async def traced_loop(frame: Frame) -> None:
+    """Run `loop` in a span."""
+    await tracer.graph(loop(frame), frame.plan.telemetry, frame.config)
+
+
+async def loop(frame: Frame) -> None:
+    """Run a frame's steps to its end or its jump. Raise `Paused` at a pause or a breakpoint."""
+    plan = frame.plan
+    limit = frame.config.get("recursion_limit") or DEFAULT_RECURSION_LIMIT
+    # As on LangGraph, where the input of a fresh run uses up two steps.
+    steps_left = limit + 2 if frame.resumed else limit
+    try:
+        if frame.resumed:
+            await _resume(frame)
+        while frame.tasks:
+            frame.run.check()
+            if plan.before and not frame.resumed and _any_of(frame.tasks, plan.before):
+                raise Paused
+            frame.resumed = False
+            ran = frame.tasks
+            await run_step(frame)
+            await _advance(frame)
+            if plan.after and _any_of(ran, plan.after) and not frame.jump:
+                raise Paused
+            steps_left -= 1
+            if steps_left <= 0 and not frame.jump:
+                raise _limit_reached(frame, ran, limit)
+    except Paused:
+        streams.paused(frame)
+        raise
+
+
+async def _resume(frame: Frame) -> None:
+    """Bring streams up to date, and apply the input again if the frame was forked before it."""
+    if frame.listeners:
+        await streams.resumed(frame)
+    if frame.checkpoint and _is_before_input(frame.checkpoint):
+        given = replay_input(frame, frame.checkpoint)
+        await _enter(frame, "step", given, {"results": [{"writes": pack_writes(given)}]})
+
+
+async def _advance(frame: Frame) -> None:
+    """Apply the results of a step's tasks, and move to the checkpoint after it."""
+    tasks = frame.tasks
+    done: list[tuple[str, Result]] = [(task.node.name, task.result) for task in tasks]  # type: ignore[misc]
+    if len(done) == 1:
+        names, only = done[0]
+        writes = only.writes
+        cells = reduce(frame, [(names, writes)]) if writes else frame.cells
+        jump = only.jump
+    else:
+        names = ",".join(dict.fromkeys([name for name, _ in done]))
+        writes = [write for _, result in done for write in result.writes]
+        cells = reduce(frame, [(name, result.writes) for name, result in done])
+        jump = merge_jumps(repr(names), [result.jump for _, result in done])
+    if not frame.plan.state.is_dict:
+        cells = validate_state(frame, cells, names)
+
+    try:
+        following = Next([], {}, []) if jump else await route(frame, done, cells)
+    except BaseException:
+        store_result(frame, tasks[0])  # the node has finished, whatever became of its router
+        raise
+
+    kind = "handoff" if jump and jump.goto else "step"
+    content = {"results": _pack_results(tasks)} if frame.pool else {}
+    frame.move(kind, names, cells, following, content)
+    if frame.caller:
+        frame.writes += writes
+        frame.jump = jump
+    if frame.listeners:
+        await streams.after_step(frame, tasks, changed=bool(writes))
+
+
+def _pack_results(tasks: list[Task]) -> list[dict[str, Any] | None]:
+    """Return the results for a step's entry, with None for each that has an entry of its own."""
+    if len(tasks) > 1:
+        return [None if task.stored else pack(task.result) for task in tasks]  # type: ignore[arg-type]
+    [task] = tasks
+    if task.stored:
+        return [None]
+    packed = pack(task.result)  # type: ignore[arg-type]
+    if "goto" in packed:
+        del packed["goto"]  # the entry's `next` has it, and only a fork beside a task needs more
+    return [packed]
+
+
+def _any_of(tasks: Sequence[Task], names: frozenset[str]) -> bool:
+    return any(task.node.name in names for task in tasks)
+
+
+def _is_before_input(checkpoint: Checkpoint) -> bool:
+    return bool(checkpoint.tasks) and checkpoint.tasks[0].node == START
+
+
+def _limit_reached(frame: Frame, ran: list[Task], limit: int) -> GraphRecursionError:
+    task = frame.tasks[0] if frame.tasks else ran[0]
+    return GraphRecursionError(
+        f"Graph {frame.plan.name!r} reached its limit of {limit} steps at node "
+        f"{task.node.name!r}. Give its loop an end, or raise the "
+        f'limit: config={{"recursion_limit": {2 * limit}}}'
+    )

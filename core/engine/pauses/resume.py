@@ -1,0 +1,62 @@
+"""Matching the `resume` of a run's `Command` to the pauses that wait."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...answers import check_answer
+from ...control import Command
+from ...errors import UnknownInterruptError
+from ..thread import Thread
+
+_PAUSE_ID = re.compile("[0-9a-f]{32}")
+
+
+def prepare_answers(
+    thread: Thread, command: Command[Any], *, is_fork: bool
+) -> list[Callable[[], object]]:
+    """Check a command's answers, and return for each a function that appends its entry.
+
+    Nothing is appended yet, so one bad answer leaves every pause as it was.
+    """
+    pending = {} if is_fork else {request.id: request for request in thread.pending()}
+    answers = command.resume
+    if not _is_by_id(answers, pending):
+        if len(pending) != 1:
+            raise UnknownInterruptError(_no_single_pause(thread, list(pending), is_fork=is_fork))
+        answers = dict.fromkeys(pending, answers)
+    unknown = [id for id in answers if id not in pending]
+    if unknown:
+        raise UnknownInterruptError(
+            f"No pause has the id {unknown[0]!r}: it was answered or closed, or is mistyped. "
+            f"The pending ids are {list(pending)}."
+        )
+    prepared: list[Callable[[], object]] = []
+    for id, answer in answers.items():
+        check_answer(pending[id], answer, command.role)
+        name = thread.recorded("pause", id)[-1].name
+        prepared.append(thread.prepare("answer", answer, name, id, command.actor, ours=True))
+    return prepared
+
+
+def _is_by_id(resume: Any, pending: Mapping[Any, Any]) -> bool:
+    """Return whether `resume` maps the ids of pauses to answers, and is not itself an answer."""
+    if not isinstance(resume, dict) or not resume:
+        return False
+    if any(key in pending for key in resume):
+        return True
+    return all(isinstance(key, str) and _PAUSE_ID.fullmatch(key) for key in resume)
+
+
+def _no_single_pause(thread: Thread, ids: list[Any], *, is_fork: bool) -> str:
+    if ids:
+        return f"{len(ids)} pauses wait. Answer by id: Command(resume={{{ids[0]!r}: answer, ...}})"
+    if is_fork:
+        return "A past checkpoint has no pause to answer. Fork it with invoke(None, config) first."
+    if not thread.writer:
+        return "A pause can be answered only if the graph is compiled with a checkpointer."
+    return (
+        f"Thread {thread.id!r} has no pause to answer. To continue a run, use invoke(None, config)."
+    )
