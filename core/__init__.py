@@ -70,11 +70,12 @@ from .graph.builder import StateGraph, tag_graph
 from .graph.compiled import CompiledGraph
 from .graph.contracts import Contract
 from .graph.threads import GraphThreads
-from .journal.audit import AuditEvent, Request
+from .journal.audit import AuditEvent
 from .journal.chain import check_label
 from .journal.export import verify_export
 from .journal.metadata import indexable
 from .journal.records import Record
+from .journal.requests import Request
 from .journal.saver import Saver, journals_of, thread_name
 from .journal.store import Append, Lease, ThreadInfo
 from .logs import add_failure_field

@@ -7,7 +7,7 @@ from typing import Any
 
 from .encoding.codec import storable
 from .errors import InvalidInputError, NotAllowedError
-from .journal.audit import Request
+from .journal.requests import Request
 
 
 @storable("approve")

@@ -15,7 +15,7 @@ from .. import ends
 from ..concurrency.sync_async import Coro, seconds_until, together, uncancellable, wait
 from ..control import Command, Interrupt, Paused
 from ..errors import GraphDefinitionError, InvalidInputError
-from ..journal.audit import to_interrupt
+from ..journal.requests import to_interrupt
 from ..journal.records import Note, Record
 from ..plan.plan import Function
 from ..values import isolate

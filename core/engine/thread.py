@@ -15,9 +15,9 @@ from ..concurrency.sync_async import run_sync, spawn, wait
 from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
-from ..journal.audit import Request, to_request
 from ..journal.chain import check_label
 from ..journal.records import Note, Record
+from ..journal.requests import Request, to_request
 from ..journal.saver import Saver, journals_of
 from ..journal.view import RESERVED, View
 from ..journal.writer import Writer

@@ -23,4 +23,6 @@ def end_in(record: Record) -> End:
     if raised is None:
         return End.DONE
     # A `once` that paused had an end too. Like one that was declined, it runs again.
-    return End.DECLINED if raised in ("Paused", "ToolError") else End.FAILED
+    if raised in ("Paused", "ToolError"):
+        return End.DECLINED
+    return End.FAILED

@@ -18,16 +18,31 @@ FORMAT = 2
 READABLE_FORMATS = (FORMAT_1, FORMAT)
 MAX_LABEL = 512
 SALT_BYTES = 16
+_DIGEST_BYTES = 32
+_SALTS_PER_DRAW = 32
 _GENESIS = b"handoffgraph\0" + b"1\0"
 """The same in every format, so that a head which was kept before an upgrade verifies after it."""
+_HEADER_FORMAT = "%d\0%d\0%s\0%s\0%s\0%s"
 _YEAR_9999 = 253_370_764_800 * 10**6
 
 
 class Entry(NamedTuple):
-    """One row of a journal. Once erased, `content` is None and `salt` holds its digest."""
+    """One row of a journal. Its first six fields are its header, which an erasure leaves.
+
+    Attributes:
+        seq: Its number in the thread, from 1.
+        time: When it was made, in microseconds since 1970 UTC.
+        kind: What it records, such as `step` or `pause`.
+        path: The namespace of the graph that wrote it, with its parts joined by `|`.
+        name: What it is about, such as a node or a tool, or empty.
+        actor: Who caused it, or empty.
+        salt: Random bytes that are hashed with the content. Once erased, the digest of both.
+        content: Packed JSON, or None once erased.
+        hash: Its link in the chain, which covers the header, the digest and the entry before.
+    """
 
     seq: int
-    time: int  # microseconds since 1970, UTC
+    time: int
     kind: str
     path: str
     name: str
@@ -38,29 +53,37 @@ class Entry(NamedTuple):
 
     @property
     def well_formed(self) -> bool:
-        """SQLite and JSON hold any type anywhere, and 1.5 or a longer salt could hash the same."""
+        """Whether each field has its proper type and size.
+
+        SQLite and JSON hold any type anywhere, and a `seq` of 1.5 or a longer salt could hash the
+        same as the true one.
+        """
         seq, time, kind, path, name, actor, salt, content, hash = self
         return (
             type(seq) is type(time) is int
             and type(kind) is type(path) is type(name) is type(actor) is str
             and type(salt) is type(hash) is bytes
             and (content is None or type(content) is bytes)
-            and len(salt) == (32 if content is None else SALT_BYTES)
+            and len(salt) == (_DIGEST_BYTES if content is None else SALT_BYTES)
             and 0 <= time < _YEAR_9999
         )
 
     @property
     def digest(self) -> bytes:
+        """The hash of the salt and the content, which stands for both in the chain."""
         if not self.well_formed:
-            return bytes(32)  # it can still be erased and exported, and never verifies
-        return self.salt if self.content is None else sha256(self.salt + self.content).digest()
+            return bytes(_DIGEST_BYTES)  # it can still be erased and exported, and never verifies
+        if self.content is None:
+            return self.salt
+        return sha256(self.salt + self.content).digest()
 
     def parse(self) -> Any:
+        """Return the content as JSON data. That of an erased entry is an empty dict."""
         return unpack(self.content or b"{}")
 
 
 class Head(NamedTuple):
-    """Where a store says that a thread's chain ends."""
+    """Where a store says that a thread's chain ends, and whether an audit key seals it."""
 
     seq: int = 0
     hash: bytes = b""
@@ -71,10 +94,16 @@ _UNSAFE = re.compile("[\0\ud800-\udfff]")
 
 
 def check_label(what: str, text: object) -> str:
-    """Refuse text that cannot be an id or a name in every store."""
+    """Return `text` if every store can hold it as an id or a name.
+
+    Raises:
+        InvalidInputError: It cannot be held. The message begins with `what`.
+    """
     if not isinstance(text, str):
         raise InvalidInputError(f"{what} must be text, not {type(text).__name__}.")
-    if not 0 < len(text) <= MAX_LABEL or (not text.isprintable() and _UNSAFE.search(text)):
+    fits = 0 < len(text) <= MAX_LABEL
+    # Most texts are printable, which is quicker to find out.
+    if not fits or (not text.isprintable() and _UNSAFE.search(text)):
         raise InvalidInputError(
             f"{what} {text[:80]!r} cannot be used. It needs 1 to {MAX_LABEL} characters, "
             "with no NUL and no lone surrogate."
@@ -92,29 +121,39 @@ class Chain:
         self._salts = b""  # drawn many at a time: each draw is a system call, and gives up the GIL
 
     def link(self, previous: bytes, header: tuple[Any, ...], digest: bytes) -> bytes:
-        data = (previous or self.genesis) + digest + ("%d\0%d\0%s\0%s\0%s\0%s" % header).encode()  # noqa: UP031
-        return hmac.digest(self.key, data, "sha256") if self.key else sha256(data).digest()
+        """Return an entry's hash. `previous` is that of the entry before, or empty if none is."""
+        if not previous:
+            previous = self.genesis
+        data = previous + digest + (_HEADER_FORMAT % header).encode()
+        if self.key:
+            return hmac.digest(self.key, data, "sha256")
+        return sha256(data).digest()
 
     def seal(
         self, seq: int, previous: bytes, kind: str, path: str, name: str, actor: str, content: Any
     ) -> Entry:
+        """Make the entry that follows the hash `previous`, with the time now and a new salt."""
         header = (seq, time.time_ns() // 1000, kind, path, name, actor)
-        salts = self._salts or os.urandom(32 * SALT_BYTES)
-        salt, self._salts, data = salts[:SALT_BYTES], salts[SALT_BYTES:], pack(content)
-        link = self.link(previous, header, sha256(salt + data).digest())
-        return Entry._make((*header, salt, data, link))
+        if not self._salts:
+            self._salts = os.urandom(_SALTS_PER_DRAW * SALT_BYTES)
+        salt = self._salts[:SALT_BYTES]
+        self._salts = self._salts[SALT_BYTES:]
+        packed = pack(content)
+        digest = sha256(salt + packed).digest()
+        link = self.link(previous, header, digest)
+        return Entry._make((*header, salt, packed, link))
 
     def check(self, entries: Iterable[Entry], seq: int = 0, previous: bytes = b"") -> None:
-        """Raise at the first of `entries` that does not follow from entry `seq`."""
+        """Raise at the first of `entries` that does not follow entry `seq`, of hash `previous`."""
         for entry in entries:
             seq += 1
             if entry.seq != seq:
                 raise self.broken(seq, "is missing or out of place")
             if not self._follows(previous, entry):
-                hint = (
-                    ", or audit_key is not the key that wrote it" if self.key and seq == 1 else ""
-                )
-                raise self.broken(seq, f"was changed{hint}")
+                why = "was changed"
+                if self.key and seq == 1:
+                    why += ", or audit_key is not the key that wrote it"
+                raise self.broken(seq, why)
             previous = entry.hash
 
     def _follows(self, previous: bytes, entry: Entry) -> bool:
@@ -124,17 +163,21 @@ class Chain:
             return False
 
     def check_same_key(self, entries: list[Entry]) -> None:
-        """One good link proves the key, so a damaged thread passes too."""
+        """Raise unless our key wrote the entries. One good link proves that it did."""
+        if not self.key or not entries:
+            return
         previous = [b"", *(entry.hash for entry in entries)]
-        if self.key and entries and not any(map(self._follows, previous, entries)):
+        if not any(map(self._follows, previous, entries)):
             raise AuditError(
                 f"Thread {self.thread_id!r} was written with another audit_key. Use that key.", 1
             )
 
     def verify(self, entries: list[Entry], end: Head, kept: str | None) -> str:
-        """Check a whole chain, and that it contains a head that was `kept` elsewhere."""
-        if kept is not None and not re.fullmatch("[0-9a-fA-F]{64}", kept.strip()):
-            raise InvalidInputError("A head is the 64 hex digits that `verify` gave. Give all.")
+        """Check a whole chain, and that it contains a head `kept` elsewhere. Return its head."""
+        if kept is not None:
+            kept = kept.strip()
+            if not re.fullmatch("[0-9a-fA-F]{64}", kept):
+                raise InvalidInputError("A head is the 64 hex digits that `verify` gave. Give all.")
         if not entries and not end.seq:
             raise AuditError(
                 f"Thread {self.thread_id!r} has no entries. Check the id and the store."
@@ -142,7 +185,7 @@ class Chain:
         self.check_key(end)
         self.check(entries)
         self.check_end(entries, end)
-        if kept is not None and all(entry.hash.hex() != kept.strip().lower() for entry in entries):
+        if kept is not None and all(entry.hash.hex() != kept.lower() for entry in entries):
             raise AuditError(
                 f"Thread {self.thread_id!r} does not contain the head that was given: entries past "
                 f"{end.seq} were cut off, or the chain was rewritten.",
@@ -151,15 +194,19 @@ class Chain:
         return end.hash.hex()
 
     def check_key(self, head: Head) -> None:
-        if head.seq and head.keyed != bool(self.key):
-            was, fix = ("with", "that key") if head.keyed else ("without", "no audit_key")
-            raise AuditError(
-                f"Thread {self.thread_id!r} was written {was} an audit_key. "
-                f"To verify or change it, use {fix}.",
-                1,
-            )
+        """Raise if the thread was written with a key and we have none, or the other way round."""
+        if not head.seq or head.keyed == bool(self.key):
+            return
+        was = "with" if head.keyed else "without"
+        fix = "that key" if head.keyed else "no audit_key"
+        raise AuditError(
+            f"Thread {self.thread_id!r} was written {was} an audit_key. "
+            f"To verify or change it, use {fix}.",
+            1,
+        )
 
     def check_end(self, entries: list[Entry], head: Head) -> None:
+        """Raise unless the last of `entries` is the one that the store's head names."""
         last = entries[-1] if entries else Head()
         if last.seq != head.seq:
             raise self.broken(min(last.seq, head.seq) + 1, "is missing or out of place")
@@ -174,6 +221,7 @@ class Chain:
                 raise self.broken(entry.seq, "has lost its content")
 
     def broken(self, seq: int, why: str) -> AuditError:
+        """Return the error for a damaged entry. `why` ends the sentence "Entry 7 ..."."""
         return AuditError(
             f"Entry {seq} of thread {self.thread_id!r} {why}. "
             "Restore the thread from a backup; the entries before it hold.",

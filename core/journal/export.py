@@ -12,26 +12,51 @@ _HEADER = Entry._fields[:6]
 
 
 def dump(thread_id: str, entries: list[Entry], head: Head) -> str:
-    """Salts stay behind, so a digest gives no way to test a guess at the content."""
-    rows = [
-        dict(zip(_HEADER, entry, strict=False))
-        | {"digest": entry.digest.hex(), "hash": entry.hash.hex()}
-        for entry in entries
-    ]
-    about = {"format": FORMAT, "thread_id": thread_id, "keyed": head.keyed}
-    about |= {"count": head.seq, "head": head.hash.hex(), "entries": rows}
-    return json.dumps(about, indent=1, default=repr)  # a damaged header may hold bytes
+    """Return the export of a thread.
+
+    Salts stay behind, so a digest gives no way to test a guess at the content.
+    """
+    export = {
+        "format": FORMAT,
+        "thread_id": thread_id,
+        "keyed": head.keyed,
+        "count": head.seq,
+        "head": head.hash.hex(),
+        "entries": [_to_row(entry) for entry in entries],
+    }
+    return json.dumps(export, indent=1, default=repr)  # a damaged header may hold bytes
+
+
+def _to_row(entry: Entry) -> dict[str, Any]:
+    header = {name: getattr(entry, name) for name in _HEADER}
+    return header | {"digest": entry.digest.hex(), "hash": entry.hash.hex()}
 
 
 def verify_export(
     export: str | bytes, head: str | None = None, *, audit_key: str | bytes | None = None
 ) -> str:
-    """Check what `saver.export` gave, as `saver.verify` would, and return its head."""
+    """Check an exported chain as `Saver.verify` would, with no store and no content.
+
+    Args:
+        export: What `Saver.export` returned.
+        head: What an earlier verification returned. The chain must still contain it.
+        audit_key: The key that the thread was written with, if any.
+
+    Returns:
+        The head: the hash of the last entry, as 64 hex digits.
+
+    Raises:
+        AuditError: The chain is broken, does not contain `head`, or was not written with
+            `audit_key`.
+        InvalidInputError: The text is not a whole export, it has a newer format, or `head` is not
+            64 hex digits.
+    """
     try:
         data = json.loads(export)
         version = data["format"]
         if version in READABLE_FORMATS:
-            chain, rows = Chain(data["thread_id"], audit_key), list(data["entries"])
+            chain = Chain(data["thread_id"], audit_key)
+            rows = list(data["entries"])
             end = Head(int(data["count"]), bytes.fromhex(data["head"]), bool(data["keyed"]))
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise InvalidInputError(
@@ -40,12 +65,16 @@ def verify_export(
         ) from None
     if version not in READABLE_FORMATS:
         raise InvalidInputError(f"The export has format {version!r}. Upgrade handoffgraph.")
-    return chain.verify([_entry(chain, n, row) for n, row in enumerate(rows, 1)], end, head)
+    entries = [_from_row(chain, seq, row) for seq, row in enumerate(rows, 1)]
+    return chain.verify(entries, end, head)
 
 
-def _entry(chain: Chain, seq: int, row: Any) -> Entry:
+def _from_row(chain: Chain, seq: int, row: Any) -> Entry:
+    """Return an exported entry in the form of an erased one, with its digest for a salt."""
     try:
-        digest, hash = bytes.fromhex(row["digest"]), bytes.fromhex(row["hash"])
-        return Entry._make([*(row[name] for name in _HEADER), digest, None, hash])
+        digest = bytes.fromhex(row["digest"])
+        hash = bytes.fromhex(row["hash"])
+        header = [row[name] for name in _HEADER]
+        return Entry._make([*header, digest, None, hash])
     except (ValueError, LookupError, TypeError):
         raise chain.broken(seq, "cannot be read") from None

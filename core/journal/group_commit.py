@@ -1,6 +1,6 @@
-"""Group commit: jobs from many threads and tasks share one transaction.
+"""Group commit: operations from many threads and tasks share one transaction.
 
-The jobs of one thread keep their order.
+The operations of one thread keep their order.
 """
 
 from __future__ import annotations
@@ -19,24 +19,28 @@ from .store import Store
 T = TypeVar("T")
 
 MAX_BATCH = 256
-"""Jobs in one transaction. It bounds how long other processes wait for the lock."""
+"""Operations in one transaction. It bounds how long other processes wait for the lock."""
 _CUT_SHORT = "A commit was cut short."
 
 
 class Commit(Generic[T]):
-    """A queued job. Unlike a `Future`, it has no lock, and a whole batch wakes a loop once."""
+    """A queued operation. Unlike a `Future`, it has no lock, and a batch wakes a loop once."""
 
-    __slots__ = ("done", "durable", "error", "job", "result", "thread_id", "waiters")
+    __slots__ = ("done", "durable", "error", "operation", "result", "thread_id", "waiters")
     result: T
 
-    def __init__(self, thread_id: str, job: partial[T], durable: bool) -> None:
-        self.thread_id, self.job, self.durable = thread_id, job, durable
+    def __init__(self, thread_id: str, operation: partial[T], durable: bool) -> None:
+        self.thread_id = thread_id
+        self.operation = operation
+        self.durable = durable
         self.done = False
         self.error: Exception | None = None
         self.waiters: list[asyncio.Future[None]] = []
 
 
 class Committer:
+    """Queues the operations for one store, and runs them in batches, one transaction at a time."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._queue: deque[Commit[Any]] = deque()
@@ -44,14 +48,18 @@ class Committer:
         self._draining = threading.Lock()
         self._kicked = False
 
-    def submit(self, thread_id: str, job: partial[T], durable: bool = False) -> Commit[T]:
-        """Queue a job. Someone must then call `finish` or `kick`."""
-        commit = Commit(thread_id, job, durable)
+    def submit(self, thread_id: str, operation: partial[T], durable: bool = False) -> Commit[T]:
+        """Queue an operation. Someone must then call `finish` or `kick`."""
+        commit = Commit(thread_id, operation, durable)
         self._queue.append(commit)
         return commit
 
     async def finish(self, commit: Commit[T], *, cancellable: bool = True) -> T:
-        """A sync caller commits for itself, which saves two thread switches."""
+        """Wait until a submitted operation is committed, and return its result or raise its error.
+
+        A sync caller commits for itself, which saves two thread switches. If the wait is not
+        `cancellable`, a cancellation is raised only once the operation is done.
+        """
         cancelled = None
         while not commit.done:
             if inline():
@@ -63,8 +71,10 @@ class Committer:
                 if cancellable:
                     raise
                 cancelled = error
-        if failure := cancelled or commit.error:
-            raise failure
+        if cancelled:
+            raise cancelled
+        if commit.error:
+            raise commit.error
         return commit.result
 
     async def _wait(self, commit: Commit[T]) -> None:
@@ -72,13 +82,15 @@ class Committer:
         waiter = loop.create_future()
         commit.waiters.append(waiter)
         if not commit.done:  # `done` is set before the waiters are read, so none is missed
-            loop.call_soon(self.kick)  # once every task that is ready has queued its job too
+            loop.call_soon(self.kick)  # once every task that is ready has queued its operation too
             await waiter
 
-    async def run(self, thread_id: str, job: partial[T], durable: bool = False) -> T:
+    async def run(self, thread_id: str, operation: partial[T], durable: bool = False) -> T:
+        """Commit one operation and return its result. Only a blocking store needs the queue."""
         if not self._store.blocking:
-            return self._store.transact([job], durable)[0]  # type: ignore[no-any-return]
-        return await self.finish(self.submit(thread_id, job, durable))
+            result: T = self._store.transact([operation], durable)[0]
+            return result
+        return await self.finish(self.submit(thread_id, operation, durable))
 
     def kick(self) -> None:
         """Have a worker thread commit all that is queued by now."""
@@ -90,7 +102,7 @@ class Committer:
         try:
             while self._kicked:
                 self._kicked = False
-                # Later jobs wait for their own kick. Chasing them makes for tiny transactions.
+                # Later ones wait for their own kick. Chasing them makes for tiny transactions.
                 for commit in self._queue.copy():
                     while not commit.done:
                         self._commit(commit)
@@ -100,20 +112,19 @@ class Committer:
                 self.kick()
 
     def _commit(self, wanted: Commit[Any]) -> None:
+        """Run the next batch of the queue, unless `wanted` is done by the time it is our turn."""
         with self._committing:
             if wanted.done:
                 return
             if not self._queue:  # Ctrl-C came just as it was taken off
-                wanted.error, wanted.done = StoreError(_CUT_SHORT), True
+                wanted.error = StoreError(_CUT_SHORT)
+                wanted.done = True
                 return
             batch: list[Commit[Any]] = []
             try:
                 while self._queue and len(batch) < MAX_BATCH:
                     batch.append(self._queue.popleft())
-                batch.sort(key=attrgetter("thread_id"))  # all lock rows in one order: no deadlock
-                jobs, durable = [each.job for each in batch], any(each.durable for each in batch)
-                for commit, result in zip(batch, self._store.transact(jobs, durable), strict=True):
-                    commit.result = result
+                self._transact(batch)
             except BaseException as error:
                 failure = error if isinstance(error, Exception) else StoreError(_CUT_SHORT)
                 for commit in batch:
@@ -124,3 +135,11 @@ class Committer:
                 for commit in batch:
                     commit.done = True
                 wake([waiter for commit in batch for waiter in commit.waiters])
+
+    def _transact(self, batch: list[Commit[Any]]) -> None:
+        batch.sort(key=attrgetter("thread_id"))  # all lock rows in one order: no deadlock
+        operations = [commit.operation for commit in batch]
+        durable = any(map(attrgetter("durable"), batch))
+        results = self._store.transact(operations, durable)
+        for commit, result in zip(batch, results, strict=True):
+            commit.result = result

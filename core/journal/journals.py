@@ -131,8 +131,8 @@ class Journals:
             if head.seq:
                 marks.append(chain.seal(head.seq + 1, head.hash, "erase", "", "", actor, {}))
             batch = Append(marks, bool(self.audit_key), paused=False, release=True)
-            job = partial(self.store.erase, hold.lease, digests, batch)
-            if not await self.committer.run(thread_id, job, durable=True):
+            operation = partial(self.store.erase, hold.lease, digests, batch)
+            if not await self.committer.run(thread_id, operation, durable=True):
                 raise LeaseLostError(f"Thread {thread_id!r} was taken over. Erase it again.")
         except BaseException:
             self.leases.abandon(hold)

@@ -27,18 +27,35 @@ WATCH_SECONDS = 0.1
 
 
 class Hold:
-    """A thread, held. `stop` is set when someone cancels it."""
+    """This process's hold on a thread.
+
+    Attributes:
+        lease: What keeps other processes out.
+        gate: The queue of this process's runs for the thread, at the front of which we stand.
+        head: Where the thread's chain ended when the lease was granted.
+        stop: Set when someone cancels the run or erases the thread.
+        waited: Whether another run held the thread first.
+    """
 
     __slots__ = ("gate", "head", "lease", "stop", "waited")
 
     def __init__(self, thread_id: str, gate: Gate, evicts: bool) -> None:
-        self.lease, self.gate = Lease(thread_id, EVICTOR * evicts + os.urandom(12).hex()), gate
-        self.head, self.stop, self.waited = Head(), Stop(), False
+        owner = os.urandom(12).hex()
+        if evicts:
+            owner = EVICTOR + owner
+        self.lease = Lease(thread_id, owner)
+        self.gate = gate
+        self.head = Head()
+        self.stop = Stop()
+        self.waited = False
 
 
 class Leases:
+    """Takes and gives up the threads of one store, and keeps the leases alive meanwhile."""
+
     def __init__(self, store: Store, committer: Committer) -> None:
-        self._store, self._committer = store, committer
+        self._store = store
+        self._committer = committer
         self._lock = threading.Lock()
         self._gates: weakref.WeakValueDictionary[str, Gate] = weakref.WeakValueDictionary()
         self._holds: dict[str, Hold] = {}
@@ -53,14 +70,16 @@ class Leases:
         """
         deadline = time.monotonic() + timeout
         with self._lock:
-            gate = self._gates.get(thread_id) or self._gates.setdefault(thread_id, Gate())
+            gate = self._gates.get(thread_id)
+            if gate is None:
+                gate = Gate()
+                self._gates[thread_id] = gate
         waits = gate.full
-        waiting = (
-            partial(self._evict_ahead, thread_id, deadline)
-            if evict
-            else partial(wait, timeout=timeout)
-        )
-        if not await gate.enter(waiting):
+        if evict:
+            entered = await gate.enter(partial(self._evict_ahead, thread_id, deadline))
+        else:
+            entered = await gate.enter(partial(wait, timeout=timeout))
+        if not entered:
             raise _busy(thread_id, timeout)
         hold = Hold(thread_id, gate, evict)
         hold.waited = waits
@@ -80,8 +99,13 @@ class Leases:
     async def _acquire(
         self, hold: Hold, deadline: float, metadata: dict[str, str], evict: bool
     ) -> bool:
+        """Ask the store for the lease until it is granted, or return False at the deadline."""
         delay = 0.002
-        while (head := await self.ask(hold, {} if hold.waited else metadata)) is None:
+        while True:
+            head = await self.ask(hold, {} if hold.waited else metadata)
+            if head is not None:
+                hold.head = head
+                return True
             hold.waited = True
             if time.monotonic() >= deadline:
                 return False
@@ -89,13 +113,11 @@ class Leases:
                 await self._evict(hold.lease.thread_id)
             await sleep(delay * random.uniform(0.5, 1.5))
             delay = min(2 * delay, 0.05)
-        hold.head = head
-        return True
 
     def ask(self, hold: Hold, metadata: dict[str, str]) -> Coro[Head | None]:
-        """Take or keep the lease, and merge `metadata`."""
-        job = partial(self._store.acquire, hold.lease, LEASE_SECONDS, metadata)
-        return self._committer.run(hold.lease.thread_id, job)
+        """Take or keep the lease and merge `metadata`. This gives the head, or None if refused."""
+        operation = partial(self._store.acquire, hold.lease, LEASE_SECONDS, metadata)
+        return self._committer.run(hold.lease.thread_id, operation)
 
     async def _evict_ahead(self, thread_id: str, deadline: float, turn: Future[None]) -> bool:
         """Stop each holder before our place in the queue, and none that came after it."""
@@ -111,22 +133,21 @@ class Leases:
             await self._committer.run(thread_id, partial(self._store.request_cancel, thread_id))
 
     def is_held(self, thread_id: str) -> bool:
-        """Whether a run in this process holds the thread."""
+        """Return whether a run in this process holds the thread."""
         return thread_id in self._holds
 
     def drop(self, hold: Hold) -> None:
-        """Let the next in this process go on, once the lease is released."""
+        """Let the next run in this process go on, once the lease is released."""
         with self._lock:
             self._holds.pop(hold.lease.thread_id, None)
         hold.gate.leave()
 
     def abandon(self, hold: Hold) -> None:
-        """Release without waiting. If the store is down, the lease runs out by itself."""
+        """Release the lease without waiting, and `drop`. If the store is down, it runs out."""
         if self._store.blocking:
             nothing = Append([], keyed=False, release=True)
-            self._committer.submit(
-                hold.lease.thread_id, partial(self._store.append, hold.lease, nothing)
-            )
+            operation = partial(self._store.append, hold.lease, nothing)
+            self._committer.submit(hold.lease.thread_id, operation)
             self._committer.kick()
         self.drop(hold)
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ..encoding.packing import unpack
 
 Ranges = tuple[tuple[int, int], ...]
+"""Stretches of a journal. Each is the entries between two `seq`, without those two."""
 Row = tuple[Any, ...]
 """A note as a plain tuple, which the garbage collector stops visiting."""
 
@@ -20,15 +21,25 @@ _seq = itemgetter(0)
 
 
 def to_time(microseconds: int) -> dt.datetime:
+    """Return an entry's time as a datetime in UTC."""
     return _EPOCH + dt.timedelta(microseconds=microseconds)
 
 
 def split_path(path: str) -> tuple[str, ...]:
+    """Return the parts of an entry's path. The root graph's has none."""
     return tuple(path.split("|")) if path else ()
 
 
 class Note(NamedTuple):
-    """A record as it is kept: `packed` where there is a store, and else as it was `given`."""
+    """A record as a view keeps it, still encoded. A `Record` decodes one.
+
+    Its first six fields are the entry's header.
+
+    Attributes:
+        key: What ties it to other records, such as the start of a call to its end.
+        packed: Its data as packed JSON, or None in a run that has no store.
+        given: Its data as it was given, in a run that has no store.
+    """
 
     seq: int
     time: int
@@ -42,55 +53,77 @@ class Note(NamedTuple):
 
     @property
     def data(self) -> Any:
+        """The record's data, not yet decoded."""
         return self.given if self.packed is None else unpack(self.packed)
 
 
 class Record:
-    """Something that happened in a thread. Each read of `content` gives a new copy."""
+    """Something that happened in a thread, other than a step.
+
+    Attributes:
+        seq: The number of its entry.
+        kind: What it records, such as `pause`.
+        name: What it is about, such as a node or a tool, or empty.
+    """
 
     __slots__ = ("_decode", "_note", "kind", "name", "seq")
 
     def __init__(self, note: Note, decode: Callable[[Any], Any]) -> None:
-        self._note, self._decode = note, decode
-        self.seq, self.kind, self.name = note.seq, note.kind, note.name
+        self._note = note
+        self._decode = decode
+        self.seq = note.seq
+        self.kind = note.kind
+        self.name = note.name
 
     @property
     def content(self) -> Any:
+        """What was recorded. Each read decodes a new copy."""
         return self._decode(self._note.data)
 
     def part(self, key: str) -> Any:
-        """One item of `content`, which can be read even if another's class is gone."""
+        """Return one item of `content`, which can be read even if another's class is gone."""
         return self._decode(self._note.data[key])
 
     def has(self, key: str) -> bool:
-        """Whether the content is a dict with this item."""
+        """Return whether the content is a dict with this item."""
         data = self._note.data
         return type(data) is dict and key in data
 
     def get(self, key: str, default: Any = None) -> Any:
-        """`part`, or `default` if the content has no such item."""
+        """Return one item of `content`, or `default` if it has no such item."""
         data = self._note.data
-        return self._decode(data[key]) if type(data) is dict and key in data else default
+        if type(data) is dict and key in data:
+            return self._decode(data[key])
+        return default
 
     @property
     def time(self) -> dt.datetime:
+        """When it was recorded, in UTC."""
         return to_time(self._note.time)
 
     @property
     def path(self) -> tuple[str, ...]:
+        """The namespace of the graph that recorded it. The root's is empty."""
         return split_path(self._note.path)
 
     @property
     def actor(self) -> str | None:
+        """Who caused it, if that was given."""
         return self._note.actor or None
 
     @property
     def key(self) -> str | None:
+        """What ties it to other records, if anything does."""
         return self._note.key
 
 
 class Records:
-    """A thread's records. Those on a branch that a fork left behind are not found."""
+    """A thread's records, by kind and key. Those on a branch that a fork left are not found.
+
+    Attributes:
+        abandoned: The entries that are not on the current branch.
+        unsettled: By key, the last record that said `settled=False`, until one says True.
+    """
 
     def __init__(self) -> None:
         self.abandoned: Ranges = ()
@@ -99,6 +132,7 @@ class Records:
         self.unsettled: dict[str | None, Note] = {}
 
     def add(self, note: Note, settled: bool | None) -> None:
+        """Index the newest record. `settled` is what its entry says of its key, if anything."""
         if settled:
             self.unsettled.pop(note.key, None)
         elif settled is False:
@@ -110,40 +144,55 @@ class Records:
         earlier = self._keys.get((note.kind, note.key), ())
         if isinstance(earlier, list):
             earlier.append(row)
-        else:  # most keys have one note, and a list for each would be visited too
-            self._keys[note.kind, note.key] = [*earlier, row] if earlier else (row,)
+        elif earlier:
+            self._keys[note.kind, note.key] = [*earlier, row]
+        else:  # most keys have one note, and the garbage collector would visit a list for each
+            self._keys[note.kind, note.key] = (row,)
 
     def spare(self, seqs: Iterable[int]) -> None:
-        """Keep these entries on the current branch."""
+        """Keep these entries on the current branch, by cutting the abandoned ranges at each."""
         for seq in seqs:
-            self.abandoned = tuple(
-                part
-                for low, high in self.abandoned
-                for part in (((low, seq), (seq, high)) if low < seq < high else ((low, high),))
-            )
+            ranges = []
+            for low, high in self.abandoned:
+                if low < seq < high:
+                    ranges += [(low, seq), (seq, high)]
+                else:
+                    ranges.append((low, high))
+            self.abandoned = tuple(ranges)
 
     def is_live(self, seq: int) -> bool:
-        return not self.abandoned or not any(low < seq < high for low, high in self.abandoned)
+        """Return whether an entry is on the current branch."""
+        if not self.abandoned:
+            return True
+        return not any(low < seq < high for low, high in self.abandoned)
 
     def _rows(self, kind: str, key: str | None) -> Sequence[Row]:
-        return self._kinds.get(kind, ()) if key is None else self._keys.get((kind, key), ())
+        if key is None:
+            return self._kinds.get(kind, ())
+        return self._keys.get((kind, key), ())
 
     def has_any(self, kinds: Iterable[str]) -> bool:
-        """Whether there is a record of one of these kinds, on any branch."""
+        """Return whether there is a record of one of these kinds, on any branch."""
         return not self._kinds.keys().isdisjoint(kinds)
 
     def find(self, kind: str, key: str | None = None, after: int = 0) -> list[Note]:
-        if not (rows := self._rows(kind, key)):
+        """Return the notes of a kind past entry `after`, oldest first: all, or those of one key."""
+        rows = self._rows(kind, key)
+        if not rows:
             return []
-        notes = list(map(Note._make, rows[bisect_right(rows, after, key=_seq) :]))
-        return [note for note in notes if self.is_live(note.seq)] if self.abandoned else notes
+        start = bisect_right(rows, after, key=_seq)
+        notes = list(map(Note._make, rows[start:]))
+        if self.abandoned:
+            return [note for note in notes if self.is_live(note.seq)]
+        return notes
 
     def first(self, kind: str, key: str | None) -> Note | None:
-        """The earliest note with this key, on any branch."""
+        """Return the earliest note of this kind and key, on any branch."""
         rows = self._rows(kind, key)
         return Note._make(rows[0]) if rows else None
 
     def last(self, kind: str, key: str | None = None) -> Note | None:
+        """Return the latest note that `find` would, or None."""
         for row in reversed(self._rows(kind, key)):
             if self.is_live(row[0]):
                 return Note._make(row)

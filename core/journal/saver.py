@@ -9,10 +9,11 @@ from uuid import UUID
 from ..concurrency.sync_async import run_sync
 from ..errors import InvalidInputError
 from . import audit, export
-from .audit import AuditEvent, Request
+from .audit import AuditEvent
 from .chain import Chain, check_label
 from .journals import Journals
 from .metadata import Metadata, to_index
+from .requests import Request, to_request
 from .store import Store, ThreadInfo
 
 _MAX_LIMIT = 2**62
@@ -133,8 +134,8 @@ class Saver:
         """The async form of `claim`."""
         name = thread_name(thread_id)
         text = to_index({key: value})[key]
-        job = partial(self.store.claim, name, key, text)
-        return await self._journals.committer.run(name, job)
+        operation = partial(self.store.claim, name, key, text)
+        return await self._journals.committer.run(name, operation)
 
     def pending(
         self, where: Metadata | None = None, *, after: str | None = None, limit: int = 100
@@ -169,7 +170,7 @@ class Saver:
         view = self._journals.read(thread_id)
         with view.lock:
             pauses = view.pauses()
-            return [audit.to_request(thread_id, pause, view.pool, audit.ANY) for pause in pauses]
+            return [to_request(thread_id, pause, view.pool, audit.ANY) for pause in pauses]
 
     def _page(
         self, where: Metadata | None, after: str | None, limit: int, *, paused: bool

@@ -72,10 +72,10 @@ class Store(Protocol):
     and the lease. A run calls `acquire`, then `append` for each commit, and releases the lease with
     its last one. Meanwhile a background thread calls `renew` and `cancelled`.
 
-    The five **jobs** (`acquire`, `append`, `claim`, `request_cancel` and `erase`) are called only
-    from inside `transact`. A store that runs a transaction again after losing its connection must
-    make them idempotent. Any thread may call the **other methods**, also during a transaction, and
-    they see only what is committed.
+    The five **operations** (`acquire`, `append`, `claim`, `request_cancel` and `erase`) are called
+    only from inside `transact`. A store that runs a transaction again after losing its connection
+    must make them idempotent. Any thread may call the **other methods**, also during a transaction,
+    and they see only what is committed.
 
     Metadata values are given as JSON text, and are compared as text. A store that cannot do what it
     is asked raises `StoreError`, with a message that quotes no content and no password.
@@ -86,20 +86,20 @@ class Store(Protocol):
     blocking: bool
     """Whether calls wait on a disk or a network, and so must stay off an event loop.
 
-    A store that does not block is taken to be private to one saver. Its jobs run at once, in the
-    caller's thread, and its leases are never renewed or watched for a cancel.
+    A store that does not block is taken to be private to one saver. Its operations run at once, in
+    the caller's thread, and its leases are never renewed or watched for a cancel.
     """
 
-    def transact(self, jobs: Sequence[partial[Any]], durable: bool) -> list[Any]:
-        """Run the jobs as one transaction, and return their results in order.
+    def transact(self, operations: Sequence[partial[Any]], durable: bool) -> list[Any]:
+        """Run the operations as one transaction, and return their results in order.
 
-        Each job is one of the five job methods with its arguments bound, so a store may read
-        `job.func` and `job.args` and merge jobs, keeping the order of each thread's. A blocking
-        store is given one transaction at a time. A `durable` one must survive a loss of power, and
-        any other must survive the end of the process.
+        Each is one of the five methods below with its arguments bound, so a store may read its
+        `func` and `args` and merge several, keeping the order of each thread's. A blocking store is
+        given one transaction at a time. A `durable` one must survive a loss of power, and any other
+        must survive the end of the process.
         """
 
-    # The jobs.
+    # The operations.
 
     def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
         """Lease the thread for `seconds`, merge `metadata` into its own, and return its head.

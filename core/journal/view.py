@@ -26,6 +26,9 @@ _SOURCES = {
     "cancel": "update",
     "fork": "fork",
 }
+"""The kinds of entry that make a checkpoint, each with the `source` that history shows for it."""
+_ENTRY_OVERHEAD = 200
+"""About how many bytes an entry takes besides its content."""
 RESERVED = frozenset(
     {*_SOURCES, "task", "failure", "pause", "answer", "withdraw", "run", "end", "erase", "settled"}
 )
@@ -33,29 +36,43 @@ RESERVED = frozenset(
 
 
 class TaskLog:
-    """What the journal knows of one run of one node."""
+    """What the journal knows of one run of one node.
+
+    Attributes:
+        id: Unique in the thread, and the same in every process.
+        checkpoint: The checkpoint that made it, whose state it reads.
+        target: The node's name or, for a `Send`, a list of the name and the argument.
+        packed: Its result as packed JSON, or None while it has none.
+        error: The record of its last failure, if any.
+        pauses: The records of its pauses, answered or not, without those that were withdrawn.
+        calls: The calls of child graphs that it made.
+        origin: The task that it continues, if a fork was made inside that one.
+    """
 
     __slots__ = ("calls", "checkpoint", "error", "id", "origin", "packed", "pauses", "target")
 
     def __init__(self, id: str, target: Any, checkpoint: Checkpoint) -> None:
-        self.id, self.checkpoint = id, checkpoint
-        self.target = target  # the node's name, or [name, argument] for a Send
+        self.id = id
+        self.checkpoint = checkpoint
+        self.target = target
         self.packed: bytes | None = None
         self.error: Note | None = None
         self.pauses: tuple[Note, ...] = ()
         self.calls: tuple[CallLog, ...] = ()
-        self.origin: TaskLog | None = None  # the task that a fork inside it continues
+        self.origin: TaskLog | None = None
 
     @property
     def result(self) -> dict[str, Any] | None:
+        """Its result as stored, with its writes and where it goes next, or None if it has none."""
         return None if self.packed is None else unpack(self.packed)
 
     @property
     def node(self) -> str:
+        """The name of its node."""
         return self.target if type(self.target) is str else self.target[0]
 
     def lineage(self) -> Iterator[TaskLog]:
-        """This task, and the tasks around it up to the root."""
+        """Yield this task, and then the tasks around it up to the root."""
         task: TaskLog | None = self
         while task:
             yield task
@@ -63,64 +80,128 @@ class TaskLog:
 
 
 class CallLog:
-    """One call of one graph: the root on one input, or a child under `task`."""
+    """One call of one graph: the root on one input, or a child under a task.
+
+    Attributes:
+        task: The task that called it, or None for the root.
+        slot: The branch of that task that made the call.
+        shape: For a child, what the engine stored to recognise its graph by.
+        seq: The entry at which the call began.
+        packed: Its `input` as packed JSON.
+        head: Its latest checkpoint.
+    """
 
     __slots__ = ("head", "packed", "seq", "shape", "slot", "task")
     head: Checkpoint
 
-    def __init__(
-        self, task: TaskLog | None, slot: str, shape: Any, seq: int, packed: bytes
-    ) -> None:
-        self.task, self.slot, self.shape, self.seq, self.packed = task, slot, shape, seq, packed
+    def __init__(self, seq: int, packed: bytes) -> None:
+        self.seq = seq
+        self.packed = packed
+        self.task: TaskLog | None = None
+        self.slot = ""
+        self.shape: Any = None
 
     @property
     def input(self) -> Any:
+        """The writes that it was called with, as stored."""
         return unpack(self.packed)
 
 
 class Checkpoint:
-    """A graph's state between two steps. `refs` gives each key's number in the pool."""
+    """A graph's state between two steps.
+
+    Attributes:
+        id: Twice its entry's `seq`, plus 1 unless it is the state before an input.
+        source: What made it: "input" (the state before one), "loop", "update" or "fork".
+        parent: The checkpoint before it, if any.
+        call: The call of a graph that it belongs to.
+        step: Its number in its graph's history.
+        refs: For each key of the state, the number of its value in the pool. It may be shared.
+        tasks: The tasks that run next.
+        abandoned: The entries that were not on its branch when it was made.
+
+    Its `seq`, `time`, `path` and `name` are its entry's, and `packed` is that entry's content.
+    """
 
     abandoned: Ranges
     __slots__ = (
-        *("abandoned", "call", "id", "name", "packed", "parent"),
-        *("path", "refs", "seq", "source", "step", "tasks", "time"),
+        "abandoned",
+        "call",
+        "id",
+        "name",
+        "packed",
+        "parent",
+        "path",
+        "refs",
+        "seq",
+        "source",
+        "step",
+        "tasks",
+        "time",
     )
 
     def __init__(
         self, id: int, entry: Entry, source: str, parent: Checkpoint | None, call: CallLog
     ) -> None:
-        self.id, self.source, self.parent, self.call = id, source, parent, call
-        self.seq, self.time, _, self.path, self.name, _, _, self.packed, _ = entry
-        first = 0 if source == "update" and self.name else -1  # an edit stands for a step
-        self.step: int = parent.step + 1 if parent else first
-        self.refs: dict[str, int] = parent.refs if parent else {}
+        self.id = id
+        self.source = source
+        self.parent = parent
+        self.call = call
+        self.seq = entry.seq
+        self.time = entry.time
+        self.path = entry.path
+        self.name = entry.name
+        self.packed = entry.content
         self.tasks: tuple[TaskLog, ...] = ()
+        if parent:
+            self.step: int = parent.step + 1
+            self.refs: dict[str, int] = parent.refs
+        else:
+            is_edit_as_node = source == "update" and self.name  # which stands for a step
+            self.step = 0 if is_edit_as_node else -1
+            self.refs = {}
 
     @property
     def content(self) -> dict[str, Any]:
         """Its entry's fields. Before a root's input there are only the joins that were half met."""
         if self.source != "input":
-            return unpack(self.packed or b"{}")  # type: ignore[no-any-return]
-        before = self.parent.content if self.parent and not self.call.task else {}
+            fields: dict[str, Any] = unpack(self.packed or b"{}")
+            return fields
+        if self.parent is None or self.call.task:
+            return {}
+        before = self.parent.content
         return {"joins": before["joins"]} if "joins" in before else {}
 
     @property
     def is_cancel(self) -> bool:
         """Whether it closed the tasks of the checkpoint before it."""
-        follows_tasks = bool(self.parent and self.parent.tasks)
-        return follows_tasks and self.source == "update" and not (self.tasks or self.name)
+        if self.parent is None or not self.parent.tasks:
+            return False
+        return self._is_bare_update()
+
+    def _is_bare_update(self) -> bool:
+        """Return whether it is a cancel or an edit that names no node and leaves no task."""
+        return self.source == "update" and not self.tasks and not self.name
 
     def cancelled(self) -> tuple[TaskLog, ...]:
-        """The tasks that a cancel closed, if no step or edit as a node has been made since."""
-        each = self.parent if self.source == "input" else self
-        while each and each.source == "update" and not (each.tasks or each.name):
-            each = each.parent
-        return each.tasks if each and each is not self else ()
+        """Return the tasks that a cancel closed, unless a step or an edit as a node followed."""
+        earlier = self.parent if self.source == "input" else self
+        while earlier and earlier._is_bare_update():
+            earlier = earlier.parent
+        if earlier is None or earlier is self:
+            return ()
+        return earlier.tasks
 
 
 class EffectStart(NamedTuple):
-    """The start of a call that must not run twice."""
+    """The start of a call that must not run twice.
+
+    Attributes:
+        seq: The entry that records the start.
+        name: The name of the tool or the `once`.
+        task: The task that made the call.
+        root: The root graph's latest checkpoint at that moment.
+    """
 
     seq: int
     name: str
@@ -129,9 +210,10 @@ class EffectStart(NamedTuple):
 
 
 def _memories(task: TaskLog) -> Iterator[int]:
-    """The last entry of each call of a child with memory, at any depth under `task`."""
+    """Yield the last entry of each call of a child with memory, at any depth under `task`."""
     for call in task.calls:
-        if ":" not in call.head.path:
+        has_memory = ":" not in call.head.path  # any other child's path has a task's id in it
+        if has_memory:
             yield call.head.seq
         checkpoint: Checkpoint | None = call.head
         while checkpoint and checkpoint.seq >= call.seq:
@@ -141,14 +223,33 @@ def _memories(task: TaskLog) -> Iterator[int]:
 
 
 class View:
+    """A thread as its entries so far leave it. Use it under its `lock`.
+
+    Attributes:
+        seq: The number of the last entry that was folded in, and `hash` is that entry's.
+        committed: The number of the last entry that is known to be in the store.
+        held: Whether a writer in this process is adding to it.
+        running: The calls that this process waits for, by key, and whether each is read-only.
+        erased: The time of the last erasure, or 0. An erasure empties all that follows here.
+        size: About how many bytes its entries take in the store.
+        pool: The thread's values.
+        records: The entries that are neither checkpoints nor tasks' results.
+        checkpoints: Every checkpoint by id, on any branch.
+        paths: The checkpoints of each namespace, oldest first, on any branch.
+        tasks: Every task by id.
+        effects: The starts of calls that must not run twice, oldest first.
+        warm: The last decoded state of the root and of each child with memory, by namespace, with
+            the classes that decoded it.
+    """
+
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.seq, self.hash = 0, b""
+        self.seq = 0
+        self.hash = b""
         self.committed = 0
         self.held = False
         self.running: dict[str, bool] = {}
-        """The calls that this process waits for, by key, and whether each is read-only."""
-        self.erased = 0  # the time of the last erasure
+        self.erased = 0
         self._clear()
 
     def _clear(self) -> None:
@@ -160,28 +261,29 @@ class View:
         self.tasks: dict[str, TaskLog] = {}
         self.effects: list[EffectStart] = []
         self.warm: dict[str, tuple[frozenset[type], dict[str, Cell]]] = {}
-        """The last decoded state of the root and of each child with memory."""
 
     def fold(self, entry: Entry, content: dict[str, Any]) -> Any:
         """Take in the next entry. Return the checkpoint or the note that it makes, if any."""
-        self.seq, self.hash = entry.seq, entry.hash
+        self.seq = entry.seq
+        self.hash = entry.hash
         kind = entry.kind
         if entry.content is None or kind == "erase":
             self.erased = entry.time
             self._clear()
             return None
-        self.size += len(entry.content) + 200
+        self.size += len(entry.content) + _ENTRY_OVERHEAD
         if "values" in content:
             self.pool.load(content.pop("values"))
         if kind in _SOURCES:
-            return self._checkpoint(entry, content)
+            return self._fold_checkpoint(entry, content)
         if kind == "task":
             self.tasks[content["task"]].packed = pack(content)
             return None
-        return self._note(entry, content)
+        return self._fold_record(entry, content)
 
-    def _note(self, entry: Entry, content: dict[str, Any]) -> Note:
-        note = Note._make((*entry[:6], content.get("key"), pack(content.get("data")), None))
+    def _fold_record(self, entry: Entry, content: dict[str, Any]) -> Note:
+        header = entry[:6]
+        note = Note._make((*header, content.get("key"), pack(content.get("data")), None))
         self.records.add(note, content.get("settled"))
         if "task" in content:
             task = self.tasks[content["task"]]
@@ -192,46 +294,53 @@ class View:
             elif entry.kind == "failure":
                 task.error = note
             else:
-                self.effects.append(EffectStart(entry.seq, entry.name, task, self.paths[""][-1]))
+                root = self.paths[""][-1]
+                self.effects.append(EffectStart(entry.seq, entry.name, task, root))
         return note
 
-    def _checkpoint(self, entry: Entry, content: dict[str, Any]) -> Checkpoint:
+    def _fold_checkpoint(self, entry: Entry, content: dict[str, Any]) -> Checkpoint:
         parent = self.checkpoints[content["parent"]] if "parent" in content else None
         if "rewind" in content:
             target = self.checkpoints[content["rewind"]]
             self.records.abandoned = (*target.abandoned, (target.seq, entry.seq))
-        call = self._call(entry, content, parent)
-        prefix = entry.hash[:10].hex()
+        call = self._call_of(entry, content, parent)
+        id_prefix = entry.hash[:10].hex()
+
         if entry.kind == "input":  # one entry makes two: before the input is applied, and after
             parent = self._add(Checkpoint(2 * entry.seq, entry, "input", parent, call))
-            parent.tasks = (TaskLog(f"{prefix}ffffffff", START, parent),)
-            parent.tasks[0].packed = b'{"writes":%b}' % call.packed
+            start = TaskLog(f"{id_prefix}ffffffff", START, parent)
+            start.packed = b'{"writes":%b}' % call.packed
+            parent.tasks = (start,)
         elif parent and "results" in content:
             for task, result in zip(parent.tasks, content["results"], strict=True):
-                task.packed = task.packed if result is None else pack(result)
+                if result is not None:  # or an entry of its own has given it
+                    task.packed = pack(result)
+
         made = self._add(Checkpoint(2 * entry.seq + 1, entry, _SOURCES[entry.kind], parent, call))
         if changed := content.get("set"):
             made.refs = made.refs | changed
-            if None in changed.values():
+            if None in changed.values():  # those keys have no value any more
                 made.refs = {key: ref for key, ref in made.refs.items() if ref is not None}
         if targets := content.get("next"):
-            made.tasks = tuple(
-                [self._task(f"{prefix}{n:x}", t, made) for n, t in enumerate(targets)]
-            )
+            tasks = [
+                self._task_for(f"{id_prefix}{index:x}", target, made)
+                for index, target in enumerate(targets)
+            ]
+            made.tasks = tuple(tasks)
         return made
 
-    def _call(self, entry: Entry, content: dict[str, Any], parent: Checkpoint | None) -> CallLog:
+    def _call_of(self, entry: Entry, content: dict[str, Any], parent: Checkpoint | None) -> CallLog:
+        """Return the call that a checkpoint belongs to: its parent's, or one that it begins."""
         if entry.kind == "input":
             given = content.get("input")
-            if given is None:
-                given = [
-                    [key, ref] for key, ref in content.get("set", {}).items() if ref is not None
-                ]
-            call = CallLog(None, "", None, entry.seq, pack(given))
-        elif parent is None:
-            return CallLog(None, "", None, entry.seq, b"[]")
-        elif "call" in content:
-            call = CallLog(None, "", None, parent.call.seq, parent.call.packed)
+            if given is None:  # it was stored only as the keys that it set
+                changed = content.get("set", {})
+                given = [[key, ref] for key, ref in changed.items() if ref is not None]
+            call = CallLog(entry.seq, pack(given))
+        elif parent is None:  # an edit of a thread that has never run
+            return CallLog(entry.seq, b"[]")
+        elif "call" in content:  # a fork has moved the child under a new task
+            call = CallLog(parent.call.seq, parent.call.packed)
         else:
             return parent.call
         if "call" in content:
@@ -240,17 +349,22 @@ class View:
             call.task.calls += (call,)
         return call
 
-    def _task(self, id: str, target: Any, checkpoint: Checkpoint) -> TaskLog:
+    def _task_for(self, id: str, target: Any, checkpoint: Checkpoint) -> TaskLog:
+        """Return the task that an item of an entry's `next` stands for."""
         if type(target) is not dict:
-            task = self.tasks[id] = TaskLog(id, target, checkpoint)
+            task = TaskLog(id, target, checkpoint)
+            self.tasks[id] = task
             return task
         if "keep" in target:  # an edit left it as it was
             return self.tasks[target["keep"]]
-        origin = self.tasks[target["from"]]  # a fork inside it, or beside it
-        task = self.tasks[id] = TaskLog(id, origin.target, checkpoint)
-        if "calls" in target:
-            task.origin, task.calls = origin, tuple(origin.calls[i] for i in target["calls"])
-        else:
+
+        origin = self.tasks[target["from"]]
+        task = TaskLog(id, origin.target, checkpoint)
+        self.tasks[id] = task
+        if "calls" in target:  # a fork inside it, which keeps these of its children
+            task.origin = origin
+            task.calls = tuple(origin.calls[index] for index in target["calls"])
+        else:  # a fork beside it, which keeps its result
             task.packed = origin.packed
             self.records.spare(_memories(origin))
             checkpoint.abandoned = self.records.abandoned
@@ -258,39 +372,46 @@ class View:
 
     def _add(self, checkpoint: Checkpoint) -> Checkpoint:
         checkpoint.abandoned = self.records.abandoned
-        checkpoint.call.head = self.checkpoints[checkpoint.id] = checkpoint
+        checkpoint.call.head = checkpoint
+        self.checkpoints[checkpoint.id] = checkpoint
         self.paths.setdefault(checkpoint.path, []).append(checkpoint)
         return checkpoint
 
     def head(self, path: str = "") -> Checkpoint | None:
-        """The latest checkpoint of a namespace on the current branch."""
+        """Return the latest checkpoint of a namespace on the current branch, if it has one."""
         for checkpoint in reversed(self.paths.get(path, ())):
             if self.records.is_live(checkpoint.seq):
                 return checkpoint
         return None
 
     def unfinished(self, checkpoint: Checkpoint | None) -> Iterator[TaskLog]:
-        """The tasks under `checkpoint` that have no result yet, at any depth."""
-        for task in checkpoint.tasks if checkpoint else ():
+        """Yield the tasks under `checkpoint` that have no result yet, at any depth."""
+        if checkpoint is None:
+            return
+        for task in checkpoint.tasks:
             if task.packed is None:
                 yield task
                 for call in task.calls:
                     yield from self.unfinished(call.head)
 
     def acted(self) -> set[TaskLog]:
-        """The tasks in or under which a call began that must not run twice."""
+        """Return the tasks in or under which a call began that must not run twice."""
         return {task for effect in self.effects for task in effect.task.lineage()}
 
     def slot_of(self, pause: Note) -> str:
-        """The branch of its task that raised a pause. Like any text, it may be in the pool."""
+        """Return the branch of its task that raised a pause."""
         slot = pause.data["slot"]
-        return slot if type(slot) is str else str(self.pool.decode(slot, Codec()))
+        if type(slot) is str:
+            return slot
+        return str(self.pool.decode(slot, Codec()))  # like any long text, it is in the pool
 
     def pauses(self, under: TaskLog | None = None) -> list[Note]:
-        """The pauses that wait for an answer, in the order of their tasks."""
+        """Return the unanswered pauses in the order of their tasks: all, or those `under` one."""
         if under is None:
             head = self.head()
-            return [note for task in head.tasks for note in self.pauses(task)] if head else []
+            if head is None:
+                return []
+            return [note for task in head.tasks for note in self.pauses(task)]
         if under.packed is not None:
             return []
         own = [note for note in under.pauses if not self.records.last("answer", note.key)]

@@ -113,12 +113,12 @@ class Writer:
                     self._pauses_moved = False
                     self._starts_effect = False
 
-                    job = partial(self.store.append, self.hold.lease, batch)
+                    operation = partial(self.store.append, self.hold.lease, batch)
                     if self.store.blocking:
                         thread_id = self._chain.thread_id
-                        self._last_commit = self._committer.submit(thread_id, job, durable)
+                        self._last_commit = self._committer.submit(thread_id, operation, durable)
                     else:
-                        [stored] = self.store.transact([job], durable)
+                        [stored] = self.store.transact([operation], durable)
                 last_commit = self._last_commit
             if last_commit:
                 # The next holder must find the lease released, even after a cancellation.

@@ -42,10 +42,10 @@ class MemoryStore:
         self._threads: dict[str, _Thread] = {} if threads_of is None else threads_of._threads
         self._lock = threading.Lock()
 
-    def transact(self, jobs: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
-        """Run the jobs under one lock, and return their results."""
+    def transact(self, operations: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
+        """Run the operations under one lock, and return their results."""
         with self._lock:
-            return [job() for job in jobs]
+            return [operation() for operation in operations]
 
     def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
         """Merge the thread's metadata and return its head. It is never refused."""

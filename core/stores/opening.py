@@ -12,7 +12,19 @@ from .sqlite import SqliteSaver
 
 
 def open_saver(where: str | os.PathLike[str], **options: Any) -> Saver:
-    """A PostgresSaver for a `postgresql://` URL, and a SqliteSaver for a path."""
+    """Open the saver that a path or a URL names, so that one setting chooses the store.
+
+    Args:
+        where: The path of a SQLite file, or a `postgresql://` or `postgres://` URL.
+        **options: Passed on to that saver, such as `audit_key` or `create`.
+
+    Returns:
+        A `SqliteSaver` or a `PostgresSaver`.
+
+    Raises:
+        InvalidInputError: The URL has another scheme, or the saver refuses an argument.
+        StoreError: The store cannot be opened.
+    """
     scheme, is_url, _ = os.fspath(where).partition("://")
     if not is_url:
         return SqliteSaver(where, **options)

@@ -13,15 +13,15 @@ from ..journal.records import to_time
 from ..journal.saver import Saver, thread_name
 from ..journal.store import Append, Lease, ThreadInfo
 from .postgres_attached import CREATE_PARENT, LOCK_SCHEMA, PARENT, AttachedTables, has_table
-from .postgres_bulk import run_jobs
+from .postgres_bulk import run_operations
 from .postgres_pool import Connections, fetch, to_psycopg
 from .sql import Row, SqlStore
 
 if TYPE_CHECKING:
     from psycopg import Connection
 
-_MIN_BULK_JOBS = 3
-"""With fewer jobs than this in a transaction, merging them saves no round trip."""
+_MIN_BULK_OPERATIONS = 3
+"""With fewer operations than this in a transaction, merging them saves no round trip."""
 
 
 class PostgresStore(SqlStore):
@@ -72,15 +72,15 @@ class PostgresStore(SqlStore):
         """Open a connection outside the pool, in autocommit mode."""
         return self._connections.connect()
 
-    def transact(self, jobs: Sequence[partial[Any]], durable: bool) -> list[Any]:
-        """Run the jobs as one transaction, and all of it again if the connection is lost."""
+    def transact(self, operations: Sequence[partial[Any]], durable: bool) -> list[Any]:
+        """Run the operations as one transaction, and all of it again if the connection is lost."""
 
         def work(connection: Connection[Any]) -> list[Any]:
             self._in_transaction = connection
             with connection.transaction():
-                if len(jobs) >= _MIN_BULK_JOBS:
-                    return run_jobs(self, jobs)
-                return [job() for job in jobs]
+                if len(operations) >= _MIN_BULK_OPERATIONS:
+                    return run_operations(self, operations)
+                return [operation() for operation in operations]
 
         if self.outdated:
             self.upgrade()

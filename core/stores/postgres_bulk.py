@@ -1,4 +1,4 @@
-"""PostgreSQL statements that do the jobs of many threads at once, to save round trips."""
+"""PostgreSQL statements that do the operations of many threads at once, to save round trips."""
 
 from __future__ import annotations
 
@@ -30,49 +30,81 @@ _INSERT = """INSERT INTO hg_entries SELECT * FROM unnest(%b::int8[], %b::int8[],
     %b::text[], %b::text[], %b::text[], %b::text[], %b::bytea[], %b::bytea[], %b::bytea[])"""
 
 
-def run_jobs(store: SqlStore, jobs: Sequence[partial[Any]]) -> list[Any]:
-    """Merge the acquires, and the appends. A thread with several jobs has them run in order."""
-    subjects = (job.args[0] for job in jobs)
-    names = [each.thread_id if isinstance(each, Lease) else each for each in subjects]
+def run_operations(store: SqlStore, operations: Sequence[partial[Any]]) -> list[Any]:
+    """Run the operations in the open transaction, and return their results.
+
+    The acquires are merged, and so are the appends. A thread with several operations has them run
+    one by one, in order.
+    """
+    names = [_thread_of(operation) for operation in operations]
     # Merging changes the order in which rows are written, so lock them in the usual one first.
     store.write("SELECT FROM hg_threads WHERE id = ANY(%b) ORDER BY id FOR UPDATE", (names,))
     counts = Counter(names)
-    alone = [job for name, job in zip(names, jobs, strict=True) if counts[name] == 1]
-    acquires = [job.args for job in alone if job.func == store.acquire]
-    appends = [job.args for job in alone if job.func == store.append and job.args[1].entries]
-    done: dict[str, Any] = {}
+    alone = [
+        operation for name, operation in zip(names, operations, strict=True) if counts[name] == 1
+    ]
+    acquires = [operation.args for operation in alone if operation.func == store.acquire]
+    appends = [
+        operation.args
+        for operation in alone
+        if operation.func == store.append and operation.args[1].entries
+    ]
+    merged: dict[str, Any] = {}
     if acquires:
-        done |= _acquire(store, acquires)
+        merged |= _acquire(store, acquires)
     if appends:
-        done |= _append(store, appends)
-    # What was refused runs again by itself, which finds out why.
-    return [done.get(name) or job() for name, job in zip(names, jobs, strict=True)]
+        merged |= _append(store, appends)
+    # One that was refused also runs by itself, which finds out why.
+    return [
+        merged[name] if name in merged else operation()
+        for name, operation in zip(names, operations, strict=True)
+    ]
 
 
-def _acquire(store: SqlStore, jobs: list[tuple[Lease, float, dict[str, str]]]) -> dict[str, Head]:
-    rows = store.write(
-        _ACQUIRE.format(now=store.NOW, take=TAKE_IF_FREE.format(now=store.NOW)),
-        _columns((*lease, seconds) for lease, seconds, _ in jobs),
-    )
+def _thread_of(operation: partial[Any]) -> str:
+    subject: Lease | str = operation.args[0]
+    return subject.thread_id if isinstance(subject, Lease) else subject
+
+
+def _acquire(
+    store: SqlStore, operations: list[tuple[Lease, float, dict[str, str]]]
+) -> dict[str, Head]:
+    """Return the head of each thread that was taken."""
+    sql = _ACQUIRE.format(now=store.NOW, take=TAKE_IF_FREE.format(now=store.NOW))
+    rows = store.write(sql, _columns((*lease, seconds) for lease, seconds, _ in operations))
     heads = {row[0]: to_head(row[1:]) for row in rows}
-    taken = [(lease.thread_id, metadata) for lease, _, metadata in jobs if lease.thread_id in heads]
-    if pairs := [(name, *pair) for name, metadata in taken for pair in metadata.items()]:
+    items = [
+        (lease.thread_id, key, value)
+        for lease, _, metadata in operations
+        if lease.thread_id in heads
+        for key, value in metadata.items()
+    ]
+    if items:
         source = "SELECT * FROM unnest(%b::text[], %b::text[], %b::text[])"
-        store.write(MERGE_METADATA.format(source), _columns(pairs))
+        store.write(MERGE_METADATA.format(source), _columns(items))
     return heads
 
 
-def _append(store: SqlStore, jobs: list[tuple[Lease, Append]]) -> dict[str, bool]:
+def _append(store: SqlStore, operations: list[tuple[Lease, Append]]) -> dict[str, bool]:
+    """Return True for each thread that took its batch, and nothing for the others."""
     sql = _APPEND.format(now=store.NOW, kept=EVICTOR_SECONDS)
-    numbers = dict(store.write(sql, _columns(_move(*job) for job in jobs)))
-    moved = [(numbers[name], batch) for (name, _), batch in jobs if name in numbers]
-    if moved:
-        store.write(_INSERT, _columns((n, *entry) for n, batch in moved for entry in batch.entries))
+    moved = store.write(sql, _columns(_head_move(lease, batch) for lease, batch in operations))
+    numbers = dict(moved)
+    entries = [
+        (numbers[lease.thread_id], *entry)
+        for lease, batch in operations
+        if lease.thread_id in numbers
+        for entry in batch.entries
+    ]
+    if entries:
+        store.write(_INSERT, _columns(entries))
     return dict.fromkeys(numbers, True)
 
 
-def _move(lease: Lease, batch: Append) -> Row:
-    before, last = batch.entries[0].seq - 1, batch.entries[-1]
+def _head_move(lease: Lease, batch: Append) -> Row:
+    """Return one row of the parameters of `_APPEND`."""
+    before = batch.entries[0].seq - 1
+    last = batch.entries[-1]
     paused = -1 if batch.paused is None else int(batch.paused)
     return (*lease, before, last.seq, last.hash, last.time, int(batch.keyed), paused, batch.release)
 

@@ -40,17 +40,23 @@ TAKE_IF_FREE = f"""ON CONFLICT (id) DO UPDATE
 SET owner = excluded.owner, expires = excluded.expires, cancel = 0
 WHERE t.owner IS NULL AND (t.cancel = 0 OR substr(excluded.owner, 1, 1) = '{EVICTOR}')
     OR t.owner = excluded.owner OR t.expires < {{now}}"""
+"""Ends an INSERT into `hg_threads`. It takes a lease that is released, ours already, or run out."""
 EVICTOR_SECONDS = 1
 """How long a cancelled thread, once released, is kept for whoever cancelled it."""
 MERGE_METADATA = """INSERT INTO hg_metadata AS m {} ON CONFLICT (id, key)
 DO UPDATE SET value = excluded.value WHERE m.value <> excluded.value"""
+_BELOW_ANY_SEQ = -(2**63)
 _HEAD = "SELECT head, hash, keyed FROM hg_threads WHERE id = ?"
 _INSERT = """INSERT INTO hg_entries
 VALUES ((SELECT n FROM hg_threads WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 
 
 class SqlStore(ABC):
-    """A dialect gives connections, transactions and `NOW`. Parameters are written `?`."""
+    """The part of a `Store` that is the same in every SQL database.
+
+    A subclass supplies `NOW`, the four abstract methods, and the rest of `Store`: `address`,
+    `transact`, `renew`, `scrub` and `close`. Parameters are written `?`.
+    """
 
     NOW: ClassVar[str]
     """SQL for the database's clock, in seconds: leases never rest on two machines' clocks."""
@@ -65,16 +71,21 @@ class SqlStore(ABC):
 
     @abstractmethod
     def change(self, sql: str, parameters: Row) -> int:
-        """Like `write`, but count the rows changed. SQLite builds a table for each RETURNING."""
+        """Run a statement in the open transaction, and return how many rows it changed.
+
+        It is cheaper than `write` with RETURNING, for which SQLite builds a table.
+        """
 
     @abstractmethod
-    def write_many(self, sql: str, rows: Iterable[Row]) -> None: ...
+    def write_many(self, sql: str, rows: Iterable[Row]) -> None:
+        """Run a statement in the open transaction, once for each row of parameters."""
 
     @abstractmethod
     def query(self, sql: str, parameters: Row = ()) -> list[Any]:
-        """Read committed rows, from any thread."""
+        """Return the committed rows that a statement selects. Any thread may call it."""
 
     def create_tables(self, **types: str) -> None:
+        """Create the tables, given the database's types for `serial`, `text` and `blob`."""
         for statement in TABLES.format(**types).split(";"):
             self.write(statement)
         self.write("INSERT INTO hg_format VALUES (?)", (FORMAT,))
@@ -90,40 +101,46 @@ class SqlStore(ABC):
         self.outdated = version != FORMAT
 
     def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
-        if not self.change(
+        """Lease the thread if it is free, merge its metadata, and return its head."""
+        taken = self.change(
             f"INSERT INTO hg_threads AS t (id, owner, expires) VALUES (?, ?, {self.NOW} + ?) "
             + TAKE_IF_FREE.format(now=self.NOW),
             (*lease, seconds),
-        ):
+        )
+        if not taken:
             return None
         if metadata:
-            rows = [(lease.thread_id, *pair) for pair in metadata.items()]
+            rows = [(lease.thread_id, key, value) for key, value in metadata.items()]
             self.write_many(MERGE_METADATA.format("VALUES (?, ?, ?)"), rows)
-        return to_head(self.write(_HEAD, (lease.thread_id,))[0])
+        [row] = self.write(_HEAD, (lease.thread_id,))
+        return to_head(row)
 
     def append(self, lease: Lease, batch: Append) -> bool:
-        # Naming a column rewrites its index, so `paused` is named only if it moves.
-        columns = (
-            f", owner = NULL, expires = {self.NOW} + {EVICTOR_SECONDS}" if batch.release else ""
-        )
-        if batch.paused is not None:
-            columns += f", paused = {batch.paused:d}"
-        fence = "WHERE id = ? AND owner = ?"
+        """Move the head and insert the entries, if the lease and the old head are as expected."""
+        also_set = ""
+        if batch.release:
+            also_set += f", owner = NULL, expires = {self.NOW} + {EVICTOR_SECONDS}"
+        if batch.paused is not None:  # naming a column rewrites its index, so only if it moves
+            also_set += f", paused = {batch.paused:d}"
+        is_ours = "WHERE id = ? AND owner = ?"
         if not batch.entries:
-            self.change(f"UPDATE hg_threads SET head = head{columns} {fence}", lease)
+            self.change(f"UPDATE hg_threads SET head = head{also_set} {is_ours}", lease)
             return True
-        before, last = batch.entries[0].seq - 1, batch.entries[-1]
-        if not self.change(
-            f"UPDATE hg_threads SET head = ?, hash = ?, updated = ?, keyed = ?{columns} "
-            f"{fence} AND head = ?",
-            (last.seq, last.hash, last.time, int(batch.keyed), *lease, before),
-        ):
+
+        old_head = batch.entries[0].seq - 1
+        last = batch.entries[-1]
+        moved = self.change(
+            f"UPDATE hg_threads SET head = ?, hash = ?, updated = ?, keyed = ?{also_set} "
+            f"{is_ours} AND head = ?",
+            (last.seq, last.hash, last.time, int(batch.keyed), *lease, old_head),
+        )
+        if not moved:
             return self._has(lease.thread_id, last)
         self.write_many(_INSERT, [(lease.thread_id, *entry) for entry in batch.entries])
         return True
 
     def _has(self, thread_id: str, entry: Entry) -> bool:
-        """Whether an earlier try, whose answer was lost, did commit."""
+        """Return whether the entry is stored: an earlier try may have lost only its answer."""
         return bool(
             self.write(
                 "SELECT 1 FROM hg_entries e JOIN hg_threads t ON t.n = e.thread "
@@ -133,6 +150,7 @@ class SqlStore(ABC):
         )
 
     def claim(self, thread_id: str, key: str, value: str) -> bool:
+        """Set an unset item of a new thread's metadata, and return whether it is now `value`."""
         self.change(
             "INSERT INTO hg_metadata SELECT ?, ?, ? WHERE NOT EXISTS "
             "(SELECT 1 FROM hg_threads WHERE id = ? AND head > 0) ON CONFLICT DO NOTHING",
@@ -146,11 +164,13 @@ class SqlStore(ABC):
         )
 
     def request_cancel(self, thread_id: str) -> None:
+        """Flag the thread's row, if someone holds it."""
         self.write(
             "UPDATE hg_threads SET cancel = 1 WHERE id = ? AND owner IS NOT NULL", (thread_id,)
         )
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
+        """Append the batch, swap each entry's content for its digest, and drop the metadata."""
         if not self.append(lease, batch):
             return False
         [(number,)] = self.write("SELECT n FROM hg_threads WHERE id = ?", (lease.thread_id,))
@@ -165,6 +185,7 @@ class SqlStore(ABC):
         return True
 
     def exists(self, thread_id: str) -> bool:
+        """Return whether the thread has entries, metadata or a live lease, or was erased."""
         held = f"owner IS NOT NULL AND expires >= {self.NOW}"
         rows = self.query(
             f"SELECT 1 FROM hg_threads WHERE id = ? AND (head > 0 OR updated > 0 OR ({held})) "
@@ -174,34 +195,44 @@ class SqlStore(ABC):
         return bool(rows)
 
     def head(self, thread_id: str) -> Head:
+        """Return where the thread's chain ends."""
         rows = self.query(_HEAD, (thread_id,))
         return to_head(rows[0]) if rows else Head()
 
     def read(self, thread_id: str, after: int) -> tuple[list[Entry], Head]:
+        """Return the entries past `after`, and the head, from one statement."""
+        if not after:  # a row that someone put before the first must be seen too
+            after = _BELOW_ANY_SEQ
         rows = self.query(
             "SELECT e.seq, e.time, e.kind, e.path, e.name, e.actor, e.salt, e.content, e.hash, "
             "t.head, t.hash, t.keyed FROM hg_threads t LEFT JOIN hg_entries e "
             "ON e.thread = t.n AND e.seq > ? WHERE t.id = ? ORDER BY e.seq",
-            (after or -(2**63), thread_id),  # a row put before the first must be seen too
+            (after, thread_id),
         )
+        if not rows:
+            return [], Head()
         entries = [Entry._make(row[:9]) for row in rows if row[0] is not None]
-        return entries, to_head(rows[0][9:]) if rows else Head()
+        return entries, to_head(rows[0][9:])
 
     def cancelled(self) -> list[Lease]:
+        """Return the leases of the threads that are flagged."""
         asked = "SELECT id, owner FROM hg_threads WHERE cancel = 1 AND owner IS NOT NULL"
         return [Lease(*row) for row in self.query(asked)]
 
     def threads(
         self, where: dict[str, str], paused: bool, after: str, limit: int, only: str | None = None
     ) -> list[ThreadInfo]:
-        tests, values = ["head > 0", "id > ?"], [after]
+        """Return a page of the threads that match, with their metadata, from one statement."""
+        tests = ["head > 0", "id > ?"]
+        values = [after]
         if paused:
             tests.append("paused = 1")
         if only is not None:
-            tests, values = [*tests, "id = ?"], [after, only]
-        for pair in where.items():
+            tests.append("id = ?")
+            values.append(only)
+        for key, text in where.items():
             tests.append("id IN (SELECT id FROM hg_metadata WHERE key = ? AND value = ?)")
-            values += pair
+            values += [key, text]
         rows = self.query(
             "SELECT t.id, t.head, t.updated, t.paused, m.key, m.value "
             f"FROM (SELECT * FROM hg_threads WHERE {' AND '.join(tests)} ORDER BY id LIMIT ?) t "
@@ -218,4 +249,6 @@ class SqlStore(ABC):
 
 
 def to_head(row: Row) -> Head:
-    return Head(row[0], row[1] or b"", bool(row[2]))
+    """Return the head in the columns `head`, `hash` and `keyed` of a thread's row."""
+    seq, hash, keyed = row
+    return Head(seq, hash or b"", bool(keyed))

@@ -23,6 +23,7 @@ APPLICATION_ID = 0x48474A4C  # "HGJL"
 LOCK_SECONDS = 30
 """How long to wait for another process's transaction."""
 SCRUB_SECONDS = 5
+"""How long an erasure waits for readers to leave the write-ahead log."""
 
 _FIXES = {
     "SQLITE_NOTADB": "It is not a handoffgraph database. Give another path.",
@@ -36,6 +37,8 @@ _FIXES = {
 
 
 class SqliteStore(SqlStore):
+    """A `Store` in one SQLite file, with one connection that writes and one that reads."""
+
     NOW = "((julianday('now') - 2440587.5) * 86400.0)"
 
     def __init__(self, path: str | os.PathLike[str], create: bool) -> None:
@@ -45,7 +48,8 @@ class SqliteStore(SqlStore):
             )
         self._path = Path(path).expanduser().resolve()
         self.address = str(self._path)
-        self._write_lock, self._read_lock = threading.Lock(), threading.Lock()
+        self._write_lock = threading.Lock()
+        self._read_lock = threading.Lock()
         self._durable: bool | None = None
         self._connections: list[sqlite3.Connection] = []
         self._close = weakref.finalize(self, _close_all, self._connections)
@@ -53,17 +57,24 @@ class SqliteStore(SqlStore):
         if not create and not self._path.is_file():
             raise StoreError(f"There is no database at {self.address}. Check the path.")
         try:
-            if not self._path.exists():
-                self._path.touch(0o600)  # threads hold customers' words
-            if self._path.stat().st_size == 1:  # SQLite would take it for empty, and overwrite it
-                raise self._foreign()
-            self._writer, self._reader = self._connect(), self._connect()
-            # Damaged text must reach `verify`, which names its entry.
-            self._reader.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
-            self._set_up(create)
-        except (sqlite3.Error, OSError, StoreError) as error:
+            self._open(create)
+        except StoreError as error:
             self._close()
-            raise error if isinstance(error, StoreError) else self._failure(error) from None
+            raise error from None
+        except (sqlite3.Error, OSError) as error:
+            self._close()
+            raise self._failure(error) from None
+
+    def _open(self, create: bool) -> None:
+        if not self._path.exists():
+            self._path.touch(0o600)  # threads hold customers' words
+        if self._path.stat().st_size == 1:  # SQLite would take it for empty, and overwrite it
+            raise self._foreign()
+        self._writer = self._connect()
+        self._reader = self._connect()
+        # Damaged text must reach `verify`, which names its entry.
+        self._reader.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
+        self._set_up(create)
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -86,8 +97,9 @@ class SqliteStore(SqlStore):
         return StoreError(f"{self.address} is not a handoffgraph database. Give another path.")
 
     def _is_blank(self) -> bool:
-        claimed = self.write("PRAGMA application_id") != [(0,)]
-        return not claimed and not self.write("SELECT 1 FROM sqlite_master LIMIT 1")
+        if self.write("PRAGMA application_id") != [(0,)]:
+            return False
+        return not self.write("SELECT 1 FROM sqlite_master LIMIT 1")
 
     def _use_wal(self) -> None:
         deadline = time.monotonic() + LOCK_SECONDS
@@ -107,11 +119,13 @@ class SqliteStore(SqlStore):
             self.write(f"PRAGMA application_id = {APPLICATION_ID}")
 
     def _failure(self, error: Exception) -> StoreError:
-        code = "_".join(getattr(error, "sqlite_errorname", "SQLITE_CANTOPEN").split("_")[:2])
+        name = getattr(error, "sqlite_errorname", "SQLITE_CANTOPEN")
+        code = "_".join(name.split("_")[:2])  # SQLITE_IOERR_WRITE is a kind of SQLITE_IOERR
         fix = "" if isinstance(error, sqlite3.ProgrammingError) else _FIXES.get(code, "")
         return StoreError(f"Cannot use {self.address}: {error}. {fix}".strip())
 
-    def transact(self, jobs: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
+    def transact(self, operations: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
+        """Run the operations as one transaction. Only a `durable` one waits for the disk."""
         with self._write_lock:
             try:
                 if durable != self._durable:
@@ -122,20 +136,24 @@ class SqliteStore(SqlStore):
                     self.check_format()
                 with self._writer:
                     self.write("BEGIN IMMEDIATE")
-                    return [job() for job in jobs]
+                    return [operation() for operation in operations]
             except sqlite3.Error as error:
                 raise self._failure(error) from error
 
     def write(self, sql: str, parameters: Row = ()) -> list[Any]:
+        """Run a statement on the connection that writes, and return its rows."""
         return self._writer.execute(sql, parameters).fetchall()
 
     def change(self, sql: str, parameters: Row) -> int:
+        """Run a statement in the open transaction, and return how many rows it changed."""
         return self._writer.execute(sql, parameters).rowcount
 
     def write_many(self, sql: str, rows: Iterable[Row]) -> None:
+        """Run a statement in the open transaction, once for each row of parameters."""
         self._writer.executemany(sql, rows)
 
     def query(self, sql: str, parameters: Row = ()) -> list[Any]:
+        """Run a statement on the connection that reads, and return its rows."""
         with self._read_lock:
             try:
                 return self._reader.execute(sql, parameters).fetchall()
@@ -143,17 +161,24 @@ class SqliteStore(SqlStore):
                 raise self._failure(error) from error
 
     def renew(self, leases: Sequence[Lease], seconds: float) -> None:
-        """In one statement: after each, this thread must win the GIL back from a busy loop."""
+        """Extend the leases.
+
+        It takes one statement, since after each this thread must win the GIL back from a busy loop.
+        """
         sql = (
             f"UPDATE hg_threads SET expires = {self.NOW} + ? "
             "WHERE id IN (SELECT value FROM json_each(?)) "
             "AND +owner IN (SELECT value FROM json_each(?))"
         )
-        names, owners = (json.dumps(column) for column in zip(*leases, strict=True))
-        self.transact([lambda: self.write(sql, (seconds, names, owners))], False)
+        thread_ids = json.dumps([lease.thread_id for lease in leases])
+        owners = json.dumps([lease.owner for lease in leases])
+        self.transact([lambda: self.write(sql, (seconds, thread_ids, owners))], False)
 
     def scrub(self) -> None:
-        """secure_delete misses the copies that a row leaves as it moves, so rebuild the file."""
+        """Rebuild the file and empty its write-ahead log.
+
+        `secure_delete` alone misses the copies that a row leaves behind as it moves.
+        """
         with self._write_lock:
             try:
                 self.write("VACUUM")
@@ -170,6 +195,7 @@ class SqliteStore(SqlStore):
             )
 
     def close(self) -> None:
+        """Close both connections, once they are idle."""
         with self._write_lock, self._read_lock:
             self._close()
 
@@ -180,7 +206,19 @@ def _close_all(connections: list[sqlite3.Connection]) -> None:
 
 
 class SqliteSaver(Saver):
-    """Keeps threads in a SQLite file. With `create=False`, a missing file is an error."""
+    """Keeps threads in a SQLite file, which the processes of one machine may share.
+
+    Args:
+        path: The file. A new one can be read and written only by its owner.
+        busy_timeout: How many seconds a run waits for a thread that another run holds.
+        audit_key: A secret that seals each thread's chain, as in `Saver`.
+        create: Whether to create the file if there is none.
+
+    Raises:
+        InvalidInputError: `path` is empty or `":memory:"`, or `audit_key` is empty.
+        StoreError: The file cannot be opened, is missing and `create` is false, is not a
+            handoffgraph database, or has a newer format.
+    """
 
     def __init__(
         self,

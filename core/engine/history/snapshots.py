@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ...control import START, Interrupt
 from ...encoding.codec import Codec
-from ...journal.audit import to_interrupt
 from ...journal.records import Note, to_time
+from ...journal.requests import to_interrupt
 from ...journal.view import Checkpoint, TaskLog
 from ...plan.plan import Plan
 from ...values import Cell, isolate
