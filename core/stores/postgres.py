@@ -12,7 +12,7 @@ from ..format_1.stores import UPGRADE
 from ..journal.records import to_time
 from ..journal.saver import Saver, thread_name
 from ..journal.store import Append, Lease, ThreadInfo
-from .postgres_attached import CREATE_PARENT, LOCK_SCHEMA, PARENT, AttachedTables, has_table
+from .postgres_attached import CREATE_PARENT, LOCK_SCHEMA, AttachedTables, has_table
 from .postgres_bulk import run_operations
 from .postgres_pool import Connections, fetch, to_psycopg
 from .sql import Row, SqlStore
@@ -44,7 +44,7 @@ class PostgresStore(SqlStore):
             # Unlike the pool, a connection of our own says what is wrong.
             with self.connect() as connection, connection.transaction():
                 self._set_up(connection, create)
-                self.attached = AttachedTables(self._connections, has_table(connection, PARENT))
+                self.attached = AttachedTables(self._connections, connection)
         except self._connections.error as error:
             raise self._connections.failure(error) from None
         self._connections.open_pool(connections)

@@ -26,6 +26,10 @@ LOCK_SCHEMA = f"SELECT pg_advisory_xact_lock({0x48474A4C})"
 # Not to_regclass(): its cache may predate a transaction that we have just waited for, and it
 # looks in every schema of the search path.
 _HAS_TABLE = "EXISTS (SELECT FROM pg_tables WHERE tablename = ? AND schemaname = current_schema())"
+_CHILDREN = """SELECT child.relname FROM pg_inherits i
+JOIN pg_class child ON child.oid = i.inhrelid JOIN pg_class parent ON parent.oid = i.inhparent
+JOIN pg_namespace n ON n.oid = parent.relnamespace AND n.oid = child.relnamespace
+WHERE parent.relname = ? AND n.nspname = current_schema()"""
 _HAS_ROWS = "EXISTS (SELECT FROM {table} WHERE thread_id = ?)"
 _METADATA = """ARRAY(SELECT metadata FROM {table}
 WHERE thread_id = ? AND metadata IS NOT NULL ORDER BY accepted)"""
@@ -46,12 +50,15 @@ class AttachedTables:
     parent when any process attaches another table, so until then each use looks for the parent.
     """
 
-    def __init__(self, connections: Connections, has_parent: bool) -> None:
+    def __init__(self, connections: Connections, opening: Connection[Any]) -> None:
         self._connections = connections
-        self._has_parent = has_parent
+        self._has_parent = has_table(opening, PARENT)
+        self._known = _attached_names(opening)
 
     def exists(self, name: str) -> bool:
         """Return whether there is an attached table of this name.
+
+        One that has been seen is not looked for again, so a worker can start during an outage.
 
         Raises:
             InvalidInputError: The name is not allowed, or belongs to a table that is not attached.
@@ -61,7 +68,12 @@ class AttachedTables:
                 f"{name!r} cannot name an attached table. Use up to 40 lower-case letters, digits "
                 "and underscores."
             )
-        return self._connections.run(lambda connection: _is_attached(connection, name))
+        if name in self._known:
+            return True
+        found = self._connections.run(lambda connection: _is_attached(connection, name))
+        if found:
+            self._known.add(name)
+        return found
 
     def create(self, name: str, columns: str, indexed: tuple[str, ...]) -> None:
         """Create an attached table whose name `exists` has passed, unless another process has."""
@@ -82,6 +94,7 @@ class AttachedTables:
                 ) from None
 
         self._connections.run(work)
+        self._known.add(name)
 
     def has_rows(self, thread_id: str) -> bool:
         """Return whether any attached table has a row for the thread."""
@@ -109,21 +122,17 @@ class AttachedTables:
         fetch(connection, f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
 
 
+def _attached_names(connection: Connection[Any]) -> set[str]:
+    if not has_table(connection, PARENT):
+        return {INBOX}
+    return {name for (name,) in fetch(connection, _CHILDREN, (PARENT,))}
+
+
 def _is_attached(connection: Connection[Any], name: str) -> bool:
     """Return False if there is no such table, and raise if it would not be erased with threads."""
     if not has_table(connection, name):
         return False
-    if name == INBOX and not has_table(connection, PARENT):
-        return True
-    inherits = fetch(
-        connection,
-        "SELECT 1 FROM pg_inherits i JOIN pg_class child ON child.oid = i.inhrelid "
-        "JOIN pg_class parent ON parent.oid = i.inhparent "
-        "JOIN pg_namespace n ON n.oid = child.relnamespace "
-        "WHERE child.relname = ? AND parent.relname = ? AND n.nspname = current_schema()",
-        (name, PARENT),
-    )
-    if not inherits:
+    if name not in _attached_names(connection):
         raise InvalidInputError(
             f"The table {name} exists and is not attached to threads. Give another name."
         )

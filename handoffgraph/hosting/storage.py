@@ -56,8 +56,8 @@ class Database:
         - `accepted`, a `TIMESTAMPTZ`. Where rows differ on an item of metadata, the latest wins,
           and NULL counts as later than any time.
 
-        Several processes may call this at once. If the table is there, it is left as it is, and
-        nothing is written.
+        Several processes may call this at once. If the table is there, it is left as it is and
+        nothing is written. If the saver has seen it before, the server is not even asked.
 
         Args:
             table: The table's name: up to 40 lower-case letters, digits and underscores.

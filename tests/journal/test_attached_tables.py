@@ -184,6 +184,16 @@ def test_a_role_without_create_is_told_who_must_create_the_inbox_and_then_erases
 
 
 @service
+def test_an_inbox_that_was_there_when_the_saver_opened_needs_no_connection(url):
+    put_job(url, "t")
+    saver = hg.PostgresSaver(url)
+    saver.close()
+    inbox = Inbox(saver)
+    with pytest.raises(hg.StoreError):
+        inbox.waiting("t")
+
+
+@service
 def test_cancelling_jobs_creates_no_inbox(postgres):
     url = postgres.new_database()
     with hg.PostgresSaver(url) as saver:
