@@ -15,8 +15,8 @@ from .. import ends
 from ..concurrency.sync_async import Coro, seconds_until, together, uncancellable, wait
 from ..control import Command, Interrupt, Paused
 from ..errors import GraphDefinitionError, InvalidInputError
-from ..journal.requests import to_interrupt
 from ..journal.records import Note, Record
+from ..journal.requests import to_interrupt
 from ..plan.plan import Function
 from ..values import isolate
 from . import effect_records, streams
