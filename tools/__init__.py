@@ -25,9 +25,10 @@ from .context import ReadOnly, ToolContext, agent_name, tool_context
 from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp.server import MCPServer
 from .node.tool_node import ToolNode, tools_condition
+from .not_tools import mistake_in
 from .outputs import outputs
 from .records import TOOL, calls_of, late_results
-from .schema.parameters import faults, parse_model, validate_model
+from .schema.validation import faults, parse_model, validate_model
 from .tool import VALID_NAME, Tool, check_name, takes, tool
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "keep_late_write",
     "late_results",
     "methods_of",
+    "mistake_in",
     "outcome_of",
     "outputs",
     "owed",

@@ -15,10 +15,16 @@ from .tool import Tool
 
 
 class Arguments(NamedTuple):
+    """A call's arguments, once they have passed validation."""
+
     values: dict[str, Any]
-    shown: dict[str, Any]  # the same as JSON data, for approvers and the journal
-    text: str  # what they were parsed from, after any repair
-    asked: dict[str, Any] | None = None  # what was first shown, if an approver has changed it
+    """What the function is called with."""
+    shown: dict[str, Any]
+    """The same as JSON data, for approvers and the journal."""
+    text: str
+    """The JSON that they were parsed from, after any repair."""
+    asked: dict[str, Any] | None = None
+    """What was first shown, if an approver has changed it."""
 
 
 def _as_text(given: str | Mapping[str, Any]) -> str:
@@ -29,12 +35,13 @@ def _as_text(given: str | Mapping[str, Any]) -> str:
 
 
 def parse(tool: Tool, given: str | Mapping[str, Any], *, repairs: bool = True) -> Arguments:
+    """Validate arguments, given as JSON or as a mapping. Raise a ToolError if they are invalid."""
     parsed = tool.parameters.parse(_as_text(given), repairs=repairs)
     return Arguments(parsed.values, parsed.shown, parsed.text)
 
 
 def restore(tool: Tool, text: str, shown: dict[str, Any]) -> Arguments:
-    """The values that `text` gave when they were `shown`.
+    """Return the values that `text` gave when they were `shown`.
 
     A default may be new each time, and a validator may change a value each time that it runs, so
     neither the text nor the shown data is always the one to parse.
@@ -84,36 +91,59 @@ def _given(text: str) -> Any:
 
 
 def _filled(given: Any, fresh: Any, shown: Any) -> Any:
-    """`given`, with the shown value for each default that came out differently."""
+    """Return `given`, with the shown value for each default that came out differently."""
     if fresh == shown:
         return given
     if type(given) is type(fresh) is type(shown) is list:
         return [_filled(*parts) for parts in zip(given, fresh, shown, strict=False)]
     if type(given) is type(fresh) is type(shown) is dict:
-        return given | {
-            key: _filled(given[key], fresh.get(key), value) if key in given else value
-            for key, value in shown.items()
-            if fresh.get(key) != value
-        }
+        filled = dict(given)
+        for key, value in shown.items():
+            if fresh.get(key) != value:
+                filled[key] = _filled(given[key], fresh.get(key), value) if key in given else value
+        return filled
     return given
 
 
 def _kept(given: Any, shown: Any, edit: Any) -> Any:
-    """`edit`, with what was `given` in place of each part that is still as shown."""
+    """Return `edit`, with what was `given` in place of each part that is still as shown."""
     if type(given) is type(shown) is type(edit) is list and len(given) == len(shown):
-        if len(edit) == len(shown):
-            return list(map(_kept, given, shown, edit))
-        return [_kept(given[shown.index(it)], it, it) if it in shown else it for it in edit]
+        return _kept_items(given, shown, edit)
     if type(given) is type(shown) is type(edit) is dict:
-        return {
-            key: _kept(given[key], shown[key], value) if key in given and key in shown else value
-            for key, value in edit.items()
-            if key in given or value is not None or shown.get(key, ...) is not None
-        }
+        return _kept_fields(given, shown, edit)
     return given if edit == shown else edit
 
 
+def _kept_items(given: list[Any], shown: list[Any], edit: list[Any]) -> list[Any]:
+    if len(edit) == len(shown):
+        return list(map(_kept, given, shown, edit))
+    # Items were added or removed, so each is known by its value and not by its place.
+    kept = []
+    for item in edit:
+        if item in shown:
+            kept.append(_kept(given[shown.index(item)], item, item))
+        else:
+            kept.append(item)
+    return kept
+
+
+def _kept_fields(
+    given: dict[str, Any], shown: dict[str, Any], edit: dict[str, Any]
+) -> dict[str, Any]:
+    kept = {}
+    for key, value in edit.items():
+        was_shown_as_none = key in shown and shown[key] is None
+        if key in given and key in shown:
+            kept[key] = _kept(given[key], shown[key], value)
+        elif key not in given and was_shown_as_none and value is None:
+            continue  # it was left out, and its type may not take the None that is its default
+        else:
+            kept[key] = value
+    return kept
+
+
 def _alike(given: Any, now: Any, earlier: Any, varying: frozenset[str]) -> bool:
+    """Whether `now` equals `earlier`, apart from the `varying` fields that were not `given`."""
     if type(given) is type(now) is type(earlier) is list and len(given) == len(now) == len(earlier):
         return all(_alike(*parts, varying) for parts in zip(given, now, earlier, strict=True))
     if type(given) is type(now) is type(earlier) is dict and now.keys() == earlier.keys():

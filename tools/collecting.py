@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+from pydantic import BaseModel
 
 from ..core import GraphDefinitionError
 from .hidden import covered_tool
-from .tool import Tool, wrapped_tool
+from .not_tools import mistake_in
+from .tool import Tool, check_function, wrapped_tool
 
 
 def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
@@ -16,11 +19,10 @@ def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
 
     `owner` begins the sentence of an error, as in "Agent 'billing'".
     """
+    _check_is_list(owner, tools)
     named: dict[str, Tool] = {}
     for item in tools:
-        if hasattr(item, "atools"):
-            raise GraphDefinitionError(f"{owner} lists an MCP server. Give it server.tools().")
-        each = item if isinstance(item, Tool) else Tool(item)
+        each = _as_tool(owner, item)
         if each.name in named:
             raise GraphDefinitionError(
                 f"{owner} has two tools named {each.name!r}. Rename one: @tool(name=...)"
@@ -30,6 +32,24 @@ def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
         _ = each.parameters  # a bad signature fails now
         named[each.name] = each
     return named
+
+
+def _check_is_list(owner: str, tools: Any) -> None:
+    """Raise if what should hold the tools is one tool, an MCP server, or anything else."""
+    # These can be iterated, but give characters, keys or fields.
+    if isinstance(tools, Iterable) and not isinstance(tools, str | Mapping | BaseModel):
+        return
+    mistake = None if isinstance(tools, Tool) else mistake_in(tools)
+    if mistake is None:
+        raise GraphDefinitionError(f"{owner} takes a list of tools. For one: [that_tool]")
+    raise GraphDefinitionError(f"{owner} takes a list of tools, not {mistake.what}. {mistake.fix}")
+
+
+def _as_tool(owner: str, item: Any) -> Tool:
+    if isinstance(item, Tool):
+        return item
+    check_function(item, f"{owner} has among its tools")
+    return Tool(item)
 
 
 def methods_of(instance: Any) -> list[Tool]:

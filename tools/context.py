@@ -52,35 +52,68 @@ NOTHING = ReadOnly({})
 
 
 def agent_name(agent: Any) -> str:
-    """The name of an agent, given as a class, an instance or that name."""
+    """Return the name of an agent, given as a class, an instance or that name."""
     return agent if isinstance(agent, str) else str(agent.name)
 
 
 @dataclass(slots=True, kw_only=True, repr=False)
 class ToolContext(Generic[ContextT]):
+    """What a tool, a check, a guardrail or an agent's instructions can see and do.
+
+    A tool gets one through a parameter of this type, or through an untyped one named `ctx`. The
+    model does not see that parameter. In `ToolContext[Deps]`, `Deps` is the type of `context`.
+    For a unit test, `handoffgraph.testing.tool_context` makes one.
+
+    Attributes:
+        context: The run's context: dependencies and secrets. It is never stored.
+        scratch: The agent's private `Scratch`, or None. Change it in place. A tool's changes are
+            saved with the end of its call.
+        shared: An agent's `Shared` keys or, under a `ToolNode`, the graph's state. Read them as
+            attributes or items. To write one, return `Command(update=...)` from the tool.
+        input: The typed task or handoff payload that the agent works on, or None.
+        agent: The agent's name. None under a `ToolNode`.
+        thread_id: The id of the thread, or None if the run has none.
+        tool_call_id: The model's id for this call. None outside a tool call.
+        idempotency_key: A key to give a payment provider or the like. It is the same for every
+            attempt at one call and for a repeat of an open call, and different for any other.
+        approved_by: The actor who approved this call, if one was asked and named.
+    """
+
     context: ContextT
-    """The run's context: dependencies and secrets. It is never stored."""
     scratch: Any = None
-    """The agent's private `Scratch`. Change it in place."""
     shared: Any = field(default_factory=lambda: NOTHING)
-    """An agent's `Shared` keys; in a hand-built graph, the state. It is read-only."""
     input: Any = None
-    """The typed task or handoff payload that the agent works on."""
     agent: str | None = None
     thread_id: str | None = None
     tool_call_id: str | None = None
     idempotency_key: str = ""
-    """The same for every attempt at one call, and different for every other call."""
     approved_by: str | None = None
     _progress: Callable[[str], None]
     _outputs: Callable[[Any], list[Any]]
 
     def progress(self, text: str) -> None:
-        """Tell the user what is happening."""
+        """Tell the user what is happening, while the work goes on.
+
+        A chat streams it as a `ProgressEvent`. Under a `ToolNode` it goes to the `custom` stream,
+        as `{"type": "progress", "text": text}`.
+
+        Args:
+            text: What to show.
+        """
         self._progress(str(text))
 
     def outputs(self, agent: Any) -> list[Any]:
-        """That agent's results so far in this thread, oldest first."""
+        """Return the results that an agent has given so far in this thread, oldest first.
+
+        Args:
+            agent: The agent's class, its instance or its name.
+
+        Returns:
+            The typed output, or else the text, of each task that it has finished without failing.
+
+        Raises:
+            GraphDefinitionError: `agent` is a name that neither the graph nor the thread knows.
+        """
         return self._outputs(agent)
 
 
@@ -95,7 +128,24 @@ def tool_context(
     idempotency_key: str = "0" * 32,
     **fields: Any,
 ) -> ToolContext[Any]:
-    """A context for calling one tool in a unit test. `outputs` maps agents to their results."""
+    """Make a `ToolContext` for calling one tool in a unit test.
+
+    Args:
+        context: The run's context.
+        scratch: An instance of the agent's `Scratch`.
+        shared: The values of the `Shared` keys. The tool gets them read-only.
+        outputs: What `ctx.outputs` returns for each agent, as in `{Checker: [verdict]}`.
+        progress: Called with the text of each `ctx.progress`.
+        thread_id: The id of the thread.
+        idempotency_key: The call's idempotency key.
+        **fields: Any other attribute of `ToolContext`, such as `input` or `approved_by`.
+
+    Returns:
+        The context, to pass to the tool as an ordinary argument.
+
+    Raises:
+        InvalidInputError: `outputs` is not a mapping.
+    """
     if not isinstance(outputs, Mapping | None):
         raise InvalidInputError("outputs maps agents to their results: {Checker: [verdict]}")
     results = {agent_name(agent): list(each) for agent, each in (outputs or {}).items()}

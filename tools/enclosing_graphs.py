@@ -21,18 +21,25 @@ def has_tool(runtime: TaskRuntime, agent: str | None, tool: Tool) -> bool:
 
 
 def _tools_of(runtime: TaskRuntime, agent: str | None) -> Iterator[dict[str, Tool]]:
+    """Yield the tools of each agent with this name or, for None, those of each `ToolNode`."""
     for plan in _plans(runtime):
-        if agent is not None and plan.tags.get("agent") == agent:
+        if agent is None:
+            yield from _tools_of_nodes(plan)
+        elif plan.tags.get("agent") == agent:
             yield plan.tags.get("tools", {})
-        for node in plan.nodes.values() if agent is None else ():
-            fn = getattr(node.action, "fn", None)
-            if getattr(fn, "__close__", None):
-                yield getattr(fn, "tools", {})
+
+
+def _tools_of_nodes(plan: Any) -> Iterator[dict[str, Tool]]:
+    for node in plan.nodes.values():
+        fn = getattr(node.action, "fn", None)
+        if getattr(fn, "__close__", None):  # a ToolNode has one, and a user's function has not
+            yield getattr(fn, "tools", {})
 
 
 def _plans(runtime: TaskRuntime) -> list[Any]:
+    """Return the plans of the graphs that a task runs in, and of all the graphs inside those."""
     plans = [call.plan for call in runtime.calls]
-    for plan in plans:
+    for plan in plans:  # which grows as children are found
         for node in plan.nodes:
             plans += [child for child in plan.children(node) if child not in plans]
     return plans

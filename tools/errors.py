@@ -6,13 +6,20 @@ __all__ = ["EndTurn", "ErrorResult", "MCPServerError", "NotAllowedError", "ToolE
 
 
 class ErrorResult(ToolError):
-    """A failure in words that someone else wrote, which pass `after_tool` as a result does."""
+    """A failure in words that are not the tool's own. They pass `after_tool`, as a result does."""
 
-    declines = False  # a server words any error so, also one that came after its effect
+    declines = False  # a server reports any error this way, also one that came after its effect
 
 
 class EndTurn(HandoffgraphError):
-    """From a guardrail or a tool: the agent stops, and `text` is its answer."""
+    """Raise this in a guardrail or a tool to stop the agent, with `text` as its answer.
+
+    Args:
+        text: The agent's answer, in place of one from its model.
+
+    Attributes:
+        text: That answer.
+    """
 
     def __init__(self, text: str) -> None:
         super().__init__(text)

@@ -12,17 +12,19 @@ from .enclosing_graphs import agent_names
 def outputs(runtime: TaskRuntime, agent: Any, within: str | None = "") -> list[Any]:
     """Return the results of the agents of this name that ran `within` those others.
 
-    None is anywhere. A name that neither the graph nor the thread knows is refused.
+    `within=None` takes those from anywhere. A name that neither the graph nor the thread knows
+    is refused.
     """
     name = agent_name(agent)
     results = [record.content for record in runtime.recorded("result") if record.name == name]
     if isinstance(agent, str) and not results:
         _require_in_graph(runtime, name)
-    return [
-        result.get("output", result["text"])
-        for result in results
-        if "failed" not in result and within in (None, result.get("within", ""))
-    ]
+    found = []
+    for result in results:
+        is_in_scope = within is None or within == result.get("within", "")
+        if is_in_scope and "failed" not in result:
+            found.append(result.get("output", result["text"]))
+    return found
 
 
 def _require_in_graph(runtime: TaskRuntime, name: str) -> None:
@@ -32,5 +34,5 @@ def _require_in_graph(runtime: TaskRuntime, name: str) -> None:
             f"ctx.outputs({name!r}) names no agent that is known here. The agents are {known}. "
             "Correct the name, or give the agent's class or instance."
         )
-        error.fatal = True  # or a check would take it for an agent that has found nothing
+        error.fatal = True  # a check must not take it for an agent that has found nothing
         raise error

@@ -13,16 +13,20 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from ..core import GraphDefinitionError, is_async, signature_of
 from .context import ToolContext
 from .hidden import AnyTool, covered_tool, record_if_covered
+from .not_tools import mistake_in
 from .schema.docstrings import Docs, read_docs
-from .schema.parameters import Parameters, Signature, local_names
+from .schema.parameters import Parameters
+from .schema.signature import Signature, local_names
 
 Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
+"""A function of `(ctx, args)`, sync or async: a check, a rule for approval, or a prompt."""
 
 VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+"""The names that every provider takes for a tool."""
 
 
 class ToolOptions(TypedDict, total=False):
-    """See `Tool`."""
+    """The options of `tool`. `Tool` describes each of them."""
 
     name: str
     description: str
@@ -37,18 +41,48 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Tool:
-    """A function with its rules. Calling it directly calls the function, with none of them.
+    """A function that a model may call, and the rules under which its calls run.
 
-    An `idempotent` tool may run again after a crash or a `timeout`. `approval`, or a rule that
-    returns true, pauses before the call until the `approver` answers; `prompt` is what the user is
-    shown meanwhile. `check` raises ToolError or returns a reason to refuse a call,
-    before that pause and after it.
+    `@tool` makes one. Calling it directly, as in a unit test, calls the function with none of the
+    rules.
 
-    A `read_only` tool has no effects, so it may always run again, and it may not change scratch.
-    `unique` names parameters, such as `("order_id",)`: a thread gets one done call for each set of
-    their values, and a later call gets that one's result.
+    The text of a `ToolError` from the function reaches the model, and says that nothing took
+    effect. Any other error reaches the model as the name of its type alone, and leaves an
+    `OpenCall`. A function that cannot tell whether it took effect raises `UnknownOutcomeError`.
 
-    A function that cannot tell whether it took effect raises UnknownOutcomeError.
+    Args:
+        fn: The function or method, sync or async. The model fills its parameters, except those
+            that the framework does: `ctx`, `config` and `runtime`.
+        name: What the model calls it: 1 to 64 ASCII letters, digits, `_` or `-`. By default, the
+            function's name.
+        description: What the model is told about it. By default, the function's docstring without
+            the entries for its parameters.
+        idempotent: Whether a call may run again unasked after a crash, an error or a timeout. It
+            then has the same `ctx.idempotency_key`.
+        read_only: Whether it has no effects. Its calls may then always run again, are never open,
+            and may not change `ctx.scratch`.
+        unique: Names of parameters, such as `("order_id",)`. A thread gets one done call for each
+            set of their values, and a later call gets that one's result.
+        approval: True to pause before each call until the approver answers. Or a function of
+            `(ctx, args)`: the call pauses unless that returns False.
+        approver: Who answers: `"operator"`, which is the default, or `"user"`.
+        prompt: What the user is shown during that pause: text, or a function of `(ctx, args)`.
+        check: A function of `(ctx, args)` that runs before the pause, and again after it. It allows
+            the call by returning None or True. It refuses by returning False or a reason, or by
+            raising `ToolError`.
+        timeout: How many seconds to wait for a call, whose outcome is then unknown. By default
+            there is no limit.
+        parameters: A schema and a parser to use in place of the function's signature, as the
+            tools of an `MCPServer` have.
+
+    Attributes:
+        fn: The function, without the rules.
+        name: What the model calls it.
+        description: What the model is told about it.
+
+    Raises:
+        GraphDefinitionError: `fn` is not a function, is a generator or is a tool already; or the
+            options are invalid or contradict each other.
     """
 
     def __init__(
@@ -67,63 +101,70 @@ class Tool:
         timeout: float | None = None,
         parameters: Parameters | None = None,
     ) -> None:
-        if not callable(fn):
+        if isinstance(fn, str):  # as in @tool("search")
             raise GraphDefinitionError(
                 f"A tool is a function, not {fn!r}. To name one: @tool(name=...)"
             )
-        if isinstance(fn, Tool):  # its rules would be lost
-            raise GraphDefinitionError(
-                f"{fn.name!r} is a tool already. For other rules, make a new one from its .fn."
-            )
-        if inner := wrapped_tool(fn):
-            raise GraphDefinitionError(
-                f"A decorator above @tool hides the rules of {inner.name!r}. Put @tool on top."
-            )
-        self.fn = self.__wrapped__ = fn
-        self.name: str = check_name("tool", getattr(fn, "__name__", "") if name is None else name)
+        check_function(fn, "A tool is made from a function, not", has_name=name is not None)
+        self.fn = fn
+        self.__wrapped__ = fn
+        self.name: str = check_name("tool", fn.__name__ if name is None else name)
         self.description = self._docs.description if description is None else description
-        self.idempotent, self.timeout, self.is_async = idempotent, timeout, is_async(fn)
+        self.idempotent = idempotent
         self.read_only = read_only
         self.unique = _as_names(self.name, unique)
-        self.approval, self.approver = approval or False, approver or "operator"
-        self.prompt, self.check = prompt, check
-        self.is_method = next(iter(signature_of(fn).parameters), None) == "self"
-        self._original, self._parameters = self, parameters
+        self.approval = approval or False
+        self.approver = approver or "operator"
+        self.prompt = prompt
+        self.check = check
+        self.timeout = timeout
+        self.is_async = is_async(fn)
+        self.is_method = _first_parameter(fn) == "self"
+        self._original = self  # the copies that are bound to instances share its parameters
+        self._parameters = parameters
         self._names: dict[str, Any] = {}
-        self._check_options(forgot_approval=approval is None and bool(approver or prompt))
+
+        forgot_approval = approval is None and bool(approver or prompt)
+        problem = self._problem_in_rules(forgot_approval) or self._problem_in_running()
+        if problem:
+            raise GraphDefinitionError(f"Tool {self.name!r} {problem}.")
         if self.unique:  # annotations may not be readable yet, but names are
             names = parameters.schema["properties"] if parameters else _parameter_names(fn)
             self._check_unique(names)
         record_if_covered(self)
 
-    def _check_options(self, forgot_approval: bool) -> None:
-        rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
+    def _problem_in_rules(self, forgot_approval: bool) -> str | None:
+        """Return what is wrong with the options that clear a call, as the rest of a sentence."""
         if self.approver not in ("operator", "user"):
-            problem = f'has approver={self.approver!r}. Use "operator" or "user"'
-        elif self.approver == "user" and not self.approval:
-            problem = "names an approver but never asks. Add approval=True"
-        elif forgot_approval:
-            problem = (
+            return f'has approver={self.approver!r}. Use "operator" or "user"'
+        if self.approver == "user" and not self.approval:
+            return "names an approver but never asks. Add approval=True"
+        if forgot_approval:
+            return (
                 "has an approver or a prompt, and no approval. Add approval=True, or "
                 "approval=False to ask only before a repeat"
             )
-        elif not (isinstance(self.approval, bool) or callable(self.approval)):
-            problem = "needs True, False or a function of (ctx, args) as its approval"
-        elif not (self.check is None or callable(self.check)):
-            problem = "needs a function of (ctx, args) as its check"
-        elif unfit := [name for name, rule in rules.items() if not takes(rule, 2)]:
-            problem = f"needs a function of (ctx, args), with no self, as its {unfit[0]}"
-        elif not isinstance(self.read_only, bool):
-            problem = "needs True or False as read_only"
-        elif self.read_only and self.unique:
-            problem = "is read-only, so it has no effect for unique= to guard. Drop one of the two"
-        elif self.timeout is not None and not self.timeout > 0:
-            problem = "needs a timeout above zero"
-        elif inspect.isgeneratorfunction(self.fn) or inspect.isasyncgenfunction(self.fn):
-            problem = "is a generator. Return its result, and report progress with ctx.progress()"
-        else:
-            return
-        raise GraphDefinitionError(f"Tool {self.name!r} {problem}.")
+        if not (isinstance(self.approval, bool) or callable(self.approval)):
+            return "needs True, False or a function of (ctx, args) as its approval"
+        if not (self.check is None or callable(self.check)):
+            return "needs a function of (ctx, args) as its check"
+        rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
+        for option, rule in rules.items():
+            if not takes(rule, 2):
+                return f"needs a function of (ctx, args), with no self, as its {option}"
+        return None
+
+    def _problem_in_running(self) -> str | None:
+        """Return what is wrong with how a call would run, as the rest of a sentence."""
+        if not isinstance(self.read_only, bool):
+            return "needs True or False as read_only"
+        if self.read_only and self.unique:
+            return "is read-only, so it has no effect for unique= to guard. Drop one of the two"
+        if self.timeout is not None and not self.timeout > 0:
+            return "needs a timeout above zero"
+        if inspect.isgeneratorfunction(self.fn) or inspect.isasyncgenfunction(self.fn):
+            return "is a generator. Return its result, and report progress with ctx.progress()"
+        return None
 
     def _check_unique(self, names: Collection[str]) -> None:
         if unknown := [name for name in self.unique if name not in names]:
@@ -138,7 +179,13 @@ class Tool:
 
     @property
     def parameters(self) -> Parameters:
-        """Read at first use, when the names in the annotations are defined."""
+        """The parameters that the model fills. Their JSON Schema is `parameters.schema`.
+
+        They are read at first use, when the names in the annotations have been defined.
+
+        Raises:
+            GraphDefinitionError: The function has a parameter that a model cannot fill.
+        """
         original = self._original
         if original._parameters is None:
             signature = Signature(
@@ -152,10 +199,12 @@ class Tool:
         if instance is None or not self.is_method:
             return self
         bound = copy.copy(self)
-        bound.fn, bound.is_method = self.fn.__get__(instance, owner), False
+        bound.fn = self.fn.__get__(instance, owner)
+        bound.is_method = False
         return bound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the function directly, with none of the tool's rules."""
         return self.fn(*args, **kwargs)
 
     def __repr__(self) -> str:
@@ -167,7 +216,23 @@ def tool(fn: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Make a tool. Its schema comes from the signature and the docstring."""
+    """Make a function or a method into a tool that a model may call.
+
+    Write `@tool`, or `@tool(approval=True)` with options, above any other decorator. The schema
+    that the model sees comes from the function's signature and its docstring.
+
+    Args:
+        fn: The function or method, sync or async.
+        **options: The tool's `name`, `description`, `idempotent`, `read_only`, `unique`,
+            `approval`, `approver`, `prompt`, `check` and `timeout`. `Tool` describes each.
+
+    Returns:
+        The `Tool`. Without `fn`, a decorator that makes one.
+
+    Raises:
+        GraphDefinitionError: `fn` is not a function, is a generator or is a tool already; or the
+            options are invalid or contradict each other.
+    """
     caller = sys._getframe(1)
     names = {} if caller.f_locals is caller.f_globals else caller.f_locals
 
@@ -179,6 +244,21 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
     return make if fn is None else make(fn)
 
 
+def check_function(fn: Any, opening: str, *, has_name: bool = False) -> None:
+    """Raise unless `fn` can become a tool. `opening` leads up to what it is, in the message."""
+    if isinstance(fn, Tool):  # its rules would be lost
+        raise GraphDefinitionError(
+            f"{fn.name!r} is a tool already. For other rules, make a new one from its .fn."
+        )
+    inner = wrapped_tool(fn) if callable(fn) else None
+    if inner:
+        raise GraphDefinitionError(
+            f"A decorator above @tool hides the rules of {inner.name!r}. Put @tool on top."
+        )
+    if mistake := mistake_in(fn, has_name=has_name):
+        raise GraphDefinitionError(f"{opening} {mistake.what}. {mistake.fix}")
+
+
 def _as_names(tool: str, unique: Any) -> tuple[str, ...]:
     if isinstance(unique, tuple | list) and all(isinstance(name, str) for name in unique):
         return tuple(unique)
@@ -188,12 +268,19 @@ def _as_names(tool: str, unique: Any) -> tuple[str, ...]:
     )
 
 
+def _first_parameter(fn: Callable[..., Any]) -> str | None:
+    return next(iter(signature_of(fn).parameters), None)
+
+
 def _parameter_names(fn: Callable[..., Any]) -> list[str]:
     return [name for name in signature_of(fn).parameters if name not in ("self", "ctx")]
 
 
 def takes(function: Any, count: int, *, unwrap: bool = False) -> bool:
-    """False if `function` is known to refuse that many arguments."""
+    """Whether `function` takes that many positional arguments, or has no signature that says.
+
+    With `unwrap`, a decorated function is judged by the one that it wraps.
+    """
     try:
         signature = signature_of(function, follow_wrapped=unwrap)
     except (TypeError, ValueError):
@@ -214,6 +301,7 @@ def wrapped_tool(fn: Any) -> AnyTool | None:
 
 
 def check_name(what: str, name: Any) -> str:
+    """Return `name`, or raise if a provider would refuse it. `what` says what it names."""
     if not isinstance(name, str) or not VALID_NAME.fullmatch(name):
         raise GraphDefinitionError(
             f"{name!r} cannot name a {what}. Give a name= of 1 to 64 ASCII letters, digits, _ or -."

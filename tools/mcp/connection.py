@@ -31,6 +31,8 @@ _starting = threading.Lock()
 
 
 class _Background:
+    """The loop, on a thread of its own. At exit it closes each connection that is still open."""
+
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
         self.owners: dict[asyncio.Task[None], asyncio.Event] = {}
@@ -50,11 +52,12 @@ class _Background:
 
 @cache
 def _background(pid: int) -> _Background:
-    """By process, since a forked child has none of its parent's threads."""
+    """Return this process's loop. A forked child has none of its parent's threads."""
     return _Background()
 
 
 def submit(work: Coro[T]) -> Future[T]:
+    """Start `work` on the background loop, from any thread."""
     with _starting:
         loop = _background(os.getpid()).loop
     return asyncio.run_coroutine_threadsafe(work, loop)
@@ -66,7 +69,8 @@ class _Session:
     def __init__(self, opened: Callable[[], AbstractAsyncContextManager[Client]]) -> None:
         self.client: Client | None = None
         self.error: BaseException | None = None
-        self.settled, self.closing = asyncio.Event(), asyncio.Event()
+        self.settled = asyncio.Event()  # it has connected, or has failed to
+        self.closing = asyncio.Event()
         # An empty context: the connection outlives the run that first needed it.
         self.owner = asyncio.create_task(self._own(opened), context=Context())
         owners = _background(os.getpid()).owners
@@ -104,13 +108,15 @@ class Connection:
     def __init__(
         self, opened: Callable[[], AbstractAsyncContextManager[Client]], seconds: float
     ) -> None:
-        self._opened, self._seconds = opened, seconds
+        self._opened = opened
+        self._seconds = seconds
         self._sessions: dict[int, _Session] = {}  # a forked child opens its own
 
     async def _session(self) -> tuple[_Session, Client]:
         session = self._sessions.get(os.getpid())
         if session is None or session.closing.is_set():
-            session = self._sessions[os.getpid()] = _Session(self._opened)
+            session = _Session(self._opened)
+            self._sessions[os.getpid()] = session
         try:
             await asyncio.wait_for(session.settled.wait(), self._seconds)
         except TimeoutError:
@@ -120,15 +126,18 @@ class Connection:
             raise session.error or ConnectionError()
         return session, session.client
 
-    async def _live(self) -> tuple[_Session, Client]:
-        """A server may have died while idle. Finding that out first spares an unknown outcome."""
+    async def _live_client(self) -> Client:
+        """Return a client whose server has just answered, connecting once more if it must.
+
+        A server may have died while idle. Finding that out first spares an unknown outcome.
+        """
         last_try = False
         while True:
             session, client = await self._session()
             try:
                 async with asyncio.timeout(self._seconds):
                     await client.list_tools(cache_mode="bypass")
-                return session, client
+                return client
             except TimeoutError:  # it may only be busy, with calls that closing would cut off
                 raise
             except Exception:
@@ -138,8 +147,9 @@ class Connection:
                 last_try = True
 
     async def listing(self) -> list[Listed]:
+        """Return all of the server's tools, or raise MCPServerError."""
         try:
-            _, client = await self._live()
+            client = await self._live_client()
             async with asyncio.timeout(self._seconds):
                 return await _all_pages(client)
         except Exception as error:
@@ -152,7 +162,7 @@ class Connection:
         request" for a reply that it cannot read, and servers send "invalid params" after a handler.
         """
         try:
-            _, client = await self._live()
+            client = await self._live_client()
         except Exception as error:
             raise _unreachable(error) from error
         try:
@@ -161,6 +171,7 @@ class Connection:
             raise UnknownOutcomeError(f"MCP tool {name!r} gave no result: {error!r}") from error
 
     async def close(self) -> None:
+        """End this process's session, if it has one."""
         if session := self._sessions.pop(os.getpid(), None):
             await session.close()
 
@@ -182,7 +193,10 @@ async def _all_pages(client: Client) -> list[Listed]:
 
 
 def _unreachable(error: BaseException) -> MCPServerError:
-    """Only the type is named: a URL or a command line may hold a secret."""
+    """Return the error for a server that did not answer.
+
+    It names only the type of its cause, since a URL or a command line may hold a secret.
+    """
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return MCPServerError(

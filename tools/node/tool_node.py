@@ -62,6 +62,7 @@ class ToolNode:
         self.tools = by_name("This ToolNode", tools)
 
     async def __call__(self, state: Any, runtime: TaskRuntime) -> list[Command[Any]]:
+        """Run the last message's calls as a graph's task, and return their answers and writes."""
         key = self.messages_key
         reply = _last_reply(state, key)
         host = GraphHost(self.tools, key, state, runtime)

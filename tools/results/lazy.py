@@ -49,7 +49,7 @@ def call_and_draw(fn: Callable[[], Any]) -> Any:
 
 
 async def acall_and_draw(fn: Callable[[], Awaitable[Any]]) -> Any:
-    """`call_and_draw` for an async function."""
+    """The async form of `call_and_draw`, for an async function."""
     return await _await_and_draw(fn())
 
 

@@ -44,7 +44,12 @@ def _as_data(value: Any) -> Any:
         return _as_array(value)
     if hasattr(kind, "__thawed__"):
         return _as_data(value.__thawed__())
+    return _instance_as_data(value)
 
+
+def _instance_as_data(value: Any) -> Any:
+    """Convert a value of any class but JSON's own. Models and dataclasses go by their fields."""
+    kind = type(value)
     if isinstance(value, Image):
         raise UnshowableResultError(
             "A model cannot be shown an Image in a tool's result. Return a link or a description."
@@ -59,9 +64,13 @@ def _as_data(value: Any) -> Any:
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(kind)]
         return {name: _as_data(getattr(value, name)) for name in names}
+    return _collection_as_data(value)
 
+
+def _collection_as_data(value: Any) -> Any:
+    """Convert a table, an array or another collection. Return any other value as it is."""
     unpacked = unpack(value)
-    if type(unpacked) is not kind:
+    if type(unpacked) is not type(value):
         return _as_data(unpacked)
     if isinstance(value, Mapping):
         return _as_object(value)

@@ -26,19 +26,22 @@ class MarkDecimals(GenerateJsonSchema):
     """
 
     def generate_inner(self, schema: Any) -> dict[str, Any]:
+        """Return the JSON Schema of one type, with a mark if that is `Decimal`."""
         if schema["type"] == "decimal":  # even if its author shows the model another schema
             return {"type": ["number", "string"], "format": "decimal"}
         return super().generate_inner(schema)
 
     def function_before_schema(self, schema: Any) -> dict[str, Any]:
+        """Mark a place that has a "before" validator."""
         return super().function_before_schema(schema) | {_READS_INPUT: True}
 
     def function_wrap_schema(self, schema: Any) -> dict[str, Any]:
+        """Mark a place that has a "wrap" validator."""
         return super().function_wrap_schema(schema) | {_READS_INPUT: True}
 
 
 def may_lose_digits(text: str) -> bool:
-    """False if a float holds every number in `text`. It is quick enough to ask of each call."""
+    """Whether a float might not hold some number in `text`. It is quick enough for each call."""
     return _AT_RISK.search(text) is not None
 
 

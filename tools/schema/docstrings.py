@@ -123,10 +123,10 @@ def _is_underlined(lines: list[str], number: int) -> bool:
 def _with_continuation(lines: list[str], start: int) -> range:
     """Return that line's number, and those of the lines that are indented under it."""
     stop = start + 1
-    while (following := _next_text(lines, stop)) < len(lines):
-        if _indent(lines[following]) <= _indent(lines[start]):
-            break
+    following = _next_text(lines, stop)
+    while following < len(lines) and _indent(lines[following]) > _indent(lines[start]):
         stop = following + 1
+        following = _next_text(lines, stop)
     return range(start, stop)
 
 

@@ -142,9 +142,11 @@ class Shape:
         return all(_may_describe(rule, value) for rule in self._rules)
 
     def field(self, key: str) -> Place:
+        """Return the place of an object's value under this key."""
         return self._place([_field_schema(rule, key) for rule in self._rules])
 
     def item(self, index: int) -> Place:
+        """Return the place of an array's item at this index."""
         return self._place([_item_schema(rule, index) for rule in self._rules])
 
     def _place(self, schemas: list[Any]) -> Place:

@@ -1,0 +1,168 @@
+"""Whatever is given as a tool and is none is refused, with what it is and the fix that fits."""
+
+import functools
+import json
+import sys
+
+import pytest
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as langchain_tool
+from pydantic import BaseModel
+from tool_kit import asking, graph_of, results
+
+from handoffgraph import Agent, GraphDefinitionError, Handoff, MCPServer, Tool, ToolNode, tool
+from handoffgraph.testing import ScriptedModel, call
+
+
+def price(sku: str) -> int:
+    """Look up a price."""
+    return len(sku)
+
+
+async def stock(sku: str) -> int:
+    """Count the stock."""
+    return 3
+
+
+class Search(BaseTool):
+    name: str = "search"
+    description: str = "Search."
+
+    def _run(self, query: str) -> str:
+        return query
+
+
+class FunctionTool:
+    """Like another framework's tool that keeps its function, and can be called."""
+
+    def __init__(self, fn):
+        self.fn = fn
+
+    def __call__(self, *args, **kwargs):
+        return self.fn(*args, **kwargs)
+
+
+class HostedTool:
+    """Like another framework's tool that has no function."""
+
+
+class Order(BaseModel):
+    sku: str
+
+
+class Shop:
+    @tool
+    def hours(self) -> str:
+        return "9 to 5"
+
+
+class Billing(Agent):
+    pass
+
+
+SERVER = MCPServer(command=[sys.executable, "-c", ""])  # never started
+SCHEMA = {"type": "function", "function": {"name": "price", "parameters": {"type": "object"}}}
+
+MISTAKES = {
+    "langchain": (langchain_tool(price), r"LangChain tool 'price'.*tool\(that_tool\.func\)"),
+    "langchain async": (langchain_tool(stock), r"LangChain tool 'stock'.*that_tool\.coroutine"),
+    "langchain subclass": (Search(), r"LangChain tool 'search'.*calls its invoke\(\)"),
+    "langchain class": (Search, r"class Search, a LangChain tool.*calls its invoke\(\)"),
+    "foreign": (FunctionTool(price), r"another framework \(.*FunctionTool\).*that_tool\.fn\)"),
+    "foreign hosted": (HostedTool(), r"another framework \(.*HostedTool\).*Write a function"),
+    "class": (Shop, r"the class Shop.*make an instance"),
+    "instance": (Shop(), r"an object of type Shop.*a method of an instance"),
+    "model class": (Order, r"class Order.*parameter of type Order"),
+    "schema": (SCHEMA, r"a dict that describes a tool.*Give a function"),
+    "dict of functions": ({"price": price}, r"a dict of functions.*values\(\)"),
+    "nested list": ([price], r"a list in place of one tool.*\[\*some_tools"),
+    "agent class": (Billing, r"agent class Billing.*handoffs.*Supervisor"),
+    "agent": (Billing(), r"an agent\..*handoffs.*Supervisor"),
+    "handoff": (Handoff(Billing), r"a Handoff.*handoffs"),
+    "graph": (graph_of(price), r"a graph.*invoke\(\)"),
+    "tool node": (ToolNode([price]), r"a ToolNode.*the tools that it was made from"),
+    "server": (SERVER, r"an MCP server.*server\.tools\(\)"),
+    "server method": (SERVER.tools, r"a method of an MCP server.*server\.tools\(\)"),
+    "result": (tool(price)("ab"), r"an object of type int.*without calling it"),
+    "dict result": ({"cents": 5}, r"a dict\..*without calling it"),
+    "module": (json, r"the module json.*functions in it"),
+    "partial": (functools.partial(price, sku="a"), r"partial, which has no name.*name=\.\.\."),
+}
+
+OWNERS = {
+    "ToolNode": lambda item: ToolNode([item]),
+    "Agent 'agent'": lambda item: Agent(model=ScriptedModel("Hi."), tools=(item,)),
+}
+
+
+@pytest.mark.parametrize("owner", OWNERS)
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_listed_value_that_is_no_tool_is_named_with_its_fix(owner, mistake):
+    item, message = MISTAKES[mistake]
+    with pytest.raises(GraphDefinitionError, match=f"{owner} has among its tools .*{message}"):
+        OWNERS[owner](item)
+
+
+@pytest.mark.parametrize("make", [tool, Tool])
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_so_is_one_that_is_to_be_made_into_a_tool(make, mistake):
+    item, message = MISTAKES[mistake]
+    with pytest.raises(GraphDefinitionError, match=f"from a function, not .*{message}"):
+        make(item)
+
+
+@pytest.mark.parametrize("owner", OWNERS)
+def test_a_listed_string_or_none_may_be_a_result_and_is_not_shown(owner):
+    with pytest.raises(GraphDefinitionError, match=r"a string.*not its name.*calling it") as raised:
+        OWNERS[owner]("hunter2")
+    assert "hunter2" not in str(raised.value)
+    with pytest.raises(GraphDefinitionError, match=r"its tools None\..*without calling it"):
+        OWNERS[owner](None)
+
+
+def test_a_string_given_to_the_decorator_was_meant_as_a_name():
+    with pytest.raises(GraphDefinitionError, match=r"To name one: @tool\(name=\.\.\.\)"):
+        tool("search")
+
+
+def test_a_call_that_was_not_awaited_is_named():
+    listing = SERVER.atools()
+    with pytest.raises(GraphDefinitionError, match=r"not awaited.*await server\.atools\(\)"):
+        ToolNode(listing)
+    listing.close()
+
+
+@pytest.mark.parametrize(
+    ("tools", "message"),
+    [
+        (price, r"For one: \[that_tool\]"),
+        (tool(price), r"For one: \[that_tool\]"),
+        (SERVER, r"not an MCP server.*server\.tools\(\)"),
+        (langchain_tool(price), "not the LangChain tool 'price'"),
+        ({"price": price}, r"not a dict of functions.*values\(\)"),
+        ("price", "not a string"),
+    ],
+)
+def test_a_tool_node_takes_a_list(tools, message):
+    with pytest.raises(GraphDefinitionError, match=f"takes a list of tools.*{message}"):
+        ToolNode(tools)
+
+
+def test_the_fixes_work():
+    graph = graph_of(
+        tool(langchain_tool(price).func),
+        tool(langchain_tool(stock).coroutine),
+        tool(functools.partial(price, sku="a"), name="cheapest"),
+        Shop().hours,
+    )
+    calls = asking(call("price", sku="ab"), call("stock", sku="a"), call("cheapest"), call("hours"))
+    assert results(graph.invoke(calls)) == ["2", "3", "1", "9 to 5"]
+
+
+def test_a_callable_object_with_a_name_is_a_tool_whatever_its_class_is_called():
+    class PriceTool:
+        def __call__(self, sku: str) -> int:
+            return len(sku)
+
+    graph = graph_of(tool(PriceTool(), name="price"))
+    assert results(graph.invoke(asking(call("price", sku="abc")))) == ["3"]

@@ -1,0 +1,100 @@
+"""Making tools of what an MCP server lists, with the rules that the user chose for them."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from ...core import GraphDefinitionError
+from ..tool import VALID_NAME, Rule, Tool
+from .json_schema import JSONSchema
+
+if TYPE_CHECKING:
+    from mcp.types import Tool as Listed
+
+
+class MCPOptions(TypedDict, total=False):
+    """The options of `MCPServer.tools`, which describes each of them."""
+
+    only: Collection[str]
+    prefix: str
+    approval: bool | Rule | Collection[str]
+    approver: Literal["operator", "user"]
+    idempotent: bool | Collection[str]
+    read_only: bool | Collection[str]
+    timeout: float
+
+
+def make_tools(
+    listing: list[Listed], options: MCPOptions, function_for: Callable[[str], Callable[..., Any]]
+) -> list[Tool]:
+    """Return the chosen tools. `function_for` gives the function that calls one by its name."""
+    # A misspelt `approval` must not leave a tool unguarded.
+    unknown = sorted(options.keys() - MCPOptions.__annotations__.keys())
+    if unknown:
+        raise TypeError(f"No option {unknown}. Use {list(MCPOptions.__annotations__)}.")
+    listed = {each.name: each for each in listing}
+    names = _valid_names(options.get("prefix", ""), listed)
+    only = _chosen("only", options.get("only", True), listed)
+    idempotent = _chosen("idempotent", options.get("idempotent", False), listed)
+    read_only = _chosen("read_only", options.get("read_only", False), listed)
+    approvals = _approvals(options, listed)
+    approver = options.get("approver", "operator")
+    return [
+        Tool(
+            function_for(name),
+            name=names[name],
+            description=each.description or "",
+            parameters=JSONSchema(name, each.input_schema),
+            idempotent=name in idempotent,
+            read_only=name in read_only,
+            approval=approvals.get(name, False),
+            approver=approver if name in approvals else "operator",
+            timeout=options.get("timeout", 60),
+        )
+        for name, each in listed.items()
+        if name in only
+    ]
+
+
+def _approvals(options: MCPOptions, names: Collection[str]) -> dict[str, bool | Rule]:
+    """Return the `approval` of each tool that has one."""
+    if "approver" in options and "approval" not in options:
+        raise GraphDefinitionError("These tools name an approver but never ask. Add approval=.")
+    approval = options.get("approval", False)
+    if callable(approval):
+        return dict.fromkeys(names, approval)
+    return dict.fromkeys(_chosen("approval", approval, names), True)
+
+
+def _chosen(option: str, given: bool | Collection[str], names: Collection[str]) -> set[str]:
+    """Return the tools that an option names. True names all of them."""
+    if isinstance(given, bool):
+        return set(names) if given else set()
+    chosen = {given} if isinstance(given, str) else set(given)
+    missing = sorted(chosen.difference(names))
+    if missing:
+        raise GraphDefinitionError(
+            f"{option}= names {missing}, but the MCP server's tools are {list(names)}."
+        )
+    return chosen
+
+
+def _valid_names(prefix: str, names: Collection[str]) -> dict[str, str]:
+    """Return a name that providers take for each of the server's names.
+
+    They do not depend on the listing's order, so a paused call finds its tool again.
+    """
+    cleaned = {name: re.sub("[^a-zA-Z0-9_-]", "_", prefix + name) for name in names}
+    taken = list(cleaned.values())
+    valid = {}
+    for name, candidate in cleaned.items():
+        is_its_own = candidate == prefix + name or taken.count(candidate) == 1
+        if is_its_own and VALID_NAME.fullmatch(candidate):
+            valid[name] = candidate
+        else:
+            digest = hashlib.sha256(name.encode()).hexdigest()
+            valid[name] = f"{candidate[:55]}_{digest[:8]}"
+    return valid
