@@ -128,7 +128,7 @@ class TaskRuntime(TaskState):
 
     def as_writes(self, command: Command[T]) -> Command[T]:
         """Return a command that leaves this branch, with a child's writes for its output."""
-        name = self.about.get("tool") or self.task.node.name
+        name = self.name if self.name else self.task.node.name
         return resolve_command(command, self.returns, name)
 
     def is_streamed(self, mode: str) -> bool:
@@ -324,15 +324,17 @@ class TaskRuntime(TaskState):
         self._wait_for([Interrupt(isolate(value), id)])
 
     def _record_pause(self, id: str, value: Any, named: str | None, own: dict[str, Any]) -> None:
+        name = self.task.node.name
         about: dict[str, Any] = {}
         for each in reversed(list(self.lineage())):  # the innermost has the last word
             about |= each.about
+            if each.name:
+                name = each.name
         about |= own
         content = {"value": value, "about": about, "slot": self.slot}
         if named is not None:
             content["named"] = named
         extra = {"task": self.task.id} if self.task.log else None
-        name = about.get("tool") or self.task.node.name
         thread = self.frame.run.thread
         thread.prepare("pause", content, name, id, frame=self.frame, extra=extra, ours=True)()
 
@@ -385,6 +387,7 @@ class TaskRuntime(TaskState):
 
     def _branch(self, name: str) -> TaskRuntime:
         inner = TaskRuntime(self.frame, self.task, f"{self.slot}/{name}")
+        inner.name = self.name
         inner.about = self.about
         inner.within = self.within
         inner.why_no_pause = self.why_no_pause

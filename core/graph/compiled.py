@@ -211,7 +211,9 @@ class CompiledGraph:
         snapshots, checkpoint = Snapshots(thread, self.plan), forks.locate(thread, config)
         latest = config["configurable"].get("checkpoint_id") is None
         return (
-            snapshots.of(checkpoint, subgraphs, latest) if checkpoint else snapshots.empty(config)
+            snapshots.of(checkpoint, subgraphs=subgraphs, latest=latest)
+            if checkpoint
+            else snapshots.empty(config)
         )
 
     def get_state_history(

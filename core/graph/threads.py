@@ -101,6 +101,12 @@ class GraphThreads:
         edits_latest = ":" not in path and not settings.get("checkpoint_id")
         in_place = not target or edits_latest or forks.is_current(thread.view, target)
         checkpoint = await edits.update_state(
-            frame, target, values, as_node, actor, repeat_effects, in_place
+            frame,
+            target,
+            values,
+            as_node,
+            actor=actor,
+            repeat_effects=repeat_effects,
+            in_place=in_place,
         )
         return config_of(thread.id, checkpoint)

@@ -144,6 +144,7 @@ class _Call:
 
     def clearing(self, tool: Tool) -> Clearing:
         """Give the call its context, and return what clears it."""
+        self._runtime.name = tool.name
         self._runtime.about = {"agent": self._host.agent, "tool": tool.name}
         ctx = self._host.context(self._runtime, tool)
         ctx.tool_call_id = self._request.id

@@ -36,6 +36,7 @@ async def update_state(
     target: Checkpoint | None,
     values: Any,
     as_node: str | None,
+    *,
     actor: str | None,
     repeat_effects: bool,
     in_place: bool,

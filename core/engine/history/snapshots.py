@@ -167,7 +167,7 @@ class Snapshots:
         )
 
     def of(
-        self, checkpoint: Checkpoint, subgraphs: bool = False, latest: bool = False
+        self, checkpoint: Checkpoint, *, subgraphs: bool = False, latest: bool = False
     ) -> StateSnapshot:
         """Return the snapshot of a checkpoint, and with `subgraphs` those of its tasks' children.
 

@@ -342,10 +342,12 @@ class Task:
 class TaskState:
     """Where one attempt at a task, or one branch of it, stands in the tree.
 
-    `runtime.TaskRuntime` adds what the attempt can do. The layers above set `about`, `within`,
-    `in_call`, `deadline`, `seen` and `given_up`.
+    `runtime.TaskRuntime` adds what the attempt can do. The layers above set `name`, `about`,
+    `within`, `in_call`, `deadline`, `seen` and `given_up`.
     """
 
+    name = ""
+    """If not empty, what its errors, and the pauses from here down, say in place of the node."""
     about: Mapping[str, Any] = {}
     """Fields of `Request` for the pauses that are raised from here down."""
     within: tuple[str, ...] = ()
