@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 from ..errors import IncompatibleThreadError
@@ -93,7 +95,7 @@ class Decoder:
             )
         if raw["$"] == "leaf":
             try:
-                return classes.adapter(cls).validate_python(value)
+                return _leaf(cls, value)
             except ValueError:
                 name = classes.name_in(label)
                 raise IncompatibleThreadError(
@@ -104,3 +106,12 @@ class Decoder:
             return objects.put_together(cls, value, rest)
         self.migrated = True
         return objects.migrate(cls, value)
+
+
+def _leaf(cls: type, value: Any) -> Any:
+    """Return the object of a class that is stored as one simpler value."""
+    if isinstance(value, tuple) and issubclass(cls, Enum):
+        # Older versions of pydantic would spread the tuple over the enum's arguments.
+        with suppress(ValueError):
+            return cls(value)
+    return classes.adapter(cls).validate_python(value)

@@ -268,3 +268,13 @@ def test_a_renamed_field_keeps_its_spelling_in_the_journal():
     stored = dump_value(Parcel(3, "fragile"), Codec(), "the parcel")
     assert b'{"$":"test_parcel","kg":3,"label":"fragile"}' in stored
     assert load_value(stored, Codec()) == Parcel(3, "fragile")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_a_class_with_an_annotation_only_for_checkers_is_stored():
+    @dataclasses.dataclass
+    class Parcel:
+        weight: Kilograms  # noqa: F821
+
+    codec = Codec(frozenset({Parcel}))
+    assert load_value(dump_value(Parcel(3), codec, "the parcel"), codec) == Parcel(3)
