@@ -9,10 +9,12 @@ annotation comes back as its text, as it does under `from __future__ import anno
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 if sys.version_info >= (3, 14):
@@ -27,12 +29,11 @@ def signature_of(fn: Callable[..., Any], *, follow_wrapped: bool = True) -> insp
         ValueError: It has no signature, like some built-in functions.
     """
     if sys.version_info >= (3, 14):
-        options = {"follow_wrapped": follow_wrapped}
-        evaluated = inspect.signature(fn, **options, annotation_format=Format.FORWARDREF)
-        hints = [each.annotation for each in evaluated.parameters.values()]
-        if not _is_unresolved([*hints, evaluated.return_annotation]):
-            return evaluated
-        written = inspect.signature(fn, **options, annotation_format=Format.STRING)
+        with suppress(Exception):  # an error that is not an annotation's is raised again below
+            return inspect.signature(fn, follow_wrapped=follow_wrapped)
+        read = functools.partial(inspect.signature, fn, follow_wrapped=follow_wrapped)
+        evaluated = read(annotation_format=Format.FORWARDREF)
+        written = read(annotation_format=Format.STRING)
         return _merge_signatures(evaluated, written)
     return inspect.signature(fn, follow_wrapped=follow_wrapped)
 
@@ -43,9 +44,9 @@ def annotations_of(owner: Callable[..., Any]) -> dict[str, Any]:
     A class's inherited annotations are left out, as they are from `__annotations__`.
     """
     if sys.version_info >= (3, 14):
+        with suppress(Exception):
+            return inspect.get_annotations(owner)
         evaluated = inspect.get_annotations(owner, format=Format.FORWARDREF)
-        if not _is_unresolved(list(evaluated.values())):
-            return evaluated
         written = inspect.get_annotations(owner, format=Format.STRING)
         return {name: _value_or_text(hint, written[name]) for name, hint in evaluated.items()}
     return inspect.get_annotations(owner)

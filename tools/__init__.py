@@ -25,7 +25,6 @@ from .context import ReadOnly, ToolContext, agent_name, tool_context
 from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp.server import MCPServer
 from .node.tool_node import ToolNode, tools_condition
-from .not_tools import mistake_in
 from .outputs import outputs
 from .records import TOOL, calls_of, late_results
 from .schema.validation import faults, parse_model, validate_model
@@ -65,7 +64,6 @@ __all__ = [
     "keep_late_write",
     "late_results",
     "methods_of",
-    "mistake_in",
     "outcome_of",
     "outputs",
     "owed",

@@ -64,8 +64,6 @@ def _one_of_ours(value: Any) -> Mistake | None:
         return Mistake("a graph", "Write a function that calls its invoke(), and give that.")
     if hasattr(cls, "__close__"):
         return Mistake("a ToolNode", "Give the tools that it was made from.")
-    if hasattr(cls, "payload") and hasattr(value, "to"):
-        return Mistake("a Handoff", "List it in the agent's handoffs.")
     return None
 
 

@@ -130,6 +130,6 @@ def test_instructions_guardrails_and_methods_may_use_such_annotations():
         def look(self, ctx: ToolContext[Connection]) -> Decimal:
             seen.append(ctx.agent)
 
-    reply = Desk(model=ScriptedModel([call("look"), "Done."])).chat().send("Hello")
+    reply = Desk(model=ScriptedModel(call("look"), "Done.")).chat().send("Hello")
     assert reply.text == "Done."
     assert set(seen) == {"instructions", "before_model", "desk"}

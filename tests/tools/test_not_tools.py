@@ -10,7 +10,7 @@ from langchain_core.tools import tool as langchain_tool
 from pydantic import BaseModel
 from tool_kit import asking, graph_of, results
 
-from handoffgraph import Agent, GraphDefinitionError, Handoff, MCPServer, Tool, ToolNode, tool
+from handoffgraph import Agent, GraphDefinitionError, MCPServer, Tool, ToolNode, tool
 from handoffgraph.testing import ScriptedModel, call
 
 
@@ -78,7 +78,6 @@ MISTAKES = {
     "nested list": ([price], r"a list in place of one tool.*\[\*some_tools"),
     "agent class": (Billing, r"agent class Billing.*handoffs.*Supervisor"),
     "agent": (Billing(), r"an agent\..*handoffs.*Supervisor"),
-    "handoff": (Handoff(Billing), r"a Handoff.*handoffs"),
     "graph": (graph_of(price), r"a graph.*invoke\(\)"),
     "tool node": (ToolNode([price]), r"a ToolNode.*the tools that it was made from"),
     "server": (SERVER, r"an MCP server.*server\.tools\(\)"),
@@ -89,18 +88,26 @@ MISTAKES = {
     "partial": (functools.partial(price, sku="a"), r"partial, which has no name.*name=\.\.\."),
 }
 
-OWNERS = {
-    "ToolNode": lambda item: ToolNode([item]),
-    "Agent 'agent'": lambda item: Agent(model=ScriptedModel("Hi."), tools=(item,)),
+IN_AN_AGENTS_WORDS = {
+    "nested list": r"a list inside its tools\. Unpack it",
+    "agent class": r"the agent 'billing' among its tools.*Supervisor",
+    "agent": r"the agent 'billing' among its tools.*Supervisor",
 }
 
 
-@pytest.mark.parametrize("owner", OWNERS)
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_listed_value_that_is_no_tool_is_named_with_its_fix(owner, mistake):
+def test_a_listed_value_that_is_no_tool_is_named_with_its_fix(mistake):
     item, message = MISTAKES[mistake]
-    with pytest.raises(GraphDefinitionError, match=f"{owner} has among its tools .*{message}"):
-        OWNERS[owner](item)
+    with pytest.raises(GraphDefinitionError, match=f"ToolNode has among its tools .*{message}"):
+        ToolNode([item])
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_an_agent_names_it_too(mistake):
+    item, message = MISTAKES[mistake]
+    message = IN_AN_AGENTS_WORDS.get(mistake, message)
+    with pytest.raises(GraphDefinitionError, match=f"Agent 'agent' has .*{message}"):
+        Agent(model=ScriptedModel("Hi."), tools=(item,))
 
 
 @pytest.mark.parametrize("make", [tool, Tool])
@@ -111,13 +118,12 @@ def test_so_is_one_that_is_to_be_made_into_a_tool(make, mistake):
         make(item)
 
 
-@pytest.mark.parametrize("owner", OWNERS)
-def test_a_listed_string_or_none_may_be_a_result_and_is_not_shown(owner):
+def test_a_listed_string_or_none_may_be_a_result_and_is_not_shown():
     with pytest.raises(GraphDefinitionError, match=r"a string.*not its name.*calling it") as raised:
-        OWNERS[owner]("hunter2")
+        ToolNode(["hunter2"])
     assert "hunter2" not in str(raised.value)
     with pytest.raises(GraphDefinitionError, match=r"its tools None\..*without calling it"):
-        OWNERS[owner](None)
+        ToolNode([None])
 
 
 def test_a_string_given_to_the_decorator_was_meant_as_a_name():

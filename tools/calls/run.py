@@ -109,7 +109,8 @@ class _Call:
 
     def _may_go_on(self) -> bool:
         """Whether a call that was cut off runs again. Its code must allow that, then and now."""
-        before, tool = self._before, self._tool
+        before = self._before
+        tool = self._tool
         if tool is None or before.late or before.settlement:
             return False
         was_safe = before.is_read_only or before.start.get("idempotent")
