@@ -2,6 +2,7 @@
 
 from . import records, state_keys
 from .agent import Agent, Supervisor
+from .chat.audience import Subscriber
 from .chat.chat import Chat
 from .chat.events import (
     DetailEvent,
@@ -13,8 +14,10 @@ from .chat.events import (
     TextEvent,
     TextResetEvent,
 )
+from .chat.host import ChatHost, ForwardingChat, codec_of
+from .chat.inputs import ChatInput
 from .chat.replies import Reply, TurnUsage
-from .chat.view import ChatView
+from .chat.view import ChatView, ShownMessage, ShownPause, history_of
 from .handoffs import Handoff
 from .limits import LimitError, Limits
 from .loop.model_node import OutputError
@@ -39,6 +42,8 @@ from .models import (
 __all__ = [
     "Agent",
     "Chat",
+    "ChatHost",
+    "ChatInput",
     "ChatView",
     "ContentFilterError",
     "ContextLengthError",
@@ -46,6 +51,7 @@ __all__ = [
     "DoneEvent",
     "Event",
     "FallbackModel",
+    "ForwardingChat",
     "Handoff",
     "HandoffEvent",
     "LimitError",
@@ -65,11 +71,16 @@ __all__ = [
     "ProgressEvent",
     "RefusalError",
     "Reply",
+    "ShownMessage",
+    "ShownPause",
+    "Subscriber",
     "Supervisor",
     "TextEvent",
     "TextResetEvent",
     "ToolSpec",
     "TurnUsage",
+    "codec_of",
+    "history_of",
     "records",
     "state_keys",
 ]

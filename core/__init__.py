@@ -78,7 +78,7 @@ from .journal.records import Record
 from .journal.requests import Request
 from .journal.saver import Saver, journals_of, thread_name
 from .journal.store import Append, Lease, ThreadInfo
-from .logs import add_failure_field
+from .logs import add_failure_field, frames, log
 from .messages import (
     REMOVE_ALL_MESSAGES,
     AIMessage,
@@ -206,6 +206,7 @@ __all__ = [
     "dump_value",
     "effects",
     "ends",
+    "frames",
     "freeze",
     "from_pairs",
     "get_config",
@@ -223,6 +224,7 @@ __all__ = [
     "iterate",
     "journals_of",
     "load_value",
+    "log",
     "native",
     "new_id",
     "on_loop",

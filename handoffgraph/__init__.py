@@ -31,6 +31,8 @@ from .agents import (
     ProgressEvent,
     RefusalError,
     Reply,
+    ShownMessage,
+    ShownPause,
     Supervisor,
     TextEvent,
     TextResetEvent,
@@ -124,7 +126,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """The server is an extra, so it loads on first use and stays out of `import *`."""
+        """Load the server's names on first use. It is an extra, so they stay out of `import *`."""
         if name not in ("Identity", "create_app"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import server
@@ -206,6 +208,8 @@ __all__ = [
     "START",
     "Saver",
     "Send",
+    "ShownMessage",
+    "ShownPause",
     "SqliteSaver",
     "StateGraph",
     "StateSnapshot",

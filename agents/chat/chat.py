@@ -1,11 +1,15 @@
-"""Chat: a conversation with an agent or a team. Each sync method drives its async twin."""
+"""Chat: a conversation with an agent or a team.
+
+`send`, `resume` and `stream` each make a `ChatInput`, and pass it to `Chat._deliver`. That holds
+the thread, and `Turns.take` does the rest. Each sync method steps the same coroutine that its async
+twin awaits.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import Any, Literal, TypedDict, Unpack
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from typing import Any, TypedDict, Unpack
 
 from ...core import (
     AnyMessage,
@@ -13,41 +17,33 @@ from ...core import (
     CompiledGraph,
     Coro,
     GraphThreads,
-    Image,
     InMemorySaver,
     InvalidInputError,
-    Listener,
     OpenCall,
-    Record,
     Request,
     Saver,
     Thread,
     ThreadReader,
     aiterate,
-    check_label,
-    check_role,
     iterate,
     run_sync,
     thread_name,
 )
 from ..handoffs import Assignment
-from ..state_keys import assignment_key
+from ..state_keys import MESSAGES, assignment_key
 from ..team.member import Member
 from ..team.shared import check_first
-from ..tokens import PRIVATE_TOKENS, Token
-from .events import DETAIL_KINDS, PAUSE_KINDS, PUBLIC_KINDS, Audience, Event
-from .import_history import split_history
+from .audience import Subscriber, stored_events, subscribe
+from .events import Event
+from .importing.history import split_history
+from .inputs import ChatInput, Content, IfPaused, Role
 from .replies import Reply
-from .turns import Order, Turns, to_user_message
+from .turns import Turns
 from .view import ChatView, history_of, view_of
-
-Content = str | Sequence[str | Image]
-IfPaused = Literal["raise", "queue", "cancel"]
-Role = Literal["user", "operator"]
 
 
 class StreamOptions(TypedDict, total=False):
-    """What `send` or `resume` takes."""
+    """The options of `send` and `resume`, which `stream` passes on."""
 
     message_id: str | None
     if_paused: IfPaused
@@ -56,12 +52,21 @@ class StreamOptions(TypedDict, total=False):
 
 
 class Chat:
-    """Get one from `agent.chat()`. It holds no state of its own: that is all in the journal."""
+    """A conversation with an agent or a team. Get one from `Agent.chat`.
+
+    It holds no state of its own: that is all in its thread's journal. So any number of chats, in
+    any process, may be opened on one thread, and their turns run one at a time. Every method raises
+    `StoreError` if the store cannot be read or written.
+
+    Attributes:
+        thread_id: The id of its thread, by which it can be opened again.
+        checkpointer: The saver that keeps the thread.
+    """
 
     def __init__(
         self,
         top: Member,
-        graph: CompiledGraph,
+        graph: CompiledGraph | GraphThreads,
         thread_id: str | None,
         checkpointer: Saver | None,
         context: Any,
@@ -71,12 +76,17 @@ class Chat:
         if not isinstance(checkpointer, Saver | None):
             raise InvalidInputError("The checkpointer must be a saver, such as SqliteSaver(path).")
         self.thread_id = os.urandom(16).hex() if thread_id is None else thread_name(thread_id)
-        self.checkpointer = checkpointer or InMemorySaver()
-        self._top, self._graph = top, GraphThreads(graph.plan, self.checkpointer)
-        self.codec = graph.plan.codec
-        self._context, self._metadata, self._shared = context, metadata, shared or {}
+        self.checkpointer = InMemorySaver() if checkpointer is None else checkpointer
+        self._top = top
+        self._graph = GraphThreads(graph.plan, self.checkpointer)
+        self._context = context
+        self._metadata = metadata
+        self._shared: Mapping[str, Any] = {}
         if shared:
             check_first(top, shared)
+            self._shared = shared
+
+    # Taking turns
 
     def send(
         self,
@@ -86,8 +96,32 @@ class Chat:
         if_paused: IfPaused = "raise",
         actor: str | None = None,
     ) -> Reply:
-        """Take one turn. A repeated `message_id` continues that turn, or returns its reply."""
-        return run_sync(self.perform(_sending(content, message_id, if_paused, actor)))
+        """Send the user's message, and run the team until it answers, pauses or reaches a limit.
+
+        A turn that had failed or crashed is closed first, and queued messages go before this one.
+        If the turn fails, its error is raised here, and `resume()` continues it.
+
+        Args:
+            content: Text, or a list of texts and images.
+            message_id: An id that makes the call safe to repeat. A repeat continues that turn, or
+                returns its reply.
+            if_paused: What to do if the chat waits for an answer. `"queue"` keeps the message
+                until that turn ends, and returns the paused reply. `"cancel"` closes that turn.
+            actor: Who the journal says sent it.
+
+        Returns:
+            How the turn ended, or where it stands.
+
+        Raises:
+            PendingInterruptError: The chat waits for an answer, and `if_paused` is `"raise"`.
+            InvalidInputError: The message is empty, its id was used for another text, or the
+                chat's `shared` differs from the thread's first values.
+            ThreadBusyError: Another turn held the thread for the saver's whole `busy_timeout`.
+            RunCancelledError: The turn was cancelled, or its thread was erased.
+            ModelError: A model call failed, after its retries.
+        """
+        chat_input = ChatInput.from_message(content, message_id, if_paused, actor)
+        return run_sync(self._deliver(chat_input))
 
     async def asend(
         self,
@@ -97,18 +131,44 @@ class Chat:
         if_paused: IfPaused = "raise",
         actor: str | None = None,
     ) -> Reply:
-        return await self.perform(_sending(content, message_id, if_paused, actor))
+        """The async form of `send`."""
+        chat_input = ChatInput.from_message(content, message_id, if_paused, actor)
+        return await self._deliver(chat_input)
 
     def resume(
         self, answers: Any = None, *, actor: str | None = None, role: Role = "user"
     ) -> Reply:
-        """Answer pauses by id. With no answers, continue a turn that failed or crashed."""
-        return run_sync(self.perform(_resuming(answers, actor, role)))
+        """Answer the requests that a turn waits for, and continue it.
+
+        With no answers, it continues a turn that failed or crashed. When the turn ends, queued
+        messages get theirs. It raises what `send` does if the turn then fails.
+
+        Args:
+            answers: A dict from the ids of requests to answers: `Approve` or `Reject` for an
+                approval, and any other value for a question. If only one request waits, an answer
+                that is not a dict may be given alone.
+            actor: Who the journal says answered.
+            role: `"user"` or `"operator"`. Only an operator may answer an operator's request.
+
+        Returns:
+            The reply of the last turn that ran. `Reply.earlier` has the others.
+
+        Raises:
+            UnknownInterruptError: No request with that id waits, or an answer was given alone and
+                there is not exactly one request.
+            NotAllowedError: The role may not answer that request.
+            InvalidInputError: An answer is of the wrong kind, edited arguments do not fit their
+                tool, the turn had a context and this chat has none, or no turn has begun.
+            IncompatibleThreadError: The team has changed, so that the turn cannot go on.
+            RunCancelledError: The turn was cancelled.
+        """
+        return run_sync(self._deliver(ChatInput.from_answers(answers, actor, role)))
 
     async def aresume(
         self, answers: Any = None, *, actor: str | None = None, role: Role = "user"
     ) -> Reply:
-        return await self.perform(_resuming(answers, actor, role))
+        """The async form of `resume`."""
+        return await self._deliver(ChatInput.from_answers(answers, actor, role))
 
     def stream(
         self,
@@ -118,8 +178,25 @@ class Chat:
         detail: bool = False,
         **options: Unpack[StreamOptions],
     ) -> Generator[Event, None, None]:
-        """`send` text or `resume` with answers, and yield events. A turn outlives its listener."""
-        return iterate(self._feeding(input, depth, detail, options), outlives=True)
+        """Send a message or give answers, and yield the turn's events as they happen.
+
+        The turn begins when the first event is asked for. It goes on if the stream is closed: only
+        `cancel` stops it. What `send` or `resume` would raise is raised from the stream.
+
+        Args:
+            input: Text, a list or a tuple is a message, as for `send`. Anything else is answers,
+                as for `resume`.
+            depth: How many levels of members show by name. A deeper one shows as its supervisor.
+            detail: Whether to add all that is private, as `DetailEvent`s. Not for customers.
+            **options: The keyword arguments of `send` for a message, or of `resume` for answers.
+
+        Returns:
+            The events. Each turn that ends or pauses has a `DoneEvent` as its last.
+
+        Raises:
+            InvalidInputError: An option does not go with this kind of input, or cannot be used.
+        """
+        return iterate(self._producer(input, depth, detail, options), outlives=True)
 
     def astream(
         self,
@@ -129,180 +206,190 @@ class Chat:
         detail: bool = False,
         **options: Unpack[StreamOptions],
     ) -> AsyncGenerator[Event, None]:
-        return aiterate(self._feeding(input, depth, detail, options), outlives=True)
+        """The async form of `stream`. The turn goes on for as long as its event loop runs."""
+        return aiterate(self._producer(input, depth, detail, options), outlives=True)
 
-    def _feeding(
+    def _producer(
         self, input: Any, depth: int, detail: bool, options: Any
     ) -> Callable[[Channel], Coro[Reply]]:
-        sends = isinstance(input, str | list | tuple)
-        known = ("message_id", "if_paused", "actor") if sends else ("actor", "role")
-        if unknown := [name for name in options if name not in known]:
-            raise InvalidInputError(
-                f"A stream of {'a message' if sends else 'answers'} has no option {unknown[0]!r}. "
-                f"It has {['depth', 'detail', *known]}."
-            )
-        order = _sending(input, **options) if sends else _resuming(input, **options)
-        return lambda channel: self.feed(order, depth, detail, channel.put)
+        """Check a stream's input now, and return what runs its turn into a channel of events."""
+        if isinstance(input, str | list | tuple):
+            _check_options(options, "a message", ("message_id", "if_paused", "actor"))
+            chat_input = ChatInput.from_message(input, **options)
+        else:
+            _check_options(options, "answers", ("actor", "role"))
+            chat_input = ChatInput.from_answers(input, **options)
+        return lambda channel: self._deliver(chat_input, Subscriber(channel.put, depth, detail))
 
-    # Every turn goes through `perform` or `feed`, which a chat on another machine overrides.
+    async def _deliver(self, chat_input: ChatInput, subscriber: Subscriber | None = None) -> Reply:
+        """Hold the thread, and take the input. Every message and every answer passes here."""
+        async with self._hold() as thread:
+            return await self._turns(thread, subscriber).take(chat_input)
 
-    async def perform(self, order: Order) -> Reply:
-        return await self._do(order)
-
-    async def feed(
-        self, order: Order, depth: int, detail: bool, put: Callable[[Event], None]
-    ) -> Reply:
-        audience, told = Audience(self._top, depth, detail, live=True), set()
-
-        def on_record(record: Record) -> None:
-            if record.seq not in told:
-                told.add(record.seq)
-                for event in audience.of_record(record):
-                    put(event)
-
-        def on_chunk(path: tuple[str, ...], mode: str, chunk: Any) -> None:
-            if isinstance(chunk, Token) and (event := audience.of_token(path, chunk)):
-                put(event)
-
-        modes = frozenset({"custom", PRIVATE_TOKENS} if detail else {"custom"})
-        return await self._do(order, Listener(on_chunk, modes, True), on_record)
-
-    def _hold(self) -> AbstractAsyncContextManager[Thread]:
+    def _hold(self) -> Thread:
+        """Return a context in which nobody else writes to the thread. Leaving it commits."""
         return self._graph.hold(self.thread_id, self._metadata)
 
-    async def _do(
-        self,
-        order: Order,
-        listener: Listener | None = None,
-        on_record: Callable[[Record], None] | None = None,
-    ) -> Reply:
-        async with self._hold() as thread:
-            thread.on_record = on_record
-            turns = Turns(self._top, self._graph, thread, self._context, self._shared, listener)
-            return await turns.perform(order)
-
-    async def abandon(self, order: Order | None, error: Exception) -> None:
-        async with self._hold() as thread:
-            Turns(self._top, self._graph, thread, None, {}, None).abandon(order, error)
+    def _turns(self, thread: Thread, subscriber: Subscriber | None = None) -> Turns:
+        listener = subscribe(subscriber, thread, self._top) if subscriber else None
+        return Turns(self._top, self._graph, thread, self._context, self._shared, listener)
 
     def cancel(self, *, actor: str | None = None) -> bool:
-        """Stop the running turn, in any process, or close the open one. False if there is none."""
+        """Stop the turn that is running, in any process, or close one that is paused or cut off.
+
+        A tool call that has begun may have to finish first, and what it did is kept. Queued
+        messages stay queued.
+
+        Args:
+            actor: Who the journal says cancelled it.
+
+        Returns:
+            Whether there was such a turn.
+
+        Raises:
+            ThreadBusyError: The running turn did not let go of the thread in time.
+        """
         return run_sync(self.acancel(actor=actor))
 
     async def acancel(self, *, actor: str | None = None) -> bool:
+        """The async form of `cancel`."""
         async with self._graph.hold(self.thread_id, evict=True) as thread:
-            return await Turns(self._top, self._graph, thread, None, {}, None).cancel(actor)
+            return await self._turns(thread).cancel(actor)
+
+    # What waits for a person
 
     def pending(self) -> list[Request]:
-        """The requests that wait for an answer. They hold tool arguments: not for customers."""
+        """Return the requests that wait for an answer.
+
+        They hold tools' arguments, so show a customer the `pauses` of `view` in their place.
+        """
         return run_sync(self.apending())
 
     async def apending(self) -> list[Request]:
-        return (await self._graph.read(self.thread_id)).pending()
+        """The async form of `pending`."""
+        thread = await self._read()
+        return thread.pending()
 
     def open_calls(self) -> list[OpenCall]:
-        """The calls that may or may not have taken effect, oldest first. Not for customers."""
+        """Return the calls that may or may not have taken effect, oldest first.
+
+        They hold tools' arguments, and so are not for customers. `settle` closes one.
+        """
         return run_sync(self.aopen_calls())
 
     async def aopen_calls(self) -> list[OpenCall]:
+        """The async form of `open_calls`."""
         return await self._graph.open_calls(self.thread_id)
 
     def settle(
         self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
     ) -> None:
-        """Close an open call with your word on whether it took effect. The agent is told."""
+        """Close an open call with your word on whether it took effect. The agent is told.
+
+        Args:
+            call_id: The `id` of one of `open_calls`.
+            took_effect: What you found out, as from the payment provider's records.
+            actor: Who the journal says settled it.
+            note: Why, for the journal and the agent.
+
+        Raises:
+            InvalidInputError: No open call has that id.
+            ThreadBusyError: A turn held the thread for the saver's whole `busy_timeout`.
+        """
         run_sync(self.asettle(call_id, took_effect=took_effect, actor=actor, note=note))
 
     async def asettle(
         self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
     ) -> None:
+        """The async form of `settle`."""
         await self._graph.settle(
             self.thread_id, call_id, took_effect=took_effect, actor=actor, note=note
         )
 
+    # What was said
+
     def history(self) -> list[AnyMessage]:
-        """The public conversation: what the user sent and was told."""
+        """Return the public conversation: what the user sent and was told, oldest first.
+
+        It has no tool call, no result and no queued message.
+        """
         return run_sync(self.ahistory())
 
     async def ahistory(self) -> list[AnyMessage]:
-        return history_of(await self._graph.read(self.thread_id))
+        """The async form of `history`."""
+        return history_of(await self._read())
 
     def view(self) -> ChatView:
-        """All that a customer's screen shows, and the `seq` to follow `events` from."""
+        """Return all that a customer's screen shows, and the `seq` to follow `events` from."""
         return run_sync(self.aview())
 
     async def aview(self) -> ChatView:
-        return view_of(await self._graph.read(self.thread_id), self._top)
+        """The async form of `view`."""
+        return view_of(await self._read(), self._top)
 
     def events(
         self, after: int | None = None, *, depth: int = 1, detail: bool = False
     ) -> list[Event]:
-        """The stored events whose `seq` is past `after`, for a listener that missed them."""
+        """Return the stored events, for a listener that missed them.
+
+        Tokens are not stored, so each message comes as one whole `TextEvent`.
+
+        Args:
+            after: The `seq` of the last event or view that the listener has. None gives them all.
+            depth: How many levels of members show by name, as in `stream`.
+            detail: Whether to add what is private, as `DetailEvent`s. Not for customers.
+
+        Raises:
+            InvalidInputError: `after` is not an int.
+        """
         return run_sync(self.aevents(after, depth=depth, detail=detail))
 
     async def aevents(
         self, after: int | None = None, *, depth: int = 1, detail: bool = False
     ) -> list[Event]:
-        if not isinstance(after, int | None):
+        """The async form of `events`."""
+        if after is None:
+            after = 0
+        if not isinstance(after, int):
             raise InvalidInputError(f"after is {after!r}. Give an event's seq, as an int.")
-        thread = await self._graph.read(self.thread_id)
-        audience = Audience(self._top, depth, detail, live=False)
-        for record in _pauses_not_yet_shown(thread, after) if after else ():
-            audience.hold_back(record)
-        records = thread.committed((*PUBLIC_KINDS, *(DETAIL_KINDS if detail else ())), after or 0)
-        return [event for record in records for event in audience.of_record(record)]
+        return stored_events(await self._read(), self._top, after, depth, detail)
+
+    def _read(self) -> Coro[ThreadReader]:
+        """Read the thread as it stands, without holding it."""
+        return self._graph.read(self.thread_id)
 
     def import_history(self, messages: Iterable[Any]) -> None:
-        """Begin an empty chat with Chat Completions messages or Responses items.
+        """Begin an empty chat with a conversation that was held elsewhere.
 
-        They may be dicts or the SDK's objects. All that the assistant said and called becomes the
-        top agent's own. System messages are left out, since agents have their instructions, and
-        so are reasoning and empty messages. Anything else that a chat cannot hold raises
-        InvalidInputError, and nothing is stored.
+        All that the assistant said and called becomes the top agent's own. System messages are left
+        out, since agents have their instructions, and so are reasoning and empty messages.
+
+        Args:
+            messages: Chat Completions messages or Responses items, as dicts or the SDK's objects.
+
+        Raises:
+            InvalidInputError: The chat has begun, a call has no result, or an item holds something
+                that a chat cannot. Nothing is stored.
         """
         run_sync(self.aimport_history(messages))
 
     async def aimport_history(self, messages: Iterable[Any]) -> None:
-        public, traffic = split_history(messages, self._top.name)
-        brief = Assignment("imported", self._top.name, history=tuple(traffic))
-        async with self._graph.hold(self.thread_id, self._metadata) as thread:
-            if thread.value("messages"):
+        """The async form of `import_history`."""
+        agent = self._top.name
+        public, transcript = split_history(messages, agent)
+        assignment = Assignment("imported", agent, history=tuple(transcript))
+        async with self._hold() as thread:
+            if thread.value(MESSAGES):
                 raise InvalidInputError(
                     f"Chat {self.thread_id!r} has begun. Import into a new one."
                 )
-            await self._graph.edit_on(
-                thread, {"messages": public, assignment_key(0): brief}, self._top.name
+            update = {MESSAGES: public, assignment_key(0): assignment}
+            await self._graph.edit_on(thread, update, agent)
+
+
+def _check_options(options: Mapping[str, Any], what: str, known: tuple[str, ...]) -> None:
+    for name in options:
+        if name not in known:
+            raise InvalidInputError(
+                f"A stream of {what} has no option {name!r}. It has {['depth', 'detail', *known]}."
             )
-
-
-def _pauses_not_yet_shown(thread: ThreadReader, after: int) -> list[Record]:
-    """A pause is shown with its turn's reply, so a listener may be past it and not have seen it."""
-    with thread.lock:
-        replies = [reply.seq for reply in thread.recorded("reply") if reply.seq <= after]
-    records = thread.committed(PAUSE_KINDS, max(replies, default=0))
-    if any(record.seq == after and record.kind == "pause" for record in records):
-        return []  # it stopped among them
-    return [record for record in records if record.seq <= after]
-
-
-def _sending(
-    content: Content,
-    message_id: str | None = None,
-    if_paused: str = "raise",
-    actor: str | None = None,
-) -> Order:
-    if if_paused not in ("raise", "queue", "cancel"):
-        raise InvalidInputError(f'if_paused is {if_paused!r}. Use "raise", "queue" or "cancel".')
-    if message_id is not None:
-        check_label("The message_id", message_id)
-    return Order(
-        to_user_message(content), id=message_id, actor=_checked(actor), if_paused=if_paused
-    )
-
-
-def _resuming(answers: Any, actor: str | None = None, role: str = "user") -> Order:
-    return Order(answers=answers, actor=_checked(actor), role=check_role(role))
-
-
-def _checked(actor: str | None) -> str | None:
-    return actor if actor is None else check_label("The actor", actor)

@@ -7,12 +7,19 @@ from functools import cached_property
 from typing import Any
 
 from ...core import Record, RunCancelledError, ThreadReader, Usage, sum_usage
+from .. import records
 from ..team.member import Member
+from . import kinds
 
 
 @dataclass(frozen=True, slots=True)
 class TurnUsage(Usage):
-    """What a turn has cost so far, across the whole tree."""
+    """What a turn has cost so far, across the whole team. It has the token counts of `Usage` too.
+
+    Attributes:
+        model_calls: How many calls were made to models.
+        by_agent: The share of each agent that made one, by its name.
+    """
 
     model_calls: int = 0
     by_agent: dict[str, TurnUsage] = field(default_factory=dict)
@@ -20,7 +27,21 @@ class TurnUsage(Usage):
 
 @dataclass(frozen=True)
 class Reply:
-    """`status` is "done", "paused" or "limit". For a limit, `reason` says which."""
+    """How a turn ended, or where it stands.
+
+    Attributes:
+        text: The answer. It is empty unless the turn is done.
+        agent: The name of the agent that wrote the answer, or else of the one that holds the
+            conversation.
+        status: `"done"` if the turn has its answer, `"paused"` if it waits for the requests of
+            `Chat.pending`, and `"limit"` if one of its `Limits` stopped it.
+        output: The typed answer of an agent that declares an `output`, and otherwise None.
+        reason: Which limit stopped the turn, if one did.
+        path: The agents that held the conversation in this turn, in order. After a limit it also
+            has those that a delegated task was passed between.
+        earlier: The replies of turns that ended first in the same call, when messages were queued.
+        seq: The number of its entry in the journal.
+    """
 
     text: str
     agent: str
@@ -28,78 +49,88 @@ class Reply:
     output: Any = None
     reason: str | None = None
     path: tuple[str, ...] = ()
-    """The agents that held the conversation in this turn, in order."""
     earlier: tuple[Reply, ...] = ()
-    """The replies of turns that ended first in the same call, when messages were queued."""
     seq: int = field(default=0, repr=False, compare=False)
-    """Its entry in the journal."""
     _calls: tuple[Record, ...] = field(default=(), repr=False, compare=False)
 
     @cached_property
     def usage(self) -> TurnUsage:
+        """What the turn has cost from its message to this reply, across any pauses."""
         spent: dict[str, list[Usage]] = {}
-        for record in self._calls:
-            spent.setdefault(record.name, []).append(record.content.get("usage") or Usage())
-        by_agent = {name: _total(each, {}) for name, each in spent.items()}
-        return _total([usage for each in spent.values() for usage in each], by_agent)
+        for call in self._calls:
+            usage = records.usage_of(call)
+            spent.setdefault(call.name, []).append(Usage() if usage is None else usage)
+        by_agent = {name: _total(usages, {}) for name, usages in spent.items()}
+        return _total([usage for usages in spent.values() for usage in usages], by_agent)
 
 
 def _total(usages: list[Usage], by_agent: dict[str, TurnUsage]) -> TurnUsage:
     return TurnUsage(**asdict(sum_usage(usages)), model_calls=len(usages), by_agent=by_agent)
 
 
-def conclude(thread: ThreadReader, top: Member, turn: int) -> tuple[str, dict[str, Any]]:
-    """Who speaks last in the turn that began at entry `turn`, and the content of its reply."""
-    for record in reversed(thread.recorded("result", after=turn)):
-        if record.key is None and "message_id" in (result := record.content):
-            reply = {"status": "done", "text": result["text"]}
-            if "output" in result:
-                reply["output"] = result["output"]
-            if "author" in result:  # forwarded: its author never held the conversation
-                reply["holder"] = record.name
-            return result.get("author", record.name), reply
-    stops = thread.recorded("stopped", after=turn)
-    stops += [limit for limit in thread.recorded("limit", after=turn) if limit.content["turn"]]
+def conclude(thread: ThreadReader, top: Member, turn_seq: int) -> tuple[str, dict[str, Any]]:
+    """Return who speaks last in the latest turn, and the content of a `REPLY` entry for it.
+
+    A turn that has no answer and has reached no limit counts as paused.
+    """
+    for record in reversed(thread.recorded(records.RESULT, after=turn_seq)):
+        if record.key is not None:  # the answer to a delegated task
+            continue
+        result = record.content
+        if "message_id" not in result:  # it did not go to the user
+            continue
+        reply = {"status": "done", "text": result["text"]}
+        if "output" in result:
+            reply["output"] = result["output"]
+        if "author" in result:  # forwarded: its author never held the conversation
+            reply["holder"] = record.name
+        return result.get("author", record.name), reply
+
+    stops = thread.recorded(records.STOPPED, after=turn_seq)
+    limits = thread.recorded(records.LIMIT, after=turn_seq)
+    stops += [limit for limit in limits if records.read_limit(limit).ends_turn]
     if stops:
         return in_charge(thread, top), {"status": "limit", "reason": stops[0].content["reason"]}
     return in_charge(thread, top), {"status": "paused"}
 
 
 def in_charge(thread: ThreadReader, top: Member) -> str:
-    for record in reversed(thread.recorded("transfer")):
-        if _moves_conversation(record.content):
-            return record.name if record.name in top.everyone else top.name
+    """Return the agent that holds the conversation, or the top one if that has left the team."""
+    for transfer in reversed(thread.recorded(records.TRANSFER)):
+        if records.moves_conversation(transfer):
+            return transfer.name if transfer.name in top.everyone else top.name
     return top.name
 
 
-def _moves_conversation(transfer: dict[str, Any]) -> bool:
-    return not transfer.get("asker") and "inner" not in transfer
-
-
 def reply_at(thread: ThreadReader, seq: int) -> Reply:
-    """A reply that another process gave."""
+    """Return the reply that another process recorded as entry `seq`."""
     with thread.lock:
-        record = next(iter(thread.recorded("reply", after=seq - 1)), None)
-        turns = [turn.seq for turn in thread.recorded("message") if turn.seq < seq]
-        if not (record and turns):
+        replies = thread.recorded(kinds.REPLY, after=seq - 1)
+        turns = [turn for turn in thread.recorded(kinds.MESSAGE) if turn.seq < seq]
+        if not replies or not turns:
             raise RunCancelledError("The thread was erased.")
-        return read_reply(thread, turns[-1], record, record.content)
+        return read_reply(thread, turns[-1].seq, replies[0], replies[0].content)
 
 
-def read_reply(thread: ThreadReader, turn: int, record: Record, content: dict[str, Any]) -> Reply:
-    transfers = [
-        (r.content, r.name) for r in thread.recorded("transfer", after=turn) if r.seq < record.seq
-    ]
+def read_reply(
+    thread: ThreadReader, turn_seq: int, record: Record, content: dict[str, Any]
+) -> Reply:
+    """Return the `Reply` for a `REPLY` entry and its content, in the turn that began there."""
     status = content["status"]
-    hops = [(c["from"], to) for c, to in transfers if status == "limit" or _moves_conversation(c)]
-    first = hops[0][0] if hops else content.get("holder", record.name)
+    transfers = [
+        transfer
+        for transfer in thread.recorded(records.TRANSFER, after=turn_seq)
+        if transfer.seq < record.seq and (status == "limit" or records.moves_conversation(transfer))
+    ]
+    first = records.sender_of(transfers[0]) if transfers else content.get("holder", record.name)
+    calls = thread.recorded(records.MODEL_CALL, after=turn_seq)
     return Reply(
         text=content.get("text", ""),
         agent=record.name,
         status=status,
         output=content.get("output"),
         reason=content.get("reason"),
-        path=(first, *(to for _, to in hops)),
+        path=(first, *(transfer.name for transfer in transfers)),
         seq=record.seq,
-        _calls=tuple(r for r in thread.recorded("model_call", after=turn) if r.seq < record.seq),
+        _calls=tuple(call for call in calls if call.seq < record.seq),
     )

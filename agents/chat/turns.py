@@ -1,11 +1,15 @@
-"""Turns: what a chat does with a message or an answer while it holds its thread."""
+"""Turns: what a chat does with a message or an answer while it holds its thread.
+
+A turn begins with a `MESSAGE` entry, runs the team's graph, and has a `REPLY` entry each time that
+it ends or pauses. The usual path is `take`, `_send`, `_begin`, `_run` and `_conclude`. The rest is
+for answers, and for inputs that are repeated, queued or cancelled.
+"""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...core import (
     Command,
@@ -15,36 +19,29 @@ from ...core import (
     Listener,
     PendingInterruptError,
     Record,
-    Request,
     RunCancelledError,
     StoreError,
     Thread,
-    UnknownInterruptError,
-    check_answer,
     describe,
-    new_id,
 )
-from ...tools import Approve, ToolError, parse_arguments
+from ..state_keys import MESSAGES
 from ..team.member import Member
 from ..team.shared import first_to_write, keep_late_writes
+from . import kinds
+from .answers import check_answers
+from .inputs import ChatInput
 from .replies import Reply, conclude, in_charge, read_reply
 
-
-class Order(NamedTuple):
-    """What a chat is asked to do: take a `message`, or else resume with `answers`.
-
-    An order with an `id` is safe to repeat.
-    """
-
-    message: HumanMessage | None = None
-    answers: Any = None
-    id: str | None = None
-    actor: str | None = None
-    if_paused: str = "raise"
-    role: str = "user"
+_NO_STEP_LIMIT = 10**9
+"""An agent's limits end a turn, so the graph's own count of steps must not end it first."""
 
 
 class Turns:
+    """The turns of one chat, for as long as this process holds its thread.
+
+    What it records is stored with the run's next commit, or when the thread is let go.
+    """
+
     def __init__(
         self,
         top: Member,
@@ -54,116 +51,132 @@ class Turns:
         shared: Mapping[str, Any],
         listener: Listener | None,
     ) -> None:
-        self._top, self._graph, self._thread = top, graph, thread
-        self._context, self._shared, self._listener = context, shared, listener
+        self._top = top
+        self._graph = graph
+        self._thread = thread
+        self._context = context
+        self._shared = shared
+        self._listener = listener
 
-    async def perform(self, order: Order) -> Reply:
-        first_to_write(self._thread, self._shared)  # a refusal comes before anything has changed
-        if order.message:
-            return await self.send(order.message, order.id, order.if_paused, order.actor)
-        repeated = order.id and self._thread.last("answered", order.id)
-        return await self.resume(
-            None if repeated else order.answers, order.actor, order.role, order.id
-        )
+    async def take(self, chat_input: ChatInput) -> Reply:
+        """Take a message or answers, and return the reply of the last turn that then runs."""
+        first_to_write(self._thread, self._shared)  # if it refuses, nothing has changed yet
+        if chat_input.message:
+            return await self._send(chat_input.message, chat_input)
+        return await self._resume(chat_input)
 
-    def abandon(self, order: Order | None, error: Exception) -> None:
-        """Record an order that will not be tried again. Its message is kept, begun or not."""
-        thread, order = self._thread, order or Order()
-        agent, running = in_charge(thread, self._top), thread.unfinished and not thread.pending()
-        content = {"error": describe(error), "message": order.message, "begun": running}
-        thread.record("abandoned", content, name=agent, key=order.id, actor=order.actor)
-        last, turn = thread.last("reply"), thread.last("message")
-        replied = last and turn and last.seq > turn.seq and last.content["status"] == "failed"
-        if running and not replied:
-            thread.record("reply", {"status": "failed"}, name=agent)
+    # A message
 
-    async def send(
-        self, message: HumanMessage, message_id: str | None, if_paused: str, actor: str | None
-    ) -> Reply:
+    async def _send(self, message: HumanMessage, chat_input: ChatInput) -> Reply:
+        """Begin a turn with a message, unless it is a repeat or has to wait."""
         thread = self._thread
-        if message_id is not None and (known := self._known(message_id, message)):
-            return await self._repeat(known)
-        paused = thread.unfinished and thread.pending()
-        if paused and if_paused == "raise":
-            raise PendingInterruptError(
-                f"Chat {thread.id!r} waits for an answer. Give it with chat.resume(...), or send "
-                'with if_paused="queue" or if_paused="cancel".'
-            )
-        waits = bool(paused) and if_paused == "queue"
-        if not waits:
-            self._close(actor)
-        if not waits and not self._next_queued():
+        message_id = chat_input.id
+        actor = chat_input.actor
+        if message_id is not None:
+            first_sent = self._find_sent(message_id, message)
+            if first_sent:
+                return await self._repeat(first_sent)
+
+        if thread.unfinished and thread.pending():
+            if chat_input.if_paused == "raise":
+                raise PendingInterruptError(
+                    f"Chat {thread.id!r} waits for an answer. Give it with chat.resume(...), or "
+                    'send with if_paused="queue" or if_paused="cancel".'
+                )
+            if chat_input.if_paused == "queue":
+                self._enqueue(message, chat_input, behind=False)
+                return await self._drain(self._last_reply())
+
+        # The run of the new turn brings in the writes of the one that this closes.
+        if thread.cancel(actor):
+            self._record_unanswered("cancelled")
+        if not self._next_queued():
             return await self._begin(message, message_id, actor)
-        if waits or message_id or not self._is_sent_again(message):
-            content = {"message": message, "behind": not (waits or message_id)}
-            thread.record("queued", content, key=message_id or message.id, actor=actor)
-        return await self._drain(self._standing() if waits else None)
 
-    def _is_sent_again(self, message: HumanMessage) -> bool:
-        """Whether it waits already: a caller who got an earlier message's error may try again."""
-        last = self._thread.last("queued")
-        return bool(last and last.get("behind") and last.part("message").content == message.content)
-
-    async def resume(
-        self, answers: Any, actor: str | None, role: str, id: str | None = None
-    ) -> Reply:
-        thread = self._thread
-        if not (answers is None or answers == {}):
-            checked = self._checked(answers, role)
-            command: Command[Any] = Command(resume=checked, actor=actor, role=role)
-            self._require_context()
-            if id:
-                thread.record("answered", key=id)  # committed with the answers
-            return await self._drain(await self._run(command))
-        if not thread.last("message"):
-            raise InvalidInputError(f"Chat {thread.id!r} has no turn to continue. Send a message.")
-        if thread.unfinished:
-            return await self._drain(await self._run(None))
-        return await self._drain(None if self._next_queued() else self._standing())
-
-    async def cancel(self, actor: str | None) -> bool:
-        """Close the open turn, and return whether there was one."""
-        if closed := await self._graph.cancel_on(self._thread, actor):
-            self._record_cancelled()
-        return closed
-
-    def _close(self, actor: str | None) -> None:
-        """`cancel` just before new input, which brings the turn's writes in."""
-        if self._thread.cancel(actor):
-            self._record_cancelled()
-
-    def _record_cancelled(self) -> None:
-        agent = in_charge(self._thread, self._top)
-        self._thread.record("reply", {"status": "cancelled"}, name=agent)
+        if message_id or not self._is_last_in_queue(message):
+            self._enqueue(message, chat_input, behind=not message_id)
+        return await self._drain(None)
 
     async def _begin(
         self, message: HumanMessage, message_id: str | None, actor: str | None
     ) -> Reply:
+        """Record the start of a turn, and run the graph with its message as the input."""
         thread = self._thread
-        first = first_to_write(thread, self._shared)
+        first_values = first_to_write(thread, self._shared)
         await keep_late_writes(self._top, self._graph, thread)
-        thread.record("message", {"message": message}, key=message_id, actor=actor)
-        return await self._run(first | {"messages": [message]})
+        thread.record(kinds.MESSAGE, {"message": message}, key=message_id, actor=actor)
+        return await self._run(first_values | {MESSAGES: [message]})
 
-    async def _run(self, input: Any) -> Reply:
+    async def _run(self, graph_input: Any) -> Reply:
+        """Run the team's graph until it ends or pauses. An input of None continues its last run."""
         thread = self._thread
-        if input is None:
+        if graph_input is None:
             self._require_context()
         try:
-            # The limits end a turn, so the graph's own count of steps must not end it first.
             await self._graph.run_on(
-                thread, input, self._context, self._listener, recursion_limit=10**9
+                thread, graph_input, self._context, self._listener, recursion_limit=_NO_STEP_LIMIT
             )
         except (RunCancelledError, StoreError):
             raise
         except Exception:
             if thread.unfinished and not thread.pending():
-                thread.record("reply", {"status": "failed"}, name=in_charge(thread, self._top))
+                self._record_unanswered("failed")
             raise
         return self._conclude()
 
+    def _conclude(self) -> Reply:
+        """Record how the latest turn stands now that its run has stopped, and return that."""
+        thread = self._thread
+        turn = self._latest_turn()
+        speaker, content = conclude(thread, self._top, turn.seq)
+        if content["status"] == "limit":
+            thread.cancel()
+        self._replay_pauses()
+        thread.record(kinds.REPLY, content, name=speaker)
+        record = thread.last(kinds.REPLY)
+        return read_reply(thread, turn.seq, record if record else turn, content)
+
+    def _latest_turn(self) -> Record:
+        turn = self._thread.last(kinds.MESSAGE)
+        assert turn
+        return turn
+
+    # Answers
+
+    async def _resume(self, chat_input: ChatInput) -> Reply:
+        """Continue the turn with an input's answers, unless it has none or they are stored."""
+        thread = self._thread
+        answers = chat_input.answers
+        if chat_input.id and thread.last(kinds.ANSWERED, chat_input.id):
+            return await self._continue()
+        if answers is None or answers == {}:
+            return await self._continue()
+
+        checked = check_answers(self._top, thread.pending(), answers, chat_input.role)
+        command: Command[Any] = Command(
+            resume=checked, actor=chat_input.actor, role=chat_input.role
+        )
+        self._require_context()
+        if chat_input.id:
+            thread.record(kinds.ANSWERED, key=chat_input.id)  # committed with the answers
+        return await self._drain(await self._run(command))
+
+    async def _continue(self) -> Reply:
+        """Do what is left: the unfinished turn, then the queue. If nothing is, repeat the reply."""
+        thread = self._thread
+        if not thread.last(kinds.MESSAGE):
+            raise InvalidInputError(f"Chat {thread.id!r} has no turn to continue. Send a message.")
+        if thread.unfinished:
+            return await self._drain(await self._run(None))
+        if self._next_queued():
+            return await self._drain(None)
+        return await self._drain(self._last_reply())
+
     def _require_context(self) -> None:
-        """Without the context that they had, tools would fail, and use up their approvals."""
+        """Raise if the turn had a context, and this chat has none.
+
+        Without the context that they had, tools would fail, and use up their approvals.
+        """
         if self._context is None and self._thread.had_context:
             raise InvalidInputError(
                 f"This turn of chat {self._thread.id!r} began with a context, which is never "
@@ -171,124 +184,168 @@ class Turns:
                 "create_app."
             )
 
-    def _conclude(self) -> Reply:
-        thread, turn = self._thread, self._turn()
-        agent, content = conclude(thread, self._top, turn.seq)
-        if content["status"] == "limit":
-            thread.cancel()
-        self._retell_pauses()
-        thread.record("reply", content, name=agent)
-        return read_reply(thread, turn.seq, thread.last("reply") or turn, content)
+    # The queue
 
-    def _turn(self) -> Record:
-        turn = self._thread.last("message")
-        assert turn
-        return turn
+    def _enqueue(self, message: HumanMessage, chat_input: ChatInput, behind: bool) -> None:
+        key = chat_input.id if chat_input.id else message.id
+        content = {"message": message, "behind": behind}
+        self._thread.record(kinds.QUEUED, content, key=key, actor=chat_input.actor)
 
-    def _standing(self, turn: Record | None = None) -> Reply:
-        """The last reply of a turn; by default, of the latest."""
-        thread, turn = self._thread, turn or self._turn()
-        later = thread.recorded("message", after=turn.seq)
-        replies = [
-            r for r in thread.recorded("reply", after=turn.seq) if not later or r.seq < later[0].seq
-        ]
-        content = replies[-1].content if replies else {"status": "failed"}
-        if not later and (
-            content["status"] == "failed" or (content["status"] == "paused") != thread.unfinished
-        ):
-            if thread.unfinished or conclude(thread, self._top, turn.seq)[1]["status"] != "paused":
-                return self._conclude()  # the process died between the last step and the reply
-            content = {"status": "cancelled"}
-        if content["status"] in ("failed", "cancelled"):
-            raise RunCancelledError(
-                "That turn was closed before it had a reply. Send a new message."
-            )
-        if content["status"] == "paused":
-            self._retell_pauses()
-        self._retell(replies[-1])
-        return read_reply(thread, turn.seq, replies[-1], content)
+    def _is_last_in_queue(self, message: HumanMessage) -> bool:
+        """Return whether a message with no id waits already, behind other queued ones.
 
-    def _retell(self, record: Record | None) -> None:
-        """Every stream ends with the open pauses and a reply, even if it caused none of them."""
-        if record and self._thread.on_record:
-            self._thread.after_commit(self._thread.on_record, record)
+        Its sender may have got the error of an earlier message's turn, and be trying again.
+        """
+        last = self._thread.last(kinds.QUEUED)
+        if last is None or not last.get("behind"):
+            return False
+        return bool(last.part("message").content == message.content)
 
-    def _retell_pauses(self) -> None:
-        for request in self._thread.pending() if self._thread.on_record else ():
-            self._retell(self._thread.last("pause", request.id))
+    def _next_queued(self) -> Record | None:
+        """Return the oldest queued message whose turn has not begun."""
+        thread = self._thread
+        oldest = None
+        for queued in reversed(thread.recorded(kinds.QUEUED)):
+            if thread.last(kinds.MESSAGE, queued.key):
+                break
+            oldest = queued
+        return oldest
 
-    def _known(self, message_id: str, message: HumanMessage) -> Record | None:
-        known = self._thread.last("message", message_id) or self._thread.last("queued", message_id)
-        if known and known.content["message"].content != message.content:
+    async def _drain(self, reply: Reply | None) -> Reply:
+        """Give the queued messages their turns, in order, until one pauses.
+
+        Return the last reply, with those before it, from `reply` on, as its `earlier`.
+        """
+        replies = [*reply.earlier, replace(reply, earlier=())] if reply else []
+        while not self._thread.unfinished:
+            queued = self._next_queued()
+            if queued is None:
+                break
+            replies.append(await self._begin(queued.content["message"], queued.key, queued.actor))
+        *earlier, last = replies
+        return replace(last, earlier=tuple(earlier)) if earlier else last
+
+    # A repeated message
+
+    def _find_sent(self, message_id: str, message: HumanMessage) -> Record | None:
+        """Return the entry of the message that has this id, or raise if its text was another."""
+        sent = self._thread.last(kinds.MESSAGE, message_id)
+        if sent is None:
+            sent = self._thread.last(kinds.QUEUED, message_id)
+        if sent and sent.content["message"].content != message.content:
             raise InvalidInputError(
                 f"The message_id {message_id!r} was used for another text. Use a new one."
             )
-        return known
+        return sent
 
-    async def _repeat(self, known: Record) -> Reply:
+    async def _repeat(self, sent: Record) -> Reply:
+        """Return the reply to a message that was sent before, after any work that it needs."""
         thread = self._thread
-        if known.kind == "queued":
-            latest = await self.resume(None, None, "user")
-            begun = thread.last("message", known.key)
-            return self._standing(begun) if begun and begun.seq != self._turn().seq else latest
-        if known.seq == self._turn().seq and thread.unfinished:
-            last = thread.last("reply")
-            answer = thread.last("answer")
-            at_rest = (
-                last and last.seq > max(known.seq, answer.seq if answer else 0) and thread.pending()
+        if sent.kind == kinds.QUEUED:
+            latest = await self._continue()
+            turn = thread.last(kinds.MESSAGE, sent.key)
+            if turn and turn.seq != self._latest_turn().seq:
+                return self._last_reply(turn)
+            return latest
+
+        is_open = sent.seq == self._latest_turn().seq and thread.unfinished
+        if is_open and not self._rests_at_pause(sent):
+            return await self._drain(await self._run(None))
+        return self._last_reply(sent)
+
+    def _rests_at_pause(self, turn: Record) -> bool:
+        """Return whether a turn waits for an answer, and has had none since its last reply."""
+        thread = self._thread
+        reply = thread.last(kinds.REPLY)
+        if reply is None or reply.seq <= turn.seq:
+            return False
+        answer = thread.last(kinds.ANSWER)
+        if answer and reply.seq <= answer.seq:
+            return False
+        return bool(thread.pending())
+
+    def _last_reply(self, turn: Record | None = None) -> Reply:
+        """Return the last reply of a turn, by default the latest, without running it."""
+        thread = self._thread
+        if turn is None:
+            turn = self._latest_turn()
+        later_turns = thread.recorded(kinds.MESSAGE, after=turn.seq)
+        replies = thread.recorded(kinds.REPLY, after=turn.seq)
+        if later_turns:
+            replies = [reply for reply in replies if reply.seq < later_turns[0].seq]
+        content = replies[-1].content if replies else {"status": "failed"}
+        status = content["status"]
+
+        if not later_turns and self._is_outdated(status):
+            if thread.unfinished or self._has_outcome(turn):
+                return self._conclude()  # the process died between the last step and the reply
+            status = "cancelled"
+        if status in ("failed", "cancelled"):
+            raise RunCancelledError(
+                "That turn was closed before it had a reply. Send a new message."
             )
-            if not at_rest:
-                return await self._drain(await self._run(None))
-        return self._standing(known)
+        if status == "paused":
+            self._replay_pauses()
+        self._replay(replies[-1])
+        return read_reply(thread, turn.seq, replies[-1], content)
 
-    def _next_queued(self) -> Record | None:
-        thread, waiting = self._thread, None
-        for queued in reversed(thread.recorded("queued")):
-            if thread.last("message", queued.key):
-                break
-            waiting = queued
-        return waiting
+    def _is_outdated(self, status: str) -> bool:
+        """Return whether the latest turn may have gone on since a reply with this status."""
+        if status == "failed":
+            return True
+        was_paused = status == "paused"
+        return was_paused != self._thread.unfinished
 
-    async def _drain(self, reply: Reply | None) -> Reply:
-        """Take the queued messages in order, until one pauses."""
-        replies = [*reply.earlier, replace(reply, earlier=())] if reply else []
-        while not self._thread.unfinished and (queued := self._next_queued()):
-            replies.append(await self._begin(queued.content["message"], queued.key, queued.actor))
-        return replace(replies[-1], earlier=tuple(replies[:-1])) if len(replies) > 1 else replies[0]
+    def _has_outcome(self, turn: Record) -> bool:
+        """Return whether the latest turn has an answer, or has reached a limit."""
+        _, content = conclude(self._thread, self._top, turn.seq)
+        return bool(content["status"] != "paused")
 
-    def _checked(self, answers: Any, role: str) -> dict[str, Any]:
-        pending = {request.id: request for request in self._thread.pending()}
-        if not isinstance(answers, Mapping):
-            if len(pending) != 1:
-                raise UnknownInterruptError(
-                    f"{len(pending)} requests wait. "
-                    "Answer by id: chat.resume({request.id: answer})"
-                )
-            answers = dict.fromkeys(pending, answers)
-        for id in answers:
-            if id not in pending:
-                raise UnknownInterruptError(
-                    f"No request has the id {id!r}: it was answered or closed, or is mistyped. "
-                    "Take the ids from chat.pending()."
-                )
-        return {id: self._check_answer(pending[id], answers[id], role) for id in answers}
+    def _replay(self, record: Record | None) -> None:
+        """Show a stream an earlier entry.
 
-    def _check_answer(self, request: Request, answer: Any, role: str) -> Any:
-        check_answer(request, answer, role)
-        member = self._top.everyone.get(request.agent or "")
-        tool = member and member.tools.get(request.tool or "")
-        if tool and isinstance(answer, Approve) and answer.arguments is not None:
-            try:
-                return Approve(json.loads(parse_arguments(tool, answer.arguments).text))
-            except ToolError as error:
-                raise InvalidInputError(
-                    f"The edit of {tool.name!r} cannot be used. {error}"
-                ) from None
-        return answer
+        Every stream ends with the open pauses and a reply, even if it caused none of them.
+        """
+        if record and self._thread.on_record:
+            self._thread.after_commit(self._thread.on_record, record)
 
+    def _replay_pauses(self) -> None:
+        if self._thread.on_record:
+            for request in self._thread.pending():
+                self._replay(self._thread.last(kinds.PAUSE, request.id))
 
-def to_user_message(content: Any) -> HumanMessage:
-    message = HumanMessage(content, id=new_id())
-    if not message.text.strip() and all(isinstance(part, str) for part in message.content):
-        raise InvalidInputError("The message is empty. Send some text, or an Image.")
-    return message
+    # Ending without an answer
+
+    async def cancel(self, actor: str | None) -> bool:
+        """Close the open turn, and return whether there was one."""
+        was_open = await self._graph.cancel_on(self._thread, actor)
+        if was_open:
+            self._record_unanswered("cancelled")
+        return was_open
+
+    def abandon(self, chat_input: ChatInput | None, error: Exception) -> None:
+        """Record an input that will not be tried again. Its message is kept, begun or not."""
+        thread = self._thread
+        if chat_input is None:
+            chat_input = ChatInput()
+        agent = in_charge(thread, self._top)
+        is_cut_off = thread.unfinished and not thread.pending()
+        content = {"error": describe(error), "message": chat_input.message, "begun": is_cut_off}
+        thread.record(
+            kinds.ABANDONED, content, name=agent, key=chat_input.id, actor=chat_input.actor
+        )
+        if is_cut_off and not self._has_failed_reply():
+            self._record_unanswered("failed")
+
+    def _has_failed_reply(self) -> bool:
+        """Return whether the latest turn's last reply says that it failed."""
+        reply = self._thread.last(kinds.REPLY)
+        turn = self._thread.last(kinds.MESSAGE)
+        if reply is None or turn is None:
+            return False
+        return reply.seq > turn.seq and reply.content["status"] == "failed"
+
+    def _record_unanswered(self, status: str) -> None:
+        """Record the reply of a turn that "failed" or was "cancelled"."""
+        agent = in_charge(self._thread, self._top)
+        self._thread.record(kinds.REPLY, {"status": status}, name=agent)

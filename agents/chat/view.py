@@ -6,14 +6,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...core import AIMessage, AnyMessage, HumanMessage, Request, SystemMessage, ThreadReader
+from .. import records
+from ..state_keys import MESSAGES
 from ..team.member import Member
-from .events import prompt_of
+from . import kinds
+from .audience import prompt_of
 
 
 @dataclass(frozen=True, slots=True)
 class ShownMessage:
+    """A message on a customer's screen.
+
+    Attributes:
+        id: The `message_id` that a user's message was sent with, or else the message's own id. A
+            `TextEvent` names an agent's message by the same one.
+        role: `"user"` or `"assistant"`.
+        agent: The agent that it shows as coming from. A nested team shows as its supervisor. None
+            for the user's, and for one that names no agent.
+        text: Its text, without any images.
+    """
+
     id: str
-    """For a user's message, the `message_id` that it was sent with, if any."""
     role: str
     agent: str | None
     text: str
@@ -21,81 +34,107 @@ class ShownMessage:
 
 @dataclass(frozen=True, slots=True)
 class ShownPause:
+    """A request that waits, as a customer may see it: without the tool or its arguments.
+
+    Attributes:
+        id: The id to answer it by, in `Chat.resume`.
+        approver: Who must answer: `"user"` or `"operator"`.
+        prompt: The words that the tool's author wrote for the user, or else neutral ones.
+        kind: `"approval"`, which takes `Approve` or `Reject`, or `"question"`, which takes a value.
+    """
+
     id: str
     approver: str
     prompt: str
-    kind: str  # approval or question
+    kind: str
 
 
 @dataclass(frozen=True, slots=True)
 class ChatView:
+    """All that a customer's screen shows of a chat. `Chat.view` gives one.
+
+    Attributes:
+        messages: The conversation, oldest first, and then the queued messages.
+        pauses: The requests that wait for an answer.
+        seq: The number of the thread's last entry. `Chat.events(after=seq)` gives what follows.
+        queued: How many of the last messages wait for their turn.
+        unfinished: Whether a turn is running or paused, or has failed or was cut off.
+    """
+
     messages: tuple[ShownMessage, ...] = ()
     pauses: tuple[ShownPause, ...] = ()
     seq: int = 0
     queued: int = 0
-    """How many of the last messages wait for their turn."""
     unfinished: bool = False
-    """Whether a turn is running, paused, or was cut off."""
 
 
 def history_of(thread: ThreadReader) -> list[AnyMessage]:
-    """What the user sent and was told."""
+    """Return what the user sent and was told."""
     with thread.lock:
-        messages = [*thread.value("messages", []), *_said_meanwhile(thread)]
+        messages = [*thread.value(MESSAGES, []), *_said_meanwhile(thread)]
     return [message for message in messages if not isinstance(message, SystemMessage)]
 
 
 def _said_meanwhile(thread: ThreadReader) -> list[AnyMessage]:
-    """What the user was told in the latest turn, and the chat's state does not have yet.
+    """Return what the user was told in the latest turn, and the chat's state does not have yet.
 
     An agent's words reach that state when it returns.
     """
-    turn, reply = thread.last("message"), thread.last("reply")
-    if not turn or (reply and reply.seq > turn.seq and reply.part("status") == "done"):
+    turn = thread.last(kinds.MESSAGE)
+    if turn is None:
         return []
-    known = {message.id for message in thread.value("messages", [])}
-    return [
-        AIMessage(said["text"], id=said["message_id"], name=record.name)
-        for record in thread.recorded("said", after=turn.seq)
-        if "inner" not in (said := record.content) and said["message_id"] not in known
-    ]
+    reply = thread.last(kinds.REPLY)
+    if reply and reply.seq > turn.seq and reply.part("status") == "done":
+        return []
+
+    known = {message.id for message in thread.value(MESSAGES, [])}
+    messages: list[AnyMessage] = []
+    for record in thread.recorded(records.SAID, after=turn.seq):
+        said = record.content
+        if records.INNER not in said and said["message_id"] not in known:
+            messages.append(AIMessage(said["text"], id=said["message_id"], name=record.name))
+    return messages
 
 
 def view_of(
     thread: ThreadReader, top: Member, waiting: Mapping[str, AnyMessage] | None = None
 ) -> ChatView:
-    """`waiting` has messages, by id, that are on their way to the thread."""
+    """Return a thread's view. `waiting` has messages, by id, that are on their way to it."""
     with thread.lock:
-        sent_as = {r.content["message"].id: r.key for r in thread.recorded("message")}
-        told = [_message(top, each, sent_as.get(each.id)) for each in history_of(thread)]
+        turns = thread.recorded(kinds.MESSAGE)
+        sent_as = {turn.content["message"].id: turn.key for turn in turns}
+        told = [_shown_message(top, each, sent_as.get(each.id)) for each in history_of(thread)]
         queued = [
-            _message(top, record.content["message"], record.key)
-            for record in thread.recorded("queued")
-            if not thread.last("message", record.key)
+            _shown_message(top, record.content["message"], record.key)
+            for record in thread.recorded(kinds.QUEUED)
+            if not thread.last(kinds.MESSAGE, record.key)
         ]
-        queued += [
-            _message(top, message, id)
-            for id, message in (waiting or {}).items()
-            if not (thread.last("message", id) or thread.last("queued", id))
-        ]
-        pauses = tuple(map(_pause, thread.pending()))
+        if waiting:
+            queued += [
+                _shown_message(top, message, id)
+                for id, message in waiting.items()
+                if not (thread.last(kinds.MESSAGE, id) or thread.last(kinds.QUEUED, id))
+            ]
+        pauses = tuple(map(_shown_pause, thread.pending()))
         return ChatView((*told, *queued), pauses, thread.seq, len(queued), thread.unfinished)
 
 
-def _message(top: Member, message: AnyMessage, sent_as: str | None) -> ShownMessage:
-    id, text = sent_as or message.id or "", _utf8(message.text)
+def _shown_message(top: Member, message: AnyMessage, sent_as: str | None) -> ShownMessage:
+    id = sent_as or message.id or ""
+    text = _utf8(message.text)
     if isinstance(message, HumanMessage):
         return ShownMessage(id, "user", None, text)
-    return ShownMessage(id, "assistant", message.name and top.public_name(message.name, 1), text)
+    agent = top.public_name(message.name, 1) if message.name else message.name
+    return ShownMessage(id, "assistant", agent, text)
 
 
-def _pause(request: Request) -> ShownPause:
+def _shown_pause(request: Request) -> ShownPause:
     is_approval = request.arguments is not None
-    prompt = _utf8(prompt_of(request.approver, request.prompt, request.value, is_approval))
-    return ShownPause(
-        request.id, request.approver, prompt, "approval" if is_approval else "question"
-    )
+    prompt = prompt_of(request.approver, request.prompt, request.value, is_approval)
+    kind = "approval" if is_approval else "question"
+    return ShownPause(request.id, request.approver, _utf8(prompt), kind)
 
 
 def _utf8(text: str) -> str:
+    """Return text with a "?" for each lone surrogate, which UTF-8 cannot hold."""
     return text.encode(errors="replace").decode()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from . import answering, chatting, definitions, reading, serving, working
+from . import answering, chatting, closing, definitions, reading, serving, working
 from .errors import explain
 from .output import complain
 
@@ -16,16 +16,31 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    *(serving.demo, chatting.chat, serving.serve, definitions.draw, definitions.check),
-    *(reading.threads, reading.pending, reading.show, reading.audit, reading.verify),
-    *(reading.export, answering.approve, answering.reject, answering.cancel),
-    *(answering.erase, working.worker),
+    serving.demo,
+    chatting.chat,
+    serving.serve,
+    definitions.draw,
+    definitions.check,
+    reading.threads,
+    reading.pending,
+    reading.show,
+    reading.audit,
+    reading.verify,
+    reading.export,
+    answering.approve,
+    answering.reject,
+    closing.cancel,
+    closing.erase,
+    working.worker,
 ):
     app.command()(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    """Run the command with `arguments`, by default the process's, and exit with its status."""
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    if not given:
+        given = ["--help"]
     # A failure is reported here, in one line, so Python must not print its log record too.
     logging.getLogger("handoffgraph").addHandler(logging.NullHandler())
     try:

@@ -8,13 +8,14 @@ from typing import Annotated, Any
 from typer import Option
 
 from .. import Approve, Chat, InvalidInputError, Reject, Request, Saver, StoreError
+from ..hosting import StoredThread
 from . import store
 from .answering import parse_arguments
+from .describing import describe, print_conversation
 from .errors import explain
 from .loading import as_agent, load_app, load_context
 from .options import Actor, App, Context, Db, ModelName, who
 from .output import complain, write
-from .reading import conversation, describe
 from .turns import play
 
 
@@ -27,14 +28,15 @@ def chat(
     actor: Actor = None,
 ) -> None:
     """Talk to an agent, and answer its requests for approval."""
-    agent, given = as_agent(load_app(app, model)), load_context(context)
+    agent = as_agent(load_app(app, model))
+    run_context = load_context(context)
     if sys.stdin.isatty():
         with suppress(ImportError):  # it gives input() line editing, and Windows has none
             importlib.import_module("readline")
     with store.writable(db) as saver:
-        opened = agent.chat(thread, saver, given)
-        stored = store.read(saver, opened.thread_id)
-        if store.invoked(stored) and stored.unfinished:  # a message or Ctrl-C would close its run
+        opened = agent.chat(thread, saver, run_context)
+        stored = StoredThread(saver, opened.thread_id)
+        if stored.was_invoked and stored.unfinished:  # a message or Ctrl-C would close its run
             raise InvalidInputError(
                 f"Thread {thread!r} holds a graph's open run, which no chat began. "
                 "Continue it in code, or with `handoffgraph approve` or `reject`."
@@ -43,7 +45,7 @@ def chat(
             store.require_context(stored, context)
         kept = "" if db else ", in memory only (--db keeps it)"
         write(f"Thread {opened.thread_id!r}{kept}. Ctrl-C cancels a turn, Ctrl-D leaves.", "dim")
-        conversation(opened.history())
+        print_conversation(opened.history())
         session = Session(opened, who(actor))
         session.run()
     if session.failed and not sys.stdin.isatty():
@@ -51,12 +53,16 @@ def chat(
 
 
 class Session:
+    """A chat at the terminal. `failed` says whether any of its turns raised."""
+
     def __init__(self, chat: Chat, actor: str) -> None:
-        self._chat, self._actor = chat, actor
+        self._chat = chat
+        self._actor = actor
         self.failed = False
 
     def run(self) -> None:
-        stored = store.read(self._chat.checkpointer, self._chat.thread_id)
+        """Continue any unfinished turn, and then take messages and answers until Ctrl-D."""
+        stored = StoredThread(self._chat.checkpointer, self._chat.thread_id)
         if stored.unfinished and not stored.pending():
             write("  · Continuing the turn that was left unfinished.", "dim")
             self._turn(None)
@@ -69,10 +75,13 @@ class Session:
                 return write("")
 
     def _step(self) -> None:
-        if waiting := self._chat.pending():
+        waiting = self._chat.pending()
+        if waiting:
             answer = _ask(self._chat.checkpointer, waiting[0])
             self._turn({waiting[0].id: answer}, role="operator")
-        elif text := _next_message():
+            return
+        text = _next_message()
+        if text:
             self._turn(text)
 
     def _turn(self, given: Any, **options: str) -> None:

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
-from .. import Agent, CompiledGraph
-from .loading import load_app, never_run, without_model
+from .. import Agent, Boundary, CompiledGraph
+from ..hosting import needs_model
+from .loading import load_app, never_run
 from .options import App, Json
 from .output import dump, plain, raw, table, write
 
@@ -27,16 +28,22 @@ def check(app: App, as_json: Json = False) -> None:
         return dump([{"child": path, **each._asdict()} for path, each in boundaries.items()])
     table(
         ("CHILD", "FORM", "SHARED", "PARENT ONLY", "PRIVATE"),
-        [(path, each.form, *map(", ".join, each[1:])) for path, each in boundaries.items()],
+        [_row(path, boundary) for path, boundary in boundaries.items()],
         "It has no children, and so no boundaries.",
     )
     write(f"{app} has no definition errors.", "green")
-    if isinstance(found, Agent) and without_model(found):
+    if isinstance(found, Agent) and needs_model(found):
         write("It has no model, so running it takes --model NAME.")
 
 
+def _row(path: str, boundary: Boundary) -> tuple[str, ...]:
+    form, *groups_of_keys = boundary
+    return (path, form, *(", ".join(keys) for keys in groups_of_keys))
+
+
 def _graph(app: Agent | CompiledGraph) -> CompiledGraph:
-    if isinstance(app := never_run(app), CompiledGraph):
+    app = never_run(app)
+    if isinstance(app, CompiledGraph):
         return app
     app.chat()  # stricter than compile(), which lets a handoff name a node of some outer graph
     return app.compile()

@@ -10,6 +10,7 @@ _LIBRARIES = ("<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", 
 
 
 def explain(error: BaseException) -> str:
+    """Return an error as one line, after the place in the user's code that led to it."""
     if hasattr(error, "format_message"):  # Typer's, about the command line
         return f"{error.format_message()} See --help."
     text = error.msg if isinstance(error, SyntaxError) else str(error)
@@ -19,7 +20,7 @@ def explain(error: BaseException) -> str:
 
 
 def _place(error: BaseException) -> str:
-    """The innermost line of the user's own code that led to `error`."""
+    """Return the innermost line of the user's own code that led to `error`, if there is one."""
     places = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from .. import (
     Agent,
@@ -18,9 +18,11 @@ from .. import (
     StateGraph,
     ThreadInfo,
 )
+from ..hosting import graph_as_agent, needs_model
 
 
 def find(target: str) -> Any:
+    """Import and return the object that `module:name` names, looking in this folder first."""
     module_name, _, name = target.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), name)):
         raise InvalidInputError(
@@ -43,6 +45,7 @@ def find(target: str) -> Any:
 
 
 def load_app(target: str, model: str | None = None) -> Agent | CompiledGraph:
+    """Return the agent or graph that `target` names. `model` names an OpenAI model for it."""
     found = find(target)
     if isinstance(found, type) and issubclass(found, Agent):
         found = found()
@@ -58,14 +61,17 @@ def load_app(target: str, model: str | None = None) -> Agent | CompiledGraph:
 
 
 def with_model(agent: Agent, model: Any) -> Agent:
+    """Return a copy of `agent` that has this model."""
     agent = copy.copy(agent)
     agent.model = model
     return agent
 
 
 def never_run(app: Agent | CompiledGraph) -> Agent | CompiledGraph:
-    """For a command that calls no model, and so must not ask for one."""
-    return with_model(app, _no_model) if isinstance(app, Agent) and without_model(app) else app
+    """Return the app with a stand-in for a missing model, for a command that calls none."""
+    if isinstance(app, Agent) and needs_model(app):
+        return with_model(app, _no_model)
+    return app
 
 
 def _no_model(ctx: Any) -> NoReturn:
@@ -73,56 +79,68 @@ def _no_model(ctx: Any) -> NoReturn:
 
 
 def as_agent(app: Agent | CompiledGraph) -> Agent:
-    """What can hold a conversation. Its mistakes show now, before any file is made."""
-    if isinstance(app, CompiledGraph):
-        if "messages" not in app.plan.keys:
-            raise InvalidInputError(
-                "This graph's state has no `messages`, so it cannot chat. Base it on MessagesState."
-            )
-        app = Agent.from_graph(CompiledGraph(app.plan, None), name="graph", description=app.name)
-    if lacking := without_model(app):
+    """Return the app as an agent that can chat. Its mistakes show now, before any file is made."""
+    agent = graph_as_agent(app) if isinstance(app, CompiledGraph) else app
+    if needs_model(agent):
         raise InvalidInputError(
-            f"Agent {lacking!r} has no model. Pass --model NAME, or set one in its class."
+            f"Agent {agent.name!r} has no model. Pass --model NAME, or set one in its class."
         )
-    app.chat()
-    return app
-
-
-def without_model(agent: Agent) -> str | None:
-    """Members take the top agent's model, so only that one can be missing."""
-    return agent.name if agent.model is None and not hasattr(agent, "graph") else None
+    agent.chat()
+    return agent
 
 
 def load_context(target: str | None) -> Any:
-    found = None if target is None else find(target)
+    """Return the object that `target` names, or what it makes if it is a class or a function."""
+    if target is None:
+        return None
+    found = find(target)
     if inspect.iscoroutinefunction(found):
         raise InvalidInputError(f"{target} is async. Give an object, or a plain function.")
-    is_factory = inspect.isclass(found) or inspect.isroutine(found) or isinstance(found, partial)
-    if is_factory and _needs_arguments(found):
+    if not (inspect.isclass(found) or _is_function(found)):
+        return found
+    if _needs_arguments(found):
         raise InvalidInputError(
             f"{target} needs arguments, and would be called with none. Only `worker`, `approve` "
             "and `reject` pass one, the thread, and only to a function."
         )
-    return found() if is_factory else found  # type: ignore[misc]
+    return found()
+
+
+def _is_function(value: Any) -> bool:
+    return inspect.isroutine(value) or isinstance(value, partial)
 
 
 def _needs_arguments(factory: Any) -> bool:
     try:
-        inspect.signature(factory).bind()
-    except (TypeError, ValueError) as error:
-        return isinstance(error, TypeError)  # else it is a built-in with no signature, like dict
+        _signature(factory).bind()
+    except TypeError:
+        return True
+    except ValueError:  # a built-in with no signature, like dict
+        return False
     return False
 
 
 def context_factory(target: str | None) -> Callable[[ThreadInfo], Any]:
-    """A function that takes an argument is called for each run. Anything else is made once."""
-    found = target and find(target)
-    if (inspect.isroutine(found) or isinstance(found, partial)) and _takes_argument(found):
-        return found
+    """Return a function that gives a thread's context.
+
+    A target that is a function with an argument is called for each run. Any other is made once.
+    """
+    found: Any = find(target) if target else None
+    if _is_function(found) and _takes_argument(found):
+        return cast("Callable[[ThreadInfo], Any]", found)
     made = load_context(target)
     return lambda thread: made
 
 
 def _takes_argument(function: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = _signature(function).parameters.values()
     return any(each.kind <= each.VAR_POSITIONAL for each in parameters)
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Return a signature, even if an annotation names something that only a type checker sees."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)

@@ -26,4 +26,5 @@ Actor = Annotated[str | None, Option(help="Who the journal says did it. By defau
 
 
 def who(actor: str | None) -> str:
+    """Return the actor that was named, or else the user's login."""
     return getpass.getuser() if actor is None else actor

@@ -18,7 +18,7 @@ _PASSWORD = re.compile(r"(\w:/+[^:/@\s]*:).*(?=@)|(password\s*=\s*)(?:'[^']*'|[^
 
 
 def plain(text: str) -> str:
-    """One line, in which controls are spelt out, as in Python."""
+    """Return text as one line, in which controls are spelt out, as in Python."""
     return text if text.isprintable() else "".join(map(_visible, text))
 
 
@@ -28,33 +28,37 @@ def _visible(char: str) -> str:
 
 
 def prose(text: str) -> str:
-    """Later lines are indented, so that they cannot pass for another speaker or a prompt."""
+    """Return text with its later lines indented, so that none passes for a speaker or a prompt."""
     return "\n    ".join(plain(line.replace("\t", "    ")) for line in text.split("\n"))
 
 
 def without_passwords(text: str) -> str:
+    """Return text with the passwords of its URLs and connection strings starred out."""
     return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)
 
 
 def write(text: str, style: str = "", end: str = "\n", stderr: bool = False) -> None:
+    """Print text as `prose`, in one of Rich's styles."""
     Console(stderr=stderr, soft_wrap=True).print(Text(prose(text), style), end=end)
 
 
 def complain(text: str) -> None:
+    """Print an error to stderr, as one line with no password in it."""
     write(plain(without_passwords(f"Error: {text}")), "red", stderr=True)
 
 
 def raw(text: str) -> None:
-    """For JSON and Mermaid, which have their own escapes."""
+    """Print text unchanged. It is for JSON and Mermaid, which have their own escapes."""
     sys.stdout.write(text.rstrip("\n") + "\n")
 
 
 def to_json(value: Any, **options: Any) -> str:
+    """Return any value as JSON text. `options` go to `json.dumps`."""
     return json.dumps(jsonable(value), **options)
 
 
 def jsonable(value: Any) -> Any:
-    """Text is left to `json`, since pydantic refuses a lone surrogate."""
+    """Return any value as plain data. Text bypasses pydantic, which refuses a lone surrogate."""
     if hasattr(value, "__dataclass_fields__"):
         value = {name: getattr(value, name) for name in value.__dataclass_fields__}
     if isinstance(value, dict):
@@ -67,10 +71,12 @@ def jsonable(value: Any) -> Any:
 
 
 def dump(value: Any) -> None:
+    """Print any value as indented JSON."""
     raw(to_json(value, indent=2))  # all ASCII, so every control is escaped
 
 
 def cell(value: Any) -> str:
+    """Return any value as one line, for a table or a sentence."""
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}Z"
     if value is None or isinstance(value, str):
@@ -79,14 +85,21 @@ def cell(value: Any) -> str:
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
-    """Cells are never cut or folded, so an id can be copied and a row can be grepped."""
-    lines = [list(heads), *([cell(value) for value in row] for row in rows)]
-    if len(lines) == 1:
+    """Print rows in aligned columns, or the text `empty` if there are none.
+
+    Cells are never cut or folded, so an id can be copied and a row can be grepped.
+    """
+    body = [[cell(value) for value in row] for row in rows]
+    if not body:
         return write(empty)
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    head, *body = (
-        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(line, widths, strict=True)).rstrip()
-        for line in lines
-    )
-    write(head, "bold")
-    raw("\n".join(body))
+    columns = zip(heads, *body, strict=True)
+    widths = [max(map(cell_len, column)) for column in columns]
+    write(_aligned(heads, widths), "bold")
+    raw("\n".join(_aligned(row, widths) for row in body))
+
+
+def _aligned(row: Sequence[str], widths: Sequence[int]) -> str:
+    padded = [
+        text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)
+    ]
+    return "  ".join(padded).rstrip()

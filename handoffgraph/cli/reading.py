@@ -6,18 +6,18 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .. import BaseMessage, InvalidInputError, Request, Saver, verify_export
-from ..agents.chat.view import history_of
-from ..tools import is_repeat, late_results
+from .. import InvalidInputError, Request, Saver, verify_export
+from ..hosting import StoredThread, read_repeat, unpaged
 from . import store
+from .describing import describe, message_fields, print_conversation
 from .options import Db, Json, Thread
-from .output import cell, dump, jsonable, plain, raw, table, write
+from .output import dump, jsonable, raw, table, write
 
 
 def threads(db: Db = None, as_json: Json = False) -> None:
     """List the threads."""
     with store.existing(db) as saver:
-        found = list(store.everything(saver.threads))
+        found = list(unpaged(saver.threads))
     if as_json:
         return dump(found)
     rows = [
@@ -30,71 +30,40 @@ def threads(db: Db = None, as_json: Json = False) -> None:
 def pending(db: Db = None, as_json: Json = False) -> None:
     """List the requests that wait for an answer, in every thread."""
     with store.existing(db) as saver:
-        found = list(store.everything(saver.pending))
+        found = list(unpaged(saver.pending))
         if as_json:
-            return dump(_with_late(saver, found))
-        _requests(saver, found)
+            return dump([_request_json(saver, request) for request in found])
+        _print_requests(saver, found)
 
 
-def _with_late(saver: Saver, requests: Iterable[Request]) -> list[dict[str, Any]]:
-    return [jsonable(each) | {"late": _late(saver, each)} for each in requests]
+def _request_json(saver: Saver, request: Request) -> dict[str, Any]:
+    repeat = read_repeat(saver, request)
+    late_results = repeat.late_results if repeat else ()
+    return {**jsonable(request), "late": late_results}
 
 
-def _requests(saver: Saver, requests: Iterable[Request]) -> None:
+def _print_requests(saver: Saver, requests: Iterable[Request]) -> None:
     rows = [(r.thread_id, r.id, r.time, r.approver, describe(saver, r)) for r in requests]
     table(("THREAD", "REQUEST", "SINCE", "FOR", "ASKS"), rows, "Nothing is waiting.")
-
-
-def describe(saver: Saver, request: Request) -> str:
-    if request.arguments is None:
-        return cell(request.value)
-    tool = cell(request.tool)
-    if not is_repeat(request):
-        return f"{tool} {cell(request.arguments)}"
-    still_open = [each for each in request.value.get("earlier", ()) if each["open"]]
-    calls = ", ".join(cell(each["arguments"]) for each in still_open) or "the same arguments"
-    notes = [f"again: a call with {calls} failed or was cut off, and may have taken effect"]
-    for late in _late(saver, request):
-        how = "returned" if late["status"] == "ok" else "failed"
-        ended = f"{tool} {cell(late['arguments'])} {how}: {cell(late['text'])}"
-        notes.append(f"after its timeout, {ended}")
-    return f"{tool} {cell(request.arguments)} ({'; '.join(notes)})"
-
-
-def _late(saver: Saver, request: Request) -> list[dict[str, Any]]:
-    if not is_repeat(request):
-        return []
-    return late_results(store.read(saver, request.thread_id), request)
 
 
 def show(thread: Thread, db: Db = None, as_json: Json = False) -> None:
     """Print a thread's conversation, and what it waits for."""
     with store.existing(db) as saver:
         store.require(saver, thread)
-        stored = store.read(saver, thread)
-        history, waiting = history_of(stored), stored.pending()
-        messages = list(map(_said, history))
+        stored = StoredThread(saver, thread)
+        history = stored.history()
+        waiting = stored.pending()
         if as_json:
-            requests = _with_late(saver, waiting)
+            messages = [message_fields(message) for message in history]
+            requests = [_request_json(saver, request) for request in waiting]
             return dump({"thread_id": thread, "messages": messages, "pending": requests})
-        conversation(history)
-        if not messages:
+        print_conversation(history)
+        if not history:
             write("It holds no messages. `handoffgraph audit` lists its entries.")
         if waiting:
             write("")
-            _requests(saver, waiting)
-
-
-def _said(message: Any) -> dict[str, Any]:
-    if not isinstance(message, BaseMessage):  # a graph may keep anything under that key
-        return {"role": "value", "agent": None, "text": cell(message)}
-    return {"role": message.role, "agent": message.name, "text": message.text}
-
-
-def conversation(messages: Iterable[Any]) -> None:
-    for said in map(_said, messages):
-        write(f"{plain(said['agent'] or said['role'])}: ", "bold", end="")
-        write(said["text"])
+            _print_requests(saver, waiting)
 
 
 def audit(
@@ -115,6 +84,7 @@ def audit(
 
 
 def _path(path: Iterable[str]) -> str:
+    """Return the names of a path's nodes, without the ids of their tasks."""
     return "/".join(part.partition(":")[0] for part in path)
 
 

@@ -31,18 +31,20 @@ def serve(
 ) -> None:
     """Serve an agent and its console, and print a link to it."""
     if temporal is None:
-        return _serve(as_agent(load_app(app, model)), db, load_context(context), host, port)
+        agent = as_agent(load_app(app, model))
+        return _serve(agent, db, load_context(context), host, port)
+
     if context or model:
         raise InvalidInputError("With --temporal, give --context and --model to the workers.")
     remote = partial(temporal_extra(db).remote, temporal=temporal, task_queue=task_queue)
     found = load_app(app)
-    return _serve(
-        found if isinstance(found, Agent) else as_agent(found), db, None, host, port, place=remote
-    )
+    agent = found if isinstance(found, Agent) else as_agent(found)  # it needs no model here
+    return _serve(agent, db, None, host, port, place=remote)
 
 
 def temporal_extra(db: str | None) -> Any:
-    if not (db or "").startswith(("postgresql://", "postgres://")):
+    """Return `handoffgraph.temporal`, or raise if it is not installed or cannot use `db`."""
+    if db is None or not db.startswith(("postgresql://", "postgres://")):
         raise InvalidInputError(
             "Workers share threads through PostgreSQL. Pass --db postgresql://..."
         )
@@ -63,13 +65,14 @@ def demo(
 
 
 class _Log(logging.Handler):
-    """A server's turns fail out of sight, so its terminal is told."""
+    """Prints log records to stderr, since a server's turns fail out of sight."""
 
     def emit(self, record: logging.LogRecord) -> None:
         write(plain(self.format(record)), stderr=True)
 
 
 def show_logs() -> None:
+    """Print the package's warnings from now on."""
     logging.getLogger("handoffgraph").addHandler(_Log(logging.WARNING))
 
 
@@ -82,6 +85,7 @@ def _serve(
     notice: str = "",
     place: Callable[[Agent, Saver], Agent] = lambda agent, saver: agent,
 ) -> None:
+    """Serve until Ctrl-C. `place` returns the agent whose chats run where the turns should."""
     try:
         for name in ("starlette", "uvicorn", "ag_ui"):
             importlib.import_module(name)

@@ -8,25 +8,26 @@ from .output import plain, write
 
 def play(chat: Chat, given: Any, **options: Any) -> None:
     """Send a message or answers, and print the turn's events."""
-    speaking = None
+    open_message = None  # the id of the message whose line is not ended yet
     try:
         for event in chat.stream(given, **options):
-            if speaking and (event.type != "text" or event.message_id != speaking):
+            if open_message and (event.type != "text" or event.message_id != open_message):
                 write("")
-                speaking = None
+                open_message = None
             if event.type == "text":
-                if not speaking:
+                if not open_message:
                     write(f"{event.agent}: ", "bold cyan", end="")
                 write(event.text, end="")
-                speaking = event.message_id
+                open_message = event.message_id
             elif note := _note(event):
                 write(f"  · {plain(note)}", "dim")
     finally:
-        if speaking:
+        if open_message:
             write("")
 
 
 def _note(event: Event) -> str | None:
+    """Return the line that stands for an event that is not text, if it has one."""
     match event.type:
         case "progress":
             return event.text

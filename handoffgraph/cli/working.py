@@ -27,7 +27,8 @@ def worker(
     max_turns: Annotated[int, Option(min=1, help="How many turns it runs at once.")] = 50,
 ) -> None:
     """Run turns that Temporal hands out. SIGTERM lets the running ones end."""
-    run_worker, agent = temporal_extra(db).run_worker, as_agent(load_app(app, model))
+    run_worker = temporal_extra(db).run_worker
+    agent = as_agent(load_app(app, model))
     factory = context_factory(context)
     show_logs()
     logging.getLogger("temporalio").addHandler(logging.NullHandler())  # it repeats our warnings

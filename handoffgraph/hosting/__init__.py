@@ -1,5 +1,43 @@
-"""What a front end needs beyond `Chat`: the CLI, the server and Temporal are written with it."""
+"""What a front end needs beyond `Chat`. The CLI, the server and Temporal are written with it.
 
+- To run turns in another process: `ChatInput`, `ForwardingChat`, `ChatHost` and `Subscriber`.
+- To send values there, and events back: `encode_value`, `encode_event` and their inverses.
+- To read threads without their agent: `StoredThread`, `read_repeat` and `unpaged`.
+- To keep tables of your own beside the threads: `Database` and `encode_metadata`.
+- To take what an application gives you: `graph_as_agent`, `needs_model` and `run_callback`.
+- To check an id from outside, and to log without content: `check_id` and `log_failure`.
+"""
+
+from ..agents import ChatHost, ChatInput, ForwardingChat, Subscriber
+from .apps import graph_as_agent, needs_model
+from .callbacks import arun_callback, run_callback
+from .events import decode_event, encode_event
+from .ids import check_id
+from .logs import log_failure
 from .storage import Database, decode_value, encode_metadata, encode_value
+from .threads import CallEnd, LateResult, Repeat, StoredThread, read_repeat, unpaged
 
-__all__ = ["Database", "decode_value", "encode_metadata", "encode_value"]
+__all__ = [
+    "CallEnd",
+    "ChatHost",
+    "ChatInput",
+    "Database",
+    "ForwardingChat",
+    "LateResult",
+    "Repeat",
+    "StoredThread",
+    "Subscriber",
+    "arun_callback",
+    "check_id",
+    "decode_event",
+    "decode_value",
+    "encode_event",
+    "encode_metadata",
+    "encode_value",
+    "graph_as_agent",
+    "log_failure",
+    "needs_model",
+    "read_repeat",
+    "run_callback",
+    "unpaged",
+]

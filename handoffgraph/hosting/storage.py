@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..agents import Chat
+from ..agents import Chat, codec_of
 from ..core import (
     Codec,
     InvalidInputError,
@@ -177,7 +177,7 @@ def encode_value(value: Any, chat: Chat, *, what: str = "the value") -> bytes:
     Raises:
         UnstorableValueError: The value is too large or too deep, or has an undeclared class in it.
     """
-    return dump_value(value, chat.codec, what)
+    return dump_value(value, codec_of(chat), what)
 
 
 def decode_value(data: bytes, chat: Chat, *, lenient: bool = False) -> Any:
@@ -194,7 +194,7 @@ def decode_value(data: bytes, chat: Chat, *, lenient: bool = False) -> Any:
     Raises:
         IncompatibleThreadError: A class is unknown, or no longer fits the object that was encoded.
     """
-    codec = chat.codec
+    codec = codec_of(chat)
     if lenient:
         codec = Codec(codec.types, lenient=True)
     return load_value(data, codec)

@@ -15,8 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..agents import Agent
-from ..core import InMemorySaver, InvalidInputError, Saver, ThreadInfo
+from .. import Agent, InMemorySaver, InvalidInputError, Saver, ThreadInfo
 from . import agui, api, console
 from .guards import LOOPBACK, Guard
 from .running import Slots
@@ -37,11 +36,32 @@ def create_app(
     max_followers: int = 200,
     max_followers_each: int = 10,
 ) -> Starlette:
-    """Serve `agent` over AG-UI, with the console. Run the app alone, or mount it in another.
+    """Return an ASGI app that serves an agent over AG-UI, with the operator's console at its root.
 
-    `authenticate(request)` returns the caller's Identity, or None to refuse them.
-    `thread_context(thread)` gives the context for a run that an operator starts on another's
-    thread. Without it, an operator who has a context is refused that. Either may be async.
+    Run the app alone, or mount it in another. Its limits count what this process serves, and a
+    request that would pass a count gets a 429.
+
+    Args:
+        agent: The agent, or the supervisor of a team.
+        checkpointer: Where threads are kept. By default in memory.
+        authenticate: A function of Starlette's request, sync or async. It returns the caller's
+            `Identity`, or None to refuse them.
+        thread_context: A function of a `ThreadInfo`, sync or async. It returns the context for a
+            run that an operator starts on another's thread. Without it, an operator who has a
+            context is refused that.
+        allowed_hosts: The host names that are served, without ports. By default only loopback.
+        allowed_origins: The other sites whose pages may call it, with cookies, as whole origins
+            such as `"https://example.com"`.
+        max_body_bytes: The size of the largest request body. A larger one gets a 413.
+        max_turns: How many turns may run at once. Operators' answers get as many again.
+        max_turns_each: How many turns may run at once for one customer.
+        max_followers: How many streams that only listen may be open at once.
+        max_followers_each: How many of those one customer may have.
+
+    Raises:
+        InvalidInputError: `agent` is no agent, `checkpointer` is no saver, or a host or an origin
+            is not in its form.
+        GraphDefinitionError: The team is put together wrongly.
     """
     if not isinstance(agent, Agent):
         raise InvalidInputError("create_app takes an agent: create_app(Desk(), ...).")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -14,9 +14,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from . import overview
-
-if TYPE_CHECKING:
-    from .service import Service
+from .service import Service
 
 STATIC = Path(__file__).with_name("static")
 TYPES = {
@@ -40,6 +38,8 @@ Query = Mapping[str, str]
 
 
 def routes(service: Service) -> list[BaseRoute]:
+    """Return the routes of the console's files, and those that only an operator may read."""
+
     def reading(name: str, read: Callable[[Query], Any]) -> Route:
         async def endpoint(request: Request) -> Response:
             await service.operator(request)
@@ -70,7 +70,7 @@ def routes(service: Service) -> list[BaseRoute]:
 
 
 def _files() -> Iterator[Route]:
-    """A route for each file, so that no request ever names a path on the disk."""
+    """Yield a route for each file, so that no request ever names a path on the disk."""
     for file in STATIC.iterdir():
         if file.suffix in TYPES:
             yield _file("/" if file.name == "index.html" else f"/static/{file.name}", file)
@@ -86,7 +86,8 @@ def _file(url: str, file: Path) -> Route:
 
 
 def _count(query: Query, name: str, default: int) -> int:
-    if (text := query.get(name)) is None:
+    text = query.get(name)
+    if text is None:
         return default
     if not (text.isdecimal() and len(text) < 10 and int(text) > 0):
         raise HTTPException(400, f"{name} must be a whole number, 1 or more.")

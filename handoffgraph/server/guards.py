@@ -19,25 +19,35 @@ M = TypeVar("M", bound=BaseModel)
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 BODY_SECONDS = 30
-"""A stalled upload would otherwise hold up a shutdown for ever."""
-DISCARD_BYTES, DISCARD_SECONDS = 16 * 2**20, 2
-"""How far past the limit a refused body is read, and for how long."""
+"""How long a body may take. A stalled upload would otherwise hold up a shutdown for ever."""
+DISCARD_BYTES = 16 * 2**20
+"""How far past the limit a refused body is read."""
+DISCARD_SECONDS = 2
+"""For how long a refused body is read."""
 _AFTERWARDS = "handoffgraph.afterwards"
 
 
 class Guard:
+    """Middleware that refuses other hosts and origins, and gives each request `afterwards`."""
+
     def __init__(self, app: ASGIApp, hosts: Collection[str], origins: Collection[str]) -> None:
-        self._app, self._hosts, self._origins = app, {host.lower() for host in hosts}, origins
+        self._app = app
+        self._hosts = {host.lower() for host in hosts}
+        self._origins = origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (reason := self._refusal(scope)):
+        """Answer a request with a 403, or pass it to the app."""
+        reason = self._refusal(scope) if scope["type"] == "http" else None
+        if reason:
             return await JSONResponse({"error": reason}, 403)(scope, receive, send)
-        async with AsyncExitStack() as scope[_AFTERWARDS]:
+        async with AsyncExitStack() as stack:
+            scope[_AFTERWARDS] = stack
             await self._app(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        host = headers.get("host", "").lower()
+        origin = headers.get("origin")
         if re.sub(r":\d+$", "", host) not in self._hosts:
             return "This host name is not served. Add it to allowed_hosts."
         if origin in self._origins or _follows_a_link(scope, headers):
@@ -50,19 +60,21 @@ class Guard:
 
 
 def _follows_a_link(scope: Scope, headers: Headers) -> bool:
-    """Any site may link to the console's page, which holds no data."""
+    """Return whether it opens the console's page. Any site may link to that: it holds no data."""
     opens_a_tab = scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
     return bool(opens_a_tab and scope["path"].endswith("/"))
 
 
 def afterwards(request: Request) -> AsyncExitStack:
-    """What is put here runs once the response is over, however it ended."""
+    """Return a stack of callbacks that run once the response is over, however it ended."""
     stack: AsyncExitStack = request.scope[_AFTERWARDS]
     return stack
 
 
 async def read_json(request: Request, model: type[M], limit: int) -> M:
-    if request.headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
+    """Return the body as a `model`, or refuse one that is not that, is too large or is too slow."""
+    media_type = request.headers.get("content-type", "").split(";")[0]
+    if media_type.strip().lower() != "application/json":
         raise HTTPException(415, "Send the body as application/json.")
     try:
         async with asyncio.timeout(BODY_SECONDS):
@@ -76,7 +88,8 @@ async def read_json(request: Request, model: type[M], limit: int) -> M:
 
 
 async def _read(request: Request, limit: int) -> bytearray:
-    declared, chunks = int(request.headers.get("content-length", 0)), request.stream()
+    declared = int(request.headers.get("content-length", 0))
+    chunks = request.stream()
     if declared <= limit:
         body = bytearray()
         async for chunk in chunks:
@@ -92,9 +105,13 @@ async def _read(request: Request, limit: int) -> bytearray:
 
 
 async def _discard(chunks: AsyncIterator[bytes], most: int) -> None:
-    """Closing with bytes unread resets the connection, and the client may never see the reply."""
+    """Read and drop up to `most` bytes of a refused body.
+
+    Closing with bytes unread resets the connection, and the client may never see the reply.
+    """
     with suppress(TimeoutError):
         async with asyncio.timeout(DISCARD_SECONDS):
             async for chunk in chunks:
-                if (most := most - len(chunk)) < 0:
+                most -= len(chunk)
+                if most < 0:
                     return

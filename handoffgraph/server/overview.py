@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ..agents import Agent
-from ..core import AuditError, Request, Saver, ThreadInfo, ThreadReader, journals_of
-from ..core.journal.audit import ANY
-from ..tools import is_repeat, late_results
+from .. import Agent, AuditError, Request, Saver, ThreadInfo
+from ..hosting import LateResult, read_repeat, unpaged
 from .timeline import Json, as_text, short, split_turns, turn
 
 INBOX_SIZE = 200
@@ -18,21 +15,16 @@ THREADS_SEARCHED = 10_000
 
 
 def inbox(saver: Saver) -> Json:
-    found = list(islice(_for_operators(saver), INBOX_SIZE + 1))
+    """Return the requests that wait for an operator, oldest first, and whether there are more."""
+    waiting = (request for request in unpaged(saver.pending) if request.approver == "operator")
+    found = list(islice(waiting, INBOX_SIZE + 1))
     shown = sorted(found[:INBOX_SIZE], key=lambda request: request.time)
     return {"requests": [_request(saver, each) for each in shown], "more": len(found) > INBOX_SIZE}
 
 
-def _for_operators(saver: Saver) -> Iterator[Request]:
-    after = None
-    while page := saver.pending(after=after):
-        yield from (request for request in page if request.approver == "operator")
-        after = page[-1].thread_id
-
-
 def _request(saver: Saver, request: Request) -> Json:
     is_call = request.arguments is not None
-    repeat = is_repeat(request)
+    repeat = read_repeat(saver, request)
     return {
         "id": request.id,
         "thread": request.thread_id,
@@ -43,26 +35,28 @@ def _request(saver: Saver, request: Request) -> Json:
         # As text, because JavaScript would round a large number before the operator saw it.
         "arguments": as_text(request.arguments) if is_call else None,
         "question": None if is_call else as_text(request.value),
-        "repeat": repeat,
-        "late": _late(saver, request) if repeat else [],
+        "repeat": repeat is not None,
+        "late": [_late(result) for result in repeat.late_results] if repeat else [],
     }
 
 
-def _late(saver: Saver, request: Request) -> list[Json]:
-    stored = ThreadReader(request.thread_id, journals_of(saver).read(request.thread_id), ANY)
-    return [
-        late | {"arguments": as_text(late["arguments"]), "text": short(late["text"])}
-        for late in late_results(stored, request)
-    ]
+def _late(result: LateResult) -> Json:
+    return {
+        "arguments": as_text(result.arguments),
+        "status": result.status,
+        "text": short(result.text),
+    }
 
 
 def threads(saver: Saver, find: str, limit: int) -> Json:
-    """The latest first. A saver lists by id, so they are sorted here."""
+    """Return the threads whose ids contain `find`, the latest first. A saver lists them by id."""
     searched = saver.threads(limit=THREADS_SEARCHED)
     found = [info for info in searched if find.casefold() in info.thread_id.casefold()]
     partial = len(searched) == THREADS_SEARCHED
-    if partial and find > searched[-1].thread_id and (exact := saver.thread(find)):
-        found.append(exact)
+    if partial and find > searched[-1].thread_id:
+        exact = saver.thread(find)
+        if exact:
+            found.append(exact)
     found.sort(key=lambda info: info.updated, reverse=True)
     return {
         "threads": [_summary(info) for info in found[:limit]],
@@ -81,7 +75,7 @@ def _summary(info: ThreadInfo) -> Json:
 
 
 def thread(saver: Saver, info: ThreadInfo, latest: int) -> Json:
-    """The totals of a whole thread, and its `latest` turns, newest first."""
+    """Return the totals of a whole thread, and its `latest` turns, newest first."""
     entries = saver.audit(info.thread_id, content=True)
     turns = [turn(number, part) for number, part in enumerate(split_turns(entries), 1)]
     moves = Counter(move for each in turns for move in each["moves"])
@@ -104,6 +98,7 @@ def _chain(saver: Saver, thread_id: str) -> Json:
 
 
 def team(member: Any) -> Json:
+    """Return the name and description of an agent or an agent class, and those of its members."""
     agent: Agent = member() if isinstance(member, type) else member
     return {
         "name": agent.name,

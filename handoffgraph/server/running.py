@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections import Counter
 from collections.abc import AsyncIterator
 
 from starlette.exceptions import HTTPException
 
-from ..agents import Event
-from ..core import RunCancelledError
-from ..core.logs import frames, log
+from .. import Event, RunCancelledError
+from ..hosting import log_failure
 
 HEARTBEAT_SECONDS = 15
 
 
 class Slots:
-    """At most `total` at once, and `each` for one customer. `None` stands for an operator."""
+    """A limit of `total` at once, and `each` for one customer. `None` stands for an operator."""
 
     def __init__(self, what: str, total: int, each: int) -> None:
-        self._what, self._total, self._each = what, total, each
+        self._what = what
+        self._total = total
+        self._each = each
         self._taken: Counter[str | None] = Counter()
 
     def take(self, who: str | None) -> None:
+        """Take a slot, or refuse the request with a 429."""
         mine = 0 if who is None else self._taken[who]
         if self._taken.total() >= self._total or mine >= self._each:
             reason = f"Too many {self._what} at once. Try again shortly."
@@ -31,6 +32,7 @@ class Slots:
         self._taken[who] += 1
 
     def free(self, who: str | None) -> None:
+        """Give a slot back."""
         self._taken -= Counter([who])
 
 
@@ -55,7 +57,7 @@ class Turn:
             self._queue.put_nowait(None)
 
     async def events(self) -> AsyncIterator[Event | None]:
-        """For one listener. A `None` marks a silence long enough for a proxy to hang up."""
+        """Yield the events to one listener, and `None` before a proxy would hang up on silence."""
         while True:
             try:
                 async with asyncio.timeout(HEARTBEAT_SECONDS):
@@ -68,10 +70,6 @@ class Turn:
             yield event
 
     async def ended(self, seconds: float | None = None) -> bool:
-        """Wait for the end. Cancelling the wait leaves the turn running."""
+        """Wait for the end, and return whether it came. A cancelled wait leaves the turn alone."""
         done, _ = await asyncio.wait([self.task], timeout=seconds)
         return bool(done)
-
-
-def log_failure(event: str, error: Exception, **fields: str) -> None:
-    log(logging.WARNING, event, error=type(error).__name__, frames=frames(error), **fields)

@@ -10,10 +10,19 @@ from typing import Any, Literal
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from ..agents import Agent, Chat, Event
-from ..agents.chat.view import ShownPause
-from ..core import InvalidInputError, Saver, ThreadInfo, call, check_label, in_thread
-from ..tools import Approve, Reject
+from .. import (
+    Agent,
+    Approve,
+    Chat,
+    ChatView,
+    Event,
+    InvalidInputError,
+    Reject,
+    Saver,
+    ShownPause,
+    ThreadInfo,
+)
+from ..hosting import arun_callback, check_id
 from .guards import afterwards
 from .running import Slots, Turn
 
@@ -23,14 +32,25 @@ OWNER = "owner"
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """A caller. `id` owns threads and is the journal's actor; `context` goes to their runs."""
+    """A caller of the server, as your `authenticate` function names them.
+
+    Attributes:
+        id: Who they are. It owns the threads that they begin. It is also the journal's actor,
+            which an erasure does not remove, so keep personal data out of it.
+        role: A `"user"` reaches only their own threads. An `"operator"` reaches every thread and
+            the console, and may answer any request.
+        context: The context for the turns of their own threads. It is never stored.
+
+    Raises:
+        InvalidInputError: The id cannot be stored, or there is no such role.
+    """
 
     id: str
     role: Literal["user", "operator"] = "user"
     context: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        check_label("An identity's id", self.id)
+        check_id("An identity's id", self.id)
         if self.role not in ("user", "operator"):
             raise InvalidInputError(f'role is {self.role!r}. Use "user" or "operator".')
 
@@ -40,6 +60,8 @@ Authenticate = Callable[[Request], Identity | Awaitable[Identity | None] | None]
 
 @dataclass
 class Service:
+    """What the routes of one app share: its settings, and the turns that are under way."""
+
     agent: Agent
     saver: Saver
     authenticate: Authenticate
@@ -51,7 +73,8 @@ class Service:
     turns: set[Turn] = field(default_factory=set)
 
     async def identify(self, request: Request) -> Identity:
-        who = await call(self.authenticate, request)
+        """Return the caller, or refuse the request with a 401."""
+        who = await arun_callback(self.authenticate, request)
         if who is None:
             reason = "Credentials are missing or wrong."
             raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
@@ -60,30 +83,43 @@ class Service:
         return who
 
     async def operator(self, request: Request) -> Identity:
+        """Return the caller, or refuse the request unless they are an operator."""
         who = await self.identify(request)
         if who.role != "operator":
             raise HTTPException(403, "Only an operator may do this.")
         return who
 
     async def reach(self, who: Identity, thread_id: str) -> ThreadInfo | None:
-        """Refuse a thread that is not the caller's. After `None` read nothing: it is anyone's."""
-        thread = await in_thread(self.saver.thread, thread_id)
+        """Return a thread's summary, or refuse the request if it is not the caller's.
+
+        None means that it has not begun. Read nothing of it then: anyone may yet claim it.
+        """
+        thread = await arun_callback(self.saver.thread, thread_id)
         if thread and who.role != "operator" and thread.metadata.get(OWNER) != who.id:
             raise _not_yours()
         return thread
 
     async def claim(self, who: Identity, thread_id: str) -> None:
+        """Make the caller the owner of a new thread, or refuse them if another came first."""
         if not await self.saver.aclaim(thread_id, OWNER, who.id):
             raise _not_yours()
 
     def reader(self, thread_id: str) -> Chat:
+        """Return a chat with no context, for reading and cancelling."""
         return self.agent.chat(thread_id, self.saver)
 
+    async def view(self, thread_id: str, thread: ThreadInfo | None) -> ChatView:
+        """Return the customer's view of a thread. `thread` is what `reach` gave for it."""
+        if thread is None:
+            return ChatView()
+        return await self.reader(thread_id).aview()
+
     async def runner(self, who: Identity, thread_id: str, thread: ThreadInfo | None) -> Chat:
-        """A chat to take turns in, with the context that is due to the thread."""
-        context, owner = who.context, thread.metadata.get(OWNER) if thread else who.id
+        """Return a chat to take turns in, with the context that is due to the thread."""
+        context = who.context
+        owner = thread.metadata.get(OWNER) if thread else who.id
         if thread and owner != who.id and self.thread_context:
-            context = await call(self.thread_context, thread)
+            context = await arun_callback(self.thread_context, thread)
         elif owner not in (None, who.id) and context is not None:
             # The customer's words steer the rest of the turn, and any messages that they queued.
             raise HTTPException(
@@ -94,6 +130,7 @@ class Service:
         return self.agent.chat(thread_id, self.saver, context=context)
 
     def running(self, thread_id: str) -> list[Turn]:
+        """Return the turns of a thread that are under way in this process."""
         return [turn for turn in self.turns if turn.thread_id == thread_id]
 
     def start(
@@ -105,6 +142,7 @@ class Service:
         *,
         answering: bool,
     ) -> Turn:
+        """Run a chat's stream in the background, or refuse with a 429 if too many run."""
         # Operators' answers are counted apart, so that busy customers cannot lock them out.
         slots = self.answer_slots if answering and who.role == "operator" else self.turn_slots
         slots.take(_customer(who))
@@ -121,23 +159,30 @@ class Service:
         return turn
 
     def follow(self, request: Request, who: Identity) -> None:
+        """Count a request that only listens until it ends, or refuse it if too many do."""
         self.follower_slots.take(_customer(who))
         afterwards(request).callback(self.follower_slots.free, _customer(who))
 
 
 def stopping() -> bool:
-    """ASGI tells an app of a shutdown only after its streams end, so ask uvicorn's handler."""
+    """Return whether uvicorn was told to stop.
+
+    ASGI tells an app of a shutdown only after its streams end, so this asks uvicorn's handler.
+    """
     server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
     return bool(getattr(server, "should_exit", False))
 
 
 def check_answer(who: Identity, pause: ShownPause, answer: Any) -> None:
+    """Refuse an answer that the caller may not give, or that is not of the pause's kind."""
     if who.role != "operator" and pause.approver == "operator":
         raise HTTPException(403, "Only an operator may answer this request.")
     if who.role != "operator" and isinstance(answer, Approve) and answer.arguments is not None:
         raise HTTPException(403, "Only an operator may edit arguments.")
-    if isinstance(answer, Approve | Reject) != (pause.kind == "approval"):
-        needed = "a decision" if pause.kind == "approval" else "a value"
+    is_decision = isinstance(answer, Approve | Reject)
+    needs_decision = pause.kind == "approval"
+    if is_decision != needs_decision:
+        needed = "a decision" if needs_decision else "a value"
         raise HTTPException(400, f"Answer this {pause.kind} with {needed}.")
 
 

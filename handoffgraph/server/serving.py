@@ -11,8 +11,7 @@ from typing import Any
 import uvicorn
 from starlette.requests import Request
 
-from ..agents import Agent
-from ..core import InvalidInputError, Saver
+from .. import Agent, InvalidInputError, Saver
 from .app import create_app
 from .guards import LOOPBACK
 from .service import Authenticate, Identity
@@ -28,10 +27,25 @@ def serve(
     on_ready: Callable[[str], None] = print,
     **options: Any,
 ) -> None:
-    """Serve until Ctrl-C. `on_ready` gets an operator's link; `options` go to `create_app`."""
+    """Serve an agent and its console until Ctrl-C, to whoever has a link with a new token.
+
+    It needs no login of yours, and has no TLS. The holder of the link is an operator.
+
+    Args:
+        agent: The agent, or the supervisor of a team.
+        checkpointer: Where threads are kept. By default in memory.
+        context: The context of every turn.
+        host: The address to listen on.
+        port: The port to listen on. 0 takes any free one.
+        on_ready: Called with the link, once the port is open.
+        **options: More arguments for `create_app`, other than `authenticate`.
+
+    Raises:
+        InvalidInputError: It cannot listen there, or `create_app` refuses an argument.
+        GraphDefinitionError: The team is put together wrongly.
+    """
     token = secrets.token_urlsafe(32)
-    name = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
-    name = f"[{name}]" if ":" in name else name
+    name = _host_in_link(host)
     options.setdefault("allowed_hosts", (*LOOPBACK, name))
     options.setdefault("thread_context", lambda thread: context)
     operator = Identity("operator", "operator", context)
@@ -41,6 +55,12 @@ def serve(
         # A browser never sends a fragment, so the token reaches no log and no Referer.
         on_ready(f"http://{name}:{listener.getsockname()[1]}/#token={token}")
         server.run([listener])
+
+
+def _host_in_link(host: str) -> str:
+    """Return the name by which a browser on this machine reaches a listener on `host`."""
+    name = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"[{name}]" if ":" in name else name
 
 
 def _bearer(token: str, who: Identity) -> Authenticate:

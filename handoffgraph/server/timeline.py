@@ -7,23 +7,28 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..core import AuditEvent, effects
-from ..tools import TOOL, Approve, Reject
+from .. import Approve, AuditEvent, Reject
 
 Json = dict[str, Any]
 Path = tuple[str, ...]
 
 LONGEST_TEXT = 4000
 MOVES = ("delegate", "transfer")
-TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", TOOL.late, "damaged")
+TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", "tool_late", "damaged")
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON in which invisible characters are spelt out."""
+    """Return text as it is, and anything else as JSON with its invisible characters spelt out."""
     if isinstance(value, str):
         return value
     text = json.dumps(value, indent=2, ensure_ascii=False, default=_plain, skipkeys=True)
-    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    return "".join(map(_visible, text))
+
+
+def _visible(char: str) -> str:
+    if char.isprintable() or char == "\n":
+        return char
+    return json.dumps(char)[1:-1]
 
 
 def _plain(value: Any) -> Any:
@@ -31,6 +36,7 @@ def _plain(value: Any) -> Any:
 
 
 def short(value: Any) -> str:
+    """Return `as_text(value)`, cut off where it is too long to show."""
     text = as_text(value)
     rest = len(text) - LONGEST_TEXT
     return f"{text[:LONGEST_TEXT]}… ({rest:,} more characters)" if rest > 0 else text
@@ -41,6 +47,7 @@ def _details(**values: Any) -> dict[str, str]:
 
 
 def split_turns(entries: list[AuditEvent]) -> list[list[AuditEvent]]:
+    """Return a thread's entries in groups, with a new group at each of the user's messages."""
     turns: list[list[AuditEvent]] = []
     for entry in entries:
         if entry.kind == "message" or not turns:
@@ -50,6 +57,7 @@ def split_turns(entries: list[AuditEvent]) -> list[list[AuditEvent]]:
 
 
 def turn(number: int, entries: list[AuditEvent]) -> Json:
+    """Return one turn's entries as a tree of rows."""
     builder = _Turn(entries[0])
     for entry in entries:
         # An erased or damaged entry has no content, and still has its place.
@@ -65,13 +73,30 @@ def _row(entry: AuditEvent, kind: str, name: str, **more: Any) -> Json:
 
 
 def _total(row: Json) -> None:
+    """Add the tokens of a row's descendants to its own, and stretch its end to theirs."""
     for child in row["rows"]:
         _total(child)
         row["tokens"] += child["tokens"]
         row["end"] = max(row["end"], child["end"])
 
 
+def _describe_answer(entry: AuditEvent) -> tuple[str, dict[str, str]]:
+    """Return the status and the details that an answer or a withdrawal gives its pause's row."""
+    if entry.kind == "withdraw":
+        return "withdrawn", {}
+    match entry.content:
+        case Approve(arguments=None):
+            return "approved", {}
+        case Approve(arguments=edit):
+            return "edited", _details(Edit=edit)
+        case Reject(reason=reason):
+            return "rejected", _details(Reason=reason)
+    return "answered", _details(Answer=entry.content)
+
+
 class _Turn:
+    """Builds the tree of one turn under `root`, an entry at a time."""
+
     def __init__(self, first: AuditEvent) -> None:
         self.root = _row(first, "turn", "", status="unfinished", moves=[], agents=[], outcomes={})
         self._agents: dict[Path, Json] = {}
@@ -80,29 +105,20 @@ class _Turn:
         self._answered: list[AuditEvent] = []  # in this run
 
     def add(self, entry: AuditEvent, content: Json) -> None:
+        """Add an entry's row, or update the row that it belongs to."""
         match entry.kind:
-            case "message":
-                self.root["message"] = short(getattr(content.get("message"), "content", ""))
-            case "run":
-                self.root["status"], self._answered = "unfinished", []
-            case "end":
-                self.root["status"] = entry.name
-            case "reply":
-                self.root["status"] = content.get("status", self.root["status"])
-                self.root.update(reply=short(content.get("text", "")), speaker=entry.name)
+            case "message" | "run" | "end" | "reply":
+                self._update_root(entry, content)
             case "input":
                 self._agent(entry, entry.path)
             case "model_call":
                 self._model(entry, content)
-            case TOOL.start | TOOL.end:
+            case "tool_start" | "tool_end":
                 self._tool(entry, content)
-            case effects.SETTLED:
+            case "settled":
                 self._put(entry, "settled", details=_details(Details=content))
             case "pause":
-                asked = _details(Request=content.get("about", {}).get("arguments"))
-                asked = asked or _details(Question=content.get("value"))
-                row = self._put(entry, "pause", status="waiting", details=asked)
-                self._open[entry.key or entry.name] = row
+                self._pause(entry, content)
             case "answer" | "withdraw":
                 self._answer(entry)
             case kind if kind in MOVES:
@@ -110,8 +126,33 @@ class _Turn:
             case kind if kind in TROUBLE:
                 self._put(entry, kind, status="error", details=_details(Details=content))
 
+    def _update_root(self, entry: AuditEvent, content: Json) -> None:
+        match entry.kind:
+            case "message":
+                self.root["message"] = short(getattr(content.get("message"), "content", ""))
+            case "run":
+                self.root["status"] = "unfinished"
+                self._answered = []
+            case "end":
+                self.root["status"] = entry.name
+            case "reply":
+                self.root["status"] = content.get("status", self.root["status"])
+                self.root.update(reply=short(content.get("text", "")), speaker=entry.name)
+
+    def _pause(self, entry: AuditEvent, content: Json) -> None:
+        details = _details(Request=content.get("about", {}).get("arguments"))
+        if not details:
+            details = _details(Question=content.get("value"))
+        row = self._put(entry, "pause", status="waiting", details=details)
+        self._open[entry.key or entry.name] = row
+
+    def _take_open(self, entry: AuditEvent, kind: str) -> Json:
+        """Return the row that an entry completes, or a new one: a refused call has no start."""
+        row = self._open.pop(entry.key or entry.name, None)
+        return self._put(entry, kind) if row is None else row
+
     def _agent(self, entry: AuditEvent, path: Path) -> Json:
-        """The row of the agent at `path`. One that takes the conversation back gets a new row."""
+        """Return the row of the agent at `path`. One that takes the chat back gets a new row."""
         if not path:
             return self.root
         name, _, task = path[-1].partition(":")
@@ -124,7 +165,8 @@ class _Turn:
             return parent
         elif parent["rows"] and parent["rows"][-1] is self._agents.get(path):
             return self._agents[path]
-        row = self._agents[path] = _row(entry, "agent", name)
+        row = _row(entry, "agent", name)
+        self._agents[path] = row
         parent["rows"].append(row)
         self.root["agents"].append(name)
         return row
@@ -135,14 +177,15 @@ class _Turn:
         return row
 
     def _model(self, entry: AuditEvent, content: Json) -> None:
-        message, usage = content.get("message"), content.get("usage")
+        message = content.get("message")
+        usage = content.get("usage")
         calls = getattr(message, "tool_calls", ())
         details = _details(
             Text=getattr(message, "content", ""),
             Calls="\n".join(f"{call.name} {call.arguments}" for call in calls),
             Model=content.get("model"),
             Error=content.get("error"),
-            Tokens=usage and f"{usage.input_tokens:,} in, {usage.output_tokens:,} out",
+            Tokens=f"{usage.input_tokens:,} in, {usage.output_tokens:,} out" if usage else None,
         )
         did = f"calls {', '.join(call.name for call in calls)}" if calls else "answers"
         row = self._put(entry, "model", name=did if message else "", details=details)
@@ -151,12 +194,12 @@ class _Turn:
         row["status"] = "error" if "error" in content else ""
 
     def _tool(self, entry: AuditEvent, content: Json) -> None:
-        key = entry.key or entry.name
-        if entry.kind == TOOL.start:
+        if entry.kind == "tool_start":
             details = _details(Arguments=content.get("arguments"))
-            self._open[key] = self._put(entry, "tool", status="unfinished", details=details)
+            row = self._put(entry, "tool", status="unfinished", details=details)
+            self._open[entry.key or entry.name] = row
             return
-        row = self._open.pop(key, None) or self._put(entry, "tool")  # a refusal has no start
+        row = self._take_open(entry, "tool")
         row.update(end=entry.time.timestamp(), status=content.get("status", ""))
         row["details"] |= _details(
             Arguments=getattr(content.get("request"), "arguments", None),
@@ -170,16 +213,8 @@ class _Turn:
 
     def _answer(self, entry: AuditEvent) -> None:
         self._answered.append(entry)
-        row = self._open.pop(entry.key or entry.name, None) or self._put(entry, "pause")
-        match entry.content:
-            case _ if entry.kind == "withdraw":
-                status, details = "withdrawn", {}
-            case Approve(arguments=edit):
-                status, details = "approved" if edit is None else "edited", _details(Edit=edit)
-            case Reject(reason=reason):
-                status, details = "rejected", _details(Reason=reason)
-            case answer:
-                status, details = "answered", _details(Answer=answer)
+        row = self._take_open(entry, "pause")
+        status, details = _describe_answer(entry)
         row.update(end=entry.time.timestamp(), status=status, actor=entry.actor)
         row["details"] |= details
 

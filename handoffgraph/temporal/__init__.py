@@ -1,7 +1,7 @@
 """Turns on many machines. PostgreSQL holds the state, and Temporal hands each turn to a worker.
 
-A caller puts an order in the `inbox` and tells the thread's `workflow` its id. A `worker` takes
-the order, runs it on an ordinary chat, and sends its events back through the `relay`.
+A caller puts a job in the inbox, and tells the thread's workflow its id. A worker takes the job,
+runs it on an ordinary chat, and sends its events back through the relay.
 """
 
 try:
@@ -15,6 +15,7 @@ else:
     del psycopg, temporalio
 
 from .errors import StillWaitingError, TemporalError, TurnFailedError
+from .inbox import cancel_jobs
 from .remote import RemoteChat, remote
 from .worker import arun_worker, run_worker
 
@@ -24,6 +25,7 @@ __all__ = [
     "TemporalError",
     "TurnFailedError",
     "arun_worker",
+    "cancel_jobs",
     "remote",
     "run_worker",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..core import HandoffgraphError
+from .. import HandoffgraphError
 
 
 class TemporalError(HandoffgraphError):
@@ -12,7 +12,11 @@ class TemporalError(HandoffgraphError):
 
 
 class StillWaitingError(HandoffgraphError, TimeoutError):
-    """The caller stopped waiting. Its message or answer was accepted, and will be run."""
+    """The caller stopped waiting. Its message or answer was accepted, and will be run.
+
+    Attributes:
+        accepted: Always True, so that code which does not import this class can tell.
+    """
 
     accepted = True
 
@@ -22,7 +26,7 @@ class TurnFailedError(HandoffgraphError):
 
 
 def name_of(error: HandoffgraphError) -> str:
-    """The nearest class of ours, since the caller may not have an application's subclass."""
+    """Return the name of an error's nearest class of ours: a caller may lack a user's subclass."""
     return next(kind.__name__ for kind in type(error).__mro__ if _is_ours(kind))
 
 
@@ -31,9 +35,11 @@ def _is_ours(kind: type) -> bool:
 
 
 def revive(name: str, text: str) -> HandoffgraphError:
-    """An error of ours from a worker, as its own class where that is loaded here."""
-    kind = next((each for each in _family(HandoffgraphError) if each.__name__ == name), None)
-    return (kind or TurnFailedError)(text)
+    """Return a worker's error as the class of that name, or as TurnFailedError if none is here."""
+    for kind in _family(HandoffgraphError):
+        if kind.__name__ == name:
+            return kind(text)
+    return TurnFailedError(text)
 
 
 def _family(kind: type[HandoffgraphError]) -> Iterator[type[HandoffgraphError]]:

@@ -4,43 +4,35 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import json
 import os
+import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from functools import cache, partial
-from typing import Annotated, Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from pydantic import Field, TypeAdapter
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from ..agents import Agent, Chat, Event, Reply, TextEvent, TextResetEvent
-from ..agents.chat.replies import reply_at
-from ..agents.chat.turns import Order
-from ..agents.chat.view import ChatView, view_of
-from ..core import (
-    InvalidInputError,
-    Saver,
-    StoreError,
-    check_label,
-    in_thread,
-    on_loop,
-    spawn,
-    wait,
-)
-from ..core.concurrency.sync_async import uncancellable
+from .. import Agent, Chat, ChatView, InvalidInputError, Reply, Saver, StoreError
+from ..hosting import ChatHost, ChatInput, ForwardingChat, Subscriber, arun_callback, check_id
 from . import inbox, relay, workflow
 from .errors import StillWaitingError, TemporalError, revive
+from .feed import Feed
+from .jobs import Job
 
 A = TypeVar("A", bound=Agent)
+T = TypeVar("T")
+
 POLL_SECONDS = 2.0
 """How often a caller looks for its outcome, in case the notice of it was lost."""
 SIGNAL_SECONDS = 10
+"""How long Temporal may take to accept a job's id."""
+LAST_NOTICE_SECONDS = 0.25
+"""How long a stream waits for the relay's last notices, once a poll has found its outcome."""
 
 
 def remote(
@@ -51,17 +43,28 @@ def remote(
     task_queue: str = "handoffgraph",
     timeout: float | None = 300,
 ) -> A:
-    """A copy of `agent` whose chats run their turns on workers, which build the `context`.
+    """Return a copy of an agent whose chats run their turns on workers.
 
-    A call waits `timeout` seconds for its turn, and then raises StillWaitingError.
+    Use it wherever the agent would go, such as in `create_app`. Its `chat()` gives a `RemoteChat`.
+    The workers make each run's context and call the models, so the copy needs neither.
+
+    Args:
+        agent: The agent, or the supervisor of a team, that the workers run too.
+        checkpointer: A `PostgresSaver` on the workers' database.
+        temporal: Temporal's address, as `"HOST:PORT"`, or a connected client. An address is not
+            tried until the first turn.
+        task_queue: The workers' task queue. Give each team its own.
+        timeout: How many seconds a call waits for its turn, before it raises `StillWaitingError`.
+            None waits for as long as it takes.
+
+    Raises:
+        InvalidInputError: `agent` is no agent, or `checkpointer` is no `PostgresSaver`.
+        StoreError: PostgreSQL cannot be reached.
     """
     if not isinstance(agent, Agent):
         raise InvalidInputError("remote takes an agent: remote(Desk(), saver, address).")
-    link, local, far = (
-        _Link(checkpointer, temporal, task_queue, timeout),
-        copy.copy(agent),
-        copy.copy(agent),
-    )
+    link = _Link(checkpointer, temporal, task_queue, timeout)
+    local = copy.copy(agent)
     if local.model is None:
         local.model = lambda ctx: None  # only workers call models
 
@@ -73,193 +76,205 @@ def remote(
             raise InvalidInputError("A remote chat keeps its thread where its workers do.")
         return RemoteChat(local.chat(thread_id, link.saver, *rest, **named), link)
 
-    vars(far)["chat"] = chat
-    return far
+    remote_agent = copy.copy(agent)
+    remote_agent.chat = chat  # type: ignore[method-assign]
+    return remote_agent
 
 
 class _Link:
-    """What the chats of one remote agent share."""
+    """The way to the workers, which the chats of one remote agent share."""
 
     def __init__(
         self, saver: Saver, temporal: str | Client, task_queue: str, timeout: float | None
     ) -> None:
-        self.saver, self.inbox, self.timeout = saver, inbox.Inbox(saver), timeout
+        self.saver = saver
+        self.inbox = inbox.Inbox(saver)
         self.receiver = relay.Receiver(self.inbox.database)
-        self._temporal, self._task_queue = temporal, task_queue
+        self._temporal = temporal
+        self._task_queue = task_queue
+        self._timeout = timeout
 
-    async def submit(self, id: str, thread_id: str, order: bytes, metadata: dict[str, Any]) -> bool:
-        """Store the order and give Temporal its id. Return whether it is marked as accepted."""
-        await in_thread(self.inbox.put, id, thread_id, order, metadata)
+    async def submit(
+        self, job_id: str, thread_id: str, job: bytes, metadata: dict[str, Any]
+    ) -> bool:
+        """Store a job and give Temporal its id. Return whether it is marked as accepted."""
+        await arun_callback(self.inbox.put, job_id, thread_id, job, metadata)
         try:
-            await on_loop(self._signal(id, thread_id))
+            await self._signal(job_id, thread_id)
         except (TemporalError, RPCError, TimeoutError) as error:
-            if await in_thread(self.inbox.withdraw, id):
-                said = (
-                    str(error)
-                    if isinstance(error, TemporalError)
-                    else f"Temporal did not take the turn ({error!r})."
-                )
-                raise TemporalError(f"{said} Nothing was accepted, so send it again.") from None
-        return await self._accept(id)
+            # The signal may have arrived all the same. If a worker has begun the job, it did.
+            if await arun_callback(self.inbox.withdraw, job_id):
+                raise _not_accepted(error) from None
+        return await self._accept(job_id)
 
-    async def _accept(self, id: str) -> bool:
+    async def _accept(self, job_id: str) -> bool:
         with suppress(StoreError):  # it is on its way all the same, so this is tried again
-            await in_thread(self.inbox.accept, id)
+            await arun_callback(self.inbox.accept, job_id)
             return True
         return False
 
-    async def _signal(self, id: str, thread_id: str) -> None:
+    async def _signal(self, job_id: str, thread_id: str) -> None:
+        """Give the id to the thread's workflow, which is started if it does not run."""
         async with asyncio.timeout(SIGNAL_SECONDS):
-            client = self._temporal = await workflow.connect(self._temporal)
+            client = await workflow.connect(self._temporal)
+            self._temporal = client
             await client.start_workflow(
                 workflow.ThreadWorkflow.run,
                 [],
                 id=workflow.workflow_id(self._task_queue, thread_id),
                 task_queue=self._task_queue,
                 task_timeout=workflow.TASK_TIMEOUT,
-                start_signal="order",
-                start_signal_args=[id],
+                start_signal=workflow.ADD_JOB,
+                start_signal_args=[job_id],
                 rpc_timeout=timedelta(seconds=SIGNAL_SECONDS),
             )
 
-    async def outcome(self, id: str, ended: Future[None], accepted: bool) -> dict[str, Any]:
-        deadline = float("inf") if self.timeout is None else time.monotonic() + self.timeout
+    async def outcome(self, job_id: str, ended: asyncio.Event, accepted: bool) -> dict[str, Any]:
+        """Wait for a job's outcome. It is looked for once `ended` is set, and now and then."""
+        deadline = float("inf") if self._timeout is None else time.monotonic() + self._timeout
         why = "Check that a worker runs on this task queue."
         while (left := deadline - time.monotonic()) > 0:
-            if await on_loop(wait(ended, min(POLL_SECONDS, left))):
-                ended = Future()  # it is heard once; after that, poll
-            accepted = accepted or await self._accept(id)
+            if await _wait(ended, min(POLL_SECONDS, left)):
+                ended = asyncio.Event()  # it is heard once; after that, poll
+            if not accepted:
+                accepted = await self._accept(job_id)
             try:
-                if outcome := await in_thread(self.inbox.outcome, id):
-                    return outcome
+                outcome = await arun_callback(self.inbox.outcome, job_id)
             except StoreError as error:
                 why = str(error)
+                continue
+            if outcome:
+                return outcome
         if not accepted:  # it would expire if no worker came, so nothing is promised
             raise StoreError(
                 "PostgreSQL was lost while the turn was being accepted, and it may or may not run. "
                 "Send it again, with its message_id."
             )
         raise StillWaitingError(
-            f"The turn has not ended after {self.timeout:g} s. It was accepted and will be run; "
+            f"The turn has not ended after {self._timeout:g} s. It was accepted and will be run; "
             f"chat.events() will have its reply. {why}"
         )
 
+    def remove_soon(self, job_id: str) -> None:
+        """Delete a job whose outcome was read, without holding up its caller."""
 
-class RemoteChat(Chat):
+        def remove() -> None:
+            with suppress(StoreError):  # then it expires
+                self.inbox.remove(job_id)
+
+        threading.Thread(target=remove, name="handoffgraph-inbox", daemon=True).start()
+
+
+class RemoteChat(ForwardingChat):
+    """A `Chat` whose turns run on workers. Get one from the `chat()` of an agent from `remote`.
+
+    A message or an answer that was accepted is run even if its caller dies. `send`, `resume` and
+    `stream` raise this package's errors as a local chat does, and also these:
+
+    - `TemporalError`: Temporal cannot be reached, and nothing was accepted.
+    - `StillWaitingError`: the turn did not end within `timeout`, and will still be run.
+    - `TurnFailedError`: the turn raised some other error on every attempt.
+    """
+
     def __init__(self, local: Chat, link: _Link) -> None:
-        vars(self).update(vars(local))
+        super().__init__(local, self._run_on_worker)
+        self._host = ChatHost(local)
         self._link = link
 
-    async def perform(self, order: Order) -> Reply:
-        return await self._send(order, None)
-
-    async def feed(
-        self, order: Order, depth: int, detail: bool, put: Callable[[Event], None]
-    ) -> Reply:
-        return await self._send(order, _Feed(self, depth, detail, put))
-
     async def acancel(self, *, actor: str | None = None) -> bool:
-        """This also calls off the messages and answers that no worker has begun."""
+        """The async form of `cancel`. Both also call off the inputs that no worker has begun."""
         if actor is not None:
-            check_label("The actor", actor)
-        called_off = await in_thread(self._link.inbox.cancel, self.thread_id)
-        return await super().acancel(actor=actor) or called_off
+            check_id("The actor", actor)
+        had_jobs = await arun_callback(self._link.inbox.cancel, self.thread_id)
+        had_turn = await super().acancel(actor=actor)
+        return had_turn or had_jobs
 
     async def aview(self) -> ChatView:
-        """Messages that no worker has begun show as queued."""
+        """The async form of `view`. In both, messages that no worker has begun show as queued."""
         # The inbox is read first, so that a message which moves on meanwhile is in the journal.
-        waiting = await in_thread(self._link.inbox.waiting, self.thread_id)
-        orders = [Order(**inbox.decode(each, self, lenient=True)["order"]) for each in waiting]
-        more = {order.id: order.message for order in orders if order.id and order.message}
-        return view_of(await self._graph.read(self.thread_id), self._top, more)
+        waiting = await arun_callback(self._link.inbox.waiting, self.thread_id)
+        inputs = [Job.decode(encoded, self, lenient=True).input for encoded in waiting]
+        return await self._host.read_view(inputs)
 
-    async def _send(self, order: Order, feed: _Feed | None) -> Reply:
-        link, id, ended = self._link, os.urandom(16).hex(), Future[None]()
-        metadata = dict(self._metadata or {})
-        sent = {
-            "order": order._replace(id=order.id or id)._asdict(),  # with an id, a retry is safe
-            "metadata": metadata,
-            "shared": dict(self._shared),
-            "channel": link.receiver.channel,
-            "stream": feed and [feed.depth, feed.detail],
-        }
-        encoded = inbox.encode(sent, self)
-        line = relay.Line(feed.hear if feed else _ignore, partial(_wake, ended))
+    async def _run_on_worker(self, chat_input: ChatInput, subscriber: Subscriber | None) -> Reply:
+        """Submit an input as a job, pass on its events, and return its reply or raise its error."""
+        link = self._link
+        job_id = os.urandom(16).hex()
+        job = self._job(job_id, chat_input, subscriber)
+        encoded = job.encode(self)
+        feed = Feed(self, subscriber) if subscriber else None
+        ended = asyncio.Event()
+        wake = partial(_wake, asyncio.get_running_loop(), ended)
+        line = relay.Line(feed.hear if feed else _ignore, wake)
         try:
-            await in_thread(link.receiver.open, id, line)
-            accepted = await uncancellable(link.submit(id, self.thread_id, encoded, metadata))
-            outcome = await link.outcome(id, ended, accepted)
+            await arun_callback(link.receiver.open, job_id, line)
+            accepted = await _to_its_end(link.submit(job_id, self.thread_id, encoded, job.metadata))
+            outcome = await link.outcome(job_id, ended, accepted)
             if feed:
-                await wait(ended, 0.25)  # a poll may have overtaken the last notices
+                await _wait(ended, LAST_NOTICE_SECONDS)
         finally:
-            link.receiver.close(id)
-        spawn(link.inbox.remove, id)
+            link.receiver.close(job_id)
+        link.remove_soon(job_id)
+
         if feed and not line.whole and outcome["began"] is not None:
             await feed.catch_up(outcome)
         if "error" in outcome:
             raise revive(outcome["error"], outcome["text"])
-        thread = await self._graph.read(self.thread_id)
-        *earlier, reply = (reply_at(thread, seq) for seq in outcome["replies"])
-        return replace(reply, earlier=tuple(earlier))
+        *earlier, last = outcome["replies"]
+        return await self._host.read_reply(last, earlier)
+
+    def _job(self, job_id: str, chat_input: ChatInput, subscriber: Subscriber | None) -> Job:
+        if not chat_input.id:
+            chat_input = replace(chat_input, id=job_id)
+        return Job(
+            input=chat_input,
+            metadata=self._host.metadata,
+            shared=self._host.shared,
+            channel=self._link.receiver.channel,
+            stream=(subscriber.depth, subscriber.detail) if subscriber else None,
+        )
 
 
-class _Feed:
-    """One stream's events: live while the relay holds, and from the journal for the rest."""
-
-    def __init__(self, chat: Chat, depth: int, detail: bool, put: Callable[[Event], None]) -> None:
-        self._chat, self.depth, self.detail, self._put = chat, depth, detail, put
-        self._told: set[tuple[str, int | None]] = set()
-        self._texts: dict[str, tuple[str, str]] = {}  # what has been streamed, by message
-
-    def hear(self, text: str) -> None:
-        event = _events().validate_python(json.loads(text))
-        self._told.add((event.type, event.seq))
-        if isinstance(event, TextEvent):
-            before = self._texts.get(event.message_id, ("", ""))[1]
-            self._texts[event.message_id] = (event.agent, before + event.text)
-        elif isinstance(event, TextResetEvent):
-            self._texts.pop(event.message_id, None)
-        self._put(event)
-
-    async def _stored(self, outcome: dict[str, Any]) -> list[Event]:
-        """The order's events. As in a local stream, they include the pauses that are still open."""
-        if "replies" in outcome:
-            last = outcome["replies"][-1]
-            after = min(outcome["began"], last - 1)
-            waiting = {request.id for request in await self._chat.apending()}
-        else:
-            after, last, waiting = outcome["began"], outcome["ended"], set()
-        read = partial(self._chat.aevents, depth=self.depth, detail=self.detail)
-        return [
-            event
-            for event in await read(0 if waiting else after)
-            if (seq := event.seq or 0) <= last
-            and (seq > after or (event.type == "paused" and event.id in waiting))
-        ]
-
-    async def catch_up(self, outcome: dict[str, Any]) -> None:
-        stored, replies = await self._stored(outcome), outcome.get("replies", ())
-        whole = {e.message_id: e.text for e in stored if isinstance(e, TextEvent)}
-        for id, (agent, text) in list(self._texts.items()):
-            if whole.get(id) != text:
-                del self._texts[id]
-                self._put(TextResetEvent(agent=agent, message_id=id))
-        for event in stored:
-            streamed = isinstance(event, TextEvent) and event.message_id in self._texts
-            stale = event.type == "done" and event.seq not in replies
-            if not (streamed or stale or (event.type, event.seq) in self._told):
-                self._put(event)
+def _not_accepted(error: Exception) -> TemporalError:
+    if isinstance(error, TemporalError):
+        why = str(error)
+    else:
+        why = f"Temporal did not take the turn ({error!r})."
+    return TemporalError(f"{why} Nothing was accepted, so send it again.")
 
 
-@cache
-def _events() -> TypeAdapter[Event]:
-    return TypeAdapter(Annotated[Event, Field(discriminator="type")])
+async def _to_its_end(work: Coroutine[Any, Any, T]) -> T:
+    """Await `work`, and let a cancellation take effect only afterwards.
+
+    A job must not be left stored and not signalled, or signalled and not accepted.
+    """
+    task = asyncio.create_task(work)
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is None:
+        return task.result()
+    if not task.cancelled():
+        task.exception()  # or asyncio would log it as never retrieved
+    raise cancellation
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> bool:
+    """Wait at most `seconds` for an event, and return whether it is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+def _wake(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:
+    """Set an event from the relay's thread."""
+    with suppress(RuntimeError):  # the loop has closed, so nobody waits
+        loop.call_soon_threadsafe(event.set)
 
 
 def _ignore(text: str) -> None:
-    """A call that does not stream is sent no events."""
-
-
-def _wake(ended: Future[None]) -> None:
-    if not ended.done():
-        ended.set_result(None)
+    """Drop a notice: a call that does not stream has no use for events."""

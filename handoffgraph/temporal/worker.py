@@ -1,15 +1,11 @@
-"""A worker: it runs orders on ordinary chats, which continue from the journal."""
+"""A worker: it takes jobs from Temporal, and makes an attempt at each."""
 
 from __future__ import annotations
 
 import asyncio
-import json
-import logging
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from temporalio import activity
@@ -17,39 +13,26 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
-from ..agents import Agent, Chat, Event, Reply
-from ..agents.chat.turns import Order
-from ..core import (
-    AuditError,
-    HandoffgraphError,
-    InvalidInputError,
-    PendingInterruptError,
-    RunCancelledError,
-    Saver,
-    StoreError,
-    Thread,
-    ThreadBusyError,
-    ThreadInfo,
-    UnknownInterruptError,
-    call,
-    in_thread,
-    is_fatal,
-)
-from ..core.logs import frames, log
-from ..tools import NotAllowedError
+from .. import Agent, InvalidInputError, Saver, ThreadInfo
+from ..hosting import arun_callback, log_failure
 from . import inbox, relay, workflow
-from .errors import TurnFailedError, name_of
+from .attempts import Attempt, Resources
 
-MAX_FAILURES = 3
-"""How often a turn that raises is tried."""
-_REFUSALS = (
-    *(InvalidInputError, NotAllowedError, PendingInterruptError, UnknownInterruptError),
-    RunCancelledError,
-)
+HEARTBEAT_SECONDS = 0.5
+"""How often an attempt tells Temporal that its worker lives."""
 
 
 def run_worker(agent: Agent, checkpointer: Saver, temporal: str | Client, **options: Any) -> None:
-    """`arun_worker` until SIGTERM or Ctrl-C, which drain it. Call it on the main thread."""
+    """Run the turns of remote chats until SIGTERM or Ctrl-C, and then let the running ones end.
+
+    Call it on the main thread. It raises what `arun_worker` does.
+
+    Args:
+        agent: The agent, or the supervisor of a team, that callers gave to `remote`.
+        checkpointer: A `PostgresSaver` on the callers' database.
+        temporal: Temporal's address, as `"HOST:PORT"`, or a connected client.
+        **options: The keyword arguments of `arun_worker`, other than `stop`.
+    """
 
     async def main() -> None:
         stop = asyncio.Event()
@@ -72,19 +55,38 @@ async def arun_worker(
     stop: asyncio.Event | None = None,
     on_ready: Callable[[], None] = lambda: None,
 ) -> None:
-    """Run up to `max_turns` turns at once, until `stop` is set.
+    """The async form of `run_worker`. It runs until `stop` is set, and handles no signal.
 
-    `context(thread)`, sync or async, builds each run's context. After `stop`, turns get
-    `drain_seconds` to end. Then their running tools finish, and other workers take them over.
+    Args:
+        agent: The agent, or the supervisor of a team, that callers gave to `remote`.
+        checkpointer: A `PostgresSaver` on the callers' database.
+        temporal: Temporal's address, as `"HOST:PORT"`, or a connected client.
+        context: A function of a `ThreadInfo`, sync or async, that makes each run's context.
+        task_queue: Temporal's task queue, as callers name it.
+        max_turns: How many turns it runs at once.
+        drain_seconds: How long turns get to end after `stop`. Then their running tools finish, and
+            other workers take them over.
+        stop: Set it to stop the worker. Without one, it runs until it is cancelled.
+        on_ready: Called once the worker has started.
+
+    Raises:
+        InvalidInputError: `agent` is no agent, `context` is no function, or `checkpointer` is no
+            `PostgresSaver`.
+        GraphDefinitionError: The team is put together wrongly.
+        TemporalError: Temporal cannot be reached.
+        StoreError: PostgreSQL cannot be reached.
     """
     if not isinstance(agent, Agent) or not callable(context):
         raise InvalidInputError(
             "Call it as run_worker(Desk(), saver, address, context=a_function)."
         )
-    orders = inbox.Inbox(checkpointer)
+    if stop is None:
+        stop = asyncio.Event()
+    jobs = inbox.Inbox(checkpointer)
     agent.chat(None, checkpointer)  # a team that is put together wrongly fails now
-    client, sender = await workflow.connect(temporal), relay.Sender(orders.database)
-    activities = _Activities(agent, checkpointer, context, orders, sender)
+    client = await workflow.connect(temporal)
+    sender = relay.Sender(jobs.database)
+    activities = _Activities(Resources(agent, checkpointer, context, jobs, sender))
     try:
         async with Worker(
             client,
@@ -98,146 +100,45 @@ async def arun_worker(
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         ):
             on_ready()
-            await (stop or asyncio.Event()).wait()
+            await stop.wait()
     finally:
-        await in_thread(sender.close)
+        await arun_callback(sender.close)
 
 
 class _Activities:
-    def __init__(
-        self,
-        agent: Agent,
-        saver: Saver,
-        context: Callable[[ThreadInfo], Any],
-        orders: inbox.Inbox,
-        sender: relay.Sender,
-    ) -> None:
-        self._agent, self._saver, self._context = agent, saver, context
-        self._inbox, self._sender = orders, sender
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
 
     @activity.defn(name=workflow.RUN)
-    async def run(self, id: str) -> None:
-        await _as_activity(self._attempt(id, last=False))
+    async def run(self, job_id: str) -> None:
+        """Make an attempt at a job."""
+        await _as_activity(self._attempt(job_id, give_up=False))
 
     @activity.defn(name=workflow.GIVE_UP)
-    async def give_up(self, id: str) -> None:
-        await _as_activity(self._attempt(id, last=True))
+    async def give_up(self, job_id: str) -> None:
+        """End a job as failed, because its attempts are used up."""
+        await _as_activity(self._attempt(job_id, give_up=True))
 
-    async def _attempt(self, id: str, last: bool) -> None:
-        if (taken := await in_thread(self._inbox.take, id)) is None:
-            return
-        bare = _OrderChat(self._agent.chat(taken.thread_id, self._saver), self._inbox, id)
-        sent: dict[str, Any] = {}
-        send: Callable[[str], None] = lambda text: None  # noqa: E731
-        try:
-            if taken.job is None:
-                raise RunCancelledError(inbox.CANCELLED)
-            sent = inbox.decode(taken.job, bare)
-            send = self._sender.opened(sent["channel"], id, taken.attempt)
-            if last:
-                raise TurnFailedError("Every worker that took the turn died, or lost the database.")
-            reply = await self._perform(id, taken.thread_id, sent, send)
-            outcome: dict[str, Any] = {"replies": await _replies(bare, taken, reply)}
-        except Exception as error:
-            if _passes(error):
-                raise
-            if not (last or is_fatal(error) or isinstance(error, _REFUSALS)):
-                await in_thread(self._inbox.failed, id, taken.failures + 1)
-                if taken.failures + 1 < MAX_FAILURES:
-                    raise
-            outcome = await self._failure(bare, sent, error)
-            outcome["ended"] = (await in_thread(self._inbox.thread, taken.thread_id, {})).entries
-        await in_thread(self._inbox.finish, id, outcome)
-        send(relay.END)
-
-    async def _perform(
-        self, id: str, thread_id: str, sent: dict[str, Any], send: Callable[[str], None]
-    ) -> Reply:
-        metadata, order = sent["metadata"], Order(**sent["order"])
-        context = await call(
-            self._context, await in_thread(self._inbox.thread, thread_id, metadata)
-        )
-        local = self._agent.chat(thread_id, self._saver, context, metadata, sent["shared"])
-        chat = _OrderChat(local, self._inbox, id)
-        if sent["stream"] is None:
-            return await chat.perform(order)
-        depth, detail = sent["stream"]
-        return await chat.feed(order, depth, detail, partial(_tell, send))
-
-    async def _failure(self, chat: Chat, sent: dict[str, Any], error: Exception) -> dict[str, Any]:
-        if not isinstance(error, (*_REFUSALS, AuditError)):
-            try:
-                await chat.abandon(Order(**sent["order"]) if sent else None, error)
-            except Exception as another:  # a thread that takes no record must not hide the failure
-                if _passes(another):
-                    raise
-                log(logging.WARNING, "failure_not_recorded", error=type(another).__name__)
-        if isinstance(error, HandoffgraphError):
-            return {"error": name_of(error), "text": str(error)}
-        view = await chat.aview()
-        how = "send a new message, or try again with chat.resume()"
-        if view.pauses or not view.unfinished:
-            how = "it never began, so send it again"
-        text = (
-            f"The turn failed {MAX_FAILURES} times, last with {type(error).__name__}. The thread's "
-            f"journal has the error; {how}."
-        )
-        return {"error": TurnFailedError.__name__, "text": text}
-
-
-class _OrderChat(Chat):
-    """A chat for one order. It writes nothing once the order is cancelled or erased."""
-
-    def __init__(self, local: Chat, orders: inbox.Inbox, id: str) -> None:
-        vars(self).update(vars(local))
-        self._is_open = partial(orders.is_open, id)
-
-    @asynccontextmanager
-    async def _hold(self) -> AsyncIterator[Thread]:
-        await self._check()  # taking hold stores the metadata
-        async with super()._hold() as thread:
-            await self._check()  # from here on, a cancel or an erasure finds a holder to stop
-            yield thread
-
-    async def _check(self) -> None:
-        if not await in_thread(self._is_open):
-            raise RunCancelledError(inbox.CANCELLED)
-
-
-def _tell(send: Callable[[str], None], event: Event) -> None:
-    if not (event.type == "detail" and event.kind == "answered"):  # that mark is for retries
-        send(json.dumps(event.model_dump()))  # pydantic's JSON would alter surrogates and NaN
-
-
-async def _replies(chat: Chat, taken: inbox.Taken, reply: Reply) -> list[int]:
-    """An order can end several queued turns, and an earlier attempt may have ended some."""
-    earlier = {each.seq for each in reply.earlier}
-    for event in await chat.aevents(taken.began) if taken.attempt > 1 else ():
-        ended = event.type == "done" and event.status in ("done", "limit")
-        if ended and event.seq and event.seq < reply.seq:
-            earlier.add(event.seq)
-    return [*sorted(earlier), reply.seq]
-
-
-def _passes(error: Exception) -> bool:
-    """Whether the fault is of the moment, and not of the turn."""
-    return isinstance(error, StoreError | ThreadBusyError) and not isinstance(error, AuditError)
+    async def _attempt(self, job_id: str, give_up: bool) -> None:
+        taken = await arun_callback(self._resources.jobs.take, job_id)
+        if taken is not None:
+            await Attempt(self._resources, job_id, taken).run(give_up)
 
 
 async def _as_activity(work: Awaitable[None]) -> None:
-    """Send heartbeats meanwhile, and let only an error's type into Temporal's history."""
+    """Await `work` with heartbeats, and let only an error's type into Temporal's history."""
 
     async def beat() -> None:
         while True:
             activity.heartbeat()
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
 
     beating = asyncio.create_task(beat())
     try:
         return await work
     except Exception as error:
         name = type(error).__name__
-        log(logging.WARNING, "attempt_failed", error=name, frames=frames(error))
+        log_failure("attempt_failed", error)
     finally:
         beating.cancel()
     raise ApplicationError(name, type=name)

@@ -1,4 +1,4 @@
-"""The one workflow: it keeps a thread's orders in line. Only their ids pass through it."""
+"""The one workflow: it keeps a thread's jobs in line. Only their ids pass through it."""
 
 from __future__ import annotations
 
@@ -16,50 +16,60 @@ from .errors import TemporalError
 HEARTBEAT_TIMEOUT = timedelta(seconds=4)
 """How long a silent worker keeps a turn."""
 TASK_TIMEOUT = timedelta(seconds=4)
+"""How long a silent worker keeps a step of the workflow itself."""
 IDLE = timedelta(seconds=30)
+"""How long a workflow waits for another job before it ends."""
 MAX_ATTEMPTS = 12
-"""For one order, counting dead workers and a lost database."""
-ORDERS_PER_RUN = 100
+"""How often one job is tried, counting dead workers and a lost database."""
+JOBS_PER_RUN = 100
+"""After this many jobs a workflow continues as a new run, so that its history stays short."""
 
-RUN, GIVE_UP = "handoffgraph.run", "handoffgraph.give_up"
+# Temporal's histories hold these names, so they never change.
+RUN = "handoffgraph.run"
+GIVE_UP = "handoffgraph.give_up"
+ADD_JOB = "order"
 
 
 def workflow_id(task_queue: str, thread_id: str) -> str:
-    """A digest, since a thread's id may name a person."""
+    """Return the id of a thread's workflow: a digest, since the thread's id may name a person."""
     return "handoffgraph-" + hashlib.sha256(f"{task_queue}\0{thread_id}".encode()).hexdigest()[:32]
 
 
 @workflow.defn(name="handoffgraph.thread", sandboxed=False)
 class ThreadWorkflow:
-    @workflow.init
-    def __init__(self, orders: list[str]) -> None:
-        self._orders = list(orders)
+    """Hands one thread's jobs to workers, one at a time, in the order in which they came."""
 
-    @workflow.signal
-    def order(self, id: str) -> None:
-        self._orders.append(id)
+    @workflow.init
+    def __init__(self, job_ids: list[str]) -> None:
+        self._job_ids = list(job_ids)
+
+    @workflow.signal(name=ADD_JOB)
+    def add_job(self, job_id: str) -> None:
+        """Put a job at the end of the line."""
+        self._job_ids.append(job_id)
 
     @workflow.run
-    async def run(self, orders: list[str]) -> None:
-        for _ in range(ORDERS_PER_RUN):
+    async def run(self, job_ids: list[str]) -> None:
+        """Run the jobs that an earlier run left, and those that come, until it has been idle."""
+        for _ in range(JOBS_PER_RUN):
             with suppress(TimeoutError):
-                await workflow.wait_condition(lambda: bool(self._orders), timeout=IDLE)
-            if not self._orders:
+                await workflow.wait_condition(lambda: bool(self._job_ids), timeout=IDLE)
+            if not self._job_ids:
                 return
             try:
-                await _activity(RUN, self._orders[0], MAX_ATTEMPTS, timedelta(seconds=2))
+                await _activity(RUN, self._job_ids[0], MAX_ATTEMPTS, timedelta(seconds=2))
             except ActivityError:  # with no bound: the caller must hear of it in the end
-                await _activity(GIVE_UP, self._orders[0], 0, timedelta(seconds=30))
-            del self._orders[0]
+                await _activity(GIVE_UP, self._job_ids[0], 0, timedelta(seconds=30))
+            del self._job_ids[0]
             if workflow.info().is_continue_as_new_suggested():
                 break
-        workflow.continue_as_new(self._orders)
+        workflow.continue_as_new(self._job_ids)
 
 
-async def _activity(name: str, order: str, attempts: int, longest_wait: timedelta) -> None:
+async def _activity(name: str, job_id: str, attempts: int, longest_wait: timedelta) -> None:
     await workflow.execute_activity(
         name,
-        order,
+        job_id,
         start_to_close_timeout=timedelta(days=1),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=RetryPolicy(timedelta(seconds=0.25), 2, longest_wait, attempts),
@@ -67,6 +77,7 @@ async def _activity(name: str, order: str, attempts: int, longest_wait: timedelt
 
 
 async def connect(temporal: str | Client) -> Client:
+    """Return a client for an address, or the client that was given in its place."""
     if isinstance(temporal, Client):
         return temporal
     try:

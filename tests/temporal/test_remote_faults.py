@@ -129,7 +129,7 @@ def test_a_stream_that_loses_notices_ends_the_same(site, monkeypatch, lost):
 
 
 def test_a_workflow_continues_as_new_and_ends_when_idle(site, monkeypatch):
-    monkeypatch.setattr(workflow, "ORDERS_PER_RUN", 2)
+    monkeypatch.setattr(workflow, "JOBS_PER_RUN", 2)
     monkeypatch.setattr(workflow, "IDLE", timedelta(seconds=1))
     chat = site.chat(timeout=0)
     for text in "abc":

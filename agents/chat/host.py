@@ -1,0 +1,142 @@
+"""The two ends of a chat whose turns run in another process. Both share the insides of `Chat`."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from ...core import Codec, Thread, on_loop
+from .audience import Subscriber
+from .chat import Chat
+from .inputs import ChatInput
+from .replies import Reply, reply_at
+from .view import ChatView, view_of
+
+
+class ForwardingChat(Chat):
+    """A chat that hands each message and answer to a function of yours, and runs no turn itself.
+
+    `send`, `resume`, `stream` and their async forms check their arguments, and return or raise what
+    `forward` does. Every other method works on the thread directly, as in any chat.
+
+    Args:
+        chat: An ordinary chat on the thread.
+        forward: An async function of the `ChatInput` and of the `Subscriber`, which is None unless
+            the caller streams. It has the input delivered, usually by a `ChatHost` elsewhere, and
+            returns the reply. It runs on an event loop even if the caller is sync.
+    """
+
+    def __init__(
+        self, chat: Chat, forward: Callable[[ChatInput, Subscriber | None], Awaitable[Reply]]
+    ) -> None:
+        super().__init__(
+            chat._top,
+            chat._graph,
+            chat.thread_id,
+            chat.checkpointer,
+            chat._context,
+            chat._metadata,
+            shared=None,  # `chat` has checked them
+        )
+        self._shared = chat._shared
+        self._forward = forward
+
+    async def _deliver(self, chat_input: ChatInput, subscriber: Subscriber | None = None) -> Reply:
+        return await on_loop(self._forward(chat_input, subscriber))
+
+
+class ChatHost:
+    """What a front end does with a chat, for inputs that travel between processes.
+
+    A worker delivers inputs with it, or gives them up. A caller reads their replies with it.
+
+    Args:
+        chat: The chat. Turns run in this process, with that chat's context.
+        check: An async function that raises if the input is no longer wanted. `deliver` and
+            `abandon` call it before they wait for the thread, and again once they hold it. So mark
+            an input as unwanted before `Chat.cancel` or `Saver.erase`, and it is either never
+            begun, or stopped by them.
+    """
+
+    def __init__(self, chat: Chat, *, check: Callable[[], Awaitable[None]] | None = None) -> None:
+        self._chat = chat
+        self._check = check
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the `metadata` that the chat was opened with, for a worker to open its own."""
+        given = self._chat._metadata
+        return dict(given) if given else {}
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """A copy of the `shared` that the chat was opened with, for a worker to open its own."""
+        return dict(self._chat._shared)
+
+    async def deliver(self, chat_input: ChatInput, subscriber: Subscriber | None = None) -> Reply:
+        """Do what `Chat.send` or `Chat.resume` does with an input, and raise what they raise.
+
+        If the input has an `id`, deliver it again after an error or a crash. Its turn goes on from
+        the journal, or its reply is returned, and nothing that was done is done twice.
+
+        Args:
+            chat_input: The message or the answers.
+            subscriber: Who hears the events, as from `Chat.stream`.
+
+        Returns:
+            How the turn ended, or where it stands.
+        """
+        async with self._hold() as thread:
+            return await self._chat._turns(thread, subscriber).take(chat_input)
+
+    async def abandon(self, chat_input: ChatInput | None, error: Exception) -> None:
+        """Record that an input will not be delivered again, with its message and the last error.
+
+        `Chat.events` then shows a failed turn for it, even for a message whose turn never began.
+
+        Args:
+            chat_input: The input, or None if it could not even be decoded.
+            error: Why it is given up.
+        """
+        async with self._hold() as thread:
+            self._chat._turns(thread).abandon(chat_input, error)
+
+    async def read_reply(self, seq: int, earlier: Iterable[int] = ()) -> Reply:
+        """Return a reply that another process got, read from the journal.
+
+        Args:
+            seq: That reply's `seq`.
+            earlier: The `seq` of each of its `earlier` replies.
+
+        Raises:
+            RunCancelledError: The thread has been erased since.
+        """
+        thread = await self._chat._read()
+        earlier_replies = tuple(reply_at(thread, each) for each in earlier)
+        return replace(reply_at(thread, seq), earlier=earlier_replies)
+
+    async def read_view(self, waiting: Iterable[ChatInput]) -> ChatView:
+        """Return the chat's view, in which messages that are on their way to it show as queued.
+
+        Args:
+            waiting: The inputs that no worker has finished, oldest first. Answers are left out, and
+                so is a message that has no id or that the thread already has.
+        """
+        messages = {each.id: each.message for each in waiting if each.id and each.message}
+        return view_of(await self._chat._read(), self._chat._top, messages)
+
+    @asynccontextmanager
+    async def _hold(self) -> AsyncIterator[Thread]:
+        if self._check:
+            await self._check()  # taking hold stores the metadata
+        async with self._chat._hold() as thread:
+            if self._check:
+                await self._check()  # from here on, a cancel or an erasure finds a holder to stop
+            yield thread
+
+
+def codec_of(chat: Chat) -> Codec:
+    """Return the codec of a chat's journal, which knows the classes that its agents declare."""
+    return chat._graph.plan.codec

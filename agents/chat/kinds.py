@@ -1,0 +1,27 @@
+"""The kinds of entry that a chat records, and those of the engine's that it reads.
+
+They are stored names, and never change.
+"""
+
+from typing import Final
+
+MESSAGE: Final = "message"
+"""A turn begins with the user's `message`. Its key is the `message_id`, if it had one."""
+QUEUED: Final = "queued"
+"""A `message` waits for its turn, under the key that its `MESSAGE` entry will have.
+
+It is `behind` if it has no `message_id`, and waits only for other queued messages.
+"""
+REPLY: Final = "reply"
+"""A turn ended or paused, with this `status`. Its `name` is the agent that spoke last."""
+ANSWERED: Final = "answered"
+"""The answers of the input with this key were stored, so a repeat of it must not give them."""
+ABANDONED: Final = "abandoned"
+"""A host gave an input up after an `error`: its `message`, and whether its turn had `begun`."""
+
+PAUSE: Final = "pause"
+"""The engine's: a task waits for an answer. Its key is the request's id."""
+ANSWER: Final = "answer"
+"""The engine's: the pause with this key was answered."""
+WITHDRAW: Final = "withdraw"
+"""The engine's: the pause with this key is no longer reached by its task."""

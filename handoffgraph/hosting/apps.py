@@ -1,0 +1,35 @@
+"""Preparing what an application hands to a front end, an agent or a graph, for a chat."""
+
+from __future__ import annotations
+
+from ..agents import Agent
+from ..core import CompiledGraph, InvalidInputError
+
+
+def graph_as_agent(graph: CompiledGraph) -> Agent:
+    """Return an agent, named "graph", that answers each message by running `graph`.
+
+    The graph's own checkpointer is not used: its state is kept in the chat's thread.
+
+    Args:
+        graph: A graph whose state has `messages`.
+
+    Raises:
+        InvalidInputError: Its state has no `messages`.
+    """
+    if "messages" not in graph.plan.keys:
+        raise InvalidInputError(
+            "This graph's state has no `messages`, so it cannot chat. Base it on MessagesState."
+        )
+    unsaved = CompiledGraph(graph.plan, None)
+    return Agent.from_graph(unsaved, name="graph", description=graph.name)
+
+
+def needs_model(agent: Agent) -> bool:
+    """Return whether `agent` must be given a model before a chat can be opened on it.
+
+    Args:
+        agent: The top agent of a team. Its members take its model, and one that was made from a
+            graph needs none.
+    """
+    return agent.model is None and not hasattr(agent, "graph")

@@ -1,0 +1,145 @@
+"""A chat's events as AG-UI's. Each run begins and ends with a snapshot of the stored chat."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ag_ui import core as ag
+
+from .. import (
+    Chat,
+    ChatView,
+    DoneEvent,
+    Event,
+    RunCancelledError,
+    ShownMessage,
+    TextEvent,
+    TextResetEvent,
+    ThreadBusyError,
+)
+from .running import HEARTBEAT_SECONDS, Turn
+
+_CONFIRMATION = {
+    "type": "object",
+    "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
+    "required": ["approved"],
+}
+
+
+class Translator:
+    """Translates one run, and keeps what its client now shows."""
+
+    def __init__(self, body: ag.RunAgentInput, view: ChatView, new: ShownMessage | None) -> None:
+        self._ids: dict[str, Any] = {"thread_id": body.thread_id, "run_id": body.run_id}
+        self._shown = {each.id: each for each in (*view.messages, new) if each}
+        self._open: str | None = None  # the id of the message that has begun and not ended
+        self._result: dict[str, str] | None = None
+
+    async def events(
+        self, chat: Chat | None, turn: Turn | None, awaited: list[Turn]
+    ) -> AsyncIterator[ag.BaseEvent | None]:
+        """Yield the run's events, and `None` for a heartbeat.
+
+        A run has a `turn` of its own, or else only waits for the turns in `awaited`. There is no
+        `chat` for a thread that has not begun.
+        """
+        yield ag.RunStartedEvent(**self._ids)
+        yield self._snapshot()
+        for other in awaited:
+            while not await other.ended(HEARTBEAT_SECONDS):
+                yield None
+        if turn:
+            async for event in turn.events():
+                if event is None:
+                    yield None
+                    continue
+                for each in self._translate(event):
+                    yield each
+        view = await chat.aview() if chat else ChatView()
+        watched = [turn] if turn else awaited
+        error = watched[0].error if watched else None
+        for each in self._finish(view, error):
+            yield each
+
+    def _translate(self, event: Event) -> Iterator[ag.BaseEvent]:
+        value = event.model_dump(mode="json")
+        if isinstance(event, TextEvent):
+            yield from self._say(event.message_id, event.agent, value["text"])
+        elif isinstance(event, DoneEvent):
+            yield from self._close()
+            self._result = {"status": event.status, "agent": event.agent}
+        elif isinstance(event, TextResetEvent):
+            # AG-UI cannot take text back, but a snapshot drops the messages that it lacks.
+            yield from self._close()
+            self._shown.pop(event.message_id, None)
+            yield ag.CustomEvent(name=event.type, value=value)
+            yield self._snapshot()
+        else:
+            yield ag.CustomEvent(name=event.type, value=value)
+
+    def _say(self, id: str, agent: str, text: str) -> Iterator[ag.BaseEvent]:
+        if self._open != id:
+            yield from self._close()
+            self._open = id
+            yield ag.TextMessageStartEvent(message_id=id, role="assistant", name=agent)
+        so_far = self._shown.get(id)
+        if so_far is None:
+            so_far = ShownMessage(id, "assistant", agent, "")
+        self._shown[id] = replace(so_far, text=so_far.text + text)
+        if text:
+            yield ag.TextMessageContentEvent(message_id=id, delta=text)
+
+    def _close(self) -> Iterator[ag.BaseEvent]:
+        if self._open:
+            yield ag.TextMessageEndEvent(message_id=self._open)
+        self._open = None
+
+    def _snapshot(self) -> ag.BaseEvent:
+        return ag.MessagesSnapshotEvent(messages=[_message(each) for each in self._shown.values()])
+
+    def _finish(self, view: ChatView, error: Exception | None) -> Iterator[ag.BaseEvent]:
+        yield from self._close()
+        # A client must answer every interrupt before it may run again, so an operator's pause
+        # is a note in the conversation instead.
+        notes = [
+            ShownMessage(pause.id, "assistant", None, pause.prompt)
+            for pause in view.pauses
+            if pause.approver == "operator"
+        ]
+        self._shown = {each.id: each for each in (*view.messages, *notes)}
+        yield self._snapshot()
+        if isinstance(error, ThreadBusyError):
+            yield ag.RunErrorEvent(message="The last turn is still running.", code="busy")
+        elif getattr(error, "accepted", False):  # it waits for a worker
+            text = "This is taking longer than usual. Your message is kept, and will be answered."
+            yield ag.RunErrorEvent(message=text, code="waiting")
+        elif error and not isinstance(error, RunCancelledError):
+            yield ag.RunErrorEvent(message="Something went wrong. Try again.", code="failed")
+        else:
+            outcome = _outcome(view, cancelled=bool(error))
+            yield ag.RunFinishedEvent(**self._ids, outcome=outcome, result=self._result)
+
+
+def _message(shown: ShownMessage) -> ag.UserMessage | ag.AssistantMessage:
+    if shown.role == "user":
+        return ag.UserMessage(id=shown.id, content=shown.text)
+    return ag.AssistantMessage(id=shown.id, content=shown.text, name=shown.agent)
+
+
+def _outcome(view: ChatView, cancelled: bool) -> Any:
+    """Return how a run finished: with the pauses that its customer must answer, if any."""
+    interrupts = [
+        ag.Interrupt(
+            id=pause.id,
+            message=pause.prompt,
+            reason="confirmation" if pause.kind == "approval" else "input_required",
+            response_schema=_CONFIRMATION if pause.kind == "approval" else None,
+        )
+        for pause in view.pauses
+        if pause.approver != "operator"
+    ]
+    if interrupts:
+        return ag.RunFinishedInterruptOutcome(interrupts=interrupts)
+    return ag.RunFinishedCancelledOutcome() if cancelled else ag.RunFinishedSuccessOutcome()
