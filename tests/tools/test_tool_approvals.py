@@ -138,3 +138,8 @@ def test_a_guardrail_that_changes_one_argument_leaves_the_others():
     model = ScriptedModel(call("buy", price=2, to="a"), say("Bought."))
     Shop(model=model).chat().send("Buy")
     assert model.requests[-1].messages[-1].content == "200 b"
+
+
+def test_a_pause_is_journaled_under_the_name_of_its_tool(saver):
+    graph_of(pay, saver=saver).invoke(asking(call("pay", n=9)), THREAD)
+    assert [event.name for event in saver.audit("t") if event.kind == "pause"] == ["pay"]
