@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..concurrency.channel import Channel
+from ..concurrency import Channel
 from ..errors import InvalidInputError
 
 MODES = ("values", "updates", "custom", "messages", "tasks")

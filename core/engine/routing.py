@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ..concurrency.sync_async import on_loop
+from ..concurrency import on_loop
 from ..control import END, Paused, Send
 from ..errors import GraphDefinitionError, UndeclaredDestinationError
 from ..plan.plan import Branch

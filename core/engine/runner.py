@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import ends
-from ..concurrency.sync_async import (
+from ..concurrency import (
     Stop,
     current_stop,
     inline,

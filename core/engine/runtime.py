@@ -12,7 +12,7 @@ from hashlib import blake2b
 from typing import Any, NoReturn, TypeVar
 
 from .. import ends
-from ..concurrency.sync_async import Coro, seconds_until, together, uncancellable, wait
+from ..concurrency import Coro, seconds_until, together, uncancellable, wait
 from ..control import Command, Interrupt, Paused
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.records import Note, Record

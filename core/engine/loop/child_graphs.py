@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from ...concurrency.sync_async import Coro, Gate, on_loop
+from ...concurrency import Coro, Gate, on_loop
 from ...control import Paused
 from ...errors import GraphRecursionError
 from ...journal.view import CallLog

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 from functools import partial
 
-from ...concurrency.sync_async import Gate, in_thread, inline, on_loop, sleep, together
+from ...concurrency import Gate, in_thread, inline, on_loop, sleep, together
 from ...control import Paused, RetryPolicy
 from ...errors import NodeTimeoutError
 from ...plan.plan import Function

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from ...concurrency.sync_async import Gate, Stop, current_stop
+from ...concurrency import Gate, Stop, current_stop
 from ...control import START, UNSET, Interrupt
 from ...encoding.codec import Codec
 from ...journal.records import Record, split_path
