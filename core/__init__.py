@@ -68,7 +68,6 @@ from .frozen import freeze
 from .graph.boundaries import Boundary
 from .graph.builder import StateGraph, tag_graph
 from .graph.compiled import CompiledGraph
-from .graph.contracts import Contract
 from .graph.threads import GraphThreads
 from .journal.audit import AuditEvent
 from .journal.chain import check_label
@@ -99,6 +98,7 @@ from .messages import (
     to_message,
 )
 from .output import Output
+from .plan.contracts import Contract
 from .plan.plan import is_async
 from .plan.schema import as_mapping, defaults_of, from_pairs
 from .stores.memory import InMemorySaver, MemoryStore

@@ -16,12 +16,12 @@ from ..encoding.codec import Codec
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.chain import check_label
 from ..journal.saver import Saver
+from ..plan.contracts import Contract
 from ..plan.plan import Branch, Child, Function, Join, Node, Plan
 from ..plan.schema import Schema, is_schema
 from ..tracing import Telemetry
 from .checks import check, merge_keys
 from .compiled import CompiledGraph
-from .contracts import Contract
 
 S = TypeVar("S")
 Breakpoints = Sequence[str] | Literal["*"] | None

@@ -30,9 +30,9 @@ from ..engine.thread import Thread
 from ..errors import InvalidInputError
 from ..journal.metadata import indexable
 from ..journal.saver import Saver, thread_name
+from ..plan.contracts import Contract
 from ..plan.plan import Child, Plan
 from .boundaries import Boundary, boundaries
-from .contracts import Contract
 from .drawing import Drawing, draw
 from .threads import GraphThreads
 

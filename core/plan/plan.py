@@ -11,9 +11,9 @@ from typing import Any
 
 from ..control import Overwrite, RetryPolicy, Writes
 from ..encoding.codec import Codec
-from ..graph.contracts import Contract
 from ..tracing import Telemetry
 from ..values import UNSTORED, Cell, isolate, same
+from .contracts import Contract
 from .schema import Key, Reducer, Schema, defaults_of
 
 _INJECTED = ("config", "runtime", "writer")

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from ..encoding.classes import field_types
 from ..errors import GraphDefinitionError
-from ..plan.schema import Key, Reducer, Schema, is_schema, reducer_name, same_reducer
+from .schema import Key, Reducer, Schema, is_schema, reducer_name, same_reducer
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+([-+][\w.+-]+)?", re.ASCII)
 
