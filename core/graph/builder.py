@@ -1,16 +1,12 @@
-"""StateGraph: the builder."""
+"""StateGraph: describing a graph's nodes and edges, and compiling them into a plan."""
 
 from __future__ import annotations
 
 import datetime as dt
-import inspect
-import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from ..control import END, START, Command, RetryPolicy
+from ..control import END, START, RetryPolicy
 from ..encoding.classes import reachable
 from ..encoding.codec import Codec
 from ..errors import GraphDefinitionError, InvalidInputError
@@ -18,17 +14,37 @@ from ..journal.chain import check_label
 from ..journal.saver import Saver
 from ..plan.contracts import Contract
 from ..plan.plan import Branch, Child, Function, Join, Node, Plan
-from ..plan.schema import Schema, is_schema
+from ..plan.schema import Schema
 from ..tracing import Telemetry
-from .checks import check, merge_keys
+from .checks import check_plan, merge_keys
 from .compiled import CompiledGraph
+from .signatures import commanded_names, literal_names, read_signature
 
 S = TypeVar("S")
 Breakpoints = Sequence[str] | Literal["*"] | None
 
 
 class StateGraph(Generic[S]):
-    """Nodes that read a state and return writes to it, and the edges between them."""
+    """Builds a graph: nodes that read a state and return writes to it, and the edges between them.
+
+    Add nodes and edges, and then call `compile`. The other methods return the builder.
+
+    Args:
+        state_schema: A TypedDict, a dataclass or a pydantic model, whose fields are the state's
+            keys. A key of type `Annotated[T, reducer]` takes a write as `reducer(current, write)`.
+            Any other key is replaced by a write.
+        context_schema: The class of a run's `context`. If it is a schema, a context that is
+            given as a dict is made into it.
+        input_schema: The keys that a run's input may set. By default, those of the state.
+        output_schema: The keys that a run returns. By default, those of the state.
+
+    Attributes:
+        nodes: The nodes that have been added, by name.
+
+    Raises:
+        GraphDefinitionError: A schema is of another kind, its annotations name something that does
+            not exist at run time, or a reducer does not take two arguments.
+    """
 
     def __init__(
         self,
@@ -61,34 +77,63 @@ class StateGraph(Generic[S]):
         timeout: float | dt.timedelta | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Add a function or a compiled graph, under the name given or under its own."""
+        """Add a function or a compiled graph as a node.
+
+        A function may be sync or async. It takes the state, and returns a dict of writes, a
+        `Command` or None. Further parameters named `config`, `runtime` or `writer` are filled in.
+
+        Args:
+            node: The node's name. Or the function or graph itself, which then gives its own name.
+            action: The function, the compiled graph, or what its `as_node` returned.
+            destinations: The nodes that this one may go to with a `Command`, or a dict of them
+                and their labels in drawings. By default, those that a return annotation
+                `Command[Literal[...]]` names.
+            retry_policy: When to run the node again after an error. Of several, the first that
+                covers the error applies.
+            input_schema: The keys that the node reads. By default, the schema that its first
+                parameter is annotated with, or else the state.
+            defer: Whether the node waits until no other node is left to run.
+            timeout: How long one attempt may take, in seconds or as a timedelta. Past that it
+                raises `NodeTimeoutError`.
+            metadata: Added to the `metadata` of the config that the node sees.
+
+        Returns:
+            This builder.
+
+        Raises:
+            GraphDefinitionError: The name is taken or reserved, the action cannot be called, or
+                the timeout is not above zero.
+        """
+        name = node
         if action is None and not isinstance(node, str):
-            node, action = _name_of(node), node
-        self._check_name(node)
+            name = _name_of(node)
+            action = node
+        self._check_name(name)
         if isinstance(action, CompiledGraph):
             action = action.as_node()
-        if not (isinstance(action, Child) or callable(action)):
-            fix = "Call its compile() first" if hasattr(action, "compile") else "Give a function"
-            raise GraphDefinitionError(f"Node {node!r} is a {type(action).__name__}. {fix}.")
-        seconds = timeout.total_seconds() if isinstance(timeout, dt.timedelta) else timeout
-        if seconds is not None and not seconds > 0:
-            raise GraphDefinitionError(f"The timeout of node {node!r} must be above zero.")
-        takes, returns = (None, None) if isinstance(action, Child) else _annotations(action)
-        if annotated := destinations is None:
-            destinations = _literals(returns, inside_command=True) or None
-        if destinations is not None and not isinstance(destinations, Mapping):
-            names = [destinations] if isinstance(destinations, str) else destinations
-            destinations = dict.fromkeys(names, "")
-        self.nodes[node] = Node(
-            node,
-            action if isinstance(action, Child) else Function(action),
-            self._schema(input_schema or takes),
-            destinations,
-            (retry_policy,) if isinstance(retry_policy, RetryPolicy) else tuple(retry_policy or ()),
-            defer,
-            seconds,
-            metadata,
-            annotated,
+        _check_action(name, action)
+        seconds = _timeout_seconds(name, timeout)
+
+        annotated = destinations is None
+        if not isinstance(action, Child):
+            takes, returns = read_signature(action)
+            input_schema = input_schema or takes
+            if annotated:
+                destinations = commanded_names(returns) or None
+            action = Function(action)
+        if isinstance(retry_policy, RetryPolicy):
+            retry_policy = [retry_policy]
+
+        self.nodes[name] = Node(
+            name=name,
+            action=action,
+            schema=self._schema(input_schema),
+            destinations=_with_labels(destinations),
+            retries=tuple(retry_policy or ()),
+            defer=defer,
+            timeout=seconds,
+            metadata=metadata,
+            annotated=annotated,
         )
         return self
 
@@ -107,10 +152,23 @@ class StateGraph(Generic[S]):
             )
 
     def _schema(self, cls: type | None) -> Schema:
-        return self._state if cls in (None, self._state.cls) else Schema(cls)
+        if cls in (None, self._state.cls):
+            return self._state
+        return Schema(cls)
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
-        """Run `end_key` after `start_key`; or, given several, once all of them have run."""
+        """Run one node after another, or after all of several.
+
+        Args:
+            start_key: A node's name, or `START`. With a list of names, the edge waits for them all.
+            end_key: The name of the node to run next, or `END`.
+
+        Returns:
+            This builder.
+
+        Raises:
+            GraphDefinitionError: `start_key` is empty, or `end_key` is not one name.
+        """
         if not isinstance(end_key, str):
             raise GraphDefinitionError(
                 f"An edge ends at the name of one node, not at {end_key!r}. Add an edge for each."
@@ -130,36 +188,88 @@ class StateGraph(Generic[S]):
         path: Callable[..., Any],
         path_map: Mapping[Any, str] | Sequence[str] | None = None,
     ) -> Self:
-        """After `source`, go where `path(state)` says: to a node, to several, or to `Send`s."""
+        """Let a function choose what runs after a node.
+
+        Args:
+            source: A node's name, or `START`.
+            path: The router. It takes the state with the writes of `source`, and returns a node's
+                name, `END`, a `Send`, or a list of those. It must not block, and cannot pause.
+            path_map: The names that the router may return, or a dict from what it returns to
+                names. By default, those that a return annotation `Literal[...]` names, or else any.
+
+        Returns:
+            This builder.
+
+        Raises:
+            GraphDefinitionError: `path` cannot be called.
+        """
         if not callable(path):
             raise GraphDefinitionError(f"The router after {source!r} must be a function.")
-        takes, returns = _annotations(path)
+        takes, returns = read_signature(path)
         if not isinstance(path_map, Mapping):
-            path_map = {name: name for name in path_map or _literals(returns)} or None
+            names = path_map or literal_names(returns)
+            path_map = {name: name for name in names} or None
         branch = Branch(Function(path), self._schema(takes), path_map)
         self._branches.setdefault(source, []).append(branch)
         return self
 
     def add_sequence(self, nodes: Sequence[Any]) -> Self:
-        """Add nodes, each a function or a `(name, function)` pair, with an edge to the next."""
+        """Add several nodes, with an edge from each to the next.
+
+        Args:
+            nodes: Each is a function, a compiled graph, or a pair of a name and one of those.
+
+        Returns:
+            This builder.
+
+        Raises:
+            GraphDefinitionError: `nodes` is empty, or `add_node` refuses one of them.
+        """
         if not nodes:
             raise GraphDefinitionError("add_sequence needs at least one node.")
         named = [item if isinstance(item, tuple) else (_name_of(item), item) for item in nodes]
-        for index, (name, action) in enumerate(named):
+        previous = None
+        for name, action in named:
             self.add_node(name, action)
-            if index:
-                self.add_edge(named[index - 1][0], name)
+            if previous is not None:
+                self.add_edge(previous, name)
+            previous = name
         return self
 
     def set_entry_point(self, key: str) -> Self:
+        """Start each run at a node, as `add_edge(START, key)` does.
+
+        Args:
+            key: The node's name.
+
+        Returns:
+            This builder.
+        """
         return self.add_edge(START, key)
 
     def set_conditional_entry_point(
         self, path: Callable[..., Any], path_map: Mapping[Any, str] | Sequence[str] | None = None
     ) -> Self:
+        """Let a function choose where a run starts, as `add_conditional_edges(START, ...)` does.
+
+        Args:
+            path: The router.
+            path_map: The names that it may return, or a dict from what it returns to names.
+
+        Returns:
+            This builder.
+        """
         return self.add_conditional_edges(START, path, path_map)
 
     def set_finish_point(self, key: str) -> Self:
+        """End a path at a node, as `add_edge(key, END)` does.
+
+        Args:
+            key: The node's name.
+
+        Returns:
+            This builder.
+        """
         return self.add_edge(key, END)
 
     def compile(
@@ -172,10 +282,24 @@ class StateGraph(Generic[S]):
         contract: Contract | None = None,
         types: Iterable[Any] = (),
     ) -> CompiledGraph:
-        """Check the graph and make it runnable.
+        """Check the graph, and return it in a form that runs.
 
-        `checkpointer=True` gives a child memory across calls. `types` are further classes that the
-        journal may store.
+        Args:
+            checkpointer: The saver that keeps the graph's threads. A child graph uses its
+                parent's, and True makes it keep its state from one call to the next.
+            name: The graph's name in errors and traces, and its default name as a node.
+            interrupt_before: The nodes before which a run stops, or `"*"` for all. Continue with
+                `invoke(None, config)`.
+            interrupt_after: The nodes after which a run stops, or `"*"` for all.
+            contract: The keys that this graph shares with any parent. Both are checked against it.
+            types: Classes that the journal may store, beyond those that the schemas name.
+
+        Returns:
+            The compiled graph. Later changes to the builder do not reach it.
+
+        Raises:
+            GraphDefinitionError: The graph has no entry, a name is not a node's, a key has two
+                different reducers, a contract is not met, or `checkpointer` is not a saver.
         """
         if not isinstance(checkpointer, Saver | bool | None):
             raise GraphDefinitionError(
@@ -183,14 +307,8 @@ class StateGraph(Generic[S]):
                 "SqliteSaver(path) or PostgresSaver(url), or True for a child with memory."
             )
         name = name or "graph"
-        schemas = [self._state, self._input, self._output]
-        schemas += [node.schema for node in self.nodes.values()]
-        schemas += [branch.schema for each in self._branches.values() for branch in each]
-        schemas = list(dict.fromkeys(schemas))
-        codec = Codec(reachable([*types, *(schema.cls for schema in schemas)]))
-        for node in self.nodes.values():
-            if isinstance(node.action, Child):
-                codec |= node.action.plan.codec
+        schemas = self._all_schemas()
+        codec = self._codec(schemas, types)
         plan = Plan(
             name=name,
             state=self._state,
@@ -204,14 +322,37 @@ class StateGraph(Generic[S]):
             joins=list(self._joins.values()),
             codec=codec,
             remembers=checkpointer is True,
-            before=frozenset(self.nodes if interrupt_before == "*" else interrupt_before or ()),
-            after=frozenset(self.nodes if interrupt_after == "*" else interrupt_after or ()),
+            before=self._breakpoints(interrupt_before),
+            after=self._breakpoints(interrupt_after),
             contract=contract,
             telemetry=self._telemetry or Telemetry.of_workflow(name),
             tags=self._tags,
         )
-        check(plan)
-        return CompiledGraph(plan, checkpointer if isinstance(checkpointer, Saver) else None)
+        check_plan(plan)
+        saver = checkpointer if isinstance(checkpointer, Saver) else None
+        return CompiledGraph(plan, saver)
+
+    def _all_schemas(self) -> list[Schema]:
+        """Return each schema that the graph, a node or a router names, once."""
+        schemas = [self._state, self._input, self._output]
+        schemas += [node.schema for node in self.nodes.values()]
+        for branches in self._branches.values():
+            schemas += [branch.schema for branch in branches]
+        return list(dict.fromkeys(schemas))
+
+    def _codec(self, schemas: list[Schema], types: Iterable[Any]) -> Codec:
+        """Return a codec for the classes that the schemas, `types` and the child graphs name."""
+        classes = [*types, *(schema.cls for schema in schemas)]
+        codec = Codec(reachable(classes))
+        for node in self.nodes.values():
+            if isinstance(node.action, Child):
+                codec |= node.action.plan.codec
+        return codec
+
+    def _breakpoints(self, names: Breakpoints) -> frozenset[str]:
+        if names == "*":
+            return frozenset(self.nodes)
+        return frozenset(names or ())
 
 
 def tag_graph(builder: StateGraph[Any], tags: Mapping[str, Any], telemetry: Telemetry) -> None:
@@ -224,33 +365,35 @@ def tag_graph(builder: StateGraph[Any], tags: Mapping[str, Any], telemetry: Tele
 
 
 def _name_of(action: Any) -> str:
-    return str(getattr(action, "name", None) or getattr(action, "__name__", type(action).__name__))
+    """Return the name of a node that was added without one."""
+    name = getattr(action, "name", None)
+    if not name:
+        name = getattr(action, "__name__", type(action).__name__)
+    return str(name)
 
 
-def _annotations(fn: Any) -> tuple[type | None, Any]:
-    """The schema that a function's first parameter names, if any, and its return annotation."""
-    try:
-        signature = inspect.signature(fn)
-    except ValueError:
-        return None, None
-    while isinstance(fn, partial):
-        fn = fn.func
-    scope = getattr(inspect.unwrap(fn if inspect.isroutine(fn) else fn.__call__), "__globals__", {})
-
-    def resolve(annotation: Any) -> Any:
-        if isinstance(annotation, str):  # one by one, so that a local name spoils only its own
-            with suppress(Exception):
-                return eval(annotation, scope)
-        return annotation
-
-    first = next(iter(signature.parameters.values()), None)
-    takes = resolve(first.annotation) if first else None
-    return takes if is_schema(takes) else None, resolve(signature.return_annotation)
+def _check_action(name: str, action: Any) -> None:
+    if isinstance(action, Child) or callable(action):
+        return
+    fix = "Call its compile() first" if hasattr(action, "compile") else "Give a function"
+    raise GraphDefinitionError(f"Node {name!r} is a {type(action).__name__}. {fix}.")
 
 
-def _literals(annotation: Any, inside_command: bool = False) -> list[str]:
-    """The node names in `Literal[...]`, or with `inside_command` in `Command[Literal[...]]`."""
-    origin, args = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin is Literal:
-        return [] if inside_command else list(args)
-    return [n for arg in args for n in _literals(arg, inside_command and origin is not Command)]
+def _timeout_seconds(name: str, timeout: float | dt.timedelta | None) -> float | None:
+    if timeout is None:
+        return None
+    seconds = timeout.total_seconds() if isinstance(timeout, dt.timedelta) else timeout
+    if not seconds > 0:  # unlike `<= 0`, this refuses NaN
+        raise GraphDefinitionError(f"The timeout of node {name!r} must be above zero.")
+    return seconds
+
+
+def _with_labels(
+    destinations: Iterable[str] | Mapping[str, str] | None,
+) -> Mapping[str, str] | None:
+    """Return each destination with its label for drawings, which is empty unless one is given."""
+    if destinations is None or isinstance(destinations, Mapping):
+        return destinations
+    if isinstance(destinations, str):
+        return {destinations: ""}
+    return dict.fromkeys(destinations, "")

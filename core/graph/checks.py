@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from ..control import END, START
 from ..errors import GraphDefinitionError
+from ..plan.contracts import check_contract
 from ..plan.plan import Child, Plan
 from ..plan.schema import Key, Schema, reducer_name, same_reducer
 
 
 def merge_keys(schemas: Iterable[Schema]) -> dict[str, Key]:
-    """All of a graph's keys. One schema may leave out a reducer that another gives."""
+    """Return the keys of all these schemas. One may leave out a reducer that another gives."""
     keys: dict[str, Key] = {}
     for schema in schemas:
         for name, key in schema.keys.items():
@@ -26,59 +27,86 @@ def merge_keys(schemas: Iterable[Schema]) -> dict[str, Key]:
     return keys
 
 
-def check(plan: Plan) -> None:
+def check_plan(plan: Plan) -> None:
+    """Raise GraphDefinitionError for the first mistake in a graph."""
+    _check_entry(plan)
+    _check_names(plan)
+    _check_own_contract(plan)
+    for node in plan.nodes.values():
+        child = node.action
+        if not isinstance(child, Child):
+            continue
+        if child.to_child and child.from_child:
+            continue  # the adapters move every value, so no key has to match
+        if child.plan.contract:
+            who = f"The parent of {node.name!r}"
+            check_contract(child.plan.contract, who, plan.state, plan.keys)
+        _check_shared_keys(plan, node.name, child)
+
+
+def _check_entry(plan: Plan) -> None:
     if START not in plan.edges and START not in plan.branches:
         first = next(iter(plan.nodes), "first")
         raise GraphDefinitionError(
             f"The graph has no entry. Add: builder.add_edge(START, {first!r})"
         )
-    for place, name, end in _mentions(plan):
-        if name not in plan.nodes and name != end:
+
+
+def _check_names(plan: Plan) -> None:
+    for place, name, also_allowed in _mentions(plan):
+        if name not in plan.nodes and name != also_allowed:
             raise GraphDefinitionError(
                 f"{place} names {name!r}, which is not a node. The nodes are {list(plan.nodes)}. "
                 f"Correct the name, or add: builder.add_node({name!r}, ...)"
             )
-    if plan.contract:
-        visible = {k: v for k, v in plan.keys.items() if k in plan.input.keys | plan.output.keys}
-        plan.contract.check(f"Graph {plan.name!r}", plan.state, visible)
-    for node in plan.nodes.values():
-        if isinstance(node.action, Child):
-            _check_contract(plan, node.name, node.action)
-            _check_shared_keys(plan, node.name, node.action)
 
 
 def _mentions(plan: Plan) -> Iterator[tuple[str, str, str | None]]:
-    """Each use of a node's name: where it stands, the name, and which end may stand there too."""
+    """Yield each use of a node's name: where it is, the name, and START or END if that fits too."""
     for source in (*plan.edges, *plan.branches):
         yield "The start of an edge", source, START
-        routed = [t for b in plan.branches.get(source, ()) for t in (b.targets or {}).values()]
-        for target in (*plan.edges.get(source, ()), *routed):
+        for target in _targets_after(plan, source):
             yield f"An edge from {source!r}", target, END
     for join in plan.joins:
         yield "A join", join.target, END
-        yield from (("A join", source, None) for source in join.sources)
+        for source in join.sources:
+            yield "A join", source, None
     for node in plan.nodes.values():
         if not node.annotated:  # an annotation may name the parent's nodes, for Command.PARENT
             for target in node.destinations or ():
                 yield f"A destination of {node.name!r}", target, END
-    yield from (("A breakpoint", name, None) for name in plan.before | plan.after)
+    for name in plan.before | plan.after:
+        yield "A breakpoint", name, None
 
 
-def _check_contract(plan: Plan, node: str, child: Child) -> None:
-    """An adapter that maps both ways meets the contract in its own code."""
-    if (contract := child.plan.contract) and not (child.to_child and child.from_child):
-        contract.check(f"The parent of {node!r}", plan.state, plan.keys)
+def _targets_after(plan: Plan, source: str) -> list[str]:
+    """Return the targets of a node's edges, and those that its routers declare."""
+    targets = list(plan.edges.get(source, ()))
+    for branch in plan.branches.get(source, ()):
+        if branch.targets:
+            targets.extend(branch.targets.values())
+    return targets
+
+
+def _check_own_contract(plan: Plan) -> None:
+    if not plan.contract:
+        return
+    crossing = plan.input.keys | plan.output.keys
+    visible = {name: key for name, key in plan.keys.items() if name in crossing}
+    check_contract(plan.contract, f"Graph {plan.name!r}", plan.state, visible)
 
 
 def _check_shared_keys(plan: Plan, node: str, child: Child) -> None:
-    if child.to_child and child.from_child:
-        return
+    """Raise if a key that crosses by name has different reducers on the two sides."""
     inner = child.plan
     for name in inner.keys.keys() & plan.keys.keys():
-        ours, theirs = plan.keys[name].reducer, inner.keys[name].reducer
+        ours = plan.keys[name].reducer
+        theirs = inner.keys[name].reducer
         passed_in = name in inner.input.keys and not child.to_child
         passed_out = name in inner.output.keys and not child.from_child
-        if (passed_in or (passed_out and theirs)) and not same_reducer(ours, theirs):
+        # A key that only comes out, and has no reducer in the child, is one plain write.
+        must_match = passed_in or (passed_out and theirs)
+        if must_match and not same_reducer(ours, theirs):
             raise GraphDefinitionError(
                 f"Key {name!r} has {reducer_name(ours)} in the parent and {reducer_name(theirs)} "
                 f"in child {node!r}. Declare it alike in both, rename one, or map it: "

@@ -15,8 +15,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypedDict, Unpack
 
-from ..concurrency.channel import Channel, aiterate, iterate
-from ..concurrency.sync_async import run_sync
+from ..concurrency import Channel, aiterate, iterate, run_sync
 from ..control import UNSET
 from ..engine.effect_records import OpenCall
 from ..engine.history import forks
@@ -40,7 +39,7 @@ Config = Mapping[str, Any]
 
 
 class RunOptions(TypedDict, total=False):
-    """`context` reaches nodes as `runtime.context`. Every `durability` gets the strongest."""
+    """The keyword arguments of a run. `CompiledGraph.invoke` describes them."""
 
     context: Any
     durability: str | None
@@ -48,13 +47,25 @@ class RunOptions(TypedDict, total=False):
 
 
 class CompiledGraph:
-    """A graph that runs, alone or as a node of another."""
+    """A graph that can be run, alone or as a node of another.
+
+    `StateGraph.compile` makes one. It keeps no state between runs itself, so concurrent runs may
+    share it.
+
+    The methods that read or change a thread need a checkpointer, and a `config` that names the
+    thread: `{"configurable": {"thread_id": "17"}}`. They raise `InvalidInputError` without either.
+
+    Attributes:
+        checkpointer: The saver that keeps this graph's threads, or None.
+    """
 
     def __init__(self, plan: Plan, checkpointer: Saver | None) -> None:
-        self.plan, self.checkpointer = plan, checkpointer
+        self.plan = plan
+        self.checkpointer = checkpointer
 
     @property
     def name(self) -> str:
+        """The name that was given to `compile`, or "graph"."""
         return self.plan.name
 
     def as_node(
@@ -65,29 +76,55 @@ class CompiledGraph:
         remember: Callable[[Mapping[str, Any]], bool] | None = None,
         inherit: bool = False,
     ) -> Child:
-        """This graph as a node: `to_child(state)` goes in, `from_child(state, output)` comes out.
+        """Return this graph as a node for `add_node`, with adapters for what goes in and out.
 
-        Where either is left out, shared keys cross. A call for whose input `remember` is true keeps
-        its private keys for the next such call by this parent. With `inherit`, a `Send` adds to the
-        shared keys, where it would otherwise be the whole input.
+        Args:
+            to_child: Takes the parent's state, and returns the child's input. Without it, the keys
+                that both graphs declare go in.
+            from_child: Takes the parent's state and the child's `Output`, and returns the update
+                to the parent. Without it, the child's writes to shared keys come out.
+            remember: Takes a call's input. If it returns true, the child keeps its private keys
+                for the next such call by this parent.
+            inherit: Whether the argument of a `Send` is added to the shared keys. Otherwise it is
+                the child's whole input.
+
+        Returns:
+            The node's action, for `StateGraph.add_node`.
         """
         return Child(self.plan, to_child, from_child, remember, inherit)
 
     def get_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Drawing:
-        """The nodes and edges. `xray` opens children: all of them, or that many levels."""
-        return draw(self.plan, MAX_LEVELS if xray is True else xray)
+        """Return the graph's nodes and edges, for drawing.
+
+        Args:
+            config: Not used. It is accepted for code written for LangGraph.
+            xray: Whether to show the insides of child graphs: True for all of them, or a number
+                of levels.
+
+        Returns:
+            An object with `nodes`, `edges` and `draw_mermaid()`.
+        """
+        levels = MAX_LEVELS if xray is True else xray
+        return draw(self.plan, levels)
 
     async def aget_graph(
         self, config: Config | None = None, *, xray: bool | int = False
     ) -> Drawing:
+        """Return the graph's nodes and edges. The async form of `get_graph`."""
         return self.get_graph(xray=xray)
 
     def boundaries(self) -> dict[str, Boundary]:
-        """What crosses at each child, by its path of node names (`"team/worker"`)."""
+        """Return which keys cross between each child graph and its parent, at every depth.
+
+        Returns:
+            Each child's `Boundary`, by its path of node names, such as `"team/worker"`. Further
+            children of one wrapper have `#2`, `#3` and so on after the node's name.
+        """
         return dict(boundaries(self.plan))
 
     @property
     def contract(self) -> Contract | None:
+        """The contract that was given to `compile`, or None."""
         return self.plan.contract
 
     # Running
@@ -95,12 +132,41 @@ class CompiledGraph:
     def invoke(
         self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
-        """Run to the end or to a pause. `None` or a `Command` continues the thread's last run."""
+        """Run the graph to its end or to a pause, and return its state.
+
+        Called inside a node, the graph runs as that node's child, unless it has a checkpointer and
+        `config` names a thread for it. An error that a node raises reaches the caller as it is.
+
+        Args:
+            input: The first writes to the state. None continues the thread's last run, and
+                `Command(resume=...)` answers its pause.
+            config: The run's settings. `configurable` holds `thread_id`, and `checkpoint_id` to
+                fork from a past checkpoint. `recursion_limit` bounds the steps, and
+                `max_concurrency` the nodes that run at once. `metadata` labels the thread.
+            **options: `context` reaches nodes as `runtime.context`, and is never stored.
+                `repeat_effects=True` lets a fork or an open `once` repeat an effect. `durability`
+                changes nothing, since every step is committed before the next one starts.
+
+        Returns:
+            The keys of the output schema that have a value. After a pause, `"__interrupt__"` lists
+            each `Interrupt` that waits. Inside a node, the result is an `Output`.
+
+        Raises:
+            InvalidInputError: The input or the config is wrong.
+            InvalidUpdateError: A node made a write that the state cannot take.
+            PendingInterruptError: The thread is paused, and `input` is not an answer.
+            UnknownInterruptError: `input` answers a pause that is not pending.
+            GraphRecursionError: The run reached `recursion_limit`.
+            RepeatedEffectError: A fork could repeat an effect.
+            RunCancelledError: `cancel` stopped the run.
+            ThreadBusyError: Another run held the thread for the saver's whole `busy_timeout`.
+        """
         return run_sync(self._run(input, config or {}, options))
 
     async def ainvoke(
         self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
+        """Run the graph to its end or to a pause. The async form of `invoke`."""
         return await self._run(input, config or {}, options)
 
     def stream(
@@ -112,7 +178,24 @@ class CompiledGraph:
         subgraphs: bool = False,
         **options: Unpack[RunOptions],
     ) -> Generator[Any, None, None]:
-        """Run, and yield chunks. Closing the stream stops the run."""
+        """Run the graph as `invoke` does, and yield chunks as it goes.
+
+        The run starts when the first chunk is asked for, and closing the stream stops it. The
+        errors of `invoke` are raised by the iteration.
+
+        Args:
+            input: As for `invoke`.
+            config: As for `invoke`.
+            stream_mode: What to yield, or a list of several: `"updates"` for each node's writes,
+                `"values"` for the state after each step, `"messages"` for messages, `"custom"` for
+                what nodes give to their stream writer, and `"tasks"` for each task's start and end.
+            subgraphs: Whether to yield the chunks of child graphs too.
+            **options: As for `invoke`.
+
+        Returns:
+            A generator of chunks. With a list of modes, each item is `(mode, chunk)`. With
+            `subgraphs`, it is `(namespace, chunk)` or `(namespace, mode, chunk)`.
+        """
         return iterate(partial(self._feed, input, config or {}, options, stream_mode, subgraphs))
 
     def astream(
@@ -124,6 +207,7 @@ class CompiledGraph:
         subgraphs: bool = False,
         **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Any, None]:
+        """Run the graph, and yield chunks as it goes. The async form of `stream`."""
         return aiterate(partial(self._feed, input, config or {}, options, stream_mode, subgraphs))
 
     async def _feed(
@@ -140,17 +224,19 @@ class CompiledGraph:
     async def _run(
         self, input: Any, config: Config, options: RunOptions, listener: Listener | None = None
     ) -> dict[str, Any]:
-        _check(config, options)
-        settings, caller = config.get("configurable") or {}, current.get()
+        _check_arguments(config, options)
+        settings = config.get("configurable") or {}
+        caller = current.get()
         context = options.get("context", UNSET)
         # Inside a node, only a saver and a thread of its own make this a run of its own.
-        apart = self.checkpointer and "thread_id" in settings and not settings.get("checkpoint_ns")
-        if caller and not apart:
+        names_thread = "thread_id" in settings and not settings.get("checkpoint_ns")
+        is_separate_run = self.checkpointer and names_thread
+        if caller and not is_separate_run:
             return await wrapper.invoke(caller, self.plan, input, config, context, listener)
         if self.checkpointer:
-            thread = self._threads().hold(
-                _thread_id(config), indexable(config.get("metadata") or {})
-            )
+            thread_id = _thread_id(config)
+            metadata = indexable(config.get("metadata") or {})
+            thread = self._threads().hold(thread_id, metadata)
         else:
             thread = Thread(settings.get("thread_id"), self.plan.codec)
         async with thread:
@@ -160,19 +246,36 @@ class CompiledGraph:
             return runner.output(frame)
 
     def cancel(self, config: Config, *, actor: str | None = None) -> bool:
-        """Stop the thread's run, in any process, and close its pauses. False if it had neither."""
+        """Stop the thread's run, in whichever process it is, and close its pauses for good.
+
+        Args:
+            config: Names the thread.
+            actor: Who cancels, for the audit log.
+
+        Returns:
+            Whether the thread had an unfinished run to close.
+        """
         return run_sync(self.acancel(config, actor=actor))
 
     async def acancel(self, config: Config, *, actor: str | None = None) -> bool:
+        """Stop the thread's run, and close its pauses. The async form of `cancel`."""
         threads = self._threads()
         async with threads.hold(_thread_id(config), evict=True) as thread:
             return await threads.cancel_on(thread, actor)
 
     def open_calls(self, config: Config) -> list[OpenCall]:
-        """The thread's tool and `once` calls that may or may not have taken effect."""
+        """Return the thread's effects that may or may not have taken place.
+
+        Args:
+            config: Names the thread.
+
+        Returns:
+            The open calls, oldest first. Find out what became of each, and `settle` it.
+        """
         return run_sync(self.aopen_calls(config))
 
     async def aopen_calls(self, config: Config) -> list[OpenCall]:
+        """Return the thread's open calls. The async form of `open_calls`."""
         return await self._threads().open_calls(_thread_id(config))
 
     def settle(
@@ -184,7 +287,18 @@ class CompiledGraph:
         actor: str | None = None,
         note: str = "",
     ) -> None:
-        """Close an open call with your word on whether it took effect."""
+        """Close an open call, on your word about whether it took effect.
+
+        Args:
+            config: Names the thread.
+            call_id: The `id` of one of `open_calls`.
+            took_effect: Whether the call's effect took place.
+            actor: Who says so, for the audit log.
+            note: What you found out. It is stored with the decision.
+
+        Raises:
+            InvalidInputError: No open call has this id, or `took_effect` is not a bool.
+        """
         run_sync(self.asettle(config, call_id, took_effect=took_effect, actor=actor, note=note))
 
     async def asettle(
@@ -196,6 +310,7 @@ class CompiledGraph:
         actor: str | None = None,
         note: str = "",
     ) -> None:
+        """Close an open call. The async form of `settle`."""
         await self._threads().settle(
             _thread_id(config), call_id, took_effect=took_effect, actor=actor, note=note
         )
@@ -203,18 +318,27 @@ class CompiledGraph:
     # State
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
-        """The checkpoint that `config` names, or else the latest of its namespace."""
+        """Return the thread's state at one checkpoint, with the tasks that come next.
+
+        Args:
+            config: Names the thread. `configurable` may also hold `checkpoint_ns` to read a child,
+                and `checkpoint_id` to read a past checkpoint in place of the latest.
+            subgraphs: Whether a task that runs a child graph carries that child's snapshot.
+
+        Returns:
+            The snapshot. It is empty for a thread that has never run.
+        """
         return run_sync(self.aget_state(config, subgraphs=subgraphs))
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """Return the thread's state at one checkpoint. The async form of `get_state`."""
         thread = await self._threads().read(_thread_id(config))
-        snapshots, checkpoint = Snapshots(thread, self.plan), forks.locate(thread, config)
+        snapshots = Snapshots(thread, self.plan)
+        checkpoint = forks.locate(thread, config)
+        if not checkpoint:
+            return snapshots.empty(config)
         latest = config["configurable"].get("checkpoint_id") is None
-        return (
-            snapshots.of(checkpoint, subgraphs=subgraphs, latest=latest)
-            if checkpoint
-            else snapshots.empty(config)
-        )
+        return snapshots.of(checkpoint, subgraphs=subgraphs, latest=latest)
 
     def get_state_history(
         self,
@@ -224,7 +348,18 @@ class CompiledGraph:
         before: Config | None = None,
         limit: int | None = None,
     ) -> Iterator[StateSnapshot]:
-        """The checkpoints of one namespace, on every branch, latest first."""
+        """Return the thread's checkpoints, on every branch, latest first.
+
+        Args:
+            config: Names the thread. With `checkpoint_ns`, the checkpoints are those of that
+                child. With `checkpoint_id`, there is only that one.
+            filter: Keep only the snapshots whose `metadata` has these keys and values.
+            before: Keep only the checkpoints that are older than the one that this config names.
+            limit: The most snapshots to return.
+
+        Returns:
+            An iterator of snapshots.
+        """
         return run_sync(self._history(config, filter, before, limit))
 
     async def aget_state_history(
@@ -235,6 +370,7 @@ class CompiledGraph:
         before: Config | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
+        """Yield the thread's checkpoints, latest first. The async form of `get_state_history`."""
         for snapshot in await self._history(config, filter, before, limit):
             yield snapshot
 
@@ -245,15 +381,22 @@ class CompiledGraph:
         before: Config | None,
         limit: int | None,
     ) -> Iterator[StateSnapshot]:
-        thread, settings = await self._threads().read(_thread_id(config)), config["configurable"]
-        found = thread.view.paths.get(settings.get("checkpoint_ns") or "", [])[::-1]
-        if settings.get("checkpoint_id") and (only := forks.locate(thread, config)):
-            found = [only]
-        if before and (end := forks.locate(thread, before)):
-            found = [checkpoint for checkpoint in found if checkpoint.id < end.id]
-        snapshots = map(Snapshots(thread, self.plan).of, found)
+        thread = await self._threads().read(_thread_id(config))
+        settings = config["configurable"]
+        namespace = settings.get("checkpoint_ns") or ""
+        checkpoints = thread.view.paths.get(namespace, [])[::-1]
+
+        named = forks.locate(thread, config) if settings.get("checkpoint_id") else None
+        if named:
+            checkpoints = [named]
+        end = forks.locate(thread, before) if before else None
+        if end:
+            checkpoints = [checkpoint for checkpoint in checkpoints if checkpoint.id < end.id]
+
+        snapshots = map(Snapshots(thread, self.plan).of, checkpoints)
         wanted = (where or {}).items()
-        return islice((s for s in snapshots if wanted <= (s.metadata or {}).items()), limit)
+        matching = (each for each in snapshots if wanted <= (each.metadata or {}).items())
+        return islice(matching, limit)
 
     def update_state(
         self,
@@ -264,7 +407,26 @@ class CompiledGraph:
         actor: str | None = None,
         repeat_effects: bool = False,
     ) -> dict[str, Any]:
-        """Write `values` as `as_node` would. At a past checkpoint, that forks the thread."""
+        """Write to the thread's state from outside a run, as a node would.
+
+        Args:
+            config: Names the thread. With `checkpoint_ns` the write goes to that child. With the
+                `checkpoint_id` of a past checkpoint, it forks the thread there.
+            values: The update. It passes through the keys' reducers.
+            as_node: The node that counts as the writer, whose edges decide what runs next.
+                Without it, tasks that have begun keep their progress and their pauses. If none
+                has, the last node that wrote counts as the writer.
+            actor: Who edits, for the audit log.
+            repeat_effects: Whether to allow a fork from before an effect, which may then run again.
+
+        Returns:
+            The config of the new checkpoint.
+
+        Raises:
+            InvalidInputError: The checkpoint or the child cannot be found.
+            InvalidUpdateError: The state cannot take `values`.
+            RepeatedEffectError: The fork could repeat an effect.
+        """
         return run_sync(
             self.aupdate_state(config, values, as_node, actor=actor, repeat_effects=repeat_effects)
         )
@@ -278,6 +440,7 @@ class CompiledGraph:
         actor: str | None = None,
         repeat_effects: bool = False,
     ) -> dict[str, Any]:
+        """Write to the thread's state from outside a run. The async form of `update_state`."""
         threads = self._threads()
         async with threads.hold(_thread_id(config)) as thread:
             return await threads.edit_on(thread, values, as_node, config, actor, repeat_effects)
@@ -299,9 +462,14 @@ def _thread_id(config: Config) -> str:
     return thread_name(thread_id)
 
 
-def _check(config: Config, options: RunOptions) -> None:
-    if options and (unknown := options.keys() - RunOptions.__optional_keys__):
-        raise TypeError(f"Unknown arguments {sorted(unknown)}.")
+def _check_arguments(config: Config, options: RunOptions) -> None:
+    if options:
+        unknown = options.keys() - RunOptions.__optional_keys__
+        if unknown:
+            raise TypeError(f"Unknown arguments {sorted(unknown)}.")
     for name in ("recursion_limit", "max_concurrency"):
-        if (limit := config.get(name)) is not None and not (isinstance(limit, int) and limit > 0):
+        limit = config.get(name)
+        if limit is None:
+            continue
+        if not isinstance(limit, int) or limit < 1:
             raise InvalidInputError(f"{name} must be a whole number of 1 or more, not {limit!r}.")

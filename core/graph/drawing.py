@@ -16,10 +16,14 @@ _KEYWORDS = re.compile(
     "|interpolate|acctitle|accdescr|_self|_blank|_parent|_top|o|x|v|n_[0-9a-f]+",
     re.IGNORECASE,
 )
+_MARKUP = re.compile(r"[^\w ,.-]|(?<!\w)_|_(?!\w)|__")
 
 
 class DrawnNode(NamedTuple):
-    """Inside a child, `id` is the path of names joined by ":", and `parent` the child's id."""
+    """A node in a drawing.
+
+    Inside a child, `id` is the path of names joined by ":", and `parent` is the child's id.
+    """
 
     id: str
     name: str
@@ -27,7 +31,10 @@ class DrawnNode(NamedTuple):
 
 
 class DrawnEdge(NamedTuple):
-    """`conditional` for a router's choices and declared destinations. `data` is the label."""
+    """An edge in a drawing, with its label in `data`.
+
+    It is `conditional` if it is a router's choice or a declared destination.
+    """
 
     source: str
     target: str
@@ -37,21 +44,32 @@ class DrawnEdge(NamedTuple):
 
 @dataclass(frozen=True)
 class Drawing:
+    """A graph's nodes, by id, and its edges."""
+
     nodes: dict[str, DrawnNode] = field(default_factory=dict)
     edges: list[DrawnEdge] = field(default_factory=list)
 
     def draw_mermaid(self) -> str:
+        """Return the graph as the text of a Mermaid flowchart."""
         lines = ["flowchart TD", *self._boxes(None, "    ")]
         for source, target, label, conditional in self.edges:
-            arrow = ("-.->" if conditional else "-->") + (f'|"{_text(label)}"|' if label else "")
+            arrow = "-.->" if conditional else "-->"
+            if label:
+                arrow += f'|"{_text(label)}"|'
             lines.append(f"    {_id(source)} {arrow} {_id(target)}")
         return "\n".join(lines) + "\n"
 
     def _boxes(self, parent: str | None, indent: str) -> Iterator[str]:
-        for node in [node for node in self.nodes.values() if node.parent == parent]:
+        """Yield the lines that declare the nodes inside `parent`."""
+        for node in self.nodes.values():
+            if node.parent != parent:
+                continue
             label = f'"{_text(node.name)}"'
-            if inside := list(self._boxes(node.id, indent + "    ")):
-                yield from (f"{indent}subgraph {_id(node.id)} [{label}]", *inside, f"{indent}end")
+            inside = list(self._boxes(node.id, indent + "    "))
+            if inside:
+                yield f"{indent}subgraph {_id(node.id)} [{label}]"
+                yield from inside
+                yield f"{indent}end"
             elif node.name in (START, END):
                 yield f'{indent}{_id(node.id)}(["{node.name.strip("_")}"])'
             else:
@@ -59,18 +77,23 @@ class Drawing:
 
 
 def draw(plan: Plan, levels: int) -> Drawing:
+    """Return a drawing of `plan`, with the insides of its children down to `levels` deep."""
     drawing = Drawing()
     _add(drawing, (plan,), None, levels)
     return drawing
 
 
 def _add(drawing: Drawing, plans: tuple[Plan, ...], parent: str | None, levels: int) -> None:
-    plan, prefix = plans[-1], f"{parent}:" if parent else ""
+    """Add the last of `plans` to the drawing, inside the node whose id is `parent`."""
+    plan = plans[-1]
+    prefix = f"{parent}:" if parent else ""
     for name in (START, *plan.nodes, END):
         drawing.nodes[prefix + name] = DrawnNode(prefix + name, name, parent)
     for source, target, label, conditional in dict.fromkeys(_edges(plan)):
         drawing.edges.append(DrawnEdge(prefix + source, prefix + target, label, conditional))
-    for name in plan.nodes if levels > 0 else ():
+    if levels <= 0:
+        return
+    for name in plan.nodes:
         children = [child for child in plan.children(name) if child not in plans]
         for number, child in enumerate(children, 1):
             box = prefix + name
@@ -81,31 +104,47 @@ def _add(drawing: Drawing, plans: tuple[Plan, ...], parent: str | None, levels: 
 
 
 def _edges(plan: Plan) -> Iterator[DrawnEdge]:
+    """Yield a plan's edges. A node that has none gets one to END."""
     for name in (START, *plan.nodes):
-        found = [DrawnEdge(name, target) for target in plan.edges.get(name, ())]
-        found += [DrawnEdge(name, join.target) for join in plan.joins if name in join.sources]
-        for branch in plan.branches.get(name, ()):
-            choices = branch.targets or {each: each for each in (*plan.nodes, END)}
-            for choice, target in choices.items():
-                found.append(
-                    DrawnEdge(name, target, None if choice == target else str(choice), True)
-                )
-        declared = (plan.nodes[name].destinations or {}) if name in plan.nodes else {}
-        gotos = [
-            DrawnEdge(name, target, label or None, True)
-            for target, label in declared.items()
-            if target in plan.nodes or target == END  # an annotation may name the parent's nodes
-        ]
-        yield from found + gotos or [DrawnEdge(name, END)]
+        edges = [DrawnEdge(name, target) for target in plan.edges.get(name, ())]
+        edges += [DrawnEdge(name, join.target) for join in plan.joins if name in join.sources]
+        edges += _router_edges(plan, name)
+        edges += _destination_edges(plan, name)
+        if not edges:
+            edges.append(DrawnEdge(name, END))
+        yield from edges
+
+
+def _router_edges(plan: Plan, source: str) -> Iterator[DrawnEdge]:
+    for branch in plan.branches.get(source, ()):
+        choices = branch.targets
+        if not choices:  # this router may go anywhere
+            choices = {name: name for name in (*plan.nodes, END)}
+        for choice, target in choices.items():
+            label = None if choice == target else str(choice)
+            yield DrawnEdge(source, target, label, conditional=True)
+
+
+def _destination_edges(plan: Plan, source: str) -> Iterator[DrawnEdge]:
+    node = plan.nodes.get(source)
+    if node is None or not node.destinations:
+        return
+    for target, label in node.destinations.items():
+        if target in plan.nodes or target == END:  # an annotation may name the parent's nodes
+            yield DrawnEdge(source, target, label or None, conditional=True)
 
 
 def _id(name: str) -> str:
-    plain = _PLAIN_ID.fullmatch(name) and not _KEYWORDS.fullmatch(name)
-    return name if plain else f"n_{name.encode().hex()}"
+    """Return an id that Mermaid accepts: the name itself if it can be, or else its hex."""
+    if _PLAIN_ID.fullmatch(name) and not _KEYWORDS.fullmatch(name):
+        return name
+    return f"n_{name.encode().hex()}"
 
 
 def _text(text: str) -> str:
-    """Entity codes keep a label from being read as Mermaid, Markdown or HTML."""
-    return re.sub(
-        r"[^\w ,.-]|(?<!\w)_|_(?!\w)|__", lambda m: "".join(f"#{ord(c)};" for c in m[0]), text
-    )
+    """Return a label with entity codes for all that could be read as Mermaid, Markdown or HTML."""
+    return _MARKUP.sub(_entity_codes, text)
+
+
+def _entity_codes(match: re.Match[str]) -> str:
+    return "".join(f"#{ord(character)};" for character in match[0])

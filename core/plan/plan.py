@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from types import CellType
 from typing import Any
 
+from ..annotations import signature_of
 from ..control import Overwrite, RetryPolicy, Writes
 from ..encoding.codec import Codec
 from ..tracing import Telemetry
@@ -17,6 +18,7 @@ from .contracts import Contract
 from .schema import Key, Reducer, Schema, defaults_of
 
 _INJECTED = ("config", "runtime", "writer")
+_EMPTY_CELL = CellType()
 
 
 class Function:
@@ -30,14 +32,14 @@ class Function:
         self.is_native = bool(getattr(fn, "__native__", False))
         self.commits = bool(getattr(fn, "__commits__", False))
         try:
-            later = list(inspect.signature(fn).parameters)[1:]
-        except ValueError:
+            later = list(signature_of(fn).parameters)[1:]
+        except ValueError:  # a builtin may have no signature
             later = []
         self.wants = tuple(name for name in _INJECTED if name in later)
 
 
 def is_async(fn: Any) -> bool:
-    """Whether calling `fn` gives a coroutine."""
+    """Return whether calling `fn` gives a coroutine."""
     while isinstance(fn, partial):
         fn = fn.func
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
@@ -56,6 +58,8 @@ class Child:
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """A node and its options. `StateGraph.add_node` describes them."""
+
     name: str
     action: Function | Child
     schema: Schema
@@ -78,6 +82,8 @@ class Branch:
 
 @dataclass(frozen=True, slots=True)
 class Join:
+    """An edge that runs `target` once all of `sources` have run. The journal knows it by `id`."""
+
     sources: frozenset[str]
     target: str
     id: str
@@ -85,6 +91,13 @@ class Join:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """All that the engine needs to run a graph. `StateGraph.compile` makes and checks it.
+
+    `keys` holds the keys of all the graph's schemas. `edges` and `branches` are by source node.
+    `before` and `after` are the breakpoints. A plan that `remembers` keeps its state from one call
+    as a child to the next.
+    """
+
     name: str
     state: Schema
     input: Schema
@@ -107,8 +120,12 @@ class Plan:
     @cached_property
     def empty(self) -> dict[str, Cell]:
         """The state before any write."""
-        found = {name: key.empty() for name, key in self.keys.items()}
-        return {name: Cell(value[0], UNSTORED) for name, value in found.items() if value}
+        cells = {}
+        for name, key in self.keys.items():
+            empty = key.empty()
+            if empty:
+                cells[name] = Cell(empty[0], UNSTORED)
+        return cells
 
     @cached_property
     def reducers(self) -> dict[str, Reducer]:
@@ -117,21 +134,23 @@ class Plan:
 
     @cached_property
     def starts(self) -> dict[str, Callable[[], Any]]:
-        """The defaults from which reducers start, where those are not just empty."""
-        schemas = [self.state, self.input, self.output, *(n.schema for n in self.nodes.values())]
+        """What makes the default from which each reducer starts, where that is not just empty."""
+        schemas = [self.state, self.input, self.output]
+        schemas += [node.schema for node in self.nodes.values()]
         makers = {
             name: defaults_of(schema.cls).get(name)
             for schema in reversed(dict.fromkeys(schemas))  # the first to give the reducer decides
             for name, key in schema.keys.items()
             if key.reducer
         }
-        return {
-            name: make
-            for name, make in makers.items()
-            if make
-            and (value := make()) is not None
-            and not same((value,), self.keys[name].empty())
-        }
+        starts = {}
+        for name, make in makers.items():
+            if not make:
+                continue
+            default = make()
+            if default is not None and not same((default,), self.keys[name].empty()):
+                starts[name] = make
+        return starts
 
     @cached_property
     def shape(self) -> str:
@@ -139,19 +158,20 @@ class Plan:
         return "|".join([self.name, *sorted(self.nodes)])
 
     def preview(self, values: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
-        """How `values` would look after `update`. Nothing is changed or stored."""
+        """Return how `values` would look after `update`. Nothing is changed or stored."""
         after = {key: cell.value for key, cell in self.empty.items() if key in update}
         after.update(values)
-        for key, value in isolate([(k, v) for k in update for v in Writes.of(update[k])]):
+        writes = [(key, value) for key in update for value in Writes.of(update[key])]
+        for key, value in isolate(writes):
             if isinstance(value, Overwrite):
-                value = value.value
-            elif key in after and (reducer := self.keys[key].reducer):
-                value = reducer(isolate(after[key]), value)
-            after[key] = value
+                after[key] = value.value
+                continue
+            reducer = self.keys[key].reducer if key in after else None
+            after[key] = reducer(isolate(after[key]), value) if reducer else value
         return after
 
     def children(self, name: str) -> list[Plan]:
-        """The graphs that a node is, or that its function refers to by name."""
+        """Return the graph that a node is, or the graphs that its function refers to by name."""
         action = self.nodes[name].action
         if isinstance(action, Child):
             return [action.plan]
@@ -160,17 +180,22 @@ class Plan:
 
 
 def _referred(fn: Any) -> list[Any]:
+    """Return the values that a callable can reach by one name, without calling it.
+
+    Those are what it captures, its defaults, and the globals and attributes of `self` that it uses.
+    """
     if isinstance(fn, partial):
         return [*fn.args, *fn.keywords.values(), *_referred(fn.func)]
     if not inspect.isroutine(fn):
         fn = fn.__call__
-    owner, fn = getattr(fn, "__self__", None), inspect.unwrap(getattr(fn, "__func__", fn))
+    owner = getattr(fn, "__self__", None)
+    fn = inspect.unwrap(getattr(fn, "__func__", fn))
     if not inspect.isfunction(fn):
         return []
     names = fn.__code__.co_names
+    attributes = getattr(owner, "__dict__", {})
     values = [cell.cell_contents for cell in fn.__closure__ or () if cell != _EMPTY_CELL]
-    values += [*(fn.__defaults__ or ()), *(fn.__globals__.get(name) for name in names)]
-    return values + [getattr(owner, "__dict__", {}).get(name) for name in names]
-
-
-_EMPTY_CELL = CellType()
+    values += fn.__defaults__ or ()
+    values += [fn.__globals__.get(name) for name in names]
+    values += [attributes.get(name) for name in names]
+    return values

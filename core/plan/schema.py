@@ -15,6 +15,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
 from pydantic_core import PydanticUndefined
 
+from ..annotations import signature_of
 from ..control import Writes
 from ..errors import GraphDefinitionError
 from ..output import Reducer as Reducer
@@ -28,11 +29,16 @@ _CONCRETE: dict[Any, type] = {
 
 
 class Key(NamedTuple):
+    """One key of a state: its type, and the reducer that takes its writes, if it has one."""
+
     annotation: Any
     reducer: Reducer | None = None
 
     def empty(self) -> tuple[Any] | None:
-        """What a key with a reducer holds before its first write, if its type can say."""
+        """Return what the key holds before its first write, in a tuple, or None for nothing.
+
+        Only a key with a reducer holds something, and only if its type can make an empty value.
+        """
         kind = typing.get_origin(self.annotation) or self.annotation
         if self.reducer:
             with suppress(Exception):
@@ -41,6 +47,7 @@ class Key(NamedTuple):
 
 
 def is_schema(cls: Any) -> bool:
+    """Return whether `cls` is a TypedDict, a dataclass or a pydantic model."""
     if not isinstance(cls, type) or typing.get_origin(cls):
         return False
     typed_dict = issubclass(cls, dict) and hasattr(cls, "__total__")
@@ -60,6 +67,7 @@ class Schema:
         self.keys = {name: _key(cls, name, hint) for name, hint in _hints(cls).items()}
 
     def build(self, values: dict[str, Any]) -> Any:
+        """Return `values` as an instance of the class. For a TypedDict, that is the dict itself."""
         if self.is_dict:
             return values
         if issubclass(self.cls, BaseModel):
@@ -84,7 +92,8 @@ class Schema:
         if self.is_dict:
             return values
         with suppress(Exception):  # a state that the class now refuses must stay readable
-            valid = self.validate({key: values[key] for key in self.keys if key in values}) or {}
+            declared = {key: values[key] for key in self.keys if key in values}
+            valid = self.validate(declared) or {}
             return {key: valid.get(key, value) for key, value in values.items()}
         return values
 
@@ -129,9 +138,10 @@ class Schema:
     @cached_property
     def _aliases(self) -> list[tuple[str, AliasPath]]:
         """Each key's aliases, in order. One that is itself a key's name means that key."""
-        fields = self.cls.model_fields if issubclass(self.cls, BaseModel) else {}
+        if not issubclass(self.cls, BaseModel):
+            return []
         found = []
-        for key, field in fields.items():
+        for key, field in self.cls.model_fields.items():
             alias = field.validation_alias
             choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
             for choice in filter(None, choices):
@@ -141,12 +151,14 @@ class Schema:
         return found
 
     def _faults_one_of(self, error: Exception, keys: Container[str | None]) -> bool:
-        faults = error.errors() if isinstance(error, ValidationError) else []
-        return any(self.key_at(fault["loc"]) in keys for fault in faults)
+        """Return whether `error` finds fault with the value of one of `keys`."""
+        if not isinstance(error, ValidationError):
+            return False
+        return any(self.key_at(fault["loc"]) in keys for fault in error.errors())
 
 
 def defaults_of(cls: type) -> dict[str, Callable[[], Any]]:
-    """What makes the default of each field that has one."""
+    """Return a function that makes the default, for each field of `cls` that has one."""
     if issubclass(cls, BaseModel):
         return {
             name: partial(field.get_default, call_default_factory=True)
@@ -162,6 +174,10 @@ def defaults_of(cls: type) -> dict[str, Callable[[], Any]]:
 
 
 def _hints(cls: type) -> dict[str, Any]:
+    """Return the annotation of each field.
+
+    One that cannot be evaluated is refused, since it might hold the key's reducer.
+    """
     try:
         if issubclass(cls, BaseModel):
             cls.model_rebuild()
@@ -178,27 +194,38 @@ def _hints(cls: type) -> dict[str, Any]:
 
 
 def _key(cls: type, name: str, hint: Any) -> Key:
+    """Return the key that a field declares. The outermost and last callable is its reducer."""
     reducer = None
     while origin := typing.get_origin(hint):
         if origin is Annotated:
-            reducer = reducer or next(filter(callable, reversed(hint.__metadata__)), None)
+            if not reducer:
+                reducer = next(filter(callable, reversed(hint.__metadata__)), None)
         elif getattr(origin, "_name", "") not in ("Required", "NotRequired", "ReadOnly"):
             break
         hint = typing.get_args(hint)[0]
-    try:
-        with suppress(ValueError):  # a builtin may have no signature
-            if reducer:
-                inspect.signature(reducer).bind(None, None)
-    except TypeError:
+    if reducer and not _takes_two_arguments(reducer):
         raise GraphDefinitionError(
             f"The reducer of {cls.__name__}.{name} must take two arguments: (current, write)."
-        ) from None
+        )
     return Key(hint, reducer)
 
 
+def _takes_two_arguments(reducer: Reducer) -> bool:
+    try:
+        signature_of(reducer).bind(None, None)
+    except ValueError:  # a builtin may have no signature
+        return True
+    except TypeError:
+        return False
+    return True
+
+
 def same_reducer(a: Any, b: Any) -> bool:
-    """Two functions are one reducer if their code, defaults and captured values agree."""
-    return bool(a is b or a == b or (_code(a) is not None and _code(a) == _code(b)))
+    """Return whether two reducers are equal, or alike in code, defaults and captured values."""
+    if a is b or a == b:
+        return True
+    code = _code(a)
+    return code is not None and code == _code(b)
 
 
 def _code(fn: Any) -> tuple[Any, ...] | None:
@@ -215,11 +242,17 @@ def _bytecode(code: Any) -> tuple[Any, ...]:
 
 
 def reducer_name(reducer: Reducer | None) -> str:
-    return "no reducer" if reducer is None else getattr(reducer, "__name__", repr(reducer))
+    """Return what to call a reducer, or the lack of one, in an error."""
+    if reducer is None:
+        return "no reducer"
+    return getattr(reducer, "__name__", repr(reducer))
 
 
 def as_mapping(value: Any) -> Mapping[str, Any] | None:
-    """The keys that a dict, model or dataclass sets. None for anything else."""
+    """Return the keys and values that a dict, model or dataclass sets, or None for anything else.
+
+    A model's field that was left at a default of None sets nothing.
+    """
     if isinstance(value, Mapping):
         return value
     if isinstance(value, BaseModel):
@@ -237,7 +270,7 @@ def as_mapping(value: Any) -> Mapping[str, Any] | None:
 
 
 def are_pairs(update: Any) -> bool:
-    """Whether an update is given as a list of `(key, value)`."""
+    """Return whether an update is given as a list of `(key, value)`."""
     is_sequence = isinstance(update, list | tuple)
     return is_sequence and all(type(pair) is tuple and len(pair) == 2 for pair in update)
 
@@ -249,4 +282,4 @@ def from_pairs(update: Any) -> Any:
     by_key: dict[str, list[Any]] = {}
     for key, value in update:
         by_key.setdefault(key, []).append(value)
-    return {key: Writes(tuple(each)) if each[1:] else each[0] for key, each in by_key.items()}
+    return {key: each[0] if len(each) == 1 else Writes(tuple(each)) for key, each in by_key.items()}

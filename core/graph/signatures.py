@@ -1,0 +1,65 @@
+"""What the annotations of a node or a router say about its input and its destinations."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal
+
+from ..annotations import signature_of
+from ..control import Command
+from ..plan.schema import is_schema
+
+
+def read_signature(fn: Any) -> tuple[type | None, Any]:
+    """Return the schema that a function's first parameter names, if any, and its return type."""
+    try:
+        signature = signature_of(fn)
+    except ValueError:  # a builtin may have no signature
+        return None, None
+    scope = _globals_of(fn)
+    first = next(iter(signature.parameters.values()), None)
+    takes = _evaluate(first.annotation, scope) if first else None
+    schema = takes if is_schema(takes) else None
+    return schema, _evaluate(signature.return_annotation, scope)
+
+
+def literal_names(annotation: Any) -> list[str]:
+    """Return the names in each `Literal[...]` of an annotation, at any depth."""
+    args = typing.get_args(annotation)
+    if typing.get_origin(annotation) is Literal:
+        return list(args)
+    return [name for arg in args for name in literal_names(arg)]
+
+
+def commanded_names(annotation: Any) -> list[str]:
+    """Return the names in each `Command[Literal[...]]` of an annotation, at any depth."""
+    origin = typing.get_origin(annotation)
+    if origin is Command:
+        return literal_names(annotation)
+    if origin is Literal:
+        return []
+    return [name for arg in typing.get_args(annotation) for name in commanded_names(arg)]
+
+
+def _globals_of(fn: Any) -> dict[str, Any]:
+    """Return the namespace in which a callable's annotations were written."""
+    while isinstance(fn, partial):
+        fn = fn.func
+    if not inspect.isroutine(fn):
+        fn = fn.__call__
+    return getattr(inspect.unwrap(fn), "__globals__", {})
+
+
+def _evaluate(annotation: Any, scope: dict[str, Any]) -> Any:
+    """Return what an annotation's text names, or the text if that cannot be found.
+
+    Each annotation is evaluated alone, so a name that is local, or imported only for type
+    checkers, does not hide the others.
+    """
+    if isinstance(annotation, str):
+        with suppress(Exception):
+            return eval(annotation, scope)
+    return annotation
