@@ -13,7 +13,12 @@ from .journal.requests import Request
 @storable("approve")
 @dataclass(frozen=True, slots=True)
 class Approve:
-    """Let the call run; with `arguments`, run it with those in place of all the model's."""
+    """The answer to a request for approval that lets the call run.
+
+    Attributes:
+        arguments: What to run it with, in place of all the arguments that were asked for. None
+            runs it as it was asked.
+    """
 
     arguments: dict[str, Any] | None = None
 
@@ -21,7 +26,11 @@ class Approve:
 @storable("reject")
 @dataclass(frozen=True, slots=True)
 class Reject:
-    """Refuse the call. The model is told the reason."""
+    """The answer to a request for approval that refuses the call.
+
+    Attributes:
+        reason: Why it was refused. The model is told this.
+    """
 
     reason: str = ""
 
@@ -35,7 +44,8 @@ def check_role(role: str) -> str:
 
 def check_answer(request: Request, answer: Any, role: str) -> None:
     """Raise unless someone in `role` may answer `request`, and `answer` is of its kind."""
-    if check_role(role) != "operator" and request.approver == "operator":
+    check_role(role)
+    if request.approver == "operator" and role != "operator":
         raise NotAllowedError(f'Only an operator may answer {request.id}: pass role="operator".')
     is_approval = request.arguments is not None
     is_decision = isinstance(answer, Approve | Reject)

@@ -1,4 +1,4 @@
-"""What nodes and callers say to the runtime."""
+"""The values by which nodes and callers steer a run: commands, sends, pauses and retries."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ from typing import Any, ClassVar, Final, Generic, TypeVar
 from .errors import GraphDefinitionError, HandoffgraphError, is_fatal
 
 START: Final = "__start__"
+"""Where a run enters a graph. An edge from it names a first node."""
 END: Final = "__end__"
+"""Where a path through a graph ends. A run ends when no node is left to run."""
 INTERRUPT: Final = "__interrupt__"
+"""The key under which a paused run's result lists its pauses."""
 
 N = TypeVar("N")
 F = TypeVar("F")
@@ -26,11 +29,20 @@ class _Unset:
 
 
 UNSET: Any = _Unset()
+"""Stands for an argument that was not given, where None is a value."""
 
 
 @dataclass(frozen=True, slots=True)
 class Send:
-    """Run `node` in the next step, with `arg` as its input in place of the state."""
+    """A task for the next step: run a node with an input of its own, in place of the state.
+
+    Return several from a router, or in a `Command`'s `goto`, to run one node many times at once.
+    Their writes apply in the order in which they were sent.
+
+    Attributes:
+        node: The node's name.
+        arg: What the node gets as its state.
+    """
 
     node: str
     arg: Any
@@ -38,7 +50,13 @@ class Send:
 
 @dataclass(frozen=True, slots=True)
 class Overwrite:
-    """A write that replaces a key's value, past its reducer."""
+    """A write that replaces a key's value, without going through its reducer.
+
+    Return it as the key's value in an update: `{"items": Overwrite([])}`.
+
+    Attributes:
+        value: The key's new value.
+    """
 
     value: Any
 
@@ -51,15 +69,29 @@ class Writes:
 
     @staticmethod
     def of(value: Any) -> tuple[Any, ...]:
+        """Return the writes that a value stands for: those of a `Writes`, or else just itself."""
         return value.values if type(value) is Writes else (value,)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Command(Generic[N]):
-    """From a node: write `update` and go to `goto`, in the parent if `graph=Command.PARENT`.
+    """A write together with where to go next, or the answer to a pause.
 
-    As a run's input: answer a pause with `resume`, recording `actor` as who answered. An
-    operator's approval takes `role="operator"`.
+    A node or a tool returns one with `update`, `goto` or `graph`. A caller gives one with `resume`
+    as a run's input. Annotate a node's result as `Command[Literal["a", "b"]]` to declare where it
+    may go.
+
+    Attributes:
+        PARENT: The value of `graph` that means the parent graph.
+        graph: `Command.PARENT` to leave this graph, and apply `update` and `goto` in its parent.
+            None means the node's own graph.
+        update: The writes to the state, as a node would return them.
+        resume: The answer to the pending pause, or a dict of answers by the ids of their pauses.
+        goto: What runs next: a node's name, `END`, a `Send`, or a list of those. A name replaces
+            the node's edges, while a `Send` adds to them.
+        actor: Who gives the answer, for the audit log.
+        role: The role of who answers, `"user"` or `"operator"`. An operator's approval needs the
+            latter.
     """
 
     PARENT: ClassVar[str] = "__parent__"
@@ -74,7 +106,12 @@ class Command(Generic[N]):
 
 @dataclass(frozen=True, slots=True)
 class Interrupt:
-    """A pause that waits for an answer."""
+    """A pause that waits for an answer.
+
+    Attributes:
+        value: What the node gave to `interrupt`.
+        id: Names this pause in `Command(resume={id: answer})`.
+    """
 
     value: Any
     id: str = ""
@@ -100,29 +137,58 @@ _MISTAKES = (
 )
 
 
-def _may_pass(error: Exception) -> bool:
-    status = getattr(getattr(error, "response", None), "status_code", None)
+def _is_transient(error: Exception) -> bool:
+    """Return whether another attempt might get past `error`."""
+    response = getattr(error, "response", None)
+    status = getattr(response, "status_code", None)
     if isinstance(status, int):
         return status >= 500
-    return isinstance(error, ConnectionError | TimeoutError) or not isinstance(error, _MISTAKES)
+    if isinstance(error, ConnectionError | TimeoutError):
+        return True
+    return not isinstance(error, _MISTAKES)
 
 
 @dataclass(frozen=True, slots=True)
 class RetryPolicy:
-    """When to run a failed node again. By default: not for errors that signal a mistake in code."""
+    """When, and how soon, to run a failed node again. Give it to `add_node`.
+
+    Attributes:
+        initial_interval: The seconds to wait before the second attempt.
+        backoff_factor: What each further wait is multiplied by.
+        max_interval: The longest wait in seconds, before jitter.
+        max_attempts: The most attempts, counting the first.
+        jitter: Whether each wait is made up to half as long again, at random.
+        retry_on: The class or classes of the errors to retry, or a function that takes an error
+            and says whether to. By default, timeouts, lost connections and HTTP 5xx responses are
+            retried. Other HTTP responses are not, nor this package's other errors, nor built-in
+            errors that signal a mistake, such as `ValueError` or `OSError`. Anything else is.
+
+    Raises:
+        GraphDefinitionError: `max_attempts` is below 1.
+    """
 
     initial_interval: float = 0.5
     backoff_factor: float = 2.0
     max_interval: float = 128.0
     max_attempts: int = 3
     jitter: bool = True
-    retry_on: type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool] = _may_pass
+    retry_on: type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool] = (
+        _is_transient
+    )
 
     def __post_init__(self) -> None:
         if self.max_attempts < 1:
             raise GraphDefinitionError("RetryPolicy needs max_attempts of 1 or more.")
 
     def covers(self, error: Exception) -> bool:
+        """Return whether this policy retries an error. No policy retries a fatal one.
+
+        Args:
+            error: What the node raised.
+
+        Returns:
+            Whether `retry_on` matches it.
+        """
         if is_fatal(error):
             return False
         if isinstance(self.retry_on, type):
@@ -132,7 +198,14 @@ class RetryPolicy:
         return self.retry_on(error)
 
     def delay(self, attempt: int) -> float:
-        """Seconds to wait after failed attempt number `attempt`."""
+        """Return how long to wait after a failed attempt.
+
+        Args:
+            attempt: The number of that attempt, counting from 1.
+
+        Returns:
+            The wait in seconds, with jitter.
+        """
         growth = self.backoff_factor ** min(attempt - 1, 64)
         seconds = min(self.max_interval, self.initial_interval * growth)
         return seconds * random.uniform(1, 1.5) if self.jitter else seconds

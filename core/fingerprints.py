@@ -37,17 +37,21 @@ def fingerprint(value: Any, salt: str, opaque: Collection[int] = ()) -> str:
 def _digest(value: Any, digests: dict[int, str], kept: list[Any], depth: int) -> str:
     if isinstance(value, _LEAVES):
         return ascii(value)
-    if id(value) not in digests and depth:
-        kept.append(value)  # or its id could go to another object
-        digests[id(value)] = _NOT_DATA  # what it is to itself, if it contains itself
-        parts = _parts(value)
-        if parts is not None:
-            texts = [_digest(part, digests, kept, depth - 1) for part in parts]
-            digests[id(value)] = _hash(repr(texts if _is_ordered(value) else sorted(texts)))
-    return digests.get(id(value), _NOT_DATA)
+    if id(value) in digests or not depth:
+        return digests.get(id(value), _NOT_DATA)
+    kept.append(value)  # while it lives, its id cannot go to another object
+    digests[id(value)] = _NOT_DATA  # what it is to itself, if it contains itself
+    parts = _parts(value)
+    if parts is not None:
+        texts = [_digest(part, digests, kept, depth - 1) for part in parts]
+        if not isinstance(value, Sequence):  # the order of its parts means nothing
+            texts.sort()
+        digests[id(value)] = _hash(repr(texts))
+    return digests[id(value)]
 
 
 def _parts(value: Any) -> list[Any] | None:
+    """Return the values that `value` is made of, or None if it is not data."""
     if isinstance(value, Sequence | Set | ValuesView):
         return list(value)
     if isinstance(value, SimpleNamespace):
@@ -63,10 +67,6 @@ def _parts(value: Any) -> list[Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(each.name, getattr(value, each.name, None)) for each in dataclasses.fields(value)]
     return None
-
-
-def _is_ordered(value: Any) -> bool:
-    return isinstance(value, Sequence)
 
 
 def _hash(text: str) -> str:

@@ -80,19 +80,21 @@ class _Copier:
         self._copies = copies
 
     def copy(self, value: Any) -> Any:
+        """Return a copy of `value`. A part that appears twice is copied once."""
         if type(value) in FROZEN or isinstance(value, Enum):
             return value
         if id(value) in self._copies:
             return self._copies[id(value)]
 
         cls = value.__class__  # for a frozen value too, this is the plain class
-        if cls is tuple or (isinstance(value, tuple) and hasattr(cls, "_make")):
+        if cls is tuple or (isinstance(value, tuple) and hasattr(cls, "_make")):  # or a named one
             return tuple.__new__(cls, self._each(value))
         base = _base_of(cls)
         if base is None:
             return isolate(value)
 
-        made = base.__new__(cls if self._advice is None else _frozen_class(cls, self._advice))
+        made_class = cls if self._advice is None else _frozen_class(cls, self._advice)
+        made = base.__new__(made_class)
         self._copies[id(value)] = made  # before its parts, which may lead back to it
         self._copy_items(value, made, base)
         if cls is not base:

@@ -11,6 +11,13 @@ _logger = logging.getLogger("handoffgraph")
 _logger.addHandler(logging.NullHandler())
 
 enabled = _logger.isEnabledFor
+"""Takes a level, and returns whether anything is logged at it."""
+
+failure_fields: dict[str, str | None] = {}
+"""The fields that layers above add to the log of a failure, each None until a graph gives it."""
+
+_IDS = {"thread": "thread_id", "run": "run_id"}  # a LogRecord has a `thread` of its own
+_TAKEN = {*vars(logging.makeLogRecord({})), "message", "asctime"} - _IDS.keys()
 
 
 @cache
@@ -29,17 +36,10 @@ def _structlog() -> Any:
     )
 
 
-_IDS = {"thread": "thread_id", "run": "run_id"}  # a LogRecord has a `thread` of its own
-_TAKEN = {*vars(logging.makeLogRecord({})), "message", "asctime"} - _IDS.keys()
-
-
 def log(level: int, event: str, **fields: Any) -> None:
+    """Log an event with these fields, both in its message and as attributes of its record."""
     if enabled(level):
         _structlog().log(level, event, **fields)
-
-
-failure_fields: dict[str, str | None] = {}
-"""The fields that layers above add to the log of a failure, each None until a graph gives it."""
 
 
 def add_failure_field(name: str) -> None:
@@ -48,7 +48,7 @@ def add_failure_field(name: str) -> None:
 
 
 def frames(error: BaseException) -> list[str]:
-    """Where `error` was raised, without its text or any source line."""
+    """Return where `error` was raised, without its text or any source line."""
     return [
         f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -15,24 +15,33 @@ from .control import Writes
 from .errors import InvalidInputError, InvalidUpdateError
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
+"""The id that makes a `RemoveMessage` remove every message before it."""
+
+_IMAGE_SCHEMES = ("http://", "https://", "data:")
 
 
 def new_id() -> str:
-    """An id for a message, unique within any thread."""
+    """Return a random id, such as for a message, that is unique within any thread."""
     return os.urandom(8).hex()
 
 
 @dataclass(frozen=True, slots=True)
 class Image:
-    """An image in a user's message: an http(s) URL or a `data:` URL."""
+    """An image, as a part of a user's message.
+
+    Attributes:
+        url: An http(s) URL or a `data:` URL.
+        detail: How closely the model should look, in its provider's words, such as `"low"`.
+
+    Raises:
+        InvalidInputError: `url` is of another kind.
+    """
 
     url: str
     detail: str = "auto"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.url, str) or not self.url.startswith(
-            ("http://", "https://", "data:")
-        ):
+        if not isinstance(self.url, str) or not self.url.startswith(_IMAGE_SCHEMES):
             raise InvalidInputError(
                 "Image takes an http(s) or data: URL. For a file use Image.from_file(path), "
                 "and for bytes Image.from_bytes(data, media_type)."
@@ -40,10 +49,34 @@ class Image:
 
     @classmethod
     def from_bytes(cls, data: bytes, media_type: str, detail: str = "auto") -> Image:
-        return cls(f"data:{media_type};base64,{base64.b64encode(data).decode()}", detail)
+        """Return an image that carries its own data.
+
+        Args:
+            data: The bytes of the image's file.
+            media_type: Its type, such as `"image/png"`.
+            detail: How closely the model should look.
+
+        Returns:
+            An image with a `data:` URL.
+        """
+        encoded = base64.b64encode(data).decode()
+        return cls(f"data:{media_type};base64,{encoded}", detail)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], detail: str = "auto") -> Image:
+        """Read a file, and return an image that carries its data.
+
+        Args:
+            path: The file. Its extension gives the media type.
+            detail: How closely the model should look.
+
+        Returns:
+            An image with a `data:` URL.
+
+        Raises:
+            InvalidInputError: The extension is not an image's.
+            OSError: The file cannot be read.
+        """
         media_type = mimetypes.guess_type(path)[0] or ""
         if not media_type.startswith("image/"):
             raise InvalidInputError(
@@ -55,7 +88,15 @@ class Image:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A model's request to run a tool. `arguments` is its JSON text, valid or not."""
+    """A model's request to run a tool.
+
+    Its attributes can also be read as keys, as in `call["args"]`.
+
+    Attributes:
+        id: Pairs the call with the `ToolMessage` that answers it.
+        name: The tool's name.
+        arguments: The JSON text that the model wrote, valid or not.
+    """
 
     id: str
     name: str
@@ -63,7 +104,7 @@ class ToolCall:
 
     @property
     def args(self) -> Any:
-        """The arguments, parsed."""
+        """The arguments, parsed. Reading this raises `ValueError` if they are not JSON."""
         return json.loads(self.arguments or "{}")
 
     def __getitem__(self, key: str) -> Any:
@@ -72,7 +113,13 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What model calls cost. `cached_tokens` are part of `input_tokens`."""
+    """The tokens that one or more model calls used.
+
+    Attributes:
+        input_tokens: The tokens of the requests.
+        output_tokens: The tokens of the replies.
+        cached_tokens: The part of `input_tokens` that the provider read from its cache.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -80,6 +127,7 @@ class Usage:
 
     @property
     def total_tokens(self) -> int:
+        """The input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
 
@@ -94,7 +142,19 @@ def sum_usage(usages: Sequence[Usage]) -> Usage:
 
 @dataclass(frozen=True, slots=True)
 class BaseMessage:
-    """What all messages share. `role` is OpenAI's name for the kind, `type` LangChain's."""
+    """What all messages share. They are frozen, so change one with `dataclasses.replace`.
+
+    Attributes:
+        role: OpenAI's name for the kind of message, such as `"assistant"`.
+        type: LangChain's name for it, such as `"ai"`.
+        content: The text, or a tuple of texts and images. A list is taken too, and its parts may
+            be dicts in OpenAI's form.
+        id: Identifies the message in its thread. `add_messages` gives one to a message with none.
+        name: The name of its author, if it has one.
+
+    Raises:
+        InvalidInputError: `content` holds something that is neither text nor an image.
+    """
 
     role: ClassVar[str]
     type: ClassVar[str]
@@ -110,7 +170,7 @@ class BaseMessage:
 
     @property
     def text(self) -> str:
-        """The content without its images."""
+        """The content without its images. Several texts are joined by line breaks."""
         if isinstance(self.content, str):
             return self.content
         return "\n".join(part for part in self.content if isinstance(part, str))
@@ -118,16 +178,19 @@ class BaseMessage:
 
 @dataclass(frozen=True, slots=True)
 class SystemMessage(BaseMessage):
+    """Instructions to a model. It has the attributes of `BaseMessage`."""
+
     role: ClassVar[str] = "system"
     type: ClassVar[str] = "system"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HumanMessage(BaseMessage):
-    """A message to a model. `origin` says who wrote it.
+    """A message to a model, in the user's role. It has the attributes of `BaseMessage` too.
 
-    It is "user" for the user's own words, "task" for a task that an agent was given, and "note"
-    for the framework's words about a handoff, a retry or a summary.
+    Attributes:
+        origin: Who wrote it: `"user"` for the user's own words, `"task"` for a task that an agent
+            was given, and `"note"` for the framework's words about a handoff, a retry or a summary.
     """
 
     role: ClassVar[str] = "user"
@@ -138,10 +201,18 @@ class HumanMessage(BaseMessage):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AIMessage(BaseMessage):
-    """A model's reply. `name` is the agent that gave it.
+    """A model's reply. It has the attributes of `BaseMessage` too, and `name` is its agent's.
 
-    `opaque` is JSON text that only the provider named by `source` understands, such as encrypted
-    reasoning. It is sent back to that source and to no other.
+    Attributes:
+        tool_calls: The tools that the model asks to run. Dicts in OpenAI's or LangChain's form are
+            taken too.
+        usage: The tokens that the call used, if the provider said.
+        source: Names the provider that understands `opaque`.
+        opaque: JSON text that only that provider understands, such as encrypted reasoning. It is
+            sent back to that source and to no other.
+
+    Raises:
+        InvalidInputError: One of `tool_calls` is neither a `ToolCall` nor a dict with a name.
     """
 
     role: ClassVar[str] = "assistant"
@@ -155,12 +226,18 @@ class AIMessage(BaseMessage):
     def __post_init__(self) -> None:
         BaseMessage.__post_init__(self)
         if self.tool_calls != ():
-            object.__setattr__(self, "tool_calls", tuple(map(_tool_call, self.tool_calls or ())))
+            calls = tuple(map(_tool_call, self.tool_calls or ()))
+            object.__setattr__(self, "tool_calls", calls)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolMessage(BaseMessage):
-    """The result of one tool call. `status` is "success" or "error"."""
+    """The result of one tool call. It has the attributes of `BaseMessage` too.
+
+    Attributes:
+        tool_call_id: The `id` of the `ToolCall` that it answers.
+        status: `"success"` or `"error"`.
+    """
 
     role: ClassVar[str] = "tool"
     type: ClassVar[str] = "tool"
@@ -171,12 +248,17 @@ class ToolMessage(BaseMessage):
 
 @dataclass(frozen=True, slots=True)
 class RemoveMessage:
-    """Written to an `add_messages` key, removes the message with this id."""
+    """A write that removes a message from a key whose reducer is `add_messages`.
+
+    Attributes:
+        id: The id of the message to remove, or `REMOVE_ALL_MESSAGES`.
+    """
 
     id: str
 
 
 AnyMessage = HumanMessage | AIMessage | ToolMessage | SystemMessage
+"""A message of any of the four kinds."""
 
 _BY_ROLE: dict[str, type[AnyMessage]] = {"developer": SystemMessage} | {
     name: kind
@@ -186,6 +268,7 @@ _BY_ROLE: dict[str, type[AnyMessage]] = {"developer": SystemMessage} | {
 
 
 def _content(content: Any) -> str | tuple[str | Image, ...]:
+    """Return content as a plain `str`, also for a subclass of it, or as a tuple of parts."""
     if content is None or isinstance(content, str):
         return str.__str__(content or "")
     if not isinstance(content, list | tuple):
@@ -214,12 +297,13 @@ def _tool_call(call: Any) -> ToolCall:
         case {"function": {"name": name, **rest}} | {"name": name, **rest}:
             given = rest.get("arguments", rest.get("args", {}))
             text = given if isinstance(given, str) else json.dumps(given)
-            return ToolCall(call.get("id") or f"call_{new_id()}", name, text)
+            call_id = call.get("id") or f"call_{new_id()}"
+            return ToolCall(call_id, name, text)
     raise InvalidInputError("A tool call is a ToolCall, or a dict with a name, args and an id.")
 
 
 def to_message(value: Any) -> AnyMessage:
-    """A message from text, a `(role, content)` pair or an OpenAI message dict."""
+    """Return a message for text, a `(role, content)` pair or an OpenAI message dict."""
     if isinstance(value, AnyMessage):
         return value
     match value:
@@ -250,26 +334,30 @@ def _from_dict(role: str, fields: Mapping[str, Any]) -> AnyMessage:
 
 
 def as_messages(value: Any) -> list[AnyMessage | RemoveMessage]:
-    """One message or several, in any accepted form, as a list."""
+    """Return one message or several, in any accepted form, as a list of messages."""
     if type(value) is Writes:
         return [message for each in value.values for message in as_messages(each)]
-    single = not isinstance(value, list | tuple) or (
-        isinstance(value, tuple)
-        and len(value) == 2
-        and type(value[0]) is str
-        and value[0] in _BY_ROLE
-    )
-    items = [value] if single else value
+    if isinstance(value, list):
+        items: Sequence[Any] = value
+    elif isinstance(value, tuple) and not _is_role_and_content(value):
+        items = value
+    else:
+        items = [value]
     return [item if isinstance(item, RemoveMessage) else to_message(item) for item in items]
 
 
+def _is_role_and_content(value: tuple[Any, ...]) -> bool:
+    """Return whether a tuple is one message, such as `("user", "Hi")`, and not several."""
+    return len(value) == 2 and type(value[0]) is str and value[0] in _BY_ROLE
+
+
 def with_ids(value: Any) -> list[Any]:
-    """`as_messages`, with an id on each."""
+    """Return what `as_messages` does, with a new id on each message that has none."""
     return [item if item.id else replace(item, id=new_id()) for item in as_messages(value)]
 
 
 def merge_messages(old: Sequence[Any], new: Sequence[Any]) -> list[AnyMessage]:
-    """`add_messages` for messages that have their ids."""
+    """Return what `add_messages` does, for messages that all have their ids."""
     merged = {message.id: message for message in old}
     removed = set()
     for message in new:
@@ -288,11 +376,31 @@ def merge_messages(old: Sequence[Any], new: Sequence[Any]) -> list[AnyMessage]:
 
 
 def add_messages(left: Any, right: Any) -> list[AnyMessage]:
-    """The reducer for messages: a new id appends, a known id replaces, `RemoveMessage` removes."""
+    """Merge a write into a list of messages. This is the reducer for a conversation.
+
+    A message with a new id, or with none, is appended. One with a known id replaces that message in
+    its place. A `RemoveMessage` removes one.
+
+    Args:
+        left: The messages so far.
+        right: One message or a list of them. Each may be a message, a user's text, a
+            `(role, content)` pair or a dict in OpenAI's form.
+
+    Returns:
+        A new list, in which every message has an id.
+
+    Raises:
+        InvalidInputError: An item cannot be made into a message.
+        InvalidUpdateError: A `RemoveMessage` names an id that no message has.
+    """
     return merge_messages(with_ids(left), with_ids(right))
 
 
 class MessagesState(TypedDict):
-    """A state that is a conversation."""
+    """A state that is a conversation. Subclass it to add keys.
+
+    Attributes:
+        messages: The conversation. Its reducer is `add_messages`.
+    """
 
     messages: Annotated[list[AnyMessage], add_messages]

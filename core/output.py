@@ -48,11 +48,18 @@ class Meaning:
 
 
 class Output(dict[str, Any]):
-    """Read it and you see the child's state. Return it and you write what the child wrote.
+    """What a child graph's `invoke` returns in a node: a dict that knows the child's writes.
 
-    `out | {...}` adds writes after the child's, and shows the state with them.
-    Setting or deleting a key puts that in place of
-    the child's writes to it. A copy is a plain dict.
+    Read it, and you see the child's state. Return it from the node, and you write what the child
+    wrote, so nothing that went into the child is added a second time.
+
+    `out | {...}` adds writes after the child's, and shows the state with them. Setting or deleting
+    a key puts that in place of the child's writes to it. A copy, such as `{**out}`, is a plain
+    dict, and is written as it stands.
+
+    Args:
+        *args: As for `dict`. You seldom make one yourself, and its items are then plain writes.
+        **kwargs: As for `dict`.
     """
 
     __slots__ = ("_meaning",)
@@ -78,11 +85,12 @@ class Output(dict[str, Any]):
         return make_output(peek(self), meaning).__ior__(other)
 
     def __ior__(self, other: Any) -> Self:  # type: ignore[override, misc]
-        added = other if isinstance(other, Output) else Output(self._with_ids(dict(other)))
+        if not isinstance(other, Output):
+            other = Output(self._with_ids(dict(other)))
         ours = self._meaning
-        theirs = added._meaning
+        theirs = other._meaning
         reduced = self._reduced(theirs)
-        values = peek(added) | reduced
+        values = peek(other) | reduced
         kept = {key: value for key, value in ours.shown.items() if key not in values}
         self._meaning = Meaning(
             changes=unique([*ours.changes, *theirs.changes]),
@@ -116,11 +124,13 @@ class Output(dict[str, Any]):
         reduced = {}
         for key in ours.reducers.keys() & values.keys():
             new = [each for each in added.changes if each.key == key and each.id not in known]
-            if (new or key in added.shown) and key not in changed_in_place(self):
-                writes = [write for each in new for write in Writes.of(each.value)]
-                reduced[key] = values[key]
-                with suppress(Exception):  # it may only fit the parent, which has the last word
-                    reduced[key] = apply_writes(ours.reducers[key], [values[key], *writes])
+            is_added = new or key in added.shown
+            if not is_added or key in changed_in_place(self):
+                continue
+            writes = [write for each in new for write in Writes.of(each.value)]
+            reduced[key] = values[key]
+            with suppress(Exception):  # the write may fit only the parent, which checks it later
+                reduced[key] = apply_writes(ours.reducers[key], [values[key], *writes])
         return reduced
 
     # Replacing writes
@@ -135,26 +145,55 @@ class Output(dict[str, Any]):
         self._forget(key)
 
     def update(self, *args: Any, **kwargs: Any) -> None:
+        """Set several keys, each in place of the child's writes to it.
+
+        Args:
+            *args: A mapping or pairs, as for `dict.update`.
+            **kwargs: Further keys and their values.
+        """
         for key, value in dict(*args, **kwargs).items():
             self[key] = value
 
     def setdefault(self, key: str, default: Any = None) -> Any:
+        """Set a key if it is missing, which is then a write.
+
+        Args:
+            key: The key.
+            default: The value to set.
+
+        Returns:
+            The key's value.
+        """
         if key not in self:
             self[key] = default
         return self[key]
 
     def pop(self, key: str, *default: Any) -> Any:
+        """Remove a key, and the child's writes to it.
+
+        Args:
+            key: The key.
+            *default: What to return if it is missing.
+
+        Returns:
+            The value that it had.
+
+        Raises:
+            KeyError: It is missing, and there is no default.
+        """
         self._note_read([key])
         self._forget(key)
         return super().pop(key, *default)
 
     def popitem(self) -> tuple[str, Any]:
+        """Remove the last key and the child's writes to it, and return that key and its value."""
         key, value = super().popitem()
         self._note_read([key])
         self._forget(key)
         return key, value
 
     def clear(self) -> None:
+        """Remove every key and every write."""
         super().clear()
         self._meaning = Meaning(reducers=self._meaning.reducers)
 
@@ -172,14 +211,25 @@ class Output(dict[str, Any]):
         return super().__getitem__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
+        """Return a key's value in the child's state.
+
+        Args:
+            key: The key.
+            default: What to return if it is missing.
+
+        Returns:
+            The value, or `default`.
+        """
         self._note_read([key])
         return super().get(key, default)
 
     def items(self) -> Any:
+        """Return the keys and values of the child's state."""
         self._note_read(self)
         return super().items()
 
     def values(self) -> Any:
+        """Return the values of the child's state."""
         self._note_read(self)
         return super().values()
 
@@ -208,6 +258,7 @@ def make_output(values: Mapping[str, Any], meaning: Meaning) -> Output:
 
 
 def meaning_of(output: Output) -> Meaning:
+    """Return the writes that an output stands for, and what is known of its use."""
     return output._meaning
 
 
@@ -230,6 +281,7 @@ def _differs(before: Any, after: Any) -> bool:
 
 
 def unique(changes: Iterable[Change]) -> list[Change]:
+    """Return `changes` with each id once, at the place where it first appears."""
     return list({change.id: change for change in changes}.values())
 
 
@@ -258,5 +310,8 @@ def _join(values: list[Any], reducer: Reducer | None) -> Any:
 def apply_writes(reducer: Reducer, values: list[Any]) -> Any:
     """Return what a key holds after these writes, of which the first is its starting value."""
     overwrites = [index for index, value in enumerate(values) if type(value) is Overwrite]
-    first, *rest = map(isolate, values[max(overwrites, default=0) :])
-    return reduce(reducer, rest, first.value if type(first) is Overwrite else first)
+    start = max(overwrites, default=0)
+    first, *rest = map(isolate, values[start:])
+    if type(first) is Overwrite:
+        first = first.value
+    return reduce(reducer, rest, first)

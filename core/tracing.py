@@ -31,26 +31,34 @@ class Telemetry:
 
 
 class Tracer:
-    """A span is current while its work runs, and tasks and worker threads inherit that."""
+    """Makes spans, once it is `on`. With `content`, they may carry what was said.
+
+    A span is current while its work runs, and tasks and worker threads inherit that.
+    """
 
     def __init__(self) -> None:
-        self.on = self.content = False
+        self.on = False
+        self.content = False
         self._api: Any = None
         self._tracer: Any = None
 
     def start(self, provider: TracerProvider | None, content: bool) -> None:
+        """Import OpenTelemetry, and make spans from now on, as `instrument` describes."""
         try:
             from opentelemetry import trace
         except ImportError as error:
             raise ImportError('Tracing needs: pip install "handoffgraph[otel]"') from error
-        self._api, self._tracer = trace, trace.get_tracer("handoffgraph", tracer_provider=provider)
-        self.content, self.on = content, True
+        self._api = trace
+        self._tracer = trace.get_tracer("handoffgraph", tracer_provider=provider)
+        self.content = content
+        self.on = True  # last, since other threads start spans as soon as they see it
 
     async def graph(
         self, loop: Awaitable[None], telemetry: Telemetry, config: Mapping[str, Any]
     ) -> None:
         """Await one call of a graph in a span."""
-        thread_id = (config.get("configurable") or {}).get("thread_id")
+        settings = config.get("configurable") or {}
+        thread_id = settings.get("thread_id")
         about = {**telemetry.attributes, "conversation.id": thread_id}
         with self.span(telemetry.operation, telemetry.name, about):
             await loop
@@ -92,13 +100,18 @@ tracer = Tracer()
 
 
 def instrument(tracer_provider: TracerProvider | None = None, content: bool = False) -> None:
-    """Send spans to `tracer_provider`, or to the global one.
+    """Send OpenTelemetry spans for graphs, agents, model calls and tool calls from now on.
 
-    `content=True` adds messages, tool arguments and results, and the text of errors.
+    Args:
+        tracer_provider: Where the spans go. By default, to the global provider.
+        content: Whether spans carry messages, tool arguments and results, and the text of errors.
+
+    Raises:
+        ImportError: OpenTelemetry is not installed. The extra `otel` has it.
     """
     tracer.start(tracer_provider, content)
 
 
 def uninstrument() -> None:
-    """Start no more spans."""
+    """Undo `instrument`, so that no more spans are started."""
     tracer.on = False

@@ -26,6 +26,7 @@ FROZEN: set[type] = {
 """Types whose values never change, and are shared."""
 
 UNSTORED = -1
+"""The `ref` of a cell whose value is not in the journal's pool, such as a key's empty value."""
 
 
 class Cell:
@@ -39,7 +40,7 @@ class Cell:
 
 
 def isolate(value: Any) -> Any:
-    """A copy that shares nothing changeable with `value`."""
+    """Return a copy that shares nothing changeable with `value`, as far as it can be copied."""
     if type(value) in FROZEN:
         return value
     if type(value) is list and FROZEN.issuperset(map(type, value)):
@@ -60,6 +61,7 @@ class _Copier:
         self.seen: set[int] = set()
 
     def copy(self, value: Any, depth: int) -> Any:
+        """Return a copy of `value`, or raise RecursionError past `depth` or when out of room."""
         kind = type(value)
         if kind in FROZEN:
             return value
@@ -89,8 +91,9 @@ def _deepcopy(value: Any) -> Any:
         return value  # a lock, a socket or a client: it has no copy, and no store takes it
 
 
-def same(a: Any, b: Any, depth: int = MAX_DEPTH) -> bool:
-    """Whether two values would be stored alike. Unlike `==`, it tells 1 from 1.0 and True."""
+# One flat chain of type tests: a helper or a table would add a call for each value compared.
+def same(a: Any, b: Any, depth: int = MAX_DEPTH) -> bool:  # noqa: C901, PLR0912, RUF100
+    """Return whether two values would be stored alike. Unlike `==`, it tells 1 from 1.0 or True."""
     if a is b:
         return True
     kind = type(a)
@@ -102,7 +105,7 @@ def same(a: Any, b: Any, depth: int = MAX_DEPTH) -> bool:
         return bool(a == b)
     if kind is float or kind is Decimal:
         return repr(a) == repr(b)
-    if isinstance(a, Enum):
+    if isinstance(a, Enum):  # a member is the same only as itself
         return False
     if isinstance(a, BaseModel):
         return (
@@ -113,24 +116,30 @@ def same(a: Any, b: Any, depth: int = MAX_DEPTH) -> bool:
         )
     depth -= 1
     if isinstance(a, list | tuple):
-        return len(a) == len(b) and (
-            all(map(is_, a, b)) or all(same(x, y, depth) for x, y in zip(a, b, strict=True))
-        )
-    if kind is dict:
+        if len(a) != len(b):
+            return False
+        if all(map(is_, a, b)):
+            return True
+        return all(same(x, y, depth) for x, y in zip(a, b, strict=True))
+    if kind is dict:  # the list that stands for it is no further level
         return same([*a, *a.values()], [*b, *b.values()], depth + 1)
     if kind is set or kind is frozenset:
         twins = {item: item for item in b}
         return a == b and same(list(a), [twins[item] for item in a], depth + 1)
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(kind)]
-        names += {*getattr(a, "__dict__", ()), *getattr(b, "__dict__", ())}.difference(names)
+        attributes = {*getattr(a, "__dict__", ()), *getattr(b, "__dict__", ())}
+        names += attributes.difference(names)
         return all(same(getattr(a, name, ...), getattr(b, name, ...), depth) for name in names)
     return (a == b) is True and repr(a) == repr(b)
 
 
 def shared_prefix(a: Any, b: Any) -> int:
-    """How many leading items two sequences have in common."""
+    """Return how many leading items two sequences have in common."""
     size = min(len(a), len(b))
     if all(map(is_, a, b)):
         return size
-    return next((i for i in range(size) if not same(a[i], b[i])), size)
+    for index in range(size):
+        if not same(a[index], b[index]):
+            return index
+    return size
