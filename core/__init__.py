@@ -2,7 +2,6 @@
 
 from . import ends
 from .annotations import annotations_of, signature_of
-from .answers import Approve, Reject, check_answer, check_role
 from .concurrency.channel import Channel, aiterate, iterate
 from .concurrency.sync_async import (
     Coro,
@@ -28,6 +27,7 @@ from .engine.failures import describe
 from .engine.history.snapshots import PregelTask, StateSnapshot
 from .engine.listener import Listener
 from .engine.node_runtime import Runtime
+from .engine.pauses.answers import Approve, Reject, check_answer, check_role
 from .engine.runtime import (
     TaskRuntime,
     current_runtime,

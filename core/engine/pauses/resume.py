@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...answers import check_answer
 from ...control import Command
 from ...errors import UnknownInterruptError
 from ..thread import Thread
+from .answers import check_answer
 
 _PAUSE_ID = re.compile("[0-9a-f]{32}")
 

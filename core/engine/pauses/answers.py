@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from .encoding.codec import storable
-from .errors import InvalidInputError, NotAllowedError
-from .journal.requests import Request
+from ...encoding.codec import storable
+from ...errors import InvalidInputError, NotAllowedError
+from ...journal.requests import Request
 
 
 @storable("approve")
