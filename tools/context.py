@@ -109,7 +109,7 @@ class ToolContext(Generic[ContextT]):
             agent: The agent's class, its instance or its name.
 
         Returns:
-            The typed output, or else the text, of each task that it has finished without failing.
+            The typed output of each result, or else its text. Failures are left out.
 
         Raises:
             GraphDefinitionError: `agent` is a name that neither the graph nor the thread knows.

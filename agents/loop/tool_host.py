@@ -90,7 +90,7 @@ class ToolHost(Host):
         changed = await guardrails.call_after(guardrail, ctx, name, values, result)
         return result if changed is None else changed
 
-    def edited(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
+    def describe_edit(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
         """Return a line that tells the model which arguments the approver changed.
 
         Without it the model would tell the user what it asked for, and not what was done.

@@ -71,7 +71,7 @@ class Host:
         """Run the guardrail after a call, and return the result that the model may see."""
         return result
 
-    def edited(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
+    def describe_edit(self, asked: dict[str, Any], approved: dict[str, Any]) -> str:
         """Return what to put before the result of a call whose arguments its approver changed."""
         return ""
 

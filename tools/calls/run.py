@@ -113,8 +113,9 @@ class _Call:
         tool = self._tool
         if tool is None or before.late or before.settlement:
             return False
-        was_safe = before.is_read_only or before.start.get("idempotent")
-        return was_safe and (tool.read_only or tool.idempotent)
+        was_safe = before.is_read_only or bool(before.start.get("idempotent"))
+        is_safe = tool.read_only or tool.idempotent
+        return was_safe and is_safe
 
     def _as_it_was_left(self) -> Ending:
         """End a call that was cut off, and does not run again, by what has been learned since."""
@@ -123,7 +124,8 @@ class _Call:
             return Ending(before.end, Outcome.of(before.late))
         outcome = outcome_of(before) if before.settlement else Outcome("unknown", UNKNOWN)
         if asked := before.start.get("asked"):
-            outcome.text = self._host.edited(asked, before.start.get("arguments")) + outcome.text
+            edit = self._host.describe_edit(asked, before.start.get("arguments"))
+            outcome.text = edit + outcome.text
         return Ending(before.end, outcome)
 
     def _not_run(self, outcome: Outcome) -> Ending:
@@ -181,7 +183,8 @@ class _Call:
             attempt.record_unwinding(cause)
             raise
         if arguments.asked is not None and outcome.status != "ended":
-            outcome.text = self._host.edited(arguments.asked, arguments.shown) + outcome.text
+            edit = self._host.describe_edit(arguments.asked, arguments.shown)
+            outcome.text = edit + outcome.text
         await self._end(Ending(end, outcome))
         if outcome.error and is_fatal(outcome.error):
             raise outcome.error
@@ -192,7 +195,7 @@ class _Call:
         end, outcome = ending
         outcome.in_turn = self._in_turn
         # A repeat is the same effect, and makes its changes anew.
-        is_idempotent = self._tool and self._tool.idempotent
+        is_idempotent = self._tool is not None and self._tool.idempotent
         is_to_repeat = end is End.UNKNOWN or (end is End.FAILED and is_idempotent)
         ctx_to_save = None if is_to_repeat else self._ctx
         try:
