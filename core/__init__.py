@@ -2,13 +2,15 @@
 
 from . import ends
 from .annotations import annotations_of, signature_of
-from .concurrency.channel import Channel, aiterate, iterate
-from .concurrency.sync_async import (
+from .concurrency import (
+    Channel,
     Coro,
     Gate,
+    aiterate,
     detach,
     in_thread,
     inline,
+    iterate,
     on_loop,
     run_sync,
     spawn,

@@ -12,7 +12,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from ..concurrency.sync_async import inline, post, wake
+from ..concurrency import inline, post, wake
 from ..errors import StoreError
 from .store import Store
 

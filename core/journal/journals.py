@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from ..concurrency.sync_async import in_thread
+from ..concurrency import in_thread
 from ..errors import LeaseLostError, RunCancelledError
 from .cache import Cache
 from .chain import Chain, Entry, Head

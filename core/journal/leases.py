@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextvars import Context
 from functools import partial
 
-from ..concurrency.sync_async import Coro, Gate, Stop, sleep, spawn, wait
+from ..concurrency import Coro, Gate, Stop, sleep, spawn, wait
 from ..errors import StoreError, ThreadBusyError
 from ..logs import log
 from .chain import Head

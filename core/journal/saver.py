@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
-from ..concurrency.sync_async import run_sync
+from ..concurrency import run_sync
 from ..errors import InvalidInputError
 from . import audit, export
 from .audit import AuditEvent

@@ -10,7 +10,7 @@ from asyncio import CancelledError
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ...concurrency.sync_async import Coro
+from ...concurrency import Coro
 from ...control import Paused
 from ...ends import End, end_of
 from ..effect_records import Effect, unsettled

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from ...concurrency.sync_async import run_sync
+from ...concurrency import run_sync
 from ...control import Paused
 from ...ends import End
 from ...errors import RepeatedEffectError, ToolError, UnknownOutcomeError, UnstorableValueError

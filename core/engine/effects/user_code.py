@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ...concurrency.sync_async import in_thread, on_loop
+from ...concurrency import in_thread, on_loop
 from ...control import Paused
 from ...plan.plan import is_async
 from ..runtime import current
