@@ -92,7 +92,7 @@ def _deepcopy(value: Any) -> Any:
 
 
 # One flat chain of type tests: a helper or a table would add a call for each value compared.
-def same(a: Any, b: Any, depth: int = MAX_DEPTH) -> bool:  # noqa: C901, PLR0912, RUF100
+def same(a: Any, b: Any, depth: int = MAX_DEPTH) -> bool:  # noqa: C901, PLR0912
     """Return whether two values would be stored alike. Unlike `==`, it tells 1 from 1.0 or True."""
     if a is b:
         return True

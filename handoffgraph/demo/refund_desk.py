@@ -33,7 +33,7 @@ class Order(BaseModel):
 
 
 # Whether an order may be refunded, and why. A docstring would be sent to models, in the schema.
-class Verdict(BaseModel):  # noqa: D101, RUF100
+class Verdict(BaseModel):  # noqa: D101
     order_id: str
     eligible: bool
     reason: str
