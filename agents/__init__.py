@@ -38,6 +38,7 @@ from .models import (
     RefusalError,
     ToolSpec,
 )
+from .team.settings import is_graph_agent
 
 __all__ = [
     "Agent",
@@ -83,4 +84,5 @@ __all__ = [
     "history_of",
     "records",
     "state_keys",
+    "is_graph_agent",
 ]

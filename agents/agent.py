@@ -20,7 +20,7 @@ from . import graphs
 from .chat.chat import Chat
 from .handoffs import Handoff
 from .limits import Limits
-from .memory_chats import memory_chats_of
+from .memory_chats import MEMORY_CHATS, memory_chats_of
 from .models import Model, ModelRequest
 from .team.member import Member
 from .team.settings import placeholder
@@ -117,6 +117,13 @@ class Agent:
     def __setattr__(self, name: str, value: Any) -> None:
         self.__dict__.pop("_team", None)  # the next chat compiles it with the new setting
         super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Give a copy or a pickle the settings alone, since the rest is bound to this instance."""
+        state = dict(vars(self))
+        state.pop("_team", None)
+        state.pop(MEMORY_CHATS, None)
+        return state
 
     def chat(
         self,
@@ -313,6 +320,7 @@ class Supervisor(Agent):
 
 
 class _GraphAgent(Agent):
+    _runs_graph = True
     graph: CompiledGraph | None = None
     to_input: Callable[..., Any] | None = None
     from_output: Callable[..., Any] | None = None

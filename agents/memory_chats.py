@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
 from weakref import WeakValueDictionary
 
 from ..core import InMemorySaver, Saver
 
-_ATTRIBUTE = "_memory_chats"
+MEMORY_CHATS = "_memory_chats"
+"""The attribute of an agent that holds its threads."""
 _first_use = threading.Lock()
 
 
@@ -20,8 +20,7 @@ class MemoryChats:
     answers one-off questions must not hold on to them all.
     """
 
-    def __init__(self, owner: object) -> None:
-        self.owner = owner
+    def __init__(self) -> None:
         self._named = InMemorySaver()
         self._unnamed: WeakValueDictionary[str, Saver] = WeakValueDictionary()
 
@@ -33,16 +32,12 @@ class MemoryChats:
         """Let a thread be found by its id for as long as something else holds its saver."""
         self._unnamed[thread_id] = saver
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Leave the threads out of a pickle or a deep copy of the agent."""
-        return MemoryChats, (None,)
-
 
 def memory_chats_of(agent: object) -> MemoryChats:
     """Return the agent's own threads, which are made on first need."""
     with _first_use:
-        chats: MemoryChats | None = vars(agent).get(_ATTRIBUTE)
-        if chats is None or chats.owner is not agent:  # a copy has its original's attributes
-            chats = MemoryChats(agent)
-            vars(agent)[_ATTRIBUTE] = chats
+        chats: MemoryChats | None = vars(agent).get(MEMORY_CHATS)
+        if chats is None:
+            chats = MemoryChats()
+            vars(agent)[MEMORY_CHATS] = chats
         return chats

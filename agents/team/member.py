@@ -18,7 +18,7 @@ from ..state_keys import assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
 from .list_settings import list_problem
-from .settings import AgentSettings, after_delegate_of, guardrails_of, is_agent
+from .settings import AgentSettings, after_delegate_of, guardrails_of, is_agent, is_graph_agent
 from .team_tools import TeamTool, delegation_tool, transfer_tool
 
 Mode = Literal["chat", "graph", "node", "unplaced"]
@@ -72,7 +72,7 @@ class Member:
         self.picks_model = self.model is not None and not isinstance(self.model, Model)
         """Whether `model` is a function of `ctx`."""
         self.instructions = self._value_or_function("instructions")
-        self.is_graph = hasattr(agent, "graph")
+        self.is_graph = is_graph_agent(agent)
         """Whether a hand-built graph answers in place of a model."""
         self.guardrails = guardrails_of(agent)
         self.after_delegate = after_delegate_of(agent)

@@ -48,6 +48,11 @@ def is_agent(value: Any) -> bool:
     return hasattr(value, "from_graph")
 
 
+def is_graph_agent(agent: object) -> bool:
+    """Return whether `Agent.from_graph` made this agent, which then calls no model of its own."""
+    return hasattr(agent, "_runs_graph")
+
+
 def placeholder(method: F) -> F:
     """Mark a method as one that does nothing until a subclass overrides it.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..agents import Agent
+from ..agents import Agent, is_graph_agent
 from ..core import CompiledGraph, InvalidInputError
 
 
@@ -32,4 +32,4 @@ def needs_model(agent: Agent) -> bool:
         agent: The top agent of a team. Its members take its model, and one that was made from a
             graph needs none.
     """
-    return agent.model is None and not hasattr(agent, "graph")
+    return agent.model is None and not is_graph_agent(agent)

@@ -28,7 +28,7 @@ from handoffgraph import (
     ToolContext,
     tool,
 )
-from handoffgraph.testing import ScriptedModel, call, say
+from handoffgraph.testing import FunctionModel, ScriptedModel, call, say
 
 
 class Verdict(BaseModel):
@@ -428,8 +428,26 @@ def test_a_copy_of_an_agent_has_chats_of_its_own(duplicate):
 def test_a_pickle_of_an_agent_holds_none_of_its_chats():
     agent = Agent(model=Parrot())
     agent.chat("17").send("a secret")
-    agent.retries = 1  # this drops its compiled graph, which cannot be pickled
     pickled = pickle.dumps(agent)
     assert b"a secret" not in pickled
     assert pickle.loads(pickled).chat("17").send("two").text == "TWO"
     assert len(agent.chat("17").history()) == 2
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_an_agent_that_has_chatted_runs_its_own_methods(duplicate):
+    class Teller(Agent):
+        def instructions(self, ctx):
+            return str(id(self))
+
+    agent = Teller(model=FunctionModel(lambda request: request.messages[0].text))
+    agent.chat()
+    other = duplicate(agent)
+    assert other.chat().send("Who?").text == str(id(other))
+
+
+def test_an_attribute_named_graph_is_the_agents_own():
+    class Librarian(Agent):
+        graph = {"cats": ["mammals"]}
+
+    assert Librarian(model=Parrot()).chat().send("one").text == "ONE"
