@@ -40,3 +40,10 @@ def test_the_site_lists_each_page_once():
     assert sorted(listed) == sorted(
         page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")
     )
+
+
+def test_the_contributors_map_names_only_files_that_exist():
+    text = (DOCS / "architecture.md").read_text("utf-8")
+    paths = re.findall(r"`((?:core|tools|agents|handoffgraph|tests|docs)/[\w/.]+)`", text)
+    assert len(paths) > 50
+    assert [path for path in paths if not (ROOT / path).exists()] == []

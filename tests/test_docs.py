@@ -19,7 +19,7 @@ import pytest
 
 from handoffgraph.testing import ScriptedModel, call, mock_openai, say
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 OUTPUT = re.compile(r'\n+```text title="Output"\n(.*?)^```', re.MULTILINE | re.DOTALL)
