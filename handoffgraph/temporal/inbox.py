@@ -53,7 +53,22 @@ def decode(job: bytes, chat: Chat, *, lenient: bool = False) -> Any:
 
 
 def cancel_jobs(saver: Saver, thread_id: str) -> bool:
-    """Do what `Inbox.cancel` does, without creating the inbox in a database that has none."""
+    """Call off a thread's messages and answers that wait for a worker, or that one has taken.
+
+    It does not stop a turn that has begun. Call it before `chat.cancel`, so that no worker begins
+    the next. It creates no table in a database that workers have never used.
+
+    Args:
+        saver: The `PostgresSaver` that the workers share.
+        thread_id: The thread's id.
+
+    Returns:
+        Whether there were any.
+
+    Raises:
+        InvalidInputError: It is another kind of saver.
+        StoreError: The database cannot be used.
+    """
     if not Database(saver).is_attached(_TABLE):
         return False
     return Inbox(saver).cancel(thread_id)
