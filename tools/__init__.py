@@ -1,6 +1,7 @@
 """Tools: what a model may call, and the rules under which a call runs."""
 
 from ..core import Approve, Reject
+from .agent_outputs import outputs
 from .approvals.consent import is_repeat
 from .arguments import parse as parse_arguments
 from .calls.batch import run_calls
@@ -22,13 +23,12 @@ from .calls.outcomes import (
 )
 from .collecting import by_name, methods_of
 from .context import ReadOnly, ToolContext, agent_name, tool_context
+from .definition import VALID_NAME, Tool, check_name, takes, tool
 from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp.server import MCPServer
 from .node.tool_node import ToolNode, tools_condition
-from .outputs import outputs
 from .records import TOOL, calls_of, late_results
 from .schema.validation import faults, parse_model, validate_model
-from .tool import VALID_NAME, Tool, check_name, takes, tool
 
 __all__ = [
     "Approve",

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from pydantic_core import PydanticSerializationError, to_json
 
 from ..core import isolate, same
+from .definition import Tool
 from .errors import ToolError
-from .tool import Tool
 
 
 class Arguments(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..core import GraphDefinitionError
+from .definition import Tool, check_function, wrapped_tool
 from .hidden import covered_tool
 from .not_tools import mistake_in
-from .tool import Tool, check_function, wrapped_tool
 
 
 def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:

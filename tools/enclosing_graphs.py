@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core import TaskRuntime
-from .tool import Tool
+from .definition import Tool
 
 
 def agent_names(runtime: TaskRuntime) -> set[str]:

@@ -16,7 +16,7 @@ else:
 
 from .errors import StillWaitingError, TemporalError, TurnFailedError
 from .inbox import cancel_jobs
-from .remote import RemoteChat, remote
+from .remote_chat import RemoteChat, remote
 from .worker import arun_worker, run_worker
 
 __all__ = [

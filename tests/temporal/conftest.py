@@ -14,6 +14,6 @@ def url(postgres):
 def site(url, temporal, monkeypatch):
     from remote_kit import Site
 
-    monkeypatch.setattr(sys.modules["handoffgraph.temporal.remote"], "POLL_SECONDS", 0.2)
+    monkeypatch.setattr(sys.modules["handoffgraph.temporal.remote_chat"], "POLL_SECONDS", 0.2)
     with PostgresSaver(url) as saver, Site(saver, temporal.address) as made:
         yield made

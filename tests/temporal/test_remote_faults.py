@@ -146,7 +146,7 @@ def test_an_unreachable_temporal_accepts_nothing(site, monkeypatch):
         chat = Site(site.saver, own.address).chat(timeout=0)
         with pytest.raises(TimeoutError):
             chat.send("accepted")
-    monkeypatch.setattr(sys.modules["handoffgraph.temporal.remote"], "SIGNAL_SECONDS", 1)
+    monkeypatch.setattr(sys.modules["handoffgraph.temporal.remote_chat"], "SIGNAL_SECONDS", 1)
     never = Site(site.saver, f"127.0.0.1:{own.port}").chat()
     for each, left in [(chat, 1), (never, 0)]:
         with pytest.raises(TemporalError, match="Nothing was accepted"):

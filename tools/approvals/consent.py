@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from ...core import GraphDefinitionError, Record, Reject, Request, TaskRuntime, call, isolate
 from ..arguments import Arguments, restore, revise
 from ..context import ToolContext
+from ..definition import Tool
 from ..errors import ToolError
-from ..tool import Tool
 from . import earlier_calls
 from .rules import Ask, Facts, Yes, clear
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from ...core import Effect, End, OpenCall, Stage, TaskRuntime, effects
 from ..arguments import Arguments, parse, repeats
+from ..definition import Tool
 from ..errors import ToolError
 from ..records import calls_named, closed_by_repeats, is_tool_call
-from ..tool import Tool
 from .rules import Doubt
 
 MOST_SHOWN = 10

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...core import TaskRuntime, ToolCall
 from ..context import ToolContext
-from ..tool import Tool
+from ..definition import Tool
 from .outcomes import Outcome
 
 

@@ -27,11 +27,11 @@ from ...core import (
 )
 from ..approvals.consent import Rejected
 from ..context import ToolContext
+from ..definition import Tool
 from ..errors import EndTurn, ErrorResult, MCPServerError, ToolError
 from ..results.lazy import acall_and_draw, call_and_draw
 from ..results.text import as_text
 from ..schema.injection import Source
-from ..tool import Tool
 from .host import Host
 from .outcomes import NOT_KEPT, PARTLY, SAFE, UNKNOWN, Outcome, take_answer
 from .timeouts import TimedOut, within

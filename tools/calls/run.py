@@ -23,8 +23,8 @@ from ...core import (
 )
 from ..approvals.consent import ChangingPromptError, Cleared
 from ..context import ToolContext
+from ..definition import Tool
 from ..records import CALL, call_in
-from ..tool import Tool
 from .clearing import Answered, Clearing
 from .host import Host
 from .invoking import Ending, Invocation, failure

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from ...core import GraphDefinitionError
-from ..tool import VALID_NAME, Rule, Tool
+from ..definition import VALID_NAME, Rule, Tool
 from .json_schema import JSONSchema
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from typing import Any, Self, Unpack
 
 from ...core import GraphDefinitionError, UnknownOutcomeError
+from ..definition import Tool
 from ..errors import ErrorResult, MCPServerError
-from ..tool import Tool
 from .connection import Connection, submit
 from .listing import MCPOptions, make_tools
 from .results import text_of

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from ...core import Command, InvalidUpdateError, TaskRuntime, ToolCall, as_mapping
+from ..agent_outputs import outputs
 from ..calls.host import Host
 from ..calls.outcomes import Outcome, take_answer
 from ..context import ReadOnly, ToolContext
-from ..outputs import outputs
-from ..tool import Tool
+from ..definition import Tool
 
 _TOLD = "tool_told"
 """The kind of entry that says up to which entry the model has heard one tool's news."""

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from ...core import TaskRuntime, ToolCall
 from ..arguments import parse, repeats
+from ..definition import Tool
 from ..errors import ToolError
-from ..tool import Tool
 
 _KNOWN = "tool_calls"
 """The kind of entry that lists the name and the arguments of each call, by its number."""

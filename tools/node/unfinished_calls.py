@@ -27,8 +27,8 @@ from ...core import (
 from ..calls.duplicates import copies_of, distinct_calls
 from ..calls.late_writes import TurnWrites
 from ..calls.outcomes import NOT_HANDED, NOT_KEPT, NOT_RUN, Outcome, outcome_of, take_answer
+from ..definition import Tool
 from ..records import call_in, has_begun
-from ..tool import Tool
 from .commands import with_one_handoff, without_handoff, writes_of_removed_calls
 from .numbering import numbers_of
 
