@@ -45,9 +45,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# The manual as a site, in site/. A broken link or a docstring that does not parse fails it.
+# The manual as a site, in site/. A broken link fails it, and so does a docstring that names a wrong
+# argument, of which the strict build only warns.
 docs: $(VENV)/.docs
-	PATH="$(abspath $(BIN)):$$PATH" zensical build --clean --strict
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --clean --strict > $(VENV)/docs.log 2>&1; \
+		status=$$?; cat $(VENV)/docs.log; \
+		[ $$status = 0 ] && ! grep -Eq '^(griffe|mkdocstrings)' $(VENV)/docs.log
 
 # make bench ARGS="turn imports" runs some rows, and ARGS=--write updates docs/performance.md.
 bench: .venv-bench/.installed

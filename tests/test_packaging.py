@@ -1,9 +1,12 @@
 """The lists that are kept by hand agree with the package."""
 
+import importlib
+import pkgutil
 import re
 import tomllib
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
@@ -11,6 +14,7 @@ import handoffgraph
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
+PACKAGES = ["hosting", "server", "temporal", "testing"]
 
 
 def test_the_lowest_constraints_are_the_lowest_versions_allowed():
@@ -31,8 +35,7 @@ def test_the_lowest_constraints_are_the_lowest_versions_allowed():
 def test_the_reference_lists_each_public_name_once():
     text = "".join(page.read_text("utf-8") for page in (DOCS / "reference/api").glob("*.md"))
     listed = re.findall(r"^::: handoffgraph\.(\w+)$", text, re.M)
-    packages = ["hosting", "server", "temporal", "testing"]
-    assert sorted(listed) == sorted([*handoffgraph.__all__, *packages])
+    assert sorted(listed) == sorted([*handoffgraph.__all__, *PACKAGES])
 
 
 def test_the_site_lists_each_page_once():
@@ -47,3 +50,11 @@ def test_the_contributors_map_names_only_files_that_exist():
     paths = re.findall(r"`((?:core|tools|agents|handoffgraph|tests|docs)/[\w/.]+)`", text)
     assert len(paths) > 50
     assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["core", "tools", "agents", *PACKAGES])
+def test_no_export_hides_a_module_which_the_reference_would_show_in_its_place(name):
+    package = importlib.import_module(f"handoffgraph.{name}")
+    modules = {module.name for module in pkgutil.iter_modules(package.__path__)}
+    exported = [getattr(package, each) for each in modules.intersection(package.__all__)]
+    assert list(filter(callable, exported)) == []
