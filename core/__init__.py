@@ -69,7 +69,7 @@ from .format_1.messages import with_origin
 from .frozen import freeze
 from .graph.boundaries import Boundary
 from .graph.builder import StateGraph, tag_graph
-from .graph.compiled import CompiledGraph
+from .graph.compiled import CompiledGraph, plan_of
 from .graph.threads import GraphThreads
 from .journal.audit import AuditEvent
 from .journal.chain import check_label
@@ -232,6 +232,7 @@ __all__ = [
     "on_loop",
     "once",
     "open_saver",
+    "plan_of",
     "run_sync",
     "same",
     "signature_of",

@@ -26,6 +26,7 @@ from ...core import (
     ThreadReader,
     aiterate,
     iterate,
+    plan_of,
     run_sync,
     thread_name,
 )
@@ -78,7 +79,8 @@ class Chat:
         self.thread_id = os.urandom(16).hex() if thread_id is None else thread_name(thread_id)
         self.checkpointer = InMemorySaver() if checkpointer is None else checkpointer
         self._top = top
-        self._graph = GraphThreads(graph.plan, self.checkpointer)
+        plan = graph.plan if isinstance(graph, GraphThreads) else plan_of(graph)
+        self._graph = GraphThreads(plan, self.checkpointer)
         self._context = context
         self._metadata = metadata
         self._shared: Mapping[str, Any] = {}

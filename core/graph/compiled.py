@@ -60,13 +60,13 @@ class CompiledGraph:
     """
 
     def __init__(self, plan: Plan, checkpointer: Saver | None) -> None:
-        self.plan = plan
+        self._plan = plan
         self.checkpointer = checkpointer
 
     @property
     def name(self) -> str:
         """The name that was given to `compile`, or "graph"."""
-        return self.plan.name
+        return self._plan.name
 
     def as_node(
         self,
@@ -91,7 +91,7 @@ class CompiledGraph:
         Returns:
             The node's action, for `StateGraph.add_node`.
         """
-        return Child(self.plan, to_child, from_child, remember, inherit)
+        return Child(self._plan, to_child, from_child, remember, inherit)
 
     def get_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Drawing:
         """Return the graph's nodes and edges, for drawing.
@@ -105,7 +105,7 @@ class CompiledGraph:
             An object with `nodes`, `edges` and `draw_mermaid()`.
         """
         levels = MAX_LEVELS if xray is True else xray
-        return draw(self.plan, levels)
+        return draw(self._plan, levels)
 
     async def aget_graph(
         self, config: Config | None = None, *, xray: bool | int = False
@@ -120,12 +120,12 @@ class CompiledGraph:
             Each child's `Boundary`, by its path of node names, such as `"team/worker"`. Further
             children of one wrapper have `#2`, `#3` and so on after the node's name.
         """
-        return dict(boundaries(self.plan))
+        return dict(boundaries(self._plan))
 
     @property
     def contract(self) -> Contract | None:
         """The contract that was given to `compile`, or None."""
-        return self.plan.contract
+        return self._plan.contract
 
     # Running
 
@@ -232,15 +232,15 @@ class CompiledGraph:
         names_thread = "thread_id" in settings and not settings.get("checkpoint_ns")
         is_separate_run = self.checkpointer and names_thread
         if caller and not is_separate_run:
-            return await wrapper.invoke(caller, self.plan, input, config, context, listener)
+            return await wrapper.invoke(caller, self._plan, input, config, context, listener)
         if self.checkpointer:
             thread_id = _thread_id(config)
             metadata = indexable(config.get("metadata") or {})
             thread = self._threads().hold(thread_id, metadata)
         else:
-            thread = Thread(settings.get("thread_id"), self.plan.codec)
+            thread = Thread(settings.get("thread_id"), self._plan.codec)
         async with thread:
-            runner = Runner(thread, self.plan, config, context)
+            runner = Runner(thread, self._plan, config, context)
             repeat_effects = options.get("repeat_effects", False)
             frame = await runner.execute(input, listener, repeat_effects=repeat_effects)
             return runner.output(frame)
@@ -333,7 +333,7 @@ class CompiledGraph:
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """Return the thread's state at one checkpoint. The async form of `get_state`."""
         thread = await self._threads().read(_thread_id(config))
-        snapshots = Snapshots(thread, self.plan)
+        snapshots = Snapshots(thread, self._plan)
         checkpoint = forks.locate(thread, config)
         if not checkpoint:
             return snapshots.empty(config)
@@ -393,7 +393,7 @@ class CompiledGraph:
         if end:
             checkpoints = [checkpoint for checkpoint in checkpoints if checkpoint.id < end.id]
 
-        snapshots = map(Snapshots(thread, self.plan).of, checkpoints)
+        snapshots = map(Snapshots(thread, self._plan).of, checkpoints)
         wanted = (where or {}).items()
         matching = (each for each in snapshots if wanted <= (each.metadata or {}).items())
         return islice(matching, limit)
@@ -451,7 +451,12 @@ class CompiledGraph:
                 f"Graph {self.name!r} keeps no threads. Compile it with one: "
                 "builder.compile(checkpointer=InMemorySaver()). Read a child through its root."
             )
-        return GraphThreads(self.plan, self.checkpointer)
+        return GraphThreads(self._plan, self.checkpointer)
+
+
+def plan_of(graph: CompiledGraph) -> Plan:
+    """Return a graph's plan, for a layer above that reads its keys or gives it another saver."""
+    return graph._plan
 
 
 def _thread_id(config: Config) -> str:

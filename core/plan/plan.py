@@ -175,8 +175,16 @@ class Plan:
         action = self.nodes[name].action
         if isinstance(action, Child):
             return [action.plan]
-        found = (getattr(value, "__dict__", {}).get("plan") for value in _referred(action.fn))
-        return list(dict.fromkeys(plan for plan in found if isinstance(plan, Plan)))
+        found = map(_plan_in, _referred(action.fn))
+        return list(dict.fromkeys(plan for plan in found if plan))
+
+
+def _plan_in(value: Any) -> Plan | None:
+    """Return the plan of a compiled graph or of what its `as_node` returned, or else None."""
+    # `CompiledGraph` lies above this module, so it is known only by its attribute.
+    attributes = getattr(value, "__dict__", {})
+    plan = attributes.get("_plan", attributes.get("plan"))
+    return plan if isinstance(plan, Plan) else None
 
 
 def _referred(fn: Any) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..agents import Agent, is_graph_agent
-from ..core import CompiledGraph, InvalidInputError
+from ..core import CompiledGraph, InvalidInputError, plan_of
 
 
 def graph_as_agent(graph: CompiledGraph) -> Agent:
@@ -17,11 +17,12 @@ def graph_as_agent(graph: CompiledGraph) -> Agent:
     Raises:
         InvalidInputError: Its state has no `messages`.
     """
-    if "messages" not in graph.plan.keys:
+    plan = plan_of(graph)
+    if "messages" not in plan.keys:
         raise InvalidInputError(
             "This graph's state has no `messages`, so it cannot chat. Base it on MessagesState."
         )
-    unsaved = CompiledGraph(graph.plan, None)
+    unsaved = CompiledGraph(plan, None)
     return Agent.from_graph(unsaved, name="graph", description=graph.name)
 
 
