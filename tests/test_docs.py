@@ -71,7 +71,7 @@ def test_the_tutorials_approval_survives_a_restart():
     text = (ROOT / "docs/tutorial/4-approvals.md").read_text("utf-8")
     save_program(text)
     blocks = list(COMMANDS.finditer(text))
-    assert len(blocks) == text.count('title="Output"') > 0
+    assert len(blocks) == text.count("```sh") > 0
     for block in blocks:
         printed = "".join(map(run_command, block[1].splitlines()))
         assert printed == OUTPUT.match(text, block.end())[1], block[1]

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from ..core import GraphDefinitionError
 from .definition import Tool, check_function, wrapped_tool
 from .hidden import covered_tool
-from .not_tools import mistake_in
+from .not_tools import made_by_another_framework, mistake_in
 
 
 def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
@@ -60,6 +60,8 @@ def methods_of(instance: Any) -> list[Tool]:
         for name, item in vars(base).items():
             if isinstance(item, Tool) or _hides_a_tool(name, item):
                 marked[name] = getattr(instance, name)
+            elif not name.startswith("__") and not inspect.isroutine(item):
+                _check_decorator(base, name, item)
     for name, item in marked.items():
         if item is not None and not isinstance(item, Tool):
             raise GraphDefinitionError(
@@ -67,6 +69,13 @@ def methods_of(instance: Any) -> list[Tool]:
                 f"its rules on top of it, or take the tool away with {name} = None."
             )
     return [item for item in marked.values() if item is not None]
+
+
+def _check_decorator(cls: type, name: str, item: Any) -> None:
+    """Raise if a method was marked as a tool by another framework, which would lose it."""
+    mistake = made_by_another_framework(item, f"{cls.__qualname__}.{name}")
+    if mistake:
+        raise GraphDefinitionError(f"{cls.__name__}.{name} is {mistake.what}. {mistake.fix}")
 
 
 def _hides_a_tool(name: str, item: Any) -> bool:

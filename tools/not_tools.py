@@ -40,6 +40,18 @@ def mistake_in(value: Any, *, has_name: bool = False) -> Mistake | None:
     return _one_of_ours(value) or _another_frameworks(value) or _plain_value(value)
 
 
+def made_by_another_framework(value: Any, qualified_name: str) -> Mistake | None:
+    """Return the mistake if `value` is what another framework's `@tool` made of that function."""
+    mistake = _another_frameworks(value)
+    if mistake is None:
+        return None
+    for attribute in _FUNCTION_ATTRIBUTES:
+        function = getattr(value, attribute, None)
+        if getattr(function, "__qualname__", None) == qualified_name:
+            return Mistake(mistake.what, "Decorate it with handoffgraph's @tool instead.")
+    return None
+
+
 def _a_class(cls: type) -> Mistake:
     if _is_agent(cls):
         return _an_agent(f"the agent class {cls.__name__}")

@@ -172,3 +172,26 @@ def test_a_callable_object_with_a_name_is_a_tool_whatever_its_class_is_called():
 
     graph = graph_of(tool(PriceTool(), name="price"))
     assert results(graph.invoke(asking(call("price", sku="abc")))) == ["3"]
+
+
+def test_a_method_with_another_frameworks_decorator_is_refused():
+    class Clerk(Agent):
+        @langchain_tool
+        def refund(self, order_id: str) -> str:
+            """Pay an order back."""
+
+    with pytest.raises(GraphDefinitionError, match=r"Clerk\.refund is the LangChain tool.*@tool"):
+        Clerk()
+
+
+def test_an_agent_may_keep_another_frameworks_tool_for_its_own_tools_to_call():
+    class Clerk(Agent):
+        prices = langchain_tool(price)
+
+        @tool(read_only=True)
+        def look_up(self, sku: str) -> int:
+            return self.prices.invoke({"sku": sku})
+
+    model = ScriptedModel(call("look_up", sku="kettle"), "Six.")
+    Clerk(model=model).chat().send("How much?")
+    assert model.requests[-1].messages[-1].text == "6"
