@@ -1,4 +1,4 @@
-"""Agents as graphs, made of nothing that a user's own graph could not use.
+"""Agents as graphs, which the same engine runs as it does a user's own.
 
 An agent is a model node and a tool node in a loop. A team is a parent graph with one such child for
 the supervisor and one for each member, and control passes between them by `Command.PARENT`.

@@ -153,7 +153,7 @@ class Budgets:
         self._runtime = runtime
         self._all: Sequence[Budget] = [
             call.locals.get("budget") or self._open(call)
-            for call in runtime.calls
+            for call in runtime.graph_calls
             if call.tags.get("limits")
         ]
 
@@ -210,7 +210,7 @@ class Budgets:
         """Whether a call may have to wait for room, under a limit on concurrency."""
         return any(budget.gate for budget in self._all)
 
-    def slot(self) -> AbstractAsyncContextManager[Any]:
+    def concurrency_limit(self) -> AbstractAsyncContextManager[Any]:
         """Return room for one call. An agent inside a tool runs in that tool's room."""
         gates = [each.gate for each in self._all if each.gate and each.gate not in _held.get()]
         return _enter(gates[::-1]) if gates else nullcontext()

@@ -64,7 +64,7 @@ class LimitReached(NamedTuple):
     reason: str
     owner: str
     """The agent whose `limits` it is among."""
-    ends_turn: bool
+    stops_at_end_turn: bool
     """Whether it bounds a chat's whole turn."""
 
 

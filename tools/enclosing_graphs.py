@@ -38,7 +38,7 @@ def _tools_of_nodes(plan: Any) -> Iterator[dict[str, Tool]]:
 
 def _plans(runtime: TaskRuntime) -> list[Any]:
     """Return the plans of the graphs that a task runs in, and of all the graphs inside those."""
-    plans = [call.plan for call in runtime.calls]
+    plans = [call.plan for call in runtime.graph_calls]
     for plan in plans:  # which grows as children are found
         for node in plan.nodes:
             plans += [child for child in plan.children(node) if child not in plans]

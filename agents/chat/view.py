@@ -129,7 +129,7 @@ def _shown_message(top: Member, message: AnyMessage, sent_as: str | None) -> Sho
 
 
 def _shown_pause(request: Request) -> ShownPause:
-    is_approval = request.arguments is not None
+    is_approval = request.is_approval
     prompt = prompt_of(request.approver, request.prompt, request.value, is_approval)
     kind = "approval" if is_approval else "question"
     return ShownPause(request.id, request.approver, _utf8(prompt), kind)

@@ -67,7 +67,7 @@ def _can_go_on(step: Step, delegations: RecordsByCall, results: RecordsByCall) -
     """Return whether all were answered, and in the turn and the task that are still running."""
     if not delegations or delegations.keys() != results.keys():
         return False
-    turn_start = step.runtime.calls[0].seq
+    turn_start = step.runtime.graph_calls[0].seq
     if not all(record.seq > turn_start for record in delegations.values()):
         return False
     return step.assignment is None or step.assignment.id in step.state.get(READ_ASSIGNMENTS, ())

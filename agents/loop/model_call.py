@@ -205,7 +205,7 @@ async def _call_model(
     """Count the call, make it, and record it with `content`, whatever becomes of it."""
     budgets = step.budgets
     agent = step.member.name
-    async with budgets.slot():
+    async with budgets.concurrency_limit():
         if reason := budgets.reserve("model_calls"):
             raise LimitError(reason)
         started = time.perf_counter()

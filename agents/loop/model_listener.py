@@ -27,7 +27,9 @@ class ReplyListener(ModelListener):
         may_be_refused = member.output or "after_model" in member.guardrails
         self._is_public = step.recipient.reads_conversation and not may_be_refused
         self._is_for_customer = self._is_public and step.recipient.is_customer
-        self._chat_listens = runtime.is_streamed("custom") and runtime.calls[0].tags.get("chat")
+        self._chat_listens = runtime.is_streamed("custom") and runtime.graph_calls[0].tags.get(
+            "chat"
+        )
         self.hears = not silent and self._has_audience()
         self._sent: list[str] = []
 

@@ -17,7 +17,7 @@ def enclosing_agents(member: Member, runtime: TaskRuntime) -> str:
     """Return the path of the agents whose own code runs this member's team. Usually it is empty."""
     if member.in_chat:
         return ""
-    agent_tags = [call.tags for call in runtime.calls if "agent" in call.tags]
+    agent_tags = [call.tags for call in runtime.graph_calls if "agent" in call.tags]
     team_start = max(index for index, tags in enumerate(agent_tags) if tags.get("top"))
     return "/".join(tags["agent"] for tags in agent_tags[:team_start])
 

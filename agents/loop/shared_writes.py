@@ -23,7 +23,7 @@ def write(step: Step, update: Any) -> None:
     if writes is None:
         step.commands.append(command)
         return
-    values = shared.values_after(step.member, step.runtime.calls[-1].plan, step.state, writes)
+    values = shared.values_after(step.member, step.runtime.graph_calls[-1].plan, step.state, writes)
     if MESSAGES in writes and not step.recipient.reads_conversation:
         _hold_messages(step, writes[MESSAGES])
         command = Command(update={key: writes[key] for key in writes if key != MESSAGES})

@@ -19,7 +19,7 @@ class ToolHost(Host):
     """Hosts the calls of one reply, and gathers their writes in the step."""
 
     agent: str
-    ends_turn = True
+    stops_at_end_turn = True
 
     def __init__(self, step: Step, reply: AIMessage) -> None:
         step.begin_calls(reply)
@@ -107,9 +107,9 @@ class ToolHost(Host):
         if reason := self._step.budgets.reserve("tool_calls"):
             raise ToolError(f"The call did not run. {reason}")
 
-    def slot(self) -> AbstractAsyncContextManager[Any]:
+    def concurrency_limit(self) -> AbstractAsyncContextManager[Any]:
         """Return room for one call under the limits on concurrency."""
-        return self._step.budgets.slot()
+        return self._step.budgets.concurrency_limit()
 
     def save(self, runtime: TaskRuntime, tool: Tool, ctx: ToolContext[Any]) -> None:
         """Make a finished call's copy of the scratch the agent's own."""

@@ -9,11 +9,16 @@ Each part imports only those listed before it:
 - `http/`: posting a request with aiohttp, and reading a reply that may be streamed.
 - `openai/`: `OpenAIModel` and OpenAI's two wire formats. `fallback`: `FallbackModel`.
 
-**A provider with its own wire format** gets a folder beside `openai/`, and its class is exported
-here. It implements `Model.complete`: it writes a body from `common.transcript.arrange`, posts it
-with `http.aiohttp_request.post`, hands `http.read_reply` a `Reader` for its events, and does all
-that inside `common.retries.with_retries`. To work under `mock_openai`, it also sets
-`outgoing_request`, and `handoffgraph/testing/mock/` gets the server's side of its format.
+**A provider with its own wire format** gets a folder beside `openai/`, and implements
+`Model.complete`:
+
+1. Write a body from `common.transcript.arrange`.
+2. Post it with `http.aiohttp_request.post`, unless `http.needs_httpx` says that a mock or a proxy
+   is in the way. Then use the provider's SDK, as `openai/transport.py` does.
+3. Hand `http.read_reply` a `Reader` for its events. Do all that in `common.retries.with_retries`.
+4. To work under `mock_openai`, set `outgoing_request` meanwhile, and give
+   `handoffgraph/testing/mock/` a route and the server's side of the format.
+5. Export its class here, from `agents/__init__.py` and from `handoffgraph/__init__.py`.
 
 **A quirk of an OpenAI-compatible server** goes in `profiles.PROFILES`, with its source. If no field
 of `Profile` can say it, add a field, and read that in the request or reply file in `openai/`.

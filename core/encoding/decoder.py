@@ -1,4 +1,8 @@
-"""Stored JSON back to a live value."""
+"""Stored JSON back to a live value.
+
+An instance of a user's class is stored as an "object", with its fields and the "rest" that it needs
+to come back equal, such as private attributes. One without fields, such as an enum, is a "leaf".
+"""
 
 from __future__ import annotations
 

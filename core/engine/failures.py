@@ -60,7 +60,7 @@ def log_task_failure(attempt: TaskState, error: BaseException, level: int, seq: 
     if not enabled(level):
         return
     fields: dict[str, str] = {}
-    for call in attempt.calls:  # the innermost has the last word
+    for call in attempt.graph_calls:  # the innermost has the last word
         fields |= call.plan.telemetry.log_fields
     _log(attempt.frame.run, error, level, seq, node=attempt.task.node.name, fields=fields)
 

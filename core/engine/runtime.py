@@ -374,11 +374,11 @@ class TaskRuntime(TaskState):
             inner.keep_waiting()
             result = await work(inner)
         except Paused:
-            await inner.settle()
+            await inner.wait_for_children()
             inner.tidy_pauses()
             raise
         except Exception:
-            await inner.settle()
+            await inner.wait_for_children()
             raise
         finally:
             current.reset(token)
@@ -458,7 +458,7 @@ class TaskRuntime(TaskState):
             if note in log.pauses and view.slot_of(note) == self.slot
         ]
         if unanswered:
-            self.claimed = frozenset(self.task.calls)  # nothing runs, so no call is dropped
+            self.claimed = frozenset(self.task.children)  # nothing runs, so no call is dropped
             self._wait_for([to_interrupt(note, view.pool, self.frame.codec) for note in unanswered])
 
     def tidy_pauses(self) -> None:
@@ -493,20 +493,20 @@ class TaskRuntime(TaskState):
         finally:
             done.set_result(None)
 
-    async def settle(self) -> None:
+    async def wait_for_children(self) -> None:
         """Wait for children that a wrapper started beside the one that unwound it."""
         while running := [done for done in self._running_children if not done.done()]:
             await wait(running[0])
 
-    async def settled(self, work: Awaitable[T]) -> T:
-        """Await users' code, and if it raises, `settle` before leaving its event loop.
+    async def await_user_code(self, work: Awaitable[T]) -> T:
+        """Await users' code, and if it raises, wait for its children before leaving its loop.
 
         Under a sync caller that loop stops with the code, and the children would never finish.
         """
         try:
             return await work
         except (Exception, Paused, Jumped, BaseExceptionGroup):
-            await self.settle()
+            await self.wait_for_children()
             raise
 
 

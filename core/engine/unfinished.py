@@ -195,8 +195,8 @@ class _Walk:
         if _closer(node):
             return await self._ask(frame, task, frame.input_of(task, copy=False))
         # A wrapper or a `from_child` is written for a child that has finished, so it is not asked.
-        if isinstance(node.action, Child) and not node.action.from_child and task.calls:
-            return [await self._child(frame, task, node.action.plan, log.calls[0])]
+        if isinstance(node.action, Child) and not node.action.from_child and task.children:
+            return [await self._child(frame, task, node.action.plan, log.children[0])]
         return []
 
     async def _child(self, frame: Frame, task: Task, plan: Plan, call: CallLog) -> Result:

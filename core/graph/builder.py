@@ -358,7 +358,7 @@ class StateGraph(Generic[S]):
 def tag_graph(builder: StateGraph[Any], tags: Mapping[str, Any], telemetry: Telemetry) -> None:
     """Give a graph that a layer above is building that layer's tags and telemetry.
 
-    Code that runs inside the graph finds the tags in `TaskRuntime.calls`.
+    Code that runs inside the graph finds the tags in `TaskRuntime.graph_calls`.
     """
     builder._tags = tags
     builder._telemetry = telemetry

@@ -40,6 +40,11 @@ class Request:
     tool: str | None = None
     arguments: dict[str, Any] | None = None
 
+    @property
+    def is_approval(self) -> bool:
+        """Whether `Approve` or `Reject` answers it. Otherwise it is a question."""
+        return self.arguments is not None
+
 
 def to_request(thread_id: str, note: Note, pool: Pool, codec: Codec) -> Request:
     """Return a pause as a `Request`. An object whose class `codec` lacks comes as plain data."""

@@ -49,7 +49,7 @@ class TaskLog:
         origin: The task that it continues, if a fork was made inside that one.
     """
 
-    __slots__ = ("calls", "checkpoint", "error", "id", "origin", "packed", "pauses", "target")
+    __slots__ = ("checkpoint", "children", "error", "id", "origin", "packed", "pauses", "target")
 
     def __init__(self, id: str, target: Any, checkpoint: Checkpoint) -> None:
         self.id = id
@@ -58,7 +58,7 @@ class TaskLog:
         self.packed: bytes | None = None
         self.error: Note | None = None
         self.pauses: tuple[Note, ...] = ()
-        self.calls: tuple[CallLog, ...] = ()
+        self.children: tuple[CallLog, ...] = ()
         self.origin: TaskLog | None = None
 
     @property
@@ -211,7 +211,7 @@ class EffectStart(NamedTuple):
 
 def _memories(task: TaskLog) -> Iterator[int]:
     """Yield the last entry of each call of a child with memory, at any depth under `task`."""
-    for call in task.calls:
+    for call in task.children:
         has_memory = ":" not in call.head.path  # any other child's path has a task's id in it
         if has_memory:
             yield call.head.seq
@@ -346,7 +346,7 @@ class View:
         if "call" in content:
             task_id, call.slot, call.shape = content["call"]
             call.task = self.tasks[task_id]
-            call.task.calls += (call,)
+            call.task.children += (call,)
         return call
 
     def _task_for(self, id: str, target: Any, checkpoint: Checkpoint) -> TaskLog:
@@ -363,7 +363,7 @@ class View:
         self.tasks[id] = task
         if "calls" in target:  # a fork inside it, which keeps these of its children
             task.origin = origin
-            task.calls = tuple(origin.calls[index] for index in target["calls"])
+            task.children = tuple(origin.children[index] for index in target["calls"])
         else:  # a fork beside it, which keeps its result
             task.packed = origin.packed
             self.records.spare(_memories(origin))
@@ -391,7 +391,7 @@ class View:
         for task in checkpoint.tasks:
             if task.packed is None:
                 yield task
-                for call in task.calls:
+                for call in task.children:
                     yield from self.unfinished(call.head)
 
     def acted(self) -> set[TaskLog]:
@@ -416,5 +416,5 @@ class View:
             return []
         own = [note for note in under.pauses if not self.records.last("answer", note.key)]
         own.sort(key=self.slot_of)
-        inner = [task for call in under.calls for task in call.head.tasks]
+        inner = [task for call in under.children for task in call.head.tasks]
         return own + [note for task in inner for note in self.pauses(task)]

@@ -11,5 +11,6 @@ To add a store:
 3. If a URL can name the store, add its scheme to `open_saver` in `opening.py`. The command line
    opens stores that way.
 4. Add it to the `fresh` fixture in `tests/journal/test_stores.py`, which runs the same tests on
-   every store.
+   every store, and to the `database` fixture in `tests/conftest.py`. Only the tests on that one
+   have several processes, and so try its leases.
 """

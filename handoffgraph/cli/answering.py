@@ -119,7 +119,7 @@ def _find_approval(stored: StoredThread, request_id: str) -> Request:
             f"No request {request_id!r} waits in that thread. "
             "`handoffgraph pending` lists those that do."
         )
-    if request.arguments is None:
+    if not request.is_approval:
         where = "code, with Command(resume=...)" if stored.was_invoked else "`handoffgraph chat`"
         raise InvalidInputError(f"Request {request_id} is a question. Answer it in {where}.")
     return request

@@ -113,7 +113,7 @@ def _next_message() -> str:
 
 
 def _ask(saver: Saver, request: Request) -> Any:
-    if request.arguments is None:
+    if not request.is_approval:
         write(f"Question: {describe(saver, request)}", "yellow")
         return input("answer: ")
     shown = describe(saver, request)

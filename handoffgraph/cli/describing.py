@@ -10,7 +10,7 @@ from .output import cell, plain, write
 
 def describe(saver: Saver, request: Request) -> str:
     """Return one line that says what a request asks, with a warning if it repeats an open call."""
-    if request.arguments is None:
+    if not request.is_approval:
         return cell(request.value)
     tool = cell(request.tool)
     call = f"{tool} {cell(request.arguments)}"

@@ -23,7 +23,7 @@ def inbox(saver: Saver) -> Json:
 
 
 def _request(saver: Saver, request: Request) -> Json:
-    is_call = request.arguments is not None
+    is_call = request.is_approval
     repeat = read_repeat(saver, request)
     return {
         "id": request.id,

@@ -100,7 +100,7 @@ class _RepliesBeforeCrash:
 
 def approve_once(request: Request) -> Approve | Reject:
     """Approve every call, except the repeat of one whose outcome is unknown."""
-    if request.arguments is None:
+    if not request.is_approval:
         raise ScriptError(f"A tool asks {request.value!r}. Give crash_test an answer= function.")
     if request.value["repeat"]:
         return Reject("It may have run already.")

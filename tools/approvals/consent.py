@@ -60,7 +60,7 @@ def was_asked(runtime: TaskRuntime) -> bool:
 
 def is_repeat(request: Request) -> bool:
     """Whether a request asks to run a call although an earlier one is open."""
-    is_call = request.arguments is not None and isinstance(request.value, dict)
+    is_call = request.is_approval and isinstance(request.value, dict)
     return is_call and bool(request.value.get("repeat"))
 
 

@@ -104,7 +104,9 @@ def repeated_since(runtime: TaskRuntime, tool: Tool, arguments: Arguments, after
 def _is_continued(runtime: TaskRuntime, tool: Tool, call: OpenCall) -> bool:
     """Whether a crash cut it off in this very turn, which runs it again before any model hears."""
     return tool.idempotent and all(
-        each.stage is Stage.CUT_OFF and each.start.seq > runtime.calls[0].seq and each.is_repeatable
+        each.stage is Stage.CUT_OFF
+        and each.start.seq > runtime.graph_calls[0].seq
+        and each.is_repeatable
         for each in call.attempts
     )
 

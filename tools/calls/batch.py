@@ -32,7 +32,7 @@ async def run_calls(
     try:
         outcomes = await runtime.gather(works, numbers, batch.in_turn)
     except Paused:
-        if not batch.has_ended_turn:
+        if not batch.got_end_turn:
             raise
         outcomes = _closed(runtime, batch, numbers)
     late.replay()
@@ -66,7 +66,7 @@ class _Batch:
         self.in_turn = [n for n, tool in enumerate(tools) if tool and host.takes_turns(tool)]
         """The places of the calls that run one after another."""
         self.outcomes: dict[int, Outcome] = {}
-        self.has_ended_turn = False
+        self.got_end_turn = False
         self._to_come = self.in_turn[::-1]  # those whose turn is not over, with the next one last
 
     async def run(self, place: int, branch: TaskRuntime) -> Outcome:
@@ -77,8 +77,8 @@ class _Batch:
         else:
             outcome = await run_call(self._host, request, branch, in_turn=False)
         self.outcomes[place] = outcome
-        if outcome.status == "ended" and self._host.ends_turn:
-            self.has_ended_turn = True
+        if outcome.status == "ended" and self._host.stops_at_end_turn:
+            self.got_end_turn = True
         return outcome
 
     async def _take_turn(self, place: int, branch: TaskRuntime) -> Outcome:
@@ -87,7 +87,7 @@ class _Batch:
         request = self._requests[place]
         self._late.replay(request.id)
         is_next = self._to_come[-1] == place
-        if self.has_ended_turn or not is_next:
+        if self.got_end_turn or not is_next:
             outcome = await self._out_of_turn(request, branch)
         else:
             if owed(branch.thread) and not recorded_outcome(branch):
@@ -106,6 +106,6 @@ class _Batch:
         """Return the outcome that a call has from an earlier run, or pause without running it."""
         if outcome := recorded_outcome(branch):
             return outcome
-        if not self.has_ended_turn:
+        if not self.got_end_turn:
             await ask_early(self._host, request, branch)
         raise Paused

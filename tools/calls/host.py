@@ -24,7 +24,7 @@ class Host:
     """Ids of what led to these calls, outermost first, to find them by if they are cut off."""
     alone = False
     """Whether the step's own commit follows the end of this call, with no other code between."""
-    ends_turn = False
+    stops_at_end_turn = False
     """Whether an `EndTurn` stops the calls that have not had their turn."""
     messages_key = "messages"
     """The key under which a tool's command may write its own answer."""
@@ -78,7 +78,7 @@ class Host:
     def admit(self) -> None:
         """Raise ToolError if no more calls may start."""
 
-    def slot(self) -> AbstractAsyncContextManager[Any]:
+    def concurrency_limit(self) -> AbstractAsyncContextManager[Any]:
         """Return what a call holds while it runs, to limit how many run at once."""
         return nullcontext()
 

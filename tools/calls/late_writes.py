@@ -121,7 +121,7 @@ def take_late_writes(
     """
     for news in owed(runtime.thread):
         path = news.record.path
-        kept: Kept = runtime.calls[0].locals.setdefault("late writes", {})
+        kept: Kept = runtime.graph_calls[0].locals.setdefault("late writes", {})
         is_ours = _node_names(path) == _node_names(runtime.frame.path) or also(path)
         if is_ours and news.record.seq not in kept:
             kept[news.record.seq] = []

@@ -1,4 +1,10 @@
-"""Running one tool call: once it is cleared, under the effect protocol."""
+"""Running one tool call, so that it takes effect at most once.
+
+`_Call.run` is the usual path: clear the call (its guardrail, check and approvals), commit its
+start, call the tool's function, and record its end. The rest is for a call that the journal knows
+from an earlier run. If that run recorded an end, it is the result. If it was cut off after the
+start, the call runs again only where that is known to be safe, and is otherwise left open.
+"""
 
 from __future__ import annotations
 
@@ -91,7 +97,7 @@ class _Call:
         if tool is None:
             text = f"There is no tool {self._request.name!r}. The tools are {self._host.names()}."
             return await self._end(self._not_run(Outcome("refused", text)))
-        async with self._host.slot(), self._only_one(tool):
+        async with self._host.concurrency_limit(), self._only_one(tool):
             try:
                 cleared = await self.clearing(tool).clear(in_turn=self._in_turn)
                 if not self._before.starts:
@@ -142,7 +148,9 @@ class _Call:
             return nullcontext()
         around = [each.about.get("tool") for each in self._runtime.lineage()][1:]
         depth = around.count(tool.name)  # a call inside another cannot wait for that one
-        gate: Gate = self._runtime.calls[0].locals.setdefault(f"unique {tool.name} {depth}", Gate())
+        gate: Gate = self._runtime.graph_calls[0].locals.setdefault(
+            f"unique {tool.name} {depth}", Gate()
+        )
         return gate
 
     def clearing(self, tool: Tool) -> Clearing:

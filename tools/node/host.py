@@ -57,7 +57,7 @@ class GraphHost(Host):
 
     def _see(self, update: Any) -> None:
         """Let the calls that follow read an update."""
-        plan = self._runtime.calls[-1].plan
+        plan = self._runtime.graph_calls[-1].plan
         given = as_mapping(update) or {}
         declared = {key: given[key] for key in given if key in plan.keys}
         self._state = plan.preview(self._state, declared)

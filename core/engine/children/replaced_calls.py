@@ -23,7 +23,7 @@ def check_effect(attempt: TaskState, name: str) -> None:
     if frame.run.repeat_effects:
         return
     while frame.caller:
-        if len(frame.caller.task.calls) > 1:
+        if len(frame.caller.task.children) > 1:
             _check_replaced(frame.caller, frame, name)
         frame = frame.caller.frame
 
@@ -56,7 +56,7 @@ def _replaced(wrapper: TaskState, child: Frame) -> Iterator[CallLog]:
 
     not_taken_up = []
     reached = wrapper.answered
-    for each in task.calls:
+    for each in task.children:
         call = _log_of(each)
         if not (call and call.seq < began and each.slot == wrapper.slot):
             continue

@@ -162,7 +162,7 @@ class _Once:
         if not (log and declined.ending):
             return False
         steps = [pause.seq for pause in log.pauses]
-        steps += [child.seq for child in log.calls]
+        steps += [child.seq for child in log.children]
         return max(steps, default=0) > declined.ending.seq
 
     def _was_settled_as_done(self) -> bool:

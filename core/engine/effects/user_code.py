@@ -20,7 +20,7 @@ async def call(fn: Callable[..., Any], *args: Any) -> Any:
     runtime = current.get()
     if runtime is None:
         return await on_loop(result)
-    result = await on_loop(runtime.settled(result))
+    result = await on_loop(runtime.await_user_code(result))
     if runtime.child_paused:  # gather(return_exceptions=True) caught the pause
         raise Paused
     return result

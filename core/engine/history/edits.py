@@ -159,7 +159,7 @@ async def _edit_begun_step(
 def _has_begun(log: TaskLog) -> bool:
     if log.node == START:
         return False
-    return bool(log.pauses or log.calls or log.error or log.result is not None)
+    return bool(log.pauses or log.children or log.error or log.result is not None)
 
 
 def _was_cancelled(target: Checkpoint | None) -> bool:

@@ -85,7 +85,7 @@ def _carry(task: TaskLog, call: CallLog) -> Any:
     """
     if task is not call.task:
         return task.target if task.packed is None else {"from": task.id}
-    before = task.calls[: task.calls.index(call)]
+    before = task.children[: task.children.index(call)]
     finished = [index for index, each in enumerate(before) if not each.head.tasks]
     return {"from": task.id, "calls": finished}
 
@@ -111,7 +111,7 @@ def fork_path(view: View, source: Checkpoint, content: Mapping[str, Any]) -> str
     above = task.checkpoint.path
     if source.call.task and source.call.task.id not in source.path:  # a child with memory
         return f"{above}|{task.node}" if above else source.path
-    call_number = str(len(task.calls)) if task.calls else ""
+    call_number = str(len(task.children)) if task.children else ""
     parts = [above, f"{task.node}:{task.id}", call_number]
     return "|".join(filter(None, parts))
 
@@ -144,7 +144,7 @@ def _work_beside(chain: list[Checkpoint]) -> dict[TaskLog | CallLog, bool]:
         for task in outer.tasks:
             if task not in on_path:
                 is_redone[task] = task.packed is None
-        calls = inner.call.task.calls if inner.call.task else ()
+        calls = inner.call.task.children if inner.call.task else ()
         place = calls.index(inner.call)
         for index, call in enumerate(calls):
             if index != place:

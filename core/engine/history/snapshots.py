@@ -116,7 +116,7 @@ def _nodes_of_call(checkpoint: Checkpoint) -> set[str]:
 def _pauses_in(log: TaskLog) -> Iterator[Note]:
     """Yield the pauses of a task and of its children at any step, answered or not."""
     yield from log.pauses
-    for call in log.calls:
+    for call in log.children:
         checkpoint: Checkpoint | None = call.head
         while checkpoint and checkpoint.call is call:
             for task in checkpoint.tasks:
@@ -247,8 +247,8 @@ class Snapshots:
     def _child(self, log: TaskLog, reading: _Reading) -> Any:
         """Return the config or the snapshot of a task's child graph, or None if it has none."""
         plan = reading.plan
-        if log.calls:
-            call = next((call for call in log.calls if call.head.tasks), log.calls[-1])
+        if log.children:
+            call = next((call for call in log.children if call.head.tasks), log.children[-1])
             if reading.subgraphs:
                 return self.of(call.head, subgraphs=True, latest=True)
             path = call.head.path
@@ -265,5 +265,5 @@ class Snapshots:
         if log.error:
             error = self._view.pool.decode(log.error.data, self._root.codec)
             return f"{error['type']}({error['text']!r})"
-        inner = (self._error(task) for call in log.calls for task in call.head.tasks)
+        inner = (self._error(task) for call in log.children for task in call.head.tasks)
         return next(filter(None, inner), None)

@@ -40,7 +40,7 @@ async def run_node(caller: TaskState, child: Child) -> Result:
         memory = bare_path(caller)
     elif child.remember and child.remember(_input_values(parent, task, child.plan)):
         memory = f"{parent.where}|{name}" if parent.where else name
-    earlier = task.calls[0] if task.calls else None
+    earlier = task.children[0] if task.children else None
     frame = await call(caller, child.plan, partial(_start, caller, child), earlier, memory)
 
     if child.from_child:
@@ -128,7 +128,7 @@ async def call(
     _check_depth(caller, plan)
     if memory is None:
         return await _call(caller, plan, start, earlier, None, prepare)
-    if memory in [outer.where for outer in caller.calls]:
+    if memory in [outer.where for outer in caller.graph_calls]:
         raise GraphRecursionError(f"Graph {plan.name!r} has memory, and so cannot call itself.")
     gates = caller.frame.run.memory_gates
     if memory not in gates:
@@ -195,15 +195,15 @@ def _place(
             where = f"{task.node.name}:{task.id}"
             if parent.where:
                 where = f"{parent.where}|{where}"
-            if task.calls:
-                where = f"{where}|{len(task.calls)}"
+            if task.children:
+                where = f"{where}|{len(task.children)}"
         frame = Frame(parent.run, plan, where, caller)
         frame.slot = caller.slot
         if earlier:
             restore(frame, earlier.head)
-            task.calls = tuple(frame if each is earlier else each for each in task.calls)
+            task.children = tuple(frame if each is earlier else each for each in task.children)
         else:
-            task.calls += (frame,)
+            task.children += (frame,)
         caller.claimed |= {frame}
     return frame
 
@@ -212,7 +212,7 @@ def _forget_if_not_begun(task: Task, frame: Frame) -> None:
     """Drop a child from its task's calls, unless the entry of its input was appended."""
     with frame.run.thread.lock:
         if frame.checkpoint is None or frame.checkpoint.call.seq != frame.seq:
-            task.calls = tuple(each for each in task.calls if each is not frame)
+            task.children = tuple(each for each in task.children if each is not frame)
 
 
 def _is_taken(caller: TaskState, memory: str) -> bool:

@@ -108,8 +108,8 @@ async def _run(frame: Frame, task: Task) -> bool:
             for append_record in runtime.held_records:
                 append_record()
             task.result = result
-            if task.calls:  # with no cycle of references left, its children are freed at once
-                task.calls = ()
+            if task.children:  # with no cycle of references left, its children are freed at once
+                task.children = ()
                 runtime.claimed = frozenset()
             return True
         finally:
@@ -117,7 +117,7 @@ async def _run(frame: Frame, task: Task) -> bool:
 
 
 async def _after_pause(runtime: TaskRuntime) -> None:
-    await runtime.settle()
+    await runtime.wait_for_children()
     runtime.tidy_pauses()
     if runtime.frame.listeners:
         streams.task_ended(runtime.frame, runtime.task)
@@ -128,7 +128,7 @@ async def _after_failure(
 ) -> RetryPolicy | None:
     """Report a failed attempt. Return the policy that allows another, or None if the task ends."""
     frame = runtime.frame
-    await runtime.settle()
+    await runtime.wait_for_children()
     report_failure(frame.run, error, runtime)
     policy = next((each for each in runtime.task.node.retries if each.covers(error)), None)
     if policy is not None and attempt < policy.max_attempts:
@@ -162,23 +162,24 @@ async def _attempt(runtime: TaskRuntime) -> Result:
     action = task.node.action
     if not isinstance(action, Function):
         return await child_graphs.run_node(runtime, action)
-    # The last step is committed before any node runs. A wrapper that resumes leaves that to its
-    # child, so that nothing is stored if the child no longer fits the thread.
+    # The last step is committed before a node runs. A wrapper that resumes leaves that to its
+    # child, so that nothing is stored if the child no longer fits the thread. A native node that
+    # `commits` does it itself before it acts, so that one commit serves two steps.
     thread = frame.run.thread
-    if thread.writer and not (task.calls or action.commits):
+    if thread.writer and not (task.children or action.commits):
         await thread.commit()
     state = frame.input_of(task, copy=not action.is_native)
     try:
         if action.is_native:
             returned = await runtime.call(action, state)
         elif action.is_async:
-            returned = await on_loop(runtime.settled(runtime.call(action, state)))
+            returned = await on_loop(runtime.await_user_code(runtime.call(action, state)))
         else:
             returned = await in_thread(runtime.call, action, state)
             if type(returned) is not dict and inspect.isawaitable(returned):
-                returned = await on_loop(runtime.settled(returned))
+                returned = await on_loop(runtime.await_user_code(returned))
     except Jumped as jumped:
-        await runtime.settle()
+        await runtime.wait_for_children()
         return jumped.result
     except BaseExceptionGroup as group:  # from a TaskGroup in a wrapper
         _, failures = group.split((Paused, Jumped))

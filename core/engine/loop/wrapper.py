@@ -62,7 +62,7 @@ async def invoke(
 
     with runtime.running_child():
         earlier = None
-        if runtime.task.calls:
+        if runtime.task.children:
             earlier = _claim(runtime, plan, as_mapping(given) or {})
         memory = _memory(runtime, plan) if plan.remembers else None
         frame = await child_graphs.call(runtime, plan, start, earlier, memory, prepare)
@@ -114,7 +114,7 @@ def _matching_call(
 ) -> Frame | CallLog | None:
     """Return the first unclaimed call with this input: of this very graph, or else of a version."""
     other_version = None
-    for call in runtime.task.calls:
+    for call in runtime.task.children:
         if call.slot != runtime.slot or call in runtime.claimed:
             continue
         shape = _shape(runtime, call)

@@ -47,11 +47,10 @@ def check_answer(request: Request, answer: Any, role: str) -> None:
     check_role(role)
     if request.approver == "operator" and role != "operator":
         raise NotAllowedError(f'Only an operator may answer {request.id}: pass role="operator".')
-    is_approval = request.arguments is not None
     is_decision = isinstance(answer, Approve | Reject)
-    if is_approval and not is_decision:
+    if request.is_approval and not is_decision:
         raise InvalidInputError(f"Answer {request.id} with Approve() or Reject(reason).")
-    if is_decision and not is_approval:  # `if interrupt(...)` would take either for a yes
+    if is_decision and not request.is_approval:  # `if interrupt(...)` would take either for a yes
         raise InvalidInputError(
             f"Request {request.id} is a question, not an approval. Answer it with a value, "
             "or close it with cancel()."

@@ -12,7 +12,7 @@ from ..state.frames import Frame, TaskState
 
 def withdraw_children(attempt: TaskState) -> None:
     """Close the pauses of children that this attempt, unlike the last, did not call."""
-    for call in attempt.task.calls:
+    for call in attempt.task.children:
         if isinstance(call, CallLog) and call.slot == attempt.slot and call not in attempt.claimed:
             _withdraw_call(attempt.frame, call)
 
@@ -27,7 +27,7 @@ def withdraw_branch(branch: TaskState) -> None:
     for note in view.pauses(log):
         if note in log.pauses and f"{view.slot_of(note)}/".startswith(prefix):
             withdraw(branch.frame, log, note)
-    for call in log.calls:
+    for call in log.children:
         if f"{call.slot}/".startswith(prefix):
             _withdraw_call(branch.frame, call)
 

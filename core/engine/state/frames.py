@@ -76,7 +76,7 @@ class Run:
         own = [(asker.slot, pause) for asker, pause in self.pauses.values() if asker.task is task]
         own.sort(key=lambda pair: pair[0])
         found = [pause for _, pause in own]
-        for call in task.calls:
+        for call in task.children:
             if isinstance(call, Frame):
                 for inner in call.tasks:
                     found += self.pauses_under(inner)
@@ -212,7 +212,7 @@ class Frame(GraphCall):
         content: dict[str, Any],
         actor: str = "",
     ) -> None:
-        """Go to the next checkpoint, and append its entry. That is committed before a node runs."""
+        """Go to the next checkpoint. Its entry is committed before any of users' code runs."""
         nodes = self.plan.nodes
         writer = self.run.thread.writer
         if writer:
@@ -320,7 +320,7 @@ class Frame(GraphCall):
 class Task:
     """One run of one node in one step. It may take several attempts."""
 
-    __slots__ = ("awaits", "began", "calls", "id", "log", "node", "result", "stored", "target")
+    __slots__ = ("awaits", "began", "children", "id", "log", "node", "result", "stored", "target")
 
     def __init__(self, node: Node, target: Target, id: str, log: TaskLog | None = None) -> None:
         self.node = node
@@ -333,7 +333,7 @@ class Task:
         """The number of the thread's last entry when its latest attempt began."""
         self.stored = False
         """Whether the result has an entry of its own."""
-        self.calls: tuple[Frame | CallLog, ...] = log.calls if log else ()
+        self.children: tuple[Frame | CallLog, ...] = log.children if log else ()
         """The child graphs that it has called: a frame if in this run, and else their log."""
         self.awaits: Callable[[], bool] | None = None
         """If it has queued for a child with memory, a test of whether that child is free."""
@@ -362,7 +362,7 @@ class TaskState:
     """If set, no effect may start from here down."""
 
     claimed: frozenset[object] = frozenset()
-    """Those of the task's `calls` that this attempt has made or taken up."""
+    """Those of the task's `children` that this attempt has made or taken up."""
     answered = 0
     """The entry of the latest answer that this attempt has been given."""
     why_no_pause = ""
@@ -379,11 +379,11 @@ class TaskState:
             self.deadline = caller.deadline
 
     @property
-    def calls(self) -> list[GraphCall]:
+    def graph_calls(self) -> list[GraphCall]:
         """The graph calls that this task runs in, outermost first."""
         caller = self.frame.caller
         if caller:
-            return [*caller.calls, self.frame]
+            return [*caller.graph_calls, self.frame]
         return [self.frame]
 
     def lineage(self) -> Iterator[TaskState]:
