@@ -19,8 +19,8 @@ from ..tools import ToolContext
 from . import graphs
 from .chat.chat import Chat
 from .handoffs import Handoff
+from .instance_state import forget_team, state_of
 from .limits import Limits
-from .memory_chats import MEMORY_CHATS, memory_chats_of
 from .models import Model, ModelRequest
 from .team.member import Member
 from .team.settings import placeholder
@@ -115,15 +115,8 @@ class Agent:
         Member(self, "unplaced")  # made only for its checks
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self.__dict__.pop("_team", None)  # the next chat compiles it with the new setting
+        forget_team(self)
         super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Give a copy or a pickle the settings alone, since the rest is bound to this instance."""
-        state = dict(vars(self))
-        state.pop("_team", None)
-        state.pop(MEMORY_CHATS, None)
-        return state
 
     def chat(
         self,
@@ -156,10 +149,10 @@ class Agent:
             raise GraphDefinitionError("A chat is opened on an instance: Desk().chat(...)")
         top, graph = _compiled_team(self)
         if checkpointer is None and thread_id is not None:
-            checkpointer = memory_chats_of(self).saver_for(thread_name(thread_id))
+            checkpointer = state_of(self).chats().saver_for(thread_name(thread_id))
         chat = Chat(top, graph, thread_id, checkpointer, context, metadata, shared)
         if checkpointer is None:  # the chat has made up an id, and made a saver of its own
-            memory_chats_of(self).add_unnamed(chat.thread_id, chat.checkpointer)
+            state_of(self).chats().add_unnamed(chat.thread_id, chat.checkpointer)
         return chat
 
     def compile(self, checkpointer: Saver | bool | None = None) -> CompiledGraph:
@@ -328,9 +321,10 @@ class _GraphAgent(Agent):
 
 def _compiled_team(agent: Agent) -> tuple[Member, CompiledGraph]:
     """Return the top member and the graph that the agent's chats share."""
-    team: tuple[Member, CompiledGraph] | None = vars(agent).get("_team")
+    state = state_of(agent)
+    team = state.team
     if team is None:
         top = Member(agent, "chat")
         team = (top, graphs.team_graph(top))
-        vars(agent)["_team"] = team
+        state.team = team
     return team

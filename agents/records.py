@@ -26,7 +26,10 @@ DELEGATE: Final = "delegate"
 TRANSFER: Final = "transfer"
 """A handoff to the agent `name`: `from`, `reason`, and the `asker` that waits for an answer."""
 REFUSAL: Final = "refusal"
-"""A delegation or a transfer that was not made: its `request`, and the `text` for the model."""
+"""A delegation or a transfer that was not made: its `request`, and the `text` for the model.
+
+`tools` records a late write that it refuses under this kind too, with other fields.
+"""
 RESULT: Final = "result"
 """An agent's answer or failure, keyed by its delegation's id if it has one. See `Result`."""
 SCRATCH: Final = "scratch"
@@ -54,8 +57,6 @@ class Result:
     """Whether it has no answer, or none of the type that it should have."""
     ended: bool
     """Whether an `EndTurn` ended a delegated task, so that no model wrote the text."""
-    message_id: str | None
-    """The id of the message, if it went to a chat's user."""
 
 
 class LimitReached(NamedTuple):
@@ -64,7 +65,7 @@ class LimitReached(NamedTuple):
     reason: str
     owner: str
     """The agent whose `limits` it is among."""
-    stops_at_end_turn: bool
+    ends_turn: bool
     """Whether it bounds a chat's whole turn."""
 
 
@@ -78,7 +79,6 @@ def read_result(record: Record) -> Result:
         author=content.get("author"),
         failed="failed" in content,
         ended="ended" in content,
-        message_id=content.get("message_id"),
     )
 
 
@@ -107,4 +107,4 @@ def is_inner(record: Record) -> bool:
 
 def moves_conversation(transfer: Record) -> bool:
     """Return whether a `TRANSFER` changed who talks to the user, and not who has a task."""
-    return not transfer.get("asker") and not transfer.has(INNER)
+    return not transfer.get("asker") and not is_inner(transfer)

@@ -1,7 +1,8 @@
 """What one agent sees: the public conversation, with its own private messages in between.
 
 A transcript is a list of the agent's private messages and of `Seen` marks, which stand for
-stretches of the public conversation. Both lists only grow, so a request only grows at its end.
+stretches of the public conversation. Both lists grow at their ends, and so does a request, unless
+the conversation is edited: see `realign`.
 """
 
 from __future__ import annotations

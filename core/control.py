@@ -217,6 +217,7 @@ def native(node: F, *, commits: bool = False, close: Callable[..., Any] | None =
     It is handed the state itself, not a copy, and must not change it. It awaits only the runtime's
     own coroutines; anything else goes through `on_loop` or `in_thread`. With `commits`, it
     calls `runtime.commit()` itself before anything happens, so one commit can serve two steps.
+    It finds its `TaskRuntime` with `current_runtime()`.
 
     `async def close(closing, runtime)`, or a method `__close__`, is asked for the node's last
     updates when an unfinished run is closed. It may be asked twice, and must record nothing.

@@ -50,7 +50,7 @@ class GraphDefinitionError(HandoffgraphError, ValueError):
 class InvalidInputError(HandoffgraphError, ValueError):
     """The arguments of a call to this package are wrong, such as a config with no thread id.
 
-    Nothing was changed, so correct them and call again. It is also a `ValueError`.
+    Correct them, and call again. It is also a `ValueError`.
     """
 
 
@@ -59,7 +59,8 @@ class InvalidUpdateError(HandoffgraphError):
 
     It is raised for a write to an undeclared key, for two writes in one step to a key with no
     reducer, for a write that would add a child's writes a second time, and for a change in place to
-    a read-only value. The write was not stored. Change the code that made it, as the message says.
+    a read-only value. The state does not have the write. Change the code that made it, as the
+    message says.
     """
 
 

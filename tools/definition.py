@@ -113,7 +113,7 @@ class Tool:
         self.idempotent = idempotent
         self.read_only = read_only
         self.unique = _as_names(self.name, unique)
-        self.approval = approval or False
+        self.approval = approval if approval or callable(approval) else False
         self.approver = approver or "operator"
         self.prompt = prompt
         self.check = check
@@ -137,7 +137,7 @@ class Tool:
         """Return what is wrong with the options that clear a call, as the rest of a sentence."""
         if self.approver not in ("operator", "user"):
             return f'has approver={self.approver!r}. Use "operator" or "user"'
-        if self.approver == "user" and not self.approval:
+        if self.approver == "user" and self.approval is False:
             return "names an approver but never asks. Add approval=True"
         if forgot_approval:
             return (

@@ -33,7 +33,7 @@ def mistake_in(value: Any, *, has_name: bool = False) -> Mistake | None:
     """
     if isinstance(value, type):
         return _a_class(value)
-    if inspect.ismethod(value) and _is_mcp_server(value.__self__):
+    if _lists_mcp_tools(value):
         return Mistake("a method of an MCP server", "Give what it returns: tools=server.tools()")
     if callable(value) and (has_name or hasattr(value, "__name__")):
         return None
@@ -150,6 +150,12 @@ def _a_mapping(value: Mapping[Any, Any]) -> Mistake:
             "Give a function. Its schema is made from its signature and its docstring.",
         )
     return Mistake("a dict", f"Give a function. {_NOT_ITS_RESULT}.")
+
+
+def _lists_mcp_tools(value: Any) -> bool:
+    if not inspect.ismethod(value):
+        return False
+    return value.__qualname__ in ("MCPServer.tools", "MCPServer.atools")
 
 
 def _is_mcp_server(value: Any) -> bool:

@@ -192,7 +192,7 @@ class Audience:
         return [record]
 
     def _public_event(self, record: Record, content: Any) -> Event | None:
-        if not isinstance(content, dict) or records.INNER in content:
+        if not isinstance(content, dict) or records.is_inner(record):
             return None
         seq = record.seq
         name = record.name

@@ -224,7 +224,7 @@ class Chat:
         return lambda channel: self._deliver(chat_input, Subscriber(channel.put, depth, detail))
 
     async def _deliver(self, chat_input: ChatInput, subscriber: Subscriber | None = None) -> Reply:
-        """Hold the thread, and take the input. Every message and every answer passes here."""
+        """Hold the thread, and take the input. `ChatHost.deliver` does so for a worker."""
         async with self._hold() as thread:
             return await self._turns(thread, subscriber).take(chat_input)
 

@@ -88,7 +88,7 @@ def conclude(thread: ThreadReader, top: Member, turn_seq: int) -> tuple[str, dic
 
     stops = thread.recorded(records.STOPPED, after=turn_seq)
     limits = thread.recorded(records.LIMIT, after=turn_seq)
-    stops += [limit for limit in limits if records.read_limit(limit).stops_at_end_turn]
+    stops += [limit for limit in limits if records.read_limit(limit).ends_turn]
     if stops:
         return in_charge(thread, top), {"status": "limit", "reason": stops[0].content["reason"]}
     return in_charge(thread, top), {"status": "paused"}

@@ -91,7 +91,7 @@ def _said_meanwhile(thread: ThreadReader) -> list[AnyMessage]:
     messages: list[AnyMessage] = []
     for record in thread.recorded(records.SAID, after=turn.seq):
         said = record.content
-        if records.INNER not in said and said["message_id"] not in known:
+        if not records.is_inner(record) and said["message_id"] not in known:
             messages.append(AIMessage(said["text"], id=said["message_id"], name=record.name))
     return messages
 

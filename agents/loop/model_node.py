@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ...core import END, AIMessage, HumanMessage, TaskRuntime, is_fatal, new_id
+from ...core import END, AIMessage, HumanMessage, current_runtime, is_fatal, new_id
 from ...tools import EndTurn, faults, validate_model
 from ..limits import LimitError
 from ..models import NOTE, MalformedReplyError, ModelError
@@ -29,9 +29,9 @@ class OutputError(ModelError):
     """
 
 
-async def model_node(member: Member, state: Mapping[str, Any], runtime: TaskRuntime) -> Commands:
+async def model_node(member: Member, state: Mapping[str, Any]) -> Commands:
     """Take any answers that members have given, then ask the agent's model what to do next."""
-    step = Step(member, state, runtime)
+    step = Step(member, state, current_runtime())
     try:
         reply, waiting = step.transcript.unanswered()
         if reply and waiting:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...core import Command, InvalidUpdateError, TaskRuntime, is_fatal
+from ...core import Command, InvalidUpdateError, current_runtime, is_fatal
 from ...tools import Tool, check_writers, run_calls, take_answer
 from ..team.member import Member
 from ..transcript import conversation_only
@@ -17,8 +17,9 @@ from .team_calls import end_turn, find_team_tool
 from .tool_host import ToolHost
 
 
-async def tool_node(member: Member, state: Mapping[str, Any], runtime: TaskRuntime) -> Commands:
+async def tool_node(member: Member, state: Mapping[str, Any]) -> Commands:
     """See to the calls of the agent's last reply."""
+    runtime = current_runtime()
     step = Step(member, state, runtime)
     try:
         return await _run_calls(step)
@@ -70,7 +71,7 @@ def _starts_at_once(step: Step, tool: Tool | None) -> bool:
 
     That commit then stores the model's reply too, which saves one.
     """
-    if not tool or tool.check or callable(tool.approval):
+    if not tool or tool.check is not None or callable(tool.approval):
         return False
     return "before_tool" not in step.member.guardrails and not step.budgets.gated
 

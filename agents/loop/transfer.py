@@ -109,7 +109,7 @@ async def take(
         if cls := handoff.payload:  # `arguments` is that class with a reason added
             fields = {name: getattr(arguments, name) for name in cls.model_fields}
             payload = cls.model_construct(**fields)
-    if handoff.when and not await call(handoff.when, step_context(step), payload):
+    if handoff.when is not None and not await call(handoff.when, step_context(step), payload):
         raise ToolError(f"The transfer to {tool.to} is not allowed now: its condition is not met.")
     if why := step.budgets.reserve("handoffs", (member.name, tool.to)):
         raise ToolError(f"The transfer was not made. {why}")

@@ -29,8 +29,6 @@ class Runtime(Generic[ContextT]):
     one. Its type parameter is the class of the run's context.
     """
 
-    __slots__ = ("_task",)
-
     def __init__(self, task: _Task) -> None:
         self._task = task
 
@@ -42,7 +40,7 @@ class Runtime(Generic[ContextT]):
 
     @property
     def thread_id(self) -> str | None:
-        """The id of the run's thread, or None if the graph has no checkpointer."""
+        """The `thread_id` in the run's config, or None if it has none."""
         return self._task.thread_id
 
     @property

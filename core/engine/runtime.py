@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from hashlib import blake2b
 from typing import Any, NoReturn, TypeVar
 
@@ -435,12 +435,17 @@ class TaskRuntime(TaskState):
         """Call a node's or a router's function, with whatever else its parameters ask for."""
         if not function.wants:
             return function.fn(state)
-        given = {name: self._injected(name, function) for name in function.wants}
+        given = {name: self._injected(name) for name in function.wants}
         return function.fn(state, **given)
 
-    def _injected(self, name: str, function: Function) -> Any:
+    @cached_property
+    def for_users(self) -> Runtime[Any]:
+        """The part of this that users' nodes and tools are given."""
+        return Runtime(self)
+
+    def _injected(self, name: str) -> Any:
         if name == "runtime":
-            return self if function.is_native else Runtime(self)
+            return self.for_users
         if name == "config":
             return self.config
         return self.stream_writer
@@ -535,7 +540,7 @@ def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[Context
     Raises:
         InvalidInputError: No graph is running here.
     """
-    return Runtime(current_runtime())
+    return current_runtime().for_users
 
 
 def get_config() -> dict[str, Any]:

@@ -154,7 +154,7 @@ class CompiledGraph:
         Raises:
             InvalidInputError: The input or the config is wrong.
             InvalidUpdateError: A node made a write that the state cannot take.
-            PendingInterruptError: The thread is paused, and `input` is not an answer.
+            PendingInterruptError: The thread is paused, and `input` is new input.
             UnknownInterruptError: `input` answers a pause that is not pending.
             GraphRecursionError: The run reached `recursion_limit`.
             RepeatedEffectError: A fork could repeat an effect.

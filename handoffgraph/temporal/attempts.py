@@ -126,8 +126,8 @@ class Attempt:
         earlier = {each.seq for each in reply.earlier}
         if self._taken.attempt > 1:
             for event in await self._bare_chat.aevents(self._taken.began):
-                stops_at_end_turn = event.type == "done" and event.status in ("done", "limit")
-                if stops_at_end_turn and event.seq and event.seq < reply.seq:
+                ends_turn = event.type == "done" and event.status in ("done", "limit")
+                if ends_turn and event.seq and event.seq < reply.seq:
                     earlier.add(event.seq)
         return [*sorted(earlier), reply.seq]
 

@@ -195,3 +195,15 @@ def test_an_agent_may_keep_another_frameworks_tool_for_its_own_tools_to_call():
     model = ScriptedModel(call("look_up", sku="kettle"), "Six.")
     Clerk(model=model).chat().send("How much?")
     assert model.requests[-1].messages[-1].text == "6"
+
+
+def test_a_method_that_only_looks_like_an_mcp_servers_is_a_tool():
+    class Toolkit:
+        async def atools(self):
+            return []
+
+        def balance(self) -> int:
+            """Return the balance."""
+            return 5
+
+    assert list(ToolNode([Toolkit().balance]).tools) == ["balance"]

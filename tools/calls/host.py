@@ -43,7 +43,8 @@ class Host:
 
     def takes_turns(self, tool: Tool) -> bool:
         """Whether the tool's calls touch state, and so run one after another."""
-        return bool(tool.check or tool.unique) and not tool.read_only
+        reads_state = tool.check is not None or bool(tool.unique)
+        return reads_state and not tool.read_only
 
     def write_late(self, call_id: str, update: dict[str, Any]) -> None:
         """Make a late result's write, before this call's own. Raise if it does not fit."""

@@ -54,7 +54,7 @@ async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn:
 async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> None:
     """Ask for the approval of a call that waits for its turn. All else is decided in that turn."""
     tool = host.tools[request.name]
-    if not tool.approval:
+    if tool.approval is False:
         return
     before = call_in(runtime, inherited=False)
     try:

@@ -11,9 +11,11 @@ from ...core import (
     Closing,
     Command,
     InvalidInputError,
+    Runtime,
     TaskRuntime,
     as_mapping,
     as_messages,
+    current_runtime,
 )
 from ..calls.batch import run_calls
 from ..calls.conflicts import check_writers
@@ -61,8 +63,14 @@ class ToolNode:
         self.messages_key = messages_key
         self.tools = by_name("This ToolNode", tools)
 
-    async def __call__(self, state: Any, runtime: TaskRuntime) -> list[Command[Any]]:
-        """Run the last message's calls as a graph's task, and return their answers and writes."""
+    async def __call__(self, state: Any, runtime: Runtime[Any] | None = None) -> list[Command[Any]]:
+        """Run the last message's calls as a graph's task, and return their answers and writes.
+
+        A node that wraps this one may pass its `runtime` on, and need not.
+        """
+        return await self._run(state, current_runtime())
+
+    async def _run(self, state: Any, runtime: TaskRuntime) -> list[Command[Any]]:
         key = self.messages_key
         reply = _last_reply(state, key)
         host = GraphHost(self.tools, key, state, runtime)

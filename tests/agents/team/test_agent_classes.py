@@ -451,3 +451,24 @@ def test_an_attribute_named_graph_is_the_agents_own():
         graph = {"cats": ["mammals"]}
 
     assert Librarian(model=Parrot()).chat().send("one").text == "ONE"
+
+
+def test_a_copy_of_an_agent_keeps_what_its_own_class_saves():
+    class DropsLock:
+        def __getstate__(self):
+            return {key: value for key, value in vars(self).items() if key != "lock"}
+
+    class Slotted(Agent):
+        __slots__ = ("account",)
+
+    class Locked(Agent, DropsLock):
+        lock = None
+
+    slotted, locked = (
+        Slotted(model=Parrot(), account=7),
+        Locked(model=Parrot(), lock=threading.Lock()),
+    )
+    for agent in (slotted, locked):
+        agent.chat("17").send("one")
+    assert copy.copy(slotted).account == 7
+    assert copy.deepcopy(locked).chat("17").history() == []
