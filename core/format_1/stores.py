@@ -9,6 +9,16 @@ FORMAT_1 = 1
 UPGRADE = "UPDATE hg_format SET version = 2 WHERE version = 1"
 """Safe to run twice, and from several processes at once."""
 
+POSTGRES_UPGRADE = f"""DO $$ BEGIN {UPGRADE};
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    ALTER TABLE hg_format REPLICA IDENTITY FULL; {UPGRADE};
+END $$"""
+"""The same, also in a database that publishes all its tables.
+
+There a table with no key cannot be updated until it has a replica identity. Only its owner can give
+it one, so that is tried only where it is needed.
+"""
+
 INBOX = "hg_inbox"
 """A table of every PostgreSQL store that format 1 created, and which no parent ties to threads.
 

@@ -99,7 +99,7 @@ class Saver:
             The thread, or None if it has no entries.
         """
         name = thread_name(thread_id)
-        found = self.store.threads({}, paused=False, after="", limit=1, only=name)
+        found = self.store.threads({}, False, "", 1, name)
         return found[0] if found else None
 
     def exists(self, thread_id: str) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import StoreError
-from ..format_1.stores import UPGRADE
+from ..format_1.stores import POSTGRES_UPGRADE
 from ..journal.records import to_time
 from ..journal.saver import Saver, thread_name
 from ..journal.store import Append, Lease, ThreadInfo
@@ -82,14 +82,14 @@ class PostgresStore(SqlStore):
                     return run_operations(self, operations)
                 return [operation() for operation in operations]
 
-        if self.outdated:
-            self.upgrade()
+        self.upgrade()
         return self._connections.run(work)
 
     def upgrade(self) -> None:
-        """Give an `outdated` store today's format. It must come before any write."""
-        self.query(UPGRADE)
-        self.check_format()
+        """Give the store today's format, if it is `outdated`. It must come before any write."""
+        if self.outdated:
+            self.query(POSTGRES_UPGRADE)
+            self.check_format()
 
     def write(self, sql: str, parameters: Row = ()) -> list[Any]:
         """Run a statement in the open transaction, and return its rows."""

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from psycopg import Connection
 
 PARENT = "hg_attached"
+# In a database that publishes all tables, nothing can be deleted from one with no replica identity.
 CREATE_PARENT = f"""CREATE TABLE {PARENT} (
     thread_id TEXT COLLATE "C" NOT NULL, metadata TEXT, accepted TIMESTAMPTZ
-)"""
+);
+ALTER TABLE {PARENT} REPLICA IDENTITY FULL"""
 LOCK_SCHEMA = f"SELECT pg_advisory_xact_lock({0x48474A4C})"
 """Makes processes that create tables take turns, each until its transaction ends."""
 # Not to_regclass(): its cache may predate a transaction that we have just waited for, and it
@@ -30,6 +32,10 @@ _CHILDREN = """SELECT child.relname FROM pg_inherits i
 JOIN pg_class child ON child.oid = i.inhrelid JOIN pg_class parent ON parent.oid = i.inhparent
 JOIN pg_namespace n ON n.oid = parent.relnamespace AND n.oid = child.relnamespace
 WHERE parent.relname = ? AND n.nspname = current_schema()"""
+_HAS_PRIMARY_KEY = "SELECT 1 FROM pg_index WHERE indrelid = ?::regclass AND indisprimary"
+_GRANTS = """SELECT privilege_type,
+CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = ?::regclass"""
 _HAS_ROWS = "EXISTS (SELECT FROM {table} WHERE thread_id = ?)"
 _METADATA = """ARRAY(SELECT metadata FROM {table}
 WHERE thread_id = ? AND metadata IS NOT NULL ORDER BY accepted)"""
@@ -124,7 +130,7 @@ class AttachedTables:
 
 def _attached_names(connection: Connection[Any]) -> set[str]:
     if not has_table(connection, PARENT):
-        return {INBOX}
+        return {INBOX} if has_table(connection, INBOX) else set()
     return {name for (name,) in fetch(connection, _CHILDREN, (PARENT,))}
 
 
@@ -141,8 +147,17 @@ def _is_attached(connection: Connection[Any], name: str) -> bool:
 
 def _create(connection: Connection[Any], name: str, columns: str, indexed: tuple[str, ...]) -> None:
     if not has_table(connection, PARENT):
-        connection.execute(CREATE_PARENT.encode())
-        connection.execute(f"ALTER TABLE {INBOX} INHERIT {PARENT}".encode())
+        _add_parent(connection)
     connection.execute(f'CREATE TABLE "{name}" ({columns}) INHERITS ({PARENT})'.encode())
+    if not fetch(connection, _HAS_PRIMARY_KEY, (f'"{name}"',)):
+        connection.execute(f'ALTER TABLE "{name}" REPLICA IDENTITY FULL'.encode())
     for column in ("thread_id", *indexed):
         connection.execute(f'CREATE INDEX ON "{name}" ({column})'.encode())
+
+
+def _add_parent(connection: Connection[Any]) -> None:
+    """Give a store of format 1 its parent table, so that whoever could erase there still can."""
+    connection.execute(CREATE_PARENT.encode())
+    connection.execute(f"ALTER TABLE {INBOX} INHERIT {PARENT}".encode())
+    for privilege, quoted_role in fetch(connection, _GRANTS, (INBOX,)):
+        connection.execute(f"GRANT {privilege} ON {PARENT} TO {quoted_role}".encode())

@@ -48,7 +48,8 @@ class Database:
 
         The database itself records the link, so it holds for every saver in every process:
         `erase` deletes a thread's rows in the transaction that erases the thread, and `exists`
-        is true of a thread that has a row. Besides your columns, the table has three:
+        is true of a thread that has a row. That takes a grant on `hg_attached`, and none on this
+        table. Besides your columns, the table has three:
 
         - `thread_id`, which is required and indexed.
         - `metadata`, for a row that stands for work yet to run: the text from `encode_metadata`,
@@ -70,8 +71,7 @@ class Database:
         """
         if self._store.attached.exists(table):
             return
-        if self._store.outdated:
-            self._store.upgrade()
+        self._store.upgrade()
         self._store.attached.create(table, columns, tuple(indexed))
 
     def is_attached(self, table: str) -> bool:
@@ -116,8 +116,7 @@ class Database:
         Raises:
             StoreError: The statement failed, or the server was lost for `reconnect_timeout`.
         """
-        if self._store.outdated:
-            self._store.upgrade()
+        self._store.upgrade()
         return self._store.query(sql, parameters)
 
     def connect(self) -> Connection[Any]:

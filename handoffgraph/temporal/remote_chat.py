@@ -59,7 +59,7 @@ def remote(
 
     Raises:
         InvalidInputError: `agent` is no agent, or `checkpointer` is no `PostgresSaver`.
-        StoreError: PostgreSQL cannot be reached.
+        StoreError: PostgreSQL cannot be reached, or this role cannot create `hg_inbox`.
     """
     if not isinstance(agent, Agent):
         raise InvalidInputError("remote takes an agent: remote(Desk(), saver, address).")
@@ -77,7 +77,7 @@ def remote(
         return RemoteChat(local.chat(thread_id, link.saver, *rest, **named), link)
 
     remote_agent = copy.copy(agent)
-    remote_agent.chat = chat  # type: ignore[method-assign]
+    vars(remote_agent)["chat"] = chat  # which a frozen class allows too
     return remote_agent
 
 

@@ -74,7 +74,7 @@ async def arun_worker(
             `PostgresSaver`.
         GraphDefinitionError: The team is put together wrongly.
         TemporalError: Temporal cannot be reached.
-        StoreError: PostgreSQL cannot be reached.
+        StoreError: PostgreSQL cannot be reached, or this role cannot create `hg_inbox`.
     """
     if not isinstance(agent, Agent) or not callable(context):
         raise InvalidInputError(

@@ -1,11 +1,13 @@
 """Rows of a table that is attached to threads are found and erased with their thread."""
 
+import re
 import subprocess
 import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from format_1_stores import execute, restore
@@ -181,6 +183,43 @@ def test_a_role_without_create_is_told_who_must_create_the_inbox_and_then_erases
         put_job(url, "t")
         saver.erase("t")
     assert threads_in(url, "hg_inbox") == []
+
+
+def role_granted_as_the_manual_says(url):
+    manual = (Path(__file__).parents[2] / "docs/how-to/deployment.md").read_text("utf-8")
+    grant = re.search(r"GRANT .*? TO", manual, re.DOTALL)[0]
+    if not has_table(url, "hg_attached"):
+        grant = grant.replace("hg_attached, ", "")
+    role = f"App {uuid.uuid4().hex}"
+    execute(url, f'CREATE ROLE "{role}" LOGIN; {grant} "{role}"')
+    return url.replace("test@", f"{role.replace(' ', '%20')}@")
+
+
+@service
+def test_the_manuals_grants_are_enough_also_after_the_owner_attaches_a_table(url):
+    put_job(url, "other")
+    limited = role_granted_as_the_manual_says(url)
+    with hg.PostgresSaver(url) as owner:
+        Database(owner).attach("drafts", "text TEXT")
+        Database(owner).write("INSERT INTO drafts (thread_id) VALUES ('t')")
+    put_job(limited, "t")
+    with hg.PostgresSaver(limited) as saver:
+        assert saver.thread("nobody") is None
+        send(saver, "t")
+        saver.erase("t")
+    assert (threads_in(url, "hg_inbox"), threads_in(url, "drafts")) == (["other"], [])
+
+
+@service
+def test_a_thread_is_erased_in_a_database_that_publishes_all_its_tables(url):
+    execute(url, "CREATE PUBLICATION everything FOR ALL TABLES")
+    put_job(url, "t")
+    with hg.PostgresSaver(url) as saver:
+        Database(saver).attach("drafts", "text TEXT")
+        Database(saver).write("INSERT INTO drafts (thread_id) VALUES ('t')")
+        send(saver, "t")
+        saver.erase("t")
+    assert (threads_in(url, "hg_inbox"), threads_in(url, "drafts")) == ([], [])
 
 
 @service
