@@ -41,7 +41,7 @@ def _checked(top: Member, request: Request, answer: Any, role: str) -> Any:
     if tool is None:
         return answer
     try:
-        arguments = parse_arguments(tool, answer.arguments)
+        arguments = parse_arguments(tool, answer.arguments, repairs=False)
         return Approve(json.loads(arguments.text))
     except ToolError as error:
         raise InvalidInputError(f"The edit of {tool.name!r} cannot be used. {error}") from None

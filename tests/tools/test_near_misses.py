@@ -10,7 +10,16 @@ import pytest
 from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
 from tool_kit import THREAD, answer, asking, graph_of, pause, results
 
-from handoffgraph import Agent, Approve, Handoff, Supervisor, ToolCall, ToolError, tool
+from handoffgraph import (
+    Agent,
+    Approve,
+    Handoff,
+    InvalidInputError,
+    Supervisor,
+    ToolCall,
+    ToolError,
+    tool,
+)
 from handoffgraph.testing import ScriptedModel, call
 from handoffgraph.tools import parse_model
 
@@ -220,6 +229,17 @@ def test_an_approver_who_blanks_a_value_does_not_get_its_default(saver):
     state = graph.invoke(answer(Approve(shown | {"fee": None})), THREAD, context=paid)
     assert pause(state)["arguments"] == shown
     assert paid == []
+
+
+def test_an_approver_who_blanks_a_value_in_a_chat_is_refused_and_the_request_waits():
+    paid = []
+    model = ScriptedModel(call("pay", order={"amount": 1}, fee=5))
+    chat = Agent(model=model, tools=(pay,)).chat(context=paid)
+    chat.send("Pay")
+    [request] = chat.pending()
+    with pytest.raises(InvalidInputError, match=r"edit of 'pay'.*fee"):
+        chat.resume(Approve(request.arguments | {"fee": None}), role="operator")
+    assert (chat.pending(), paid) == ([request], [])
 
 
 def test_a_sloppy_repeat_of_an_open_call_is_still_a_repeat():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from itertools import count
+from numbers import Number
 from typing import Any, NamedTuple
 
 from ...core import GraphDefinitionError, Record, Reject, Request, TaskRuntime, call, isolate
@@ -272,7 +273,8 @@ def _raise_unless_allowed(tool: Tool, verdict: Any) -> None:
         raise verdict
     if verdict is not None and not verdict:
         raise ToolError("The call is not allowed with these arguments, and did not run.")
-    if verdict not in (None, True):
+    is_count = isinstance(verdict, Number) and not isinstance(verdict, bool)  # 1 equals True
+    if is_count or verdict not in (None, True):
         error = GraphDefinitionError(
             f"The check of {tool.name!r} returned a {type(verdict).__name__}, which may mean yes "
             "or no. Return None or True to allow the call, and False or a reason to refuse it."

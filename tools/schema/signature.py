@@ -49,7 +49,8 @@ class Signature:
             self.schema = self._model.model_json_schema()
         except (NameError, PydanticUserError) as error:
             raise GraphDefinitionError(
-                f"Tool {name!r} has a parameter that a model cannot fill: {error} "
+                f"Tool {name!r} has a parameter that a model cannot fill: "
+                f"{str(error).rstrip('.')}. "
                 "Use JSON types or pydantic models, and pass dependencies through ctx.context."
             ) from None
         _add_descriptions(self.schema, described)

@@ -151,6 +151,13 @@ def test_a_check_that_may_mean_no_fails_the_turn(verdict):
     assert not paid
 
 
+@pytest.mark.parametrize("count", [1, 1.0, 2])
+def test_a_check_that_returns_a_count_fails_the_turn(count):
+    with pytest.raises(GraphDefinitionError, match="may mean yes or no"):
+        checked(count, paid := []).chat().send("Pay")
+    assert not paid
+
+
 def test_a_forgotten_context_does_not_use_up_an_approval(reopen):
     pay = tool(lambda ctx: ctx.context.append(1), name="pay", approval=True)
     agent, paid = Agent(model=ScriptedModel(call("pay"), "Done."), tools=[pay]), []
