@@ -36,7 +36,6 @@ from ..team.member import Member
 from ..team.shared import check_first
 from .audience import Subscriber, stored_events, subscribe
 from .events import Event
-from .importing.history import split_history
 from .inputs import ChatInput, Content, IfPaused, Role
 from .replies import Reply
 from .turns import Turns
@@ -377,6 +376,8 @@ class Chat:
 
     async def aimport_history(self, messages: Iterable[Any]) -> None:
         """The async form of `import_history`."""
+        from .importing.history import split_history  # few programs need its six modules
+
         agent = self._top.name
         public, transcript = split_history(messages, agent)
         assignment = Assignment("imported", agent, history=tuple(transcript))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from functools import cache
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field, create_model
@@ -15,13 +16,19 @@ _HAND_OVER = "Hand over to {name}."
 # Without the condition, a small model hands straight back what it has just been given.
 _HAND_BACK = "Hand back to {name}, only if you cannot do what the user asks."
 
-# The default arguments of a delegation and of a transfer. Models are sent these schemas.
-_TASK = create_model(
-    "Task", task=(str, Field(description="The request, with its ids and details."))
-)
-_TRANSFER = create_model(
-    "Transfer", reason=(str, Field("", description="Why, and what the next agent needs to know."))
-)
+
+# The default arguments of a delegation and of a transfer. Models are sent these schemas. They are
+# made on first use, since a process's first pydantic model is slow, and a plain graph needs none.
+@cache
+def _task_arguments() -> type[BaseModel]:
+    task = Field(description="The request, with its ids and details.")
+    return create_model("Task", task=(str, task))
+
+
+@cache
+def _transfer_arguments() -> type[BaseModel]:
+    reason = Field("", description="Why, and what the next agent needs to know.")
+    return create_model("Transfer", reason=(str, reason))
 
 
 class TeamTool(NamedTuple):
@@ -40,7 +47,7 @@ def transfer_tool_name(agent: object) -> str:
 
 def delegation_tool(name: str, target: AgentSettings) -> TeamTool:
     """Return the tool that gives a member a task, and waits for its answer."""
-    arguments = target.input or _TASK
+    arguments = target.input or _task_arguments()
     description = f"Give {name} a task, and get its answer. {target.description}".strip()
     spec = ToolSpec(f"ask_{name}", description, arguments.model_json_schema())
     return TeamTool(name, arguments, spec)
@@ -57,7 +64,7 @@ def transfer_tool(
     payload = handoff.payload
     if payload is None and target and not hands_back:
         payload = target.input
-    arguments = _with_reason(payload or _TRANSFER)
+    arguments = _with_reason(payload or _transfer_arguments())
 
     purpose = (_HAND_BACK if hands_back else _HAND_OVER).format(name=name)
     about_target = target.description if target else ""
@@ -69,5 +76,5 @@ def transfer_tool(
 def _with_reason(arguments: type[BaseModel]) -> type[BaseModel]:
     if "reason" in arguments.model_fields:
         return arguments
-    reason = (str, _TRANSFER.model_fields["reason"])
+    reason = (str, _transfer_arguments().model_fields["reason"])
     return create_model(arguments.__name__, __base__=arguments, reason=reason)

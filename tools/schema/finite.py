@@ -13,7 +13,8 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from pydantic import BaseModel, RootModel, ValidationError
+import pydantic
+from pydantic import BaseModel, ValidationError
 from pydantic_core import InitErrorDetails
 
 from .repairs import Path
@@ -40,7 +41,7 @@ def _not_finite(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
     elif isinstance(value, Decimal):
         if not value.is_finite():
             yield path, value
-    elif isinstance(value, RootModel):
+    elif isinstance(value, pydantic.RootModel):  # importing it would build a model
         yield from _not_finite(value.root, path)
     else:
         for step, part in _parts(value):
