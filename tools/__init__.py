@@ -3,7 +3,7 @@
 from ..core import Approve, Reject
 from .agent_outputs import outputs
 from .approvals.consent import is_repeat
-from .arguments import parse as parse_arguments
+from .arguments import parse_edit
 from .calls.batch import run_calls
 from .calls.conflicts import check_writers
 from .calls.duplicates import distinct_calls
@@ -67,7 +67,7 @@ __all__ = [
     "outcome_of",
     "outputs",
     "owed",
-    "parse_arguments",
+    "parse_edit",
     "parse_model",
     "run_calls",
     "take_answer",

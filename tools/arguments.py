@@ -75,6 +75,14 @@ def revise(tool: Tool, text: str, shown: dict[str, Any], edit: Any) -> Arguments
     return parse(tool, edit, repairs=False)
 
 
+def parse_edit(tool: Tool, shown: dict[str, Any], edit: Any) -> Arguments:
+    """Do what `revise` does, for a caller that knows a call only as it was shown."""
+    text = _as_text(shown)
+    with suppress(ToolError):  # this drops each null that stands for a default
+        text = parse(tool, shown).text
+    return revise(tool, text, shown, edit)
+
+
 def repeats(tool: Tool, arguments: Arguments, earlier: dict[str, Any]) -> bool:
     """Whether an earlier call had these arguments, but for defaults that are new each time."""
     if arguments.shown == earlier:

@@ -61,7 +61,7 @@ def methods_of(instance: Any) -> list[Tool]:
             if isinstance(item, Tool) or _hides_a_tool(name, item):
                 marked[name] = getattr(instance, name)
             elif not name.startswith("__") and not inspect.isroutine(item):
-                _check_decorator(base, name, item)
+                _check_decorator(instance, base, name, item)
     for name, item in marked.items():
         if item is not None and not isinstance(item, Tool):
             raise GraphDefinitionError(
@@ -71,11 +71,13 @@ def methods_of(instance: Any) -> list[Tool]:
     return [item for item in marked.values() if item is not None]
 
 
-def _check_decorator(cls: type, name: str, item: Any) -> None:
+def _check_decorator(instance: Any, cls: type, name: str, item: Any) -> None:
     """Raise if a method was marked as a tool by another framework, which would lose it."""
     mistake = made_by_another_framework(item, f"{cls.__qualname__}.{name}")
-    if mistake:
-        raise GraphDefinitionError(f"{cls.__name__}.{name} is {mistake.what}. {mistake.fix}")
+    if mistake and inspect.getattr_static(instance, name) is item:  # and nothing has replaced it
+        raise GraphDefinitionError(
+            f"{cls.__name__}.{name} is {mistake.what}. Use handoffgraph's @tool instead."
+        )
 
 
 def _hides_a_tool(name: str, item: Any) -> bool:

@@ -42,13 +42,12 @@ def mistake_in(value: Any, *, has_name: bool = False) -> Mistake | None:
 
 def made_by_another_framework(value: Any, qualified_name: str) -> Mistake | None:
     """Return the mistake if `value` is what another framework's `@tool` made of that function."""
-    mistake = _another_frameworks(value)
-    if mistake is None:
+    if not _looks_like_a_tool(value):
         return None
     for attribute in _FUNCTION_ATTRIBUTES:
-        function = getattr(value, attribute, None)
-        if getattr(function, "__qualname__", None) == qualified_name:
-            return Mistake(mistake.what, "Decorate it with handoffgraph's @tool instead.")
+        function = inspect.getattr_static(value, attribute, None)  # it may be a lazy proxy
+        if inspect.isfunction(function) and function.__qualname__ == qualified_name:
+            return _another_frameworks(value)
     return None
 
 
@@ -155,7 +154,7 @@ def _a_mapping(value: Mapping[Any, Any]) -> Mistake:
 def _lists_mcp_tools(value: Any) -> bool:
     if not inspect.ismethod(value):
         return False
-    return value.__qualname__ in ("MCPServer.tools", "MCPServer.atools")
+    return getattr(value, "__qualname__", None) in ("MCPServer.tools", "MCPServer.atools")
 
 
 def _is_mcp_server(value: Any) -> bool:

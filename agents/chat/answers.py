@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...core import Approve, InvalidInputError, Request, UnknownInterruptError, check_answer
-from ...tools import Tool, ToolError, parse_arguments
+from ...tools import Tool, ToolError, parse_edit
 from ..team.member import Member
 
 
@@ -41,7 +41,7 @@ def _checked(top: Member, request: Request, answer: Any, role: str) -> Any:
     if tool is None:
         return answer
     try:
-        arguments = parse_arguments(tool, answer.arguments, repairs=False)
+        arguments = parse_edit(tool, request.arguments or {}, answer.arguments)
         return Approve(json.loads(arguments.text))
     except ToolError as error:
         raise InvalidInputError(f"The edit of {tool.name!r} cannot be used. {error}") from None

@@ -128,7 +128,7 @@ async def _route(step: Step, recorded: RecordsByCall, outcomes: dict[ToolCall, O
     for outcome in outcomes.values():
         if outcome.status == "ended":
             return Routing(ending=outcome.text)
-    if not step.member.after_delegate:
+    if step.member.after_delegate is None:
         return Routing()
     answers = []
     for request, record in recorded.items():
@@ -164,7 +164,8 @@ async def _forward(step: Step, result: Result, text: str) -> Commands:
     """Give a member's answer as the supervisor's own, so that it passes the same guardrail."""
     answer = AIMessage(text, id=new_id(), name=result.author or result.agent)
     output: Any = result.output
-    if guardrail := step.member.guardrails.get("after_model"):
+    guardrail = step.member.guardrails.get("after_model")
+    if guardrail is not None:
         changed = await call_after(guardrail, step_context(step), answer)
         changed_text = changed.text if isinstance(changed, AIMessage) else changed
         if changed_text is not None and changed_text != answer.text:
@@ -182,7 +183,7 @@ async def _guarded_outcome(step: Step, request: ToolCall, result: Result) -> Out
     if result.failed:
         return Outcome("error", result.text)
     guardrail = step.member.guardrails.get("after_tool")
-    if not guardrail:
+    if guardrail is None:
         return Outcome("ok", result.text)
     try:
         ctx = step_context(step)

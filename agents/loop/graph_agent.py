@@ -19,7 +19,7 @@ async def ask_graph(step: Step) -> Commands:
     """Run the agent's graph on its transcript, and end the step with the graph's answer."""
     agent: Any = step.member.agent
     messages = step.transcript.messages()
-    if agent.to_input:
+    if agent.to_input is not None:
         graph_input = await call(agent.to_input, _task(step, messages), step_context(step))
     else:
         graph_input = shared.own_keys(step.member, step.state) | {MESSAGES: messages}
@@ -27,7 +27,7 @@ async def ask_graph(step: Step) -> Commands:
     step.apply_deadline()
     graph_output = await agent.graph.ainvoke(graph_input)
 
-    if agent.from_output:
+    if agent.from_output is not None:
         result = await call(agent.from_output, graph_output)
     else:
         result = _last_text(agent.name, graph_output, messages)

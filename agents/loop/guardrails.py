@@ -26,7 +26,7 @@ async def before_tool(
 ) -> Any:
     """Return the arguments that `before_tool` gives in place of these, or None if they stand."""
     guardrail = member.guardrails.get("before_tool")
-    if not guardrail:
+    if guardrail is None:
         return None
     copy = isolate(arguments)
     returned = await call(guardrail, ctx, name, copy)

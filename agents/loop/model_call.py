@@ -54,7 +54,8 @@ async def complete(step: Step) -> tuple[AIMessage, bool]:
     model, bare_request = await _prepare(step)
     reply, listener, request = await _ask_within_context(step, model, bare_request)
     streamed = listener.finish(reply.text if reply.text.strip() else "")
-    if guardrail := step.member.guardrails.get("after_model"):
+    guardrail = step.member.guardrails.get("after_model")
+    if guardrail is not None:
         changed = await call_after(guardrail, step_context(step), reply)
         if changed is not None and changed != reply:
             reply = _tidy(_replacement(reply, changed), listener.reply_id, step.member.name)
@@ -193,7 +194,7 @@ async def _summarize(
 async def _guarded(step: Step, request: ModelRequest) -> ModelRequest:
     """Return the request as `before_model` leaves it."""
     guardrail = step.member.guardrails.get("before_model")
-    if not guardrail:
+    if guardrail is None:
         return request
     changed = await call(guardrail, step_context(step), request)
     return changed or request

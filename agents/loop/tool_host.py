@@ -85,7 +85,7 @@ class ToolHost(Host):
     ) -> Any:
         """Return the result as `after_tool` lets the model see it."""
         guardrail = self._member.guardrails.get("after_tool")
-        if not guardrail:
+        if guardrail is None:
             return result
         changed = await guardrails.call_after(guardrail, ctx, name, values, result)
         return result if changed is None else changed

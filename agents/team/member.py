@@ -162,7 +162,7 @@ class Member:
 
     def _writes_shared(self) -> bool:
         only_reads = all(tool.read_only for tool in self.tools.values())
-        if only_reads and not self.after_delegate:
+        if only_reads and self.after_delegate is None:
             return False
         return bool(self.shared.keys() - self.final)
 

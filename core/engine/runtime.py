@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
+import weakref
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import partial
 from hashlib import blake2b
 from typing import Any, NoReturn, TypeVar
 
@@ -63,6 +64,7 @@ class TaskRuntime(TaskState):
     rehearsed: frozenset[str] = frozenset()
     """The labels that a `rehearsal` has used."""
     _questions: Questions | None = None
+    _for_users: weakref.ref[Runtime[Any]] | None = None
     _label_counts: dict[str, int] | None = None
     _running_children: tuple[Future[None], ...] = ()
 
@@ -438,14 +440,17 @@ class TaskRuntime(TaskState):
         given = {name: self._injected(name) for name in function.wants}
         return function.fn(state, **given)
 
-    @cached_property
     def for_users(self) -> Runtime[Any]:
-        """The part of this that users' nodes and tools are given."""
-        return Runtime(self)
+        """Return the part of this that users are given: the same object while anyone holds it."""
+        runtime = self._for_users() if self._for_users else None
+        if runtime is None:
+            runtime = Runtime(self)
+            self._for_users = weakref.ref(runtime)  # a cycle would keep the run's context alive
+        return runtime
 
     def _injected(self, name: str) -> Any:
         if name == "runtime":
-            return self.for_users
+            return self.for_users()
         if name == "config":
             return self.config
         return self.stream_writer
@@ -540,7 +545,7 @@ def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[Context
     Raises:
         InvalidInputError: No graph is running here.
     """
-    return current_runtime().for_users
+    return current_runtime().for_users()
 
 
 def get_config() -> dict[str, Any]:

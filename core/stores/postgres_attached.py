@@ -32,7 +32,8 @@ _CHILDREN = """SELECT child.relname FROM pg_inherits i
 JOIN pg_class child ON child.oid = i.inhrelid JOIN pg_class parent ON parent.oid = i.inhparent
 JOIN pg_namespace n ON n.oid = parent.relnamespace AND n.oid = child.relnamespace
 WHERE parent.relname = ? AND n.nspname = current_schema()"""
-_HAS_PRIMARY_KEY = "SELECT 1 FROM pg_index WHERE indrelid = ?::regclass AND indisprimary"
+_HAS_PRIMARY_KEY = """SELECT 1 FROM pg_index
+WHERE indrelid = ?::regclass AND indisprimary AND indimmediate"""
 _GRANTS = """SELECT privilege_type,
 CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
 FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = ?::regclass"""

@@ -66,7 +66,7 @@ def remote(
     link = _Link(checkpointer, temporal, task_queue, timeout)
     local = copy.copy(agent)
     if local.model is None:
-        local.model = lambda ctx: None  # only workers call models
+        vars(local)["model"] = lambda ctx: None  # only workers call models
 
     def chat(
         thread_id: str | None = None, checkpointer: Saver | None = None, *rest: Any, **named: Any

@@ -242,6 +242,21 @@ def test_an_approver_who_blanks_a_value_in_a_chat_is_refused_and_the_request_wai
     assert (chat.pending(), paid) == ([request], [])
 
 
+def test_an_edit_in_a_chat_may_keep_a_null_that_it_was_shown():
+    paid = []
+
+    @tool(approval=True)
+    def refund(cents: int, note: str = None):  # noqa: RUF013
+        paid.append((cents, note))
+
+    chat = Agent(model=ScriptedModel(call("refund", cents=9), "Done."), tools=(refund,)).chat()
+    chat.send("Pay")
+    [request] = chat.pending()
+    assert request.arguments == {"cents": 9, "note": None}
+    chat.resume(Approve(request.arguments | {"cents": 5}), role="operator")
+    assert paid == [(5, None)]
+
+
 def test_a_sloppy_repeat_of_an_open_call_is_still_a_repeat():
     sent = []
 

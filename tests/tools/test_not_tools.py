@@ -207,3 +207,19 @@ def test_a_method_that_only_looks_like_an_mcp_servers_is_a_tool():
             return 5
 
     assert list(ToolNode([Toolkit().balance]).tools) == ["balance"]
+
+
+def test_a_subclass_may_replace_a_method_with_another_frameworks_decorator():
+    class Clerk(Agent):
+        @langchain_tool
+        def refund(self, order_id: str) -> str:
+            """Pay an order back."""
+
+    class Ported(Clerk):
+        @tool
+        def refund(self) -> str:
+            return "Paid."
+
+    model = ScriptedModel(call("refund"), "Done.")
+    Ported(model=model).chat().send("Refund it.")
+    assert model.requests[-1].messages[-1].text == "Paid."

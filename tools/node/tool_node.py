@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from ...core import (
@@ -68,7 +69,12 @@ class ToolNode:
 
         A node that wraps this one may pass its `runtime` on, and need not.
         """
-        return await self._run(state, current_runtime())
+        task = current_runtime()
+        label = task.label("ToolNode")
+        if label == "ToolNode#1":
+            return await self._run(state, task)
+        # In one branch, the first reply's calls would be taken for calls that an edit had removed.
+        return await task.branch(label, partial(self._run, state))
 
     async def _run(self, state: Any, runtime: TaskRuntime) -> list[Command[Any]]:
         key = self.messages_key

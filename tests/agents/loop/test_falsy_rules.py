@@ -1,6 +1,8 @@
 """A rule counts because it is there, whatever its own truth value."""
 
-from handoffgraph import Agent, Handoff, Supervisor, ToolError, tool
+import pytest
+
+from handoffgraph import Agent, EndTurn, Handoff, Supervisor, ToolError, tool
 from handoffgraph.testing import ScriptedModel, call
 
 
@@ -38,3 +40,15 @@ def test_a_handoffs_condition_is_asked():
     handoff = Handoff("billing", when=EmptyRules(False))
     desk = Supervisor(name="desk", model=model, agents=[Agent(name="billing")], handoffs=[handoff])
     assert desk.chat().send("Billing, please.").agent == "desk"
+
+
+@pytest.mark.parametrize("name", ["before_model", "after_model", "before_tool", "after_tool"])
+def test_a_guardrail_is_asked(name):
+    class EmptyGuardrails(list):
+        def __call__(self, *args):
+            raise EndTurn("Stopped.")
+
+    agent = Agent(
+        model=ScriptedModel(call("pay"), "Done."), tools=[pay], **{name: EmptyGuardrails()}
+    )
+    assert agent.chat().send("Pay.").text == "Stopped."
