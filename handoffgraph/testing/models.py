@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import itertools
 import re
+import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -47,7 +47,7 @@ class BaseTestModel:
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
         self._failures: list[ScriptError] = []
-        self._call_numbers = itertools.count(1)
+        self._call_numbers = iter(range(1, sys.maxsize))  # `itertools.count` cannot be copied
 
     async def _answer(self, request: ModelRequest) -> Outcome:
         """Return the model's next step. Raise `ScriptError` if it has none."""
