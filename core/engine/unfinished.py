@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..control import START, Overwrite
+from ..control import START
 from ..errors import IncompatibleThreadError
 from ..journal.chain import check_label
 from ..journal.view import CallLog, Checkpoint, TaskLog, View
@@ -20,7 +20,7 @@ from .runtime import TaskRuntime
 from .state.frames import Frame, Task
 from .state.reduce import reduce
 from .state.restore import loader, restore, restore_state
-from .state.results import Next, Result, Write, pack_writes, unpack, unpack_target
+from .state.results import Next, Result, Write, pack_writes, unpack, unpack_target, value_of
 from .state.validation import check_writes
 from .writes import crossing, to_result
 
@@ -145,10 +145,7 @@ class _Walk:
     """
 
     def __init__(self, view: View, coming: list[Write], *, as_new: bool = False) -> None:
-        self._coming = {
-            key: Overwrite(cell.value) if overwrite else cell.value
-            for key, cell, overwrite in coming
-        }
+        self._coming = {write[0]: value_of(write) for write in coming}
         self._as_new = as_new
         self._acted = view.acted()
         self.is_whole = True

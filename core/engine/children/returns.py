@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ...control import Overwrite
 from ...errors import UnstorableValueError
 from ...output import Change, Meaning, Output, make_output, meaning_of
 from ...plan.schema import same_reducer
 from ...values import isolate
 from ..state.frames import Frame
-from ..state.results import Write
+from ..state.results import Write, value_of
 from ..state.validation import validated_writes
 from .doubling import ABSENT, Passage, Trace, after, begins_with, resembles, trace
 
@@ -88,7 +87,7 @@ class Returns:
             if key not in keys:
                 continue
             if _shares_reducer(self.parent, child, key):
-                change = Change(f"{id}#{index}", key, _value_of(write))
+                change = Change(f"{id}#{index}", key, value_of(write))
                 self.stored[change.id] = write
             else:
                 change = Change(f"{id}#{key}", key, self._final(child, key), plain=True)
@@ -141,7 +140,7 @@ class Returns:
             shared = name == key and _shares_reducer(self.parent, child, key)
             if name not in sources or not (shared or name in given):
                 continue
-            writes = [_value_of(write) for write in child.writes if write[0] == name]
+            writes = [value_of(write) for write in child.writes if write[0] == name]
             reduced = writes if name in child.plan.reducers else None
             passage = Passage(
                 key=name,
@@ -182,8 +181,3 @@ def are_alike(one: Frame, other: Frame, key: str) -> bool:
 
 def _shares_reducer(one: Frame, other: Frame, key: str) -> bool:
     return key in one.plan.reducers and are_alike(one, other, key)
-
-
-def _value_of(write: Write) -> Any:
-    _, cell, overwrite = write
-    return Overwrite(cell.value) if overwrite else cell.value

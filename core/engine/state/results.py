@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from ...control import Overwrite
 from ...errors import InvalidUpdateError
 from ...values import Cell
 
@@ -132,3 +133,9 @@ def unpack(raw: dict[str, Any], load: Loader) -> Result:
     if "jump" in raw:
         result.jump = unpack(raw["jump"], load)
     return result
+
+
+def value_of(write: Write) -> Any:
+    """Return a write's value as a node would give it."""
+    _, cell, overwrite = write
+    return Overwrite(cell.value) if overwrite else cell.value
