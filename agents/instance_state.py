@@ -45,10 +45,11 @@ class InstanceState:
 
     def chats(self) -> MemoryChats:
         """Return the threads that it keeps in memory, which are made on first need."""
-        with _first_use:
-            if self._chats is None:
-                self._chats = MemoryChats()
-            return self._chats
+        if self._chats is None:
+            with _first_use:
+                if self._chats is None:
+                    self._chats = MemoryChats()
+        return self._chats
 
     def __reduce__(self) -> tuple[Any, ...]:
         return InstanceState, (None,)
@@ -56,12 +57,19 @@ class InstanceState:
 
 def state_of(agent: object) -> InstanceState:
     """Return the agent's own state, which is made on first need."""
-    with _first_use:
-        state: InstanceState | None = vars(agent).get(_ATTRIBUTE)
-        if state is None or state.owner is not agent:  # a copy has its original's attributes
-            state = InstanceState(agent)
+    state = _own_state(agent)
+    if state is None:
+        with _first_use:
+            state = _own_state(agent) or InstanceState(agent)
             vars(agent)[_ATTRIBUTE] = state
-        return state
+    return state
+
+
+def _own_state(agent: object) -> InstanceState | None:
+    state: InstanceState | None = vars(agent).get(_ATTRIBUTE)
+    if state is None or state.owner is not agent:  # a copy has its original's attributes
+        return None
+    return state
 
 
 def forget_team(agent: object) -> None:

@@ -13,6 +13,9 @@ from .definition import Tool, check_function, wrapped_tool
 from .hidden import covered_tool
 from .not_tools import made_by_another_framework, mistake_in
 
+_PLAIN_SETTINGS = frozenset({type(None), bool, int, str})
+"""The types of most of an agent's attributes, none of which can be a tool or hide one."""
+
 
 def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
     """Check a set of tools, and return them by name. A plain function gets the default rules.
@@ -58,6 +61,8 @@ def methods_of(instance: Any) -> list[Tool]:
     marked = {}
     for base in reversed(cls.__mro__):
         for name, item in vars(base).items():
+            if type(item) in _PLAIN_SETTINGS:
+                continue
             if isinstance(item, Tool) or _hides_a_tool(name, item):
                 marked[name] = getattr(instance, name)
             elif not name.startswith("__") and not inspect.isroutine(item):
