@@ -74,7 +74,8 @@ class Worker(Agent):
 def nested_team():
     def work(name):
         effects = [call("ship", item=f"{name} box"), call("pay", item=f"{name} bill")]
-        notes = [call("note", text=name), call("note", text="z")]
+        # With equal arguments, one member's note could pass for a repeat of the other's.
+        notes = [call("note", text=name), call("note", text=f"{name} again")]
         return [[*effects, *notes], call("recall"), f"{name} done"]
 
     model = ScriptedModel(
@@ -104,7 +105,7 @@ def test_a_nested_parallel_team_recovers_from_a_crash_at_every_commit():
         assert last_results(run, "team") == ["ann done", "bob done"]
         for name in ("ann", "cy"):
             shipped, paid, *_, notes = last_results(run, name)
-            assert sorted(json.loads(notes)) == sorted([name, "z"])
+            assert sorted(json.loads(notes)) == [name, f"{name} again"]
             for item, result in zip((f"{name} box", f"{name} bill"), (shipped, paid), strict=True):
                 assert "unknown" in result or (result == f"did {item}" and item in run.context)
         assert kinds(run)["delegate"] == 4

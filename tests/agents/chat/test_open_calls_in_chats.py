@@ -322,6 +322,22 @@ def test_of_two_approved_repeats_of_one_call_only_one_runs():
     assert keys == [keys[0]] * 2
 
 
+def test_an_approval_lapses_when_another_member_has_repeated_the_open_call():
+    first, first_keys = paying(TimeoutError())
+    second, second_keys = paying()
+    ask_a, ask_b = (call(f"ask_{name}", task="Pay.") for name in "ab")
+    model = ScriptedModel(desk=[ask_a, [ask_a, ask_b], "ok"], a=[PAY, "ok"] * 2, b=[PAY, "ok"])
+    members = [Agent(name="a", tools=[first]), Agent(name="b", tools=[second])]
+    chat = Supervisor(name="desk", model=model, agents=members).chat()
+    chat.send("Pay")
+    for agent in "ab":
+        (request,) = [each for each in chat.pending() if each.agent == agent]
+        reply = chat.resume({request.id: Approve()}, role="operator")
+    assert (reply.text, first_keys, second_keys) == ("ok", [first_keys[0]] * 2, [])
+    told = [results(request) for request in model.requests if request.agent == "b"][-1]
+    assert told == ["This call did not run: the call that it repeats has been done since."]
+
+
 @pytest.mark.parametrize(
     ("errors", "options"), [([], {"unique": ("cents",)}), ([TimeoutError()], {"idempotent": True})]
 )
