@@ -20,10 +20,17 @@ from .run import ask_early, run_call
 
 
 async def run_calls(
-    host: Host, runtime: TaskRuntime, requests: Sequence[ToolCall], numbers: Sequence[int] = ()
+    host: Host,
+    runtime: TaskRuntime,
+    requests: Sequence[ToolCall],
+    numbers: Sequence[int] = (),
+    reply: int = 0,
 ) -> list[Outcome]:
-    """Return each call's outcome, or pause. `numbers` are as for `TaskRuntime.gather`."""
-    late = TurnWrites(runtime, host.write_late)
+    """Return each call's outcome, or pause.
+
+    `numbers` are as for `TaskRuntime.gather`, and `reply` tells the replies of one task apart.
+    """
+    late = TurnWrites(runtime, host.write_late, reply)
     numbers = numbers or range(len(requests))
     if owed(runtime.thread) and not _has_any_ended(runtime, numbers):
         late.take(FIRST, host.can_write)

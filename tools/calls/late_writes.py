@@ -74,13 +74,22 @@ class TurnWrites:
 
     A call may act on one, so each is recorded at once, with the call that it comes before. A later
     attempt at the task, and its closing, then make it in the same place: those before all calls
-    as soon as this is made.
+    as soon as this is made. Where a task runs several replies, each makes its own. Closing names no
+    `reply`, and makes them all.
     """
 
-    def __init__(self, runtime: TaskRuntime, write: Callable[[str, dict[str, Any]], None]) -> None:
+    def __init__(
+        self,
+        runtime: TaskRuntime,
+        write: Callable[[str, dict[str, Any]], None],
+        reply: int | None = None,
+    ) -> None:
         self._runtime = runtime
+        self._reply = reply
         self._write = write
         ours = [each for each in runtime.recorded(KEPT) if each.get("task") == runtime.task.id]
+        if reply is not None:
+            ours = [each for each in ours if each.get("reply", 0) == reply]
         self._recorded = [(each.part("before"), each.part("update")) for each in ours]
         self.replay(FIRST)
 
@@ -101,7 +110,7 @@ class TurnWrites:
 
     def take(self, call_id: str, also: Callable[[tuple[str, ...]], bool]) -> None:
         """Make those that are owed now, before this call."""
-        place = {"task": self._runtime.task.id, "before": call_id}
+        place = {"task": self._runtime.task.id, "reply": self._reply, "before": call_id}
 
         def record(kind: str, content: dict[str, Any], **options: Any) -> None:
             self._runtime.record(kind, content | place, now=True, **options)

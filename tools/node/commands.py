@@ -7,7 +7,6 @@ from typing import Any
 
 from ...core import Command, Send, TaskRuntime, as_mapping
 from ..calls.outcomes import NOT_TAKEN, Outcome, recorded_outcome
-from .numbering import taken_out
 
 
 def with_one_handoff(outcomes: Iterable[Outcome]) -> list[Outcome]:
@@ -28,13 +27,18 @@ def with_one_handoff(outcomes: Iterable[Outcome]) -> list[Outcome]:
 def writes_of_removed_calls(
     runtime: TaskRuntime, numbers: Sequence[int], messages_key: str
 ) -> list[Command[Any]]:
-    """Return the writes of the calls that had finished when an edit took them out."""
+    """Return the writes of those of these calls that had finished, which no message asks for."""
     commands: list[Command[Any]] = []
-    for number in taken_out(runtime, numbers):
+    for number in numbers:
         outcome = recorded_outcome(runtime.numbered(number))
         if outcome and outcome.command and not _is_handoff(outcome.command):
             commands.append(Command(update=_update_without(outcome.command, messages_key)))
     return commands
+
+
+def without_writes(command: Command[Any]) -> Command[Any]:
+    """Return what `writes_of_removed_calls` has not taken of a command."""
+    return command if _is_handoff(command) else Command(goto=command.goto)
 
 
 def without_handoff(command: Command[Any], messages_key: str) -> Command[Any]:

@@ -2,12 +2,17 @@
 
 Each call runs in the branch with its number. It keeps that number only if it is unchanged, so
 that an edited call gets neither the result nor the approval of the one that it replaced.
+
+A node may run several replies, in any order, or one reply twice. Their calls share one list, so a
+call finds its branch by what it asks and never by when it comes.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...core import TaskRuntime, ToolCall
 from ..arguments import parse, repeats
@@ -15,68 +20,109 @@ from ..definition import Tool
 from ..errors import ToolError
 
 _KNOWN = "tool_calls"
-"""The kind of entry that lists the name and the arguments of each call, by its number."""
+"""The kind of entry that lists the calls that a task has had, by their numbers."""
+
+
+class _Known(NamedTuple):
+    """A call that a task has had."""
+
+    name: str
+    arguments: str
+    reply: int = 0
+    """Which of the task's replies first held it."""
+
+
+class Numbered(NamedTuple):
+    """The calls of one reply, as its task knows them."""
+
+    numbers: list[int]
+    reply: int
+    """Which of this attempt's replies it is, from 0."""
+    removed: list[int]
+    """The calls that an earlier attempt had in this reply, and that this attempt has not met."""
+    written: frozenset[int]
+    """The calls whose writes went with another reply, which took them for removed."""
+
+
+@dataclass
+class _Met:
+    """The replies and the calls that one attempt at a task has numbered."""
+
+    replies: dict[tuple[ToolCall, ...], Numbered] = field(default_factory=dict)
+    numbers: dict[ToolCall, int] = field(default_factory=dict)
 
 
 def number_calls(
     runtime: TaskRuntime, tools: Mapping[str, Tool], requests: Sequence[ToolCall]
-) -> list[int]:
-    """Number the calls for a run, and close the pauses of those that an edit has taken out."""
+) -> Numbered:
+    """Number a reply's calls, and close the pauses of those that an edit has taken out."""
+    with runtime.thread.lock:
+        met = runtime.locals.setdefault(_KNOWN, _Met())
+        numbered: Numbered | None = met.replies.get(tuple(requests))
+        if numbered is None:
+            numbered = met.replies[tuple(requests)] = _number(runtime, tools, requests, met)
+    return numbered
+
+
+def _number(
+    runtime: TaskRuntime, tools: Mapping[str, Tool], requests: Sequence[ToolCall], met: _Met
+) -> Numbered:
     known = _known_calls(runtime)
     count = len(known)
-    numbers = _match(tools, requests, known)
+    numbers = _match(tools, requests, known, met)
     if len(known) > count:
-        runtime.record(_KNOWN, known, key=runtime.key("calls"), now=True)
-    for number in _missing(numbers, count):
+        runtime.record(_KNOWN, [list(call) for call in known], key=runtime.key("calls"), now=True)
+    met.numbers.update(zip(requests, numbers, strict=True))
+
+    reply = len(met.replies)
+    claimed = {*numbers, *met.numbers.values()}
+    removed = [n for n, call in enumerate(known) if call.reply == reply and n not in claimed]
+    for number in removed:
         runtime.numbered(number).drop_pauses()
-    return numbers
+    written = frozenset(number for each in met.replies.values() for number in each.removed)
+    return Numbered(numbers, reply, removed, written)
 
 
 def numbers_of(
     runtime: TaskRuntime, tools: Mapping[str, Tool], requests: Sequence[ToolCall]
-) -> list[int]:
-    """Return the numbers that `number_calls` would give, and record nothing."""
-    return _match(tools, requests, _known_calls(runtime))
+) -> tuple[list[int], list[int]]:
+    """Return these calls' numbers, and those of all others that the task has had."""
+    known = _known_calls(runtime)
+    numbers = _match(tools, requests, known, _Met())
+    return numbers, sorted(set(range(len(known))).difference(numbers))
 
 
-def taken_out(runtime: TaskRuntime, numbers: Sequence[int]) -> list[int]:
-    """Return the numbers of the calls that this task has had, other than these."""
-    return _missing(numbers, len(_known_calls(runtime)))
-
-
-def _missing(numbers: Sequence[int], count: int) -> list[int]:
-    return sorted(set(range(count)).difference(numbers))
-
-
-def _known_calls(runtime: TaskRuntime) -> list[list[str]]:
+def _known_calls(runtime: TaskRuntime) -> list[_Known]:
     earlier = runtime.recall(_KNOWN, "calls")
-    return earlier.content if earlier else []
+    return [_Known(*call) for call in earlier.content] if earlier else []
 
 
 def _match(
-    tools: Mapping[str, Tool], requests: Sequence[ToolCall], known: list[list[str]]
+    tools: Mapping[str, Tool], requests: Sequence[ToolCall], known: list[_Known], met: _Met
 ) -> list[int]:
     """Return each call's number, adding new calls to `known`."""
     unclaimed = dict(enumerate(known))
+    for claimed in met.numbers.values():
+        del unclaimed[claimed]
+    again = dict(met.numbers)
     numbers = []
     for request in requests:
-        number = _find(tools, request, unclaimed)
+        number = again.pop(request) if request in again else _find(tools, request, unclaimed)
         if number is None:
             number = len(known)
-            known.append([request.name, request.arguments])
-        else:
-            del unclaimed[number]
+            known.append(_Known(request.name, request.arguments, len(met.replies)))
+        unclaimed.pop(number, None)
         numbers.append(number)
     return numbers
 
 
-def _find(tools: Mapping[str, Tool], request: ToolCall, calls: dict[int, list[str]]) -> int | None:
+def _find(tools: Mapping[str, Tool], request: ToolCall, calls: dict[int, _Known]) -> int | None:
     """Return the number of the call that has the same text, or else of one that means the same."""
     for number, call in calls.items():
-        if call == [request.name, request.arguments]:
+        if (call.name, call.arguments) == (request.name, request.arguments):
             return number
-    for number, (name, arguments) in calls.items():
-        if _means_the_same(tools, request, name, arguments):
+    for number, call in calls.items():
+        if _means_the_same(tools, request, call.name, call.arguments):
             return number
     return None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 from ...core import (
@@ -24,7 +23,7 @@ from ..calls.duplicates import copies_of, distinct_calls
 from ..calls.late_writes import FIRST
 from ..calls.outcomes import take_answer
 from ..collecting import by_name
-from .commands import with_one_handoff, writes_of_removed_calls
+from .commands import with_one_handoff, without_writes, writes_of_removed_calls
 from .host import GraphHost
 from .numbering import number_calls
 from .unfinished_calls import close_calls
@@ -70,28 +69,24 @@ class ToolNode:
         A node that wraps this one may pass its `runtime` on, and need not.
         """
         task = current_runtime()
-        label = task.label("ToolNode")
-        if label == "ToolNode#1":
-            return await self._run(state, task)
-        # In one branch, the first reply's calls would be taken for calls that an edit had removed.
-        return await task.branch(label, partial(self._run, state))
-
-    async def _run(self, state: Any, runtime: TaskRuntime) -> list[Command[Any]]:
         key = self.messages_key
         reply = _last_reply(state, key)
-        host = GraphHost(self.tools, key, state, runtime)
+        host = GraphHost(self.tools, key, state, task)
         requests = distinct_calls(reply.tool_calls)
-        numbers = number_calls(runtime, self.tools, requests)
-        outcomes = await run_calls(host, runtime, requests, numbers)
-        check_writers(runtime, requests, outcomes)
+        calls = number_calls(task, self.tools, requests)
+        outcomes = await run_calls(host, task, requests, calls.numbers, calls.reply)
+        check_writers(task, requests, outcomes)
 
         answers = []
         commands = host.late.pop(FIRST, [])
-        commands += writes_of_removed_calls(runtime, numbers, key)
-        for request, outcome in zip(requests, with_one_handoff(outcomes), strict=True):
+        commands += writes_of_removed_calls(task, calls.removed, key)
+        taken = with_one_handoff(outcomes)
+        for request, number, outcome in zip(requests, calls.numbers, taken, strict=True):
             commands += host.late.pop(request.id, ())
             answer = take_answer(request, outcome, key)
-            if answer.command:
+            if answer.command and number in calls.written:
+                commands.append(without_writes(answer.command))
+            elif answer.command:
                 commands.append(answer.command)
             answers += [answer.message(each) for each in copies_of(request, reply.tool_calls)]
         for writes in host.late.values():

@@ -81,8 +81,8 @@ def _as_left(
     runtime: TaskRuntime, tools: Mapping[str, Tool], requests: list[ToolCall], key: str
 ) -> tuple[list[Outcome], list[Command[Any]]]:
     """Return what became of an unfinished task's calls, and the finished ones' writes."""
-    numbers = numbers_of(runtime, tools, requests)
-    commands = writes_of_removed_calls(runtime, numbers, key)
+    numbers, others = numbers_of(runtime, tools, requests)
+    commands = writes_of_removed_calls(runtime, others, key)
     late = TurnWrites(runtime, lambda _, update: commands.append(Command(update=update)))
     recorded = []
     for request, number in zip(requests, numbers, strict=True):

@@ -373,6 +373,8 @@ class TaskState:
         self.task = task
         self.slot = slot
         """Which branch of the task this is. It is empty for the task itself."""
+        self.locals: dict[str, Any] = {}
+        """What the layers above keep for as long as this attempt lasts."""
         caller = frame.caller
         if caller:
             self.in_call = caller.in_call
