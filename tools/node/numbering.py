@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...core import TaskRuntime, ToolCall
@@ -44,24 +43,20 @@ class Numbered(NamedTuple):
     """The calls whose writes went with another reply, which took them for removed."""
 
 
-@dataclass
-class _Met:
-    """The replies and the calls that one attempt at a task has numbered."""
-
-    replies: dict[tuple[ToolCall, ...], Numbered] = field(default_factory=dict)
-    numbers: dict[ToolCall, int] = field(default_factory=dict)
+_Met = dict[tuple[ToolCall, ...], Numbered]
+"""The replies that one attempt at a task has numbered, by their calls."""
 
 
 def number_calls(
     runtime: TaskRuntime, tools: Mapping[str, Tool], requests: Sequence[ToolCall]
 ) -> Numbered:
     """Number a reply's calls, and close the pauses of those that an edit has taken out."""
+    calls = tuple(requests)
     with runtime.thread.lock:
-        met = runtime.locals.setdefault(_KNOWN, _Met())
-        numbered: Numbered | None = met.replies.get(tuple(requests))
-        if numbered is None:
-            numbered = met.replies[tuple(requests)] = _number(runtime, tools, requests, met)
-    return numbered
+        met: _Met = runtime.locals.setdefault(_KNOWN, {})
+        if calls not in met:
+            met[calls] = _number(runtime, tools, calls, met)
+        return met[calls]
 
 
 def _number(
@@ -72,14 +67,13 @@ def _number(
     numbers = _match(tools, requests, known, met)
     if len(known) > count:
         runtime.record(_KNOWN, [list(call) for call in known], key=runtime.key("calls"), now=True)
-    met.numbers.update(zip(requests, numbers, strict=True))
 
-    reply = len(met.replies)
-    claimed = {*numbers, *met.numbers.values()}
+    reply = len(met)
+    claimed = {*numbers, *_numbers_in(met).values()}
     removed = [n for n, call in enumerate(known) if call.reply == reply and n not in claimed]
     for number in removed:
         runtime.numbered(number).drop_pauses()
-    written = frozenset(number for each in met.replies.values() for number in each.removed)
+    written = frozenset(number for each in met.values() for number in each.removed)
     return Numbered(numbers, reply, removed, written)
 
 
@@ -88,8 +82,16 @@ def numbers_of(
 ) -> tuple[list[int], list[int]]:
     """Return these calls' numbers, and those of all others that the task has had."""
     known = _known_calls(runtime)
-    numbers = _match(tools, requests, known, _Met())
+    numbers = _match(tools, requests, known, {})
     return numbers, sorted(set(range(len(known))).difference(numbers))
+
+
+def _numbers_in(met: _Met) -> dict[ToolCall, int]:
+    return {
+        call: number
+        for calls, numbered in met.items()
+        for call, number in zip(calls, numbered.numbers, strict=True)
+    }
 
 
 def _known_calls(runtime: TaskRuntime) -> list[_Known]:
@@ -101,16 +103,16 @@ def _match(
     tools: Mapping[str, Tool], requests: Sequence[ToolCall], known: list[_Known], met: _Met
 ) -> list[int]:
     """Return each call's number, adding new calls to `known`."""
+    again = _numbers_in(met)
     unclaimed = dict(enumerate(known))
-    for claimed in met.numbers.values():
+    for claimed in again.values():
         del unclaimed[claimed]
-    again = dict(met.numbers)
     numbers = []
     for request in requests:
         number = again.pop(request) if request in again else _find(tools, request, unclaimed)
         if number is None:
             number = len(known)
-            known.append(_Known(request.name, request.arguments, len(met.replies)))
+            known.append(_Known(request.name, request.arguments, len(met)))
         unclaimed.pop(number, None)
         numbers.append(number)
     return numbers
