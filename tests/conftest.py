@@ -1,11 +1,12 @@
 """Fixtures that run one test on every store, and under both sync and async callers."""
 
 import asyncio
+from contextlib import ExitStack
 
 import pytest
 from services import Postgres, Temporal
 
-from handoffgraph import InMemorySaver, SqliteSaver
+from handoffgraph import InMemorySaver, Saver, SqliteSaver, open_saver
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +36,22 @@ def saver(request, tmp_path):
     in_memory = request.param == "memory"
     with InMemorySaver() if in_memory else SqliteSaver(tmp_path / "threads.db") as opened:
         yield opened
+
+
+@pytest.fixture(params=["memory", "sqlite", pytest.param("postgres", marks=pytest.mark.service)])
+def fresh(request, tmp_path):
+    """Each call gives a saver on the same threads, with nothing cached."""
+    where, memory = tmp_path / "threads.db", InMemorySaver().store
+    if request.param == "postgres":
+        where = request.getfixturevalue("postgres").new_database()
+
+    def open_one(**options):
+        if request.param == "memory":
+            return Saver(memory, **options)
+        return stack.enter_context(open_saver(where, **options))
+
+    with ExitStack() as stack:
+        yield open_one
 
 
 @pytest.fixture

@@ -141,8 +141,19 @@ class Store(Protocol):
     def exists(self, thread_id: str) -> bool:
         """Return whether anything is stored under this id, or was erased, or a run holds it."""
 
-    def read(self, thread_id: str, after: int) -> tuple[list[Entry], Head]:
-        """Return the entries whose `seq` is above `after`, and the head, as of one moment."""
+    def read(
+        self, thread_id: str, after: int, until: int | None = None
+    ) -> tuple[list[Entry], Head]:
+        """Return the entries whose `seq` is above `after`, and the head, as of one moment.
+
+        `until` is the last `seq` that is wanted.
+        """
+
+    def read_snapshots(self, thread_id: str, after: int = 0) -> tuple[list[Entry], Head]:
+        """Return what `read` would, without the entries that a snapshot stands for.
+
+        That leaves each `snapshot` entry that has content, and all that follows the last of them.
+        """
 
     def renew(self, leases: Sequence[Lease], seconds: float) -> None:
         """Make each of these leases that is still its owner's last `seconds` from now."""

@@ -10,7 +10,6 @@ To add a store:
    from `core/__init__.py` and `handoffgraph/__init__.py`.
 3. If a URL can name the store, add its scheme to `open_saver` in `opening.py`. The command line
    opens stores that way.
-4. Add it to the `fresh` fixture in `tests/journal/test_stores.py`, which runs the same tests on
-   every store, and to the `database` fixture in `tests/conftest.py`. Only the tests on that one
-   have several processes, and so try its leases.
+4. Add it to two fixtures in `tests/conftest.py`: `fresh`, which runs the same tests on every store,
+   and `database`. Only the tests on the second have several processes, and so try its leases.
 """

@@ -19,6 +19,8 @@ from ..journal.store import Append, Lease, ThreadInfo
 class _Thread:
     entries: list[tuple[Any, ...]] = field(default_factory=list)
     """Plain tuples, which the garbage collector stops visiting. It never does that for `Entry`."""
+    snapshots: tuple[int, ...] = ()
+    """The `seq` of each snapshot that has content."""
     metadata: dict[str, str] = field(default_factory=dict)
     head: Head = field(default_factory=Head)
     paused: bool = False
@@ -61,7 +63,10 @@ class MemoryStore:
         thread = self._threads[lease.thread_id]
         if batch.entries:
             last = batch.entries[-1]
-            thread.entries += map(tuple, batch.entries)
+            for entry in batch.entries:
+                thread.entries.append(tuple(entry))
+                if entry.kind == "snapshot":
+                    thread.snapshots += (entry.seq,)
             thread.head = Head(last.seq, last.hash, batch.keyed)
         if batch.paused is not None:
             thread.paused = batch.paused
@@ -83,6 +88,7 @@ class MemoryStore:
         for seq, digest in digests:
             entry = Entry(*thread.entries[seq - 1])
             thread.entries[seq - 1] = tuple(entry._replace(salt=digest, content=None))
+        thread.snapshots = ()
         thread.metadata.clear()
         thread.erased = True
         return self.append(lease, batch)
@@ -96,12 +102,23 @@ class MemoryStore:
         thread = self._threads.get(thread_id, _Thread())
         return bool(thread.entries or thread.metadata or thread.erased)
 
-    def read(self, thread_id: str, after: int) -> tuple[list[Entry], Head]:
-        """Return the entries past `after`, and the head."""
+    def read(
+        self, thread_id: str, after: int, until: int | None = None
+    ) -> tuple[list[Entry], Head]:
+        """Return the entries past `after` and up to `until`, and the head."""
         with self._lock:
             thread = self._threads.get(thread_id, _Thread())
-            entries = list(map(Entry._make, thread.entries[after:]))
+            entries = list(map(Entry._make, thread.entries[after:until]))
             return entries, thread.head
+
+    def read_snapshots(self, thread_id: str, after: int = 0) -> tuple[list[Entry], Head]:
+        """Return the snapshots past `after`, the entries that follow them, and the head."""
+        with self._lock:
+            thread = self._threads.get(thread_id, _Thread())
+            snapshots = [seq for seq in thread.snapshots if seq > after]
+            rows = [thread.entries[seq - 1] for seq in snapshots]
+            rows += thread.entries[max(snapshots, default=after) :]
+            return list(map(Entry._make, rows)), thread.head
 
     def cancelled(self) -> list[Lease]:
         """Return no leases, since no other process can ask for a cancel."""

@@ -31,6 +31,8 @@ CREATE TABLE hg_entries (
     salt {blob} NOT NULL, content {blob}, hash {blob} NOT NULL,
     PRIMARY KEY (thread, seq)
 );
+CREATE INDEX hg_entries_snapshot ON hg_entries (thread, seq)
+WHERE kind = 'snapshot' AND content IS NOT NULL;
 CREATE TABLE hg_metadata (
     id {text} NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (id, key)
 );
@@ -46,6 +48,19 @@ EVICTOR_SECONDS = 1
 MERGE_METADATA = """INSERT INTO hg_metadata AS m {} ON CONFLICT (id, key)
 DO UPDATE SET value = excluded.value WHERE m.value <> excluded.value"""
 _BELOW_ANY_SEQ = -(2**63)
+"""Where a read from the start begins: a row that someone put before the first must be seen too."""
+_SELECT = """SELECT e.seq, e.time, e.kind, e.path, e.name, e.actor, e.salt, e.content, e.hash,
+t.head, t.hash, t.keyed FROM hg_threads t"""
+_READ = f"""{_SELECT} LEFT JOIN hg_entries e ON e.thread = t.n AND e.seq > ?
+WHERE t.id = ? ORDER BY e.seq"""
+_READ_UNTIL = f"""{_SELECT} LEFT JOIN hg_entries e ON e.thread = t.n AND e.seq > ? AND e.seq <= ?
+WHERE t.id = ? ORDER BY e.seq"""
+_IS_SNAPSHOT = "kind = 'snapshot' AND content IS NOT NULL"
+_READ_SNAPSHOTS = f"""{_SELECT} JOIN hg_entries e
+ON e.thread = t.n AND e.seq > ? AND {_IS_SNAPSHOT} WHERE t.id = ?
+UNION ALL {_SELECT} LEFT JOIN hg_entries e ON e.thread = t.n AND e.seq > coalesce(
+    (SELECT max(seq) FROM hg_entries WHERE thread = t.n AND seq > ? AND {_IS_SNAPSHOT}), ?
+) WHERE t.id = ? ORDER BY 1"""
 _HEAD = "SELECT head, hash, keyed FROM hg_threads WHERE id = ?"
 _INSERT = """INSERT INTO hg_entries
 VALUES ((SELECT n FROM hg_threads WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
@@ -199,16 +214,22 @@ class SqlStore(ABC):
         rows = self.query(_HEAD, (thread_id,))
         return to_head(rows[0]) if rows else Head()
 
-    def read(self, thread_id: str, after: int) -> tuple[list[Entry], Head]:
-        """Return the entries past `after`, and the head, from one statement."""
-        if not after:  # a row that someone put before the first must be seen too
-            after = _BELOW_ANY_SEQ
-        rows = self.query(
-            "SELECT e.seq, e.time, e.kind, e.path, e.name, e.actor, e.salt, e.content, e.hash, "
-            "t.head, t.hash, t.keyed FROM hg_threads t LEFT JOIN hg_entries e "
-            "ON e.thread = t.n AND e.seq > ? WHERE t.id = ? ORDER BY e.seq",
-            (after, thread_id),
-        )
+    def read(
+        self, thread_id: str, after: int, until: int | None = None
+    ) -> tuple[list[Entry], Head]:
+        """Return the entries past `after` and up to `until`, and the head, from one statement."""
+        start = after or _BELOW_ANY_SEQ
+        if until is None:
+            return self._entries(_READ, (start, thread_id))
+        return self._entries(_READ_UNTIL, (start, until, thread_id))
+
+    def read_snapshots(self, thread_id: str, after: int = 0) -> tuple[list[Entry], Head]:
+        """Return the snapshots past `after`, what follows them, and the head, in one statement."""
+        start = after or _BELOW_ANY_SEQ
+        return self._entries(_READ_SNAPSHOTS, (start, thread_id, start, start, thread_id))
+
+    def _entries(self, sql: str, parameters: Row) -> tuple[list[Entry], Head]:
+        rows = self.query(sql, parameters)
         if not rows:
             return [], Head()
         entries = [Entry._make(row[:9]) for row in rows if row[0] is not None]

@@ -6,7 +6,6 @@ import logging
 import operator
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from typing import Annotated, TypedDict
 
 import pytest
@@ -37,22 +36,6 @@ def send(saver, thread_id, text="hi", **metadata):
 
 def ids(found):
     return [each.thread_id for each in found]
-
-
-@pytest.fixture(params=["memory", "sqlite", pytest.param("postgres", marks=pytest.mark.service)])
-def fresh(request, tmp_path):
-    """Each call gives a saver on the same threads, with nothing cached."""
-    where, memory = tmp_path / "threads.db", hg.InMemorySaver().store
-    if request.param == "postgres":
-        where = request.getfixturevalue("postgres").new_database()
-
-    def open_one(**options):
-        if request.param == "memory":
-            return hg.Saver(memory, **options)
-        return stack.enter_context(hg.open_saver(where, **options))
-
-    with ExitStack() as stack:
-        yield open_one
 
 
 def test_two_savers_read_what_the_other_appended(fresh, run):
