@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, Any, TypedDict
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -17,18 +17,22 @@ from ..core import (
     END,
     START,
     AnyMessage,
+    Codec,
     Command,
     CompiledGraph,
+    DictSchema,
     GraphDefinitionError,
+    InnerGraph,
     InvalidInputError,
+    Key,
     Saver,
-    StateGraph,
     add_messages,
     as_mapping,
     isolate,
+    keys_of,
     native,
     new_id,
-    tag_graph,
+    reachable,
 )
 from . import state_keys
 from .handoffs import Assignment
@@ -44,28 +48,41 @@ from .team.member import Member
 from .team.shared import first_values
 from .tracing import agent_telemetry, team_telemetry
 
+_PLAIN = Key(Any)
+_MESSAGES = Key(list[AnyMessage], add_messages)
+_TRANSCRIPT = Key(list[Any], operator.add)
+_DEFAULT_LIMITS = Limits()
+
 
 def member_graph(member: Member, checkpointer: Saver | bool | None = None) -> CompiledGraph:
-    """Return the graph that stands for a member in a parent's node: its loop, or its whole team."""
+    """Return the graph that stands for a top member in a user's graph: its loop, or its team."""
+    return _member_graph(member, checkpointer, _team_codec(member))
+
+
+def team_graph(top: Member) -> CompiledGraph:
+    """Return the graph of a chat. Even a lone agent has a team's, whose keys are all public."""
+    return _team_graph(top, None, _team_codec(top))
+
+
+def _member_graph(member: Member, checkpointer: Saver | bool | None, codec: Codec) -> CompiledGraph:
     if member.members:
-        return team_graph(member, checkpointer)
-    return _loop_graph(member, checkpointer, _member_tags(member))
+        return _team_graph(member, checkpointer, codec)
+    return _loop_graph(member, checkpointer, codec, _member_tags(member))
 
 
-def team_graph(member: Member, checkpointer: Saver | bool | None = None) -> CompiledGraph:
-    """Return the graph with a node for this agent's loop, and one for each of its members.
-
-    A chat runs one even for a lone agent, so that its root holds only what is public.
-    """
-    builder = _builder(
+def _team_graph(member: Member, checkpointer: Saver | bool | None, codec: Codec) -> CompiledGraph:
+    """Return the graph with a node for this agent's loop, and one for each of its members."""
+    schemas = _schemas(
         member,
         sharing=list(member.tree()),
-        given={member.assignment_key: Any},
-        private={member.members_assignment_key: Any},
+        given={member.assignment_key: _PLAIN},
+        private={member.members_assignment_key: _PLAIN},
     )
-    _add_supervisor(builder, member)
+    telemetry = team_telemetry(member.name)
+    builder = InnerGraph(*schemas, codec=codec, tags=_member_tags(member), telemetry=telemetry)
+    _add_supervisor(builder, member, codec)
     for each in member.members.values():
-        _add_member(builder, each)
+        _add_member(builder, each, codec)
 
     @native
     def in_charge(state: Mapping[str, Any]) -> str:
@@ -77,8 +94,7 @@ def team_graph(member: Member, checkpointer: Saver | bool | None = None) -> Comp
         return member.name
 
     builder.add_conditional_edges(START, in_charge, [member.name, *member.members])
-    tag_graph(builder, _member_tags(member), team_telemetry(member.name))
-    return builder.compile(checkpointer, name=member.name, types=_stored_types(member))
+    return builder.compile(checkpointer, name=member.name)
 
 
 def task_node(member: Member, task: Callable[[Any], Any] | str, output_key: str) -> Any:
@@ -109,7 +125,7 @@ def _assignment_of_node(member: Member, task: Any) -> Assignment:
 
 
 def _loop_graph(
-    member: Member, checkpointer: Saver | bool | None, tags: Mapping[str, Any]
+    member: Member, checkpointer: Saver | bool | None, codec: Codec, tags: Mapping[str, Any]
 ) -> CompiledGraph:
     """Return one agent's loop of model node and tool node."""
     if member.model is None and not member.is_graph:
@@ -118,19 +134,24 @@ def _loop_graph(
             "Give it or its supervisor model=OpenAIModel(name)."
         )
     check_names(member.agent)
-    given = {member.assignment_key: Any}
+    given = {member.assignment_key: _PLAIN}
     if member.members:
-        given[member.members_assignment_key] = Any
+        given[member.members_assignment_key] = _PLAIN
     private = {
-        state_keys.TRANSCRIPT: Annotated[list[Any], operator.add],
-        state_keys.SCRATCH: member.agent.Scratch,
-        state_keys.READ_ASSIGNMENTS: Any,
-        state_keys.TOOL_HANDOFFS: Any,
-        state_keys.WINDOW: Any,
-        state_keys.NOTIFIED_UP_TO: Any,
-        state_keys.HELD_MESSAGES: Any,
+        state_keys.TRANSCRIPT: _TRANSCRIPT,
+        state_keys.SCRATCH: Key(member.agent.Scratch),
+        state_keys.READ_ASSIGNMENTS: _PLAIN,
+        state_keys.TOOL_HANDOFFS: _PLAIN,
+        state_keys.WINDOW: _PLAIN,
+        state_keys.NOTIFIED_UP_TO: _PLAIN,
+        state_keys.HELD_MESSAGES: _PLAIN,
     }
-    builder = _builder(member, sharing=[member], given=given, private=private)
+    builder = InnerGraph(
+        *_schemas(member, sharing=[member], given=given, private=private),
+        codec=codec,
+        tags={"agent": member.name, "tools": member.tools, **tags},
+        telemetry=agent_telemetry(member.name),
+    )
 
     model = native(partial(model_node, member))
     close = partial(unfinished_calls.close, member)
@@ -138,12 +159,10 @@ def _loop_graph(
     builder.add_node(MODEL_NODE, model, destinations=(TOOL_NODE, MODEL_NODE, END))
     builder.add_node(TOOL_NODE, tools, destinations=(MODEL_NODE, END))
     builder.add_edge(START, MODEL_NODE)
-    all_tags = {"agent": member.name, "tools": member.tools, **tags}
-    tag_graph(builder, all_tags, agent_telemetry(member.name))
-    return builder.compile(checkpointer, name=member.name, types=_stored_types(member))
+    return builder.compile(checkpointer, name=member.name)
 
 
-def _add_supervisor(builder: StateGraph[Any], supervisor: Member) -> None:
+def _add_supervisor(builder: InnerGraph, supervisor: Member, codec: Codec) -> None:
     tools = supervisor.team_tools.values()
     destinations = {tool.to: tool.spec.name for tool in tools if tool.to in supervisor.members}
     if any(tool.handoff is None for tool in tools):
@@ -151,13 +170,14 @@ def _add_supervisor(builder: StateGraph[Any], supervisor: Member) -> None:
     if outside := [tool.to for tool in tools if tool.to not in supervisor.members]:
         builder.add_node(LEAVE, _leave)
         destinations[LEAVE] = ", ".join(outside)
-    node = _loop_graph(supervisor, None, {}).as_node(remember=lambda _: True)
+    node = _loop_graph(supervisor, None, codec, {}).as_node(remember=lambda _: True)
     # Deferred, the supervisor goes on only when every member that it asked has answered.
     builder.add_node(supervisor.name, node, destinations=destinations, defer=True)
 
 
-def _add_member(builder: StateGraph[Any], member: Member) -> None:
-    node = member_graph(member).as_node(remember=partial(_remembers, member), inherit=True)
+def _add_member(builder: InnerGraph, member: Member, codec: Codec) -> None:
+    graph = _member_graph(member, None, codec)
+    node = graph.as_node(remember=partial(_remembers, member), inherit=True)
     tools = member.team_tools.values()
     destinations = {tool.to: tool.spec.name for tool in tools if tool.to not in member.members}
     builder.add_node(member.name, node, destinations=destinations)
@@ -177,44 +197,41 @@ def _remembers(member: Member, state: Mapping[str, Any]) -> bool:
     return member.agent.remember or not asked_by_parent
 
 
-def _builder(
-    member: Member, sharing: list[Member], given: dict[str, Any], private: dict[str, Any]
-) -> StateGraph[Any]:
-    """Return an empty graph over the conversation and the `Shared` keys of those `sharing`.
+def _schemas(
+    member: Member, sharing: list[Member], given: dict[str, Key], private: dict[str, Key]
+) -> tuple[DictSchema, DictSchema, DictSchema]:
+    """Return a graph's state, input and output: the conversation, and the `Shared` of `sharing`.
 
     Its `given` keys come in from its parent and do not go out. Its `private` keys do neither.
     """
-    public: dict[str, Any] = {state_keys.MESSAGES: Annotated[list[AnyMessage], add_messages]}
+    name = f"{type(member.agent).__name__}State"
+    shared: dict[str, Any] = {}
     for each in sharing:
-        public.update(each.shared)
-    result = {state_keys.OUTPUT: Any} if member.writes_output else {}
-
-    def schema(keys: dict[str, Any]) -> Any:
-        return TypedDict(f"{type(member.agent).__name__}State", keys)  # type: ignore[operator]
-
-    state = schema(public | result | given | private)
-    for key, value in first_values(sharing).items():
-        setattr(state, key, value)
-    return StateGraph(
-        state,
-        input_schema=schema(public | given),
-        output_schema=schema(public | result),
-    )
+        shared.update(each.shared)
+    public = {state_keys.MESSAGES: _MESSAGES, **keys_of(name, shared)}
+    result = {state_keys.OUTPUT: _PLAIN} if member.writes_output else {}
+    state = DictSchema(name, public | result | given | private, first_values(sharing))
+    return state, DictSchema(name, public | given), DictSchema(name, public | result)
 
 
-def _stored_types(member: Member) -> list[Any]:
-    """Return the classes of the whole team's inputs and outputs, since any agent may read them."""
+def _team_codec(top: Member) -> Codec:
+    """Return the one codec of all a team's graphs, since any agent may read what another wrote.
+
+    It lists only the user's classes. So the teams of two instances have equal codecs, and one can
+    go on from the state that the other left decoded.
+    """
     types: list[Any] = []
-    for each in member.everyone.values():
+    for each in top.everyone.values():
         types += [tool.handoff.payload for tool in each.team_tools.values() if tool.handoff]
-        types += [each.agent.input, each.agent.output]
-    return types
+        types += [each.agent.input, each.agent.output, each.agent.Scratch]
+        types += each.shared.values()
+    return Codec(reachable(hint for hint in types if hint is not None))
 
 
 def _member_tags(member: Member) -> dict[str, Any]:
     """Return the tags of the graph that stands for a member. Budgets are made from them."""
     is_top = member.parent is None
-    default_limits = Limits() if is_top else None
+    default_limits = _DEFAULT_LIMITS if is_top else None
     return {
         "agent": member.name,
         "limits": member.agent.limits or default_limits,

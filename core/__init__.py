@@ -32,6 +32,7 @@ from .concurrency import (
     wait,
 )
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
+from .encoding.classes import reachable
 from .encoding.codec import Codec, storable
 from .encoding.standalone import dump_value, load_value
 from .ends import End
@@ -83,8 +84,9 @@ from .errors import (
 from .format_1.messages import with_origin
 from .frozen import freeze
 from .graph.boundaries import Boundary
-from .graph.builder import StateGraph, tag_graph
+from .graph.builder import StateGraph
 from .graph.compiled import CompiledGraph, plan_of
+from .graph.inner import InnerGraph
 from .graph.threads import GraphThreads
 from .journal.audit import AuditEvent
 from .journal.chain import check_label
@@ -117,7 +119,7 @@ from .messages import (
 from .output import Output
 from .plan.contracts import Contract
 from .plan.plan import is_async
-from .plan.schema import as_mapping, defaults_of, from_pairs
+from .plan.schema import DictSchema, Key, as_mapping, defaults_of, from_pairs, keys_of
 from .stores.memory import InMemorySaver, MemoryStore
 from .stores.opening import open_saver
 from .stores.postgres import PostgresSaver, PostgresStore
@@ -208,14 +210,18 @@ __all__ = [
 __all__ += [
     # Building graphs and native nodes
     "Closing",
+    "DictSchema",
     "GraphCall",
+    "InnerGraph",
+    "Key",
     "Jumped",
     "Paused",
     "TaskRuntime",
     "current_runtime",
     "native",
     "plan_of",
-    "tag_graph",
+    "keys_of",
+    "reachable",
     # Holding, running and reading a thread
     "GraphThreads",
     "Listener",

@@ -134,7 +134,7 @@ def _undeclared(
     if bubbling and state.is_dict and isinstance(key, str):
         return key, value
     raise InvalidUpdateError(
-        f"{name!r} wrote the key {key!r}, which {state.cls.__name__} does not declare. "
+        f"{name!r} wrote the key {key!r}, which {state.name} does not declare. "
         f"Correct the key, or add to that class:\n    {key}: {type(value).__name__}"
     )
 

@@ -18,7 +18,7 @@ from ..plan.schema import Schema
 from ..tracing import Telemetry
 from .checks import check_plan, merge_keys
 from .compiled import CompiledGraph
-from .signatures import commanded_names, literal_names, read_signature
+from .signatures import Declared, commanded_names, literal_names, read_signature
 
 S = TypeVar("S")
 Breakpoints = Sequence[str] | Literal["*"] | None
@@ -54,10 +54,19 @@ class StateGraph(Generic[S]):
         input_schema: type | None = None,
         output_schema: type | None = None,
     ) -> None:
-        self._state = Schema(state_schema)
-        self._input = Schema(input_schema) if input_schema else self._state
-        self._output = Schema(output_schema) if output_schema else self._state
-        self._context = context_schema
+        state = Schema(state_schema)
+        input = Schema(input_schema) if input_schema else state
+        output = Schema(output_schema) if output_schema else state
+        self._start(state, input, output, context_schema)
+
+    def _start(
+        self, state: Schema, input: Schema, output: Schema, context: type | None = None
+    ) -> None:
+        self._state = state
+        self._input = input
+        self._output = output
+        self._context = context
+        self._schemas: dict[type | None, Schema] = {None: state, state.cls: state}
         self.nodes: dict[str, Node] = {}
         self._edges: dict[str, list[str]] = {}
         self._tags: Mapping[str, Any] = {}
@@ -116,11 +125,11 @@ class StateGraph(Generic[S]):
 
         annotated = destinations is None
         if not isinstance(action, Child):
-            takes, returns = read_signature(action)
-            input_schema = input_schema or takes
+            declared = self._declared_by(action)
+            input_schema = input_schema or declared.takes
             if annotated:
-                destinations = commanded_names(returns) or None
-            action = Function(action)
+                destinations = commanded_names(declared.returns) or None
+            action = Function(action, declared.parameters)
         if isinstance(retry_policy, RetryPolicy):
             retry_policy = [retry_policy]
 
@@ -152,9 +161,15 @@ class StateGraph(Generic[S]):
             )
 
     def _schema(self, cls: type | None) -> Schema:
-        if cls in (None, self._state.cls):
-            return self._state
-        return Schema(cls)
+        """Return a class as a schema, which is read once however many nodes name it."""
+        if not isinstance(cls, type | None):
+            return Schema(cls)  # which refuses it
+        if cls not in self._schemas:
+            self._schemas[cls] = Schema(cls)
+        return self._schemas[cls]
+
+    def _declared_by(self, fn: Callable[..., Any]) -> Declared:
+        return read_signature(fn)
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
         """Run one node after another, or after all of several.
@@ -205,11 +220,11 @@ class StateGraph(Generic[S]):
         """
         if not callable(path):
             raise GraphDefinitionError(f"The router after {source!r} must be a function.")
-        takes, returns = read_signature(path)
+        declared = self._declared_by(path)
         if not isinstance(path_map, Mapping):
-            names = path_map or literal_names(returns)
+            names = path_map or literal_names(declared.returns)
             path_map = {name: name for name in names} or None
-        branch = Branch(Function(path), self._schema(takes), path_map)
+        branch = Branch(Function(path, declared.parameters), self._schema(declared.takes), path_map)
         self._branches.setdefault(source, []).append(branch)
         return self
 
@@ -353,15 +368,6 @@ class StateGraph(Generic[S]):
         if names == "*":
             return frozenset(self.nodes)
         return frozenset(names or ())
-
-
-def tag_graph(builder: StateGraph[Any], tags: Mapping[str, Any], telemetry: Telemetry) -> None:
-    """Give a graph that a layer above is building that layer's tags and telemetry.
-
-    Code that runs inside the graph finds the tags in `TaskRuntime.graph_calls`.
-    """
-    builder._tags = tags
-    builder._telemetry = telemetry
 
 
 def _name_of(action: Any) -> str:

@@ -22,7 +22,7 @@ def merge_keys(schemas: Iterable[Schema]) -> dict[str, Key]:
             elif key.reducer and not same_reducer(known.reducer, key.reducer):
                 raise GraphDefinitionError(
                     f"Key {name!r} has two reducers: {reducer_name(known.reducer)}, and "
-                    f"{reducer_name(key.reducer)} in {schema.cls.__name__}. Use one."
+                    f"{reducer_name(key.reducer)} in {schema.name}. Use one."
                 )
     return keys
 
@@ -73,8 +73,9 @@ def _mentions(plan: Plan) -> Iterator[tuple[str, str, str | None]]:
             yield "A join", source, None
     for node in plan.nodes.values():
         if not node.annotated:  # an annotation may name the parent's nodes, for Command.PARENT
+            place = f"A destination of {node.name!r}"
             for target in node.destinations or ():
-                yield f"A destination of {node.name!r}", target, END
+                yield place, target, END
     for name in plan.before | plan.after:
         yield "A breakpoint", name, None
 

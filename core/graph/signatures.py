@@ -6,24 +6,41 @@ import inspect
 import typing
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..annotations import signature_of
 from ..control import Command
 from ..plan.schema import is_schema
 
 
-def read_signature(fn: Any) -> tuple[type | None, Any]:
-    """Return the schema that a function's first parameter names, if any, and its return type."""
+class Declared(NamedTuple):
+    """What the signature of a node or a router says."""
+
+    parameters: tuple[str, ...] = ()
+    """The names of its parameters after the first."""
+    takes: type | None = None
+    """The schema that its first parameter is annotated with."""
+    returns: Any = None
+    """Its return type."""
+
+
+UNDECLARED = Declared()
+
+
+def read_signature(fn: Any) -> Declared:
+    """Return what a function's signature declares."""
     try:
         signature = signature_of(fn)
     except ValueError:  # a builtin may have no signature
-        return None, None
+        return UNDECLARED
     scope = _globals_of(fn)
     first = next(iter(signature.parameters.values()), None)
     takes = _evaluate(first.annotation, scope) if first else None
-    schema = takes if is_schema(takes) else None
-    return schema, _evaluate(signature.return_annotation, scope)
+    return Declared(
+        parameters=tuple(signature.parameters)[1:],
+        takes=takes if is_schema(takes) else None,
+        returns=_evaluate(signature.return_annotation, scope),
+    )
 
 
 def literal_names(annotation: Any) -> list[str]:

@@ -75,7 +75,7 @@ def check_contract(contract: Contract, who: str, state: Schema, keys: Mapping[st
     ]
     if lines:
         raise GraphDefinitionError(
-            f"{who} does not meet {contract}. In {state.cls.__name__}, declare:{''.join(lines)}"
+            f"{who} does not meet {contract}. In {state.name}, declare:{''.join(lines)}"
         )
 
 

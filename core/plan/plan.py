@@ -3,39 +3,37 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import CellType
 from typing import Any
 
-from ..annotations import signature_of
 from ..control import Overwrite, RetryPolicy, Writes
 from ..encoding.codec import Codec
 from ..tracing import Telemetry
 from ..values import UNSTORED, Cell, isolate, same
 from .contracts import Contract
-from .schema import Key, Reducer, Schema, defaults_of
+from .schema import Key, Reducer, Schema
 
 _INJECTED = ("config", "runtime", "writer")
 _EMPTY_CELL = CellType()
 
 
 class Function:
-    """A node's or a router's function, and how it wants to be called."""
+    """A node's or a router's function, and how it wants to be called.
+
+    `parameters` are the names of those that it has after the state.
+    """
 
     __slots__ = ("commits", "fn", "is_async", "is_native", "wants")
 
-    def __init__(self, fn: Callable[..., Any]) -> None:
+    def __init__(self, fn: Callable[..., Any], parameters: Container[str] = ()) -> None:
         self.fn = fn
         self.is_async = is_async(fn)
         self.is_native = bool(getattr(fn, "__native__", False))
         self.commits = bool(getattr(fn, "__commits__", False))
-        try:
-            later = list(signature_of(fn).parameters)[1:]
-        except ValueError:  # a builtin may have no signature
-            later = []
-        self.wants = tuple(name for name in _INJECTED if name in later)
+        self.wants = tuple(name for name in _INJECTED if name in parameters)
 
 
 def is_async(fn: Any) -> bool:
@@ -138,7 +136,7 @@ class Plan:
         schemas = [self.state, self.input, self.output]
         schemas += [node.schema for node in self.nodes.values()]
         makers = {
-            name: defaults_of(schema.cls).get(name)
+            name: schema.defaults.get(name)
             for schema in reversed(dict.fromkeys(schemas))  # the first to give the reducer decides
             for name, key in schema.keys.items()
             if key.reducer

@@ -10,6 +10,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
@@ -63,8 +64,9 @@ class Schema:
                 f"{cls!r} cannot be a schema. Use a TypedDict, a dataclass or a pydantic model."
             )
         self.cls = cls
+        self.name: str = cls.__name__
         self.is_dict = issubclass(cls, dict)
-        self.keys = {name: _key(cls, name, hint) for name, hint in _hints(cls).items()}
+        self.keys = {name: _key(self.name, name, hint) for name, hint in _hints(cls).items()}
 
     def build(self, values: dict[str, Any]) -> Any:
         """Return `values` as an instance of the class. For a TypedDict, that is the dict itself."""
@@ -117,6 +119,11 @@ class Schema:
         return str(place[0]) if place else None
 
     @cached_property
+    def defaults(self) -> Mapping[str, Callable[[], Any]]:
+        """What makes the default, for each key that has one."""
+        return defaults_of(self.cls)
+
+    @cached_property
     def factories(self) -> list[str]:
         """The keys whose default is made by a function."""
         if issubclass(self.cls, BaseModel):
@@ -127,7 +134,7 @@ class Schema:
     @cached_property
     def constants(self) -> dict[str, Any]:
         """The defaults that are given as values."""
-        makers = defaults_of(self.cls)
+        makers = self.defaults
         keys = [key for key in self.keys if key in makers and key not in self.factories]
         return {key: makers[key]() for key in keys}
 
@@ -157,6 +164,31 @@ class Schema:
         return any(self.key_at(fault["loc"]) in keys for fault in error.errors())
 
 
+class DictSchema(Schema):
+    """The schema of a plain dict with these keys and defaults, which no class declares."""
+
+    def __init__(
+        self, name: str, keys: dict[str, Key], defaults: Mapping[str, Any] | None = None
+    ) -> None:
+        self.cls = dict
+        self.name = name
+        self.is_dict = True
+        self.keys = keys
+        self.defaults = {key: partial(isolate, value) for key, value in (defaults or {}).items()}
+
+
+def keys_of(owner: str, annotations: Mapping[str, Any]) -> dict[str, Key]:
+    """Return the keys that a class named `owner` would declare with these annotations."""
+    if not annotations:
+        return {}
+    holder = SimpleNamespace(__annotations__=annotations)
+    try:
+        hints = typing.get_type_hints(holder, include_extras=True)
+    except NameError as error:
+        raise _unreadable(owner, error) from None
+    return {name: _key(owner, name, hint) for name, hint in hints.items()}
+
+
 def defaults_of(cls: type) -> dict[str, Callable[[], Any]]:
     """Return a function that makes the default, for each field of `cls` that has one."""
     if issubclass(cls, BaseModel):
@@ -184,16 +216,20 @@ def _hints(cls: type) -> dict[str, Any]:
             return {name: field.rebuild_annotation() for name, field in cls.model_fields.items()}
         hints = typing.get_type_hints(cls, include_extras=True)
     except NameError as error:
-        raise GraphDefinitionError(
-            f"Cannot read the annotations of {cls.__name__}: {error}. "
-            "Define what they name at the top level of the module."
-        ) from None
+        raise _unreadable(cls.__name__, error) from None
     if dataclasses.is_dataclass(cls):
         return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
     return hints
 
 
-def _key(cls: type, name: str, hint: Any) -> Key:
+def _unreadable(owner: str, error: NameError) -> GraphDefinitionError:
+    return GraphDefinitionError(
+        f"Cannot read the annotations of {owner}: {error}. "
+        "Define what they name at the top level of the module."
+    )
+
+
+def _key(owner: str, name: str, hint: Any) -> Key:
     """Return the key that a field declares. The outermost and last callable is its reducer."""
     reducer = None
     while origin := typing.get_origin(hint):
@@ -205,7 +241,7 @@ def _key(cls: type, name: str, hint: Any) -> Key:
         hint = typing.get_args(hint)[0]
     if reducer and not _takes_two_arguments(reducer):
         raise GraphDefinitionError(
-            f"The reducer of {cls.__name__}.{name} must take two arguments: (current, write)."
+            f"The reducer of {owner}.{name} must take two arguments: (current, write)."
         )
     return Key(hint, reducer)
 

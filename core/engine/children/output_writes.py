@@ -94,7 +94,7 @@ class Resolver:
         if target is self.returns.parent and not target.takes(key) and self._was_read(key):
             raise _refusal(
                 f"{self._name!r} wrote a child's key {key!r}, which "
-                f"{target.plan.state.cls.__name__} does not declare. {_RETURN_IT}"
+                f"{target.plan.state.name} does not declare. {_RETURN_IT}"
             )
         self._check_value(target, key, value)
 
