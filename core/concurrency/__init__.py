@@ -12,8 +12,10 @@ that breaks the first rule works for async callers, and fails for sync ones.
 
 Each file imports only from those above it:
 
+    forks           what an object does when its process forks
     sync_calls      `run_sync` and `inline`
     wakeups         resolving an asyncio future from any thread
+    pacing          letting a crowd of ready tasks go on a few at a time
     waiting         waiting for futures and tasks without cancelling them
     stopping        `Stop`, a cancellation that crosses threads
     detached        tasks that outlive their starter
@@ -28,12 +30,13 @@ Each file imports only from those above it:
 from .channel import Channel, aiterate, iterate
 from .detached import detach, uncancellable
 from .event_loops import on_loop, sleep
+from .forks import after_fork, around_fork
 from .gate import Gate
+from .pacing import pace, wake
 from .parallel import GRACE_SECONDS, together
 from .stopping import Stop, current_stop, until
 from .sync_calls import Coro, inline, run_sync
 from .waiting import seconds_until, wait, wait_out
-from .wakeups import wake
 from .worker_threads import in_thread, post, spawn
 
 __all__ = [
@@ -42,13 +45,16 @@ __all__ = [
     "Coro",
     "Gate",
     "Stop",
+    "after_fork",
     "aiterate",
+    "around_fork",
     "current_stop",
     "detach",
     "in_thread",
     "inline",
     "iterate",
     "on_loop",
+    "pace",
     "post",
     "run_sync",
     "seconds_until",

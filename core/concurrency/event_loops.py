@@ -16,10 +16,12 @@ from .worker_threads import spawn
 T = TypeVar("T")
 
 
-async def on_loop(work: Awaitable[T]) -> T:
-    """Await something that needs an event loop. Inline, run a loop until it is done."""
-    if not inline():
-        return await work
+def on_loop(work: Awaitable[T]) -> Awaitable[T]:
+    """Make something that needs an event loop fit to await at once, which inline runs a loop."""
+    return _with_a_loop(work) if inline() else work
+
+
+async def _with_a_loop(work: Awaitable[T]) -> T:
     stop = current_stop.get()
     if _get_running_loop() is None:
         return _run_on_thread_loop(work, stop)

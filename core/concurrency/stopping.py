@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .sync_calls import inline
 from .wakeups import call_soon
@@ -31,8 +31,35 @@ class Stop:
             watcher()
 
 
-current_stop: ContextVar[Stop] = ContextVar("handoffgraph_stop", default=Stop())  # noqa: B039
+NEVER = Stop()
+"""The stop of code that nothing stops. It is never set."""
+
+current_stop: ContextVar[Stop] = ContextVar("handoffgraph_stop", default=NEVER)
 """The stop that the running code obeys."""
+
+
+class _Canceller:
+    """A watcher that cancels a task once, on the task's own loop, until `end`."""
+
+    __slots__ = ("_cancelled", "_ended", "_task")
+
+    def __init__(self, task: asyncio.Task[Any]) -> None:
+        self._task = task
+        self._cancelled = False
+        self._ended = False
+
+    def __call__(self) -> None:
+        call_soon(self._task.get_loop(), self._cancel)
+
+    def _cancel(self) -> None:
+        if not self._ended and not self._cancelled:
+            self._cancelled = self._task.cancel()
+
+    def end(self) -> None:
+        """Cancel nothing from now on, and take back the cancellation if there was one."""
+        self._ended = True
+        if self._cancelled:
+            self._task.uncancel()
 
 
 async def until(stop: Stop, work: Awaitable[T]) -> T:
@@ -48,25 +75,13 @@ async def until(stop: Stop, work: Awaitable[T]) -> T:
         finally:
             current_stop.reset(token)
 
-    watching = True
-    cancelled = False
-
-    def cancel() -> None:
-        nonlocal cancelled
-        if watching and not cancelled:
-            cancelled = task.cancel()
-
-    def watcher() -> None:
-        call_soon(task.get_loop(), cancel)
-
-    stop.watchers.add(watcher)
+    canceller = _Canceller(task)
+    stop.watchers.add(canceller)
     if stop.stopped:
-        watcher()
+        canceller()
     try:
         return await work
     finally:
-        watching = False
-        stop.watchers.discard(watcher)
+        stop.watchers.discard(canceller)
+        canceller.end()
         current_stop.reset(token)
-        if cancelled:
-            task.uncancel()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from .sync_calls import inline
-from .wakeups import resolve, wake
+from .wakeups import resolve, wake_one
 
 
 async def wait(future: Future[Any], timeout: float | None = None) -> bool:
@@ -24,7 +24,7 @@ async def wait(future: Future[Any], timeout: float | None = None) -> bool:
 
     loop = asyncio.get_running_loop()
     woken: asyncio.Future[None] = loop.create_future()
-    future.add_done_callback(lambda _: wake([woken]))
+    future.add_done_callback(lambda _: wake_one(woken))
     timer = None if timeout is None else loop.call_later(timeout, resolve, [woken])
     try:
         await woken

@@ -4,18 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from asyncio import _get_running_loop
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
-
-
-def wake(waiters: Iterable[asyncio.Future[None]]) -> None:
-    """Resolve `waiters` from any thread, with one call to each of their loops."""
-    by_loop: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
-    for waiter in waiters:
-        by_loop.setdefault(waiter.get_loop(), []).append(waiter)
-    for loop, group in by_loop.items():
-        call_soon(loop, resolve, group)
 
 
 def wake_one(waiter: asyncio.Future[None]) -> None:
@@ -35,5 +25,7 @@ def resolve(waiters: list[asyncio.Future[None]]) -> None:
 
 def call_soon(loop: asyncio.AbstractEventLoop, fn: Callable[..., object], *args: Any) -> None:
     """Have `loop` call `fn`, from any thread. Do nothing if the loop has closed."""
-    with suppress(RuntimeError):
+    try:
         loop.call_soon_threadsafe(fn, *args)
+    except RuntimeError:
+        return

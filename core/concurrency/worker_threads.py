@@ -11,12 +11,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
-from .stopping import Stop, current_stop
+from .stopping import NEVER, Stop, current_stop
 from .sync_calls import inline
 from .thread_loops import this_thread
-from .waiting import wait
+from .wakeups import wake_one
 
 T = TypeVar("T")
 
@@ -35,13 +36,37 @@ async def in_thread(fn: Callable[..., T], *args: Any) -> T:
     if inline():
         return fn(*args)
     stop = Stop()
-    future = spawn(fn, *args, stop=stop)
+    context = copy_context()
+    context.run(current_stop.set, stop)
+    call: _Call[T] = _Call(partial(context.run, fn, *args))
+    post(call)
     try:
-        await wait(future)
+        await call.ended
     except asyncio.CancelledError:
         stop.set()  # the thread goes on, but any graph that it runs ends
         raise
-    return future.result()
+    if call.error is not None:
+        raise call.error
+    return call.result
+
+
+class _Call(Generic[T]):
+    """A job that a coroutine waits for. It costs a fraction of a `Future`, which has a lock."""
+
+    __slots__ = ("_fn", "ended", "error", "result")
+    result: T
+
+    def __init__(self, fn: Callable[[], T]) -> None:
+        self._fn = fn
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.error: BaseException | None = None
+
+    def __call__(self) -> None:
+        try:
+            self.result = self._fn()
+        except BaseException as error:
+            self.error = error
+        wake_one(self.ended)
 
 
 def spawn(fn: Callable[..., T], *args: Any, stop: Stop | None = None) -> Future[T]:
@@ -51,7 +76,7 @@ def spawn(fn: Callable[..., T], *args: Any, stop: Stop | None = None) -> Future[
     """
     future: Future[T] = Future()
     context = copy_context()
-    context.run(current_stop.set, stop or Stop())
+    context.run(current_stop.set, stop or NEVER)
 
     def job() -> None:
         try:

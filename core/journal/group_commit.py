@@ -12,7 +12,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from ..concurrency import inline, post, wake
+from ..concurrency import after_fork, inline, post, wake
 from ..errors import StoreError
 from .store import Store
 
@@ -20,7 +20,13 @@ T = TypeVar("T")
 
 MAX_BATCH = 256
 """Operations in one transaction. It bounds how long other processes wait for the lock."""
+_THREAD_ID = attrgetter("thread_id")
+_DURABLE = attrgetter("durable")
 _CUT_SHORT = "A commit was cut short."
+_INHERITED = (
+    "This run began before the process forked, so only the parent can go on with it. "
+    "Start a new run in the child."
+)
 
 
 class Commit(Generic[T]):
@@ -39,7 +45,11 @@ class Commit(Generic[T]):
 
 
 class Committer:
-    """Queues the operations for one store, and runs them in batches, one transaction at a time."""
+    """Queues the operations for one store, and runs them in batches, one transaction at a time.
+
+    In a forked child it refuses them all, since they would act under the parent's leases. The child
+    makes a committer of its own.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -47,6 +57,13 @@ class Committer:
         self._committing = threading.Lock()
         self._draining = threading.Lock()
         self._kicked = False
+        self._inherited = False
+        after_fork(self._refuse_all)
+
+    def _refuse_all(self) -> None:
+        self._inherited = True
+        self._committing = threading.Lock()
+        self._draining = threading.Lock()
 
     def submit(self, thread_id: str, operation: partial[T], durable: bool = False) -> Commit[T]:
         """Queue an operation. Someone must then call `finish` or `kick`."""
@@ -66,7 +83,7 @@ class Committer:
                 self._commit(commit)
                 continue
             try:
-                await self._wait(commit)
+                await self._waiter(commit)
             except asyncio.CancelledError as error:
                 if cancellable:
                     raise
@@ -77,13 +94,15 @@ class Committer:
             raise commit.error
         return commit.result
 
-    async def _wait(self, commit: Commit[T]) -> None:
-        loop = asyncio.get_running_loop()
-        waiter = loop.create_future()
+    def _waiter(self, commit: Commit[T]) -> asyncio.Future[None]:
+        """Return a future that is resolved once a worker thread has committed the operation."""
+        waiter = asyncio.get_running_loop().create_future()
         commit.waiters.append(waiter)
-        if not commit.done:  # `done` is set before the waiters are read, so none is missed
-            loop.call_soon(self.kick)  # once every task that is ready has queued its operation too
-            await waiter
+        if commit.done:  # `done` is set before the waiters are read, so none is missed
+            waiter.set_result(None)
+        else:
+            self.kick()
+        return waiter
 
     async def run(self, thread_id: str, operation: partial[T], durable: bool = False) -> T:
         """Commit one operation and return its result. Only a blocking store needs the queue."""
@@ -102,7 +121,6 @@ class Committer:
         try:
             while self._kicked:
                 self._kicked = False
-                # Later ones wait for their own kick. Chasing them makes for tiny transactions.
                 for commit in self._queue.copy():
                     while not commit.done:
                         self._commit(commit)
@@ -137,9 +155,11 @@ class Committer:
                 wake([waiter for commit in batch for waiter in commit.waiters])
 
     def _transact(self, batch: list[Commit[Any]]) -> None:
-        batch.sort(key=attrgetter("thread_id"))  # all lock rows in one order: no deadlock
+        if self._inherited:
+            raise StoreError(_INHERITED)
+        batch.sort(key=_THREAD_ID)  # all lock rows in one order: no deadlock
         operations = [commit.operation for commit in batch]
-        durable = any(map(attrgetter("durable"), batch))
+        durable = any(map(_DURABLE, batch))
         results = self._store.transact(operations, durable)
         for commit, result in zip(batch, results, strict=True):
             commit.result = result

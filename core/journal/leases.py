@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextvars import Context
 from functools import partial
 
-from ..concurrency import Coro, Gate, Stop, sleep, spawn, wait
+from ..concurrency import Coro, Gate, Stop, pace, sleep, spawn, wait
 from ..errors import StoreError, ThreadBusyError
 from ..logs import log
 from .chain import Head
@@ -84,6 +84,9 @@ class Leases:
         hold = Hold(thread_id, gate, evict)
         hold.waited = waits
         try:
+            # A store that blocks spreads a crowd of runs out by itself, as its answers come.
+            if not self._store.blocking and (turn := pace()):
+                await turn
             if not await self._acquire(hold, deadline, metadata, evict):
                 raise _busy(thread_id, timeout)
         except BaseException:
@@ -138,8 +141,7 @@ class Leases:
 
     def drop(self, hold: Hold) -> None:
         """Let the next run in this process go on, once the lease is released."""
-        with self._lock:
-            self._holds.pop(hold.lease.thread_id, None)
+        self._holds.pop(hold.lease.thread_id, None)
         hold.gate.leave()
 
     def abandon(self, hold: Hold) -> None:
@@ -157,7 +159,7 @@ class Leases:
         while True:
             time.sleep(WATCH_SECONDS)
             with self._lock:
-                holds = {hold.lease: hold for hold in self._holds.values()}
+                holds = {hold.lease: hold for hold in self._holds.copy().values()}
                 if not holds:
                     self._watching = False
                     return
