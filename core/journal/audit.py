@@ -5,16 +5,24 @@ from __future__ import annotations
 import datetime as dt
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ..encoding.codec import Codec
 from ..encoding.pool import Pool
+from ..errors import AuditError, InvalidInputError
 from .chain import Entry
+from .loading import Loader
 from .records import split_path, to_time
+from .store import Store
 
 ANY = Codec(lenient=True)
 """Reads any thread without its code: objects of users' classes come back as dicts."""
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What decoding a damaged entry may raise."""
+_LAST_SEQ = 2**62
+"""No thread is longer, and a larger number might not fit a database's integer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +39,8 @@ class AuditEvent:
         actor: Who caused it, if that was given.
         hash: Its link in the chain, in hex. The last entry's is the thread's head.
         content: What a record holds or, for a step, a dict of its `"writes"` and what runs
-            `"next"`. None unless content was asked for, and for an erased or unreadable entry.
+            `"next"`. None unless content was asked for, and for a snapshot or an erased or
+            unreadable entry.
         key: What ties entries together, such as a tool call's start and its end. It is part of the
             content, and so is None wherever that was not read.
     """
@@ -47,42 +56,112 @@ class AuditEvent:
     key: str | None = None
 
 
+def bounds(
+    store: Store, thread_id: str, after: int | None, before: int | None, limit: int | None
+) -> tuple[int, int | None]:
+    """Return the `after` and `until` that `Store.read` takes for a page of `Saver.audit`.
+
+    Raises:
+        InvalidInputError: One of the numbers is not whole, or is too small.
+    """
+    for name, number, least in (("after", after, 0), ("before", before, 1), ("limit", limit, 1)):
+        if number is not None and not (isinstance(number, int) and number >= least):
+            raise InvalidInputError(f"{name} must be a whole number, {least} or more.")
+    start = min(after or 0, _LAST_SEQ)
+    if before is None:
+        return start, None if limit is None else min(start + limit, _LAST_SEQ)
+    until = min(before - 1, store.head(thread_id).seq)
+    if limit is None:
+        return start, until
+    if after is None:
+        return max(until - limit, 0), until
+    return start, min(start + limit, until)
+
+
+def read(
+    loader: Loader, thread_id: str, after: int, until: int | None, with_content: bool
+) -> list[AuditEvent]:
+    """Return an event for each of a thread's entries past `after`, up to `until`."""
+    if not (after and with_content):
+        entries, _ = loader.store.read(thread_id, after, until)
+        return list(events(entries, with_content))
+
+    with suppress(AuditError):  # a damaged thread has no view, and can still be listed
+        erased = loader.read(thread_id).erased
+        entries, _ = loader.store.read(thread_id, after, until)
+        view = loader.read(thread_id)
+        with view.lock:
+            pool = view.pool
+            is_same_numbering = view.erased == erased
+        if is_same_numbering:
+            return [_event(entry, pool) for entry in entries]
+
+    entries, _ = loader.store.read(thread_id, 0, until)
+    from_start = events(entries, with_content)
+    return [event for event in from_start if isinstance(event.seq, int) and event.seq > after]
+
+
 def events(entries: list[Entry], with_content: bool) -> Iterator[AuditEvent]:
-    """Yield an event for each of a thread's entries, which must begin with its first."""
+    """Yield an event for each entry. For their content, they must begin with the thread's first."""
+    if not with_content:
+        yield from (_event(entry, None) for entry in entries)
+        return
     pool = Pool(threading.RLock())
+    loaded = 0  # past an entry that cannot be read, the numbers of new values are not known
     for entry in entries:
-        if not entry.well_formed:
-            yield AuditEvent(entry.seq, to_time(0), "damaged", (), "", None, "")
-            continue
-        content = None
-        key = None
-        if entry.content is None or entry.kind == "erase":
+        if entry.kind == "erase":
             pool = Pool(threading.RLock())  # values are numbered anew after an erasure
-        elif with_content:
-            content, key = _content_and_key(entry, pool)
-        yield AuditEvent(
-            seq=entry.seq,
-            time=to_time(entry.time),
-            kind=entry.kind,
-            path=split_path(entry.path),
-            name=entry.name,
-            actor=entry.actor or None,
-            hash=entry.hash.hex(),
-            content=content,
-            key=key,
-        )
+            loaded = entry.seq
+        elif entry.well_formed and entry.seq - 1 == loaded and _load_values(entry, pool):
+            loaded = entry.seq
+        yield _event(entry, pool)
+
+
+def _load_values(entry: Entry, pool: Pool) -> bool:
+    """Add the values that an entry carries to the pool, and return whether it could be read."""
+    if entry.content is None:
+        return False
+    try:
+        pool.load(entry.parse().get("values", []))
+    except _UNREADABLE:
+        return False
+    return True
+
+
+def _event(entry: Entry, pool: Pool | None) -> AuditEvent:
+    """Return an entry's event, with its content if there is a pool to decode that from."""
+    if not entry.well_formed:
+        return AuditEvent(entry.seq, to_time(0), "damaged", (), "", None, "")
+    content = None
+    key = None
+    if pool and entry.content is not None and entry.kind != "erase":
+        content, key = _content_and_key(entry, pool)
+    return AuditEvent(
+        seq=entry.seq,
+        time=to_time(entry.time),
+        kind=entry.kind,
+        path=split_path(entry.path),
+        name=entry.name,
+        actor=entry.actor or None,
+        hash=entry.hash.hex(),
+        content=content,
+        key=key,
+    )
 
 
 def _content_and_key(entry: Entry, pool: Pool) -> tuple[Any, str | None]:
-    """Decode an entry, and add the values that it carries to the pool."""
+    """Decode an entry, or return two Nones if it has nothing to show."""
     try:
         stored = entry.parse()
-        pool.load(stored.get("values", []))
+        if entry.kind == "snapshot":  # it repeats what the entries before it hold
+            return None, None
+        if entry.kind == "metadata":
+            return {"metadata": stored["metadata"]}, None
         if "data" in stored:
             return pool.decode(stored["data"], ANY), stored.get("key")
         writes = [(write[0], pool.cell(write[1], ANY).value) for write in _writes(entry, stored)]
         return {"writes": writes, "next": _next_nodes(stored)}, stored.get("key")
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except _UNREADABLE:
         return None, None  # a damaged thread can still be listed; `verify` names the entry
 
 

@@ -180,20 +180,37 @@ class Saver:
         start = "" if after is None else thread_name(after)
         return self.store.threads(to_index(where), paused, start, min(limit, _MAX_LIMIT))
 
-    def audit(self, thread_id: str, *, content: bool = False) -> list[AuditEvent]:
-        """List everything that happened in a thread, in order.
+    def audit(
+        self,
+        thread_id: str,
+        *,
+        content: bool = False,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int | None = None,
+    ) -> list[AuditEvent]:
+        """List what happened in a thread, in order: everything, or a page.
 
         The chain is not checked, so a damaged thread can be listed too. `verify` checks it.
 
         Args:
             thread_id: The thread's id.
             content: Whether to include what each entry holds, such as messages and arguments.
+            after: List only the entries whose `seq` is above this.
+            before: List only the entries whose `seq` is below this.
+            limit: The most entries to list. They are the first ones or, given `before` and no
+                `after`, the last ones.
 
         Returns:
             One event for each entry, and none for an id that names no thread.
+
+        Raises:
+            InvalidInputError: `after` is not a whole number of 0 or more, or `before` or `limit` is
+                not one of 1 or more.
         """
-        entries, _ = self.store.read(thread_name(thread_id), 0)
-        return list(audit.events(entries, content))
+        name = thread_name(thread_id)
+        start, until = audit.bounds(self.store, name, after, before, limit)
+        return audit.read(self._journals, name, start, until, content)
 
     def verify(self, thread_id: str, head: str | None = None) -> str:
         """Check that no entry of a thread was changed, removed or reordered.
