@@ -157,7 +157,8 @@ def _loop_graph(
     close = partial(unfinished_calls.close, member)
     tools = native(partial(tool_node, member), commits=True, close=close)
     builder.add_node(MODEL_NODE, model, destinations=(TOOL_NODE, MODEL_NODE, END))
-    builder.add_node(TOOL_NODE, tools, destinations=(MODEL_NODE, END))
+    after_tools = (TOOL_NODE, MODEL_NODE, END) if member.in_chat else (MODEL_NODE, END)
+    builder.add_node(TOOL_NODE, tools, destinations=after_tools)
     builder.add_edge(START, MODEL_NODE)
     return builder.compile(checkpointer, name=member.name)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
@@ -19,6 +19,7 @@ IDLE_REPEATS = 3
 
 _lock = threading.RLock()
 _held: ContextVar[tuple[Gate, ...]] = ContextVar("handoffgraph_slots", default=())
+_ANY_ROOM: AbstractAsyncContextManager[None] = nullcontext()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +133,7 @@ def _seconds_spent(call: GraphCall, runtime: TaskRuntime) -> float:
     """Return the seconds that earlier runs spent on this call. Time between runs is paused time."""
     kinds = (records.MODEL_CALL, TOOL.start, TOOL.end, "pause")
     activity: list[Record] = [record for kind in kinds for record in call.recorded(kind)]
-    run_starts = [run for run in runtime.recorded("run") if run.seq > call.seq]
+    run_starts = runtime.thread.recorded("run", after=call.seq)
     total = 0.0
     previous_time = None
     for record in sorted(activity + run_starts, key=lambda record: record.seq):
@@ -147,24 +148,31 @@ def _seconds_spent(call: GraphCall, runtime: TaskRuntime) -> float:
 
 
 class Budgets:
-    """The budgets over one task, outermost first."""
+    """The budgets over one call of an agent's graph, outermost first.
+
+    Attributes:
+        deadline: When, on the monotonic clock, the first of the time limits runs out, if any does.
+        gates: What a call may have to wait at, under the limits on concurrency.
+    """
 
     def __init__(self, runtime: TaskRuntime) -> None:
-        self._runtime = runtime
-        self._all: Sequence[Budget] = [
-            call.locals.get("budget") or self._open(call)
-            for call in runtime.graph_calls
-            if call.tags.get("limits")
-        ]
+        self._all: list[Budget] = []
+        self.deadline: float | None = None
+        self.gates: list[Gate] = []
+        for call in runtime.graph_calls:
+            if call.tags.get("limits"):
+                self._add(call.locals.get("budget") or _open(call, runtime))
 
-    def _open(self, call: GraphCall) -> Budget:
-        with _lock:
-            if "budget" not in call.locals:  # a parallel task may have made it meanwhile
-                call.locals["budget"] = Budget(call, self._runtime)
-            budget: Budget = call.locals["budget"]
-            return budget
+    def _add(self, budget: Budget) -> None:
+        self._all.append(budget)
+        if budget.gate:
+            self.gates.append(budget.gate)
+        if budget.deadline is not None:
+            self.deadline = min(budget.deadline, self.deadline or budget.deadline)
 
-    def reserve(self, what: str, transfer: tuple[str, str] | None = None) -> str | None:
+    def reserve(
+        self, runtime: TaskRuntime, what: str, transfer: tuple[str, str] | None = None
+    ) -> str | None:
         """Count one more of `what` before it starts, or return why it may not.
 
         After one refusal, all are refused. `transfer` is the sender and the target of a handoff.
@@ -174,7 +182,7 @@ class Budgets:
                 if budget.reached is None:
                     budget.reached = budget.refusal(what, transfer)
                     if budget.reached:
-                        self._record_reached(budget, what)
+                        _record_reached(runtime, budget, what)
                 if budget.reached:
                     return budget.reached
             for budget in self._all:
@@ -185,35 +193,30 @@ class Budgets:
                     budget.idle_transfers.clear()
         return None
 
-    def _record_reached(self, budget: Budget, what: str) -> None:
-        content = {"reason": budget.reached, "owner": budget.owner, "turn": budget.is_turn}
-        self._runtime.record(records.LIMIT, content, name=what, now=True)
-
     def spend(self, tokens: int) -> None:
         """Count the tokens that a model call has used."""
         with _lock:
             for budget in self._all:
                 budget.tokens += tokens
 
-    def deadline(self) -> float | None:
-        """Return when, on the monotonic clock, the first of the time limits runs out."""
-        deadlines = [budget.deadline for budget in self._all if budget.deadline is not None]
-        return min(deadlines, default=None)
-
-    def seconds_left(self) -> float | None:
-        """Return the time until `deadline`, or None if no time limit is set."""
-        deadline = self.deadline()
-        return None if deadline is None else deadline - time.monotonic()
-
-    @property
-    def gated(self) -> bool:
-        """Whether a call may have to wait for room, under a limit on concurrency."""
-        return any(budget.gate for budget in self._all)
-
     def concurrency_limit(self) -> AbstractAsyncContextManager[Any]:
         """Return room for one call. An agent inside a tool runs in that tool's room."""
-        gates = [each.gate for each in self._all if each.gate and each.gate not in _held.get()]
-        return _enter(gates[::-1]) if gates else nullcontext()
+        if not self.gates:
+            return _ANY_ROOM
+        return _enter([gate for gate in reversed(self.gates) if gate not in _held.get()])
+
+
+def _open(call: GraphCall, runtime: TaskRuntime) -> Budget:
+    with _lock:
+        if "budget" not in call.locals:  # a parallel task may have made it meanwhile
+            call.locals["budget"] = Budget(call, runtime)
+        budget: Budget = call.locals["budget"]
+        return budget
+
+
+def _record_reached(runtime: TaskRuntime, budget: Budget, what: str) -> None:
+    content = {"reason": budget.reached, "owner": budget.owner, "turn": budget.is_turn}
+    runtime.record(records.LIMIT, content, name=what, now=True)
 
 
 @asynccontextmanager

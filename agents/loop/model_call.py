@@ -207,7 +207,7 @@ async def _call_model(
     budgets = step.budgets
     agent = step.member.name
     async with budgets.concurrency_limit():
-        if reason := budgets.reserve("model_calls"):
+        if reason := budgets.reserve(step.runtime, "model_calls"):
             raise LimitError(reason)
         started = time.perf_counter()
         try:
@@ -243,15 +243,16 @@ async def _complete_in_time(
     step: Step, model: Model, request: ModelRequest, listener: ReplyListener
 ) -> AIMessage:
     """Return the model's reply, or raise `LimitError` if a limit on seconds runs out first."""
-    seconds = step.budgets.seconds_left()
-    if seconds is None:
+    until = step.budgets.deadline
+    if until is None:
         return await model.complete(request, listener)
+    seconds = until - time.monotonic()
     try:
         async with asyncio.timeout(seconds + 0.002) as deadline:  # a loop's timers may fire early
             return await model.complete(request, listener)
     except TimeoutError:
         if deadline.expired():
-            reason = step.budgets.reserve("model_calls")  # refused now, which records the limit
+            reason = step.budgets.reserve(step.runtime, "model_calls")  # refused, and recorded
             raise LimitError(reason) from None
         raise
 

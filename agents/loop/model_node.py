@@ -31,7 +31,11 @@ class OutputError(ModelError):
 
 async def model_node(member: Member, state: Mapping[str, Any]) -> Commands:
     """Take any answers that members have given, then ask the agent's model what to do next."""
-    step = Step(member, state, current_runtime())
+    return await think(Step(member, state, current_runtime()))
+
+
+async def think(step: Step) -> Commands:
+    """Do the model node's work in this step."""
     try:
         reply, waiting = step.transcript.unanswered()
         if reply and waiting:
@@ -39,7 +43,7 @@ async def model_node(member: Member, state: Mapping[str, Any]) -> Commands:
             if commands:
                 return commands
         catch_up(step, late_results.take_in(step))
-        if member.is_graph:
+        if step.member.is_graph:
             return await ask_graph(step)
         return await _ask_model(step)
     except EndTurn as end:

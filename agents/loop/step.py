@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...core import END, AIMessage, Command, TaskRuntime, UnstorableValueError
+from ...tools import Tool
 from .. import records
 from ..handoffs import Assignment
 from ..limits import Budgets
@@ -37,7 +38,10 @@ class Step:
         self.transcript = Transcript(
             state[MESSAGES], state[TRANSCRIPT], self.update, member.in_chat
         )
-        self.budgets = Budgets(runtime)
+        kept = runtime.frame.locals
+        if "budgets" not in kept:
+            kept["budgets"] = Budgets(runtime)
+        self.budgets: Budgets = kept["budgets"]
         self.scratch = Scratch(member.name, member.agent.Scratch, state.get(SCRATCH))
 
         assignment: Assignment | None = state.get(member.assignment_key)
@@ -50,6 +54,7 @@ class Step:
         self.origin: tuple[str, ...] = ()
         """After `begin_calls`: the delegations that led to the reply, and the reply's id."""
         self._offered: list[str] | None = None
+        self._outer_deadline = runtime.deadline
 
     def _choose_recipient(self) -> Recipient:
         if self.assignment and self.assignment.asker:
@@ -72,12 +77,25 @@ class Step:
     def begin_calls(self, reply: AIMessage) -> None:
         """Make this the reply whose calls the step sees to, and look up what it was offered."""
         self.origin = (*self.delegation_ids, reply.id or "")
-        offers = self.runtime.recorded(records.OFFERED, reply.id)
-        self._offered = offers[-1].content if offers else None
+        offer = self.runtime.thread.last(records.OFFERED, reply.id)
+        self._offered = offer.content if offer else None
+
+    def end_calls(self) -> None:
+        """Leave a reply whose calls are all answered, and the time limits of its calls."""
+        self.origin = ()
+        self._offered = None
+        self.runtime.deadline = self._outer_deadline
 
     def was_offered(self, name: str) -> bool:
         """Return whether the request behind the reply let its model call this tool."""
         return self._offered is None or name in self._offered
+
+    def offered_tools(self) -> Mapping[str, Tool]:
+        """Return the agent's own tools that the reply may call, by name."""
+        tools = self.member.tools
+        if self._offered is None:
+            return tools
+        return {name: tool for name, tool in tools.items() if name in self._offered}
 
     def usual_names(self) -> list[str]:
         """Return the names of the tools in a request that no guardrail has changed."""
@@ -89,9 +107,13 @@ class Step:
 
     def apply_deadline(self) -> None:
         """Put the calls of this step under the time limits."""
-        self.runtime.deadline = self.budgets.deadline()
+        self.runtime.deadline = self.budgets.deadline
 
     # How the step ends
+
+    def has_writes(self) -> bool:
+        """Return whether the step has changed anything so far."""
+        return bool(self.update or self.commands or self.scratch.as_update(None))
 
     def goto(self, node: str, jump: Command[Any] | None = None) -> Commands:
         """Return all that the step has written. `jump` leaves for another agent afterwards."""

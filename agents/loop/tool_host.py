@@ -24,8 +24,7 @@ class ToolHost(Host):
     def __init__(self, step: Step, reply: AIMessage) -> None:
         step.begin_calls(reply)
         step.scratch.restore(step.runtime, reply.id)
-        tools = step.member.tools
-        super().__init__({name: tools[name] for name in tools if step.was_offered(name)})
+        super().__init__(step.offered_tools())
         self.agent = step.member.name
         self.origin = step.origin
         self._step = step
@@ -104,7 +103,7 @@ class ToolHost(Host):
 
     def admit(self) -> None:
         """Count one more tool call, or raise `ToolError` if a limit forbids it."""
-        if reason := self._step.budgets.reserve("tool_calls"):
+        if reason := self._step.budgets.reserve(self._step.runtime, "tool_calls"):
             raise ToolError(f"The call did not run. {reason}")
 
     def concurrency_limit(self) -> AbstractAsyncContextManager[Any]:

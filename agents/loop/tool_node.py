@@ -1,4 +1,10 @@
-"""An agent's tool node: run a reply's tools, then its delegations, and last its first transfer."""
+"""An agent's tool node: run a reply's tools, then its delegations, and last its first transfer.
+
+Where the entries of the calls' ends say all that the step has done, a checkpoint would only repeat
+them. In a chat the step then goes on to ask the model. If it is cut off there, its next attempt, or
+its closing, reads the same results from those entries. In a user's graph, whose streams and history
+show each node, every model call has a step of the model node.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +12,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...core import Command, InvalidUpdateError, current_runtime, is_fatal
-from ...tools import Tool, check_writers, run_calls, take_answer
+from ...core import AIMessage, Command, InvalidUpdateError, ToolCall, current_runtime, is_fatal
+from ...tools import Outcome, Tool, check_writers, run_calls, take_answer
 from ..team.member import Member
 from ..transcript import conversation_only
 from . import unfinished_calls
 from .delegation import delegate_or_transfer
+from .model_node import think
 from .step import MODEL_NODE, Commands, Step
 from .team_calls import end_turn, find_team_tool
 from .tool_host import ToolHost
@@ -22,7 +29,7 @@ async def tool_node(member: Member, state: Mapping[str, Any]) -> Commands:
     runtime = current_runtime()
     step = Step(member, state, runtime)
     try:
-        return await _run_calls(step)
+        commands = await _run_calls(step)
     except InvalidUpdateError as error:
         if not step.recipient.takes_failures or is_fatal(error):
             raise
@@ -30,9 +37,21 @@ async def tool_node(member: Member, state: Mapping[str, Any]) -> Commands:
         failed_step = Step(member, state, runtime)
         unfinished_calls.answer_calls(failed_step)
         return failed_step.fail(error)
+    return commands or await _think_at_once(step)
 
 
-async def _run_calls(step: Step) -> Commands:
+async def _think_at_once(step: Step) -> Commands:
+    """Go on as the model node, after all that the engine does between two steps."""
+    runtime = step.runtime
+    step.end_calls()
+    runtime.name = MODEL_NODE
+    runtime.frame.run.check()
+    await runtime.commit()
+    return await think(step)
+
+
+async def _run_calls(step: Step) -> Commands | None:
+    """Return the step's commands, or None if it may go on to ask the model."""
     runtime = step.runtime
     reply, waiting = step.transcript.unanswered()
     assert reply
@@ -43,8 +62,31 @@ async def _run_calls(step: Step) -> Commands:
         await runtime.commit()
     step.apply_deadline()
     outcomes = await run_calls(host, runtime, requests)
-    check_writers(runtime, requests, outcomes)
+    if len(requests) == len(waiting) and _are_in_journal(step, outcomes):
+        limit = step.member.agent.max_result_chars
+        for request, outcome in zip(requests, outcomes, strict=True):
+            step.transcript.add(outcome.message(request, limit))
+        return None
+    return await _take_outcomes(step, host, reply, requests, outcomes)
 
+
+def _are_in_journal(step: Step, outcomes: list[Outcome]) -> bool:
+    """Return whether these results are final, and the calls of a chat's agent left nothing else.
+
+    Once it is true for a task, it is for each later attempt, so that a `once` or a pause in the
+    model's part of the step is always found again.
+    """
+    for outcome in outcomes:
+        if outcome.status != "ok" or outcome.command:
+            return False
+    return step.member.in_chat and not step.has_writes()
+
+
+async def _take_outcomes(
+    step: Step, host: ToolHost, reply: AIMessage, requests: list[ToolCall], outcomes: list[Outcome]
+) -> Commands:
+    """Answer the calls and keep their writes. Then see to the reply's delegations and transfers."""
+    check_writers(step.runtime, requests, outcomes)
     tool_handoffs = {}
     ending = None
     for request, outcome in zip(requests, outcomes, strict=True):
@@ -73,7 +115,7 @@ def _starts_at_once(step: Step, tool: Tool | None) -> bool:
     """
     if not tool or tool.check is not None or callable(tool.approval):
         return False
-    return "before_tool" not in step.member.guardrails and not step.budgets.gated
+    return "before_tool" not in step.member.guardrails and not step.budgets.gates
 
 
 def _handoff_left(host: ToolHost, command: Command[Any]) -> Command[Any]:

@@ -111,7 +111,7 @@ async def take(
             payload = cls.model_construct(**fields)
     if handoff.when is not None and not await call(handoff.when, step_context(step), payload):
         raise ToolError(f"The transfer to {tool.to} is not allowed now: its condition is not met.")
-    if why := step.budgets.reserve("handoffs", (member.name, tool.to)):
+    if why := step.budgets.reserve(step.runtime, "handoffs", (member.name, tool.to)):
         raise ToolError(f"The transfer was not made. {why}")
 
     assignment = _passed_on(step, handoff, reason, payload)

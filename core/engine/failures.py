@@ -44,7 +44,7 @@ def _journal(run: Run, error: Exception, attempt: TaskState | None) -> int | Non
         return None
     content = describe(error)
     if attempt:
-        name = attempt.task.node.name
+        name = _node_of(attempt)
         extra = {"task": attempt.task.id}
         add = thread.prepare("failure", content, name, frame=attempt.frame, extra=extra, ours=True)
     else:
@@ -62,7 +62,14 @@ def log_task_failure(attempt: TaskState, error: BaseException, level: int, seq: 
     fields: dict[str, str] = {}
     for call in attempt.graph_calls:  # the innermost has the last word
         fields |= call.plan.telemetry.log_fields
-    _log(attempt.frame.run, error, level, seq, node=attempt.task.node.name, fields=fields)
+    _log(attempt.frame.run, error, level, seq, node=_node_of(attempt), fields=fields)
+
+
+def _node_of(attempt: TaskState) -> str:
+    """Return the name of a task's node, or of the node whose work the task has gone on to."""
+    if attempt.name and not attempt.slot:
+        return attempt.name
+    return attempt.task.node.name
 
 
 def _log(
