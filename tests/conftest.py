@@ -4,7 +4,7 @@ import asyncio
 from contextlib import ExitStack
 
 import pytest
-from services import Postgres, Temporal
+from services import PgBouncer, Postgres, Temporal
 
 from handoffgraph import InMemorySaver, Saver, SqliteSaver, open_saver
 
@@ -14,6 +14,13 @@ def postgres():
     """For tests marked `service`, which `make test-all` runs."""
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    """For tests marked `service`: a pool in transaction mode before `postgres`."""
+    with PgBouncer(postgres) as pool:
+        yield pool
 
 
 @pytest.fixture(scope="session")

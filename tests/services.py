@@ -65,6 +65,65 @@ class Postgres:
             raise RuntimeError(f"{program} failed: {done.stderr}")
 
 
+class PgBouncer:
+    """A throwaway PgBouncer in transaction mode before a `Postgres`. Use it with `with`.
+
+    Its other settings are the defaults, unless they are given.
+    """
+
+    def __init__(self, postgres, **settings):
+        self._program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+        if not self._program:
+            raise RuntimeError("pgbouncer is not on PATH. Install PgBouncer.")
+        self._postgres = postgres
+        self._settings = settings
+        self.port = free_port()
+
+    def __enter__(self):
+        self._folder = Path(tempfile.mkdtemp(prefix="handoffgraph-pgbouncer-"))
+        user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        if user:
+            shutil.chown(self._folder, user)
+        settings = {
+            "listen_addr": "127.0.0.1",
+            "listen_port": self.port,
+            "unix_socket_dir": "",
+            "auth_type": "any",
+            "pool_mode": "transaction",
+        } | self._settings
+        lines = [
+            "[databases]",
+            f"* = host=127.0.0.1 port={self._postgres.port} user=test",
+            "[pgbouncer]",
+            *(f"{name} = {value}" for name, value in settings.items()),
+        ]
+        (self._folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
+        with (self._folder / "log").open("w") as log:
+            command = [self._program, "pgbouncer.ini"]
+            self._server = subprocess.Popen(command, cwd=self._folder, user=user, stderr=log)
+        deadline = time.monotonic() + 60
+        while not self._is_ready():
+            if self._server.poll() is not None or time.monotonic() > deadline:
+                said = (self._folder / "log").read_text()
+                self.__exit__()
+                raise RuntimeError(f"PgBouncer did not start: {said}")
+            time.sleep(0.02)
+        return self
+
+    def __exit__(self, *_):
+        self._server.kill()
+        self._server.wait()
+        shutil.rmtree(self._folder)
+
+    def _is_ready(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def before(self, url):
+        """The URL that reaches one of the server's databases through this pool."""
+        return url.replace(f":{self._postgres.port}/", f":{self.port}/")
+
+
 def temporal_program():
     """Temporal's CLI: from PATH, or else installed once into the checkout."""
     installed = TEMPORAL_HOME / "bin" / "temporal"

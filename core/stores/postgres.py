@@ -31,6 +31,8 @@ class PostgresStore(SqlStore):
 
     Attributes:
         attached: The tables whose rows belong to threads, and are erased with them.
+        is_direct: Whether the server itself answers. A pool such as PgBouncer does not tell a
+            client its session's process, and may give the session to others between transactions.
     """
 
     NOW = "extract(epoch FROM clock_timestamp())::float8"
@@ -39,15 +41,14 @@ class PostgresStore(SqlStore):
     """The connection of the open transaction. The committer runs one at a time."""
 
     def __init__(self, url: str, create: bool, connections: int, reconnect_timeout: float) -> None:
-        self._connections = Connections(url, reconnect_timeout)
+        self._connections = Connections(url, connections, reconnect_timeout)
         try:
             # Unlike the pool, a connection of our own says what is wrong.
-            with self.connect() as connection, connection.transaction():
+            with self.connect() as connection, self._connections.transaction(connection):
                 self._set_up(connection, create)
                 self.attached = AttachedTables(self._connections, connection)
         except self._connections.error as error:
             raise self._connections.failure(error) from None
-        self._connections.open_pool(connections)
         try:
             self.check_format()
         except StoreError:
@@ -57,7 +58,8 @@ class PostgresStore(SqlStore):
     def _set_up(self, connection: Connection[Any], create: bool) -> None:
         self._in_transaction = connection
         self.write(LOCK_SCHEMA)
-        [(schema,)] = self.write("SELECT current_schema()")
+        [(schema, process)] = self.write("SELECT current_schema(), pg_backend_pid()")
+        self.is_direct = process == connection.info.backend_pid
         self._connections.address += f" ({schema})"
         self.address = self._connections.address
         if has_table(connection, "hg_format"):
@@ -77,7 +79,7 @@ class PostgresStore(SqlStore):
 
         def work(connection: Connection[Any]) -> list[Any]:
             self._in_transaction = connection
-            with connection.transaction():
+            with self._connections.transaction(connection):
                 if len(operations) >= _MIN_BULK_OPERATIONS:
                     return run_operations(self, operations)
                 return [operation() for operation in operations]

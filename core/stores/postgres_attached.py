@@ -87,7 +87,7 @@ class AttachedTables:
 
         def work(connection: Connection[Any]) -> None:
             try:
-                with connection.transaction():
+                with self._connections.transaction(connection):
                     fetch(connection, LOCK_SCHEMA)
                     if not _is_attached(connection, name):
                         _create(connection, name, columns, indexed)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
+import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..concurrency import after_fork
 from ..errors import InvalidInputError, StoreError
 from .sql import Row
 
 if TYPE_CHECKING:
     from psycopg import Connection
+    from psycopg_pool import ConnectionPool
 
 T = TypeVar("T")
 
@@ -27,14 +30,8 @@ _DEFAULTS = {
     "tcp_user_timeout": 15_000,
     "application_name": "handoffgraph",
 }
-# A process that freezes inside a transaction must not keep its rows locked.
-_SESSION = """SET idle_in_transaction_session_timeout = '3s';
-SET lock_timeout = '1s';
-SET default_transaction_isolation = 'read committed';
-SELECT set_config('synchronous_commit', 'on', false)
-WHERE current_setting('synchronous_commit') = 'off'"""
-# That timer does not run in the middle of a statement, nor after the Flush with which a pipeline
-# ends. So whoever waits for such a session's locks ends it.
+# A transaction's idle timer does not run in the middle of a statement or of a pipeline. So whoever
+# waits for the locks of a session that has frozen there ends it.
 _END_FROZEN = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 WHERE datname = current_database() AND usename = current_user
 AND application_name = current_setting('application_name') AND wait_event_type = 'Client'
@@ -46,20 +43,25 @@ _SERIALIZATION_FAILURE = "40001"
 _DEADLOCK = "40P01"
 _TRANSIENT = (_LOCK_TIMEOUT, _SERIALIZATION_FAILURE, _DEADLOCK)
 
+_inherited: list[object] = []
+"""The pools of the process that forked this one. Their sockets and threads are still its own."""
+
 
 class Connections:
-    """The connections to one database. `connect` works at once, and `run` after `open_pool`.
+    """The connections to one database. The pool opens on first use, in each process.
 
     Attributes:
         address: Names the database in errors, without its password.
         error: The base class of psycopg's errors. psycopg is an extra, so it is imported late.
     """
 
-    def __init__(self, url: str, reconnect_timeout: float) -> None:
+    def __init__(self, url: str, size: int, reconnect_timeout: float) -> None:
         try:
             import psycopg
             from psycopg.conninfo import conninfo_to_dict
             from psycopg_pool import ConnectionPool
+
+            from . import postgres_wire
         except ImportError:
             raise StoreError(
                 "PostgresSaver needs psycopg. Install handoffgraph with its extra: [postgres]"
@@ -74,30 +76,52 @@ class Connections:
             raise InvalidInputError(
                 "That is not a PostgreSQL URL. One looks like postgresql://user@host/database."
             ) from None
-        settings |= {"autocommit": True, "client_encoding": "UTF8"}
+        settings |= {"autocommit": True, "client_encoding": "UTF8", "prepare_threshold": None}
         self._settings = settings
         self._psycopg = psycopg
         self._pool_class = ConnectionPool
+        self._transaction = postgres_wire.transaction
+        self._run_alone = postgres_wire.run_alone
+        self._size = size
         self._reconnect_timeout = reconnect_timeout
         self.error = psycopg.Error
         place = [settings.get(part, "") for part in ("host", "port", "dbname")]
         self.address = "PostgreSQL at {}:{}/{}".format(*place)
+        self._lock = threading.Lock()
+        self._closed = False
+        self._pools: list[ConnectionPool[Any]] = []
+        """This process's pool, once it is open."""
+        self._close_pool = weakref.finalize(self, _close_all, self._pools)
+        after_fork(self._leave_pool_to_parent)
+
+    def _leave_pool_to_parent(self) -> None:
+        self._lock = threading.Lock()
+        _inherited.extend(self._pools)
+        self._pools.clear()
 
     def connect(self) -> Connection[Any]:
         """Open a connection outside the pool, in autocommit mode. Its errors are psycopg's."""
         return self._psycopg.connect(**self._settings)
 
-    def open_pool(self, size: int) -> None:
-        """Begin to keep up to `size` connections, until `close` or until this object is dropped."""
-        self._pool = self._pool_class(
-            kwargs=self._settings,
-            min_size=1,
-            max_size=size,
-            open=True,
-            configure=_configure,
-            reconnect_timeout=2,  # we retry; its own backoff would outlast a long outage by minutes
-        )
-        self._close = weakref.finalize(self, self._pool.close)
+    def transaction(self, connection: Connection[Any]) -> AbstractContextManager[None]:
+        """Return a context manager that runs its block as one transaction on the connection."""
+        return self._transaction(connection)
+
+    def _pool(self) -> ConnectionPool[Any]:
+        """Return the pool. It lasts until `close`, or until this object is dropped."""
+        with self._lock:
+            if self._closed:
+                raise StoreError(f"The saver for {self.address} is closed. Open another.")
+            if not self._pools:
+                pool = self._pool_class(
+                    kwargs=self._settings,
+                    min_size=1,
+                    max_size=self._size,
+                    open=True,
+                    reconnect_timeout=2,  # we retry; its backoff would outlast an outage by minutes
+                )
+                self._pools.append(pool)
+            return self._pools[0]
 
     def run(self, work: Callable[[Connection[Any]], T]) -> T:
         """Call `work` with a connection of the pool, and again after a fault that may pass.
@@ -107,34 +131,35 @@ class Connections:
         Raises:
             StoreError: The fault is of another kind, or has outlasted `reconnect_timeout`.
         """
+        pool = self._pool()
         deadline = time.monotonic() + self._reconnect_timeout
         delay = 0.01
         while True:
             lost = True
             try:
-                with self._pool.connection(timeout=1) as connection:
+                with pool.connection(timeout=1) as connection:
                     try:
                         return work(connection)
                     finally:
                         lost = connection.broken
             except self.error as error:
                 may_pass = lost or error.sqlstate in _TRANSIENT
-                if not may_pass or self._pool.closed or time.monotonic() > deadline:
+                if not may_pass or pool.closed or time.monotonic() > deadline:
                     raise self.failure(error) from None
                 if error.sqlstate == _LOCK_TIMEOUT:
                     self._end_frozen_sessions()
             if lost:
-                self._pool.check()  # its other connections are likely dead too
+                pool.check()  # its other connections are likely dead too
             time.sleep(delay)
             delay = min(2 * delay, 0.25)
 
     def _end_frozen_sessions(self) -> None:
-        with suppress(self.error), self._pool.connection(timeout=1) as connection:
+        with suppress(self.error), self._pool().connection(timeout=1) as connection:
             connection.execute(_END_FROZEN)
 
     def query(self, sql: str, parameters: Row = ()) -> list[Any]:
-        """Run one statement as a transaction of its own, and return its rows."""
-        return self.run(lambda connection: fetch(connection, sql, parameters))
+        """Run one statement as a transaction of its own, in one round trip, and return its rows."""
+        return self.run(lambda connection: self._run_alone(connection, sql, parameters))
 
     def failure(self, error: Exception) -> StoreError:
         """Return the `StoreError` for an error of psycopg. Its later lines may quote content."""
@@ -145,11 +170,14 @@ class Connections:
 
     def close(self) -> None:
         """Close the pool."""
-        self._close()
+        with self._lock:
+            self._closed = True
+        self._close_pool()
 
 
-def _configure(connection: Connection[Any]) -> None:
-    connection.execute(_SESSION)
+def _close_all(pools: list[ConnectionPool[Any]]) -> None:
+    for pool in pools:
+        pool.close()
 
 
 def first_line(error: Exception) -> str:
