@@ -28,11 +28,11 @@ from ..core import (
     Saver,
     add_messages,
     as_mapping,
+    codec_of,
     isolate,
     keys_of,
     native,
     new_id,
-    reachable,
 )
 from . import state_keys
 from .handoffs import Assignment
@@ -226,7 +226,7 @@ def _team_codec(top: Member) -> Codec:
         types += [tool.handoff.payload for tool in each.team_tools.values() if tool.handoff]
         types += [each.agent.input, each.agent.output, each.agent.Scratch]
         types += each.shared.values()
-    return Codec(reachable(hint for hint in types if hint is not None))
+    return codec_of(hint for hint in types if hint is not None)
 
 
 def _member_tags(member: Member) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What an agent instance keeps beside its settings: its compiled team, and its chats in memory."""
+"""What an agent instance keeps beside its settings: its members, its graph and its chats."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ..core import CompiledGraph, InMemorySaver, Saver
-from .team.member import Member
 
 _ATTRIBUTE = "_instance_state"
 _first_use = threading.Lock()
@@ -39,8 +38,10 @@ class InstanceState:
 
     def __init__(self, owner: object) -> None:
         self.owner = owner
-        self.team: tuple[Member, CompiledGraph] | None = None
+        self.team: tuple[Any, CompiledGraph] | None = None
         """The top member and the graph that its chats share, once one has been opened."""
+        self.members: dict[int, Any] = {}
+        """The instance of each class in its `agents`, by its place there."""
         self._chats: MemoryChats | None = None
 
     def chats(self) -> MemoryChats:
@@ -70,6 +71,18 @@ def _own_state(agent: object) -> InstanceState | None:
     if state is None or state.owner is not agent:  # a copy has its original's attributes
         return None
     return state
+
+
+def member_of_class(supervisor: object, place: int, cls: type) -> Any:
+    """Return the supervisor's own instance of the class at this place in its `agents`.
+
+    Each level of a team checks all below it. If each made its members anew, the work would double
+    with every level.
+    """
+    members = state_of(supervisor).members
+    if type(members.get(place)) is not cls:
+        members[place] = cls()
+    return members[place]
 
 
 def forget_team(agent: object) -> None:

@@ -19,6 +19,7 @@ The files beside this one, such as `errors`, `messages` and `control`, lie below
 
 from . import ends
 from .annotations import annotations_of, signature_of
+from .class_results import per_class
 from .concurrency import (
     Channel,
     Coro,
@@ -32,7 +33,6 @@ from .concurrency import (
     wait,
 )
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
-from .encoding.classes import reachable
 from .encoding.codec import Codec, storable
 from .encoding.standalone import dump_value, load_value
 from .ends import End
@@ -84,7 +84,7 @@ from .errors import (
 from .format_1.messages import with_origin
 from .frozen import freeze
 from .graph.boundaries import Boundary
-from .graph.builder import StateGraph
+from .graph.builder import StateGraph, codec_of
 from .graph.compiled import CompiledGraph, plan_of
 from .graph.inner import InnerGraph
 from .graph.threads import GraphThreads
@@ -221,7 +221,6 @@ __all__ += [
     "native",
     "plan_of",
     "keys_of",
-    "reachable",
     # Holding, running and reading a thread
     "GraphThreads",
     "Listener",
@@ -265,9 +264,11 @@ __all__ += [
     # Reading users' code
     "annotations_of",
     "is_async",
+    "per_class",
     "signature_of",
     # Encoding
     "Codec",
+    "codec_of",
     "dump_value",
     "load_value",
     "storable",

@@ -28,11 +28,14 @@ from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp.server import MCPServer
 from .node.tool_node import ToolNode, tools_condition
 from .records import TOOL, calls_of, late_results
-from .schema.validation import faults, parse_model, validate_model
+from .schema.forms import Form, form_of
+from .schema.scalars import Scalar, ScalarForm
+from .schema.validation import faults, parse_form, validate_model
 
 __all__ = [
     "Approve",
     "EndTurn",
+    "Form",
     "Host",
     "MCPServer",
     "MCPServerError",
@@ -45,6 +48,8 @@ __all__ = [
     "Outcome",
     "ReadOnly",
     "Reject",
+    "Scalar",
+    "ScalarForm",
     "TOOL",
     "Tool",
     "ToolContext",
@@ -60,6 +65,7 @@ __all__ = [
     "check_writers",
     "distinct_calls",
     "faults",
+    "form_of",
     "is_repeat",
     "keep_late_write",
     "late_results",
@@ -68,7 +74,7 @@ __all__ = [
     "outputs",
     "owed",
     "parse_edit",
-    "parse_model",
+    "parse_form",
     "run_calls",
     "take_answer",
     "take_late_writes",

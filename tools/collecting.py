@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Mapping
+from types import FunctionType, GetSetDescriptorType
 from typing import Any
 
 from pydantic import BaseModel
 
 from ..core import GraphDefinitionError
 from .definition import Tool, check_function, wrapped_tool
-from .hidden import covered_tool
+from .hidden import any_covered, covered_tool
 from .not_tools import made_by_another_framework, mistake_in
 
-_PLAIN_SETTINGS = frozenset({type(None), bool, int, str})
+_PLAIN_SETTINGS = frozenset({type(None), bool, int, float, str, GetSetDescriptorType})
 """The types of most of an agent's attributes, none of which can be a tool or hide one."""
+_PLAIN_UNLESS_WRAPPING = frozenset({FunctionType, tuple, list, dict})
+"""Those of most of the others, which hide only a tool that they wrap or that is covered."""
 
 
 def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
@@ -59,10 +62,8 @@ def methods_of(instance: Any) -> list[Tool]:
     """Return an object's `@tool` methods, less those that a subclass or the object sets to None."""
     cls = type(instance)
     marked = {}
-    for base in reversed(cls.__mro__):
-        for name, item in vars(base).items():
-            if type(item) in _PLAIN_SETTINGS:
-                continue
+    for base in reversed(cls.__mro__[:-1]):  # the last is `object`
+        for name, item in _possible_tools(base):
             if isinstance(item, Tool) or _hides_a_tool(name, item):
                 marked[name] = getattr(instance, name)
             elif not name.startswith("__") and not inspect.isroutine(item):
@@ -74,6 +75,18 @@ def methods_of(instance: Any) -> list[Tool]:
                 f"its rules on top of it, or take the tool away with {name} = None."
             )
     return [item for item in marked.values() if item is not None]
+
+
+def _possible_tools(cls: type) -> list[tuple[str, Any]]:
+    """Return those of a class's own attributes that may be a tool, or hide one."""
+    attributes = [pair for pair in vars(cls).items() if type(pair[1]) not in _PLAIN_SETTINGS]
+    if any_covered():
+        return attributes
+    return [
+        (name, item)
+        for name, item in attributes
+        if type(item) not in _PLAIN_UNLESS_WRAPPING or hasattr(item, "__wrapped__")
+    ]
 
 
 def _check_decorator(instance: Any, cls: type, name: str, item: Any) -> None:

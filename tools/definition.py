@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import re
 import sys
@@ -150,7 +149,7 @@ class Tool:
             return "needs a function of (ctx, args) as its check"
         rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
         for option, rule in rules.items():
-            if not takes(rule, 2):
+            if callable(rule) and not takes(rule, 2):
                 return f"needs a function of (ctx, args), with no self, as its {option}"
         return None
 
@@ -198,7 +197,8 @@ class Tool:
     def __get__(self, instance: object, owner: type | None = None) -> Tool:
         if instance is None or not self.is_method:
             return self
-        bound = copy.copy(self)
+        bound = object.__new__(type(self))
+        vars(bound).update(vars(self))
         bound.fn = self.fn.__get__(instance, owner)
         bound.is_method = False
         return bound

@@ -61,9 +61,14 @@ def _is_at_lower_decorator(frame: FrameType, code: CodeType) -> bool:
     return any(line is not None and line > frame.f_lineno for _, _, line in code.co_lines())
 
 
+def any_covered() -> bool:
+    """Return whether any tool that exists was made beneath another decorator."""
+    return bool(_covered)
+
+
 def covered_tool(wrapper: Any) -> AnyTool | None:
     """Return the tool that `wrapper` holds, if that was made beneath another decorator."""
-    if not _covered:
+    if not any_covered():
         return None
     covered = {id(ref()): ref() for ref in _covered.keyrefs()}
     layer = [wrapper]

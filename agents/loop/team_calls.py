@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...core import END, Command, ToolCall, is_fatal
-from ...tools import NOT_DONE, EndTurn, Outcome, ToolError, parse_model
+from ...tools import NOT_DONE, EndTurn, Outcome, ToolError, parse_form
 from .. import records
 from ..handoffs import Assignment
 from ..team.team_tools import TeamTool
@@ -28,14 +28,14 @@ def find_team_tool(step: Step, request: ToolCall) -> TeamTool | None:
 
 
 async def guarded_arguments(step: Step, tool: TeamTool, request: ToolCall) -> Any:
-    """Return a call's arguments as a pydantic model, after `before_tool` has seen them."""
-    parsed = parse_model(tool.arguments, request.arguments)
+    """Return a call's arguments as a filled form, after `before_tool` has seen them."""
+    parsed = parse_form(tool.arguments, request.arguments)
     if "before_tool" not in step.member.guardrails:
         return parsed
     changed = await before_tool(step.member, step_context(step), request.name, dict(parsed))
     if changed is None:
         return parsed
-    return tool.arguments.model_validate(changed, by_name=True)
+    return tool.arguments.from_values(changed)
 
 
 def explain(step: Step, error: Exception) -> str:

@@ -14,9 +14,10 @@ from pydantic import BaseModel
 from ...core import GraphDefinitionError
 from ...tools import takes
 from ..limits import Limits
-from ..models import Model
 from .settings import GUARDRAILS, AgentSettings, after_delegate_of, is_placeholder
 
+_HOOKS = frozenset({*GUARDRAILS, "after_delegate"})
+_WHEN = ("before_", "after_")
 _GUARDED = ("model", "tool")
 _MISTAKEN = (
     ("instruction", "instructions", str),
@@ -75,12 +76,13 @@ def _size_problem(agent: AgentSettings) -> str | None:
 
 
 def _model_problem(agent: AgentSettings) -> str | None:
-    if not isinstance(agent.summarize, bool | Model) or isinstance(agent.summarize, type):
+    summarize = agent.summarize
+    if not (isinstance(summarize, bool) or is_a_model(summarize)) or isinstance(summarize, type):
         return "needs True, False or a model for summarize."
     model = agent.model
     if isinstance(model, type):
         return f"has a class for its model. Make one: {model.__name__}(...)"
-    if not (model is None or isinstance(model, Model) or callable(model)):
+    if not (model is None or is_a_model(model) or callable(model)):
         return f"has model={model!r}. Give a model, such as OpenAIModel(name)."
     if not (isinstance(agent.instructions, str) or callable(agent.instructions)):
         return "needs text, or a function of ctx, for instructions."
@@ -100,11 +102,11 @@ def _signature_problem(agent: AgentSettings) -> str | None:
 
 def _misnamed_guardrail(agent: AgentSettings) -> str | None:
     """Find a method such as `before_tool_call`, whose author believes that it guards something."""
-    for name in dir(agent):
+    owners = (agent, *type(agent).__mro__[:-1])  # the last is `object`
+    names = {name for owner in owners for name in vars(owner) if name.startswith(_WHEN)}
+    for name in sorted(names - _HOOKS):
         stem = name.removesuffix("_callback").removesuffix("_call")
         when, _, what = stem.partition("_")
-        if name in GUARDRAILS or when not in ("before", "after"):
-            continue
         for guarded in get_close_matches(what, _GUARDED, n=1, cutoff=0.8):
             meant = f"{when}_{guarded}"
             if isfunction(getattr_static(agent, name)) and is_placeholder(getattr(agent, meant)):
@@ -122,6 +124,11 @@ def check_names(agent: AgentSettings) -> None:
             raise GraphDefinitionError(
                 f"{type(agent).__name__} sets {name!r}, which nothing reads. Name it {meant!r}."
             )
+
+
+def is_a_model(value: Any) -> bool:
+    """Return whether `value` is a `Model`. `isinstance` is slow to say so of a protocol."""
+    return getattr(value, "complete", None) is not None
 
 
 def is_model_or_none(value: Any) -> bool:

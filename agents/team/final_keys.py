@@ -5,17 +5,15 @@ from __future__ import annotations
 import re
 import typing
 import warnings
-from functools import lru_cache
 from typing import Annotated, Any, Final
 
 from pydantic import BaseModel, create_model
 
-from ...core import annotations_of
+from ...core import annotations_of, per_class
 
 _POSTPONED = re.compile(r"(\w+\.)*Final\b")
 
 
-@lru_cache(maxsize=1024)
 def final_keys(cls: Any) -> tuple[Any, frozenset[str]]:
     """Return the class to read a `Shared` by, and the names of its `Final` keys.
 
@@ -23,6 +21,11 @@ def final_keys(cls: Any) -> tuple[Any, frozenset[str]]:
     """
     if cls is None:
         return None, frozenset()
+    return _final_keys(cls)
+
+
+@per_class
+def _final_keys(cls: Any) -> tuple[Any, frozenset[str]]:
     hints = {
         name: hint for base in reversed(cls.__mro__) for name, hint in annotations_of(base).items()
     }

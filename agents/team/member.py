@@ -11,15 +11,16 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ...core import GraphDefinitionError
-from ...tools import agent_name, by_name, check_name, methods_of, takes
+from ...tools import agent_name, by_name, check_name, form_of, methods_of, takes
 from ..handoffs import Handoff
-from ..models import Model, OutputSpec, ToolSpec
+from ..instance_state import member_of_class
+from ..models import OutputSpec, ToolSpec
 from ..state_keys import assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
 from .list_settings import list_problem
 from .settings import AgentSettings, after_delegate_of, guardrails_of, is_agent, is_graph_agent
-from .team_tools import TeamTool, delegation_tool, transfer_tool
+from .team_tools import TeamTool, TeamToolMaker
 
 Mode = Literal["chat", "graph", "node", "unplaced"]
 """What the top agent is used as: through `chat()`, `compile()` or `as_node()`, if known yet."""
@@ -36,7 +37,8 @@ class Member:
             raise self._error(problem)
         self._read_settings()
 
-        members = [Member(self._instance(item), mode, self) for item in self._listed("agents")]
+        listed = enumerate(self._listed("agents"))
+        members = [Member(self._instance(place, item), mode, self) for place, item in listed]
         self.members = {member.name: member for member in members}
         """The agents that it leads directly."""
         self.team_tools: dict[str, TeamTool] = {}
@@ -44,8 +46,9 @@ class Member:
         self.specs: dict[bool, tuple[ToolSpec, ...]] = {}
         """All that its model is offered, by whether its own supervisor has asked it."""
         if parent is None:  # only now does every agent that a handoff may name exist
+            maker = TeamToolMaker()
             for member in self.everyone.values():
-                member._connect()
+                member._connect(maker)
 
     def _join_team(self, mode: Mode, parent: Member | None) -> None:
         self.mode = mode
@@ -69,7 +72,7 @@ class Member:
         agent = self.agent
         inherited_model = self.parent.model if self.parent else None
         self.model: Any = self._value_or_function("model") or inherited_model
-        self.picks_model = self.model is not None and not isinstance(self.model, Model)
+        self.picks_model = self.model is not None and not checks.is_a_model(self.model)
         """Whether `model` is a function of `ctx`."""
         self.instructions = self._value_or_function("instructions")
         self.is_graph = is_graph_agent(agent)
@@ -82,7 +85,7 @@ class Member:
         """The annotation of each key of its `Shared`."""
         self.output: OutputSpec | None = None
         if agent.output:
-            self.output = OutputSpec(agent.output.__name__, agent.output.model_json_schema())
+            self.output = OutputSpec(agent.output.__name__, form_of(agent.output).json_schema())
 
     # Its place in the team
 
@@ -153,10 +156,12 @@ class Member:
     def may_write_shared(self) -> bool:
         """Whether a task for this member can reach code that writes to `Shared`."""
         reached = [self]
+        seen = {self, self.parent}
         for member in reached:  # the list grows as it is walked, since a task may be passed on
             targets = [self.everyone.get(tool.to) for tool in member.team_tools.values()]
             for other in (*member.members.values(), *targets):
-                if other and other is not self.parent and other not in reached:
+                if other and other not in seen:
+                    seen.add(other)
                     reached.append(other)
         return any(member._writes_shared() for member in reached)
 
@@ -193,26 +198,31 @@ class Member:
             raise self._error(f"names {item!r} as an agent. Give an Agent, or its name.")
         return agent_name(item)
 
-    def _instance(self, item: Any) -> AgentSettings:
+    def _instance(self, place: int, item: Any) -> AgentSettings:
         if not is_agent(item):
             raise self._error(
                 f"lists {item!r}, which is no Agent. For a graph, use Agent.from_graph()."
             )
-        instance: AgentSettings = item() if isinstance(item, type) else item
+        instance: AgentSettings = item
+        if isinstance(item, type):
+            instance = member_of_class(self.agent, place, item)
         return instance
 
     # Making its team tools
 
-    def _connect(self) -> None:
+    def _connect(self, maker: TeamToolMaker) -> None:
         """Make its team tools, and the list of all that its model is offered."""
-        listed = self._listed("handoffs")
-        handoffs = [item if isinstance(item, Handoff) else Handoff(item) for item in listed]
-        targets = [self._name_of(handoff.to) for handoff in handoffs]
+        handoffs = self._listed("handoffs")
+        targets = [self._name_of(_destination(item)) for item in handoffs]
         if self.parent and self.parent.name not in targets:
-            handoffs.append(Handoff(self.parent.name))
+            handoffs.append(self.parent.name)
+            targets.append(self.parent.name)
 
-        delegations = [self._delegation_tool(name) for name in self._delegates(targets)]
-        transfers = [self._transfer_tool(handoff) for handoff in handoffs]
+        delegations = [self._delegation_tool(maker, name) for name in self._delegates(set(targets))]
+        transfers = [
+            self._transfer_tool(maker, item, name)
+            for item, name in zip(handoffs, targets, strict=True)
+        ]
         for tool in delegations + transfers:
             name = tool.spec.name
             if name in self.tools or name in self.team_tools:
@@ -229,49 +239,58 @@ class Member:
             ]
             self.specs[asked_by_parent] = (*own, *offered)
 
-    def _delegates(self, handoff_targets: list[str]) -> list[str]:
+    def _delegates(self, handoff_targets: set[str]) -> list[str]:
         if getattr(self.agent, "delegates", None) is None:
             return [name for name in self.members if name not in handoff_targets]
         return [self._name_of(item) for item in self._listed("delegates")]
 
-    def _delegation_tool(self, name: str) -> TeamTool:
+    def _delegation_tool(self, maker: TeamToolMaker, name: str) -> TeamTool:
         if name not in self.members:
             raise self._error(f"delegates to {name!r}, but its members are {list(self.members)}.")
-        return delegation_tool(name, self.members[name].agent)
+        return maker.delegation(name, self.members[name].agent)
 
-    def _transfer_tool(self, handoff: Handoff) -> TeamTool:
-        name = agent_name(handoff.to)
-        reachable = self._reachable()
-        target = reachable.get(name)
-        if target is None and not self._may_hand_outside(handoff):
+    def _transfer_tool(self, maker: TeamToolMaker, item: Any, name: str) -> TeamTool:
+        """Return the tool for an item of its `handoffs`, which leads to the agent of this name."""
+        target = self.everyone.get(name)
+        if target is not None and not self._reaches(target):
+            target = None
+        if target is None and not self._may_hand_outside(_destination(item)):
             raise self._error(
-                f"hands off to {name!r}, but the agents that it can reach are {list(reachable)}. "
+                f"hands off to {name!r}, but the agents that it can reach are {self._reachable()}. "
                 "Correct the name, or add that agent to the supervisor's agents. "
                 "A nested team names an agent beside it by its class or instance."
             )
-        if not checks.is_model_or_none(handoff.payload):
+        handoff = item if isinstance(item, Handoff) else None
+        if handoff and not checks.is_model_or_none(handoff.payload):
             raise self._error(f"needs a pydantic model class for the payload of {name!r}.")
         if target is None:
-            return transfer_tool(handoff, name, None, hands_back=False)
-        return transfer_tool(handoff, name, target.agent, hands_back=target is self.parent)
+            return maker.transfer(handoff, name, None, hands_back=False)
+        return maker.transfer(handoff, name, target.agent, hands_back=target is self.parent)
 
-    def _reachable(self) -> dict[str, Member]:
-        """Return the agents that it may hand off to: its members, its peers and its supervisor."""
-        reachable = dict(self.members)
-        if self.parent:
-            reachable |= self.parent.members
-            reachable[self.parent.name] = self.parent
-        reachable.pop(self.name, None)
-        return reachable
+    def _reaches(self, other: Member) -> bool:
+        """Return whether it may hand off to `other`: its member, its peer or its supervisor."""
+        if other is self:
+            return False
+        return other is self.parent or other.parent in (self, self.parent)
 
-    def _may_hand_outside(self, handoff: Handoff) -> bool:
+    def _reachable(self) -> list[str]:
+        """Return the names of the agents that it may hand off to, from the lowest level up."""
+        reachable = [each for each in self.everyone.values() if self._reaches(each)]
+        return [each.name for each in sorted(reachable, key=lambda each: -each.level)]
+
+    def _may_hand_outside(self, destination: Any) -> bool:
         """Return whether this handoff may name a destination that is not in the team."""
         if self.parent or self.in_chat:
             return False
         if not hasattr(self.agent, "agents"):
             return True  # it may hand off to the nodes of whichever graph it is put in
         # A team may yet join a larger one. A class, unlike a name, cannot be a slip of the pen.
-        return self.mode == "unplaced" and not isinstance(handoff.to, str)
+        return self.mode == "unplaced" and not isinstance(destination, str)
+
+
+def _destination(item: Any) -> Any:
+    """Return the agent, or the name, that an item of `handoffs` leads to."""
+    return item.to if isinstance(item, Handoff) else item
 
 
 def _shared_keys(agent: str, cls: Any) -> Mapping[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -16,6 +16,7 @@ from ...core import (
     Thread,
     defaults_of,
     isolate,
+    per_class,
 )
 from ...tools import faults, keep_late_write, owed
 from .member import Member
@@ -52,11 +53,19 @@ def _validate_field(cls: type[BaseModel], key: str, value: Any) -> Any:
     return dict(_field_model(cls, key).model_validate({"value": value}))["value"]
 
 
-@lru_cache(maxsize=1024)
 def _field_model(cls: type[BaseModel], key: str) -> type[BaseModel]:
-    value = (cls.model_fields[key].rebuild_annotation(), ...)
-    config = ConfigDict(arbitrary_types_allowed=True)
-    return create_model(cls.__name__, __config__=config, value=value)
+    models = _field_models(cls)
+    if key not in models:
+        value = (cls.model_fields[key].rebuild_annotation(), ...)
+        config = ConfigDict(arbitrary_types_allowed=True)
+        models[key] = create_model(cls.__name__, __config__=config, value=value)
+    return models[key]
+
+
+@per_class
+def _field_models(cls: type[BaseModel]) -> dict[str, type[BaseModel]]:
+    """Return the models that have been made of single fields of a class, by key."""
+    return {}
 
 
 # First values
@@ -128,7 +137,7 @@ def _faults_in_team(writer: Member, values: Mapping[str, Any]) -> list[str]:
     """
     everyone = writer.everyone.values()
     seen_whole = [each for each in everyone if each.shared.keys() <= writer.shared.keys()]
-    seen_in_part = [each for each in everyone if each not in seen_whole]
+    seen_in_part = [each for each in everyone if each.shared.keys() - writer.shared.keys()]
     return [*_class_faults(seen_whole, values), *_field_faults(seen_in_part, values)]
 
 

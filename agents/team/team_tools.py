@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, create_model
 
+from ...core import per_class
+from ...tools import Form, Scalar, ScalarForm, form_of
 from ..handoffs import Handoff
 from ..models import ToolSpec
 from .settings import AgentSettings
@@ -16,26 +17,18 @@ _HAND_OVER = "Hand over to {name}."
 # Without the condition, a small model hands straight back what it has just been given.
 _HAND_BACK = "Hand back to {name}, only if you cannot do what the user asks."
 
-
-# The default arguments of a delegation and of a transfer. Models are sent these schemas. They are
-# made on first use, since a process's first pydantic model is slow, and a plain graph needs none.
-@cache
-def _task_arguments() -> type[BaseModel]:
-    task = Field(description="The request, with its ids and details.")
-    return create_model("Task", task=(str, task))
-
-
-@cache
-def _transfer_arguments() -> type[BaseModel]:
-    reason = Field("", description="Why, and what the next agent needs to know.")
-    return create_model("Transfer", reason=(str, reason))
+# The default arguments of a delegation and of a transfer. Models are sent their schemas.
+_TASK = Scalar(str, description="The request, with its ids and details.")
+_REASON = Scalar(str, default="", description="Why, and what the next agent needs to know.")
+_TASK_FORM = ScalarForm("Task", {"task": _TASK}, closed=False)
+_TRANSFER_FORM = ScalarForm("Transfer", {"reason": _REASON}, closed=False)
 
 
 class TeamTool(NamedTuple):
     """A tool that passes control: a transfer if it has a `handoff`, and else a delegation."""
 
     to: str
-    arguments: type[BaseModel]
+    arguments: Form
     spec: ToolSpec
     handoff: Handoff | None = None
 
@@ -45,36 +38,59 @@ def transfer_tool_name(agent: object) -> str:
     return f"transfer_to_{agent}"
 
 
-def delegation_tool(name: str, target: AgentSettings) -> TeamTool:
-    """Return the tool that gives a member a task, and waits for its answer."""
-    arguments = target.input or _task_arguments()
-    description = f"Give {name} a task, and get its answer. {target.description}".strip()
-    spec = ToolSpec(f"ask_{name}", description, arguments.model_json_schema())
-    return TeamTool(name, arguments, spec)
+class TeamToolMaker:
+    """Makes the team tools of one team. What would be alike for several members is made once."""
+
+    def __init__(self) -> None:
+        self._schemas: dict[Form, dict[str, Any]] = {}
+        self._without_rules: dict[tuple[str, bool], TeamTool] = {}
+
+    def delegation(self, name: str, target: AgentSettings) -> TeamTool:
+        """Return the tool that gives a member a task, and waits for its answer."""
+        form = form_of(target.input) if target.input else _TASK_FORM
+        description = f"Give {name} a task, and get its answer. {target.description}"
+        return TeamTool(name, form, self._spec(f"ask_{name}", description, form))
+
+    def transfer(
+        self, handoff: Handoff | None, name: str, target: AgentSettings | None, hands_back: bool
+    ) -> TeamTool:
+        """Return the tool that takes a handoff, which is None if it has no rules.
+
+        `target` is None for a destination outside the team. With `hands_back` it is the agent's own
+        supervisor, which has its input already.
+        """
+        if handoff is not None or target is None:
+            return self._transfer(handoff or Handoff(name), name, target, hands_back)
+        key = (name, hands_back)
+        if key not in self._without_rules:
+            self._without_rules[key] = self._transfer(Handoff(name), name, target, hands_back)
+        return self._without_rules[key]
+
+    def _transfer(
+        self, handoff: Handoff, name: str, target: AgentSettings | None, hands_back: bool
+    ) -> TeamTool:
+        payload = handoff.payload
+        if payload is None and target and not hands_back:
+            payload = target.input
+        form = _form_with_reason(payload) if payload else _TRANSFER_FORM
+
+        purpose = (_HAND_BACK if hands_back else _HAND_OVER).format(name=name)
+        about_target = target.description if target else ""
+        description = handoff.description or f"{purpose} {about_target}"
+        spec = self._spec(transfer_tool_name(name), description, form)
+        if handoff.to is not name or handoff.payload is not payload:
+            handoff = dataclasses.replace(handoff, to=name, payload=payload)
+        return TeamTool(name, form, spec, handoff)
+
+    def _spec(self, name: str, description: str, form: Form) -> ToolSpec:
+        if form not in self._schemas:
+            self._schemas[form] = form.json_schema()
+        return ToolSpec(name, description.strip(), self._schemas[form])
 
 
-def transfer_tool(
-    handoff: Handoff, name: str, target: AgentSettings | None, hands_back: bool
-) -> TeamTool:
-    """Return the tool that takes a handoff.
-
-    `target` is None for a destination outside the team. With `hands_back` it is the agent's own
-    supervisor, which has its input already.
-    """
-    payload = handoff.payload
-    if payload is None and target and not hands_back:
-        payload = target.input
-    arguments = _with_reason(payload or _transfer_arguments())
-
-    purpose = (_HAND_BACK if hands_back else _HAND_OVER).format(name=name)
-    about_target = target.description if target else ""
-    description = handoff.description or f"{purpose} {about_target}"
-    spec = ToolSpec(transfer_tool_name(name), description.strip(), arguments.model_json_schema())
-    return TeamTool(name, arguments, spec, dataclasses.replace(handoff, to=name, payload=payload))
-
-
-def _with_reason(arguments: type[BaseModel]) -> type[BaseModel]:
-    if "reason" in arguments.model_fields:
-        return arguments
-    reason = (str, _transfer_arguments().model_fields["reason"])
-    return create_model(arguments.__name__, __base__=arguments, reason=reason)
+@per_class
+def _form_with_reason(payload: type[BaseModel]) -> Form:
+    if "reason" in payload.model_fields:
+        return form_of(payload)
+    reason = (str, Field(_REASON.default, description=_REASON.description))
+    return form_of(create_model(payload.__name__, __base__=payload, reason=reason))

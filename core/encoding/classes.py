@@ -6,7 +6,7 @@ import dataclasses
 import re
 import typing
 import zlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
@@ -38,8 +38,11 @@ def field_types(cls: type) -> dict[str, Any]:
     return annotations_of(cls)
 
 
-def reachable(annotations: Iterable[Any]) -> frozenset[type]:
-    """Return every class that these annotations name, in their arguments and fields too."""
+def reachable(annotations: Iterable[Any], known: Container[type] = ()) -> frozenset[type]:
+    """Return every class that these annotations name, in their arguments and fields too.
+
+    The `known` classes are left out, and their fields are not read.
+    """
     found: set[type] = set()
     aliases: list[Any] = []  # a list, since some cannot be hashed
     todo = list(annotations)
@@ -53,7 +56,7 @@ def reachable(annotations: Iterable[Any]) -> frozenset[type]:
         elif isinstance(item, Enum):  # a member, in a `Literal`
             todo.append(type(item))
         elif isinstance(item, type):
-            if item not in found and _may_be_stored(item):
+            if item not in found and item not in known and _may_be_stored(item):
                 found.add(item)
                 todo += field_types(item).values()
         elif item not in aliases:

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 from ..control import END, START, RetryPolicy
 from ..encoding.classes import reachable
-from ..encoding.codec import Codec
+from ..encoding.codec import REGISTERED, Codec
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.chain import check_label
 from ..journal.saver import Saver
@@ -358,7 +358,7 @@ class StateGraph(Generic[S]):
     def _codec(self, schemas: list[Schema], types: Iterable[Any]) -> Codec:
         """Return a codec for the classes that the schemas, `types` and the child graphs name."""
         classes = [*types, *(schema.cls for schema in schemas)]
-        codec = Codec(reachable(classes))
+        codec = codec_of(classes)
         for node in self.nodes.values():
             if isinstance(node.action, Child):
                 codec |= node.action.plan.codec
@@ -368,6 +368,11 @@ class StateGraph(Generic[S]):
         if names == "*":
             return frozenset(self.nodes)
         return frozenset(names or ())
+
+
+def codec_of(annotations: Iterable[Any]) -> Codec:
+    """Return a codec for the users' classes that these annotations name, at any depth."""
+    return Codec(reachable(annotations, known=REGISTERED))
 
 
 def _name_of(action: Any) -> str:

@@ -11,7 +11,7 @@ from test_near_misses import REFUSED, received
 
 from handoffgraph import Agent, ToolError
 from handoffgraph.testing import ScriptedModel
-from handoffgraph.tools import parse_model
+from handoffgraph.tools import form_of, parse_form
 
 
 class Payment(BaseModel):
@@ -68,7 +68,7 @@ def test_text_and_defaults_are_left_alone():
 
 def test_a_payload_is_refused_with_the_field_s_name():
     with pytest.raises(ToolError, match="Amount: Input should be a finite number"):
-        parse_model(Payment, '{"Amount": "NaN"}')
+        parse_form(form_of(Payment), '{"Amount": "NaN"}')
 
 
 def test_a_typed_output_is_asked_for_again():

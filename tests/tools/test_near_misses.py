@@ -21,7 +21,7 @@ from handoffgraph import (
     tool,
 )
 from handoffgraph.testing import ScriptedModel, call
-from handoffgraph.tools import parse_model
+from handoffgraph.tools import form_of, parse_form
 
 REFUSED = object()
 LONG = "12345678901234567.891234567890"
@@ -283,7 +283,7 @@ def test_a_handoffs_payload_takes_near_misses():
     assert seen[0] == Line(Tags=["a"])
 
 
-def test_parse_model_takes_near_misses_and_refuses_the_rest():
-    assert parse_model(Tip, f'{{"amount": {LONG}, "percent": null}}') == Tip(amount=LONG)
+def test_a_form_takes_near_misses_and_refuses_the_rest():
+    assert parse_form(form_of(Tip), f'{{"amount": {LONG}, "percent": null}}') == Tip(amount=LONG)
     with pytest.raises(ToolError, match="amount"):
-        parse_model(Tip, '{"amount": null}')
+        parse_form(form_of(Tip), '{"amount": null}')

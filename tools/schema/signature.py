@@ -6,18 +6,20 @@ import inspect
 import json
 import re
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
 
 from ...core import GraphDefinitionError, annotations_of, signature_of
 from ..errors import ToolError
+from .forms import Form, ModelForm
 from .injection import Source, source_by_type_name, source_of
 from .parameters import Parsed
 from .repairs import MAX_ROUNDS
+from .scalars import REQUIRED, ScalarForm, as_scalar
 from .validation import validate_arguments
 
 
@@ -26,6 +28,14 @@ def local_names(fn: Callable[..., Any], names: Mapping[str, Any]) -> dict[str, A
     texts = [hint for hint in annotations_of(fn).values() if isinstance(hint, str)]
     words = re.findall(r"\w+", " ".join(texts))
     return {word: names[word] for word in words if word in names}
+
+
+class _Field(NamedTuple):
+    """A parameter that the model fills."""
+
+    name: str
+    hint: Any
+    default: Any
 
 
 class Signature:
@@ -45,8 +55,8 @@ class Signature:
     ) -> None:
         try:
             injected, fields = _sort_parameters(name, fn, skip_self, names)
-            self._model = _model_of(name, fields.values())
-            self.schema = self._model.model_json_schema()
+            self._form = _form_of(name, fields)
+            self.schema = self._form.json_schema()
         except (NameError, PydanticUserError) as error:
             raise GraphDefinitionError(
                 f"Tool {name!r} has a parameter that a model cannot fill: "
@@ -56,14 +66,14 @@ class Signature:
         _add_descriptions(self.schema, described)
         self.injected: Mapping[str, Source] = injected
         self.varying = _fields_with_factories(self.schema)
-        self._names = list(fields)
+        self._names = [field.name for field in fields]
         self._has_sets = "uniqueItems" in json.dumps(self.schema)
 
     def parse(self, text: str, *, repairs: bool = True) -> Parsed:
         """Validate a call's JSON, or raise a ToolError that says what would be valid."""
-        parsed, text = validate_arguments(self._model, text, MAX_ROUNDS if repairs else 0)
+        parsed, text = validate_arguments(self._form, text, MAX_ROUNDS if repairs else 0)
         values = dict(zip(self._names, vars(parsed).values(), strict=True))
-        shown = parsed.model_dump(mode="json", by_alias=True, warnings=False)
+        shown = self._form.as_data(parsed)
         if "true" in text or "false" in text:
             _refuse_booleans_as_numbers(text, shown)
         if self._has_sets:
@@ -73,14 +83,14 @@ class Signature:
 
 def _sort_parameters(
     tool: str, fn: Callable[..., Any], skip_self: bool, names: Mapping[str, Any]
-) -> tuple[dict[str, Source], dict[str, Any]]:
+) -> tuple[dict[str, Source], list[_Field]]:
     """Return the parameters that the framework fills, and a field for each that the model does."""
     parameters = list(signature_of(fn).parameters.values())
     if skip_self:
         parameters = parameters[1:]
     bound = fn.keywords if isinstance(fn, partial) else {}  # not the model's to see or set
     injected = {}
-    fields = {}
+    fields = []
     for parameter in parameters:
         if parameter.name in bound:
             continue
@@ -88,13 +98,23 @@ def _sort_parameters(
         if source:
             injected[parameter.name] = source
         else:
-            fields[parameter.name] = _field(parameter, hint)
+            fields.append(_Field(parameter.name, hint, parameter.default))
     return injected, fields
 
 
-def _model_of(tool: str, fields: Iterable[Any]) -> type[BaseModel]:
+def _form_of(tool: str, fields: list[_Field]) -> Form:
+    scalars = {}
+    for field in fields:
+        scalar = as_scalar(field.hint, field.default)
+        if scalar is None:
+            return ModelForm(_model_of(tool, fields))
+        scalars[field.name] = scalar
+    return ScalarForm(tool, scalars, closed=True)
+
+
+def _model_of(tool: str, fields: list[_Field]) -> type[BaseModel]:
     """Make a model of these fields. They are numbered, since pydantic reserves some names."""
-    numbered = {f"p{number}": field for number, field in enumerate(fields)}
+    numbered = {f"p{number}": _declaration(*field) for number, field in enumerate(fields)}
     config = ConfigDict(extra="forbid", allow_inf_nan=False, cache_strings=False)
     return create_model(tool, __config__=config, **numbered)
 
@@ -164,17 +184,18 @@ def _hint(fn: Callable[..., Any], parameter: inspect.Parameter, names: Mapping[s
     """Resolve one parameter's annotation alone, so that no other can spoil it."""
     if parameter.annotation is parameter.empty:
         return Any
+    if isinstance(parameter.annotation, type):
+        return parameter.annotation
     holder = type("Holder", (), {"__annotations__": {"it": parameter.annotation}})
     scope = getattr(inspect.unwrap(getattr(fn, "func", fn)), "__globals__", {})
     return typing.get_type_hints(holder, scope, dict(names), include_extras=True)["it"]
 
 
-def _field(parameter: inspect.Parameter, hint: Any) -> Any:
-    """Return a parameter as `create_model` takes a field."""
-    default = parameter.default
+def _declaration(name: str, hint: Any, default: Any) -> Any:
+    """Return a field as `create_model` takes it."""
     parts = []
     if isinstance(default, FieldInfo):
         parts.append(default)
-        default = parameter.empty
-    annotated = Annotated[hint, *parts, Field(alias=parameter.name)]
-    return annotated if default is parameter.empty else (annotated, default)
+        default = REQUIRED
+    annotated = Annotated[hint, *parts, Field(alias=name)]
+    return annotated if default is REQUIRED else (annotated, default)
