@@ -128,7 +128,7 @@ class Output(dict[str, Any]):
             if not is_added or key in changed_in_place(self):
                 continue
             writes = [write for each in new for write in Writes.of(each.value)]
-            reduced[key] = values[key]
+            reduced[key] = isolate(values[key])
             with suppress(Exception):  # the write may fit only the parent, which checks it later
                 reduced[key] = apply_writes(ours.reducers[key], [values[key], *writes])
         return reduced
@@ -187,8 +187,8 @@ class Output(dict[str, Any]):
 
     def popitem(self) -> tuple[str, Any]:
         """Remove the last key and the child's writes to it, and return that key and its value."""
+        self._note_read(list(self)[-1:])
         key, value = super().popitem()
-        self._note_read([key])
         self._forget(key)
         return key, value
 
@@ -241,8 +241,13 @@ class Output(dict[str, Any]):
         return dict, (dict(self),)
 
     def _note_read(self, keys: Iterable[str]) -> None:
+        """Note these keys as read, and copy those that were too large to be copied unasked."""
         for read in self._meaning.reads.values():
             read.update(keys)
+        shown = self._meaning.shown
+        for key in shown.keys() & keys:
+            if super().get(key) is shown[key]:
+                super().__setitem__(key, isolate(shown[key]))
 
 
 def _id_of(value: Any) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from ..control import END, UNSET, Command, Overwrite, Send, Writes
 from ..encoding.codec import is_plain
 from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinationError
+from ..lazy_copy import unread
 from ..messages import add_messages, with_ids
 from ..output import Output
 from ..plan.plan import Node
 from ..plan.schema import are_pairs, as_mapping
-from ..values import FROZEN, Cell, isolate, same
+from ..values import FROZEN, UNSTORED, Cell, isolate, same
 from .children.output_writes import Resolver
 from .children.returns import Returns
 from .state.frames import Frame
@@ -46,14 +47,13 @@ def to_result(frame: Frame, name: str, returned: Any, children: Returns | None =
 def _from_items(frame: Frame, name: str, returned: Any, resolver: Resolver | None) -> Result:
     """Return the result of anything but a plain dict: an update, a command, or a list of them."""
     result = Result()
-    items = [returned]
-    if isinstance(returned, _SEQUENCES) and any(isinstance(each, _RESULTS) for each in returned):
-        items = list(returned)
-    for item in items:
-        if isinstance(item, Send):
-            item = Command(goto=item)
+    is_several = isinstance(returned, _SEQUENCES) and _holds_results(returned)
+    for item in returned if is_several else (returned,):
         if not isinstance(item, Command):
-            result.writes += to_writes(frame, name, item, resolver)
+            if isinstance(item, Send):
+                result.goto += to_targets(frame, name, item)
+            else:
+                result.writes += to_writes(frame, name, item, resolver)
         elif item.resume is not UNSET:
             raise InvalidUpdateError(
                 f"Node {name!r} returned Command(resume=...), which is a run's input."
@@ -66,6 +66,14 @@ def _from_items(frame: Frame, name: str, returned: Any, resolver: Resolver | Non
     if result.goto:
         check_destinations(frame, frame.plan.nodes.get(name), result.goto)
     return result
+
+
+def _holds_results(items: Sequence[Any]) -> bool:
+    """Return whether a list is several results, and not one update that is given as pairs."""
+    for item in items:  # noqa: SIM110 - the first item decides, sooner than a generator is made
+        if isinstance(item, _RESULTS):
+            return True
+    return False
 
 
 def _to_jump(frame: Frame, name: str, command: Command[Any], resolver: Resolver | None) -> Result:
@@ -104,8 +112,10 @@ def to_writes(
             key, value = _undeclared(frame, name, key, value, bubbling=bubbling)
             if resolver:
                 resolver.check(frame, key, value)  # under the name that its alias stands for
-        for each in Writes.of(value):
-            writes.append(to_write(frame, name, key, each))
+        if type(value) is Writes:
+            writes += [to_write(frame, name, key, each) for each in value.values]
+        else:
+            writes.append(to_write(frame, name, key, value))
     return writes
 
 
@@ -144,7 +154,7 @@ def _written(frame: Frame, given: Any) -> Mapping[str, Any] | None:
 
     A pydantic model that leaves a key unset does not add that key's default to it again.
     """
-    mapping = as_mapping(given)
+    mapping = as_mapping(unread(given))
     if not mapping or not isinstance(given, BaseModel):
         return mapping
     unset = mapping.keys() - given.model_fields_set
@@ -202,20 +212,25 @@ def to_write(frame: Frame, name: str, key: str, value: Any, like: Cell | None = 
     overwrite = type(value) is Overwrite
     if overwrite:
         value = value.value
-    declared = frame.plan.keys.get(key)
-    reducer = declared.reducer if declared else None
-    if reducer is add_messages:
-        try:
-            value = with_ids(value)
-        except InvalidInputError as error:
-            raise InvalidUpdateError(f"{name!r} wrote a bad message to {key!r}. {error}") from None
-    elif type(value) not in FROZEN:
-        value = isolate(value)
-    if frame.pool is None:
-        return key, Cell(value), overwrite
+    reducer = frame.plan.reducers.get(key)
     if like is None and reducer is not operator.add:
         like = frame.cells.get(key)
-    return key, frame.pool.put(value, frame.codec, f"{key!r}, from {name!r}", like), overwrite
+    if reducer is not add_messages:
+        return key, _copy(frame, value, f"{key!r}, from {name!r}", like), overwrite
+    try:
+        messages = with_ids(value)
+    except InvalidInputError as error:
+        raise InvalidUpdateError(f"{name!r} wrote a bad message to {key!r}. {error}") from None
+    return key, frame.keep(messages, f"{key!r}, from {name!r}", like), overwrite
+
+
+def _copy(frame: Frame, value: Any, what: str, like: Cell | None) -> Cell:
+    """Return a cell with a copy of `value`, or `like` if it holds this very object."""
+    if like and like.value is value and like.ref != UNSTORED:
+        return like
+    if type(value) not in FROZEN:
+        value = isolate(value)
+    return frame.pool.put(value, frame.codec, what, like) if frame.pool else Cell(value)
 
 
 def crossing(parent: Frame, name: str, child: Frame) -> list[Write]:
@@ -254,7 +269,7 @@ def to_targets(
     if type(goto) is str:
         return [goto]
     cells = state if state else frame.cells
-    items = goto if isinstance(goto, list | tuple | set) else [goto]
+    items = goto if isinstance(goto, (list, tuple, set)) else [goto]
     targets: list[Target] = []
     for item in items:
         if isinstance(item, Send):
@@ -270,11 +285,10 @@ def to_targets(
 
 def _keep_argument(frame: Frame, send: Send, state: Mapping[str, Cell]) -> Cell | dict[str, Cell]:
     what = f"the Send to {send.node!r}"
-    if type(send.arg) is dict and is_plain(send.arg):
-        return {
-            key: frame.keep(isolate(value), what, state.get(key)) for key, value in send.arg.items()
-        }
-    return frame.keep(isolate(send.arg), what)
+    arg = unread(send.arg)
+    if type(arg) is dict and is_plain(arg):
+        return {key: _copy(frame, value, what, state.get(key)) for key, value in arg.items()}
+    return _copy(frame, arg, what, None)
 
 
 def check_destinations(

@@ -113,7 +113,12 @@ class Plan:
     after: frozenset[str] = frozenset()
     contract: Contract | None = None
     tags: Mapping[str, Any] = field(default_factory=dict)
-    """What the layer that built the graph keeps with it. Core never reads them."""
+    """What the layer that built the graph keeps with it. Core never looks inside."""
+
+    @cached_property
+    def is_native(self) -> bool:
+        """Whether a layer above built it, as it does an agent's graph, and not a user."""
+        return bool(self.tags)
 
     @cached_property
     def empty(self) -> dict[str, Cell]:

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from ...errors import UnstorableValueError
+from ...lazy_copy import copy_of, unread
 from ...output import Change, Meaning, Output, make_output, meaning_of
 from ...plan.schema import same_reducer
-from ...values import isolate
 from ..state.frames import Frame
 from ..state.results import Write, value_of
 from ..state.validation import validated_writes
@@ -74,7 +74,7 @@ class Returns:
             meaning.builds_on = earlier.builds_on
         else:
             meaning.builds_on = self._built_on(child, written)
-        output = make_output({key: isolate(value) for key, value in shown.items()}, meaning)
+        output = make_output(unread(copy_of(dict(shown))), meaning)
         self.calls[id] = call
         self.outputs.append(output)
         return output

@@ -19,6 +19,7 @@ from ...control import START, UNSET, Interrupt
 from ...encoding.codec import Codec
 from ...journal.records import Record, split_path
 from ...journal.view import CallLog, Checkpoint, TaskLog
+from ...lazy_copy import copy_of
 from ...plan.plan import Function, Node, Plan
 from ...plan.schema import Schema, is_schema
 from ...values import FROZEN, UNSTORED, Cell, isolate
@@ -266,7 +267,13 @@ class Frame(GraphCall):
 
     def read(self, schema: Schema, cells: dict[str, Cell], *, copy: bool = True) -> Any:
         """Return the state in `cells` as an instance of `schema`."""
-        return schema.build(self.values(schema, cells, copy=copy))
+        if not schema.is_dict:
+            return schema.build(self.values(schema, cells, copy=copy))
+        if self.plan.is_native:  # its nodes all take the whole state, in any order
+            values = {key: cell.value for key, cell in cells.items()}
+        else:
+            values = self.values(schema, cells, copy=False)
+        return copy_of(values) if copy else values
 
     def values(
         self, schema: Schema, cells: dict[str, Cell], *, copy: bool = True
@@ -288,10 +295,9 @@ class Frame(GraphCall):
             return self.read(task.node.schema, self.cells, copy=copy)
         arg = task.target.arg
         if isinstance(arg, Cell):
-            value = arg.value
-        else:
-            value = {key: cell.value for key, cell in arg.items()}
-        return isolate(value) if copy else value
+            return isolate(arg.value) if copy else arg.value
+        values = {key: cell.value for key, cell in arg.items()}
+        return copy_of(values) if copy else values
 
     def output(self, *, copy: bool = True) -> dict[str, Any]:
         """Return the keys of the output that have a value, as the state's class leaves them."""
