@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from .. import control, messages
@@ -27,6 +28,10 @@ class Registered(NamedTuple):
         fields: Each field's name, its name in the journal, and its default, which is not stored.
         renamed: The name of each field that the journal spells otherwise, by that spelling.
         lenient: Whether an object inside it whose class is gone is read as plain data.
+        in_order: For a class that is stored as a list of its fields, a function that gives them.
+        names: Each field's name, in order.
+        defaults: Each field's default, in order.
+        tuples: The places of the fields whose default is a tuple. Those are stored as lists.
     """
 
     cls: type
@@ -34,6 +39,17 @@ class Registered(NamedTuple):
     fields: list[tuple[str, str, Any]]
     renamed: dict[str, str]
     lenient: bool
+    in_order: Callable[[Any], tuple[Any, ...]] | None
+    names: tuple[str, ...]
+    defaults: tuple[Any, ...]
+    tuples: tuple[int, ...]
+
+    def build(self, stored: list[Any]) -> Any:
+        """Return the object that was stored as this list of its first fields, now decoded."""
+        for place in self.tuples:
+            if place < len(stored) and type(stored[place]) is list:
+                stored[place] = tuple(stored[place])
+        return self.cls(**dict(zip(self.names, stored, strict=False)))
 
 
 REGISTERED: dict[type, Registered] = {}
@@ -51,7 +67,8 @@ def storable(
 
     Args:
         tag: What stands for the class in a journal. It can never change.
-        frozen: Whether its objects never change, and so are shared and not copied.
+        frozen: Whether its objects never change, and so are shared and not copied. Their fields
+            are stored by position, so a new field goes last, and none is ever removed.
         lenient: Whether an object inside it whose class is gone is read as plain data.
         stored_names: The journal's spelling of each field that has been renamed, by its name now.
     """
@@ -66,7 +83,12 @@ def storable(
             for field in dataclasses.fields(cls)
         ]
         renamed = {spelling: name for name, spelling in spellings.items()}
-        registered = Registered(cls, tag, fields, renamed, lenient)
+        names, _, defaults = zip(*fields, strict=True)
+        in_order = attrgetter(*names) if frozen and len(names) > 1 else None
+        tuples = tuple(place for place, each in enumerate(defaults) if type(each) is tuple)
+        registered = Registered(
+            cls, tag, fields, renamed, lenient, in_order, names, defaults, tuples
+        )
         REGISTERED[cls] = registered
         REGISTERED_BY_TAG[tag] = registered
         if frozen:
@@ -83,7 +105,7 @@ MESSAGE_TYPES = (
     messages.SystemMessage,
 )
 for _message in MESSAGE_TYPES:
-    storable(_message.type)(_message)
+    storable(_message.type, frozen=True)(_message)
 storable("call", frozen=True)(messages.ToolCall)
 storable("usage", frozen=True)(messages.Usage)
 storable("image", frozen=True)(messages.Image)

@@ -55,6 +55,8 @@ class Decoder:
         registered = REGISTERED_BY_TAG[tag]
         if registered.lenient and not self._codec.lenient:
             return self._leniently(raw)
+        if "v" in raw:
+            return registered.build(self.decode(raw["v"]))
         fields = {key: self.decode(item) for key, item in raw.items() if key != "$"}
         if registered.renamed:
             fields = {registered.renamed.get(key, key): item for key, item in fields.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum
 from typing import Any, Protocol
@@ -11,7 +12,7 @@ from ..errors import UnstorableValueError
 from ..output import Output
 from ..values import MAX_DEPTH
 from . import classes, objects
-from .codec import MESSAGE_TYPES, REGISTERED, Codec, is_plain
+from .codec import MESSAGE_TYPES, REGISTERED, Codec, Registered
 from .standard import STANDARD
 
 MAX_BYTES = 64 * 2**20
@@ -19,6 +20,10 @@ MAX_BYTES = 64 * 2**20
 LONG_TEXT = 48
 """Text this long is stored once in a thread, however often it is used."""
 _ROOM_WHILE_SMALL = MAX_BYTES - 2**16
+_BARE = frozenset({bool, type(None)})
+"""The types whose values all stand for themselves."""
+_MESSAGES = frozenset(MESSAGE_TYPES)
+_TEXT = frozenset({str})
 
 
 class Numbering(Protocol):
@@ -49,11 +54,6 @@ class Encoder:
         # By a part's id and depth: the part, which keeps its id in use, its raw form and its size.
         self._done: dict[tuple[int, int], tuple[Any, Any, int]] = {}
 
-    def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
-            raise _too_large()
-
     def encode(self, value: Any, depth: int = MAX_DEPTH) -> Any:
         """Return the stored form of a value that may nest `depth` levels.
 
@@ -62,24 +62,23 @@ class Encoder:
         """
         kind = type(value)
         if kind is str:
-            size = len(value)
-            self._room -= size
+            self._room -= len(value)
             if self._room < 0:
                 raise _too_large()
-            return value if size < LONG_TEXT else {"$": self._pool.text(value)}
-        if value is None or kind is bool:
-            return value
+            return value if len(value) < LONG_TEXT else {"$": self._pool.text(value)}
+        if kind in _MESSAGES and depth:
+            ref = self._pool.known(value)
+            if ref is None:
+                ref = self._pool.remember(value, self._in_order(value, REGISTERED[kind], depth))
+            return {"$": ref}
         if (kind is int and value.bit_length() < 64) or (kind is float and math.isfinite(value)):
+            return value
+        if kind in _BARE:
             return value
         if not depth:
             raise UnstorableValueError(
                 f"it nests deeper than {MAX_DEPTH} levels, or contains itself. Flatten it"
             )
-        if kind in MESSAGE_TYPES:
-            ref = self._pool.known(value)
-            if ref is None:
-                ref = self._pool.remember(value, self._registered(value, depth))
-            return {"$": ref}
         if self._room > _ROOM_WHILE_SMALL:
             return self._compound(value, depth)
         return self._compound_once(value, depth)
@@ -89,7 +88,9 @@ class Encoder:
         key = (id(value), depth)
         if key in self._done:
             _, raw, size = self._done[key]
-            self._spend(size)
+            self._room -= size
+            if self._room < 0:
+                raise _too_large()
             return raw
         room_before = self._room
         raw = self._compound(value, depth)
@@ -98,13 +99,15 @@ class Encoder:
 
     def _compound(self, value: Any, depth: int) -> Any:
         kind = type(value)
+        if kind is dict and "$" not in value and _TEXT.issuperset(map(type, value)):
+            return self._items(value.copy(), value.items(), sum(map(len, value)), depth)
         if kind is list:
-            self._spend(8 * len(value))
-            return [self.encode(item, depth - 1) for item in value]
-        if kind is dict and is_plain(value):
-            return self._plain_dict(value, depth)
+            return self._items(value.copy(), enumerate(value), 0, depth)
         if kind in REGISTERED:
-            return self._registered(value, depth)
+            registered = REGISTERED[kind]
+            if registered.in_order:
+                return self._in_order(value, registered, depth)
+            return self._by_name(value, registered, depth)
         if kind in STANDARD:
             standard = STANDARD[kind]
             return {"$": standard.tag, "v": self.encode(standard.simplify(value), depth)}
@@ -114,34 +117,41 @@ class Encoder:
             return self.encode(value.__thawed__(), depth)
         return self._users_object(value, depth)
 
-    # Most items are short texts, which the next two take without a call.
+    def _items(self, raw: Any, items: Iterable[tuple[Any, Any]], size: int, depth: int) -> Any:
+        """Encode the items of `raw`, a new list or dict, in place. `size` is that of its keys.
 
-    def _plain_dict(self, value: dict[str, Any], depth: int) -> dict[str, Any]:
-        self._spend(8 * len(value) + sum(map(len, value)))  # first, as it may contain itself
-        raw = value.copy()
-        size = 0
-        for key, item in value.items():
+        Most items are short texts, which stand for themselves and are passed over without a call.
+        """
+        self._room -= 8 * len(raw) + size
+        if self._room < 0:  # before its items, as it may contain itself
+            raise _too_large()
+        for place, item in items:
             if type(item) is str and len(item) < LONG_TEXT:
-                size += len(item)
-            else:
-                raw[key] = self.encode(item, depth - 1)
-        self._spend(size)
+                self._room -= len(item)
+            elif type(item) not in _BARE:
+                raw[place] = self.encode(item, depth - 1)
+        if self._room < 0:
+            raise _too_large()
         return raw
 
-    def _registered(self, value: Any, depth: int) -> dict[str, Any]:
-        registered = REGISTERED[type(value)]
+    def _in_order(self, value: Any, registered: Registered, depth: int) -> dict[str, Any]:
+        """Store the fields of one of our classes as a list, without the defaults at its end."""
+        fields = list(registered.in_order(value))  # type: ignore[misc]
+        defaults = registered.defaults
+        while fields and fields[-1] is defaults[len(fields) - 1]:
+            fields.pop()
+        for place in registered.tuples:
+            if place < len(fields) and type(fields[place]) is tuple:
+                fields[place] = list(fields[place])
+        return {"$": registered.tag, "v": self._items(fields, enumerate(fields), 0, depth)}
+
+    def _by_name(self, value: Any, registered: Registered, depth: int) -> dict[str, Any]:
+        """Store the fields of one of our classes that differ from their defaults."""
         raw = {"$": registered.tag}
-        size = 0
         for name, stored_name, default in registered.fields:
             item = getattr(value, name)
-            if item is default:
-                continue
-            if type(item) is str and len(item) < LONG_TEXT:
-                raw[stored_name] = item
-                size += len(item)
-            else:
+            if item is not default:
                 raw[stored_name] = self.encode(item, depth - 1)
-        self._spend(size)
         return raw
 
     def _users_object(self, value: Any, depth: int) -> dict[str, Any]:

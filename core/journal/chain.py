@@ -5,6 +5,7 @@ from __future__ import annotations
 import hmac
 import os
 import re
+import struct
 import time
 from collections.abc import Iterable
 from hashlib import sha256
@@ -19,7 +20,8 @@ READABLE_FORMATS = (FORMAT_1, FORMAT)
 MAX_LABEL = 512
 SALT_BYTES = 16
 _DIGEST_BYTES = 32
-_SALTS_PER_DRAW = 32
+_SALTS = struct.Struct(f"{SALT_BYTES}s" * 16)
+"""Salts are drawn many at a time: each draw is a system call, and gives up the GIL."""
 _GENESIS = b"handoffgraph\0" + b"1\0"
 """The same in every format, so that a head which was kept before an upgrade verifies after it."""
 _HEADER_FORMAT = "%d\0%d\0%s\0%s\0%s\0%s"
@@ -101,9 +103,8 @@ def check_label(what: str, text: object) -> str:
     """
     if not isinstance(text, str):
         raise InvalidInputError(f"{what} must be text, not {type(text).__name__}.")
-    fits = 0 < len(text) <= MAX_LABEL
     # Most texts are printable, which is quicker to find out.
-    if not fits or (not text.isprintable() and _UNSAFE.search(text)):
+    if not 0 < len(text) <= MAX_LABEL or (not text.isprintable() and _UNSAFE.search(text)):
         raise InvalidInputError(
             f"{what} {text[:80]!r} cannot be used. It needs 1 to {MAX_LABEL} characters, "
             "with no NUL and no lone surrogate."
@@ -118,7 +119,7 @@ class Chain:
         self.thread_id = thread_id
         self.key = key.encode() if isinstance(key, str) else key
         self.genesis = sha256(_GENESIS + thread_id.encode()).digest()
-        self._salts = b""  # drawn many at a time: each draw is a system call, and gives up the GIL
+        self._salts: list[bytes] = []
 
     def link(self, previous: bytes, header: tuple[Any, ...], digest: bytes) -> bytes:
         """Return an entry's hash. `previous` is that of the entry before, or empty if none is."""
@@ -134,14 +135,21 @@ class Chain:
     ) -> Entry:
         """Make the entry that follows the hash `previous`, with the time now and a new salt."""
         header = (seq, time.time_ns() // 1000, kind, path, name, actor)
+        return self.seal_draft(header, self.salt(), content, previous)
+
+    def salt(self) -> bytes:
+        """Return a new salt."""
         if not self._salts:
-            self._salts = os.urandom(_SALTS_PER_DRAW * SALT_BYTES)
-        salt = self._salts[:SALT_BYTES]
-        self._salts = self._salts[SALT_BYTES:]
+            self._salts = list(_SALTS.unpack(os.urandom(_SALTS.size)))
+        return self._salts.pop()
+
+    def seal_draft(
+        self, header: tuple[Any, ...], salt: bytes, content: Any, previous: bytes
+    ) -> Entry:
+        """Make the entry with this header, salt and content, which follows the hash `previous`."""
         packed = pack(content)
-        digest = sha256(salt + packed).digest()
-        link = self.link(previous, header, digest)
-        return Entry._make((*header, salt, packed, link))
+        link = self.link(previous, header, sha256(salt + packed).digest())
+        return tuple.__new__(Entry, (*header, salt, packed, link))
 
     def check(self, entries: Iterable[Entry], seq: int = 0, previous: bytes = b"") -> None:
         """Raise at the first of `entries` that does not follow entry `seq`, of hash `previous`."""

@@ -20,7 +20,7 @@ from ..state.restore import replay_input
 from ..state.results import Next, Result, Write, merge_jumps, pack, pack_writes
 from ..state.validation import validate_input, validate_state
 from ..writes import with_defaults
-from .tasks import run_step, store_result
+from .tasks import may_go_on, run_task, run_together, store_result
 
 DEFAULT_RECURSION_LIMIT = 1000
 
@@ -72,7 +72,11 @@ async def loop(frame: Frame) -> None:
                 raise Paused
             frame.resumed = False
             ran = frame.tasks
-            await run_step(frame)
+            if len(ran) > 1:
+                await run_together(frame, ran)
+            while ran[0].result is None:
+                if not await run_task(frame, ran[0]) and not may_go_on(ran[0]):
+                    raise Paused
             await _advance(frame)
             if plan.after and _any_of(ran, plan.after) and not frame.jump:
                 raise Paused
@@ -96,13 +100,15 @@ async def _resume(frame: Frame) -> None:
 async def _advance(frame: Frame) -> None:
     """Apply the results of a step's tasks, and move to the checkpoint after it."""
     tasks = frame.tasks
-    done: list[tuple[str, Result]] = [(task.node.name, task.result) for task in tasks]  # type: ignore[misc]
-    if len(done) == 1:
+    done: list[tuple[str, Any]]
+    if len(tasks) == 1:
+        done = [(tasks[0].node.name, tasks[0].result)]
         names, only = done[0]
         writes = only.writes
         cells = reduce(frame, [(names, writes)]) if writes else frame.cells
         jump = only.jump
     else:
+        done = [(task.node.name, task.result) for task in tasks]
         names = ",".join(dict.fromkeys([name for name, _ in done]))
         writes = [write for _, result in done for write in result.writes]
         cells = reduce(frame, [(name, result.writes) for name, result in done])

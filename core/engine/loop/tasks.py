@@ -22,24 +22,13 @@ MAX_THREADS = 64
 """How many sync nodes of one step run at once, unless the config sets `max_concurrency`."""
 
 
-async def run_step(frame: Frame) -> None:
-    """Give every task a result, or raise. A pause waits for the other tasks to finish."""
-    if len(frame.tasks) != 1:
-        await _run_together(frame, frame.tasks)
-        return
-    [task] = frame.tasks
-    while task.result is None:
-        finished = await _run(frame, task)
-        if not finished and not _may_go_on(task):
-            raise Paused
-
-
-def _may_go_on(task: Task) -> bool:
+def may_go_on(task: Task) -> bool:
     """Return whether a task stopped to queue for a child with memory, which is now free."""
     return task.awaits is not None and task.awaits()
 
 
-async def _run_together(frame: Frame, tasks: list[Task]) -> None:
+async def run_together(frame: Frame, tasks: list[Task]) -> None:
+    """Give every task a result, or raise. A pause waits for the other tasks to finish."""
     limit = frame.config.get("max_concurrency")
     gate = Gate(limit or MAX_THREADS)
 
@@ -47,16 +36,16 @@ async def _run_together(frame: Frame, tasks: list[Task]) -> None:
         action = task.node.action
         if limit or (isinstance(action, Function) and not action.is_async):
             async with gate:
-                finished = await _run(frame, task)
+                finished = await run_task(frame, task)
         else:
-            finished = await _run(frame, task)
+            finished = await run_task(frame, task)
         if finished:
             await _commit_result(frame, task)
 
     ready = [task for task in tasks if task.result is None]
     while ready:
         await together([partial(run, task) for task in ready])
-        ready = [task for task in ready if task.result is None and _may_go_on(task)]
+        ready = [task for task in ready if task.result is None and may_go_on(task)]
     if any(task.result is None for task in tasks):
         raise Paused
 
@@ -81,7 +70,7 @@ def store_result(frame: Frame, task: Task) -> None:
         streams.finished(frame, task)
 
 
-async def _run(frame: Frame, task: Task) -> bool:
+async def run_task(frame: Frame, task: Task) -> bool:
     """Run one task, with its retries. Return True if it finished, and False if it paused."""
     attempt = 0
     while True:
@@ -165,9 +154,8 @@ async def _attempt(runtime: TaskRuntime) -> Result:
     # The last step is committed before a node runs. A wrapper that resumes leaves that to its
     # child, so that nothing is stored if the child no longer fits the thread. A native node that
     # `commits` does it itself before it acts, so that one commit serves two steps.
-    thread = frame.run.thread
-    if thread.writer and not (task.children or action.commits):
-        await thread.commit()
+    if frame.pool and not (action.commits or task.children):
+        await frame.run.thread.commit()
     state = frame.input_of(task, copy=not action.is_native)
     try:
         if action.is_native:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from ...errors import InvalidUpdateError
@@ -14,7 +13,21 @@ from ...values import UNSTORED, Cell, isolate, same
 from .frames import Frame
 from .results import Write
 
-_id = operator.attrgetter("id")
+
+class _Conversation(Cell):
+    """A list of messages that has grown by appending, so that the next append need not scan it.
+
+    Attributes:
+        places: The place of each id. Lists that grew from one another share this dict, so it may
+            name messages that this one lacks, and never gives another place for one that it has.
+    """
+
+    __slots__ = ("places",)
+
+    def __init__(self, cell: Cell, places: dict[str, int]) -> None:
+        self.value = cell.value
+        self.ref = cell.ref
+        self.places = places
 
 
 def reduce(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> dict[str, Cell]:
@@ -98,13 +111,15 @@ def _combine(frame: Frame, key: str, reducer: Reducer, old: Cell, parts: list[Ce
 
     A list that only grows is stored as a reference to its parts.
     """
+    added = _added(old, parts)
+    if added is not None and reducer is operator.add:
+        return _append(frame, old, parts, old.value + added)
+    if added is not None and reducer is add_messages:
+        places = _places_with(old, added)
+        if places is not None:
+            cell = _append(frame, old, parts, old.value + added)
+            return _Conversation(cell, places)
     values = [part.value for part in parts]
-    are_lists = type(old.value) is list and {list}.issuperset(map(type, values))
-    added = list(chain.from_iterable(values)) if are_lists else []
-    if are_lists and reducer is operator.add:
-        return _append(frame, old, parts, old.value + added)
-    if are_lists and reducer is add_messages and _all_new(old.value, added):
-        return _append(frame, old, parts, old.value + added)
     if reducer is add_messages:
         new: Any = old.value
         for value in values:
@@ -117,19 +132,34 @@ def _combine(frame: Frame, key: str, reducer: Reducer, old: Cell, parts: list[Ce
         return Cell(new)
     if same(new, values[-1]):
         return parts[-1]
-    if are_lists and same(new, old.value + added):
+    if added is not None and same(new, old.value + added):
         return _append(frame, old, parts, new)
     return frame.keep(new, f"{key!r}, from its reducer", old)
 
 
-def _all_new(old: list[Any], added: list[Any]) -> bool:
-    """Return whether the added messages only append: none replaces or removes another."""
-    ids = set(map(_id, added))
-    return (
-        len(ids) == len(added)
-        and RemoveMessage not in map(type, added)
-        and ids.isdisjoint(map(_id, old))
-    )
+def _added(old: Cell, parts: list[Cell]) -> list[Any] | None:
+    """Return the items of `parts` end to end, or None unless they and `old` are all lists."""
+    if type(old.value) is not list:
+        return None
+    added: list[Any] = []
+    for part in parts:
+        if type(part.value) is not list:
+            return None
+        added += part.value
+    return added
+
+
+def _places_with(old: Cell, added: list[Any]) -> dict[str, int] | None:
+    """Return the `places` after `added`, or None if one of them may replace or remove another."""
+    messages = old.value
+    if isinstance(old, _Conversation):
+        places = old.places
+    else:
+        places = {message.id: place for place, message in enumerate(messages)}
+    for place, message in enumerate(added, len(messages)):
+        if isinstance(message, RemoveMessage) or places.setdefault(message.id, place) != place:
+            return None
+    return places
 
 
 def _append(frame: Frame, old: Cell, parts: list[Cell], value: list[Any]) -> Cell:
