@@ -18,7 +18,7 @@ The files beside this one, such as `errors`, `messages` and `control`, lie below
 """
 
 from . import ends
-from .annotations import annotations_of, signature_of
+from .annotations import annotations_of, signature_of, takes
 from .class_results import per_class
 from .concurrency import (
     Channel,
@@ -266,6 +266,7 @@ __all__ += [
     "is_async",
     "per_class",
     "signature_of",
+    "takes",
     # Encoding
     "Codec",
     "codec_of",

@@ -15,6 +15,7 @@ import sys
 import typing
 from collections.abc import Callable
 from contextlib import suppress
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 if sys.version_info >= (3, 14):
@@ -36,6 +37,48 @@ def signature_of(fn: Callable[..., Any], *, follow_wrapped: bool = True) -> insp
         written = read(annotation_format=Format.STRING)
         return _merge_signatures(evaluated, written)
     return inspect.signature(fn, follow_wrapped=follow_wrapped)
+
+
+def takes(function: Any, count: int, *, unwrap: bool = False) -> bool:
+    """Whether `function` takes that many positional arguments, or has no signature that says.
+
+    With `unwrap`, a decorated function is judged by the one that it wraps.
+    """
+    if not callable(function):
+        return True
+    if _has_just(function, count):
+        return True
+    if isinstance(function, BuiltinFunctionType) and isinstance(function.__self__, ModuleType):
+        return _builtin_takes(function, count)
+    return _binds(function, count, unwrap)
+
+
+def _has_just(function: Any, count: int) -> bool:
+    """Whether it is a bare function or method with just that many, which its code tells at once."""
+    if type(function) is MethodType:
+        return _has_just(function.__func__, count + 1)
+    if type(function) is not FunctionType or vars(function):
+        return False
+    code = function.__code__
+    return code.co_argcount == count and not code.co_kwonlyargcount
+
+
+@functools.lru_cache(maxsize=64)
+def _builtin_takes(function: Any, count: int) -> bool:
+    """The signature of one such as `operator.add` never changes, and is parsed from text."""
+    return _binds(function, count, unwrap=False)
+
+
+def _binds(function: Any, count: int, unwrap: bool) -> bool:
+    try:
+        signature = signature_of(function, follow_wrapped=unwrap)
+    except (TypeError, ValueError):
+        return True
+    try:
+        signature.bind(*[None] * count)
+    except TypeError:
+        return False
+    return True
 
 
 def annotations_of(owner: Callable[..., Any]) -> dict[str, Any]:

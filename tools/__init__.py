@@ -23,7 +23,7 @@ from .calls.outcomes import (
 )
 from .collecting import by_name, methods_of
 from .context import ReadOnly, ToolContext, agent_name, tool_context
-from .definition import VALID_NAME, Tool, check_name, takes, tool
+from .definition import VALID_NAME, Tool, check_name, tool
 from .errors import EndTurn, MCPServerError, NotAllowedError, ToolError
 from .mcp.server import MCPServer
 from .node.tool_node import ToolNode, tools_condition
@@ -78,7 +78,6 @@ __all__ = [
     "run_calls",
     "take_answer",
     "take_late_writes",
-    "takes",
     "tell",
     "tool",
     "tool_context",

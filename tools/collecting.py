@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import FunctionType, GetSetDescriptorType
 from typing import Any
 
@@ -13,11 +13,12 @@ from ..core import GraphDefinitionError
 from .definition import Tool, check_function, wrapped_tool
 from .hidden import any_covered, covered_tool
 from .not_tools import made_by_another_framework, mistake_in
+from .plain_functions import default_tool
 
 _PLAIN_SETTINGS = frozenset({type(None), bool, int, float, str, GetSetDescriptorType})
 """The types of most of an agent's attributes, none of which can be a tool or hide one."""
-_PLAIN_UNLESS_WRAPPING = frozenset({FunctionType, tuple, list, dict})
-"""Those of most of the others, which hide only a tool that they wrap or that is covered."""
+_HOLDERS = frozenset({FunctionType, tuple, list, dict})
+"""Those of most others. Unless one says that it wraps a tool, it can hide only a covered one."""
 
 
 def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
@@ -55,15 +56,16 @@ def _as_tool(owner: str, item: Any) -> Tool:
     if isinstance(item, Tool):
         return item
     check_function(item, f"{owner} has among its tools")
-    return Tool(item)
+    return default_tool(item)
 
 
 def methods_of(instance: Any) -> list[Tool]:
     """Return an object's `@tool` methods, less those that a subclass or the object sets to None."""
     cls = type(instance)
+    passed_over = frozenset() if any_covered() else _HOLDERS
     marked = {}
     for base in reversed(cls.__mro__[:-1]):  # the last is `object`
-        for name, item in _possible_tools(base):
+        for name, item in _possible_tools(base, passed_over):
             if isinstance(item, Tool) or _hides_a_tool(name, item):
                 marked[name] = getattr(instance, name)
             elif not name.startswith("__") and not inspect.isroutine(item):
@@ -77,16 +79,14 @@ def methods_of(instance: Any) -> list[Tool]:
     return [item for item in marked.values() if item is not None]
 
 
-def _possible_tools(cls: type) -> list[tuple[str, Any]]:
-    """Return those of a class's own attributes that may be a tool, or hide one."""
-    attributes = [pair for pair in vars(cls).items() if type(pair[1]) not in _PLAIN_SETTINGS]
-    if any_covered():
-        return attributes
-    return [
-        (name, item)
-        for name, item in attributes
-        if type(item) not in _PLAIN_UNLESS_WRAPPING or hasattr(item, "__wrapped__")
-    ]
+def _possible_tools(cls: type, passed_over: frozenset[type]) -> Iterator[tuple[str, Any]]:
+    """Yield those of a class's own attributes that may be a tool, or hide one."""
+    for name, item in vars(cls).items():
+        if type(item) in _PLAIN_SETTINGS:
+            continue
+        inner = item.__func__ if type(item) is staticmethod else item
+        if type(inner) not in passed_over or hasattr(inner, "__wrapped__"):
+            yield name, item
 
 
 def _check_decorator(instance: Any, cls: type, name: str, item: Any) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from ..core import GraphDefinitionError, is_async, signature_of
+from ..core import GraphDefinitionError, is_async, signature_of, takes
 from .context import ToolContext
 from .hidden import AnyTool, covered_tool, record_if_covered
 from .not_tools import mistake_in
@@ -149,7 +149,7 @@ class Tool:
             return "needs a function of (ctx, args) as its check"
         rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
         for option, rule in rules.items():
-            if callable(rule) and not takes(rule, 2):
+            if not takes(rule, 2):
                 return f"needs a function of (ctx, args), with no self, as its {option}"
         return None
 
@@ -274,22 +274,6 @@ def _first_parameter(fn: Callable[..., Any]) -> str | None:
 
 def _parameter_names(fn: Callable[..., Any]) -> list[str]:
     return [name for name in signature_of(fn).parameters if name not in ("self", "ctx")]
-
-
-def takes(function: Any, count: int, *, unwrap: bool = False) -> bool:
-    """Whether `function` takes that many positional arguments, or has no signature that says.
-
-    With `unwrap`, a decorated function is judged by the one that it wraps.
-    """
-    try:
-        signature = signature_of(function, follow_wrapped=unwrap)
-    except (TypeError, ValueError):
-        return True
-    try:
-        signature.bind(*[None] * count)
-    except TypeError:
-        return False
-    return True
 
 
 def wrapped_tool(fn: Any) -> AnyTool | None:

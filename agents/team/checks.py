@@ -11,8 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...core import GraphDefinitionError
-from ...tools import takes
+from ...core import GraphDefinitionError, takes
 from ..limits import Limits
 from .settings import GUARDRAILS, AgentSettings, after_delegate_of, is_placeholder
 

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ...core import GraphDefinitionError
-from ...tools import agent_name, by_name, check_name, form_of, methods_of, takes
+from ...core import GraphDefinitionError, isolate, takes
+from ...tools import agent_name, by_name, check_name, form_of, methods_of
 from ..handoffs import Handoff
 from ..instance_state import member_of_class
 from ..models import OutputSpec, ToolSpec
@@ -43,8 +43,6 @@ class Member:
         """The agents that it leads directly."""
         self.team_tools: dict[str, TeamTool] = {}
         """Its delegations and transfers, by the name of the tool."""
-        self.specs: dict[bool, tuple[ToolSpec, ...]] = {}
-        """All that its model is offered, by whether its own supervisor has asked it."""
         if parent is None:  # only now does every agent that a handoff may name exist
             maker = TeamToolMaker()
             for member in self.everyone.values():
@@ -153,6 +151,24 @@ class Member:
         return tool.handoff is None or tool.handoff.offered
 
     @cached_property
+    def specs(self) -> dict[bool, tuple[ToolSpec, ...]]:
+        """All that its model is offered, by whether its own supervisor has asked it.
+
+        The schemas are copies, since a guardrail may change them, and other teams share the tools.
+        """
+        own = [
+            ToolSpec(tool.name, tool.description, isolate(tool.parameters.schema))
+            for tool in self.tools.values()
+        ]
+        specs = {}
+        for asked_by_parent in (False, True):
+            offered = [
+                tool.spec for tool in self.team_tools.values() if self.offers(tool, asked_by_parent)
+            ]
+            specs[asked_by_parent] = (*own, *offered)
+        return specs
+
+    @cached_property
     def may_write_shared(self) -> bool:
         """Whether a task for this member can reach code that writes to `Shared`."""
         reached = [self]
@@ -211,7 +227,7 @@ class Member:
     # Making its team tools
 
     def _connect(self, maker: TeamToolMaker) -> None:
-        """Make its team tools, and the list of all that its model is offered."""
+        """Make its team tools."""
         handoffs = self._listed("handoffs")
         targets = [self._name_of(_destination(item)) for item in handoffs]
         if self.parent and self.parent.name not in targets:
@@ -228,16 +244,6 @@ class Member:
             if name in self.tools or name in self.team_tools:
                 raise self._error(f"has two tools named {name!r}. Rename or remove one.")
             self.team_tools[check_name("tool", name)] = tool
-
-        own = [
-            ToolSpec(tool.name, tool.description, tool.parameters.schema)
-            for tool in self.tools.values()
-        ]
-        for asked_by_parent in (False, True):
-            offered = [
-                tool.spec for tool in self.team_tools.values() if self.offers(tool, asked_by_parent)
-            ]
-            self.specs[asked_by_parent] = (*own, *offered)
 
     def _delegates(self, handoff_targets: set[str]) -> list[str]:
         if getattr(self.agent, "delegates", None) is None:

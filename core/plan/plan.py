@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from types import CellType
+from types import CellType, FunctionType
 from typing import Any
 
 from ..control import Overwrite, RetryPolicy, Writes
@@ -40,6 +40,8 @@ def is_async(fn: Any) -> bool:
     """Return whether calling `fn` gives a coroutine."""
     while isinstance(fn, partial):
         fn = fn.func
+    if type(fn) is FunctionType and not vars(fn):  # nothing has marked it as a coroutine function
+        return bool(fn.__code__.co_flags & inspect.CO_COROUTINE)
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
 
 

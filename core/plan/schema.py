@@ -16,7 +16,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
 from pydantic_core import PydanticUndefined
 
-from ..annotations import signature_of
+from ..annotations import takes
 from ..control import Writes
 from ..errors import GraphDefinitionError
 from ..output import Reducer as Reducer
@@ -239,21 +239,11 @@ def _key(owner: str, name: str, hint: Any) -> Key:
         elif getattr(origin, "_name", "") not in ("Required", "NotRequired", "ReadOnly"):
             break
         hint = typing.get_args(hint)[0]
-    if reducer and not _takes_two_arguments(reducer):
+    if reducer and not takes(reducer, 2, unwrap=True):
         raise GraphDefinitionError(
             f"The reducer of {owner}.{name} must take two arguments: (current, write)."
         )
     return Key(hint, reducer)
-
-
-def _takes_two_arguments(reducer: Reducer) -> bool:
-    try:
-        signature_of(reducer).bind(None, None)
-    except ValueError:  # a builtin may have no signature
-        return True
-    except TypeError:
-        return False
-    return True
 
 
 def same_reducer(a: Any, b: Any) -> bool:
