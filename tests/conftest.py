@@ -1,6 +1,7 @@
 """Fixtures that run one test on every store, and under both sync and async callers."""
 
 import asyncio
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -96,3 +97,10 @@ class Caller:
 @pytest.fixture(params=["sync", "async"])
 def run(request):
     return Caller(request.param == "async")
+
+
+if stretch := os.environ.get("HANDOFFGRAPH_TEST_STRETCH"):
+    from handoffgraph.core.journal import loading, view
+
+    view.STRETCH = int(stretch)
+    loading.MOST_FOLDED = 0

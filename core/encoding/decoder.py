@@ -25,12 +25,14 @@ class Decoder:
         raw_of: Returns the stored form of the pool's value with a given number.
     """
 
-    __slots__ = ("_codec", "_raw_of", "migrated")
+    __slots__ = ("_codec", "_raw_of", "met_class", "migrated")
 
     def __init__(self, codec: Codec, raw_of: Callable[[int], Any]) -> None:
         self._codec = codec
         self._raw_of = raw_of
         self.migrated = False
+        self.met_class = False
+        """Whether another codec might have decoded it otherwise."""
 
     def decode(self, raw: Any) -> Any:
         """Return a new copy of the value that `raw` stands for.
@@ -57,7 +59,11 @@ class Decoder:
             return self._leniently(raw)
         if "v" in raw:
             return registered.build(self.decode(raw["v"]))
-        fields = {key: self.decode(item) for key, item in raw.items() if key != "$"}
+        fields = raw.copy()
+        del fields["$"]
+        for key, item in fields.items():
+            if type(item) is not str:
+                fields[key] = self.decode(item)
         if registered.renamed:
             fields = {registered.renamed.get(key, key): item for key, item in fields.items()}
         return registered.cls(**fields)
@@ -65,8 +71,8 @@ class Decoder:
     def _leniently(self, raw: dict[str, Any]) -> Any:
         inner = Decoder(Codec(self._codec.types, lenient=True), self._raw_of)
         value = inner.decode(raw)
-        if inner.migrated:
-            self.migrated = True
+        self.migrated |= inner.migrated
+        self.met_class |= inner.met_class
         return value
 
     def _unregistered(self, tag: str, raw: dict[str, Any]) -> Any:
@@ -78,6 +84,7 @@ class Decoder:
                 if self._codec.lenient:  # an unknown class, read as a dict, cannot be a key
                     return simple
                 raise
+        self.met_class = True
         if tag in ("object", "leaf"):
             return self._users_object(raw)
         if self._codec.lenient:

@@ -2,21 +2,27 @@
 
 State, writes and inputs all refer to values by number, so each is stored once. A value is whole,
 or a change to an earlier one: `{"$": "+", "v": [base, *tails]}` joins lists, and
-`{"$": "~", "v": [base, delta]}` applies one of the `deltas`.
+`{"$": "~", "v": [base, delta]}` applies one of the `deltas`. `{"$": "=", "v": text}` is a constant.
 """
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable, Iterable
+from hashlib import blake2b
 from typing import Any
 
 from ..errors import UnstorableValueError
-from ..values import UNSTORED, Cell, same
+from ..values import FROZEN, UNSTORED, Cell, same
 from .codec import Codec
 from .decoder import Decoder
 from .deltas import Patcher, diff
 from .encoder import LONG_TEXT, Encoder
+from .kept import LARGE, Keeper, Kept, change_in, is_ref
 from .packing import pack, unpack
+
+ABSENT = b""
+"""Stands in `Pool.items` for a value whose entry has not been read."""
 
 
 class Pool:
@@ -25,13 +31,19 @@ class Pool:
     Attributes:
         items: The values in their stored form. Once in an entry, all but texts are kept packed.
         written: How many of them are in an entry. The rest go with the next one.
+        kept: What the thread's snapshots keep, if it has any.
+        fetch: Returns the item of an old value whose place in `items` holds `ABSENT`.
     """
+
+    kept: Kept | None = None
+    fetch: Callable[[int], Any]
 
     def __init__(self, lock: threading.RLock) -> None:
         self.items: list[Any] = []
         self.written = 0
         self._lock = lock
         self._texts: dict[str, int] = {}
+        self._constants: dict[str, int] = {}
         self._messages: dict[int, tuple[Any, int]] = {}  # by identity, for the current run
 
     def load(self, items: list[Any]) -> None:
@@ -41,6 +53,8 @@ class Pool:
         for item in items:
             if type(item) is str and len(item) >= LONG_TEXT:
                 self._texts[item] = len(self.items)
+            elif type(item) is dict and item.get("$") == "=":
+                self._constants[item["v"]] = len(self.items)
             self.items.append(item if type(item) is str else pack(item))
         self.written = len(self.items)
 
@@ -57,11 +71,18 @@ class Pool:
         for item in self.items[count:]:
             if type(item) is str:
                 self._texts.pop(item, None)
+            elif type(item) is dict and item.get("$") == "=":
+                self._constants.pop(item["v"], None)
         del self.items[count:]
         self._messages.clear()
 
     def _item(self, ref: int) -> Any:
+        kept = self.kept
+        if kept and ref in kept.forms:
+            return kept.forms[ref]
         item = self.items[ref]
+        if item is ABSENT:
+            item = self.fetch(ref)
         return unpack(item) if type(item) is bytes else item
 
     def _add(self, raw: Any) -> int:
@@ -75,6 +96,22 @@ class Pool:
             ref = self._add(text)
             self._texts[text] = ref
         return ref
+
+    def constant(self, text: str) -> int:
+        """Return the number of a text that the thread stores only once, however long it gets.
+
+        A snapshot forgets the other texts, unless they are large.
+        """
+        ref = self._constants.get(text)
+        if ref is not None:
+            return ref
+        with self._lock:
+            if self.kept:
+                ref = self.kept.constants.get(_digest(text))
+            if ref is None:
+                ref = self._add({"$": "=", "v": text})
+            self._constants[text] = ref
+            return ref
 
     def known(self, message: Any) -> int | None:
         """Return the number of this very message object, if this run has stored it."""
@@ -111,7 +148,7 @@ class Pool:
                 raw = encoder.encode(value)
             except UnstorableValueError as error:
                 raise self._refuse(what, error, count) from None
-            ref = raw["$"] if _is_ref(raw) else self._add(raw)
+            ref = raw["$"] if is_ref(raw) else self._add(raw)
             return Cell(value, ref)
 
     def join(self, value: list[Any], parts: list[Cell], codec: Codec) -> Cell:
@@ -150,8 +187,10 @@ class Pool:
     def raw(self, ref: int) -> Any:
         """Return value `ref` in its stored form, with all changes applied. No user code runs."""
         raw = self._item(ref)
+        if type(raw) is dict and raw.get("$") == "=":
+            return raw["v"]
         changes = []
-        while type(raw) is dict and raw.get("$") in ("+", "~"):
+        while change_in(raw):
             changes.append(raw)
             base = raw["v"][0]
             raw = self._item(base)
@@ -161,12 +200,16 @@ class Pool:
         for change in reversed(changes):
             is_join = change["$"] == "+"
             for part in change["v"][1:]:
-                delta = ["+", len(raw), 0, self.raw(part)] if is_join else part
+                delta = ["+", len(raw), 0, self._tail(part)] if is_join else part
                 raw = patcher.apply(raw, delta)
         return raw
 
+    def _tail(self, part: int | list[Any]) -> Any:
+        """Return a list that a join adds. A snapshot has the list itself in place of its number."""
+        return self.raw(part) if isinstance(part, int) else part
+
     def _resolve(self, raw: Any) -> Any:
-        return self.raw(raw["$"]) if _is_ref(raw) else raw
+        return self.raw(raw["$"]) if is_ref(raw) else raw
 
     def decode(self, raw: Any, codec: Codec) -> Any:
         """Return a new copy of the value that `raw` stands for."""
@@ -175,9 +218,74 @@ class Pool:
     def cell(self, ref: int, codec: Codec) -> Cell:
         """Decode value `ref`. One that a changed class reshaped loses its number."""
         decoder = Decoder(codec, self.raw)
-        value = decoder.decode(self.raw(ref))
+        if self.kept and change_in(self._item(ref)) == "+":
+            value = self._joined(ref, decoder, self.kept.decoded)
+        else:
+            value = decoder.decode(self.raw(ref))
         return Cell(value, None if decoder.migrated else ref)
 
+    def _joined(
+        self, ref: int, decoder: Decoder, decoded: dict[tuple[int, int | None], list[Any]]
+    ) -> list[Any]:
+        """Decode a list that has grown by joins, reusing the pieces that are in `decoded`."""
+        pieces = []
+        at: int | None = ref
+        while at is not None:
+            item = self._item(at)
+            base, *parts = item["v"] if change_in(item) == "+" else (None, at)
+            piece = decoded.get((at, base))
+            if piece is None:
+                piece = decoder.decode([each for part in parts for each in self._tail(part)])
+                if not decoder.met_class and FROZEN.issuperset(map(type, piece)):
+                    decoded[at, base] = piece
+            pieces.append(piece)
+            at = base
+        value: list[Any] = []
+        for piece in reversed(pieces):
+            value += piece
+        return value
 
-def _is_ref(raw: Any) -> bool:
-    return type(raw) is dict and type(raw.get("$")) is int
+    # Snapshots
+
+    def to_keep(self, live: Iterable[int]) -> dict[str, Any]:
+        """Return the next snapshot's part on values, for a state that has the values `live`."""
+        kept = self.kept or Kept()
+        stored = {"count": self.written} | Keeper(kept, self._item, self.raw).keep(live)
+        new = {text: ref for text, ref in self._constants.items() if kept.count <= ref}
+        if constants := {_digest(text): ref for text, ref in new.items() if ref < self.written}:
+            stored["constants"] = constants
+        return stored
+
+    def add_snapshot(self, stored: dict[str, Any]) -> None:
+        """Take in what `to_keep` returned.
+
+        Small texts are stored anew from here on, so that new values seldom need old entries.
+        """
+        if self.kept is None:
+            self.kept = Kept()
+        self.kept.add(stored)
+        self._texts = {text: ref for text, ref in self._texts.items() if len(text) > LARGE}
+
+    def start_at(self, count: int, kept: Kept, fetch: Callable[[int], Any]) -> None:
+        """Make an empty pool stand where it had `count` values, none of which has been read."""
+        self.items = [ABSENT] * count
+        self.written = count
+        self.kept = kept
+        self.fetch = fetch
+
+    def hold_large(self, live: Iterable[int]) -> int:
+        """Have at hand the large values of a state and no others, and return their size."""
+        assert self.kept
+        earlier = self.kept.fetched
+        self.kept.fetched = {}
+        for ref in self.kept.large_under(live):
+            item = earlier[ref] if ref in earlier else self.fetch(ref)
+            self.kept.fetched[ref] = item
+            self.items[ref] = item
+            if type(item) is str:
+                self._texts[item] = ref
+        return sum(map(len, self.kept.fetched.values()))
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()

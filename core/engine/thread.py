@@ -5,24 +5,30 @@ from __future__ import annotations
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from itertools import islice
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from ..concurrency import run_sync, spawn, wait
+from ..concurrency import in_thread, run_sync, spawn, wait
+from ..control import UNSET
 from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
 from ..journal.chain import check_label
+from ..journal.past import newest_first
 from ..journal.records import Note, Record
 from ..journal.requests import Request, to_request
 from ..journal.saver import Saver, journals_of
+from ..journal.snapshots import first_refs
 from ..journal.view import RESERVED, View
 from ..journal.writer import Writer
 from ..logs import log
 from ..values import Cell, isolate
+
+T = TypeVar("T")
 
 _held: ContextVar[tuple[Writer, ...]] = ContextVar("handoffgraph_held", default=())
 """The writers of the threads that the code around this code holds."""
@@ -77,11 +83,56 @@ class ThreadReader:
         return bool(run and run.content)
 
     def recorded(
-        self, kind: str, key: str | None = None, *, after: int = 0, codec: Codec | None = None
+        self,
+        kind: str,
+        key: str | None = None,
+        *,
+        after: int = 0,
+        name: str | None = None,
+        codec: Codec | None = None,
     ) -> list[Record]:
-        """Return the records of one kind past entry `after`, oldest first."""
-        notes = self.view.records.find(kind, key, after)
+        """Return the records of one kind past entry `after`, oldest first.
+
+        `key` and `name` take only those that have that one.
+        """
+        notes = self.view.records.find(kind, key, after, name)
         return [self._record(note, codec) for note in notes] if notes else []
+
+    def latest(
+        self, kind: str, *, after: int = 0, name: str | None = None, codec: Codec | None = None
+    ) -> Iterator[Record]:
+        """Yield what `recorded` would return, newest first, reading old entries as it gets there."""
+        for note in self.view.records.latest(kind, None, after, name):
+            yield self._record(note, codec)
+
+    async def fetch(
+        self,
+        kinds: Iterable[str],
+        key: str | None = None,
+        *,
+        after: int = 0,
+        name: str | None = None,
+        most: int | None = None,
+    ) -> None:
+        """Read the old entries that have such records, so that asking for them blocks no loop.
+
+        With `most`, only that many of each kind are wanted, from the newest back.
+        """
+        records = self.view.records
+        older = records.older
+        if older is None:
+            return
+        for kind in kinds:
+            if not older.is_read(kind, key, name, after):
+                notes = islice(records.latest(kind, key, after, name), most)
+                await self.looking_back(list, notes)
+
+    async def looking_back(self, read: Callable[..., T], *args: Any) -> T:
+        """Return `read(*args)`, which may read old entries, without blocking an event loop."""
+        older = self.view.records.older
+        if older and older.is_blocking:
+            return await in_thread(read, *args)
+        return read(*args)
 
     def committed(self, kinds: Iterable[str], after: int = 0) -> list[Record]:
         """Return the committed records of these kinds past entry `after`, in order.
@@ -124,12 +175,23 @@ class ThreadReader:
             return default
         return self.view.pool.cell(head.refs[key], self.codec).value
 
+    def peek(self, key: str, default: Any = None) -> Any:
+        """Return what `value` would, but not as a copy: the caller must not change it."""
+        head = self.view.head()
+        types, cells = self.view.warm.get("", (None, {}))
+        cell = cells.get(key)
+        if head and cell and types == self.codec.types and head.refs.get(key, UNSET) == cell.ref:
+            return cell.value
+        return self.value(key, default)
+
     def first_value(self, key: str) -> Any:
         """Return what the root's input first gave a key, or else the first value that it had."""
-        first = next(each for each in self.view.paths[""] if key in each.refs)
-        is_input = first.seq == first.call.seq
-        given = {write[0]: write[1] for write in first.call.input} if is_input else {}
-        return self.view.pool.cell(given.get(key, first.refs[key]), self.codec).value
+        view = self.view
+        firsts = view.summary.firsts if view.summary else {}
+        if key not in firsts:
+            first = next(each for each in view.paths[""] if key in each.refs)
+            firsts = first_refs([first], {})
+        return view.pool.cell(firsts[key], self.codec).value
 
     def has(self, key: str) -> bool:
         """Return whether a key of the root's state has a value."""
@@ -193,6 +255,20 @@ class Thread(ThreadReader):
                 if self.writer.lost:
                     await wait(spawn(run_sync, self._salvage()), PATIENCE)
             self._deliver()
+
+    async def read_all(self) -> None:
+        """Go on with a view that has folded the whole thread. No run may have begun on it."""
+        if not (self.writer and self._saver and self.view.records.older):
+            return
+        await self.commit()
+        journals = journals_of(self._saver)
+        view = await self.looking_back(journals.whole, self.id)
+        if view.hash != self.view.hash:
+            raise LeaseLostError(f"Another run took thread {self.id!r} over. Read it again.")
+        view.held = True
+        self.writer.view = view
+        journals.cache.keep(self.id or "", view)
+        super().__init__(self.id, view, self.codec)
 
     @property
     def is_held(self) -> bool:
@@ -365,7 +441,8 @@ class Thread(ThreadReader):
         """Hold the thread anew to add a record. Return False if someone else still holds it."""
         try:
             async with Thread(self.id, late.frame.codec, self._saver) as later:
-                if later.writer and late.task_id in later.view.tasks:  # else it was erased
+                knows_task = any(late.task_id in part.tasks for part in newest_first(later.view))
+                if later.writer and knows_task:  # else it was erased
                     body = {"key": late.key, "data": later._encode(late.kind, late.content, None)}
                     later.writer.append(late.kind, late.frame.where, late.name, body)
         except ThreadBusyError:

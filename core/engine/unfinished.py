@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..control import START
 from ..errors import IncompatibleThreadError
 from ..journal.chain import check_label
-from ..journal.view import CallLog, Checkpoint, TaskLog, View
+from ..journal.view import CallLog, Checkpoint, TaskLog
 from ..plan.plan import Child, Function, Node, Plan
 from ..values import UNSTORED, same
 from .runtime import TaskRuntime
@@ -46,7 +46,7 @@ async def cancel(frame: Frame, actor: str | None) -> bool:
     if not (head and head.tasks):
         return False
     who = "" if actor is None else check_label("The actor", actor)
-    walk = _Walk(frame.run.thread.view, [])
+    walk = _Walk([])
     try:
         restore_state(frame, head)
     except IncompatibleThreadError:
@@ -77,7 +77,7 @@ async def writes_before(frame: Frame, coming: list[Write], *, is_fork: bool = Fa
         if is_left_behind:
             return []
         return await _amended(frame, at, left, coming)
-    walk = _Walk(view, coming, as_new=is_rewound or is_left_behind)
+    walk = _Walk(coming, as_new=is_rewound or is_left_behind)
     closed = await walk.close(_twin(frame, left), left)
     return closed.writes
 
@@ -93,7 +93,7 @@ async def _amended(
     if not keys:
         return []
     twin = _twin(frame, left)
-    walk = _Walk(frame.run.thread.view, coming)
+    walk = _Walk(coming)
     await walk.close(twin, left)
     if not walk.is_whole:
         return []
@@ -110,7 +110,7 @@ async def dropped_writes(frame: Frame, dropped: list[TaskLog], coming: list[Writ
     """Return what must be written before an edit that takes the place of these tasks."""
     if not (dropped and frame.checkpoint):
         return []
-    walk = _Walk(frame.run.thread.view, coming)
+    walk = _Walk(coming)
     closed = await walk.close_tasks(_twin(frame, frame.checkpoint), dropped)
     return closed.writes
 
@@ -134,7 +134,7 @@ async def load_memory(frame: Frame, last: Frame | None) -> None:
         if head:
             restore_state(frame, head)
     if frame.checkpoint and frame.checkpoint.tasks:
-        walk = _Walk(frame.run.thread.view, [])
+        walk = _Walk([])
         await walk.close(frame, frame.checkpoint)  # its writes crossed with its parent's
 
 
@@ -144,10 +144,9 @@ class _Walk:
     With `as_new`, no task counts as begun: what they did is on another branch of the thread.
     """
 
-    def __init__(self, view: View, coming: list[Write], *, as_new: bool = False) -> None:
+    def __init__(self, coming: list[Write], *, as_new: bool = False) -> None:
         self._coming = {write[0]: value_of(write) for write in coming}
         self._as_new = as_new
-        self._acted = view.acted()
         self.is_whole = True
         """Whether today's code could read every task."""
 
@@ -179,7 +178,7 @@ class _Walk:
 
     async def _task(self, frame: Frame, node: Node, log: TaskLog) -> list[Result]:
         """Return what one task leaves: its result, its node's last updates, or a child's."""
-        if not (log in self._acted or _has_closer(frame.plan, node, set())):
+        if not (log.acted or _has_closer(frame.plan, node, set())):
             return []  # it only computed, and may compute again
         load = loader(frame)
         target = unpack_target(log.target, load)

@@ -12,7 +12,6 @@ from collections.abc import (
     Mapping,
 )
 from functools import partial
-from itertools import islice
 from typing import Any, TypedDict, Unpack
 
 from ..concurrency import Channel, aiterate, iterate, run_sync
@@ -240,6 +239,8 @@ class CompiledGraph:
         else:
             thread = Thread(settings.get("thread_id"), self._plan.codec)
         async with thread:
+            if "checkpoint_id" in settings:
+                await forks.read_all_if_forking(thread, config)
             runner = Runner(thread, self._plan, config, context)
             repeat_effects = options.get("repeat_effects", False)
             frame = await runner.execute(input, listener, repeat_effects=repeat_effects)
@@ -333,12 +334,7 @@ class CompiledGraph:
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """Return the thread's state at one checkpoint. The async form of `get_state`."""
         thread = await self._threads().read(_thread_id(config))
-        snapshots = Snapshots(thread, self._plan)
-        checkpoint = forks.locate(thread, config)
-        if not checkpoint:
-            return snapshots.empty(config)
-        latest = config["configurable"].get("checkpoint_id") is None
-        return snapshots.of(checkpoint, subgraphs=subgraphs, latest=latest)
+        return await thread.looking_back(Snapshots(thread, self._plan).at, config, subgraphs)
 
     def get_state_history(
         self,
@@ -360,7 +356,8 @@ class CompiledGraph:
         Returns:
             An iterator of snapshots.
         """
-        return run_sync(self._history(config, filter, before, limit))
+        thread = run_sync(self._threads().read(_thread_id(config)))
+        return Snapshots(thread, self._plan).history(config, filter, before, limit)
 
     async def aget_state_history(
         self,
@@ -371,32 +368,11 @@ class CompiledGraph:
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
         """Yield the thread's checkpoints, latest first. The async form of `get_state_history`."""
-        for snapshot in await self._history(config, filter, before, limit):
-            yield snapshot
-
-    async def _history(
-        self,
-        config: Config,
-        where: Mapping[str, Any] | None,
-        before: Config | None,
-        limit: int | None,
-    ) -> Iterator[StateSnapshot]:
         thread = await self._threads().read(_thread_id(config))
-        settings = config["configurable"]
-        namespace = settings.get("checkpoint_ns") or ""
-        checkpoints = thread.view.paths.get(namespace, [])[::-1]
-
-        named = forks.locate(thread, config) if settings.get("checkpoint_id") else None
-        if named:
-            checkpoints = [named]
-        end = forks.locate(thread, before) if before else None
-        if end:
-            checkpoints = [checkpoint for checkpoint in checkpoints if checkpoint.id < end.id]
-
-        snapshots = map(Snapshots(thread, self._plan).of, checkpoints)
-        wanted = (where or {}).items()
-        matching = (each for each in snapshots if wanted <= (each.metadata or {}).items())
-        return islice(matching, limit)
+        read = Snapshots(thread, self._plan).history
+        history = await thread.looking_back(read, config, filter, before, limit)
+        while snapshot := await thread.looking_back(next, history, None):
+            yield snapshot
 
     def update_state(
         self,

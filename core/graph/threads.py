@@ -82,6 +82,7 @@ class GraphThreads:
     ) -> dict[str, Any]:
         """Write to a thread that is held, as `CompiledGraph.aupdate_state` does."""
         config = config or {"configurable": {}}
+        await forks.read_all_if_forking(thread, config)
         target = forks.locate(thread, config)
         settings = config["configurable"]
         namespace = settings.get("checkpoint_ns")

@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from ..concurrency import in_thread
+from ..encoding.kept import Kept
+from ..errors import AuditError
 from .cache import Cache
 from .chain import Chain, Entry, Head
+from .past import Past, before
+from .snapshots import fold_all
 from .store import Store
+from .summary import SNAPSHOT, Summary
 from .view import View
+
+MOST_FOLDED = 1024
+"""A view that has folded more entries than this before its last snapshot starts anew from there."""
 
 
 class Loader:
@@ -20,9 +28,9 @@ class Loader:
     async def view_at(self, thread_id: str, head: Head) -> View:
         """Return the view of a thread that this process has just taken, and that ends at `head`."""
         view = self.cache.get(thread_id)
-        if view is None:
-            view = View()
-        if view.hash != head.hash:
+        if view is None and not head.seq:
+            return View()
+        if view is None or view.hash != head.hash or _holds_too_much(view):
             view = await self.aread(thread_id)
         return view
 
@@ -38,51 +46,124 @@ class Loader:
         Use the view under its lock, since a run may be adding to it.
 
         Raises:
-            AuditError: An entry is damaged or missing.
+            AuditError: An entry that it needs is damaged or missing.
         """
-        view = self.cache.get(thread_id)
-        if view is None:
-            view = View()
-        if view.held:
-            return view
-
-        last_seq = view.seq
-        last_hash = view.hash
-        # The last entry that we know is read again, to see that the store still has it.
-        entries, head = self.store.read(thread_id, max(last_seq - 1, 0))
-        continues = bool(entries) and entries[0].hash == last_hash
-        if last_seq and not view.held and not continues:
-            view = View()  # the store was restored from a backup, so what we hold is void
-            entries, head = self.store.read(thread_id, 0)
-
-        with view.lock:
-            if view.held:
-                return view
-            new_entries = [entry for entry in entries if entry.seq > view.seq]
-            try:
-                chain = Chain(thread_id, self.audit_key if head.keyed else None)
-                _catch_up(view, chain, new_entries, head)
-            except BaseException:
-                self.cache.forget(thread_id)
-                raise
-
+        known = self.cache.get(thread_id)
+        if known is not None and known.held:
+            return known
+        view = None
+        if known is not None:
+            view = self._go_on(thread_id, known)
+        if view is None:  # nothing was known, or the store has been restored from a backup
+            view = self._go_on(thread_id, View())
+        if view is None:  # it has a fork, or damage that only the whole chain can place
+            view = self.whole(thread_id)
         if view.seq:
-            cached = self.cache.get(thread_id)
-            if cached is None or not cached.held:
-                self.cache.keep(thread_id, view)
+            self.cache.offer(thread_id, view)
         return view
 
+    def whole(self, thread_id: str) -> View:
+        """Return a new view that has folded all of a thread's entries.
 
-def _catch_up(view: View, chain: Chain, entries: list[Entry], head: Head) -> None:
-    """Check the entries that follow the view's last, and fold them in."""
-    if chain.key or not head.keyed:  # without its key, a keyed thread is read with links unchecked
-        chain.check(entries, view.seq, view.hash)
-    if entries or view.seq < head.seq:
-        chain.check_end(entries, head)
-        chain.check_content(entries)
-    for entry in entries:
+        Raises:
+            AuditError: An entry is damaged or missing.
+        """
+        entries, head = self.store.read(thread_id, 0)
+        view = View()
+        self._fold(thread_id, view, entries, head)
+        return view
+
+    def _go_on(self, thread_id: str, known: View) -> View | None:
+        """Return `known` with the entries that follow it, or a new view from a later snapshot.
+
+        Return None if the store's entries do not go on from it.
+        """
+        last_seq = known.seq
+        # The last entry that we know is read again, to see that the store still has it.
+        first_wanted = known.stretch_start[0] if _holds_too_much(known) else last_seq
+        entries, head = self.store.read_snapshots(thread_id, max(first_wanted - 1, 0))
         try:
-            view.fold(entry, entry.parse())
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise chain.broken(entry.seq, "cannot be read") from None
-    view.committed = view.seq
+            if entries and entries[0].kind == SNAPSHOT and entries[0].content is not None:
+                return self._from_snapshots(thread_id, known, entries, head)
+            with known.lock:
+                if not known.held:
+                    self._catch_up(thread_id, known, last_seq, entries, head)
+            return known
+        except (AuditError, ValueError, LookupError, TypeError, AttributeError):
+            self.cache.withdraw(thread_id, known)
+            return None
+        except BaseException:
+            self.cache.withdraw(thread_id, known)
+            raise
+
+    def _catch_up(
+        self, thread_id: str, view: View, last_seq: int, entries: list[Entry], head: Head
+    ) -> None:
+        """Fold the entries that a view lacks. They begin with its entry `last_seq`, if it has any."""
+        if not view.seq:
+            self._fold(thread_id, view, entries, head)
+            return
+        if view.seq > head.seq >= last_seq and entries:  # another reader has been quicker
+            return
+        if not any(entry.hash == view.hash for entry in entries):
+            raise LookupError("The store no longer has the view's last entry.")
+        self._fold(thread_id, view, [entry for entry in entries if entry.seq > view.seq], head)
+
+    def _from_snapshots(
+        self, thread_id: str, known: View, entries: list[Entry], head: Head
+    ) -> View:
+        """Return a new view, from the snapshots that `known` has and those among `entries`."""
+        chain, is_checked = self._chain(thread_id, head)
+        with known.lock:
+            summary = known.summary.copy() if known.summary else Summary()
+            kept = known.pool.kept.copy() if known.pool.kept else Kept()
+            known_hash = known.hash
+        last = max(index for index, entry in enumerate(entries) if entry.kind == SNAPSHOT)
+        for entry in entries[: last + 1]:
+            _add_snapshot(summary, kept, entry, chain if is_checked else None)
+        view = Past(self.store, chain, is_checked, summary, kept).resume()
+        if view.hash != entries[last].hash:
+            raise LookupError("The store no longer has the last snapshot.")
+        chain.check_end(entries, head)
+        self._fold(thread_id, view, entries[last + 1 :], head)
+        if known_hash == view.hash:  # so its values have the same numbers
+            view.warm = known.warm.copy()
+            view.derived = known.derived.copy()
+        return view
+
+    def _chain(self, thread_id: str, head: Head) -> tuple[Chain, bool]:
+        """Return a thread's chain, and whether its links can be checked: a keyed one needs its key."""
+        chain = Chain(thread_id, self.audit_key if head.keyed else None)
+        return chain, bool(chain.key) or not head.keyed
+
+    def _fold(self, thread_id: str, view: View, entries: list[Entry], head: Head) -> None:
+        """Check the entries that follow the view's last, and fold them in."""
+        chain, is_checked = self._chain(thread_id, head)
+        if is_checked:
+            chain.check(entries, view.seq, view.hash)
+        if entries or view.seq < head.seq:
+            chain.check_end(entries, head)
+            chain.check_content(entries)
+        fold_all(view, chain, entries)
+
+
+def _holds_too_much(view: View) -> bool:
+    if view.summary is None:
+        return False
+    earlier = before(view)
+    began = earlier.seq if earlier else 0
+    return view.stretch_start[0] - began > MOST_FOLDED
+
+
+def _add_snapshot(summary: Summary, kept: Kept, entry: Entry, chain: Chain | None) -> None:
+    """Check that a snapshot follows those in `summary`, and take it in, unless it is there."""
+    marks = summary.marks
+    if marks and entry.seq <= marks[-1].seq:
+        return
+    content = entry.parse()
+    if chain:
+        chain.check([entry], entry.seq - 1, bytes.fromhex(content["before"]))
+    if content.get("previous") != (marks[-1].hash.hex() if marks else None):
+        raise LookupError("A snapshot does not follow the one before it.")
+    summary.add(entry, content)
+    kept.add(content)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import datetime as dt
-from bisect import bisect_right
+import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..encoding.packing import unpack
 
@@ -117,13 +119,46 @@ class Record:
         return self._note.key
 
 
+class Older(Protocol):
+    """The records from before the snapshot at which a view begins."""
+
+    @property
+    def seq(self) -> int:
+        """The number of that snapshot's entry."""
+
+    @property
+    def kinds(self) -> set[str]:
+        """The kinds of record that the thread's snapshots have seen."""
+
+    @property
+    def is_blocking(self) -> bool:
+        """Whether reading them waits on a disk or a network."""
+
+    def is_read(self, kind: str, key: str | None, name: str | None, after: int) -> bool:
+        """Return whether each stretch that may have such a record has been read."""
+
+    def may_have(self, kind: str, key: str | None) -> bool:
+        """Return False if there is no record of this kind, or none with this key."""
+
+    def records_with(
+        self, kind: str, key: str | None, name: str | None, after: int
+    ) -> Iterator[Records]:
+        """Read and yield the records of each stretch that may have such a one, newest first."""
+
+    def records_around(self, seq: int) -> Records:
+        """Read and return the records of the stretch that has this entry."""
+
+
 class Records:
     """A thread's records, by kind and key. Those on a branch that a fork left are not found.
 
     Attributes:
         abandoned: The entries that are not on the current branch.
         unsettled: By key, the last record that said `settled=False`, until one says True.
+        older: The records that the view has not folded, if it began at a snapshot.
     """
+
+    older: Older | None = None
 
     def __init__(self) -> None:
         self.abandoned: Ranges = ()
@@ -173,27 +208,79 @@ class Records:
 
     def has_any(self, kinds: Iterable[str]) -> bool:
         """Return whether there is a record of one of these kinds, on any branch."""
+        if self.older and not self.older.kinds.isdisjoint(kinds):
+            return True
         return not self._kinds.keys().isdisjoint(kinds)
 
-    def find(self, kind: str, key: str | None = None, after: int = 0) -> list[Note]:
+    def find(
+        self, kind: str, key: str | None = None, after: int = 0, name: str | None = None
+    ) -> list[Note]:
         """Return the notes of a kind past entry `after`, oldest first: all, or those of one key."""
         rows = self._rows(kind, key)
+        if rows and after:
+            rows = rows[bisect_right(rows, after, key=_seq) :]
+        older = self.older
+        if older and after < older.seq and older.may_have(kind, key):
+            rows = list(self._newest_first(kind, key, name, after))[::-1]
         if not rows:
             return []
-        start = bisect_right(rows, after, key=_seq)
-        notes = list(map(Note._make, rows[start:]))
+        notes = list(map(Note._make, rows))
+        if name is not None:
+            notes = [note for note in notes if note.name == name]
         if self.abandoned:
             return [note for note in notes if self.is_live(note.seq)]
         return notes
 
+    def _newest_first(
+        self, kind: str, key: str | None, name: str | None, after: int
+    ) -> Iterator[Row]:
+        """Yield rows past entry `after` from any branch, reading older ones as they are reached."""
+        parts: Iterable[Records] = [self]
+        if self.older and self.older.may_have(kind, key):
+            parts = chain(parts, self.older.records_with(kind, key, name, after))
+        passed = math.inf  # a stretch that holds a fork is read with all those before it
+        for records in parts:
+            rows = records._rows(kind, key)
+            for index in reversed(range(bisect_left(rows, passed, key=_seq))):
+                passed = rows[index][0]
+                if passed <= after:
+                    return
+                yield rows[index]
+
+    def latest(
+        self, kind: str, key: str | None = None, after: int = 0, name: str | None = None
+    ) -> Iterator[Note]:
+        """Yield the notes that `find` would return, newest first."""
+        for note in map(Note._make, self._newest_first(kind, key, name, after)):
+            if (name is None or note.name == name) and self.is_live(note.seq):
+                yield note
+
     def first(self, kind: str, key: str | None) -> Note | None:
         """Return the earliest note of this kind and key, on any branch."""
-        rows = self._rows(kind, key)
-        return Note._make(rows[0]) if rows else None
+        rows = list(self._newest_first(kind, key, None, 0))
+        return Note._make(rows[-1]) if rows else None
 
     def last(self, kind: str, key: str | None = None) -> Note | None:
         """Return the latest note that `find` would, or None."""
         for row in reversed(self._rows(kind, key)):
             if self.is_live(row[0]):
                 return Note._make(row)
+        if self.older and self.older.may_have(kind, key):
+            return next(self.latest(kind, key), None)
         return None
+
+    def at(self, kind: str, seq: int) -> Note | None:
+        """Return the note of entry `seq`, on any branch, if that is a record of this kind."""
+        records = self
+        if self.older and seq < self.older.seq:
+            records = self.older.records_around(seq)
+        rows = records._rows(kind, None)
+        index = bisect_left(rows, seq, key=_seq)
+        if index < len(rows) and rows[index][0] == seq:
+            return Note._make(rows[index])
+        return None
+
+    def folded_after(self, seq: int) -> Iterator[Note]:
+        """Yield the notes past entry `seq` that the view has folded, kind by kind, on any branch."""
+        for rows in self._kinds.values():
+            yield from map(Note._make, rows[bisect_right(rows, seq, key=_seq) :])

@@ -17,6 +17,7 @@ from ..encoding.pool import Pool
 from ..values import Cell
 from .chain import Entry
 from .records import Note, Ranges, Records
+from .summary import SNAPSHOT, Summary
 
 _SOURCES = {
     "input": "loop",
@@ -27,10 +28,16 @@ _SOURCES = {
     "fork": "fork",
 }
 """The kinds of entry that make a checkpoint, each with the `source` that history shows for it."""
+STRETCH = 128
+"""A snapshot is due after this many entries."""
+_LARGE_ENTRY = 2**16
+_LARGE_ENTRIES = 8
+"""An entry of `_LARGE_ENTRY` bytes or more counts as one in so many of a stretch."""
 _ENTRY_OVERHEAD = 200
 """About how many bytes an entry takes besides its content."""
 RESERVED = frozenset(
     {*_SOURCES, "task", "failure", "pause", "answer", "withdraw", "run", "end", "erase", "settled"}
+    | {SNAPSHOT}
 )
 """The kinds of entry that only the runtime writes."""
 
@@ -47,9 +54,20 @@ class TaskLog:
         pauses: The records of its pauses, answered or not, without those that were withdrawn.
         calls: The calls of child graphs that it made.
         origin: The task that it continues, if a fork was made inside that one.
+        acted: Whether a call began in or under it that must not run twice.
     """
 
-    __slots__ = ("checkpoint", "children", "error", "id", "origin", "packed", "pauses", "target")
+    __slots__ = (
+        "acted",
+        "checkpoint",
+        "children",
+        "error",
+        "id",
+        "origin",
+        "packed",
+        "pauses",
+        "target",
+    )
 
     def __init__(self, id: str, target: Any, checkpoint: Checkpoint) -> None:
         self.id = id
@@ -60,6 +78,7 @@ class TaskLog:
         self.pauses: tuple[Note, ...] = ()
         self.children: tuple[CallLog, ...] = ()
         self.origin: TaskLog | None = None
+        self.acted = False
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -175,9 +194,7 @@ class Checkpoint:
     @property
     def is_cancel(self) -> bool:
         """Whether it closed the tasks of the checkpoint before it."""
-        if self.parent is None or not self.parent.tasks:
-            return False
-        return self._is_bare_update()
+        return self._is_bare_update() and bool(self.parent and self.parent.tasks)
 
     def _is_bare_update(self) -> bool:
         """Return whether it is a cancel or an edit that names no node and leaves no task."""
@@ -225,13 +242,22 @@ def _memories(task: TaskLog) -> Iterator[int]:
 class View:
     """A thread as its entries so far leave it. Use it under its `lock`.
 
+    One that began at a snapshot has only the checkpoints, tasks and effects since then, and the
+    heads that the snapshot names. Its records and its pool read older entries as they need them.
+
     Attributes:
         seq: The number of the last entry that was folded in, and `hash` is that entry's.
         committed: The number of the last entry that is known to be in the store.
         held: Whether a writer in this process is adding to it.
         running: The calls that this process waits for, by key, and whether each is read-only.
         erased: The time of the last erasure, or 0. An erasure empties all that follows here.
-        size: About how many bytes its entries take in the store.
+        size: About how many bytes of entries it holds, without the large ones.
+        large: How many bytes of large entries and values it holds.
+        summary: What the thread's snapshots say, if it has any.
+        due: The number of the entry after which the next snapshot is due.
+        stretch_start: The number and the hash of the last snapshot or erasure, and how many
+            checkpoints the view had then.
+        derived: What other code works out from the thread, and keeps as long as the view.
         pool: The thread's values.
         records: The entries that are neither checkpoints nor tasks' results.
         checkpoints: Every checkpoint by id, on any branch.
@@ -254,6 +280,11 @@ class View:
 
     def _clear(self) -> None:
         self.size = 0
+        self.large = 0
+        self.summary: Summary | None = None
+        self.due = self.seq + STRETCH
+        self.stretch_start = (self.seq, self.hash, 0)
+        self.derived: dict[Any, Any] = {}
         self.pool = Pool(self.lock)
         self.records = Records()
         self.checkpoints: dict[int, Checkpoint] = {}
@@ -271,7 +302,12 @@ class View:
             self.erased = entry.time
             self._clear()
             return None
-        self.size += len(entry.content) + _ENTRY_OVERHEAD
+        if len(entry.content) < _LARGE_ENTRY:
+            self.size += len(entry.content) + _ENTRY_OVERHEAD
+        else:
+            self.size += _ENTRY_OVERHEAD
+            self.large += len(entry.content)
+            self.due -= STRETCH // _LARGE_ENTRIES
         if "values" in content:
             self.pool.load(content.pop("values"))
         if kind in _SOURCES:
@@ -279,7 +315,22 @@ class View:
         if kind == "task":
             self.tasks[content["task"]].packed = pack(content)
             return None
+        if kind == SNAPSHOT:
+            self._fold_snapshot(entry, content)
+            return None
         return self._fold_record(entry, content)
+
+    def _fold_snapshot(self, entry: Entry, content: dict[str, Any]) -> None:
+        if self.summary is None:
+            self.summary = Summary()
+        self.summary.add(entry, content)
+        self.pool.add_snapshot(content)
+        self.begin_stretch()
+
+    def begin_stretch(self) -> None:
+        """Note that the view stands at a snapshot."""
+        self.due = self.seq + STRETCH
+        self.stretch_start = (self.seq, self.hash, len(self.checkpoints))
 
     def _fold_record(self, entry: Entry, content: dict[str, Any]) -> Note:
         header = entry[:6]
@@ -296,11 +347,15 @@ class View:
             else:
                 root = self.paths[""][-1]
                 self.effects.append(EffectStart(entry.seq, entry.name, task, root))
+                for each in task.lineage():
+                    each.acted = True
         return note
 
     def _fold_checkpoint(self, entry: Entry, content: dict[str, Any]) -> Checkpoint:
         parent = self.checkpoints[content["parent"]] if "parent" in content else None
         if "rewind" in content:
+            if self.records.older:
+                raise LookupError("A fork is folded only with all that came before it.")
             target = self.checkpoints[content["rewind"]]
             self.records.abandoned = (*target.abandoned, (target.seq, entry.seq))
         call = self._call_of(entry, content, parent)
@@ -393,10 +448,6 @@ class View:
                 yield task
                 for call in task.children:
                     yield from self.unfinished(call.head)
-
-    def acted(self) -> set[TaskLog]:
-        """Return the tasks in or under which a call began that must not run twice."""
-        return {task for effect in self.effects for task in effect.task.lineage()}
 
     def slot_of(self, pause: Note) -> str:
         """Return the branch of its task that raised a pause."""

@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any
 
 from ..errors import LeaseLostError, StoreError
+from . import snapshots
 from .cache import Cache
 from .chain import Chain, Entry
 from .group_commit import Commit, Committer
 from .leases import Hold, Leases
 from .store import Append, Store
+from .summary import SNAPSHOT
 from .view import View
 
 _MOVES_PAUSES = frozenset({"pause", "answer", "withdraw", "cancel", "fork", "edit", "end"})
@@ -74,6 +76,8 @@ class Writer:
         with view.lock:
             if not self.open:
                 raise StoreError(f"The run on thread {self._chain.thread_id!r} has ended.")
+            if view.seq >= view.due:
+                self._snapshot_if_ready()
             new_values = view.pool.take_new()
             stored = content
             if new_values:
@@ -85,6 +89,15 @@ class Writer:
             elif content.get("settled") is False:
                 self._starts_effect = True
             return view.fold(entry, content)
+
+    def _snapshot_if_ready(self) -> None:
+        """Append the snapshot that is due, if the thread stands where one can be made."""
+        view = self.view
+        if snapshots.is_ready(view, between_runs=view.seq == self._seq_at_open):
+            content = snapshots.make(view)
+            entry = self._chain.seal(view.seq + 1, view.hash, SNAPSHOT, "", "", "", content)
+            self.buffer.append(entry)
+            view.fold(entry, content)
 
     async def commit(self, *, durable: bool = False, release: bool = False) -> None:
         """Return once every entry so far is in the store. After one failure, every commit fails.

@@ -142,8 +142,7 @@ async def _edit_begun_step(
     edit = await _edit_as_node(frame, target, done)
 
     # A finished task that is due again keeps its result, if running anew would repeat an effect.
-    acted = frame.run.thread.view.acted() if left and not repeat_effects else set()
-    kept = [log for log in left if log.result is None or log in acted]
+    kept = [log for log in left if log.result is None or (log.acted and not repeat_effects)]
     next_tasks = _pack_next(edit.following, kept)
     dropped = [log for log in left if {"keep": log.id} not in next_tasks]
     closing = await dropped_writes(frame, dropped, result.writes)

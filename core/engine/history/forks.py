@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from ...errors import InvalidInputError, RepeatedEffectError
+from ...journal.past import checkpoints_in, find_checkpoint
 from ...journal.view import CallLog, Checkpoint, TaskLog, View
 from ..thread import Thread, ThreadReader
 
@@ -21,13 +22,26 @@ def locate(thread: ThreadReader, config: Mapping[str, Any]) -> Checkpoint | None
         head = view.head(path)
         if head:
             return head
-        return next(reversed(view.paths.get(path, ())), None)  # a fork has left it behind
+        return next(checkpoints_in(view, path), None)  # it is old, or a fork has left it behind
     try:
-        return view.checkpoints[int(id, 16)]
-    except (KeyError, TypeError, ValueError):
+        found = find_checkpoint(view, int(id, 16))
+    except (TypeError, ValueError):
+        found = None
+    if found is None:
         raise InvalidInputError(
             f"Thread {thread.id!r} has no checkpoint {id!r}. Take one from get_state_history()."
-        ) from None
+        )
+    return found
+
+
+async def read_all_if_forking(thread: Thread, config: Mapping[str, Any]) -> None:
+    """Give a held thread all of its past, if the config names a place where it does not stand."""
+    settings = config.get("configurable") or {}
+    if not (settings.get("checkpoint_id") or settings.get("checkpoint_ns")):
+        return
+    named = await thread.looking_back(locate, thread, config)
+    if named and not await thread.looking_back(is_current, thread.view, named):
+        await thread.read_all()
 
 
 def is_current(view: View, checkpoint: Checkpoint) -> bool:

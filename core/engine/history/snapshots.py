@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ...control import START, Interrupt
 from ...encoding.codec import Codec
+from ...journal.past import checkpoints_in
 from ...journal.records import Note, to_time
 from ...journal.requests import to_interrupt
 from ...journal.view import Checkpoint, TaskLog
@@ -15,6 +17,7 @@ from ...values import Cell, isolate
 from ..state.preview import as_update, with_writes
 from ..state.results import Write, unpack_writes
 from ..thread import ThreadReader
+from .forks import locate
 
 
 class PregelTask(NamedTuple):
@@ -164,6 +167,35 @@ class Snapshots:
             parent_config=None,
             tasks=(),
             interrupts=(),
+        )
+
+    def at(self, config: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:
+        """Return the snapshot of the checkpoint that a config names, or of its namespace's last."""
+        checkpoint = locate(self._thread, config)
+        if not checkpoint:
+            return self.empty(config)
+        latest = config["configurable"].get("checkpoint_id") is None
+        return self.of(checkpoint, subgraphs=subgraphs, latest=latest)
+
+    def history(
+        self,
+        config: Mapping[str, Any],
+        where: Mapping[str, Any] | None,
+        before: Mapping[str, Any] | None,
+        limit: int | None,
+    ) -> Iterator[StateSnapshot]:
+        """Return the snapshots that `CompiledGraph.get_state_history` does, each made on demand."""
+        settings = config["configurable"]
+        end = locate(self._thread, before) if before else None
+        below = end.id if end else 2 * (self._view.seq + 1)  # none that is made while it is read
+        checkpoints = checkpoints_in(self._view, settings.get("checkpoint_ns") or "", below)
+        named = locate(self._thread, config) if settings.get("checkpoint_id") else None
+        if named:
+            checkpoints = iter([named] if named.id < below else [])
+        wanted = (where or {}).items()
+        snapshots = map(self.of, checkpoints)
+        return islice(
+            (each for each in snapshots if wanted <= (each.metadata or {}).items()), limit
         )
 
     def of(

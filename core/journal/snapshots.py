@@ -1,0 +1,163 @@
+"""Making snapshots, and checking them.
+
+A snapshot says what the entries before it come to, so that a process can go on from there without
+them. It is made from a view alone, and any view that stands at that entry makes the same one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from ..encoding.kept import is_ref
+from ..encoding.packing import pack
+from .chain import Chain, Entry
+from .summary import SNAPSHOT, Summary, pack_keys
+from .view import Checkpoint, TaskLog, View
+
+
+def is_ready(view: View, *, between_runs: bool) -> bool:
+    """Return whether the snapshot that is due should be made now.
+
+    No task may have begun. A snapshot waits for the next run, so that a run's entries stay
+    together, unless the wait has made its stretch twice as long.
+    """
+    head = view.head()
+    if head is None or head.source != "loop":
+        return False
+    if between_runs and not head.tasks:
+        return True
+    start, _, _ = view.stretch_start
+    is_overdue = view.seq - view.due >= view.due - start
+    return is_overdue and bool(head.tasks) and not any(map(_has_begun, head.tasks))
+
+
+def _has_begun(task: TaskLog) -> bool:
+    return bool(task.packed or task.children or task.pauses or task.error or task.acted)
+
+
+def make(view: View) -> dict[str, Any]:
+    """Return the content of a snapshot that follows the view's last entry."""
+    summary = view.summary or Summary()
+    start, start_hash, old_checkpoints = view.stretch_start
+    count = len(view.checkpoints) - old_checkpoints
+    new = list(islice(reversed(view.checkpoints.values()), count))[::-1]
+    content: dict[str, Any] = {"before": view.hash.hex()}
+    if summary.marks:
+        content["previous"] = start_hash.hex()
+    else:
+        content["origin"] = [start, start_hash.hex(), view.erased]
+
+    paths = {each.path for each in new if ":" not in each.path}  # the root, and each memory
+    if view.records.abandoned != (summary.marks[-1].abandoned if summary.marks else ()):
+        content["abandoned"] = view.records.abandoned
+        paths.update(summary.heads)
+    heads = {path: _describe(view.head(path)) for path in sorted(paths)}
+    content["heads"] = heads
+
+    firsts = first_refs([each for each in new if not each.path], summary.firsts)
+    if firsts:
+        content["firsts"] = firsts
+    content |= _records(view, summary, start)
+    live = {ref for head in heads.values() for ref in refs_of(head)}
+    return content | view.pool.to_keep(live.union(firsts.values()))
+
+
+def first_refs(checkpoints: list[Checkpoint], known: dict[str, int]) -> dict[str, int]:
+    """Return what an input first gave each key that is not `known`, or else its first value."""
+    firsts: dict[str, int] = {}
+    for checkpoint in checkpoints:
+        keys = [key for key in checkpoint.refs if key not in known and key not in firsts]
+        if not keys:
+            continue
+        is_input = checkpoint.seq == checkpoint.call.seq
+        given = {write[0]: write[1] for write in checkpoint.call.input} if is_input else {}
+        firsts |= {key: given.get(key, checkpoint.refs[key]) for key in sorted(keys)}
+    return firsts
+
+
+def _describe(head: Checkpoint | None) -> dict[str, Any] | None:
+    """Return what is needed to go on from a checkpoint. The rest is read from its entry."""
+    if head is None:
+        return None
+    call = head.call
+    described: dict[str, Any] = {
+        "id": head.id,
+        "seq": head.seq,
+        "step": head.step,
+        "state": head.refs,
+        "call": [call.seq, call.shape],
+    }
+    if head.source != "loop" or (head.path and head.tasks):
+        described["unfinished"] = True
+        return described
+    content = head.content
+    described |= {key: content[key] for key in ("joins", "deferred") if key in content}
+    if head.tasks:
+        described["tasks"] = [[task.id, task.target] for task in head.tasks]
+        described["input"] = call.input
+    return described
+
+
+def refs_of(head: dict[str, Any] | None) -> Iterator[int]:
+    """Yield the numbers of the values that going on from a snapshot's head may read."""
+    if head is None:
+        return
+    yield from head["state"].values()
+    _, shape = head["call"]
+    if is_ref(shape):
+        yield shape["$"]
+    yield from (write[1] for write in head.get("input", ()))
+    for _, target in head.get("tasks", ()):
+        if type(target) is not str:
+            _, argument = target
+            yield from argument.values() if type(argument) is dict else [argument]
+
+
+def _records(view: View, summary: Summary, start: int) -> dict[str, Any]:
+    """Return the fields by which the records past entry `start` are found."""
+    names: dict[str, set[str]] = {}
+    keys = []
+    for note in view.records.folded_after(start):
+        names.setdefault(note.kind, set()).add(note.name)
+        if note.key is not None:
+            keys.append(note.key)
+    fields: dict[str, Any] = {
+        "kinds": {kind: sorted(names[kind]) for kind in sorted(names)},
+        "keys": pack_keys(keys),
+    }
+    unsettled = view.records.unsettled
+    if closed := [key for key in summary.unsettled if key not in unsettled]:
+        fields["closed"] = sorted(closed)
+    if opened := [note for note in unsettled.values() if note.seq > start]:
+        fields["opened"] = [[note.key, note.kind, note.seq] for note in sorted(opened)]
+    return fields
+
+
+def fold_all(view: View, chain: Chain, entries: list[Entry], *, check: bool = False) -> View:
+    """Fold entries into a view. With `check`, compare each snapshot with what comes before it.
+
+    Raises:
+        AuditError: An entry cannot be read, or a snapshot differs.
+    """
+    for entry in entries:
+        try:
+            content = entry.parse()
+            is_checked = check and entry.kind == SNAPSHOT and entry.content is not None
+            if is_checked and not _agrees(view, content):
+                raise chain.broken(
+                    entry.seq, "is a snapshot that the entries before it do not give"
+                )
+            view.fold(entry, content)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise chain.broken(entry.seq, "cannot be read") from None
+    view.committed = view.seq
+    return view
+
+
+def _agrees(view: View, snapshot: dict[str, Any]) -> bool:
+    head = view.head()
+    if head is None or head.source != "loop" or any(map(_has_begun, head.tasks)):
+        return False
+    return pack(snapshot) == pack(make(view))
