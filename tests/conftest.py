@@ -99,8 +99,8 @@ def run(request):
     return Caller(request.param == "async")
 
 
-if stretch := os.environ.get("HANDOFFGRAPH_TEST_STRETCH"):
-    from handoffgraph.core.journal import loading, view
-
-    view.STRETCH = int(stretch)
-    loading.MOST_FOLDED = 0
+@pytest.fixture(autouse=bool(os.environ.get("HANDOFFGRAPH_TEST_SNAPSHOTS")))
+def many_snapshots(monkeypatch):
+    """Makes a snapshot wherever one can be made, and has each run begin from the last one."""
+    monkeypatch.setattr("handoffgraph.core.journal.view.STRETCH", 1)
+    monkeypatch.setattr("handoffgraph.core.journal.loading.MOST_FOLDED", 0)

@@ -101,7 +101,7 @@ class ThreadReader:
     def latest(
         self, kind: str, *, after: int = 0, name: str | None = None, codec: Codec | None = None
     ) -> Iterator[Record]:
-        """Yield what `recorded` would return, newest first, reading old entries as it gets there."""
+        """Yield what `recorded` would return, newest first, reading old entries on the way."""
         for note in self.view.records.latest(kind, None, after, name):
             yield self._record(note, codec)
 

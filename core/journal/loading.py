@@ -99,7 +99,7 @@ class Loader:
     def _catch_up(
         self, thread_id: str, view: View, last_seq: int, entries: list[Entry], head: Head
     ) -> None:
-        """Fold the entries that a view lacks. They begin with its entry `last_seq`, if it has any."""
+        """Fold those of the entries that a view lacks. It stood at `last_seq` before the read."""
         if not view.seq:
             self._fold(thread_id, view, entries, head)
             return
@@ -132,7 +132,7 @@ class Loader:
         return view
 
     def _chain(self, thread_id: str, head: Head) -> tuple[Chain, bool]:
-        """Return a thread's chain, and whether its links can be checked: a keyed one needs its key."""
+        """Return a thread's chain, and whether we can check it: a keyed one needs its key."""
         chain = Chain(thread_id, self.audit_key if head.keyed else None)
         return chain, bool(chain.key) or not head.keyed
 

@@ -200,7 +200,7 @@ def newest_first(view: View, up_to: float | None = None) -> Iterator[View]:
 
 
 def checkpoints_in(view: View, path: str, below: float | None = None) -> Iterator[Checkpoint]:
-    """Yield a namespace's checkpoints on every branch, latest first: all, or those `below` an id."""
+    """Yield a namespace's checkpoints on any branch, latest first: all, or those `below` an id."""
     passed = math.inf if below is None else below
     for part in newest_first(view, None if below is None else below // 2):
         checkpoints = part.paths.get(path, [])
@@ -209,7 +209,7 @@ def checkpoints_in(view: View, path: str, below: float | None = None) -> Iterato
             yield checkpoints[index]
 
 
-def find_checkpoint(view: View, id: float) -> Checkpoint | None:
+def find_checkpoint(view: View, id: int) -> Checkpoint | None:
     """Return the checkpoint with this id, from whichever stretch has it."""
     for part in islice(newest_first(view, id // 2), 2):
         if id in part.checkpoints:

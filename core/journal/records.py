@@ -281,6 +281,6 @@ class Records:
         return None
 
     def folded_after(self, seq: int) -> Iterator[Note]:
-        """Yield the notes past entry `seq` that the view has folded, kind by kind, on any branch."""
+        """Yield the view's own notes past entry `seq`, kind by kind, on any branch."""
         for rows in self._kinds.values():
             yield from map(Note._make, rows[bisect_right(rows, seq, key=_seq) :])

@@ -14,7 +14,9 @@ from .chain import Chain, check_label
 from .journals import Journals
 from .metadata import Metadata, to_index
 from .requests import Request, to_request
+from .snapshots import fold_all
 from .store import Store, ThreadInfo
+from .view import View
 
 _MAX_LIMIT = 2**62
 """A larger limit would not fit a database's integer."""
@@ -233,6 +235,7 @@ class Saver:
         entries, end = self.store.read(name, 0)
         verified = chain.verify(entries, end, head)
         chain.check_content(entries)
+        fold_all(View(), chain, entries, check=True)
         return verified
 
     def export(self, thread_id: str) -> str:
