@@ -59,11 +59,7 @@ class Decoder:
             return self._leniently(raw)
         if "v" in raw:
             return registered.build(self.decode(raw["v"]))
-        fields = raw.copy()
-        del fields["$"]
-        for key, item in fields.items():
-            if type(item) is not str:
-                fields[key] = self.decode(item)
+        fields = {key: self.decode(item) for key, item in raw.items() if key != "$"}
         if registered.renamed:
             fields = {registered.renamed.get(key, key): item for key, item in fields.items()}
         return registered.cls(**fields)

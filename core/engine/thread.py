@@ -161,12 +161,17 @@ class ThreadReader:
             return Record(note, isolate)
         return Record(note, partial(self.pool.decode, codec=codec or self.codec))
 
-    def pending(self) -> list[Request]:
-        """Return the pauses that wait for an answer, in the order of their tasks."""
+    def pending(self, ids: Iterable[Any] | None = None) -> list[Request]:
+        """Return the pauses that wait for an answer: all in the order of their tasks, or `ids`."""
         view = self.view
         thread_id = self.id or ""
         with self.lock:
-            return [to_request(thread_id, note, view.pool, self.codec) for note in view.pauses()]
+            if ids is None:
+                notes = view.pauses()
+            else:
+                waiting = view.waiting()
+                notes = [waiting[id] for id in ids if id in waiting]
+            return [to_request(thread_id, note, view.pool, self.codec) for note in notes]
 
     def value(self, key: str, default: Any = None) -> Any:
         """Return one key of the root's state, or `default` if it has no value."""

@@ -18,6 +18,7 @@ from ..values import Cell
 from .chain import Entry
 from .records import Note, Ranges, Records
 from .summary import SNAPSHOT, Summary
+from .waiting import Waiting
 
 _SOURCES = {
     "input": "loop",
@@ -52,6 +53,7 @@ class TaskLog:
         packed: Its result as packed JSON, or None while it has none.
         error: The record of its last failure, if any.
         pauses: The records of its pauses, answered or not, without those that were withdrawn.
+        waiting: Those of them that have no answer, or None if it has never paused.
         calls: The calls of child graphs that it made.
         origin: The task that it continues, if a fork was made inside that one.
         acted: Whether a call began in or under it that must not run twice.
@@ -67,6 +69,7 @@ class TaskLog:
         "packed",
         "pauses",
         "target",
+        "waiting",
     )
 
     def __init__(self, id: str, target: Any, checkpoint: Checkpoint) -> None:
@@ -76,6 +79,7 @@ class TaskLog:
         self.packed: bytes | None = None
         self.error: Note | None = None
         self.pauses: tuple[Note, ...] = ()
+        self.waiting: Waiting | None = None
         self.children: tuple[CallLog, ...] = ()
         self.origin: TaskLog | None = None
         self.acted = False
@@ -291,6 +295,7 @@ class View:
         self.paths: dict[str, list[Checkpoint]] = {}
         self.tasks: dict[str, TaskLog] = {}
         self.effects: list[EffectStart] = []
+        self._unanswered: dict[str, Waiting] = {}  # where each pause waits, by its id
         self.warm: dict[str, tuple[frozenset[type], dict[str, Cell]]] = {}
 
     def fold(self, entry: Entry, content: dict[str, Any]) -> Any:
@@ -336,10 +341,12 @@ class View:
         header = entry[:6]
         note = Note._make((*header, content.get("key"), pack(content.get("data")), None))
         self.records.add(note, content.get("settled"))
+        if note.key in self._unanswered and entry.kind in ("answer", "withdraw"):
+            self._unanswered.pop(note.key).close(note.key)
         if "task" in content:
             task = self.tasks[content["task"]]
             if entry.kind == "pause":
-                task.pauses += (note,)
+                self._add_pause(task, note)
             elif entry.kind == "withdraw":
                 task.pauses = tuple(pause for pause in task.pauses if pause.key != note.key)
             elif entry.kind == "failure":
@@ -350,6 +357,14 @@ class View:
                 for each in task.lineage():
                     each.acted = True
         return note
+
+    def _add_pause(self, task: TaskLog, note: Note) -> None:
+        id = note.key or ""
+        task.pauses += (note,)
+        if task.waiting is None:
+            task.waiting = Waiting()
+        task.waiting.add(id, note, self.slot_of(note))
+        self._unanswered[id] = task.waiting
 
     def _fold_checkpoint(self, entry: Entry, content: dict[str, Any]) -> Checkpoint:
         parent = self.checkpoints[content["parent"]] if "parent" in content else None
@@ -456,6 +471,15 @@ class View:
             return slot
         return str(self.pool.decode(slot, Codec()))  # like any long text, it is in the pool
 
+    def waiting(self) -> dict[str, Note]:
+        """Return the unanswered pauses by id, in no order. It does no work for each pause."""
+        found: dict[str, Note] = {}
+        if self._unanswered:
+            for task in self.unfinished(self.head()):
+                if task.waiting:
+                    found |= task.waiting.notes
+        return found
+
     def pauses(self, under: TaskLog | None = None) -> list[Note]:
         """Return the unanswered pauses in the order of their tasks: all, or those `under` one."""
         if under is None:
@@ -465,7 +489,6 @@ class View:
             return [note for task in head.tasks for note in self.pauses(task)]
         if under.packed is not None:
             return []
-        own = [note for note in under.pauses if not self.records.last("answer", note.key)]
-        own.sort(key=self.slot_of)
+        own = under.waiting.inside() if under.waiting else []
         inner = [task for call in under.children for task in call.head.tasks]
         return own + [note for task in inner for note in self.pauses(task)]

@@ -117,7 +117,7 @@ class Writer:
             with view.lock:
                 seq = view.seq
                 if self.buffer or release:
-                    paused = bool(view.pauses()) if self._pauses_moved else None
+                    paused = bool(view.waiting()) if self._pauses_moved else None
                     batch = Append(self.buffer, bool(self._chain.key), paused, release)
                     # Another task's commit may carry a start off before its own durable one.
                     if self._starts_effect:
