@@ -212,7 +212,7 @@ def _schemas(
     public = {state_keys.MESSAGES: _MESSAGES, **keys_of(name, shared)}
     result = {state_keys.OUTPUT: _PLAIN} if member.writes_output else {}
     state = DictSchema(name, public | result | given | private, first_values(sharing))
-    return state, DictSchema(name, public | given), DictSchema(name, public | result)
+    return state, DictSchema(name, public | given, {}), DictSchema(name, public | result, {})
 
 
 def _team_codec(top: Member) -> Codec:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from ..control import END, START
 from ..errors import GraphDefinitionError
@@ -11,10 +11,10 @@ from ..plan.plan import Child, Plan
 from ..plan.schema import Key, Schema, reducer_name, same_reducer
 
 
-def merge_keys(schemas: Iterable[Schema]) -> dict[str, Key]:
+def merge_keys(schemas: Sequence[Schema]) -> dict[str, Key]:
     """Return the keys of all these schemas. One may leave out a reducer that another gives."""
-    keys: dict[str, Key] = {}
-    for schema in schemas:
+    keys = dict(schemas[0].keys)
+    for schema in schemas[1:]:
         for name, key in schema.keys.items():
             known = keys.setdefault(name, key)
             if known.reducer is None and key.reducer:

@@ -51,7 +51,10 @@ class Drawing:
 
     def draw_mermaid(self) -> str:
         """Return the graph as the text of a Mermaid flowchart."""
-        lines = ["flowchart TD", *self._boxes(None, "    ")]
+        by_parent: dict[str | None, list[DrawnNode]] = {}
+        for node in self.nodes.values():
+            by_parent.setdefault(node.parent, []).append(node)
+        lines = ["flowchart TD", *_boxes(by_parent, None, "    ")]
         for source, target, label, conditional in self.edges:
             arrow = "-.->" if conditional else "-->"
             if label:
@@ -59,21 +62,21 @@ class Drawing:
             lines.append(f"    {_id(source)} {arrow} {_id(target)}")
         return "\n".join(lines) + "\n"
 
-    def _boxes(self, parent: str | None, indent: str) -> Iterator[str]:
-        """Yield the lines that declare the nodes inside `parent`."""
-        for node in self.nodes.values():
-            if node.parent != parent:
-                continue
-            label = f'"{_text(node.name)}"'
-            inside = list(self._boxes(node.id, indent + "    "))
-            if inside:
-                yield f"{indent}subgraph {_id(node.id)} [{label}]"
-                yield from inside
-                yield f"{indent}end"
-            elif node.name in (START, END):
-                yield f'{indent}{_id(node.id)}(["{node.name.strip("_")}"])'
-            else:
-                yield f"{indent}{_id(node.id)}[{label}]"
+
+def _boxes(
+    by_parent: dict[str | None, list[DrawnNode]], parent: str | None, indent: str
+) -> Iterator[str]:
+    """Yield the lines that declare the nodes inside `parent`."""
+    for node in by_parent.get(parent, ()):
+        label = f'"{_text(node.name)}"'
+        if node.id in by_parent:
+            yield f"{indent}subgraph {_id(node.id)} [{label}]"
+            yield from _boxes(by_parent, node.id, indent + "    ")
+            yield f"{indent}end"
+        elif node.name in (START, END):
+            yield f'{indent}{_id(node.id)}(["{node.name.strip("_")}"])'
+        else:
+            yield f"{indent}{_id(node.id)}[{label}]"
 
 
 def draw(plan: Plan, levels: int) -> Drawing:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import typing
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
+from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 from ..annotations import signature_of
@@ -78,5 +79,11 @@ def _evaluate(annotation: Any, scope: dict[str, Any]) -> Any:
     """
     if isinstance(annotation, str):
         with suppress(Exception):
-            return eval(annotation, scope)
+            return eval(_compiled(annotation), scope)
     return annotation
+
+
+@lru_cache(maxsize=256)
+def _compiled(annotation: str) -> CodeType:
+    """Most nodes are annotated alike, and compiling a text costs more than evaluating it."""
+    return compile(annotation.strip(), "<annotation>", "eval")

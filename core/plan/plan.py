@@ -126,8 +126,8 @@ class Plan:
     def empty(self) -> dict[str, Cell]:
         """The state before any write."""
         cells = {}
-        for name, key in self.keys.items():
-            empty = key.empty()
+        for name in self.reducers:
+            empty = self.keys[name].empty()
             if empty:
                 cells[name] = Cell(empty[0], UNSTORED)
         return cells
@@ -142,6 +142,8 @@ class Plan:
         """What makes the default from which each reducer starts, where that is not just empty."""
         schemas = [self.state, self.input, self.output]
         schemas += [node.schema for node in self.nodes.values()]
+        if not any(schema.defaults for schema in schemas):
+            return {}
         makers = {
             name: schema.defaults.get(name)
             for schema in reversed(dict.fromkeys(schemas))  # the first to give the reducer decides

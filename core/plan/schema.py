@@ -40,8 +40,8 @@ class Key(NamedTuple):
 
         Only a key with a reducer holds something, and only if its type can make an empty value.
         """
-        kind = typing.get_origin(self.annotation) or self.annotation
         if self.reducer:
+            kind = typing.get_origin(self.annotation) or self.annotation
             with suppress(Exception):
                 return (_CONCRETE.get(kind, kind)(),)
         return None
@@ -167,14 +167,12 @@ class Schema:
 class DictSchema(Schema):
     """The schema of a plain dict with these keys and defaults, which no class declares."""
 
-    def __init__(
-        self, name: str, keys: dict[str, Key], defaults: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, name: str, keys: dict[str, Key], defaults: Mapping[str, Any]) -> None:
         self.cls = dict
         self.name = name
         self.is_dict = True
         self.keys = keys
-        self.defaults = {key: partial(isolate, value) for key, value in (defaults or {}).items()}
+        self.defaults = {key: partial(isolate, value) for key, value in defaults.items()}
 
 
 def keys_of(owner: str, annotations: Mapping[str, Any]) -> dict[str, Key]:
