@@ -119,8 +119,9 @@ def _pauses_not_yet_shown(thread: ThreadReader, after: int) -> list[Record]:
     A pause is shown with its turn's reply, so a listener may be past it and not have seen it.
     """
     with thread.lock:
-        replies = [reply.seq for reply in thread.recorded(kinds.REPLY) if reply.seq <= after]
-    entries = thread.committed(_PAUSE_KINDS, max(replies, default=0))
+        seen = (reply.seq for reply in thread.latest(kinds.REPLY) if reply.seq <= after)
+        last_seen = next(seen, 0)
+    entries = thread.committed(_PAUSE_KINDS, last_seen)
     if any(record.seq == after and record.kind == kinds.PAUSE for record in entries):
         return []  # it stopped among them
     return [record for record in entries if record.seq <= after]

@@ -8,7 +8,7 @@ twin awaits.
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
 from ...core import (
@@ -37,6 +37,7 @@ from ..team.shared import check_first
 from .audience import Subscriber, stored_events, subscribe
 from .events import Event
 from .inputs import ChatInput, Content, IfPaused, Role
+from .paging import Page
 from .replies import Reply
 from .turns import Turns
 from .view import ChatView, history_of, view_of
@@ -320,13 +321,37 @@ class Chat:
         """The async form of `history`."""
         return history_of(await self._read())
 
-    def view(self) -> ChatView:
-        """Return all that a customer's screen shows, and the `seq` to follow `events` from."""
-        return run_sync(self.aview())
+    def view(
+        self,
+        *,
+        limit: int | None = None,
+        before: str | None = None,
+        including: Collection[str] = (),
+    ) -> ChatView:
+        """Return what a customer's screen shows, and the `seq` to follow `events` from.
 
-    async def aview(self) -> ChatView:
+        Args:
+            limit: How many of the latest messages to give, besides queued ones. None gives all.
+            before: The `earlier` of another view. Only messages ahead of that one are given, and
+                so no queued ones.
+            including: Ids of messages that the view must reach back to, whatever its `limit`. One
+                that the chat does not have is ignored.
+
+        Raises:
+            InvalidInputError: `limit` is not 1 or more, or the chat has no message `before`.
+        """
+        return run_sync(self.aview(limit=limit, before=before, including=including))
+
+    async def aview(
+        self,
+        *,
+        limit: int | None = None,
+        before: str | None = None,
+        including: Collection[str] = (),
+    ) -> ChatView:
         """The async form of `view`."""
-        return view_of(await self._read(), self._top)
+        page = Page(limit, before, including)
+        return view_of(await self._read(), self._top, page)
 
     def events(
         self, after: int | None = None, *, depth: int = 1, detail: bool = False

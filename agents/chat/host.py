@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ from ...core import Codec, Thread, on_loop
 from .audience import Subscriber
 from .chat import Chat
 from .inputs import ChatInput
+from .paging import Page
 from .replies import Reply, reply_at
 from .view import ChatView, view_of
 
@@ -117,15 +118,26 @@ class ChatHost:
         earlier_replies = tuple(reply_at(thread, each) for each in earlier)
         return replace(reply_at(thread, seq), earlier=earlier_replies)
 
-    async def read_view(self, waiting: Iterable[ChatInput]) -> ChatView:
+    async def read_view(
+        self,
+        waiting: Iterable[ChatInput],
+        *,
+        limit: int | None = None,
+        before: str | None = None,
+        including: Collection[str] = (),
+    ) -> ChatView:
         """Return the chat's view, in which messages that are on their way to it show as queued.
 
         Args:
             waiting: The inputs that no worker has finished, oldest first. Answers are left out, and
                 so is a message that has no id or that the thread already has.
+            limit: How many of the latest messages to give, as in `Chat.view`.
+            before: The message that the page ends ahead of, as in `Chat.view`.
+            including: The messages that it must reach back to, as in `Chat.view`.
         """
+        page = Page(limit, before, including)
         messages = {each.id: each.message for each in waiting if each.id and each.message}
-        return view_of(await self._chat._read(), self._chat._top, messages)
+        return view_of(await self._chat._read(), self._chat._top, page, messages)
 
     @asynccontextmanager
     async def _hold(self) -> AsyncIterator[Thread]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
-from ...core import AIMessage, AnyMessage, HumanMessage, Request, SystemMessage, ThreadReader
+from ...core import AIMessage, AnyMessage, HumanMessage, Record, Request, ThreadReader
 from .. import records
 from ..state_keys import MESSAGES
 from ..team.member import Member
 from . import kinds
 from .audience import prompt_of
+from .paging import Page, find_page, is_shown, sent_ids
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +56,13 @@ class ChatView:
     """All that a customer's screen shows of a chat. `Chat.view` gives one.
 
     Attributes:
-        messages: The conversation, oldest first, and then the queued messages.
+        messages: The conversation or a page of it, oldest first, and then the queued messages.
         pauses: The requests that wait for an answer.
         seq: The number of the thread's last entry. `Chat.events(after=seq)` gives what follows.
         queued: How many of the last messages wait for their turn.
         unfinished: Whether a turn is running or paused, or has failed or was cut off.
+        earlier: What to give `Chat.view` as `before` for the messages ahead of these, or None if
+            there are none. It is the id of the first message.
     """
 
     messages: tuple[ShownMessage, ...] = ()
@@ -66,16 +70,18 @@ class ChatView:
     seq: int = 0
     queued: int = 0
     unfinished: bool = False
+    earlier: str | None = None
 
 
 def history_of(thread: ThreadReader) -> list[AnyMessage]:
     """Return what the user sent and was told."""
     with thread.lock:
-        messages = [*thread.value(MESSAGES, []), *_said_meanwhile(thread)]
-    return [message for message in messages if not isinstance(message, SystemMessage)]
+        stored = thread.value(MESSAGES, [])
+        messages = [*stored, *_said_meanwhile(thread, stored)]
+    return list(filter(is_shown, messages))
 
 
-def _said_meanwhile(thread: ThreadReader) -> list[AnyMessage]:
+def _said_meanwhile(thread: ThreadReader, stored: list[AnyMessage]) -> list[AnyMessage]:
     """Return what the user was told in the latest turn, and the chat's state does not have yet.
 
     An agent's words reach that state when it returns.
@@ -83,13 +89,18 @@ def _said_meanwhile(thread: ThreadReader) -> list[AnyMessage]:
     turn = thread.last(kinds.MESSAGE)
     if turn is None:
         return []
-    reply = thread.last(kinds.REPLY)
-    if reply and reply.seq > turn.seq and reply.part("status") == "done":
+    replies = thread.recorded(kinds.REPLY, after=turn.seq)
+    if replies and replies[-1].part("status") == "done":
+        return []
+    spoken = thread.recorded(records.SAID, after=turn.seq)
+    if not spoken:
         return []
 
-    known = {message.id for message in thread.value(MESSAGES, [])}
+    opening = turn.part("message").id
+    in_turn = takewhile(lambda message: message.id != opening, reversed(stored))
+    known = {message.id for message in in_turn}
     messages: list[AnyMessage] = []
-    for record in thread.recorded(records.SAID, after=turn.seq):
+    for record in spoken:
         said = record.content
         if not records.is_inner(record) and said["message_id"] not in known:
             messages.append(AIMessage(said["text"], id=said["message_id"], name=record.name))
@@ -97,26 +108,43 @@ def _said_meanwhile(thread: ThreadReader) -> list[AnyMessage]:
 
 
 def view_of(
-    thread: ThreadReader, top: Member, waiting: Mapping[str, AnyMessage] | None = None
+    thread: ThreadReader, top: Member, page: Page, waiting: Mapping[str, AnyMessage] | None = None
 ) -> ChatView:
     """Return a thread's view. `waiting` has messages, by id, that are on their way to it."""
     with thread.lock:
-        turns = thread.recorded(kinds.MESSAGE)
-        sent_as = {turn.content["message"].id: turn.key for turn in turns}
-        told = [_shown_message(top, each, sent_as.get(each.id)) for each in history_of(thread)]
-        queued = [
-            _shown_message(top, record.content["message"], record.key)
-            for record in thread.recorded(kinds.QUEUED)
-            if not thread.last(kinds.MESSAGE, record.key)
-        ]
-        if waiting:
-            queued += [
-                _shown_message(top, message, id)
-                for id, message in waiting.items()
-                if not (thread.last(kinds.MESSAGE, id) or thread.last(kinds.QUEUED, id))
-            ]
-        pauses = tuple(map(_shown_pause, thread.pending()))
-        return ChatView((*told, *queued), pauses, thread.seq, len(queued), thread.unfinished)
+        stored = thread.value(MESSAGES, [])
+        messages = [*stored, *_said_meanwhile(thread, stored)]
+        positions = find_page(thread, messages, page)
+        sent_as = sent_ids(thread, messages, positions)
+        on_page = filter(is_shown, messages[positions.start : positions.stop])
+        told = [_shown_message(top, each, sent_as.get(each.id)) for each in on_page]
+        queued = _queued(thread, top, waiting or {}) if page.before is None else []
+        return ChatView(
+            messages=(*told, *queued),
+            pauses=tuple(map(_shown_pause, thread.pending())),
+            seq=thread.seq,
+            queued=len(queued),
+            unfinished=thread.unfinished,
+            earlier=told[0].id if positions.start else None,
+        )
+
+
+def _queued(
+    thread: ThreadReader, top: Member, waiting: Mapping[str, AnyMessage]
+) -> list[ShownMessage]:
+    """Return the messages whose turns have not begun: the thread's own, and then `waiting`."""
+
+    def waits(record: Record) -> bool:
+        return not thread.last(kinds.MESSAGE, record.key)
+
+    newest_first = list(takewhile(waits, thread.latest(kinds.QUEUED)))
+    queued = [
+        _shown_message(top, record.part("message"), record.key) for record in reversed(newest_first)
+    ]
+    for id, message in waiting.items():
+        if not (thread.last(kinds.MESSAGE, id) or thread.last(kinds.QUEUED, id)):
+            queued.append(_shown_message(top, message, id))
+    return queued
 
 
 def _shown_message(top: Member, message: AnyMessage, sent_as: str | None) -> ShownMessage:

@@ -24,8 +24,9 @@ from .. import (
 )
 from ..hosting import check_id
 from .agui_events import Translator
+from .agui_input import read_run
 from .api import HEARTBEAT, event_stream
-from .guards import read_json
+from .screen import Screen, view_for
 from .service import Identity, Service, check_answer
 
 MAX_QUEUED = 20
@@ -39,12 +40,14 @@ async def run(service: Service, request: Request) -> Response:
     With nothing new, it continues a turn that was cut off, or waits for one that is running.
     """
     who = await service.identify(request)
-    body = await read_json(request, ag.RunAgentInput, service.max_body_bytes)
+    body, posted = await read_run(service, request)
     thread_id = body.thread_id
     thread = await service.reach(who, thread_id)
-    view = await service.view(thread_id, thread)
+    last = _last_message(body)
+    reader = service.reader(thread_id) if thread else None
+    view = await view_for(reader, posted, last) if reader else ChatView()
     answers = _answers(who, body, view)
-    message = _new_message(body, view)
+    message = last if last and _is_new(last, view) else None
 
     stays_paused = any(pause.id not in answers for pause in view.pauses)
     if message and stays_paused and view.queued >= MAX_QUEUED:
@@ -55,7 +58,7 @@ async def run(service: Service, request: Request) -> Response:
     running = service.running(thread_id) if thread else []
     has_work_left = view.unfinished or view.queued > 0
     is_cut_off = has_work_left and not view.pauses and not running
-    translator = Translator(body, view, message)
+    translator = Translator(body, Screen(posted, view), view, message)
     if answers or message or is_cut_off:
         chat = await service.runner(who, thread_id, thread)
         events = _act(chat, who, answers, message)
@@ -63,23 +66,26 @@ async def run(service: Service, request: Request) -> Response:
         return event_stream(_lines(translator.events(chat, turn, [])))
 
     service.follow(request, who)
-    reader = service.reader(thread_id) if thread else None
     return event_stream(_lines(translator.events(reader, None, running)))
 
 
-def _new_message(body: ag.RunAgentInput, view: ChatView) -> ShownMessage | None:
-    """Return the last user message, unless it is stored. The client's others are not read."""
+def _last_message(body: ag.RunAgentInput) -> ShownMessage | None:
+    """Return the last user message. It is the only one of the client's that may be stored."""
     last = next((m for m in reversed(body.messages) if isinstance(m, ag.UserMessage)), None)
     if last is None:
         return None
-    message = ShownMessage(check_id("The message's id", last.id), "user", None, _text(last))
+    return ShownMessage(check_id("The message's id", last.id), "user", None, _text(last))
+
+
+def _is_new(message: ShownMessage, view: ChatView) -> bool:
+    """Return whether a message is yet to be stored, or refuse one that cannot be."""
     if message in view.messages:
-        return None
+        return False
     if any(known.id == message.id for known in view.messages):
         raise HTTPException(409, "That message id was used for another text. Use a new one.")
     if not message.text.strip():
         raise HTTPException(400, "The message is empty. Send some text.")
-    return message
+    return True
 
 
 def _text(message: ag.UserMessage) -> str:
@@ -142,7 +148,7 @@ async def _act(
 
 
 async def _has_queued(chat: Chat) -> bool:
-    view = await chat.aview()
+    view = await chat.aview(limit=1)
     return view.queued > 0
 
 

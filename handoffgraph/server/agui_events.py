@@ -1,9 +1,8 @@
-"""A chat's events as AG-UI's. Each run begins and ends with a snapshot of the stored chat."""
+"""A chat's events as AG-UI's. Each run begins and ends by bringing its client up to date."""
 
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
 from typing import Any
 
 from ag_ui import core as ag
@@ -20,6 +19,7 @@ from .. import (
     ThreadBusyError,
 )
 from .running import HEARTBEAT_SECONDS, Turn
+from .screen import Screen
 
 _CONFIRMATION = {
     "type": "object",
@@ -29,11 +29,14 @@ _CONFIRMATION = {
 
 
 class Translator:
-    """Translates one run, and keeps what its client now shows."""
+    """Translates one run, which begins with the chat as in `view`, and perhaps a `new` message."""
 
-    def __init__(self, body: ag.RunAgentInput, view: ChatView, new: ShownMessage | None) -> None:
+    def __init__(
+        self, body: ag.RunAgentInput, screen: Screen, view: ChatView, new: ShownMessage | None
+    ) -> None:
         self._ids: dict[str, Any] = {"thread_id": body.thread_id, "run_id": body.run_id}
-        self._shown = {each.id: each for each in (*view.messages, new) if each}
+        self._screen = screen
+        self._opening = list(screen.show(view, [new] if new else []))
         self._open: str | None = None  # the id of the message that has begun and not ended
         self._result: dict[str, str] | None = None
 
@@ -46,7 +49,8 @@ class Translator:
         `chat` for a thread that has not begun.
         """
         yield ag.RunStartedEvent(**self._ids)
-        yield self._snapshot()
+        for each in self._opening:
+            yield each
         for other in awaited:
             while not await other.ended(HEARTBEAT_SECONDS):
                 yield None
@@ -57,7 +61,7 @@ class Translator:
                     continue
                 for each in self._translate(event):
                     yield each
-        view = await chat.aview() if chat else ChatView()
+        view = await self._screen.read(chat) if chat else ChatView()
         watched = [turn] if turn else awaited
         error = watched[0].error if watched else None
         for each in self._finish(view, error):
@@ -73,9 +77,9 @@ class Translator:
         elif isinstance(event, TextResetEvent):
             # AG-UI cannot take text back, but a snapshot drops the messages that it lacks.
             yield from self._close()
-            self._shown.pop(event.message_id, None)
+            self._screen.drop(event.message_id)
             yield ag.CustomEvent(name=event.type, value=value)
-            yield self._snapshot()
+            yield self._screen.snapshot()
         else:
             yield ag.CustomEvent(name=event.type, value=value)
 
@@ -84,10 +88,7 @@ class Translator:
             yield from self._close()
             self._open = id
             yield ag.TextMessageStartEvent(message_id=id, role="assistant", name=agent)
-        so_far = self._shown.get(id)
-        if so_far is None:
-            so_far = ShownMessage(id, "assistant", agent, "")
-        self._shown[id] = replace(so_far, text=so_far.text + text)
+        self._screen.add_text(id, agent, text)
         if text:
             yield ag.TextMessageContentEvent(message_id=id, delta=text)
 
@@ -95,9 +96,6 @@ class Translator:
         if self._open:
             yield ag.TextMessageEndEvent(message_id=self._open)
         self._open = None
-
-    def _snapshot(self) -> ag.BaseEvent:
-        return ag.MessagesSnapshotEvent(messages=[_message(each) for each in self._shown.values()])
 
     def _finish(self, view: ChatView, error: Exception | None) -> Iterator[ag.BaseEvent]:
         yield from self._close()
@@ -108,8 +106,8 @@ class Translator:
             for pause in view.pauses
             if pause.approver == "operator"
         ]
-        self._shown = {each.id: each for each in (*view.messages, *notes)}
-        yield self._snapshot()
+        # After an error, a snapshot tells the client whether its message was stored.
+        yield from self._screen.show(view, notes, as_snapshot=error is not None)
         if isinstance(error, ThreadBusyError):
             yield ag.RunErrorEvent(message="The last turn is still running.", code="busy")
         elif getattr(error, "accepted", False):  # it waits for a worker
@@ -120,12 +118,6 @@ class Translator:
         else:
             outcome = _outcome(view, cancelled=bool(error))
             yield ag.RunFinishedEvent(**self._ids, outcome=outcome, result=self._result)
-
-
-def _message(shown: ShownMessage) -> ag.UserMessage | ag.AssistantMessage:
-    if shown.role == "user":
-        return ag.UserMessage(id=shown.id, content=shown.text)
-    return ag.AssistantMessage(id=shown.id, content=shown.text, name=shown.agent)
 
 
 def _outcome(view: ChatView, cancelled: bool) -> Any:

@@ -14,8 +14,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from .. import Approve, IncompatibleThreadError, InvalidInputError, Reject, UnknownInterruptError
-from .guards import read_json
-from .service import Identity, Service, check_answer, stopping
+from .guards import read_count, read_json
+from .service import PAGE, Identity, Service, check_answer, stopping
 
 POLL_SECONDS = 0.2
 FOLLOW_SECONDS = 50
@@ -71,12 +71,13 @@ async def me(service: Service, request: Request) -> Response:
 
 
 async def chat(service: Service, request: Request) -> Response:
-    """`GET api/chat`: give the customer's view of a thread, and whether a turn runs here."""
+    """`GET api/chat`: give a page of the customer's view, and whether a turn runs here."""
     who = await service.identify(request)
     thread_id = request.query_params.get("thread", "")
+    limit = read_count(request.query_params, "limit", PAGE)
     thread = await service.reach(who, thread_id)
     was_running = service.running(thread_id)  # a turn may end, or begin, during the read
-    view = await service.view(thread_id, thread)
+    view = await service.view(thread_id, thread, limit, request.query_params.get("before"))
     running = thread is not None and bool(was_running or service.running(thread_id))
     return json_response(asdict(view) | {"running": running})
 
@@ -129,7 +130,7 @@ async def answer(service: Service, request: Request) -> Response:
     who = await service.identify(request)
     body = await read_json(request, _Answer, service.max_body_bytes)
     thread = await service.reach(who, body.thread)
-    view = await service.view(body.thread, thread)
+    view = await service.view(body.thread, thread, limit=1)
     pause = next((each for each in view.pauses if each.id == body.id), None)
     if pause is None:
         raise HTTPException(409, _GONE)

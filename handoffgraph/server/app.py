@@ -31,6 +31,7 @@ def create_app(
     allowed_hosts: Collection[str] = LOOPBACK,
     allowed_origins: Collection[str] = (),
     max_body_bytes: int = 2**20,
+    max_history_bytes: int = 16 * 2**20,
     max_turns: int = 100,
     max_turns_each: int = 4,
     max_followers: int = 200,
@@ -52,7 +53,9 @@ def create_app(
         allowed_hosts: The host names that are served, without ports. By default only loopback.
         allowed_origins: The other sites whose pages may call it, with cookies, as whole origins
             such as `"https://example.com"`.
-        max_body_bytes: The size of the largest request body. A larger one gets a 413.
+        max_body_bytes: The size of the largest request body, not counting the history that an
+            AG-UI client posts. A larger one gets a 413.
+        max_history_bytes: How much more a body may have for that history.
         max_turns: How many turns may run at once. Operators' answers get as many again.
         max_turns_each: How many turns may run at once for one customer.
         max_followers: How many streams that only listen may be open at once.
@@ -72,7 +75,15 @@ def create_app(
     answers = Slots("answers", max_turns, max_turns_each)
     followers = Slots("event streams", max_followers, max_followers_each)
     service = Service(
-        agent, saver, authenticate, thread_context, max_body_bytes, turns, answers, followers
+        agent,
+        saver,
+        authenticate,
+        thread_context,
+        max_body_bytes,
+        max_history_bytes,
+        turns,
+        answers,
+        followers,
     )
     cors = Middleware(
         CORSMiddleware,

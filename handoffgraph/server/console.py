@@ -14,6 +14,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from . import overview
+from .guards import read_count
 from .service import Service
 
 STATIC = Path(__file__).with_name("static")
@@ -50,15 +51,17 @@ def routes(service: Service) -> list[BaseRoute]:
         return Route(f"/api/{name}", endpoint)
 
     def threads(query: Query) -> Any:
-        return overview.threads(service.saver, query.get("find", ""), _count(query, "limit", 50))
+        return overview.threads(
+            service.saver, query.get("find", ""), read_count(query, "limit", 50)
+        )
 
     def thread(query: Query) -> Any:
         info = service.saver.thread(query.get("thread", ""))
         if info is None:
             raise HTTPException(404, "There is no such thread. Check its id.")
-        if info.entries == _count(query, "known", 0):
+        if info.entries == read_count(query, "known", 0):
             return {"unchanged": True}
-        return overview.thread(service.saver, info, _count(query, "turns", 20))
+        return overview.thread(service.saver, info, read_count(query, "turns", 20))
 
     return [
         *_files(),
@@ -83,12 +86,3 @@ def _file(url: str, file: Path) -> Route:
         return Response(content, 200, PAGE_HEADERS, TYPES[file.suffix])
 
     return Route(url, endpoint)
-
-
-def _count(query: Query, name: str, default: int) -> int:
-    text = query.get(name)
-    if text is None:
-        return default
-    if not (text.isdecimal() and len(text) < 10 and int(text) > 0):
-        raise HTTPException(400, f"{name} must be a whole number, 1 or more.")
-    return int(text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
@@ -71,37 +71,76 @@ def afterwards(request: Request) -> AsyncExitStack:
     return stack
 
 
+def read_count(query: Mapping[str, str], name: str, default: int) -> int:
+    """Return a parameter of the query as a number, or refuse one that is not 1 or more."""
+    text = query.get(name)
+    if text is None:
+        return default
+    if not (text.isdecimal() and len(text) < 10 and int(text) > 0):
+        raise HTTPException(400, f"{name} must be a whole number, 1 or more.")
+    return int(text)
+
+
 async def read_json(request: Request, model: type[M], limit: int) -> M:
     """Return the body as a `model`, or refuse one that is not that, is too large or is too slow."""
+    return validate(model, await read_body(request, limit))
+
+
+def validate(model: type[M], body: bytes | bytearray) -> M:
+    """Return JSON as a `model`, or refuse the request with what is wrong in it."""
+    try:
+        return model.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))[:80] or "body"
+        raise HTTPException(400, f"{where!r} cannot be used: {first['msg'][:200]!r}.") from None
+
+
+async def read_body(request: Request, limit: int, history_limit: int = 0) -> bytearray:
+    """Return a JSON body, or refuse one that is too large or too slow.
+
+    It may pass `limit` by `history_limit`, if its `messages` begin within `limit`.
+    """
     media_type = request.headers.get("content-type", "").split(";")[0]
     if media_type.strip().lower() != "application/json":
         raise HTTPException(415, "Send the body as application/json.")
     try:
         async with asyncio.timeout(BODY_SECONDS):
-            return model.model_validate_json(await _read(request, limit))
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))[:80] or "body"
-        raise HTTPException(400, f"{where!r} cannot be used: {first['msg'][:200]!r}.") from None
+            return await _read(request, limit, history_limit)
     except (ClientDisconnect, TimeoutError):
         raise HTTPException(408, "The body was cut short.", {"Connection": "close"}) from None
 
 
-async def _read(request: Request, limit: int) -> bytearray:
+async def _read(request: Request, limit: int, history_limit: int) -> bytearray:
+    most = limit + history_limit
     declared = int(request.headers.get("content-length", 0))
     chunks = request.stream()
-    if declared <= limit:
-        body = bytearray()
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > limit:
-                break
-        else:
-            return body
-        await _discard(chunks, DISCARD_BYTES)
-    elif declared <= limit + DISCARD_BYTES and "expect" not in request.headers:
-        await _discard(chunks, declared)
-    raise HTTPException(413, f"The body is over {limit} bytes.", {"Connection": "close"})
+    if declared > most:
+        if declared <= most + DISCARD_BYTES and "expect" not in request.headers:
+            await _discard(chunks, declared)
+        raise too_large(limit, history_limit)
+
+    body = bytearray()
+    allowed = limit
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > allowed and body.find(b'"messages"', 0, limit) >= 0:
+            allowed = most
+        if len(body) > allowed:
+            await _discard(chunks, DISCARD_BYTES)
+            raise too_large(limit, allowed - limit)
+    return body
+
+
+def too_large(limit: int, history_limit: int = 0) -> HTTPException:
+    """Return the refusal of a body that is over `limit`, and any `history_limit` on top of it."""
+    reason = f"The body is over {limit} bytes."
+    if history_limit:
+        reason = (
+            f"The body is over {limit} bytes, and {history_limit} more for its history. "
+            "Post only the latest messages: the server has the others."
+        )
+    return HTTPException(413, reason, {"Connection": "close"})
 
 
 async def _discard(chunks: AsyncIterator[bytes], most: int) -> None:

@@ -28,6 +28,8 @@ from .running import Slots, Turn
 
 OWNER = "owner"
 """The key of a thread's metadata that holds its customer's id."""
+PAGE = 50
+"""How many of a chat's latest messages a client is sent, unless it asks for others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,7 @@ class Service:
     authenticate: Authenticate
     thread_context: Callable[[ThreadInfo], Any] | None
     max_body_bytes: int
+    max_history_bytes: int
     turn_slots: Slots
     answer_slots: Slots
     follower_slots: Slots
@@ -108,11 +111,13 @@ class Service:
         """Return a chat with no context, for reading and cancelling."""
         return self.agent.chat(thread_id, self.saver)
 
-    async def view(self, thread_id: str, thread: ThreadInfo | None) -> ChatView:
-        """Return the customer's view of a thread. `thread` is what `reach` gave for it."""
+    async def view(
+        self, thread_id: str, thread: ThreadInfo | None, limit: int, before: str | None = None
+    ) -> ChatView:
+        """Return a page of the customer's view. `thread` is what `reach` gave for the thread."""
         if thread is None:
             return ChatView()
-        return await self.reader(thread_id).aview()
+        return await self.reader(thread_id).aview(limit=limit, before=before)
 
     async def runner(self, who: Identity, thread_id: str, thread: ThreadInfo | None) -> Chat:
         """Return a chat to take turns in, with the context that is due to the thread."""

@@ -164,7 +164,7 @@ class Attempt:
 
     async def _describe(self, error: Exception) -> str:
         """Return what the caller is told of an application's error: its type, and what to do."""
-        view = await self._bare_chat.aview()
+        view = await self._bare_chat.aview(limit=1)
         if view.unfinished and not view.pauses:
             advice = "send a new message, or try again with chat.resume()"
         else:

@@ -7,7 +7,7 @@ import copy
 import os
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -189,12 +189,18 @@ class RemoteChat(ForwardingChat):
         had_turn = await super().acancel(actor=actor)
         return had_turn or had_jobs
 
-    async def aview(self) -> ChatView:
+    async def aview(
+        self,
+        *,
+        limit: int | None = None,
+        before: str | None = None,
+        including: Collection[str] = (),
+    ) -> ChatView:
         """The async form of `view`. In both, messages that no worker has begun show as queued."""
         # The inbox is read first, so that a message which moves on meanwhile is in the journal.
         waiting = await arun_callback(self._link.inbox.waiting, self.thread_id)
         inputs = [Job.decode(encoded, self, lenient=True).input for encoded in waiting]
-        return await self._host.read_view(inputs)
+        return await self._host.read_view(inputs, limit=limit, before=before, including=including)
 
     async def _run_on_worker(self, chat_input: ChatInput, subscriber: Subscriber | None) -> Reply:
         """Submit an input as a job, pass on its events, and return its reply or raise its error."""

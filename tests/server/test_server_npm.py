@@ -5,8 +5,10 @@ import subprocess
 import pytest
 from server_kit import Shop, served
 
+from handoffgraph import InMemorySaver
+
 CLIENT = "@ag-ui/client@1.0.5"
-SCRIPT = """
+HELPERS = """
 import assert from "node:assert/strict";
 import { HttpAgent } from "@ag-ui/client";
 
@@ -23,7 +25,8 @@ async function run(agent, text, options = {}, subscriber = {}) {
   assert.equal(last.type, "RUN_FINISHED");
   return last.outcome;
 }
-
+"""
+SHORT_CHAT = """
 const agent = open();
 await run(agent, "hi");
 assert.deepEqual(shown(agent), ["hi", "You said hi"]);
@@ -56,13 +59,68 @@ for (const each of [agent, open()]) {
   ]);
 }
 """
+LONG_CHAT = """
+const read = async (query) => (await fetch(`${base}api/chat?${query}`, { headers: as("ann") })).json();
+const stored = async () => (await read("thread=t&limit=1000")).messages;
+const sameAs = (agent, messages) =>
+  assert.deepEqual(
+    agent.messages.map(({ id, role, content }) => [id, role, content]),
+    messages.map(({ id, role, text }) => [id, role, text]),
+  );
+
+const agent = open();
+agent.setMessages((await stored()).map(({ id, role, text }) => ({ id, role, content: text })));
+assert.ok(JSON.stringify(agent.messages).length > 4000);
+let snapshots = 0;
+await run(agent, "hi", {}, { onMessagesSnapshotEvent: () => void snapshots++ });
+assert.equal(snapshots, 0);
+sameAs(agent, await stored());
+await run(agent, "flaky");
+sameAs(agent, await stored());
+
+const other = open();
+await run(other);
+sameAs(other, (await stored()).slice(-50));
+await run(other, "from another tab");
+await run(other, "refund");
+assert.equal(shown(other).at(-1), "A colleague is checking.");
+await fetch(`${base}api/answer`, {
+  method: "POST",
+  headers: { ...as("ops"), "Content-Type": "application/json" },
+  body: JSON.stringify({ thread: "t", id: other.messages.at(-1).id, decision: "approve" }),
+});
+await run(other);
+sameAs(other, (await stored()).slice(-54));
+await run(agent);
+sameAs(agent, await stored());
+"""
+
+pytestmark = pytest.mark.service
 
 
-@pytest.mark.service
-def test_the_stock_client_runs_pauses_resumes_and_catches_up(tmp_path):
+@pytest.fixture(scope="module")
+def run_client(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("client")
     install = ["npm", "install", "--prefix", ".", "--ignore-scripts", "--no-audit", "--no-fund"]
-    subprocess.run([*install, CLIENT], cwd=tmp_path, check=True)
-    (tmp_path / "client.mjs").write_text(SCRIPT)
+    subprocess.run([*install, CLIENT], cwd=folder, check=True)
+
+    def run(script, desk):
+        (folder / "client.mjs").write_text(HELPERS + script)
+        subprocess.run(["node", "client.mjs", str(desk.base_url)], cwd=folder, check=True)
+
+    return run
+
+
+def test_the_stock_client_runs_pauses_resumes_and_catches_up(run_client):
     with served(shop := Shop()) as desk:
-        subprocess.run(["node", "client.mjs", str(desk.base_url)], cwd=tmp_path, check=True)
+        run_client(SHORT_CHAT, desk)
     assert shop.ran == [900, (900, "context of ann", "ops")]
+
+
+def test_it_keeps_a_history_that_is_longer_than_a_page_and_than_the_body_limit(run_client):
+    chat = (shop := Shop()).chat("t", saver := InMemorySaver(), metadata={"owner": "ann"})
+    for number in range(40):
+        chat.send(f"Message {number}")
+    with served(shop, saver, max_body_bytes=2000) as desk:
+        run_client(LONG_CHAT, desk)
+    assert shop.ran == [(900, "context of ann", "ops")]

@@ -59,10 +59,11 @@ export function chatView(me) {
     h("p", {}, "The last message has no reply yet."),
     h("div.actions", {}, proceed),
   );
+  const earlier = button("Load earlier messages", loadEarlier, "link");
   const scroller = h(
     "div.scroller",
     {},
-    h("div.column", {}, welcome, log, pauses, activity, notice, unfinished),
+    h("div.column", {}, welcome, earlier, log, pauses, activity, notice, unfinished),
   );
   const input = h("textarea", {
     rows: 1,
@@ -98,6 +99,7 @@ export function chatView(me) {
   function draw() {
     const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
     welcome.hidden = chat.messages.length > 0;
+    earlier.hidden = !chat.earlier;
     timeline.hidden = me.role !== "operator" || !chat.messages.length;
     keyed(
       log,
@@ -118,6 +120,16 @@ export function chatView(me) {
     stop.hidden = !chat.activity && !chat.pauses.length;
     setText(stop, chat.activity ? "Stop" : "Cancel request");
     if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+  }
+
+  /** Keeps the message that was first where it is on the screen. */
+  async function loadEarlier() {
+    const first = log.firstElementChild;
+    const top = () => first?.getBoundingClientRect().top ?? 0;
+    const was = top();
+    await chat.loadEarlier();
+    scroller.scrollTop += top() - was;
+    if (earlier.hidden) input.focus();
   }
 
   function answer(pause, given) {

@@ -12,6 +12,7 @@ export const newId = () =>
 
 export class Conversation {
   messages = [];
+  earlier = null; // the cursor for the messages before these, if there are any
   pauses = [];
   activity = ""; // what the desk is doing, while a turn runs
   notice = "";
@@ -106,20 +107,38 @@ export class Conversation {
     }
   }
 
+  async loadEarlier() {
+    const before = this.earlier;
+    try {
+      const { messages, earlier } = await get("chat", { thread: this.thread, before });
+      if (before === this.earlier) this.#set({ messages: [...messages, ...this.messages], earlier });
+    } catch (error) {
+      this.#set({ notice: error.message });
+    }
+  }
+
+  /** The latest page, after the older messages that are shown if it joins up with those. */
+  #joined({ messages, earlier }) {
+    const start = this.messages.findIndex((m) => m.id === earlier);
+    if (start < 0) return { messages, earlier };
+    return { messages: [...this.messages.slice(0, start), ...messages], earlier: this.earlier };
+  }
+
   #listenAnew() {
     this.#listening.abort();
     return (this.#listening = new AbortController());
   }
 
   async #load(signal) {
-    const { messages, pauses, seq, ...turn } = await get("chat", { thread: this.thread });
+    const { pauses, seq, ...turn } = await get("chat", { thread: this.thread });
     if (signal.aborted || seq < this.#seq) return; // a later read has overtaken this one
     this.#seq = seq;
     if (this.notice === UNREACHABLE) this.notice = "";
     const unfinished = (turn.unfinished || turn.queued > 0) && !pauses.length;
     // A turn that has told of its failure may count as running for a moment longer.
     const busy = unfinished && turn.running && this.notice !== ENDINGS.failed;
-    this.#set({ messages, pauses, unfinished, activity: busy ? this.activity || "Working" : "" });
+    const activity = busy ? this.activity || "Working" : "";
+    this.#set({ ...this.#joined(turn), pauses, unfinished, activity });
   }
 
   #set(changes) {

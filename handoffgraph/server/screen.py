@@ -1,0 +1,140 @@
+"""What an AG-UI client shows of a chat, and the events that bring it up to date.
+
+A snapshot makes a client drop every message that it lacks. So a client that shows more than the
+latest page gets one only when it must drop or change a message, with its own older ones in it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ag_ui import core as ag
+
+from .. import Chat, ChatView, ShownMessage
+from .service import PAGE
+
+Posted = dict[str, Any]
+"""A message as the client posted it. A long history is too costly to validate on every run."""
+
+
+async def view_for(chat: Chat, posted: list[Posted], last: ShownMessage | None) -> ChatView:
+    """Return the latest page of a chat, widened until it joins up with what a client posted.
+
+    It includes the client's `last` message if that is stored, however old it is.
+    """
+    including = {last.id} if last else set()
+    while True:
+        view = await chat.aview(limit=PAGE, including=including)
+        if view.earlier is None:
+            return view
+        stored = {message.id for message in view.messages}
+        start = _first_stored(posted, stored)
+        recent = posted[-PAGE:] if start is None else posted[start:]
+        unplaced = {message["id"] for message in recent} - stored - including
+        if not unplaced:
+            return view
+        including |= unplaced
+
+
+def _first_stored(posted: list[Posted], stored: set[str]) -> int | None:
+    """Return the position of the first posted message that has one of these ids."""
+    return next((index for index, each in enumerate(posted) if each["id"] in stored), None)
+
+
+class Screen:
+    """The messages that one client shows during a run.
+
+    Args:
+        posted: The history that it posted.
+        view: What `view_for` gave for that history.
+    """
+
+    def __init__(self, posted: list[Posted], view: ChatView) -> None:
+        stored = {message.id for message in view.messages}
+        start = _first_stored(posted, stored) if view.earlier else None
+        self._older = posted[:start] if start else []
+        """What it shows from before the view. That is never stored, and only ever sent back."""
+        recent = posted[start:] if start else []
+        self._shown = {message.id: message for message in _as_shown(recent)}
+        self._begins_at = view.earlier
+
+    async def read(self, chat: Chat) -> ChatView:
+        """Return the chat as it stands now, from the message at which the run's view began."""
+        if self._begins_at is None:
+            return await chat.aview()
+        return await chat.aview(limit=PAGE, including=[self._begins_at])
+
+    def show(
+        self, view: ChatView, more: Iterable[ShownMessage], *, as_snapshot: bool = False
+    ) -> Iterator[ag.BaseEvent]:
+        """Yield the events after which the client shows a view's messages, and then `more`."""
+        if view.earlier is None:  # nothing is stored before it, as after an erasure
+            self._older = []
+        wanted = {message.id: message for message in (*view.messages, *more)}
+        can_append = bool(self._older) and self._only_lacks_last(wanted)
+        missing = [message for message in wanted.values() if message.id not in self._shown]
+        self._shown = wanted
+        if as_snapshot or not can_append:
+            yield self.snapshot()
+            return
+        for message in missing:
+            yield from _whole(message)
+
+    def _only_lacks_last(self, wanted: dict[str, ShownMessage]) -> bool:
+        """Return whether the client shows the first of these messages, and no others.
+
+        Their order is not compared: npm's client keeps its own, whatever a snapshot says.
+        """
+        first = list(wanted.values())[: len(self._shown)]
+        texts = {message.id: message.text for message in self._shown.values()}
+        return texts == {message.id: message.text for message in first}
+
+    def snapshot(self) -> ag.BaseEvent:
+        """Return a snapshot of all that the client should show."""
+        messages = (*_as_shown(self._older), *self._shown.values())
+        return ag.MessagesSnapshotEvent(messages=[_message(each) for each in messages])
+
+    def add_text(self, id: str, agent: str, text: str) -> None:
+        """Note that the client was streamed more of an agent's message."""
+        so_far = self._shown.get(id)
+        if so_far is None:
+            so_far = ShownMessage(id, "assistant", agent, "")
+        self._shown[id] = replace(so_far, text=so_far.text + text)
+
+    def drop(self, id: str) -> None:
+        """Leave a message out of the next snapshot."""
+        self._shown.pop(id, None)
+
+
+def _as_shown(posted: list[Posted]) -> Iterator[ShownMessage]:
+    for message in posted:
+        name = message.get("name")
+        agent = name if isinstance(name, str) else None
+        yield ShownMessage(message["id"], message["role"], agent, _text(message.get("content")))
+
+
+def _text(content: Any) -> str:
+    """Return the text of a posted message's content, which is a text or a list of parts."""
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    texts = [part.get("text") for part in content if isinstance(part, dict)]
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _message(shown: ShownMessage) -> ag.UserMessage | ag.AssistantMessage:
+    if shown.role == "user":
+        return ag.UserMessage(id=shown.id, content=shown.text)
+    return ag.AssistantMessage(id=shown.id, content=shown.text, name=shown.agent)
+
+
+def _whole(shown: ShownMessage) -> Iterator[ag.BaseEvent]:
+    """Yield the events that add one message to the end of a client's."""
+    if shown.role == "user":
+        yield ag.TextMessageStartEvent(message_id=shown.id, role="user")
+    else:
+        yield ag.TextMessageStartEvent(message_id=shown.id, role="assistant", name=shown.agent)
+    if shown.text:
+        yield ag.TextMessageContentEvent(message_id=shown.id, delta=shown.text)
+    yield ag.TextMessageEndEvent(message_id=shown.id)
