@@ -13,7 +13,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from . import overview
+from .. import ThreadInfo
+from . import overview, thread_pages
 from .guards import read_count
 from .service import Service
 
@@ -55,13 +56,18 @@ def routes(service: Service) -> list[BaseRoute]:
             service.saver, query.get("find", ""), read_count(query, "limit", 50)
         )
 
-    def thread(query: Query) -> Any:
+    def find(query: Query) -> ThreadInfo:
         info = service.saver.thread(query.get("thread", ""))
         if info is None:
             raise HTTPException(404, "There is no such thread. Check its id.")
+        return info
+
+    def thread(query: Query) -> Any:
+        info = find(query)
         if info.entries == read_count(query, "known", 0):
             return {"unchanged": True}
-        return overview.thread(service.saver, info, read_count(query, "turns", 20))
+        size = read_count(query, "turns", 20)
+        return thread_pages.page(service.saver, info, size, read_count(query, "before", 0))
 
     return [
         *_files(),
@@ -69,6 +75,7 @@ def routes(service: Service) -> list[BaseRoute]:
         reading("team", lambda query: overview.team(service.agent)),
         reading("threads", threads),
         reading("thread", thread),
+        reading("verify", lambda query: thread_pages.whole(service.saver, find(query))),
     ]
 
 

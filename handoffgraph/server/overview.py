@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from itertools import islice
 from typing import Any
 
-from .. import Agent, AuditError, Request, Saver, ThreadInfo
+from .. import Agent, Request, Saver, ThreadInfo
 from ..hosting import LateResult, read_repeat, unpaged
-from .timeline import Json, as_text, short, split_turns, turn
+from .timeline import Json, as_text, short
 
 INBOX_SIZE = 200
 THREADS_SEARCHED = 10_000
@@ -59,42 +58,20 @@ def threads(saver: Saver, find: str, limit: int) -> Json:
             found.append(exact)
     found.sort(key=lambda info: info.updated, reverse=True)
     return {
-        "threads": [_summary(info) for info in found[:limit]],
+        "threads": [summary(info) for info in found[:limit]],
         "more": len(found) > limit,
         "partial": partial,
     }
 
 
-def _summary(info: ThreadInfo) -> Json:
+def summary(info: ThreadInfo) -> Json:
+    """Return what the list of threads shows of one."""
     return {
         "id": info.thread_id,
         "entries": info.entries,
         "time": info.updated.timestamp(),
         "paused": info.paused,
     }
-
-
-def thread(saver: Saver, info: ThreadInfo, latest: int) -> Json:
-    """Return the totals of a whole thread, and its `latest` turns, newest first."""
-    entries = saver.audit(info.thread_id, content=True)
-    turns = [turn(number, part) for number, part in enumerate(split_turns(entries), 1)]
-    moves = Counter(move for each in turns for move in each["moves"])
-    return _summary(info) | {
-        "chain": _chain(saver, info.thread_id),
-        "erased": any(entry.kind == "erase" for entry in entries),
-        "count": len(turns),
-        "tokens": sum(each["tokens"] for each in turns),
-        "agents": sorted({name for each in turns for name in each["agents"]}),
-        "moves": [[*move, count] for move, count in moves.items()],
-        "turns": turns[::-1][:latest],
-    }
-
-
-def _chain(saver: Saver, thread_id: str) -> Json:
-    try:
-        return {"head": saver.verify(thread_id)}
-    except AuditError as error:
-        return {"error": str(error)}
 
 
 def team(member: Any) -> Json:

@@ -14,6 +14,7 @@ Path = tuple[str, ...]
 
 LONGEST_TEXT = 4000
 MOVES = ("delegate", "transfer")
+BOOKKEEPING = ("metadata", "snapshot")
 TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", "tool_late", "damaged")
 
 
@@ -47,23 +48,28 @@ def _details(**values: Any) -> dict[str, str]:
 
 
 def split_turns(entries: list[AuditEvent]) -> list[list[AuditEvent]]:
-    """Return a thread's entries in groups, with a new group at each of the user's messages."""
+    """Return entries in groups, with a new group at each of the user's messages.
+
+    What only keeps the books, such as the claim of a new thread, begins no group.
+    """
     turns: list[list[AuditEvent]] = []
     for entry in entries:
-        if entry.kind == "message" or not turns:
+        is_first = not turns and entry.kind not in BOOKKEEPING
+        if entry.kind == "message" or is_first:
             turns.append([])
-        turns[-1].append(entry)
+        if turns:
+            turns[-1].append(entry)
     return turns
 
 
-def turn(number: int, entries: list[AuditEvent]) -> Json:
+def turn(entries: list[AuditEvent]) -> Json:
     """Return one turn's entries as a tree of rows."""
     builder = _Turn(entries[0])
     for entry in entries:
         # An erased or damaged entry has no content, and still has its place.
         builder.add(entry, entry.content if isinstance(entry.content, dict) else {})
     _total(builder.root)
-    return builder.root | {"number": number}
+    return builder.root
 
 
 def _row(entry: AuditEvent, kind: str, name: str, **more: Any) -> Json:
@@ -115,8 +121,8 @@ class _Turn:
                 self._model(entry, content)
             case "tool_start" | "tool_end":
                 self._tool(entry, content)
-            case "settled":
-                self._put(entry, "settled", details=_details(Details=content))
+            case "settled" | "metadata":
+                self._put(entry, entry.kind, details=_details(Details=content))
             case "pause":
                 self._pause(entry, content)
             case "answer" | "withdraw":
@@ -136,7 +142,9 @@ class _Turn:
             case "end":
                 self.root["status"] = entry.name
             case "reply":
-                self.root["status"] = content.get("status", self.root["status"])
+                # Where its content is erased, only an `end` entry can say how the turn ended.
+                known = "" if self.root["status"] == "unfinished" else self.root["status"]
+                self.root["status"] = content.get("status", known)
                 self.root.update(reply=short(content.get("text", "")), speaker=entry.name)
 
     def _pause(self, entry: AuditEvent, content: Json) -> None:

@@ -29,7 +29,7 @@ from handoffgraph import (
 )
 from handoffgraph.demo import Shop, desk
 from handoffgraph.server import Identity, api, create_app
-from handoffgraph.testing import ScriptedModel, call
+from handoffgraph.testing import FunctionModel, ScriptedModel, call
 
 pytestmark = pytest.mark.service
 
@@ -300,7 +300,8 @@ def test_a_long_thread_is_paged_and_an_erased_one_still_shows(site):
         chat.send(f"What about order {18 + number}?")
     page = site.open("lead", "Threads")
     page.get_by_role("link", name="long").click()
-    expect(page.locator(".thread > p")).to_contain_text("200 turns")
+    expect(page.locator(".thread > p")).to_contain_text("The latest 20 turns")
+    expect(page.get_by_text("Not verified")).to_be_visible()
     expect(page.locator(".turn")).to_have_count(20)
     expect(page.locator(".turn:has(.row)")).to_have_count(1)
     page.locator(".turn > summary").first.press("Enter")
@@ -309,9 +310,39 @@ def test_a_long_thread_is_paged_and_an_erased_one_still_shows(site):
     shoot(page, "long")
     press(page, "Show earlier turns")
     expect(page.locator(".turn")).to_have_count(60)
+    press(page, "Verify and count the whole thread")
+    expect(page.get_by_text("Chain verifies")).to_be_visible()
+    expect(page.locator(".thread > p")).to_contain_text("200 turns")
+    chat.send("And order 5?")
+    expect(page.locator(".turn")).to_have_count(61)
+    expect(page.locator(".turn > summary .kind").first).to_have_text("201")
+    expect(page.get_by_text("Later entries are not verified")).to_be_visible()
+    shoot(page, "long-grown")
     site.saver.erase("long")
     expect(page.locator(".thread > p")).to_contain_text("content erased")
     assert "What about" not in page.content()
+
+
+def test_a_long_chat_loads_earlier_messages_and_keeps_them(site):
+    site.serve(agent := Agent(model=FunctionModel(lambda request: "Noted.")))
+    chat = agent.chat("a", site.saver, metadata={"owner": "ann"})
+    for number in range(60):
+        chat.send(f"Message {number}")
+    page = site.open("ann")
+    expect(page.get_by_label("Message")).to_be_visible()
+    page.evaluate("localStorage.setItem('handoffgraph chat /help/ ann', 'a')")
+    page.reload()
+    expect(page.locator(".message")).to_have_count(50)
+    press(page, "Load earlier messages")
+    expect(page.locator(".message")).to_have_count(100)
+    expect(page.get_by_text("Message 35")).to_be_in_viewport()
+    shoot(page, "chat-earlier")
+    write(page, "More")
+    expect(page.locator(".message")).to_have_count(102)
+    expect(page.get_by_role("button", name="Send")).to_be_enabled()
+    press(page, "Load earlier messages")
+    expect(page.locator(".mine p")).to_have_text([*(f"Message {n}" for n in range(60)), "More"])
+    expect(page.get_by_role("button", name="Load earlier messages")).to_be_hidden()
 
 
 def test_a_wrong_token_is_told_how_to_sign_in(site):

@@ -2,15 +2,26 @@
 
 import sqlite3
 from contextlib import closing
+from typing import TypedDict
 
 import pytest
 from late_kit import Bank
 from starlette.testclient import TestClient
 
-from handoffgraph import Agent, Approve, InMemorySaver, SqliteSaver, Supervisor, tool
+from handoffgraph import (
+    END,
+    START,
+    Agent,
+    Approve,
+    InMemorySaver,
+    SqliteSaver,
+    StateGraph,
+    Supervisor,
+    tool,
+)
 from handoffgraph.demo import Shop, desk
 from handoffgraph.server import Identity, create_app
-from handoffgraph.testing import ScriptedModel, call
+from handoffgraph.testing import FunctionModel, ScriptedModel, call
 
 
 def client(agent, saver, role="operator"):
@@ -24,7 +35,9 @@ def outline(row):
     return {row["name"]: [outline(each) for each in row["rows"]]}
 
 
-@pytest.mark.parametrize("route", ["pending", "team", "threads", "thread?thread=a"])
+@pytest.mark.parametrize(
+    "route", ["pending", "team", "threads", "thread?thread=a", "verify?thread=a"]
+)
 @pytest.mark.parametrize(("role", "status"), [(None, 401), ("user", 403)])
 def test_only_an_operator_reads(route, role, status):
     assert client(desk, InMemorySaver(), role).get(f"/api/{route}").status_code == status
@@ -96,3 +109,61 @@ def test_the_inbox_gives_each_late_result_with_the_arguments_of_its_call(saver):
         {"arguments": '{\n  "cents": -1\n}', "status": "error", "text": "Declined."},
         {"arguments": request["arguments"], "status": "ok", "text": "receipt 5"},
     ]
+
+
+def pages(console, **query):
+    found = [console.get("/api/thread", params=query).json()]
+    while before := found[-1]["earlier"]:
+        found.append(console.get("/api/thread", params=query | {"before": before}).json())
+    return found
+
+
+def long_chat(saver, thread, turns):
+    agent = Agent(model=FunctionModel(lambda request: "Noted."))
+    chat = agent.chat(thread, saver, metadata={"owner": "ann"})
+    for number in range(turns):
+        chat.send(str(number))
+    return client(agent, saver)
+
+
+def test_a_long_thread_comes_in_pages_and_is_verified_apart(saver):
+    console = long_chat(saver, "a", 45)
+    found = pages(console, thread="a", turns=15)
+    said = [[turn["message"] for turn in page["turns"]] for page in found]
+    assert said == [[str(last - n) for n in range(15)] for last in (44, 29, 14)]
+    assert not any("chain" in page for page in found)
+    whole = console.get("/api/verify?thread=a").json()
+    assert (whole["chain"], whole["count"]) == ({"head": saver.verify("a")}, 45)
+
+
+def test_a_page_reads_no_more_of_a_longer_thread(monkeypatch):
+    saver = InMemorySaver()
+    consoles = {name: long_chat(saver, name, turns) for name, turns in (("a", 60), ("b", 240))}
+    read = saver.store.read
+    counts = dict.fromkeys(consoles, 0)
+
+    def counting(thread_id, *bounds):
+        entries, head = read(thread_id, *bounds)
+        counts[thread_id] += len(entries)
+        return entries, head
+
+    monkeypatch.setattr(saver.store, "read", counting)
+    for name, console in consoles.items():
+        assert len(console.get(f"/api/thread?thread={name}").json()["turns"]) == 20
+    assert 0 < counts["b"] < 2 * counts["a"]
+
+
+def test_a_run_with_no_messages_is_paged_too(monkeypatch):
+    class State(TypedDict):
+        count: int
+
+    builder = StateGraph(State)
+    builder.add_node("add", lambda state: {"count": state["count"] + 1})
+    builder.add_edge(START, "add")
+    builder.add_conditional_edges("add", lambda state: END if state["count"] == 150 else "add")
+    config = {"configurable": {"thread_id": "a"}, "recursion_limit": 200}
+    builder.compile(saver := InMemorySaver()).invoke({"count": 0}, config)
+    monkeypatch.setattr("handoffgraph.server.thread_pages.MOST_ENTRIES", 60)
+    found = pages(client(desk, saver), thread="a")
+    assert [len(page["turns"]) for page in found] == [1, 1, 1]
+    assert found[0]["turns"][0]["status"] == "done"

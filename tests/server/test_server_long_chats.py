@@ -116,9 +116,11 @@ def test_a_client_that_posts_its_history_neither_loses_nor_doubles_a_message(tur
         messages = site.stored()
         for number, step in enumerate(steps):
             if isinstance(step, int):
-                site.talk(step)  # in another tab
+                with suppress(ValueError):  # the message "fail" may be queued
+                    site.talk(step)  # in another tab
             elif step == "approve" and site.chat.pending():
-                approve(site.chat)
+                with suppress(ValueError):
+                    site.chat.resume(Approve(), role="operator")
             else:
                 had = {each["id"] for each in messages}
                 site.run(messages, step, f"id-{number}")
@@ -127,11 +129,6 @@ def test_a_client_that_posts_its_history_neither_loses_nor_doubles_a_message(tur
                 notes = [(each.id, "assistant", each.prompt) for each in site.chat.view().pauses]
                 assert sorted(said(messages)) == sorted(said(stored) + notes)
                 assert len(stored) >= min(5, len(site.stored()))
-
-
-def approve(chat):
-    with suppress(ValueError):  # the message "fail" was queued
-        chat.resume(Approve(), role="operator")
 
 
 def test_a_client_that_only_lacks_the_latest_messages_is_sent_those():

@@ -60,7 +60,8 @@ for (const each of [agent, open()]) {
 }
 """
 LONG_CHAT = """
-const read = async (query) => (await fetch(`${base}api/chat?${query}`, { headers: as("ann") })).json();
+const read = async (query) =>
+  (await fetch(`${base}api/chat?${query}`, { headers: as("ann") })).json();
 const stored = async () => (await read("thread=t&limit=1000")).messages;
 const sameAs = (agent, messages) =>
   assert.deepEqual(

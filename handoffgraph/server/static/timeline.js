@@ -11,6 +11,7 @@ const LABELS = {
   delegate: "Asks",
   transfer: "Transfers to",
   model_retry: "Retry",
+  metadata: "Metadata",
   tool_late: "Late result",
 };
 const TONES = {
@@ -112,7 +113,7 @@ export function turnNode(turn, open) {
     const what = h(
       "span.what",
       {},
-      h("span.kind", {}, String(turn.number)),
+      h("span.kind", {}, String(turn.number ?? "")),
       h("span.name", {}, turn.message || "No message"),
       status(turn),
     );
