@@ -351,7 +351,8 @@ class Chat:
     ) -> ChatView:
         """The async form of `view`."""
         page = Page(limit, before, including)
-        return view_of(await self._read(), self._top, page)
+        thread = await self._read()
+        return await thread.looking_back(view_of, thread, self._top, page)
 
     def events(
         self, after: int | None = None, *, depth: int = 1, detail: bool = False
@@ -378,7 +379,8 @@ class Chat:
             after = 0
         if not isinstance(after, int):
             raise InvalidInputError(f"after is {after!r}. Give an event's seq, as an int.")
-        return stored_events(await self._read(), self._top, after, depth, detail)
+        thread = await self._read()
+        return await thread.looking_back(stored_events, thread, self._top, after, depth, detail)
 
     def _read(self) -> Coro[ThreadReader]:
         """Read the thread as it stands, without holding it."""

@@ -137,7 +137,8 @@ class ChatHost:
         """
         page = Page(limit, before, including)
         messages = {each.id: each.message for each in waiting if each.id and each.message}
-        return view_of(await self._chat._read(), self._chat._top, page, messages)
+        thread = await self._chat._read()
+        return await thread.looking_back(view_of, thread, self._chat._top, page, messages)
 
     @asynccontextmanager
     async def _hold(self) -> AsyncIterator[Thread]:

@@ -112,21 +112,19 @@ def view_of(
 ) -> ChatView:
     """Return a thread's view. `waiting` has messages, by id, that are on their way to it."""
     with thread.lock:
-        stored = thread.value(MESSAGES, [])
+        stored = thread.peek(MESSAGES, [])
         messages = [*stored, *_said_meanwhile(thread, stored)]
-        positions = find_page(thread, messages, page)
-        sent_as = sent_ids(thread, messages, positions)
-        on_page = filter(is_shown, messages[positions.start : positions.stop])
-        told = [_shown_message(top, each, sent_as.get(each.id)) for each in on_page]
         queued = _queued(thread, top, waiting or {}) if page.before is None else []
-        return ChatView(
-            messages=(*told, *queued),
-            pauses=tuple(map(_shown_pause, thread.pending())),
-            seq=thread.seq,
-            queued=len(queued),
-            unfinished=thread.unfinished,
-            earlier=told[0].id if positions.start else None,
-        )
+        pauses = tuple(map(_shown_pause, thread.pending()))
+        seq = thread.seq
+        unfinished = thread.unfinished
+    # An older page reads old entries, and a running turn must not wait for that.
+    positions = find_page(thread, messages, page)
+    sent_as = sent_ids(thread, messages, positions)
+    on_page = filter(is_shown, messages[positions.start : positions.stop])
+    told = [_shown_message(top, each, sent_as.get(each.id)) for each in on_page]
+    earlier = told[0].id if positions.start else None
+    return ChatView((*told, *queued), pauses, seq, len(queued), unfinished, earlier)
 
 
 def _queued(
