@@ -265,7 +265,7 @@ class Runner:
         run = self._run
         thread = self._thread
         try:
-            await wait_out(list(run.protected), deadline=self._deadline)
+            await wait_out(run.protected_ends(), deadline=self._deadline)
         finally:
             with thread.lock:
                 if not self._ended and self._began and thread.writer:

@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from hashlib import blake2b
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from .. import ends
 from ..concurrency import Coro, seconds_until, together, uncancellable, wait
 from ..control import Command, Interrupt, Paused
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal.records import Note, Record
-from ..journal.requests import to_interrupt
 from ..plan.plan import Function
 from ..values import isolate
 from . import effect_records, streams
@@ -41,10 +40,10 @@ T = TypeVar("T")
 current: ContextVar[TaskRuntime | None] = ContextVar("handoffgraph_runtime", default=None)
 """The runtime of the task that is running here, if one is."""
 
-_protected: ContextVar[tuple[Task | None, Future[None] | None]] = ContextVar(
+_protected: ContextVar[tuple[Task | None, object]] = ContextVar(
     "handoffgraph_protected", default=(None, None)
 )
-"""The task whose `protect` this code runs under, and the end of its outermost protected work."""
+"""The task whose `protect` this code runs under, and its outermost protected work."""
 
 
 class TaskRuntime(TaskState):
@@ -281,25 +280,31 @@ class TaskRuntime(TaskState):
 
     def place(self) -> dict[str, Any]:
         """Return what the record of an effect's start must hold for `begun_within` to find it."""
-        ids = [id for each in self.lineage() for id in each.within]
+        ids = list(self.within)
+        caller = self.frame.caller
+        while caller:
+            ids += caller.within
+            caller = caller.frame.caller
         return {"within": ids} if ids else {}
 
     async def protect(self, work: Callable[[], Coro[T]]) -> T:
         """Run `work` to its end even if the run is cancelled. The run waits, for a while."""
         run = self.frame.run
-        done = Future[None]()
-        run.protected.add(done)
+        mark = object()
+        run.protected[mark] = None
         task, outer = _protected.get()
-        is_nested = task is self.task and outer is not None and not outer.done()
-        token = _protected.set((self.task, outer if is_nested else done))
+        is_nested = task is self.task and outer in run.protected
+        token = _protected.set((self.task, outer if is_nested else mark))
         try:
             if not is_nested:  # what has begun goes on to its end, through each of its parts
                 run.check()
             return await uncancellable(work(), ends.PATIENCE)
         finally:
             _protected.reset(token)
-            run.protected.discard(done)
-            done.set_result(None)
+            with run.thread.lock:
+                end = run.protected.pop(mark)
+            if end:
+                end.set_result(None)
 
     # Pauses
 
@@ -323,7 +328,9 @@ class TaskRuntime(TaskState):
         is_open = len(self.recorded("pause", id)) > len(self.recorded("withdraw", id))
         if not is_open:
             self._record_pause(id, value, named, about)
-        self._wait_for([Interrupt(isolate(value), id)])
+        met = self.frame.run.pauses.setdefault(self.task, {})
+        met[id] = (self.slot, Interrupt(isolate(value), id))
+        raise Paused
 
     def _record_pause(self, id: str, value: Any, named: str | None, own: dict[str, Any]) -> None:
         name = self.task.node.name
@@ -339,11 +346,6 @@ class TaskRuntime(TaskState):
         extra = {"task": self.task.id} if self.task.log else None
         thread = self.frame.run.thread
         thread.prepare("pause", content, name, id, frame=self.frame, extra=extra, ours=True)()
-
-    def _wait_for(self, interrupts: list[Interrupt]) -> NoReturn:
-        for interrupt in interrupts:
-            self.frame.run.pauses[interrupt.id] = (self, interrupt)
-        raise Paused
 
     def ask(self, value: Any, key: str | None) -> Any:
         """Return the answer to a question that is known by its value or its `key`, or pause."""
@@ -373,7 +375,8 @@ class TaskRuntime(TaskState):
         inner = self._branch(name)
         token = current.set(inner)
         try:
-            inner.keep_waiting()
+            if self.frame.run.answering:
+                inner.keep_waiting()
             result = await work(inner)
         except Paused:
             await inner.wait_for_children()
@@ -402,6 +405,11 @@ class TaskRuntime(TaskState):
         """Return the branch that `gather` gives this number, to read what it has recorded."""
         return self._branch(f"{number:04}")
 
+    def left_waiting(self, numbers: Sequence[int]) -> set[int]:
+        """Return those of these numbers whose branches `gather` would pause again at once."""
+        by_slot = {f"{self.slot}/{number:04}": number for number in numbers}
+        return {by_slot[slot] for slot in self.frame.leaves_waiting(self.task, by_slot)}
+
     async def gather(
         self,
         works: Sequence[Callable[[TaskRuntime], Coro[T]]],
@@ -413,6 +421,8 @@ class TaskRuntime(TaskState):
         A later attempt knows each by its place, or by its entry in `numbers`. Those whose places
         are `in_turn` run one after another.
         """
+        if len(works) == 1:
+            return [await self.branch(f"{numbers[0] if numbers else 0:04}", works[0])]
         results: list[Any] = [None] * len(works)
 
         async def run_in_order(places: Collection[int]) -> None:
@@ -423,7 +433,8 @@ class TaskRuntime(TaskState):
                 except (Paused, Jumped) as unwound:
                     results[place] = unwound
 
-        alone = [[place] for place in range(len(works)) if place not in in_turn]
+        taking_turns = set(in_turn)
+        alone = [[place] for place in range(len(works)) if place not in taking_turns]
         await together([partial(run_in_order, places) for places in (in_turn, *alone) if places])
         for kind in (Paused, Jumped):
             for result in results:
@@ -457,19 +468,9 @@ class TaskRuntime(TaskState):
 
     def keep_waiting(self) -> None:
         """Pause again at once if the run answers other pauses, but not this branch's."""
-        run = self.frame.run
-        log = self.task.log
-        if not (run.answering and log and log.pauses):
-            return
-        view = run.thread.view
-        unanswered = [
-            note
-            for note in view.pauses(log)
-            if note in log.pauses and view.slot_of(note) == self.slot
-        ]
-        if unanswered:
+        if self.frame.leaves_waiting(self.task, [self.slot]):
             self.claimed = frozenset(self.task.children)  # nothing runs, so no call is dropped
-            self._wait_for([to_interrupt(note, view.pool, self.frame.codec) for note in unanswered])
+            raise Paused
 
     def tidy_pauses(self) -> None:
         """Withdraw the pauses that this attempt, which has just paused, no longer reaches."""

@@ -43,11 +43,22 @@ async def run_together(frame: Frame, tasks: list[Task]) -> None:
             await _commit_result(frame, task)
 
     ready = [task for task in tasks if task.result is None]
+    if frame.run.answering:
+        ready = [task for task in ready if not _stays_paused(frame, task)]
     while ready:
         await together([partial(run, task) for task in ready])
         ready = [task for task in ready if task.result is None and may_go_on(task)]
     if any(task.result is None for task in tasks):
         raise Paused
+
+
+def _stays_paused(frame: Frame, task: Task) -> bool:
+    """Return whether a task still waits for its own answer, and if so tell streams."""
+    if not frame.leaves_waiting(task, [""]):
+        return False
+    if frame.listeners:
+        streams.task_ended(frame, task)
+    return True
 
 
 async def _commit_result(frame: Frame, task: Task) -> None:

@@ -10,14 +10,16 @@ from __future__ import annotations
 import itertools
 import os
 from asyncio import CancelledError
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from operator import itemgetter
 from typing import Any
 
 from ...concurrency import Gate, Stop, current_stop
 from ...control import START, UNSET, Interrupt
 from ...encoding.codec import Codec
 from ...journal.records import Record, split_path
+from ...journal.requests import to_interrupt
 from ...journal.view import CallLog, Checkpoint, TaskLog
 from ...lazy_copy import copy_of
 from ...plan.plan import Function, Node, Plan
@@ -46,10 +48,12 @@ class Run:
         """Whether the run began with an answer to a pause."""
         self.repeat_effects = False
         """Whether the caller allows calls that may have taken effect to run again."""
-        self.pauses: dict[str, tuple[TaskState, Interrupt]] = {}
-        """The pauses that the run has met, by id, each with the attempt that waits for it."""
-        self.protected: set[Future[None]] = set()
-        """The work under `TaskRuntime.protect`, which the run waits for before it ends."""
+        self.pauses: dict[Task, dict[str, tuple[str, Interrupt]]] = {}
+        """The pauses that the run has met in each task, by id, each after its branch's slot."""
+        self.left_waiting: dict[Task, Codec] = {}
+        """The tasks with pauses that the run did not go to, each with the codec that reads them."""
+        self.protected: dict[object, Future[None] | None] = {}
+        """The work under `TaskRuntime.protect`, each with its end if the run waits for that."""
         self.memory: dict[str, Frame] = {}
         """The last call of each child with memory, by its path."""
         self.memory_gates: dict[str, Gate] = {}
@@ -70,13 +74,27 @@ class Run:
         if self.stop.stopped or current_stop.get().stopped:
             raise CancelledError
 
+    def protected_ends(self) -> list[Future[None]]:
+        """Return a future for the end of each piece of protected work that is going on."""
+        if not self.protected:
+            return []
+        with self.thread.lock:
+            ends = {work: Future[None]() for work in list(self.protected)}
+            self.protected.update(ends)
+        return list(ends.values())
+
     def pauses_under(self, task: Task) -> list[Interrupt]:
         """Return the pauses that this run met in `task` and below, in the order of their tasks."""
-        if task.result is not None or not self.pauses:
+        if task.result is not None or not (self.pauses or self.left_waiting):
             return []
-        own = [(asker.slot, pause) for asker, pause in self.pauses.values() if asker.task is task]
-        own.sort(key=lambda pair: pair[0])
-        found = [pause for _, pause in own]
+        if task in self.left_waiting and task.log and task.log.waiting:
+            view = self.thread.view
+            codec = self.left_waiting[task]
+            with view.lock:
+                found = [to_interrupt(note, view.pool, codec) for note in task.log.waiting.inside()]
+        else:
+            own = sorted(self.pauses.get(task, {}).values(), key=itemgetter(0))
+            found = [pause for _, pause in own]
         for call in task.children:
             if isinstance(call, Frame):
                 for inner in call.tasks:
@@ -311,6 +329,19 @@ class Frame(GraphCall):
     def takes(self, key: str) -> bool:
         """Return whether `key` may be written: it is declared, or a child's jump has brought it."""
         return key in self.plan.keys or key in self.cells
+
+    def leaves_waiting(self, task: Task, slots: Iterable[str]) -> set[str]:
+        """Return those of a task's branches that are not to run, since their pauses still wait.
+
+        There are some only in a run that answers other pauses. The run then shows theirs as met.
+        """
+        waiting = task.log.waiting if task.log else None
+        if not (self.run.answering and waiting):
+            return set()
+        left = waiting.by_slot.keys() & slots
+        if left:
+            self.run.left_waiting[task] = self.codec
+        return left
 
     def task_of(self, name: str) -> Task:
         """Return the task that a router after node `name` runs in, made anew if there is none."""
