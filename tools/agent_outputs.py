@@ -16,7 +16,8 @@ def outputs(runtime: TaskRuntime, agent: Any, within: str | None = "") -> list[A
     is refused.
     """
     name = agent_name(agent)
-    results = [record.content for record in runtime.recorded("result") if record.name == name]
+    records = runtime.thread.recorded("result", name=name, codec=runtime.frame.codec)
+    results = [record.content for record in records]
     if isinstance(agent, str) and not results:
         _require_in_graph(runtime, name)
     found = []

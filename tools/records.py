@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..core import Effect, Record, Request, TaskRuntime, ThreadReader, effects
+from ..core import Effect, Record, Request, TaskRuntime, ThreadReader, ToolCall, effects
+from .tallies import Tally
 
 TOOL = effects.declare(
     effects.Kinds("tool_start", "tool_end", "tool_pause", "tool_late", "tool_repeat")
@@ -47,20 +48,31 @@ def _call_id(record: Record) -> str:
     return call_id
 
 
-def calls_named(thread: ThreadReader, tool: str, *, most: int = 0) -> list[Effect]:
-    """Return a tool's calls that have begun, oldest first, or only the `most` latest."""
-    return effects.begun(thread, TOOL, name=tool, most=most)
+def latest_calls(thread: ThreadReader, tool: str, most: int) -> list[Effect]:
+    """Return the `most` calls of a tool that began last, newest first."""
+    keys: dict[str, None] = {}
+    for start in thread.latest(TOOL.start, name=tool):
+        keys[start.key or ""] = None
+        if len(keys) == most:
+            break
+    return [Effect(thread, TOOL, key) for key in keys]
 
 
-def has_begun(runtime: TaskRuntime, call_id: str) -> bool:
-    """Whether a call with this id from a model has begun anywhere in the thread."""
-    return any(start.get("call") == call_id for start in runtime.recorded(TOOL.start))
+def has_begun(thread: ThreadReader, request: ToolCall) -> bool:
+    """Whether a call of this tool, with this id from a model, has begun anywhere in the thread."""
+
+    def with_new_ids(ids: frozenset[str], after: int) -> frozenset[str]:
+        starts = thread.recorded(TOOL.start, after=after, name=request.name)
+        return ids.union(start.get("call") for start in starts) if starts else ids
+
+    tally: Tally[frozenset[str]] = Tally(thread, ("call ids", request.name), frozenset())
+    return request.id in tally.update(with_new_ids)
 
 
 def closed_by_repeats(thread: ThreadReader, tool: str, after: int) -> list[Effect]:
     """Return a tool's open calls that a repeat has closed past entry `after`."""
-    closings = thread.recorded(TOOL.repeat, after=after)
-    return [Effect(thread, TOOL, each.key or "") for each in closings if each.name == tool]
+    closings = thread.recorded(TOOL.repeat, after=after, name=tool)
+    return [Effect(thread, TOOL, each.key or "") for each in closings]
 
 
 def late_results(thread: ThreadReader, request: Request) -> list[dict[str, Any]]:

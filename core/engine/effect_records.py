@@ -211,23 +211,14 @@ def end_at(record: Record) -> End:
 
 
 def begun(
-    thread: ThreadReader,
-    kinds: Kinds,
-    after: int = 0,
-    *,
-    name: str | None = None,
-    most: int = 0,
+    thread: ThreadReader, kinds: Kinds, after: int, *, name: str | None = None
 ) -> list[Effect]:
     """Return the calls of one sort that began past entry `after`, oldest first.
 
-    `name` takes only those of that name, and `most` only so many of the latest.
+    `name` takes only those of that name.
     """
-    starts = thread.view.records.find(kinds.start, None, after)
-    if name is not None:
-        starts = [start for start in starts if start.name == name]
-    keys = list(dict.fromkeys(start.key or "" for start in starts))
-    if most:
-        keys = keys[-most:]
+    starts = thread.view.records.find(kinds.start, None, after, name)
+    keys = dict.fromkeys(start.key or "" for start in starts)
     return [Effect(thread, kinds, key) for key in keys]
 
 
@@ -364,9 +355,14 @@ class News(NamedTuple):
         return self.record.kind != SETTLED
 
 
+def has_news(thread: ThreadReader) -> bool:
+    """Return whether the thread has ever had a late result or a settlement. Most have not."""
+    return thread.view.records.has_any(_news_kinds)
+
+
 def news(thread: ThreadReader, after: int = 0, codec: Codec | None = None) -> list[News]:
     """Return the late results and settlements past entry `after`, oldest first."""
-    if not thread.view.records.has_any(_news_kinds):
+    if not has_news(thread):
         return []
     records = []
     for kind in _news_kinds:

@@ -115,7 +115,7 @@ def items_of(open_calls):
 
 
 def is_lookup(start):
-    return start.content["idempotent"] or start.content.get("read_only")
+    return start.content.get("idempotent") or start.content.get("read_only")
 
 
 def check_effects(script, effects, audit, open_calls):

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from itertools import count
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from ...core import GraphDefinitionError, Record, Reject, Request, TaskRuntime, call, isolate
+from ...core import (
+    Effect,
+    GraphDefinitionError,
+    Record,
+    Reject,
+    Request,
+    TaskRuntime,
+    call,
+    isolate,
+)
 from ..arguments import Arguments, restore, revise
 from ..context import ToolContext
 from ..definition import Tool
 from ..errors import ToolError
 from . import earlier_calls
-from .rules import Ask, Facts, Yes, clear
-
-Guard = Callable[[Arguments], Awaitable[Arguments]]
+from .rules import Ask, Doubt, Facts, Yes, clear
 
 _ARGUMENTS = "tool_arguments"
 """The kind of entry that keeps a call's JSON over a pause, where that is not what was sent."""
@@ -35,15 +40,17 @@ class ChangingPromptError(GraphDefinitionError):
     """A prompt says something else each time that it is approved."""
 
 
-class HostRules(NamedTuple):
+class HostRules(Protocol):
     """What a call's host adds to its tool's own rules."""
 
-    guard: Guard
-    """The host's guardrail, which a user's edit must pass too."""
-    vet: Callable[[Arguments], Awaitable[None]]
-    """It sees the arguments before and after the tool's rules, and may raise."""
-    is_own: earlier_calls.IsOwn
-    """Whether an earlier call ran this very tool."""
+    async def guard(self, given: Arguments) -> Arguments:
+        """Run the host's guardrail, which a user's edit must pass too."""
+
+    async def vet(self, arguments: Arguments) -> None:
+        """See the arguments before and after the tool's rules, and perhaps raise."""
+
+    def is_own(self, effect: Effect) -> bool:
+        """Whether an earlier call ran this very tool."""
 
 
 class Cleared(NamedTuple):
@@ -56,6 +63,9 @@ class Cleared(NamedTuple):
 
 def was_asked(runtime: TaskRuntime) -> bool:
     """Whether the call has paused for an approval before."""
+    log = runtime.task.log
+    if log and not (log.waiting or log.origin):  # its task has never paused, nor been forked
+        return False
     return runtime.recall("pause", _label(0)) is not None
 
 
@@ -101,18 +111,13 @@ class Consent:
         `arguments` is None when the call has paused before: what was shown then is what counts.
         """
         first_shown = None
-        for number in count():
-            label = _label(number)
-            asked = self._runtime.recall("pause", label)
-            if asked is None:
-                break
-            request = asked.part("value")
-            if kept := self._runtime.recall(_ARGUMENTS, label):
-                text = kept.content
-            answer = self._answer_to(request, label)
-            if first_shown is None:
-                first_shown = request["arguments"]
-            arguments, text = await self._take(asked, answer, text)
+        number = 0
+        if arguments is None:
+            while asked := self._runtime.recall("pause", _label(number)):
+                if first_shown is None:
+                    first_shown = asked.part("value")["arguments"]
+                arguments, text = await self._replay(asked, _label(number), text)
+                number += 1
 
         assert arguments
         if self._early and self._given:
@@ -122,6 +127,7 @@ class Consent:
             if first_shown is None or first_shown == arguments.shown:
                 return decided
             return decided._replace(arguments=arguments._replace(asked=first_shown))
+        label = _label(number)
         self._keep_text(label, text, arguments)
         self._answer_to(decided, label)
         raise AssertionError("A new request has no answer, so it pauses.")
@@ -140,32 +146,52 @@ class Consent:
 
     async def _decide(self, arguments: Arguments) -> Cleared | dict[str, Any]:
         """Return what may run, or the next request."""
-        runtime = self._runtime
         tool = self._tool
         await self._rules.vet(arguments)
+        needs_approval = bool(tool.approval)
+        reworded = None
+        if tool.check is not None or callable(tool.approval) or self._approved:
+            needs_approval, reworded = await self._apply_rules(arguments)
+            await self._rules.vet(arguments)  # a late result may have come while the rules ran
+
+        doubts: dict[str, Doubt] = {}
+        if not (tool.read_only or self._has_begun):
+            doubts = earlier_calls.doubts(self._runtime, tool, arguments, self._rules.is_own)
+        if not (needs_approval or doubts or self._given):
+            return Cleared(arguments)
+        return await self._weigh(arguments, needs_approval, doubts, reworded)
+
+    async def _apply_rules(self, arguments: Arguments) -> tuple[bool, str | None]:
+        """Run the tool's check, and return whether it needs approval, and any reworded prompt."""
+        tool = self._tool
         if tool.check is not None:
             verdict = await call(tool.check, self._ctx, isolate(arguments.values))
             _raise_unless_allowed(tool, verdict)
         # A `once` in these rules gave what was approved, and the tool is to get the same.
-        with runtime.rehearsal() if self._given else nullcontext():
+        with self._runtime.rehearsal() if self._given else nullcontext():
             needs_approval = await self._needs_approval(arguments)
             reworded = await self._reworded_prompt(arguments)
         if reworded is not None:
             self._given.clear()
+        return needs_approval, reworded
 
-        await self._rules.vet(arguments)  # a late result may have come while the rules ran
-        doubts = {}
-        same = []
-        if not (tool.read_only or self._has_begun):
-            doubts = earlier_calls.doubts(runtime, tool, arguments, self._rules.is_own)
-            same = [id for id, doubt in doubts.items() if doubt.is_same]
-            if not same:
-                self._refuse_if_repeated(arguments)
+    async def _weigh(
+        self,
+        arguments: Arguments,
+        needs_approval: bool,
+        doubts: dict[str, Doubt],
+        reworded: str | None,
+    ) -> Cleared | dict[str, Any]:
+        """Return what may run if the approvals so far are enough, and else the next request."""
+        tool = self._tool
+        same = [id for id, doubt in doubts.items() if doubt.is_same]
+        if not (same or tool.read_only or self._has_begun):
+            self._refuse_if_repeated(arguments)
         approver = tool.approver if needs_approval else None
         facts = Facts(approver, tool.idempotent, tuple(doubts.values()), tuple(self._given))
         if ask := clear(facts):
             return await self._request(ask, arguments, reworded)
-        return Cleared(arguments, earlier_calls.least_busy(runtime, same))
+        return Cleared(arguments, earlier_calls.least_busy(self._runtime, same))
 
     def _refuse_if_repeated(self, arguments: Arguments) -> None:
         """Refuse a call that was approved as a repeat, if another repeat has been done since.
@@ -224,13 +250,19 @@ class Consent:
             request["why"] = _WHY_REPEAT
         if reworded is not None:
             request["reworded"] = True
-        if calls := earlier_calls.shown(self._runtime, self._tool):
+        if calls := await earlier_calls.shown(self._runtime, self._tool):
             request["earlier"] = calls
         return request
 
-    async def _take(self, asked: Record, answer: Record, text: str) -> tuple[Arguments, str]:
-        """Take in one answer. Return the arguments that it leaves, and the text behind them."""
+    async def _replay(self, asked: Record, label: str, text: str) -> tuple[Arguments, str]:
+        """Take in the answer to an earlier request, or pause until it has one.
+
+        Return the arguments that it leaves, and the text behind them.
+        """
         request = asked.part("value")
+        if kept := self._runtime.recall(_ARGUMENTS, label):
+            text = kept.content
+        answer = self._answer_to(request, label)
         decision = answer.content
         if isinstance(decision, Reject):
             raise Rejected(f"The call was not approved, and did not run. {decision.reason}".strip())

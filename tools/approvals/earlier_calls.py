@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from ...core import Effect, End, OpenCall, Stage, TaskRuntime, effects
-from ..arguments import Arguments, parse, repeats
+from ..arguments import Arguments, repeats
 from ..definition import Tool
-from ..errors import ToolError
-from ..records import calls_named, closed_by_repeats, is_tool_call
+from ..records import TOOL, closed_by_repeats, is_tool_call, latest_calls
+from . import unique
 from .rules import Doubt
 
 MOST_SHOWN = 10
@@ -25,7 +24,8 @@ def doubts(
 ) -> dict[str, Doubt]:
     """Return what the earlier calls mean for one with these arguments, by their ids."""
     found = {}
-    for effect in _with_unique_values(runtime, tool, arguments):
+    alike = unique.calls_like(runtime.thread, tool, arguments) if tool.unique else []
+    for effect in alike:
         if effect.end is End.DONE or _is_partly_done(effect):
             seq = effect.start.seq
             found[effect.id] = Doubt(
@@ -58,7 +58,7 @@ def _doubt_about(
         is_same=ran_alike and tool_calls[0] is first and is_own(first),
         is_unknown=call.end == End.UNKNOWN and is_left,
         is_repeatable=all(each.is_repeatable for each in call.attempts),
-        is_rival=(is_alike and is_left) or _shares_unique(tool, tool_calls[0], arguments),
+        is_rival=(is_alike and is_left) or unique.shares_values(tool, tool_calls[0], arguments),
         began=latest.start.seq,
         since=(latest.ending or latest.start).seq,
     )
@@ -111,38 +111,19 @@ def _is_continued(runtime: TaskRuntime, tool: Tool, call: OpenCall) -> bool:
     )
 
 
-def _shares_unique(tool: Tool, effect: Effect, arguments: Arguments) -> bool:
-    """Whether an earlier call had the same values for the tool's `unique` parameters."""
-    if not tool.unique:
-        return False
-    then = effect.start.get("arguments")
-    if all(then.get(name) == arguments.shown[name] for name in tool.unique):
-        return True
-    with suppress(ToolError):  # 9 and 9.00 are one Decimal
-        values = parse(tool, then).values
-        return all(values[name] == arguments.values[name] for name in tool.unique)
-    return False
-
-
-def _with_unique_values(runtime: TaskRuntime, tool: Tool, arguments: Arguments) -> list[Effect]:
-    if not tool.unique:
-        return []
-    calls = calls_named(runtime.thread, tool.name)
-    return [each for each in calls if _shares_unique(tool, each, arguments)]
-
-
 def done_before(
     runtime: TaskRuntime, tool: Tool, arguments: Arguments, is_own: IsOwn
 ) -> Effect | None:
     """Return the first done call of a `unique` tool that had the same values."""
-    alike = _with_unique_values(runtime, tool, arguments)
+    alike = unique.calls_like(runtime.thread, tool, arguments)
     return next((each for each in alike if each.end is End.DONE and is_own(each)), None)
 
 
-def shown(runtime: TaskRuntime, tool: Tool) -> list[dict[str, Any]]:
+async def shown(runtime: TaskRuntime, tool: Tool) -> list[dict[str, Any]]:
     """Return the tool's earlier calls, oldest first, as an approver is shown them."""
+    await runtime.thread.fetch([TOOL.start], name=tool.name, most=MOST_SHOWN)
     still_open = runtime.open_calls(tool.name)
-    latest = calls_named(runtime.thread, tool.name, most=MOST_SHOWN)
+    latest = latest_calls(runtime.thread, tool.name, MOST_SHOWN)
     calls = {each.key: each for call in still_open for each in call.attempts}
     calls |= {each.key: each for each in latest}
     open_ids = {call.id for call in still_open}

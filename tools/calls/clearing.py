@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from ...core import Effect, End, Stage, TaskRuntime, ToolCall, effects
-from ..approvals import earlier_calls
-from ..approvals.consent import Cleared, Consent, HostRules, was_asked
+from ..approvals import earlier_calls, unique
+from ..approvals.consent import Cleared, Consent, was_asked
 from ..arguments import Arguments, parse, restore, revise
 from ..context import ToolContext
 from ..enclosing_graphs import has_tool
@@ -49,20 +49,21 @@ class Clearing:
         tool = self._tool
         starts = self._before.starts
         text = self._request.arguments
+        if tool.unique:
+            await unique.fetch(runtime.thread, tool)
         arguments = None
         if not was_asked(runtime):
-            arguments = await self._guard(parse(tool, text))
+            arguments = await self.guard(parse(tool, text))
             if starts:  # every attempt at one call gets the same defaults
                 arguments = restore(tool, arguments.text, starts[-1].get("arguments"))
-        rules = HostRules(self._guard, self._vet, self._is_own)
-        consent = Consent(runtime, tool, self._ctx, rules, has_begun=bool(starts), early=early)
+        consent = Consent(runtime, tool, self._ctx, self, has_begun=bool(starts), early=early)
         cleared = await consent.obtain(arguments, text)
         if in_turn and not self._is_guarded:
             with runtime.rehearsal():
                 await self._guard_again(cleared.arguments)
         return cleared
 
-    async def _guard(self, given: Arguments) -> Arguments:
+    async def guard(self, given: Arguments) -> Arguments:
         """Return the arguments as the host's guardrail leaves them. It may raise instead."""
         self._is_guarded = True
         changed = await self._host.before(self._ctx, self._tool.name, given.values)
@@ -76,36 +77,36 @@ class Clearing:
         """
         if approved.asked is not None:  # an operator's edit is counted, but is not its to refuse
             with suppress(ToolError):
-                await self._guard(approved)
+                await self.guard(approved)
             return
         sent = parse(self._tool, self._request.arguments)
-        again = await self._guard(sent)
+        again = await self.guard(sent)
         left_alone = [key for key, value in sent.shown.items() if approved.shown.get(key) == value]
         if any(again.shown.get(key) != sent.shown[key] for key in left_alone):
             raise ToolError(
                 "This call did not run: its arguments are no longer allowed as they are."
             )
 
-    def _is_own(self, effect: Effect) -> bool:
+    def is_own(self, effect: Effect) -> bool:
         """Whether an earlier call ran this very tool, and not another of its name."""
         agent = effect.start.get("agent")
         return agent == self._host.agent or has_tool(self._runtime, agent, self._tool)
 
-    async def _vet(self, arguments: Arguments) -> None:
+    async def vet(self, arguments: Arguments) -> None:
         """Stop a call whose work has been done, though its model could not know that."""
         tool = self._tool
-        if tool.read_only or self._before.stage is Stage.CUT_OFF:
+        if tool.read_only or (self._before.starts and self._before.stage is Stage.CUT_OFF):
             return
         if tool.unique:
-            first = earlier_calls.done_before(self._runtime, tool, arguments, self._is_own)
+            first = earlier_calls.done_before(self._runtime, tool, arguments, self.is_own)
             if first:
                 raise Answered(await self._result_of(first, arguments))
 
-        news = effects.news(self._runtime.thread)
-        if not news:
+        thread = self._runtime.thread
+        if not effects.has_news(thread):
             return
-        of_tool = [each for each in news if each.effect.counts_for(tool.name)]
-        unheard = [each for each in of_tool if each.record.seq > self._host.heard(tool.name)]
+        news = effects.news(thread, self._host.heard(tool.name))
+        unheard = [each for each in news if each.effect.counts_for(tool.name)]
         if any(each.end is End.DONE for each in unheard):
             self._host.told(tool.name, unheard[-1].record.seq)
             told = " ".join(tell(each, self._host.agent) for each in unheard)

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from ...core import ToolCall
 
+_id = attrgetter("id")
 
-def distinct_calls(requests: Iterable[ToolCall]) -> list[ToolCall]:
+
+def distinct_calls(requests: Sequence[ToolCall]) -> list[ToolCall]:
     """Return the calls without those that repeat another's id, tool and arguments."""
+    if len(set(map(_id, requests))) == len(requests):
+        return list(requests)
     by_id: dict[str, list[ToolCall]] = {}
     distinct = []
     for request in requests:
@@ -21,9 +26,15 @@ def distinct_calls(requests: Iterable[ToolCall]) -> list[ToolCall]:
     return distinct
 
 
-def copies_of(request: ToolCall, requests: Sequence[ToolCall]) -> list[ToolCall]:
-    """Return `request` and its copies, in their order among `requests`."""
-    return [each for each in requests if each is request or _is_copy(each, request)]
+def copies_of(distinct: Sequence[ToolCall], requests: Sequence[ToolCall]) -> list[list[ToolCall]]:
+    """Return each of the `distinct` calls with its copies, in their order among `requests`."""
+    by_id: dict[str, list[ToolCall]] = {}
+    for request in requests:
+        by_id.setdefault(request.id, []).append(request)
+    return [
+        [each for each in by_id[request.id] if each is request or _is_copy(each, request)]
+        for request in distinct
+    ]
 
 
 def _is_copy(one: ToolCall, other: ToolCall) -> bool:

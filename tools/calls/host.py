@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from ...core import TaskRuntime, ToolCall
@@ -79,9 +79,8 @@ class Host:
     def admit(self) -> None:
         """Raise ToolError if no more calls may start."""
 
-    def concurrency_limit(self) -> AbstractAsyncContextManager[Any]:
-        """Return what a call holds while it runs, to limit how many run at once."""
-        return nullcontext()
+    def concurrency_limit(self) -> AbstractAsyncContextManager[Any] | None:
+        """Return what a call holds while it runs, if there is a limit on how many run at once."""
 
     def save(self, runtime: TaskRuntime, tool: Tool, ctx: ToolContext[Any]) -> None:
         """Record what a call has changed in its context, to be committed with its end."""

@@ -156,8 +156,9 @@ class Invocation:
         except Exception as error:  # a model that is told of an error may well ask again
             text = f"The tool ran, but its result cannot be shown ({type(error).__name__})."
             return Ending(End.FAILED, Outcome("error", text, error=error))
-        with suppress(InvalidInputError):  # the write of what is no message is refused later
-            outcome = take_answer(self._request, outcome, self._host.messages_key)
+        if outcome.command:
+            with suppress(InvalidInputError):  # the write of what is no message is refused later
+                outcome = take_answer(self._request, outcome, self._host.messages_key)
         return Ending(End.DONE, outcome)
 
     async def _late(self, result: Any, error: BaseException | None) -> None:
@@ -196,6 +197,8 @@ def _inject(source: Source, ctx: ToolContext[Any]) -> Any:
 
 
 def _success(runtime: TaskRuntime, result: Any) -> Outcome:
+    if type(result) is str:
+        return Outcome("ok", result)
     if isinstance(result, list | tuple) and any(isinstance(each, Command) for each in result):
         if len(result) > 1:
             raise _SeveralCommands("A tool returned a list with a Command. Return one Command.")

@@ -6,8 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...core import End, Overwrite, Record, TaskRuntime, ThreadReader, as_mapping, describe, effects
-from ..records import TOOL, calls_named
+from ...core import (
+    Effect,
+    End,
+    Overwrite,
+    Record,
+    TaskRuntime,
+    ThreadReader,
+    as_mapping,
+    describe,
+    effects,
+)
+from ..records import TOOL
+from ..tallies import Tally
 
 KEPT = "tool_kept"
 """The kind of entry that says that a late result's writes have been seen to."""
@@ -19,23 +30,55 @@ FIRST = ""
 """In place of a call's id: before all of them."""
 
 
+_Owed = tuple[tuple[str, int], ...]
+"""The key and the entry of each late result whose writes were owed when it was last looked at."""
+
+
 def owed(thread: ThreadReader) -> list[effects.News]:
     """Return the late results whose writes have not been made yet, oldest first."""
-    return [
-        news
-        for news in effects.news(thread)
-        if news.is_late
-        and news.record.has("command")
-        and not thread.last(KEPT, news.record.key)
-        and not _was_done_otherwise(thread, news)
-    ]
+    if not effects.has_news(thread):
+        return []
+    still_owed = _tally(thread).update(partial(_owed_now, thread))
+    return [_late_result(thread, key, seq) for key, seq in still_owed]
+
+
+async def fetch_owed(thread: ThreadReader) -> None:
+    """Read the old entries that `owed` needs the first time, without blocking an event loop."""
+    if effects.has_news(thread) and not _tally(thread).seq:
+        await thread.looking_back(owed, thread)
+
+
+def _tally(thread: ThreadReader) -> Tally[_Owed]:
+    return Tally(thread, "owed", ())
+
+
+def _owed_now(thread: ThreadReader, before: _Owed, after: int) -> _Owed:
+    """Return what is owed of the results that were so `before`, and of those past entry `after`."""
+    lates = thread.recorded(TOOL.late, after=after)
+    new = [(late.key or "", late.seq) for late in lates if late.has("command")]
+    candidates = dict.fromkeys([*before, *new])
+    return tuple((key, seq) for key, seq in candidates if _is_owed(thread, key, seq))
+
+
+def _is_owed(thread: ThreadReader, key: str, seq: int) -> bool:
+    if thread.last(KEPT, key):
+        return False
+    news = _late_result(thread, key, seq)
+    return bool(news.effect.starts) and not _was_done_otherwise(thread, news)
+
+
+def _late_result(thread: ThreadReader, key: str, seq: int) -> effects.News:
+    late = thread.recorded(TOOL.late, key, after=seq - 1)[0]
+    return effects.News(late, Effect(thread, TOOL, key))
 
 
 def _was_done_otherwise(thread: ThreadReader, news: effects.News) -> bool:
     """Whether another attempt's result has made the write. A call and its repeats make one."""
     late = news.record
     id = news.effect.id
-    for attempt in calls_named(thread, late.name):
+    first = thread.view.records.first(TOOL.start, id)  # its repeats have its key as their id
+    began = first.seq - 1 if first else 0
+    for attempt in effects.begun(thread, TOOL, began, name=late.name):
         if attempt.id != id:
             continue
         if _is_done_with_command(attempt.ending):
@@ -87,11 +130,14 @@ class TurnWrites:
         self._runtime = runtime
         self._reply = reply
         self._write = write
-        ours = [each for each in runtime.recorded(KEPT) if each.get("task") == runtime.task.id]
-        if reply is not None:
-            ours = [each for each in ours if each.get("reply", 0) == reply]
-        self._recorded = [(each.part("before"), each.part("update")) for each in ours]
-        self.replay(FIRST)
+        self._recorded: list[tuple[str, dict[str, Any]]] = []
+        if runtime.thread.view.records.has_any([KEPT]):
+            self._recorded = _made_by(runtime, reply)
+            self.replay(FIRST)
+
+    def calls_after(self) -> set[str]:
+        """Return the ids of the calls before which `replay` has a write to make."""
+        return {before for before, _ in self._recorded}
 
     def replay(self, call_id: str | None = None) -> None:
         """Make those that an earlier attempt made before this call, or else all that are left."""
@@ -116,6 +162,17 @@ class TurnWrites:
             self._runtime.record(kind, content | place, now=True, **options)
 
         take_late_writes(self._runtime, partial(self._write, call_id), also, record)
+
+
+def _made_by(runtime: TaskRuntime, reply: int | None) -> list[tuple[str, dict[str, Any]]]:
+    """Return the late writes of this task's earlier attempts, each after the call that follows."""
+    task = runtime.task
+    began = task.log.checkpoint.seq if task.log else 0
+    since = runtime.thread.recorded(KEPT, after=began, codec=runtime.frame.codec)
+    ours = [each for each in since if each.get("task") == task.id]
+    if reply is not None:
+        ours = [each for each in ours if each.get("reply", 0) == reply]
+    return [(each.part("before"), each.part("update")) for each in ours]
 
 
 def take_late_writes(

@@ -27,7 +27,7 @@ from ...core import (
     is_fatal,
     tracer,
 )
-from ..approvals.consent import ChangingPromptError, Cleared
+from ..approvals.consent import ChangingPromptError, Cleared, Rejected, was_asked
 from ..context import ToolContext
 from ..definition import Tool
 from ..records import CALL, call_in
@@ -43,7 +43,7 @@ async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn:
     before = call_in(runtime)
     if before.ending:
         return Outcome.of(before.ending)
-    if before.key != runtime.key(CALL):  # it began on the branch that a fork has left
+    if before.starts and before.key != runtime.key(CALL):  # it began where a fork has left
         before = call_in(runtime, inherited=False)
     work = _Call(host, request, runtime, before, in_turn).run()
     if tracer.on:
@@ -51,11 +51,14 @@ async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn:
     return await work
 
 
-async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> None:
-    """Ask for the approval of a call that waits for its turn. All else is decided in that turn."""
+async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> bool:
+    """Ask for the approval of a call that waits for its turn. All else is decided in that turn.
+
+    Return whether it has nothing more to ask until then. A rule that has not asked yet still may.
+    """
     tool = host.tools[request.name]
     if tool.approval is False:
-        return
+        return True
     before = call_in(runtime, inherited=False)
     try:
         clearing = _Call(host, request, runtime, before, in_turn=True).clearing(tool)
@@ -63,6 +66,8 @@ async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> None
     except Exception as error:
         if is_fatal(error):
             raise
+        return isinstance(error, Rejected)
+    return was_asked(runtime)
 
 
 class _Call:
@@ -93,25 +98,31 @@ class _Call:
         tool = self._tool
         self._runtime.frame.run.check()  # once a cancel has come, nobody is asked about this call
         if self._before.stage is Stage.CUT_OFF and not self._may_go_on():
-            return await self._end(self._as_it_was_left())
+            return await self._end(*self._as_it_was_left())
         if tool is None:
             text = f"There is no tool {self._request.name!r}. The tools are {self._host.names()}."
-            return await self._end(self._not_run(Outcome("refused", text)))
-        async with self._host.concurrency_limit(), self._only_one(tool):
-            try:
-                cleared = await self.clearing(tool).clear(in_turn=self._in_turn)
-                if not self._before.starts:
-                    self._host.admit()
-            except Answered as answered:
-                return await self._end(self._not_run(answered.outcome))
-            except Exception as error:
-                if is_fatal(error):
-                    raise
-                outcome = await self._end(self._not_run(failure(error, "refused")))
-                if isinstance(error, ChangingPromptError):
-                    raise
-                return outcome
-            return await self._attempt.run(partial(self._execute, tool, cleared))
+            return await self._end(*self._not_run(Outcome("refused", text)))
+        room = self._host.concurrency_limit()
+        if room is None and not tool.unique:
+            return await self._clear_and_run(tool)
+        async with room or nullcontext(), self._only_one(tool):
+            return await self._clear_and_run(tool)
+
+    async def _clear_and_run(self, tool: Tool) -> Outcome:
+        try:
+            cleared = await self.clearing(tool).clear(in_turn=self._in_turn)
+            if not self._before.starts:
+                self._host.admit()
+        except Answered as answered:
+            return await self._end(*self._not_run(answered.outcome))
+        except Exception as error:
+            if is_fatal(error):
+                raise
+            outcome = await self._end(*self._not_run(failure(error, "refused")))
+            if isinstance(error, ChangingPromptError):
+                raise
+            return outcome
+        return await self._attempt.run(partial(self._execute, tool, cleared))
 
     def _may_go_on(self) -> bool:
         """Whether a call that was cut off runs again. Its code must allow that, then and now."""
@@ -193,14 +204,13 @@ class _Call:
         if arguments.asked is not None and outcome.status != "ended":
             edit = self._host.describe_edit(arguments.asked, arguments.shown)
             outcome.text = edit + outcome.text
-        await self._end(Ending(end, outcome))
+        await self._end(end, outcome)
         if outcome.error and is_fatal(outcome.error):
             raise outcome.error
         return outcome
 
-    async def _end(self, ending: Ending) -> Outcome:
+    async def _end(self, end: End, outcome: Outcome) -> Outcome:
         """Record how the call ended, with its changes to scratch, and return its outcome."""
-        end, outcome = ending
         outcome.in_turn = self._in_turn
         # A repeat is the same effect, and makes its changes anew.
         is_idempotent = self._tool is not None and self._tool.idempotent
@@ -220,16 +230,16 @@ class _Call:
 
     async def _record(self, end: End, outcome: Outcome, ctx: ToolContext[Any] | None) -> None:
         host = self._host
-        tool = self._tool
         content = outcome.content()
         if not self._attempt.has_begun:  # there is no start to say what was asked
             content |= {"agent": host.agent, "request": self._request, "origin": list(host.origin)}
 
-        def tidy() -> None:
-            if tool and ctx:
-                host.save(self._runtime, tool, ctx)
-            self._runtime.drop_pauses()
-
-        seq = await self._attempt.finish(end, content, tidy)
+        seq = await self._attempt.finish(end, content, partial(self._tidy, ctx))
         if outcome.error:
             self._runtime.log_failure(outcome.error, seq=seq)
+
+    def _tidy(self, ctx: ToolContext[Any] | None) -> None:
+        """Record what goes with the end: the changes in `ctx`, and that no pause waits any more."""
+        if self._tool and ctx:
+            self._host.save(self._runtime, self._tool, ctx)
+        self._runtime.drop_pauses()

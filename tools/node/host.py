@@ -67,8 +67,8 @@ class GraphHost(Host):
 
         No note reaches a graph's model, so it hears in the result of its next call of the tool.
         """
-        told = self._runtime.recorded(_TOLD, tool)
-        return told[-1].content if told else 0
+        told = self._runtime.thread.last(_TOLD, tool)
+        return told.content if told else 0
 
     def told(self, tool: str, seq: int) -> None:
         """Record that a call's result tells the model this tool's news, up to this entry."""

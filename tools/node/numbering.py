@@ -43,8 +43,8 @@ class Numbered(NamedTuple):
     """The calls whose writes went with another reply, which took them for removed."""
 
 
-_Met = dict[tuple[ToolCall, ...], Numbered]
-"""The replies that one attempt at a task has numbered, by their calls."""
+_Met = list[tuple[tuple[ToolCall, ...], Numbered]]
+"""The replies that one attempt at a task has numbered, each as its calls and their numbers."""
 
 
 def number_calls(
@@ -53,10 +53,34 @@ def number_calls(
     """Number a reply's calls, and close the pauses of those that an edit has taken out."""
     calls = tuple(requests)
     with runtime.thread.lock:
-        met: _Met = runtime.locals.setdefault(_KNOWN, {})
-        if calls not in met:
-            met[calls] = _number(runtime, tools, calls, met)
-        return met[calls]
+        met: _Met = runtime.locals.setdefault(_KNOWN, [])
+        for others, numbered in met:
+            if others == calls:
+                return numbered
+        if met:
+            numbered = _number(runtime, tools, calls, met)
+        else:
+            numbered = _number_first(runtime, tools, calls)
+        met.append((calls, numbered))
+        return numbered
+
+
+def _number_first(
+    runtime: TaskRuntime, tools: Mapping[str, Tool], calls: tuple[ToolCall, ...]
+) -> Numbered:
+    """Number an attempt's first reply. If nothing has changed since a pause, that is done."""
+    log = runtime.task.log
+    if log is None or log.waiting is None:
+        return _number(runtime, tools, calls, [])
+    known = runtime.recall(_KNOWN, "calls")
+    given = (known.seq if known else 0, tools, calls)
+    place = (_KNOWN, runtime.slot)
+    last_given, last_numbered = log.waiting.derived.get(place, (None, None))
+    numbered: Numbered = (
+        last_numbered if given == last_given else _number(runtime, tools, calls, [])
+    )
+    log.waiting.derived[place] = (given, numbered)
+    return numbered
 
 
 def _number(
@@ -73,7 +97,7 @@ def _number(
     removed = [n for n, call in enumerate(known) if call.reply == reply and n not in claimed]
     for number in removed:
         runtime.numbered(number).drop_pauses()
-    written = frozenset(number for each in met.values() for number in each.removed)
+    written = frozenset(number for _, each in met for number in each.removed)
     return Numbered(numbers, reply, removed, written)
 
 
@@ -82,14 +106,14 @@ def numbers_of(
 ) -> tuple[list[int], list[int]]:
     """Return these calls' numbers, and those of all others that the task has had."""
     known = _known_calls(runtime)
-    numbers = _match(tools, requests, known, {})
+    numbers = _match(tools, requests, known, [])
     return numbers, sorted(set(range(len(known))).difference(numbers))
 
 
 def _numbers_in(met: _Met) -> dict[ToolCall, int]:
     return {
         call: number
-        for calls, numbered in met.items()
+        for calls, numbered in met
         for call, number in zip(calls, numbered.numbers, strict=True)
     }
 

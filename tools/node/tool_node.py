@@ -81,20 +81,23 @@ class ToolNode:
         commands = host.late.pop(FIRST, [])
         commands += writes_of_removed_calls(task, calls.removed, key)
         taken = with_one_handoff(outcomes)
-        for request, number, outcome in zip(requests, calls.numbers, taken, strict=True):
+        copies = copies_of(requests, reply.tool_calls)
+        for request, same, number, outcome in zip(
+            requests, copies, calls.numbers, taken, strict=True
+        ):
             commands += host.late.pop(request.id, ())
             answer = take_answer(request, outcome, key)
             if answer.command and number in calls.written:
                 commands.append(without_writes(answer.command))
             elif answer.command:
                 commands.append(answer.command)
-            answers += [answer.message(each) for each in copies_of(request, reply.tool_calls)]
+            answers += [answer.message(each) for each in same]
         for writes in host.late.values():
             commands += writes
         return [Command(update={key: answers}), *commands]
 
     async def __close__(self, closing: Closing, runtime: TaskRuntime) -> list[Command[Any]]:
-        return close_calls(closing, runtime, self.tools, self.messages_key)
+        return await close_calls(closing, runtime, self.tools, self.messages_key)
 
 
 def tools_condition(state: Any, messages_key: str = "messages") -> str:

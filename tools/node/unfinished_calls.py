@@ -35,7 +35,7 @@ from .numbering import numbers_of
 _NO_RESULT = Outcome("unknown", "The turn was interrupted before this call had a result.")
 
 
-def close_calls(
+async def close_calls(
     closing: Closing, runtime: TaskRuntime, tools: Mapping[str, Tool], key: str
 ) -> list[Command[Any]]:
     """Return the answers that the messages under `key` lack, and the finished calls' writes."""
@@ -44,16 +44,18 @@ def close_calls(
     if closing.input is None:
         asked = list(reply.tool_calls) if reply else []
         requests = distinct_calls(asked)
-        outcomes = [_unreached(runtime, tools, request) for request in requests]
+        outcomes = [await _unreached(runtime, tools, request) for request in requests]
     else:
         asked = _calls_in_input(closing.input, key)
         requests = distinct_calls(asked)
         outcomes, commands = _as_left(runtime, tools, requests, key)
 
     answers = []
-    for request, outcome in zip(requests, outcomes, strict=True):
+    for request, copies, outcome in zip(
+        requests, copies_of(requests, asked), outcomes, strict=True
+    ):
         if request.id in waiting and runtime.has_reducer(key):
-            for copy in copies_of(request, asked):
+            for copy in copies:
                 message_id = runtime.key(runtime.label("answer"))[:16]  # the same each time
                 answers.append(outcome.message(copy, id=message_id))
     if not answers:
@@ -70,9 +72,10 @@ def _calls_in_input(state: Any, key: str) -> list[ToolCall]:
     return calls
 
 
-def _unreached(runtime: TaskRuntime, tools: Mapping[str, Tool], request: ToolCall) -> Outcome:
+async def _unreached(runtime: TaskRuntime, tools: Mapping[str, Tool], request: ToolCall) -> Outcome:
     """Answer a call for which this node had no task. Other code may have run it."""
-    if has_begun(runtime, request.id) or request.name not in tools:
+    thread = runtime.thread
+    if request.name not in tools or await thread.looking_back(has_begun, thread, request):
         return _NO_RESULT
     return NOT_RUN
 

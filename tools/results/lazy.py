@@ -42,7 +42,7 @@ def call_and_draw(fn: Callable[[], Any]) -> Any:
     if type(result) is str:
         return result
     if inspect.isawaitable(result):
-        return _await_and_draw(result)
+        return acall_and_draw(lambda: result)
     drawing = _Drawing()
     drawn = drawing.visit(result)
     return drawing.finish(drawn) if drawing.waiting else drawn
@@ -50,11 +50,7 @@ def call_and_draw(fn: Callable[[], Any]) -> Any:
 
 async def acall_and_draw(fn: Callable[[], Awaitable[Any]]) -> Any:
     """The async form of `call_and_draw`, for an async function."""
-    return await _await_and_draw(fn())
-
-
-async def _await_and_draw(work: Awaitable[Any]) -> Any:
-    result = await work
+    result = await fn()
     if type(result) is str:
         return result
     drawing = _Drawing()

@@ -30,7 +30,7 @@ class Attempt:
         self._thread = runtime.frame.run.thread
         self._kinds = before.kinds
         self.key = before.key
-        self._doubt = None if read_only else before.doubt
+        self._doubt = before.doubt if before.starts and not read_only else None
         self.id = before.id if before.starts else before.key
         """The idempotency key. Set it to an open call's id before `begin`, to repeat that call."""
         self.has_begun = bool(before.starts)
@@ -56,24 +56,29 @@ class Attempt:
         self, content: dict[str, Any], *, idempotent: bool = False, actor: str | None = None
     ) -> None:
         """Commit the start, so that it survives a power loss unless the call is read-only."""
-        content = content | {"idempotent": idempotent} | self._runtime.place()
+        content = content | self._runtime.place()
+        if idempotent:
+            content["idempotent"] = True
         if self._read_only:
             content["read_only"] = True
         if self.id != self.key:
             content["idempotency_key"] = self.id
         if self._doubt:
             content["doubt"] = self._doubt.value
-        self._record(
+        self._runtime.record(
             self._kinds.start,
             content,
+            name=self._name,
+            key=self.key,
             actor=actor,
+            now=True,
             effect=not (idempotent or self._read_only),
             settled=None if self._read_only else False,
         )
         self.has_begun = True
         self._has_run = True
         self._outside = sys.exception()
-        await self._runtime.commit(durable=not self._read_only)
+        await self._thread.commit(durable=not self._read_only)
 
     def enclose(self, inner: TaskRuntime) -> None:
         """Mark the calls that begin in `inner` as being inside this one."""
@@ -127,7 +132,7 @@ class Attempt:
         raise CancelledError
 
     def _end(self, end: End, content: dict[str, Any], first: Callable[[], None] | None) -> int:
-        content = content | {"end": end.value}
+        content = content | {"end": str(end)}
         closes = None if end.is_open else {"settled": True}
         # Encoded before `first` records, so that either may refuse a value and leave no entry.
         add = self._thread.prepare(

@@ -170,11 +170,13 @@ class _Once:
 
         A retry loop in the node cannot know that, and would make the call again.
         """
+        log = self._runtime.task.log
+        began = log.checkpoint.seq if log else 0
         return any(
             each.effect.name == self._name
             and self._is_ours(each.effect)
             and self._has_same_arguments(each.effect)
-            for each in news(self._runtime.thread)
+            for each in news(self._runtime.thread, began)
             if each.end is End.DONE and not each.is_late
         )
 

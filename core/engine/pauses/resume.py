@@ -21,24 +21,32 @@ def prepare_answers(
 
     Nothing is appended yet, so one bad answer leaves every pause as it was.
     """
-    pending = {} if is_fork else {request.id: request for request in thread.pending()}
+    with thread.lock:
+        pending = {} if is_fork else thread.view.waiting()
     answers = command.resume
     if not _is_by_id(answers, pending):
         if len(pending) != 1:
-            raise UnknownInterruptError(_no_single_pause(thread, list(pending), is_fork=is_fork))
+            raise UnknownInterruptError(_no_single_pause(thread, is_fork=is_fork))
         answers = dict.fromkeys(pending, answers)
     unknown = [id for id in answers if id not in pending]
     if unknown:
         raise UnknownInterruptError(
             f"No pause has the id {unknown[0]!r}: it was answered or closed, or is mistyped. "
-            f"The pending ids are {list(pending)}."
+            f"The pending ids are {_pending_ids(thread, is_fork=is_fork)}."
         )
     prepared: list[Callable[[], object]] = []
-    for id, answer in answers.items():
-        check_answer(pending[id], answer, command.role)
-        name = thread.recorded("pause", id)[-1].name
-        prepared.append(thread.prepare("answer", answer, name, id, command.actor, ours=True))
+    for request in thread.pending(answers):
+        answer = answers[request.id]
+        check_answer(request, answer, command.role)
+        name = pending[request.id].name
+        append = thread.prepare("answer", answer, name, request.id, command.actor, ours=True)
+        prepared.append(append)
     return prepared
+
+
+def _pending_ids(thread: Thread, *, is_fork: bool) -> list[str]:
+    """Return the ids that may be answered, in the order in which their pauses are shown."""
+    return [] if is_fork else [request.id for request in thread.pending()]
 
 
 def _is_by_id(resume: Any, pending: Mapping[Any, Any]) -> bool:
@@ -50,8 +58,8 @@ def _is_by_id(resume: Any, pending: Mapping[Any, Any]) -> bool:
     return all(isinstance(key, str) and _PAUSE_ID.fullmatch(key) for key in resume)
 
 
-def _no_single_pause(thread: Thread, ids: list[Any], *, is_fork: bool) -> str:
-    if ids:
+def _no_single_pause(thread: Thread, *, is_fork: bool) -> str:
+    if ids := _pending_ids(thread, is_fork=is_fork):
         return f"{len(ids)} pauses wait. Answer by id: Command(resume={{{ids[0]!r}: answer, ...}})"
     if is_fork:
         return "A past checkpoint has no pause to answer. Fork it with invoke(None, config) first."

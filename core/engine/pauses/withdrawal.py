@@ -22,22 +22,25 @@ def withdraw_branch(branch: TaskState) -> None:
     log = branch.task.log
     if log is None:
         return
-    view = branch.frame.run.thread.view
-    prefix = f"{branch.slot}/"
-    for note in view.pauses(log):
-        if note in log.pauses and f"{view.slot_of(note)}/".startswith(prefix):
-            withdraw(branch.frame, log, note)
+    if log.waiting:
+        _withdraw_inside(branch.frame, log, branch.slot)
     for call in log.children:
-        if f"{call.slot}/".startswith(prefix):
+        if f"{call.slot}/".startswith(f"{branch.slot}/"):
             _withdraw_call(branch.frame, call)
 
 
 def _withdraw_call(frame: Frame, call: CallLog) -> None:
-    view = frame.run.thread.view
-    for task in view.unfinished(call.head):
-        for note in view.pauses(task):
-            if note in task.pauses:
-                withdraw(frame, task, note)
+    for task in frame.run.thread.view.unfinished(call.head):
+        _withdraw_inside(frame, task, "")
+
+
+def _withdraw_inside(frame: Frame, task: TaskLog, slot: str) -> None:
+    """Close a task's own pauses in one branch, and in the branches inside that."""
+    if task.waiting is None or task.packed is not None:
+        return
+    with frame.run.thread.lock:
+        for note in task.waiting.inside(slot):
+            withdraw(frame, task, note)
 
 
 def withdraw(frame: Frame, task: TaskLog, pause: Note | Record) -> None:
