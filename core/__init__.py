@@ -91,11 +91,12 @@ from .graph.threads import GraphThreads
 from .journal.audit import AuditEvent
 from .journal.chain import check_label
 from .journal.export import verify_export
+from .journal.listing import ThreadInfo
 from .journal.metadata import indexable
 from .journal.records import Record
 from .journal.requests import Request
 from .journal.saver import Saver, journals_of, thread_name
-from .journal.store import Append, Lease, ThreadInfo
+from .journal.store import Append, Lease
 from .logs import add_failure_field, frames, log
 from .messages import (
     REMOVE_ALL_MESSAGES,

@@ -26,7 +26,7 @@ from ..engine.runner import Runner
 from ..engine.runtime import current
 from ..engine.thread import Thread
 from ..errors import InvalidInputError
-from ..journal.metadata import indexable
+from ..journal.metadata import RunMetadata, indexable
 from ..journal.saver import Saver, thread_name
 from ..plan.contracts import Contract
 from ..plan.plan import Child, Plan
@@ -234,7 +234,7 @@ class CompiledGraph:
             return await wrapper.invoke(caller, self._plan, input, config, context, listener)
         if self.checkpointer:
             thread_id = _thread_id(config)
-            metadata = indexable(config.get("metadata") or {})
+            metadata = RunMetadata(indexable(config.get("metadata") or {}))
             thread = self._threads().hold(thread_id, metadata)
         else:
             thread = Thread(settings.get("thread_id"), self._plan.codec)

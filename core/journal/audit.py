@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import json
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -156,7 +157,7 @@ def _content_and_key(entry: Entry, pool: Pool) -> tuple[Any, str | None]:
         if entry.kind == "snapshot":  # it repeats what the entries before it hold
             return None, None
         if entry.kind == "metadata":
-            return {"metadata": stored["metadata"]}, None
+            return {key: json.loads(text) for key, text in stored["metadata"].items()}, None
         if "data" in stored:
             return pool.decode(stored["data"], ANY), stored.get("key")
         writes = [(write[0], pool.cell(write[1], ANY).value) for write in _writes(entry, stored)]

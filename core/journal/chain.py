@@ -85,11 +85,17 @@ class Entry(NamedTuple):
 
 
 class Head(NamedTuple):
-    """Where a store says that a thread's chain ends, and whether an audit key seals it."""
+    """Where a store says that a thread's chain ends.
+
+    Attributes:
+        keyed: Whether an audit key seals the chain.
+        inherited: Whether the index has metadata from an older format, of which no entry tells.
+    """
 
     seq: int = 0
     hash: bytes = b""
     keyed: bool = False
+    inherited: bool = False
 
 
 _UNSAFE = re.compile("[\0\ud800-\udfff]")

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Collection
 from functools import partial
 
-from ..errors import LeaseLostError, RunCancelledError
+from ..concurrency import after_fork, in_thread
+from ..errors import LeaseLostError, RunCancelledError, ThreadBusyError
+from . import status
+from .cache import Cache
 from .chain import Chain
 from .group_commit import Committer
-from .leases import Leases
+from .leases import Leases, busy
+from .listing import Indexed
 from .loading import Loader
-from .metadata import Metadata, to_index
+from .metadata import Metadata, RunMetadata, check_unchanged, to_index
 from .store import Append, Store
+from .view_status import status_of
 from .writer import Writer
 
+_CLAIM_SECONDS = 0.05
+"""How long a claim waits for a thread, before it looks whether the holder has settled it."""
 EVICTION_SECONDS = 60
 """The least time to wait for a holder that was told to stop: its tools may have to finish."""
 
@@ -24,60 +32,140 @@ class Journals(Loader):
     def __init__(self, store: Store, busy_timeout: float, audit_key: str | bytes | None) -> None:
         super().__init__(store, audit_key)
         self.busy_timeout = busy_timeout
-        self.committer = Committer(store)
-        self.leases = Leases(store, self.committer)
+        self._begin()
+        after_fork(self._begin)
+
+    def _begin(self) -> None:
+        """Start with no thread held or cached. A forked child does too: those are its parent's."""
+        self.cache = Cache()
+        self.committer = Committer(self.store)
+        self.leases = Leases(self.store, self.committer)
 
     async def open(self, thread_id: str, metadata: Metadata | None, evict: bool = False) -> Writer:
-        """Wait for a thread, merge `metadata` into its own, and return its only writer.
+        """Wait for a thread, add `metadata` to its own, and return its only writer.
 
         With `evict`, whoever holds the thread is told to stop.
 
         Raises:
             ThreadBusyError: Another run still holds the thread after `busy_timeout`.
             RunCancelledError: The thread was erased during the wait.
+            InvalidInputError: `metadata` would change a value, and is no `RunMetadata`.
             AuditError: The thread is damaged, or was written with another audit key.
         """
         timeout = self._eviction_timeout() if evict else self.busy_timeout
+        given = to_index(metadata)
+        writer = await self._take(thread_id, timeout, evict)
+        if not given:
+            return writer
+        stored = writer.view.metadata or {}
+        if not given.items() <= stored.items():
+            try:
+                if not isinstance(metadata, RunMetadata):
+                    check_unchanged(thread_id, stored, given)
+                writer.set_metadata(stored | given)
+            except BaseException:
+                await writer.close()
+                raise
+        return writer
+
+    async def _take(self, thread_id: str, timeout: float, evict: bool = False) -> Writer:
         began = time.time_ns() // 1000
-        indexed = to_index(metadata)
-        hold = await self.leases.take(thread_id, timeout, indexed, evict)
+        hold = await self.leases.take(thread_id, timeout, evict)
         try:
             chain = Chain(thread_id, self.audit_key)
             chain.check_key(hold.head)
             view = await self.view_at(thread_id, hold.head)
-            if hold.waited:
-                if view.erased > began and not evict:
-                    raise RunCancelledError(
-                        f"Thread {thread_id!r} was erased while this run waited."
-                    )
-                if indexed:  # `take` left it out, in case of such an erasure
-                    await self.leases.ask(hold, indexed)
+            if hold.waited and view.erased > began and not evict:
+                raise RunCancelledError(f"Thread {thread_id!r} was erased while this run waited.")
+            inherited = None
+            if hold.head.inherited and view.metadata is None:
+                inherited = await self._indexed(thread_id)
             self.cache.keep(thread_id, view)
-            return Writer(hold, view, chain, self.store, self.committer, self.leases, self.cache)
+            writer = Writer(hold, view, chain, self.store, self.committer, self.leases, self.cache)
         except BaseException:
             self.leases.abandon(hold)
             raise
+        if inherited:
+            writer.set_metadata(inherited.metadata, name="inherited")
+        return writer
+
+    async def _indexed(self, thread_id: str) -> Indexed:
+        if self.store.blocking:
+            found = await in_thread(self.store.indexed, thread_id)
+        else:
+            found = self.store.indexed(thread_id)
+        return found or Indexed(thread_id, {})
 
     def _eviction_timeout(self) -> float:
         return max(self.busy_timeout, EVICTION_SECONDS)
 
-    async def erase(self, thread_id: str, actor: str) -> None:
-        """Stop the thread's run, destroy its content, and append an `erase` entry.
+    async def claim(self, thread_id: str, key: str, text: str) -> bool:
+        """Set an unset item of a new thread's metadata, and return whether it is now `text`."""
+        deadline = time.monotonic() + self.busy_timeout
+        while True:
+            found = await self._indexed(thread_id)
+            if key in found.metadata or found.status != status.NEW:
+                return found.metadata.get(key) == text
+            try:
+                writer = await self._take(thread_id, _CLAIM_SECONDS)
+                break
+            except ThreadBusyError:
+                if time.monotonic() > deadline:
+                    raise busy(thread_id, self.busy_timeout) from None
+        try:
+            stored = writer.view.metadata or {}
+            if key in stored or status_of(writer.view) != status.NEW:
+                return stored.get(key) == text
+            writer.set_metadata(stored | {key: text})
+            return True
+        finally:
+            await writer.close()
+
+    async def update_metadata(
+        self, thread_id: str, items: dict[str, str], remove: Collection[str], actor: str
+    ) -> None:
+        """Wait for the thread, and record its metadata with `items` and without `remove`."""
+        writer = await self._take(thread_id, self.busy_timeout)
+        try:
+            stored = writer.view.metadata or {}
+            kept = {key: text for key, text in stored.items() if key not in remove}
+            if kept | items != stored:
+                writer.set_metadata(kept | items, actor)
+        finally:
+            await writer.close()
+
+    async def erase(
+        self,
+        thread_id: str,
+        actor: str,
+        is_due: Callable[[], bool] | None = None,
+        evict: bool = True,
+    ) -> bool:
+        """Destroy the thread's content, append an `erase` entry, and return whether it did.
 
         A thread that has no entries gets none.
+
+        Args:
+            thread_id: The thread's id.
+            actor: Who erases it, or empty.
+            is_due: Asked once the thread is held, when nobody can write to it. It may call it off.
+            evict: Whether to stop the thread's run. Otherwise a held thread is left as it is.
         """
         chain = Chain(thread_id, self.audit_key)
-        hold = await self.leases.take(thread_id, self._eviction_timeout(), {}, evict=True)
         try:
+            hold = await self.leases.take(
+                thread_id, self._eviction_timeout() if evict else 0, evict
+            )
+        except ThreadBusyError:
+            if evict:
+                raise
+            return False
+        try:
+            if is_due and not is_due():
+                self.leases.abandon(hold)
+                return False
             chain.check_key(hold.head)
-            entries, head = self.store.read(thread_id, 0)
-            chain.check_same_key(entries)
-            digests = [(entry.seq, entry.digest) for entry in entries if entry.content is not None]
-            marks = []
-            if head.seq:
-                marks.append(chain.seal(head.seq + 1, head.hash, "erase", "", "", actor, {}))
-            batch = Append(marks, bool(self.audit_key), paused=False, release=True)
-            operation = partial(self.store.erase, hold.lease, digests, batch)
+            operation = partial(self.store.erase, hold.lease, *self._erasure(chain, actor))
             if not await self.committer.run(thread_id, operation, durable=True):
                 raise LeaseLostError(f"Thread {thread_id!r} was taken over. Erase it again.")
         except BaseException:
@@ -85,3 +173,15 @@ class Journals(Loader):
             raise
         self.cache.forget(thread_id)
         self.leases.drop(hold)
+        return True
+
+    def _erasure(self, chain: Chain, actor: str) -> tuple[list[tuple[int, bytes]], Append]:
+        """Return the digests and the batch that `Store.erase` takes."""
+        entries, head = self.store.read(chain.thread_id, 0)
+        chain.check_same_key(entries)
+        digests = [(entry.seq, entry.digest) for entry in entries if entry.content is not None]
+        keyed = bool(self.audit_key)
+        if not head.seq:
+            return digests, Append([], keyed, release=True)
+        mark = chain.seal(head.seq + 1, head.hash, "erase", "", "", actor, {"metadata": {}})
+        return digests, Append([mark], keyed, status.ERASED, release=True, metadata={})

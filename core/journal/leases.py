@@ -61,13 +61,8 @@ class Leases:
         self._holds: dict[str, Hold] = {}
         self._watching = False
 
-    async def take(
-        self, thread_id: str, timeout: float, metadata: dict[str, str], evict: bool = False
-    ) -> Hold:
-        """Wait up to `timeout` for the thread. With `evict`, ask whoever holds it to stop.
-
-        The metadata is stored only if there was no wait, as the thread may be erased meanwhile.
-        """
+    async def take(self, thread_id: str, timeout: float, evict: bool = False) -> Hold:
+        """Wait up to `timeout` for the thread. With `evict`, ask whoever holds it to stop."""
         deadline = time.monotonic() + timeout
         with self._lock:
             gate = self._gates.get(thread_id)
@@ -80,15 +75,15 @@ class Leases:
         else:
             entered = await gate.enter(partial(wait, timeout=timeout))
         if not entered:
-            raise _busy(thread_id, timeout)
+            raise busy(thread_id, timeout)
         hold = Hold(thread_id, gate, evict)
         hold.waited = waits
         try:
             # A store that blocks spreads a crowd of runs out by itself, as its answers come.
             if not self._store.blocking and (turn := pace()):
                 await turn
-            if not await self._acquire(hold, deadline, metadata, evict):
-                raise _busy(thread_id, timeout)
+            if not await self._acquire(hold, deadline, evict):
+                raise busy(thread_id, timeout)
         except BaseException:
             self.abandon(hold)  # the store may grant the lease after we have stopped waiting
             raise
@@ -99,13 +94,11 @@ class Leases:
                 Context().run(spawn, self._watch)
         return hold
 
-    async def _acquire(
-        self, hold: Hold, deadline: float, metadata: dict[str, str], evict: bool
-    ) -> bool:
+    async def _acquire(self, hold: Hold, deadline: float, evict: bool) -> bool:
         """Ask the store for the lease until it is granted, or return False at the deadline."""
         delay = 0.002
         while True:
-            head = await self.ask(hold, {} if hold.waited else metadata)
+            head = await self._ask(hold)
             if head is not None:
                 hold.head = head
                 return True
@@ -117,9 +110,9 @@ class Leases:
             await sleep(delay * random.uniform(0.5, 1.5))
             delay = min(2 * delay, 0.05)
 
-    def ask(self, hold: Hold, metadata: dict[str, str]) -> Coro[Head | None]:
-        """Take or keep the lease and merge `metadata`. This gives the head, or None if refused."""
-        operation = partial(self._store.acquire, hold.lease, LEASE_SECONDS, metadata)
+    def _ask(self, hold: Hold) -> Coro[Head | None]:
+        """Ask once for the lease. This gives the head, or None if refused."""
+        operation = partial(self._store.acquire, hold.lease, LEASE_SECONDS)
         return self._committer.run(hold.lease.thread_id, operation)
 
     async def _evict_ahead(self, thread_id: str, deadline: float, turn: Future[None]) -> bool:
@@ -173,7 +166,8 @@ class Leases:
                 log(logging.WARNING, "lease_renewal_failed", error=type(error).__name__)
 
 
-def _busy(thread_id: str, timeout: float) -> ThreadBusyError:
+def busy(thread_id: str, timeout: float) -> ThreadBusyError:
+    """Return the error for a thread that was still held after `timeout`."""
     return ThreadBusyError(
         f"Thread {thread_id!r} is still held by another run after {timeout:g} s. "
         "Try again, cancel that run, or raise the saver's busy_timeout."

@@ -13,6 +13,10 @@ Metadata = Mapping[str, Any]
 MAX_KEY = 128
 
 
+class RunMetadata(dict[str, Any]):
+    """The metadata of one run of a graph. It may differ in each, so it replaces earlier values."""
+
+
 def to_index(metadata: Metadata | None) -> dict[str, str]:
     """Return metadata as a store indexes it, with each value as JSON text.
 
@@ -50,3 +54,14 @@ def indexable(metadata: Metadata) -> Metadata:
             continue
         kept[key] = value
     return kept
+
+
+def check_unchanged(thread_id: str, stored: dict[str, str], given: dict[str, str]) -> None:
+    """Raise `InvalidInputError` if `given` has another value for a key than `stored` has."""
+    for key, text in given.items():
+        if stored.get(key, text) != text:
+            raise InvalidInputError(
+                f"Thread {thread_id!r} already has another value for {key!r} in its metadata, and "
+                "opening a chat never changes one. Check the thread id, or change it with "
+                f"saver.update_metadata({thread_id!r}, {{{key!r}: ...}}, actor=...)."
+            )

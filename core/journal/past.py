@@ -58,6 +58,7 @@ class Past:
         self._resumed = view
         view.summary = summary
         view.size = summary.size
+        view.metadata = summary.metadata
         for key, (kind, seq) in summary.unsettled.items():
             note = view.records.at(kind, seq)
             if note is None:

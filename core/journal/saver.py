@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import datetime as dt
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
-from ..concurrency import run_sync
+from ..concurrency import in_thread, run_sync
 from ..errors import InvalidInputError
-from . import audit, export
+from . import audit, export, listing, verification
+from . import status as statuses
 from .audit import AuditEvent
 from .chain import Chain, check_label
 from .journals import Journals
+from .listing import Indexed, Order, Selection, Status, ThreadInfo
 from .metadata import Metadata, to_index
 from .requests import Request, to_request
-from .snapshots import fold_all
-from .store import Store, ThreadInfo
-from .view import View
+from .store import Store
 
-_MAX_LIMIT = 2**62
-"""A larger limit would not fit a database's integer."""
+After = ThreadInfo | tuple[dt.datetime, str] | str | None
+_ERASURE_PAGE = 500
 
 
 def thread_name(thread_id: object) -> str:
@@ -31,6 +33,10 @@ def thread_name(thread_id: object) -> str:
     if isinstance(thread_id, int | UUID):
         thread_id = str(thread_id)
     return check_label("The thread id", thread_id)
+
+
+def _actor_name(actor: str | None) -> str:
+    return "" if actor is None else check_label("The actor", actor)
 
 
 class Saver:
@@ -74,22 +80,85 @@ class Saver:
         self._journals.busy_timeout = seconds
 
     def threads(
-        self, where: Metadata | None = None, *, after: str | None = None, limit: int = 100
+        self,
+        where: Metadata | None = None,
+        *,
+        status: Status | None = None,
+        for_operator: bool = False,
+        since: dt.datetime | None = None,
+        containing: str = "",
+        order: Order = "id",
+        after: After = None,
+        limit: int = 100,
     ) -> list[ThreadInfo]:
-        """List a page of the threads that have entries, in order of id.
+        """List a page of the threads that have begun.
 
         Args:
             where: Items that a thread's metadata must all have.
-            after: The last thread id of the page before.
+            status: The `ThreadInfo.status` that a thread must have.
+            for_operator: Whether to list only threads in which a pause waits for an operator.
+            since: The earliest `ThreadInfo.listed` to include. It needs a time zone.
+            containing: Text that a thread's id must contain, with A to Z in either case. Unlike
+                the other filters, it has no index.
+            order: `"id"`, or by `ThreadInfo.listed` with the `"newest"` or the `"oldest"` first.
+            after: The last thread of the page before, or the pair of its `listed` and its id. Its
+                id alone stands for the place that it has now.
             limit: The most threads to return.
 
         Returns:
             The threads, or an empty list past the last page.
 
         Raises:
-            InvalidInputError: `limit` is not a whole number of 1 or more.
+            InvalidInputError: An argument is none of the above, or `limit` is less than 1.
         """
-        return self._page(where, after, limit, paused=False)
+        selection = Selection(
+            where=to_index(where),
+            statuses=listing.to_statuses(status, for_operator),
+            order=listing.check_order(order),
+            since=None if since is None else listing.to_microseconds("since", since),
+            containing="" if containing == "" else check_label("The text to find", containing),
+            after=self._place(after, order),
+        )
+        page = self.store.threads(selection, listing.check_limit(limit))
+        return [thread.to_info() for thread in page]
+
+    def _place(self, after: After, order: Order) -> tuple[int, str] | None:
+        """Return the `listed` and the id that a caller's `after` stands for."""
+        if after is None:
+            return None
+        if isinstance(after, ThreadInfo):
+            after = (after.listed, after.thread_id)
+        if isinstance(after, tuple) and len(after) == 2:
+            return listing.to_microseconds("The time in after", after[0]), thread_name(after[1])
+        name = thread_name(after)
+        if order == "id":
+            return 0, name
+        found = self.store.indexed(name)
+        if found is None:
+            raise InvalidInputError(
+                f"There is no thread {name!r} to list after. Give the last one of the page before."
+            )
+        return found.listed, name
+
+    def count(
+        self,
+        where: Metadata | None = None,
+        *,
+        status: Status | None = None,
+        for_operator: bool = False,
+    ) -> int:
+        """Count the threads that `threads` would list, on all its pages.
+
+        Args:
+            where: Items that a thread's metadata must all have.
+            status: The `ThreadInfo.status` that a thread must have.
+            for_operator: Whether to count only threads in which a pause waits for an operator.
+
+        Raises:
+            InvalidInputError: There is no such status.
+        """
+        selection = Selection(to_index(where), listing.to_statuses(status, for_operator))
+        return self.store.count(selection)
 
     def thread(self, thread_id: str) -> ThreadInfo | None:
         """Look up one thread.
@@ -98,11 +167,12 @@ class Saver:
             thread_id: The thread's id.
 
         Returns:
-            The thread, or None if it has no entries.
+            The thread, or None if it has not begun. A claim alone does not begin one.
         """
-        name = thread_name(thread_id)
-        found = self.store.threads({}, False, "", 1, name)
-        return found[0] if found else None
+        found = self.store.indexed(thread_name(thread_id))
+        if found is None or found.status == statuses.NEW:
+            return None
+        return found.to_info()
 
     def exists(self, thread_id: str) -> bool:
         """Say whether there is such a thread, even an erased one or one with no entries yet.
@@ -136,36 +206,89 @@ class Saver:
         """The async form of `claim`."""
         name = thread_name(thread_id)
         text = to_index({key: value})[key]
-        operation = partial(self.store.claim, name, key, text)
-        return await self._journals.committer.run(name, operation)
+        return await self._journals.claim(name, key, text)
+
+    def update_metadata(
+        self,
+        thread_id: str,
+        metadata: Metadata | None = None,
+        *,
+        remove: Collection[str] = (),
+        actor: str | None = None,
+    ) -> None:
+        """Change a thread's metadata, such as its owner, and record that in its journal.
+
+        It waits for a run that holds the thread. Items that are not named stay as they are.
+
+        Args:
+            thread_id: The thread's id.
+            metadata: The items to set.
+            remove: The keys to remove.
+            actor: Who changes it, for the audit log.
+
+        Raises:
+            InvalidInputError: There is no such thread, or `remove` is not a list of keys.
+            ThreadBusyError: A run still holds the thread after `busy_timeout`.
+            AuditError: The thread is damaged, or was not written with this saver's `audit_key`.
+        """
+        run_sync(self.aupdate_metadata(thread_id, metadata, remove=remove, actor=actor))
+
+    async def aupdate_metadata(
+        self,
+        thread_id: str,
+        metadata: Metadata | None = None,
+        *,
+        remove: Collection[str] = (),
+        actor: str | None = None,
+    ) -> None:
+        """The async form of `update_metadata`."""
+        name = thread_name(thread_id)
+        items = to_index(metadata)
+        who = _actor_name(actor)
+        if isinstance(remove, str) or not isinstance(remove, Collection):
+            raise InvalidInputError(f"remove takes a list of keys, such as [{remove!r}].")
+        if not await in_thread(self.exists, name):
+            raise InvalidInputError(f"There is no thread {name!r}. Check the id and the store.")
+        await self._journals.update_metadata(name, items, remove, who)
 
     def pending(
-        self, where: Metadata | None = None, *, after: str | None = None, limit: int = 100
+        self,
+        where: Metadata | None = None,
+        *,
+        for_operator: bool = False,
+        order: Order = "id",
+        after: After = None,
+        limit: int = 100,
     ) -> list[Request]:
-        """List the pauses that wait for an answer in a page of threads, in order of thread id.
+        """List the pauses that wait for an answer in a page of threads.
 
         It needs none of the threads' code, so objects of your own classes come back as dicts.
 
         Args:
             where: Items that a thread's metadata must all have.
-            after: The `thread_id` of the last request of the page before.
+            for_operator: Whether to list only the pauses that an operator must answer.
+            order: The order of the threads, as in `threads`.
+            after: The `thread_id` of the last request of the page before, or as in `threads`.
             limit: The most threads to take pauses from. One thread may have several.
 
         Returns:
             The requests, or an empty list past the last page.
 
         Raises:
-            InvalidInputError: `limit` is not a whole number of 1 or more.
+            InvalidInputError: There is no such order, or `limit` is less than 1.
             AuditError: One of the threads is damaged.
         """
+        paused = partial(self.threads, where, status="paused", for_operator=for_operator)
         requests: list[Request] = []
         while not requests:  # a whole page may have been answered since it was listed
-            page = self._page(where, after, limit, paused=True)
+            page = paused(order=order, after=after, limit=limit)
             if not page:
                 break
             for thread in page:
                 requests += self._requests_in(thread.thread_id)
-            after = page[-1].thread_id
+            if for_operator:
+                requests = [request for request in requests if request.approver == "operator"]
+            after = page[-1]
         return requests
 
     def _requests_in(self, thread_id: str) -> list[Request]:
@@ -173,14 +296,6 @@ class Saver:
         with view.lock:
             pauses = view.pauses()
             return [to_request(thread_id, pause, view.pool, audit.ANY) for pause in pauses]
-
-    def _page(
-        self, where: Metadata | None, after: str | None, limit: int, *, paused: bool
-    ) -> list[ThreadInfo]:
-        if not isinstance(limit, int) or limit < 1:
-            raise InvalidInputError("limit must be a whole number, 1 or more.")
-        start = "" if after is None else thread_name(after)
-        return self.store.threads(to_index(where), paused, start, min(limit, _MAX_LIMIT))
 
     def audit(
         self,
@@ -217,6 +332,8 @@ class Saver:
     def verify(self, thread_id: str, head: str | None = None) -> str:
         """Check that no entry of a thread was changed, removed or reordered.
 
+        The metadata, status and times by which the thread is found must agree with the entries.
+
         Args:
             thread_id: The thread's id.
             head: What an earlier `verify` returned, kept outside the store. The chain must still
@@ -227,16 +344,11 @@ class Saver:
 
         Raises:
             AuditError: The chain is broken, does not contain `head`, has no entries, or was not
-                written with this saver's `audit_key`.
+                written with this saver's `audit_key`. Or the store's index was changed.
             InvalidInputError: `head` is not 64 hex digits.
         """
-        name = thread_name(thread_id)
-        chain = Chain(name, self._journals.audit_key)
-        entries, end = self.store.read(name, 0)
-        verified = chain.verify(entries, end, head)
-        chain.check_content(entries)
-        fold_all(View(), chain, entries, check=True)
-        return verified
+        chain = Chain(thread_name(thread_id), self._journals.audit_key)
+        return verification.verify(self.store, chain, head)
 
     def export(self, thread_id: str) -> str:
         """Export a thread's chain without its content, for `verify_export` to check offline.
@@ -275,7 +387,7 @@ class Saver:
             AuditError: The thread was not written with this saver's `audit_key`.
             StoreError: The store failed, or could not remove its own copies of the content.
         """
-        who = "" if actor is None else check_label("The actor", actor)
+        who = _actor_name(actor)
         if not self.exists(thread_id):
             raise InvalidInputError(
                 f"There is no thread {thread_id!r}, so nothing was erased. "
@@ -283,6 +395,78 @@ class Saver:
             )
         run_sync(self._journals.erase(thread_name(thread_id), who))
         self.store.scrub()
+
+    def erase_all(
+        self,
+        where: Metadata | None = None,
+        *,
+        before: dt.datetime | None = None,
+        actor: str | None = None,
+    ) -> list[str]:
+        """Erase each thread that matches, as `erase` does, and rebuild a SQLite file only once.
+
+        A thread is checked again once it is held. With `before`, one that has been written to
+        meanwhile, that a run holds, or for which a message waits, is left as it is. If this raises,
+        some threads may have been erased: call it again for the rest.
+
+        Args:
+            where: Items that a thread's metadata must all have.
+            before: A thread's last entry must be older than this. It needs a time zone.
+            actor: Who erases them, for the audit log.
+
+        Returns:
+            The ids of the threads that it erased.
+
+        Raises:
+            InvalidInputError: Neither `where` nor `before` selects anything, or `before` is not a
+                datetime with a time zone. It also raises what `erase` does.
+        """
+        who = _actor_name(actor)
+        items = to_index(where)
+        if not items and before is None:
+            raise InvalidInputError(
+                "erase_all needs where= or before=, so nothing was erased. To erase every thread, "
+                "give before=datetime.now(UTC)."
+            )
+        cutoff = None if before is None else listing.to_microseconds("before", before)
+        erased = []
+        for name in self._candidates(items, cutoff):
+            is_due = partial(self._is_due, name, items, cutoff)
+            if run_sync(self._journals.erase(name, who, is_due, evict=cutoff is None)):
+                erased.append(name)
+        self.store.scrub()
+        return erased
+
+    def _candidates(self, where: dict[str, str], cutoff: int | None) -> Iterator[str]:
+        """Yield the ids of the threads that `erase_all` selects, as the index has them now."""
+        wanted = {statuses.NEW, *statuses.LISTED}
+        if not where:
+            wanted.remove(statuses.ERASED)
+        selection = Selection(where, tuple(sorted(wanted)), "id" if cutoff is None else "oldest")
+        while page := self.store.threads(selection, _ERASURE_PAGE):
+            for thread in page:
+                if cutoff is not None and thread.listed >= cutoff:
+                    return
+                if _matches(thread, where, cutoff):
+                    yield thread.thread_id
+            selection = selection.following(page[-1])
+
+    def _is_due(self, thread_id: str, where: dict[str, str], cutoff: int | None) -> bool:
+        thread = self.store.indexed(thread_id)
+        if thread is None or not _matches(thread, where, cutoff):
+            return False
+        return cutoff is None or not self.store.is_awaited(thread_id)
+
+    def upgrade(self) -> None:
+        """Give a store of an older format today's, now. Otherwise its first write does that.
+
+        It takes one transaction and rewrites no entry. From then on older versions of handoffgraph
+        refuse the store. On PostgreSQL it needs the role that owns the tables.
+
+        Raises:
+            StoreError: A run of an older version holds a thread, or the store cannot be changed.
+        """
+        self.store.upgrade()
 
     def close(self) -> None:
         """Close the store's files or connections. Let every run end first."""
@@ -293,6 +477,16 @@ class Saver:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _matches(thread: Indexed, where: dict[str, str], cutoff: int | None) -> bool:
+    """Return whether a thread has something to erase, and passes the filters of `erase_all`."""
+    is_empty = not thread.entries or thread.status == statuses.ERASED
+    if is_empty and not thread.metadata:
+        return False
+    if cutoff is not None and thread.updated >= cutoff:
+        return False
+    return where.items() <= thread.metadata.items()
 
 
 def journals_of(saver: Saver) -> Journals:

@@ -49,6 +49,9 @@ def make(view: View) -> dict[str, Any]:
     else:
         content["origin"] = [start, start_hash.hex(), view.erased]
 
+    if view.metadata != summary.metadata:
+        content["metadata"] = view.metadata
+
     paths = {each.path for each in new if ":" not in each.path}  # the root, and each memory
     if view.records.abandoned != (summary.marks[-1].abandoned if summary.marks else ()):
         content["abandoned"] = view.records.abandoned

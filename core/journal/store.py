@@ -7,13 +7,12 @@ hashing, caching and waiting for a busy thread are done above it, the same for e
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from .chain import Entry, Head
+from .listing import Indexed, Selection
 
 EVICTOR = "!"
 """Begins the `owner` of a cancel or an erasure. It goes first after the holder that it stopped."""
@@ -36,43 +35,27 @@ class Append(NamedTuple):
     Attributes:
         entries: The next entries of the chain, in order. There may be none.
         keyed: Whether the chain is sealed with an audit key. It is stored in the head.
-        paused: Whether a pause now waits for an answer. None leaves that as it is.
+        status: The thread's status, with which it is listed at the time of its last entry. None
+            leaves both as they are, and so spares the indexes.
         release: Whether the lease ends with this commit.
+        metadata: All of the thread's metadata, if these entries change it. It comes with a status.
     """
 
     entries: list[Entry]
     keyed: bool
-    paused: bool | None = None
+    status: str | None = None
     release: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class ThreadInfo:
-    """A summary of one thread, as `Saver.threads` and `Saver.thread` return it.
-
-    Attributes:
-        thread_id: The thread's id.
-        metadata: The items that the thread can be found by.
-        entries: How many entries its journal has.
-        updated: When its last entry was written, in UTC.
-        paused: Whether a pause in it waits for an answer.
-    """
-
-    thread_id: str
-    metadata: dict[str, Any]
-    entries: int
-    updated: dt.datetime
-    paused: bool
+    metadata: dict[str, str] | None = None
 
 
 class Store(Protocol):
     """What a `Saver` needs of the place that keeps its threads.
 
-    For each thread a store keeps the entries, their `Head`, the metadata, whether a pause waits,
-    and the lease. A run calls `acquire`, then `append` for each commit, and releases the lease with
-    its last one. Meanwhile a background thread calls `renew` and `cancelled`.
+    For each thread a store keeps the entries, their `Head`, the lease, and what `Indexed` holds.
+    A run calls `acquire`, then `append` for each commit, and releases the lease with its last one.
+    Meanwhile a background thread calls `renew` and `cancelled`.
 
-    The five **operations** (`acquire`, `append`, `claim`, `request_cancel` and `erase`) are called
+    The four **operations** (`acquire`, `append`, `request_cancel` and `erase`) are called
     only from inside `transact`. A store that runs a transaction again after losing its connection
     must make them idempotent. Any thread may call the **other methods**, also during a transaction,
     and they see only what is committed.
@@ -93,7 +76,7 @@ class Store(Protocol):
     def transact(self, operations: Sequence[partial[Any]], durable: bool) -> list[Any]:
         """Run the operations as one transaction, and return their results in order.
 
-        Each is one of the five methods below with its arguments bound, so a store may read its
+        Each is one of the four methods below with its arguments bound, so a store may read its
         `func` and `args` and merge several, keeping the order of each thread's. A blocking store is
         given one transaction at a time. A `durable` one must survive a loss of power, and any other
         must survive the end of the process.
@@ -101,8 +84,8 @@ class Store(Protocol):
 
     # The operations.
 
-    def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
-        """Lease the thread for `seconds`, merge `metadata` into its own, and return its head.
+    def acquire(self, lease: Lease, seconds: float) -> Head | None:
+        """Lease the thread for `seconds`, and return its head.
 
         A new thread has an empty `Head`. If another owner's lease has not run out, change nothing
         and return None. A thread that was released after `request_cancel` is kept for a moment for
@@ -114,12 +97,6 @@ class Store(Protocol):
 
         If the lease has passed to another owner, store nothing and return False. A batch with no
         entries may return True even then.
-        """
-
-    def claim(self, thread_id: str, key: str, value: str) -> bool:
-        """Set an item of metadata, unless it is set or the thread has entries.
-
-        Return whether the item is now `value`.
         """
 
     def request_cancel(self, thread_id: str) -> None:
@@ -161,14 +138,20 @@ class Store(Protocol):
     def cancelled(self) -> list[Lease]:
         """Return the leases whose holders `request_cancel` has asked to stop."""
 
-    def threads(
-        self, where: dict[str, str], paused: bool, after: str, limit: int, only: str | None = None
-    ) -> list[ThreadInfo]:
-        """Return up to `limit` threads that have entries, in order of id, past the id `after`.
+    def indexed(self, thread_id: str) -> Indexed | None:
+        """Return what the index holds for a thread, or None if the store has never met it."""
 
-        Each has all of `where` in its metadata. With `paused`, each has a pause that waits. With
-        `only`, no thread but that one is considered.
-        """
+    def is_awaited(self, thread_id: str) -> bool:
+        """Return whether the store keeps work for the thread that no run has taken up yet."""
+
+    def threads(self, selection: Selection, limit: int) -> list[Indexed]:
+        """Return the first `limit` threads of a selection, without looking at the others."""
+
+    def count(self, selection: Selection) -> int:
+        """Return how many threads a selection has."""
+
+    def upgrade(self) -> None:
+        """Give the store today's format, if it has an older one. `transact` does so by itself."""
 
     def scrub(self) -> None:
         """Remove the copies of erased content that the store can reach, such as in free pages."""

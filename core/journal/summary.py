@@ -60,6 +60,7 @@ class Summary:
         marks: The snapshots, oldest first.
         origin: The number and the hash of the entry after which the first stretch begins.
         erased: The time of the last erasure, or 0.
+        metadata: The thread's metadata, as `View.metadata` had it at the last snapshot.
         heads: Where the root and each child with memory stood at the last snapshot.
         firsts: For each key of the root's state, the number of its first value.
         unsettled: By key, the kind and number of each record that no other had settled.
@@ -71,6 +72,7 @@ class Summary:
         self.marks: list[Mark] = []
         self.origin = (0, b"")
         self.erased = 0
+        self.metadata: dict[str, str] | None = None
         self.heads: dict[str, Any] = {}
         self.firsts: dict[str, int] = {}
         self.unsettled: dict[str, tuple[str, int]] = {}
@@ -103,6 +105,7 @@ class Summary:
             heads=content["heads"],
             abandoned=abandoned,
         )
+        self.metadata = content.get("metadata", self.metadata)
         self.heads.update(mark.heads)
         self.firsts.update(content.get("firsts", ()))
         for key in content.get("closed", ()):

@@ -38,7 +38,7 @@ _ENTRY_OVERHEAD = 200
 """About how many bytes an entry takes besides its content."""
 RESERVED = frozenset(
     {*_SOURCES, "task", "failure", "pause", "answer", "withdraw", "run", "end", "erase", "settled"}
-    | {SNAPSHOT}
+    | {SNAPSHOT, "metadata"}
 )
 """The kinds of entry that only the runtime writes."""
 
@@ -255,6 +255,7 @@ class View:
         held: Whether a writer in this process is adding to it.
         running: The calls that this process waits for, by key, and whether each is read-only.
         erased: The time of the last erasure, or 0. An erasure empties all that follows here.
+        metadata: The thread's metadata as JSON texts, or None if no entry has told of it yet.
         size: About how many bytes of entries it holds, without the large ones.
         large: How many bytes of large entries and values it holds.
         summary: What the thread's snapshots say, if it has any.
@@ -283,6 +284,7 @@ class View:
         self._clear()
 
     def _clear(self) -> None:
+        self.metadata: dict[str, str] | None = None
         self.size = 0
         self.large = 0
         self.summary: Summary | None = None
@@ -306,7 +308,12 @@ class View:
         if entry.content is None or kind == "erase":
             self.erased = entry.time
             self._clear()
+            self.metadata = content.get("metadata")
             return None
+        if "metadata" in content:
+            self.metadata = content["metadata"]
+            if kind == "metadata":
+                return None
         if len(entry.content) < _LARGE_ENTRY:
             self.size += len(entry.content) + _ENTRY_OVERHEAD
         else:

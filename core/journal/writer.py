@@ -14,9 +14,10 @@ from .leases import Hold, Leases
 from .store import Append, Store
 from .summary import SNAPSHOT
 from .view import View
+from .view_status import pause_status, work_status
 
 _MOVES_PAUSES = frozenset({"pause", "answer", "withdraw", "cancel", "fork", "edit", "end"})
-"""The kinds of entry after which the store is told again whether a pause waits."""
+"""The kinds of entry after which a pause may have begun or ceased to wait."""
 
 
 class Writer:
@@ -50,8 +51,12 @@ class Writer:
         self._seq_at_open = view.seq
         self._last_commit: Commit[bool] | None = None
         self._failure: BaseException | None = None
-        # These two are about the entries in the buffer.
-        self._pauses_moved = False
+        self._status: str | None = None
+        """What the store was last told, if it has been."""
+        self._pause_status: str | None = None
+        # These three are about the entries in the buffer.
+        self._pauses_moved = True  # at first, nothing is known of the pauses
+        self._metadata_moved = False
         self._starts_effect = False
         view.held = True
 
@@ -78,6 +83,8 @@ class Writer:
                 raise StoreError(f"The run on thread {self._chain.thread_id!r} has ended.")
             if view.seq >= view.due:
                 self._snapshot_if_ready()
+            if view.metadata is None:  # so that an item which is planted in the index is found
+                content = {"metadata": {}} | content
             new_values = view.pool.take_new()
             stored = content
             if new_values:
@@ -99,6 +106,26 @@ class Writer:
             self.buffer.append(entry)
             view.fold(entry, content)
 
+    def set_metadata(self, metadata: dict[str, str], actor: str = "", name: str = "") -> None:
+        """Add an entry that gives the thread this metadata, in place of all that it had."""
+        self.append("metadata", "", name, {"metadata": metadata}, actor)
+        self._metadata_moved = True
+
+    def _batch(self, release: bool) -> Append:
+        """Return the buffer as a commit, with the status only where the index has to follow it."""
+        view = self.view
+        keyed = bool(self._chain.key)
+        if view.seq == self._seq_at_open:
+            return Append([], keyed, None, release)
+        if self._pauses_moved:
+            self._pause_status = pause_status(view)
+        status = self._pause_status or work_status(view)
+        if status == self._status and not release and not self._metadata_moved:
+            return Append(self.buffer, keyed)
+        self._status = status
+        metadata = view.metadata if self._metadata_moved else None
+        return Append(self.buffer, keyed, status, release, metadata)
+
     async def commit(self, *, durable: bool = False, release: bool = False) -> None:
         """Return once every entry so far is in the store. After one failure, every commit fails.
 
@@ -117,13 +144,13 @@ class Writer:
             with view.lock:
                 seq = view.seq
                 if self.buffer or release:
-                    paused = bool(view.waiting()) if self._pauses_moved else None
-                    batch = Append(self.buffer, bool(self._chain.key), paused, release)
+                    batch = self._batch(release)
                     # Another task's commit may carry a start off before its own durable one.
                     if self._starts_effect:
                         durable = True
                     self.buffer = []
                     self._pauses_moved = False
+                    self._metadata_moved = False
                     self._starts_effect = False
 
                     operation = partial(self.store.append, self.hold.lease, batch)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import heapq
-import json
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
+from ..concurrency import around_fork
 from ..journal.chain import Entry, Head
-from ..journal.records import to_time
+from ..journal.listing import Indexed, Selection
 from ..journal.saver import Saver
-from ..journal.store import Append, Lease, ThreadInfo
+from ..journal.status import NEW
+from ..journal.store import Append, Lease
+from .memory_index import MemoryIndex
 
 
 @dataclass(slots=True)
@@ -23,8 +26,29 @@ class _Thread:
     """The `seq` of each snapshot that has content."""
     metadata: dict[str, str] = field(default_factory=dict)
     head: Head = field(default_factory=Head)
-    paused: bool = False
+    updated: int = 0
+    status: str = NEW
+    listed: int = 0
     erased: bool = False
+
+    def to_indexed(self, thread_id: str) -> Indexed:
+        seq = self.head.seq
+        return Indexed(thread_id, self.metadata, seq, self.updated, self.status, self.listed)
+
+
+class _Threads(dict[str, _Thread]):
+    """The threads by id, with their index. A commit only notes that the index is behind."""
+
+    def __init__(self) -> None:
+        self.moved: set[str] = set()
+        self._index = MemoryIndex()
+
+    def index(self) -> MemoryIndex:
+        """Return the index, brought up to date."""
+        while self.moved:
+            thread_id = self.moved.pop()
+            self._index.put(self[thread_id].to_indexed(thread_id))
+        return self._index
 
 
 class MemoryStore:
@@ -41,18 +65,24 @@ class MemoryStore:
 
     def __init__(self, threads_of: MemoryStore | None = None) -> None:
         self.address = f"memory:{id(self)}"
-        self._threads: dict[str, _Thread] = {} if threads_of is None else threads_of._threads
+        self._threads: _Threads = _Threads() if threads_of is None else threads_of._threads
         self._lock = threading.Lock()
+        around_fork(self._between_transactions)
+
+    def _between_transactions(self) -> AbstractContextManager[object]:
+        return self._lock
 
     def transact(self, operations: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
         """Run the operations under one lock, and return their results."""
         with self._lock:
             return [operation() for operation in operations]
 
-    def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
-        """Merge the thread's metadata and return its head. It is never refused."""
-        thread = self._threads.setdefault(lease.thread_id, _Thread())
-        thread.metadata.update(metadata)
+    def acquire(self, lease: Lease, seconds: float) -> Head | None:
+        """Return the thread's head. It is never refused."""
+        thread = self._threads.get(lease.thread_id)
+        if thread is None:
+            thread = _Thread()
+            self._threads[lease.thread_id] = thread
         return thread.head
 
     def renew(self, leases: Sequence[Lease], seconds: float) -> None:
@@ -68,28 +98,25 @@ class MemoryStore:
                 if entry.kind == "snapshot":
                     thread.snapshots += (entry.seq,)
             thread.head = Head(last.seq, last.hash, batch.keyed)
-        if batch.paused is not None:
-            thread.paused = batch.paused
+            thread.updated = last.time
+        if batch.status is not None:
+            thread.status = batch.status
+            thread.listed = thread.updated
+            self._threads.moved.add(lease.thread_id)
+        if batch.metadata is not None:
+            thread.metadata = batch.metadata
         return True
-
-    def claim(self, thread_id: str, key: str, value: str) -> bool:
-        """Set an unset item of a new thread's metadata, and return whether it is now `value`."""
-        thread = self._threads.setdefault(thread_id, _Thread())
-        if not thread.entries:
-            thread.metadata.setdefault(key, value)
-        return thread.metadata.get(key) == value
 
     def request_cancel(self, thread_id: str) -> None:
         """Do nothing: the saver stops its own holders directly."""
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
-        """Swap each entry's content for its digest, drop the metadata, and append the batch."""
+        """Swap each entry's content for its digest, and append the batch."""
         thread = self._threads[lease.thread_id]
         for seq, digest in digests:
             entry = Entry(*thread.entries[seq - 1])
             thread.entries[seq - 1] = tuple(entry._replace(salt=digest, content=None))
         thread.snapshots = ()
-        thread.metadata.clear()
         thread.erased = True
         return self.append(lease, batch)
 
@@ -100,7 +127,7 @@ class MemoryStore:
     def exists(self, thread_id: str) -> bool:
         """Return whether anything is or was stored. Only the saver knows who holds a thread."""
         thread = self._threads.get(thread_id, _Thread())
-        return bool(thread.entries or thread.metadata or thread.erased)
+        return bool(thread.entries or thread.erased)
 
     def read(
         self, thread_id: str, after: int, until: int | None = None
@@ -124,31 +151,34 @@ class MemoryStore:
         """Return no leases, since no other process can ask for a cancel."""
         return []
 
-    def threads(
-        self, where: dict[str, str], paused: bool, after: str, limit: int, only: str | None = None
-    ) -> list[ThreadInfo]:
-        """Return a page of the threads that match, by looking at each."""
+    def indexed(self, thread_id: str) -> Indexed | None:
+        """Return what is known of a thread, if anything is."""
         with self._lock:
-            candidates = self._threads if only is None else [only]
-            matches = []
-            for name in candidates:
-                thread = self._threads.get(name)
-                if thread is None or not thread.entries or name <= after:
-                    continue
-                if paused and not thread.paused:
-                    continue
-                if where.items() <= thread.metadata.items():
-                    matches.append(name)
-            return [self._info(name) for name in heapq.nsmallest(limit, matches)]
+            thread = self._threads.get(thread_id)
+            return None if thread is None else thread.to_indexed(thread_id)
 
-    def _info(self, name: str) -> ThreadInfo:
-        thread = self._threads[name]
-        metadata = {key: json.loads(text) for key, text in thread.metadata.items()}
-        last = Entry(*thread.entries[-1])
-        return ThreadInfo(name, metadata, last.seq, to_time(last.time), thread.paused)
+    def is_awaited(self, thread_id: str) -> bool:
+        """Return False: no work waits here."""
+        return False
+
+    def threads(self, selection: Selection, limit: int) -> list[Indexed]:
+        """Return the first `limit` threads of a selection."""
+        with self._lock:
+            names = islice(self._threads.index().find(selection), limit)
+            return [self._threads[name].to_indexed(name) for name in names]
+
+    def count(self, selection: Selection) -> int:
+        """Return how many threads a selection has."""
+        with self._lock:
+            return self._threads.index().count(selection)
+
+    def upgrade(self) -> None:
+        """Do nothing: no older version has written here."""
 
     def scrub(self) -> None:
-        """Do nothing: no copy of an entry is kept."""
+        """Let the index forget the metadata of erased threads."""
+        with self._lock:
+            self._threads.index()
 
     def close(self) -> None:
         """Do nothing: nothing is open."""

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import StoreError
-from ..format_1.stores import POSTGRES_UPGRADE
-from ..journal.records import to_time
+from ..format_1 import tables as format_1
+from ..journal.listing import Indexed, ThreadInfo
 from ..journal.saver import Saver, thread_name
-from ..journal.store import Append, Lease, ThreadInfo
+from ..journal.store import Append, Lease
 from .postgres_attached import CREATE_PARENT, LOCK_SCHEMA, AttachedTables, has_table
 from .postgres_bulk import run_operations
-from .postgres_pool import Connections, fetch, to_psycopg
+from .postgres_pool import Connections, fetch, first_line, to_psycopg
 from .sql import Row, SqlStore
 
 if TYPE_CHECKING:
@@ -22,6 +23,24 @@ if TYPE_CHECKING:
 
 _MIN_BULK_OPERATIONS = 3
 """With fewer operations than this in a transaction, merging them saves no round trip."""
+
+
+_INSUFFICIENT_PRIVILEGE = "42501"
+
+
+class _Transaction:
+    """The open transaction of an upgrade, which may run beside the committer's."""
+
+    NOW = "extract(epoch FROM clock_timestamp())::float8"
+
+    def __init__(self, connection: Connection[Any]) -> None:
+        self._connection = connection
+
+    def write(self, sql: str, parameters: Row = ()) -> list[Any]:
+        return fetch(self._connection, sql, parameters)
+
+    def write_many(self, sql: str, rows: Iterable[Row]) -> None:
+        self._connection.cursor().executemany(to_psycopg(sql), rows)
 
 
 class PostgresStore(SqlStore):
@@ -87,11 +106,22 @@ class PostgresStore(SqlStore):
         self.upgrade()
         return self._connections.run(work)
 
-    def upgrade(self) -> None:
-        """Give the store today's format, if it is `outdated`. It must come before any write."""
-        if self.outdated:
-            self.query(POSTGRES_UPGRADE)
-            self.check_format()
+    def migrate(self) -> bool:
+        """Upgrade the tables, if no older version's run holds a thread, and say whether it did."""
+
+        def work(connection: Connection[Any]) -> bool:
+            try:
+                with self._connections.transaction(connection):
+                    return format_1.upgrade_postgres(_Transaction(connection), LOCK_SCHEMA)
+            except self._connections.error as error:
+                if error.sqlstate != _INSUFFICIENT_PRIVILEGE:
+                    raise
+                raise StoreError(
+                    f"Cannot upgrade {self.address} from journal format 1: {first_line(error)}. "
+                    "Run saver.upgrade() once as the role that owns the hg_ tables."
+                ) from None
+
+        return self._connections.run(work)
 
     def write(self, sql: str, parameters: Row = ()) -> list[Any]:
         """Run a statement in the open transaction, and return its rows."""
@@ -132,12 +162,11 @@ class PostgresStore(SqlStore):
 
     def summary(self, thread_id: str) -> ThreadInfo:
         """Return what is stored about a thread, which unlike in `threads` needs no entries."""
-        metadata = self._metadata(thread_id)
-        rows = self.query("SELECT head, updated, paused FROM hg_threads WHERE id = ?", (thread_id,))
-        if not rows:
-            return ThreadInfo(thread_id, metadata, 0, to_time(0), False)
-        [(head, updated, paused)] = rows
-        return ThreadInfo(thread_id, metadata, head, to_time(updated), bool(paused))
+        return (self.indexed(thread_id) or Indexed(thread_id, {})).to_info()
+
+    def is_awaited(self, thread_id: str) -> bool:
+        """Return whether an attached row stands for work that has yet to run."""
+        return bool(self.attached.metadata(thread_id))
 
     def announced(self, thread_id: str) -> ThreadInfo | None:
         """Return a thread that has no entries, with the metadata that attached rows will give it.
@@ -147,14 +176,11 @@ class PostgresStore(SqlStore):
         promised = self.attached.metadata(thread_id)
         if not promised:
             return None
-        metadata = self._metadata(thread_id)
+        thread = self.summary(thread_id)
         for text in promised:
-            metadata |= json.loads(text)
-        return ThreadInfo(thread_id, metadata, 0, to_time(0), False)
-
-    def _metadata(self, thread_id: str) -> dict[str, Any]:
-        rows = self.query("SELECT key, value FROM hg_metadata WHERE id = ?", (thread_id,))
-        return {key: json.loads(text) for key, text in rows}
+            for key, value in json.loads(text).items():
+                thread.metadata.setdefault(key, value)
+        return replace(thread, entries=0)
 
     def scrub(self) -> None:
         """Do nothing: old rows stay until a vacuum, and in the server's WAL, out of our reach."""

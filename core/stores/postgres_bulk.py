@@ -9,22 +9,26 @@ from typing import Any
 
 from ..journal.chain import Head
 from ..journal.store import Append, Lease
-from .sql import EVICTOR_SECONDS, MERGE_METADATA, TAKE_IF_FREE, Row, SqlStore, to_head
+from .sql import EVICTOR_SECONDS, TAKE_IF_FREE, Row, SqlStore, to_head
 
 _ACQUIRE = """INSERT INTO hg_threads AS t (id, owner, expires)
 SELECT id, owner, {now} + seconds
 FROM unnest(%b::text[], %b::text[], %b::float8[]) AS a (id, owner, seconds)
-{take} RETURNING id, head, hash, keyed"""
+{take} RETURNING id, head, hash, sealed, inherited"""
 
 _APPEND = """UPDATE hg_threads t
-SET head = a.head, hash = a.hash, updated = a.time, keyed = a.keyed,
-    paused = coalesce(nullif(a.paused, -1), t.paused),
+SET head = a.head, hash = a.hash, updated = a.time, sealed = a.keyed,
+    status = coalesce(nullif(a.status, ''), t.status),
+    listed = CASE WHEN a.status = '' THEN t.listed ELSE a.time END,
     owner = CASE WHEN a.release THEN NULL ELSE t.owner END,
     expires = CASE WHEN a.release THEN {now} + {kept} ELSE t.expires END
 FROM unnest(%b::text[], %b::text[], %b::int8[], %b::int8[], %b::bytea[], %b::int8[],
-    %b::int4[], %b::int4[], %b::bool[])
-    AS a (id, owner, before, head, hash, time, keyed, paused, release)
+    %b::int4[], %b::text[], %b::bool[])
+    AS a (id, owner, before, head, hash, time, keyed, status, release)
 WHERE t.id = a.id AND t.owner = a.owner AND t.head = a.before RETURNING t.id, t.n"""
+
+_COPY_STATUS = """UPDATE hg_metadata m SET status = t.status, listed = t.listed
+FROM hg_threads t WHERE t.id = m.id AND t.id = ANY(%b)"""
 
 _INSERT = """INSERT INTO hg_entries SELECT * FROM unnest(%b::int8[], %b::int8[], %b::int8[],
     %b::text[], %b::text[], %b::text[], %b::text[], %b::bytea[], %b::bytea[], %b::bytea[])"""
@@ -47,7 +51,9 @@ def run_operations(store: SqlStore, operations: Sequence[partial[Any]]) -> list[
     appends = [
         operation.args
         for operation in alone
-        if operation.func == store.append and operation.args[1].entries
+        if operation.func == store.append
+        and operation.args[1].entries
+        and operation.args[1].metadata is None
     ]
     merged: dict[str, Any] = {}
     if acquires:
@@ -66,23 +72,11 @@ def _thread_of(operation: partial[Any]) -> str:
     return subject.thread_id if isinstance(subject, Lease) else subject
 
 
-def _acquire(
-    store: SqlStore, operations: list[tuple[Lease, float, dict[str, str]]]
-) -> dict[str, Head]:
+def _acquire(store: SqlStore, operations: list[tuple[Lease, float]]) -> dict[str, Head]:
     """Return the head of each thread that was taken."""
     sql = _ACQUIRE.format(now=store.NOW, take=TAKE_IF_FREE.format(now=store.NOW))
-    rows = store.write(sql, _columns((*lease, seconds) for lease, seconds, _ in operations))
-    heads = {row[0]: to_head(row[1:]) for row in rows}
-    items = [
-        (lease.thread_id, key, value)
-        for lease, _, metadata in operations
-        if lease.thread_id in heads
-        for key, value in metadata.items()
-    ]
-    if items:
-        source = "SELECT * FROM unnest(%b::text[], %b::text[], %b::text[])"
-        store.write(MERGE_METADATA.format(source), _columns(items))
-    return heads
+    rows = store.write(sql, _columns((*lease, seconds) for lease, seconds in operations))
+    return {row[0]: to_head(row[1:]) for row in rows}
 
 
 def _append(store: SqlStore, operations: list[tuple[Lease, Append]]) -> dict[str, bool]:
@@ -98,6 +92,8 @@ def _append(store: SqlStore, operations: list[tuple[Lease, Append]]) -> dict[str
     ]
     if entries:
         store.write(_INSERT, _columns(entries))
+    if listed := [lease.thread_id for lease, batch in operations if batch.status is not None]:
+        store.write(_COPY_STATUS, (listed,))
     return dict.fromkeys(numbers, True)
 
 
@@ -105,8 +101,8 @@ def _head_move(lease: Lease, batch: Append) -> Row:
     """Return one row of the parameters of `_APPEND`."""
     before = batch.entries[0].seq - 1
     last = batch.entries[-1]
-    paused = -1 if batch.paused is None else int(batch.paused)
-    return (*lease, before, last.seq, last.hash, last.time, int(batch.keyed), paused, batch.release)
+    status = batch.status or ""
+    return (*lease, before, last.seq, last.hash, last.time, int(batch.keyed), status, batch.release)
 
 
 def _columns(rows: Iterable[Row]) -> list[list[Any]]:

@@ -2,42 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any, ClassVar, TypeVar
 
 from ..errors import StoreError
+from ..format_1 import tables as format_1
 from ..journal.chain import FORMAT, READABLE_FORMATS, Entry, Head
-from ..journal.records import to_time
-from ..journal.store import EVICTOR, Append, Lease, ThreadInfo
+from ..journal.leases import LEASE_SECONDS
+from ..journal.listing import Indexed, Selection
+from ..journal.store import EVICTOR, Append, Lease
+from . import sql_listing
+from .sql_tables import INDEXES, IS_SNAPSHOT, TABLES
 
+T = TypeVar("T")
 Row = Sequence[Any]
 
-TABLES = """
-CREATE TABLE hg_format (version INTEGER NOT NULL);
-CREATE TABLE hg_threads (
-    n {serial}, id {text} NOT NULL UNIQUE,
-    head BIGINT NOT NULL DEFAULT 0, hash {blob}, keyed INTEGER NOT NULL DEFAULT 0,
-    updated BIGINT NOT NULL DEFAULT 0, paused INTEGER NOT NULL DEFAULT 0,
-    owner TEXT, expires DOUBLE PRECISION NOT NULL DEFAULT 0, cancel INTEGER NOT NULL DEFAULT 0
-);
-CREATE INDEX hg_threads_paused ON hg_threads (id) WHERE paused = 1;
-CREATE INDEX hg_threads_cancel ON hg_threads (id) WHERE cancel = 1;
-CREATE TABLE hg_entries (
-    thread BIGINT NOT NULL, seq BIGINT NOT NULL, time BIGINT NOT NULL,
-    kind TEXT NOT NULL, path TEXT NOT NULL, name TEXT NOT NULL, actor TEXT NOT NULL,
-    salt {blob} NOT NULL, content {blob}, hash {blob} NOT NULL,
-    PRIMARY KEY (thread, seq)
-);
-CREATE INDEX hg_entries_snapshot ON hg_entries (thread, seq)
-WHERE kind = 'snapshot' AND content IS NOT NULL;
-CREATE TABLE hg_metadata (
-    id {text} NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (id, key)
-);
-CREATE INDEX hg_metadata_value ON hg_metadata (key, value)
-"""
+HEAD_COLUMNS = "t.head, t.hash, t.sealed, t.inherited"
+"""The columns of `hg_threads t` that `to_head` reads."""
 TAKE_IF_FREE = f"""ON CONFLICT (id) DO UPDATE
 SET owner = excluded.owner, expires = excluded.expires, cancel = 0
 WHERE t.owner IS NULL AND (t.cancel = 0 OR substr(excluded.owner, 1, 1) = '{EVICTOR}')
@@ -45,23 +29,24 @@ WHERE t.owner IS NULL AND (t.cancel = 0 OR substr(excluded.owner, 1, 1) = '{EVIC
 """Ends an INSERT into `hg_threads`. It takes a lease that is released, ours already, or run out."""
 EVICTOR_SECONDS = 1
 """How long a cancelled thread, once released, is kept for whoever cancelled it."""
-MERGE_METADATA = """INSERT INTO hg_metadata AS m {} ON CONFLICT (id, key)
-DO UPDATE SET value = excluded.value WHERE m.value <> excluded.value"""
+UPGRADE_SECONDS = LEASE_SECONDS + 2
+"""How long an upgrade waits for an older version's runs. A dead one's lease runs out before."""
 _BELOW_ANY_SEQ = -(2**63)
 """Where a read from the start begins: a row that someone put before the first must be seen too."""
-_SELECT = """SELECT e.seq, e.time, e.kind, e.path, e.name, e.actor, e.salt, e.content, e.hash,
-t.head, t.hash, t.keyed FROM hg_threads t"""
+_SELECT = f"""SELECT e.seq, e.time, e.kind, e.path, e.name, e.actor, e.salt, e.content, e.hash,
+{HEAD_COLUMNS} FROM hg_threads t"""
 _READ = f"""{_SELECT} LEFT JOIN hg_entries e ON e.thread = t.n AND e.seq > ?
 WHERE t.id = ? ORDER BY e.seq"""
 _READ_UNTIL = f"""{_SELECT} LEFT JOIN hg_entries e ON e.thread = t.n AND e.seq > ? AND e.seq <= ?
 WHERE t.id = ? ORDER BY e.seq"""
-_IS_SNAPSHOT = "kind = 'snapshot' AND content IS NOT NULL"
 _READ_SNAPSHOTS = f"""{_SELECT} JOIN hg_entries e
-ON e.thread = t.n AND e.seq > ? AND {_IS_SNAPSHOT} WHERE t.id = ?
+ON e.thread = t.n AND e.seq > ? AND {IS_SNAPSHOT} WHERE t.id = ?
 UNION ALL {_SELECT} LEFT JOIN hg_entries e ON e.thread = t.n AND e.seq > coalesce(
-    (SELECT max(seq) FROM hg_entries WHERE thread = t.n AND seq > ? AND {_IS_SNAPSHOT}), ?
+    (SELECT max(seq) FROM hg_entries WHERE thread = t.n AND seq > ? AND {IS_SNAPSHOT}), ?
 ) WHERE t.id = ? ORDER BY 1"""
-_HEAD = "SELECT head, hash, keyed FROM hg_threads WHERE id = ?"
+_HEAD = f"SELECT {HEAD_COLUMNS} FROM hg_threads t WHERE id = ?"
+_COPY_STATUS = """UPDATE hg_metadata
+SET (status, listed) = (SELECT status, listed FROM hg_threads WHERE id = ?) WHERE id = ?"""
 _INSERT = """INSERT INTO hg_entries
 VALUES ((SELECT n FROM hg_threads WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 
@@ -69,7 +54,7 @@ VALUES ((SELECT n FROM hg_threads WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 class SqlStore(ABC):
     """The part of a `Store` that is the same in every SQL database.
 
-    A subclass supplies `NOW`, the four abstract methods, and the rest of `Store`: `address`,
+    A subclass supplies `NOW`, the five abstract methods, and the rest of `Store`: `address`,
     `transact`, `renew`, `scrub` and `close`. Parameters are written `?`.
     """
 
@@ -99,10 +84,14 @@ class SqlStore(ABC):
     def query(self, sql: str, parameters: Row = ()) -> list[Any]:
         """Return the committed rows that a statement selects. Any thread may call it."""
 
+    @abstractmethod
+    def migrate(self) -> bool:
+        """Call `format_1.upgrade` in a durable transaction of its own, and return its result."""
+
     def create_tables(self, **types: str) -> None:
         """Create the tables, given the database's types for `serial`, `text` and `blob`."""
-        for statement in TABLES.format(**types).split(";"):
-            self.write(statement)
+        for statement in (*TABLES, *INDEXES):
+            self.write(statement.format(**types))
         self.write("INSERT INTO hg_format VALUES (?)", (FORMAT,))
 
     def check_format(self) -> None:
@@ -115,44 +104,89 @@ class SqlStore(ABC):
             )
         self.outdated = version != FORMAT
 
-    def acquire(self, lease: Lease, seconds: float, metadata: dict[str, str]) -> Head | None:
-        """Lease the thread if it is free, merge its metadata, and return its head."""
-        taken = self.change(
-            f"INSERT INTO hg_threads AS t (id, owner, expires) VALUES (?, ?, {self.NOW} + ?) "
-            + TAKE_IF_FREE.format(now=self.NOW),
-            (*lease, seconds),
+    def upgrade(self) -> None:
+        """Give the store today's format, if it is `outdated`. It must come before any write."""
+        if not self.outdated:
+            return
+        deadline = time.monotonic() + UPGRADE_SECONDS
+        while not self.migrate():
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"Cannot upgrade {self.address} to journal format {FORMAT}, because an older "
+                    "handoffgraph is running a thread in it. Stop its processes, and try again."
+                )
+            time.sleep(0.1)
+        self.check_format()
+
+    def _in_its_format(self, current: Callable[..., T], old: Callable[..., T], *given: Any) -> T:
+        """Call the reader that suits the store, which another process may upgrade at any time."""
+        if self.outdated:
+            try:
+                return old(self.query, *given)
+            except StoreError:
+                self.check_format()
+                if self.outdated:
+                    raise
+        return current(self.query, *given)
+
+    def _query_heads(self, sql: str, parameters: Row) -> list[Any]:
+        """Run a query that has `HEAD_COLUMNS`."""
+        if not self.outdated:
+            return self.query(sql, parameters)
+        rows: list[Any] = self._in_its_format(
+            lambda query: query(sql, parameters),
+            lambda query: query(sql.replace(HEAD_COLUMNS, format_1.HEAD_COLUMNS), parameters),
         )
-        if not taken:
+        return rows
+
+    def acquire(self, lease: Lease, seconds: float) -> Head | None:
+        """Lease the thread if it is free, and return its head."""
+        if not self.change(_acquiring(self.NOW), (*lease, seconds)):
             return None
-        if metadata:
-            rows = [(lease.thread_id, key, value) for key, value in metadata.items()]
-            self.write_many(MERGE_METADATA.format("VALUES (?, ?, ?)"), rows)
         [row] = self.write(_HEAD, (lease.thread_id,))
         return to_head(row)
 
     def append(self, lease: Lease, batch: Append) -> bool:
         """Move the head and insert the entries, if the lease and the old head are as expected."""
+        entries = batch.entries
+        thread_id = lease.thread_id
         also_set = ""
         if batch.release:
-            also_set += f", owner = NULL, expires = {self.NOW} + {EVICTOR_SECONDS}"
-        if batch.paused is not None:  # naming a column rewrites its index, so only if it moves
-            also_set += f", paused = {batch.paused:d}"
-        is_ours = "WHERE id = ? AND owner = ?"
-        if not batch.entries:
-            self.change(f"UPDATE hg_threads SET head = head{also_set} {is_ours}", lease)
+            also_set = f", owner = NULL, expires = {self.NOW} + {EVICTOR_SECONDS}"
+        if not entries:
+            if batch.status is not None:
+                also_set += f", status = '{batch.status}', listed = updated"
+            sql = f"UPDATE hg_threads SET head = head{also_set} WHERE id = ? AND owner = ?"
+            if self.change(sql, lease) and batch.status is not None:
+                self.change(_COPY_STATUS, (thread_id, thread_id))
             return True
 
-        old_head = batch.entries[0].seq - 1
-        last = batch.entries[-1]
+        last = entries[-1]
+        values: tuple[Any, ...] = (last.seq, last.hash, last.time, int(batch.keyed))
+        if batch.status is not None:  # naming a column rewrites its indexes, so only if it moves
+            also_set += f", status = '{batch.status}', listed = ?"
+            values += (last.time,)
         moved = self.change(
-            f"UPDATE hg_threads SET head = ?, hash = ?, updated = ?, keyed = ?{also_set} "
-            f"{is_ours} AND head = ?",
-            (last.seq, last.hash, last.time, int(batch.keyed), *lease, old_head),
+            f"UPDATE hg_threads SET head = ?, hash = ?, updated = ?, sealed = ?{also_set} "
+            "WHERE id = ? AND owner = ? AND head = ?",
+            (*values, *lease, entries[0].seq - 1),
         )
         if not moved:
-            return self._has(lease.thread_id, last)
-        self.write_many(_INSERT, [(lease.thread_id, *entry) for entry in batch.entries])
+            return self._has(thread_id, last)
+        self.write_many(_INSERT, [(thread_id, *entry) for entry in entries])
+        if batch.metadata is not None:
+            self._drop_metadata(thread_id)
+            rows = [(thread_id, *item, batch.status, last.time) for item in batch.metadata.items()]
+            self.write_many("INSERT INTO hg_metadata VALUES (?, ?, ?, ?, ?)", rows)
+        elif batch.status is not None:
+            self.change(_COPY_STATUS, (thread_id, thread_id))
         return True
+
+    def _drop_metadata(self, thread_id: str) -> None:
+        self.change("DELETE FROM hg_metadata WHERE id = ?", (thread_id,))
+        self.change(
+            "UPDATE hg_threads SET inherited = 0 WHERE id = ? AND inherited = 1", (thread_id,)
+        )
 
     def _has(self, thread_id: str, entry: Entry) -> bool:
         """Return whether the entry is stored: an earlier try may have lost only its answer."""
@@ -161,20 +195,6 @@ class SqlStore(ABC):
                 "SELECT 1 FROM hg_entries e JOIN hg_threads t ON t.n = e.thread "
                 "WHERE t.id = ? AND e.seq = ? AND e.hash = ?",
                 (thread_id, entry.seq, entry.hash),
-            )
-        )
-
-    def claim(self, thread_id: str, key: str, value: str) -> bool:
-        """Set an unset item of a new thread's metadata, and return whether it is now `value`."""
-        self.change(
-            "INSERT INTO hg_metadata SELECT ?, ?, ? WHERE NOT EXISTS "
-            "(SELECT 1 FROM hg_threads WHERE id = ? AND head > 0) ON CONFLICT DO NOTHING",
-            (thread_id, key, value, thread_id),
-        )
-        return bool(
-            self.write(
-                "SELECT 1 FROM hg_metadata WHERE id = ? AND key = ? AND value = ?",
-                (thread_id, key, value),
             )
         )
 
@@ -193,8 +213,8 @@ class SqlStore(ABC):
             "UPDATE hg_entries SET salt = ?, content = NULL WHERE thread = ? AND seq = ?",
             [(digest, number, seq) for seq, digest in digests],
         )
-        self.write("DELETE FROM hg_metadata WHERE id = ?", (lease.thread_id,))
         if not batch.entries:  # no entry tells of this erasure, so `exists` goes by its time
+            self._drop_metadata(lease.thread_id)
             now = time.time_ns() // 1000
             self.write("UPDATE hg_threads SET updated = ? WHERE n = ?", (now, number))
         return True
@@ -211,7 +231,7 @@ class SqlStore(ABC):
 
     def head(self, thread_id: str) -> Head:
         """Return where the thread's chain ends."""
-        rows = self.query(_HEAD, (thread_id,))
+        rows = self._query_heads(_HEAD, (thread_id,))
         return to_head(rows[0]) if rows else Head()
 
     def read(
@@ -229,7 +249,7 @@ class SqlStore(ABC):
         return self._entries(_READ_SNAPSHOTS, (start, thread_id, start, start, thread_id))
 
     def _entries(self, sql: str, parameters: Row) -> tuple[list[Entry], Head]:
-        rows = self.query(sql, parameters)
+        rows = self._query_heads(sql, parameters)
         if not rows:
             return [], Head()
         entries = [Entry._make(row[:9]) for row in rows if row[0] is not None]
@@ -240,36 +260,30 @@ class SqlStore(ABC):
         asked = "SELECT id, owner FROM hg_threads WHERE cancel = 1 AND owner IS NOT NULL"
         return [Lease(*row) for row in self.query(asked)]
 
-    def threads(
-        self, where: dict[str, str], paused: bool, after: str, limit: int, only: str | None = None
-    ) -> list[ThreadInfo]:
-        """Return a page of the threads that match, with their metadata, from one statement."""
-        tests = ["head > 0", "id > ?"]
-        values = [after]
-        if paused:
-            tests.append("paused = 1")
-        if only is not None:
-            tests.append("id = ?")
-            values.append(only)
-        for key, text in where.items():
-            tests.append("id IN (SELECT id FROM hg_metadata WHERE key = ? AND value = ?)")
-            values += [key, text]
-        rows = self.query(
-            "SELECT t.id, t.head, t.updated, t.paused, m.key, m.value "
-            f"FROM (SELECT * FROM hg_threads WHERE {' AND '.join(tests)} ORDER BY id LIMIT ?) t "
-            "LEFT JOIN hg_metadata m ON m.id = t.id ORDER BY t.id",
-            (*values, limit),
-        )
-        found: dict[str, ThreadInfo] = {}
-        for name, head, updated, is_paused, key, text in rows:
-            if name not in found:
-                found[name] = ThreadInfo(name, {}, head, to_time(updated), bool(is_paused))
-            if key is not None:
-                found[name].metadata[key] = json.loads(text)
-        return list(found.values())
+    def indexed(self, thread_id: str) -> Indexed | None:
+        """Return a thread's row with its metadata, from one statement."""
+        return self._in_its_format(sql_listing.indexed, format_1.indexed, thread_id)
+
+    def is_awaited(self, thread_id: str) -> bool:
+        """Return False: these tables keep no work that waits."""
+        return False
+
+    def threads(self, selection: Selection, limit: int) -> list[Indexed]:
+        """Return the first `limit` threads of a selection."""
+        return self._in_its_format(sql_listing.page, format_1.page, selection, limit)
+
+    def count(self, selection: Selection) -> int:
+        """Return how many threads a selection has."""
+        return self._in_its_format(sql_listing.count, format_1.count, selection)
+
+
+@cache
+def _acquiring(now: str) -> str:
+    insert = f"INSERT INTO hg_threads AS t (id, owner, expires) VALUES (?, ?, {now} + ?)"
+    return f"{insert} {TAKE_IF_FREE.format(now=now)}"
 
 
 def to_head(row: Row) -> Head:
-    """Return the head in the columns `head`, `hash` and `keyed` of a thread's row."""
-    seq, hash, keyed = row
-    return Head(seq, hash or b"", bool(keyed))
+    """Return the head in the `HEAD_COLUMNS` of a thread's row."""
+    seq, hash, keyed, inherited = row
+    return Head(seq, hash or b"", bool(keyed), bool(inherited))

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidInputError, StoreError
-from ..format_1.stores import UPGRADE
+from ..format_1 import tables as format_1
 from ..journal.saver import Saver
 from ..journal.store import Lease
 from .sql import Row, SqlStore
@@ -126,14 +126,21 @@ class SqliteStore(SqlStore):
 
     def transact(self, operations: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
         """Run the operations as one transaction. Only a `durable` one waits for the disk."""
+        if self.outdated:
+            self.upgrade()
+        return self._transact(operations, durable)
+
+    def migrate(self) -> bool:
+        """Upgrade the tables, if no older version's run holds a thread, and say whether it did."""
+        [upgraded] = self._transact([lambda: format_1.upgrade(self)], durable=True)
+        return bool(upgraded)
+
+    def _transact(self, operations: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
         with self._write_lock:
             try:
                 if durable != self._durable:
                     self.write(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     self._durable = durable
-                if self.outdated:
-                    self.write(UPGRADE)
-                    self.check_format()
                 with self._writer:
                     self.write("BEGIN IMMEDIATE")
                     return [operation() for operation in operations]

@@ -142,7 +142,7 @@ def test_waiting_messages_give_metadata_in_the_order_in_which_they_were_accepted
         inbox.put("first", "t", b"{}", {"topic": "order", "language": "en"})
         inbox.accept("first")
         inbox.accept("second")
-        assert saver.thread("t").metadata == {"owner": "ann", "topic": "refund", "language": "en"}
+        assert saver.thread("t").metadata == {"owner": "ann", "topic": "order", "language": "en"}
         assert inbox.cancel("t")
         assert saver.thread("t") is None
 

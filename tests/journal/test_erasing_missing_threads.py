@@ -42,8 +42,8 @@ def test_a_thread_with_only_metadata_is_erased_and_may_be_erased_again(saver):
     saver.claim("t", "owner", "ann")
     saver.erase("t")
     saver.erase("t")
-    assert saver.thread("t") is None
-    assert saver.claim("t", "owner", "bob")
+    assert (saver.thread("t").status, saver.thread("t").metadata) == ("erased", {})
+    assert not saver.claim("t", "owner", "bob")
 
 
 def test_a_thread_is_erased_twice(saver):

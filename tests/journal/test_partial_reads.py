@@ -11,7 +11,7 @@ def write(store, kinds):
     for seq, kind in enumerate(kinds, 1):
         previous = entries[-1].hash if entries else b""
         entries.append(chain.seal(seq, previous, kind, "", "", "", {}))
-    store.transact([partial(store.acquire, lease, 5, {})], False)
+    store.transact([partial(store.acquire, lease, 5)], False)
     store.transact([partial(store.append, lease, Append(entries, False, release=True))], False)
 
 

@@ -1,0 +1,152 @@
+"""Finding threads: what a caller may ask for, and what a store's index says of each."""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from ..errors import InvalidInputError
+from . import status as statuses
+from .records import to_time
+
+Order = Literal["id", "newest", "oldest"]
+Status = Literal["idle", "paused", "unfinished", "erased"]
+
+MAX_LIMIT = 2**62
+"""A larger limit would not fit a database's integer."""
+_EPOCH = to_time(0)
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadInfo:
+    """A summary of one thread, as `Saver.threads` and `Saver.thread` return it.
+
+    Attributes:
+        thread_id: The thread's id.
+        metadata: The items that the thread can be found by.
+        entries: How many entries its journal has.
+        updated: When its last entry was written, in UTC.
+        paused: Whether a pause in it waits for an answer.
+        status: `"paused"` if one does. Otherwise `"unfinished"` if a run is under way, failed or
+            was cut off, `"erased"` if nothing has run since it was erased, or else `"idle"`.
+        listed: The time that it is ordered by. That is `updated`, except that a run which has not
+            ended counts from when it began or last changed the status.
+    """
+
+    thread_id: str
+    metadata: dict[str, Any]
+    entries: int
+    updated: dt.datetime
+    paused: bool
+    status: str = statuses.IDLE
+    listed: dt.datetime = _EPOCH
+
+
+class Indexed(NamedTuple):
+    """What a store's index holds for one thread. Times are in microseconds, as in an entry.
+
+    Attributes:
+        metadata: Each value as JSON text.
+        status: One of those in `status.py`.
+        agrees: Whether every copy that the store keeps of `status` and `listed` is the same.
+    """
+
+    thread_id: str
+    metadata: dict[str, str]
+    entries: int = 0
+    updated: int = 0
+    status: str = statuses.NEW
+    listed: int = 0
+    agrees: bool = True
+
+    def to_info(self) -> ThreadInfo:
+        """Return the thread as users see it."""
+        status = self.status
+        if status == statuses.PAUSED_FOR_OPERATOR:
+            status = statuses.PAUSED
+        elif status == statuses.NEW:
+            status = statuses.IDLE
+        return ThreadInfo(
+            thread_id=self.thread_id,
+            metadata={key: json.loads(text) for key, text in self.metadata.items()},
+            entries=self.entries,
+            updated=to_time(self.updated),
+            paused=status == statuses.PAUSED,
+            status=status,
+            listed=to_time(self.listed),
+        )
+
+
+class Selection(NamedTuple):
+    """Which threads a store is asked for, and in what order.
+
+    Attributes:
+        where: Items that a thread's metadata must all have, as JSON text.
+        statuses: A thread has one of these.
+        order: By id, or by `listed` and then id: `"newest"` descends, and `"oldest"` ascends.
+        since: The least `listed`, if there is one.
+        containing: Text that a thread's id contains, once `lower` is applied to both.
+        after: The `listed` and the id of the last thread of the page before, if there was one.
+    """
+
+    where: dict[str, str]
+    statuses: tuple[str, ...]
+    order: Order = "id"
+    since: int | None = None
+    containing: str = ""
+    after: tuple[int, str] | None = None
+
+    def following(self, last: Indexed) -> Selection:
+        """Return the selection of the page after the one that ends with `last`."""
+        return self._replace(after=(last.listed, last.thread_id))
+
+
+def lower(text: str) -> str:
+    """Return the text with A to Z in lower case, which is all that every database can do alike."""
+    return text.encode().lower().decode()
+
+
+def to_statuses(status: str | None, for_operator: bool) -> tuple[str, ...]:
+    """Return the stored statuses that a caller's filters stand for.
+
+    Raises:
+        InvalidInputError: There is no such status, or no thread could match.
+    """
+    if status not in (None, *statuses.BY_PUBLIC_NAME):
+        known = ", ".join(map(repr, statuses.BY_PUBLIC_NAME))
+        raise InvalidInputError(f"There is no status {status!r}. Use one of {known}.")
+    if not for_operator:
+        return statuses.LISTED if status is None else statuses.BY_PUBLIC_NAME[status]
+    if status not in (None, statuses.PAUSED):
+        raise InvalidInputError("Only a paused thread waits for an operator. Leave status out.")
+    return (statuses.PAUSED_FOR_OPERATOR,)
+
+
+def to_microseconds(what: str, time: object) -> int:
+    """Return a caller's time as it is stored.
+
+    Raises:
+        InvalidInputError: It is not a datetime with a time zone. The message begins with `what`.
+    """
+    if not isinstance(time, dt.datetime) or time.utcoffset() is None:
+        raise InvalidInputError(
+            f"{what} must be a datetime with a time zone, such as datetime.now(UTC)."
+        )
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def check_order(order: Order) -> Order:
+    """Return `order`, or raise `InvalidInputError` if there is no such order."""
+    if order not in ("id", "newest", "oldest"):
+        raise InvalidInputError(f"There is no order {order!r}. Use 'id', 'newest' or 'oldest'.")
+    return order
+
+
+def check_limit(limit: int) -> int:
+    """Return a limit that any store can take, or raise `InvalidInputError`."""
+    if not isinstance(limit, int) or limit < 1:
+        raise InvalidInputError("limit must be a whole number, 1 or more.")
+    return min(limit, MAX_LIMIT)

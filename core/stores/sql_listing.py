@@ -1,0 +1,121 @@
+"""The statements that find threads. Each reads one stretch of an index for each status."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..journal.listing import Indexed, Selection, lower
+from ..journal.status import IDLE
+
+Query = Callable[[str, Sequence[Any]], list[Any]]
+
+_COLUMNS = "t.id, t.head, t.updated, t.status, t.listed, m.key, m.value, m.status, m.listed"
+_ONE_THREAD = f"""SELECT {_COLUMNS} FROM hg_threads t
+LEFT JOIN hg_metadata m ON m.id = t.id WHERE t.id = ?"""
+_ORDERS = {
+    "id": "s.id",
+    "oldest": "s.listed, s.id",
+    "newest": "s.listed DESC, s.id DESC",
+}
+_HAS_ITEM = "EXISTS (SELECT 1 FROM hg_metadata m WHERE m.id = s.id AND m.key = ? AND m.value = ?)"
+_SAMPLE = """(SELECT count(*) FROM
+(SELECT 1 FROM hg_metadata WHERE key = ? AND value = ? LIMIT 200) sample)"""
+
+
+def indexed(query: Query, thread_id: str) -> Indexed | None:
+    """Return one thread, if it has a row."""
+    found = _to_indexed(query(_ONE_THREAD, (thread_id,)))
+    return found[0] if found else None
+
+
+def page(query: Query, selection: Selection, limit: int) -> list[Indexed]:
+    """Return the first `limit` threads of a selection."""
+    source, values = _source(query, selection)
+    order = _ORDERS[selection.order]
+    if selection.order == "id" and IDLE in selection.statuses:
+        # Most threads are idle, so the index of all ids is walked. `||` keeps any other out.
+        tests = [f"s.status || '' IN ({_literals(selection.statuses)})"]
+    else:
+        tests = [f"s.status = '{status}'" for status in selection.statuses]
+    stretches = " UNION ALL ".join(
+        f"SELECT * FROM (SELECT s.id, s.listed FROM {source} {test} ORDER BY {order} LIMIT ?) s"
+        for test in tests
+    )
+    rows = query(
+        f"SELECT {_COLUMNS} FROM (SELECT * FROM ({stretches}) s ORDER BY {order} LIMIT ?) s "
+        "JOIN hg_threads t ON t.id = s.id LEFT JOIN hg_metadata m ON m.id = s.id "
+        f"ORDER BY {order}",
+        [*values, limit] * len(tests) + [limit],
+    )
+    return _to_indexed(rows)
+
+
+def count(query: Query, selection: Selection) -> int:
+    """Return how many threads a selection has."""
+    source, values = _source(query, selection)
+    test = f"s.status IN ({_literals(selection.statuses)})"
+    [(found,)] = query(f"SELECT count(*) FROM {source} {test}", values)
+    return int(found)
+
+
+def _to_indexed(rows: list[Any]) -> list[Indexed]:
+    """Return the threads in rows that each join a thread to one item of its metadata, or none."""
+    found: dict[str, Indexed] = {}
+    for name, head, updated, status, listed, key, text, *copies in rows:
+        if name not in found:
+            found[name] = Indexed(name, {}, head, updated, status, listed)
+        if key is None:
+            continue
+        found[name].metadata[key] = text
+        if copies != [status, listed]:
+            found[name] = found[name]._replace(agrees=False)
+    return list(found.values())
+
+
+def _literals(statuses: tuple[str, ...]) -> str:
+    """Write our own statuses into a statement: only then can a partial index be chosen."""
+    return ", ".join(f"'{status}'" for status in statuses)
+
+
+def _source(query: Query, selection: Selection) -> tuple[str, list[Any]]:
+    """Return what follows FROM, up to where the test of the status goes, and its parameters."""
+    table = "hg_metadata" if selection.where else "hg_threads"
+    tests = []
+    values: list[Any] = []
+    for index, item in enumerate(_rarest_first(query, selection.where)):
+        tests.append(_HAS_ITEM if index else "s.key = ? AND s.value = ?")
+        values += item
+    for test, parameters in bounds(selection, "s.listed", "s.id"):
+        tests.append(test)
+        values += parameters
+    conditions = "".join(f" {test} AND" for test in tests)
+    return f"{table} s WHERE{conditions}", values
+
+
+def bounds(selection: Selection, time: str, id: str) -> list[tuple[str, tuple[Any, ...]]]:
+    """Return the tests of a selection on these two columns, each with its parameters."""
+    tests: list[tuple[str, tuple[Any, ...]]] = []
+    if selection.after is not None:
+        if selection.order == "id":
+            tests.append((f"{id} > ?", selection.after[1:]))
+        else:
+            beyond = "<" if selection.order == "newest" else ">"
+            tests.append((f"({time}, {id}) {beyond} (?, ?)", selection.after))
+    if selection.since is not None:
+        tests.append((f"{time} >= ?", (selection.since,)))
+    if selection.containing:
+        literal = re.sub("[%_!]", r"!\g<0>", lower(selection.containing))
+        tests.append((f"lower({id}) LIKE ? ESCAPE '!'", (f"%{literal}%",)))
+    return tests
+
+
+def _rarest_first(query: Query, where: dict[str, str]) -> list[tuple[str, str]]:
+    """Sort the items so that the index which is walked is that of one which few threads have."""
+    items = list(where.items())
+    if len(items) < 2:
+        return items
+    samples = ", ".join([_SAMPLE] * len(items))
+    [counts] = query(f"SELECT {samples}", [part for item in items for part in item])
+    return [item for _, item in sorted(zip(counts, items, strict=True))]

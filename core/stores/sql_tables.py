@@ -1,0 +1,41 @@
+"""The tables and indexes of the SQL stores.
+
+A row of `hg_metadata` has copies of its thread's `status` and `listed`, so that one index answers a
+question about both metadata and time. No index has a column that changes at every commit.
+"""
+
+TABLES = (
+    "CREATE TABLE hg_format (version INTEGER NOT NULL)",
+    """CREATE TABLE hg_threads (
+    n {serial}, id {text} NOT NULL UNIQUE,
+    head BIGINT NOT NULL DEFAULT 0, hash {blob}, sealed INTEGER NOT NULL DEFAULT 0,
+    updated BIGINT NOT NULL DEFAULT 0, inherited INTEGER NOT NULL DEFAULT 0,
+    owner TEXT, expires DOUBLE PRECISION NOT NULL DEFAULT 0, cancel INTEGER NOT NULL DEFAULT 0,
+    status TEXT NOT NULL DEFAULT 'new', listed BIGINT NOT NULL DEFAULT 0
+)""",
+    "CREATE INDEX hg_threads_cancel ON hg_threads (id) WHERE cancel = 1",
+    """CREATE TABLE hg_entries (
+    thread BIGINT NOT NULL, seq BIGINT NOT NULL, time BIGINT NOT NULL,
+    kind TEXT NOT NULL, path TEXT NOT NULL, name TEXT NOT NULL, actor TEXT NOT NULL,
+    salt {blob} NOT NULL, content {blob}, hash {blob} NOT NULL,
+    PRIMARY KEY (thread, seq)
+)""",
+    """CREATE TABLE hg_metadata (
+    id {text} NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
+    status TEXT NOT NULL, listed BIGINT NOT NULL, PRIMARY KEY (id, key)
+)""",
+)
+
+IS_SNAPSHOT = "kind = 'snapshot' AND content IS NOT NULL"
+_IS_SET_ASIDE = "status = 'paused' OR status = 'operator' OR status = 'erased'"
+"""The statuses that an ordinary turn never has, so that it never writes to their indexes."""
+
+INDEXES = (
+    f"CREATE INDEX hg_entries_snapshot ON hg_entries (thread, seq) WHERE {IS_SNAPSHOT}",
+    "CREATE INDEX hg_threads_time ON hg_threads (status, listed, id)",
+    f"CREATE INDEX hg_threads_aside ON hg_threads (status, id) WHERE {_IS_SET_ASIDE}",
+    "CREATE INDEX hg_metadata_id ON hg_metadata (key, value, id)",
+    "CREATE INDEX hg_metadata_time ON hg_metadata (key, value, status, listed, id)",
+    f"CREATE INDEX hg_metadata_aside ON hg_metadata (key, value, status, id) WHERE {_IS_SET_ASIDE}",
+)
+"""The indexes by which snapshots and threads are found."""
