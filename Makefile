@@ -52,7 +52,8 @@ docs: $(VENV)/.docs
 		status=$$?; cat $(VENV)/docs.log; \
 		[ $$status = 0 ] && ! grep -Eq '^(griffe|mkdocstrings)' $(VENV)/docs.log
 
-# make bench ARGS="turn imports" runs some rows, and ARGS=--write updates docs/performance.md.
+# make bench ARGS="turn imports" runs some rows, ARGS=--quick only tries them, and ARGS=--write
+# updates docs/performance.md.
 bench: .venv-bench/.installed
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)
 

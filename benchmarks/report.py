@@ -1,215 +1,92 @@
-"""Judges measurements against their targets, and shows them as tables and a chart."""
+"""Shows rows as tables, in the terminal and in the marked blocks of a page."""
 
-import os
-import platform
-import sqlite3
-from dataclasses import dataclass, field
-from importlib.metadata import version
+import re
 
-NAMES = {
-    "ours": "handoffgraph",
-    "agno": "Agno",
-    "agent_framework": "Agent Framework",
-    "langgraph": "LangGraph",
-    "openai_agents": "openai-agents",
-    "pydantic_ai": "pydantic-ai",
-    "bare": "Floor",
-    "sdk": "OpenAI SDK",
+from targets import NAMES, number
+
+LEGENDS = {
+    "turns": "Milliseconds of CPU, with wall time in brackets, unless a row says otherwise.",
+    "growth": "Milliseconds of CPU, small case → large case, unless a row says otherwise.",
+    "load": "Many chats on one store. Milliseconds of CPU, with wall time in brackets.",
+    "http": "Milliseconds of CPU for a turn over HTTP, with wall time in brackets. "
+    "Ours is async, and each peer is in its cheapest ordinary setup.",
+    "http-crowd": "Many chats streaming at once, in milliseconds. The floor's delay runs from the "
+    "server's write to the listener, and the others are what each system adds to that.",
+    "setups": "The turn in each setup, with no target.",
+    "conditions": "The conditions of the runs over HTTP:",
 }
-PACKAGES = (
-    "handoffgraph",
-    "langgraph",
-    "langgraph-supervisor",
-    "langgraph-checkpoint-sqlite",
-    "openai-agents",
-    "pydantic-ai-slim",
-    "openai",
-)
-HTTP_PACKAGES = (
-    "handoffgraph",
-    "agno",
-    "agent-framework-core",
-    "agent-framework-openai",
-    "langgraph",
-    "langchain",
-    "langchain-openai",
-    "openai-agents",
-    "pydantic-ai-slim",
-    "openai",
-    "aiohttp",
-)
-MARKERS = ("<!-- results -->", "<!-- /results -->")
-HTTP_MARKERS = ("<!-- http-results -->", "<!-- /http-results -->")
+"""The tables, in order. Each has a block in the page, and so does the summary."""
+SUMMARY = "summary"
 
 
-@dataclass
-class Check:
-    text: str
-    met: bool
-
-    def __str__(self):
-        return f"{self.text}: {'met' if self.met else '**missed**'}"
-
-
-@dataclass
-class Row:
-    """`cells` has, for each system, `cpu` and `wall`, or `mb`, or `ms`, or `added` to a floor.
-
-    Times are in milliseconds. A `note` stands in place of checks, in a row that has no target.
-    """
-
-    title: str
-    cells: dict[str, dict[str, float]]
-    checks: list[Check] = field(default_factory=list)
-    note: str = ""
+def blocks(rows, machine):
+    """Returns the text of each table that has rows, and of the summary."""
+    texts = {}
+    for table, legend in LEGENDS.items():
+        if own := [row for row in rows if row.table == table]:
+            body = _list(own) if table == "conditions" else _grid(own)
+            texts[table] = f"{legend}\n\n{body}"
+    texts[SUMMARY] = f"{_score(rows)}\n\n{machine}"
+    return texts
 
 
-@dataclass
-class HttpResults:
-    """The rows of three tables, and the `conditions` that make their figures comparable."""
-
-    headline: list[Row] = field(default_factory=list)
-    crowd: list[Row] = field(default_factory=list)
-    by_setup: list[Row] = field(default_factory=list)
-    conditions: list[Check] = field(default_factory=list)
-
-
-def compare(cells, peers, measure="cpu"):
-    """Returns what the best of `peers` costs as a multiple of ours, and the same in words."""
-    best = min(peers, key=lambda peer: cells[peer][measure])
-    ratio = cells[best][measure] / cells["ours"][measure]
-    how = {"cpu": "", "wall": " in wall time", "mb": " in memory"}[measure]
-    who = NAMES[best] + (", the best peer" if len(peers) > 1 else "")
-    return ratio, f"{_number(ratio)}x against {who}{how}"
-
-
-def faster(cells, peers, target, measure="cpu"):
-    """The best of `peers` must cost at least `target` times what we do."""
-    ratio, words = compare(cells, peers, measure)
-    return Check(f"{words} (at least {target}x)", ratio >= target)
-
-
-def growth(value, unit, limit):
-    return Check(f"{_number(value)}{unit} (at most {limit})", value <= limit)
-
-
-def table(rows):
-    checks = [check for row in rows for check in row.checks]
-    parts = [
-        "Times are milliseconds of CPU, with wall time in brackets.",
-        _grid(rows, "Target"),
-        _score(checks),
-        _machine(PACKAGES),
-    ]
-    return "\n\n".join(parts)
-
-
-def http_tables(results):
-    parts = []
-    if results.headline:
-        parts.append(
-            "Milliseconds of CPU for a turn over HTTP, with wall time in brackets. "
-            "Ours is async, and each peer is in its cheapest ordinary setup."
-        )
-        parts.append(_grid(results.headline, "Target"))
-    if results.crowd:
-        parts.append(
-            "Many chats streaming at once, in milliseconds. The floor's delay runs from the "
-            "server's write to the listener, and the others are what each system adds to that."
-        )
-        parts.append(_grid(results.crowd, "Compared"))
-    if results.by_setup:
-        parts.append("The turn in each setup, with no target.")
-        parts.append(_grid(results.by_setup, "Compared"))
-    parts.append("The conditions of these runs:")
-    parts.append("\n".join(f"- {condition}" for condition in results.conditions))
-    targets = [check for row in results.headline for check in row.checks]
-    parts.append(_score(targets + results.conditions))
-    parts.append(_machine(HTTP_PACKAGES))
-    return "\n\n".join(parts)
-
-
-def missing_markers(page):
+def missing_blocks(page):
     text = page.read_text()
-    return [marker for marker in (*HTTP_MARKERS, *MARKERS) if marker not in text]
+    return [name for name in (*LEGENDS, SUMMARY) if not _block(name).search(text)]
 
 
-def rewrite(page, markers, results):
-    begin, end = markers
-    before, rest = page.read_text().split(begin)
-    _, after = rest.split(end)
-    page.write_text(f"{before}{begin}\n{results}\n{end}{after}")
+def rewrite(page, texts):
+    text = page.read_text()
+    for name, body in texts.items():
+        found = _block(name).search(text)
+        text = f"{text[: found.start(1)]}\n{body}\n{text[found.end(1) :]}"
+    page.write_text(text)
 
 
-def chart(rows, path):
-    """A dot for each peer, at its cost as a multiple of ours."""
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    rows = [row for row in rows if row.checks and len(row.cells) > 1]
-    figure = Figure(figsize=(9, 1.6 + 0.32 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    peers = {"langgraph": "C0o", "openai_agents": "C1s", "pydantic_ai": "C2^", "sdk": "C4D"}
-    for peer, style in peers.items():
-        dots = [
-            (_cost(row.cells[peer]) / _cost(row.cells["ours"]), place)
-            for place, row in enumerate(rows)
-            if peer in row.cells
-        ]
-        if dots:
-            axes.plot(*zip(*dots, strict=True), style, label=NAMES[peer])
-    axes.axvline(1, color="black", label=NAMES["ours"])
-    axes.set_xscale("log")
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_xlabel("CPU time or size, as a multiple of handoffgraph's")
-    axes.set_yticks(range(len(rows)), [row.title.replace("`", "") for row in rows])
-    axes.invert_yaxis()
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fixed"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None})
+def _block(name):
+    return re.compile(f"<!-- results:{name} -->(.*?)<!-- /results -->", re.DOTALL)
 
 
-def _grid(rows, last_heading):
+def _grid(rows):
     systems = [system for system in NAMES if any(system in row.cells for row in rows)]
+    last_heading = "Target" if any(row.checks for row in rows) else "Compared"
     lines = [["Work", *(NAMES[system] for system in systems), last_heading]]
     lines.append(["---"] * len(lines[0]))
     for row in rows:
-        cells = (_cell(row.cells.get(system)) for system in systems)
+        cells = (_cell(row.cells[system]) if system in row.cells else "" for system in systems)
         verdict = "; ".join(map(str, row.checks))
         lines.append([row.title, *cells, verdict or row.note])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _score(checks):
-    return f"{sum(check.met for check in checks)} of {len(checks)} checks met."
+def _list(rows):
+    return "\n".join(f"- {row.title}: {check}" for row in rows for check in row.checks)
 
 
-def _cost(cell):
-    return cell["cpu"] if "cpu" in cell else cell["mb"]
+def _score(rows):
+    checks = [check for row in rows for check in row.checks]
+    score = f"{sum(check.met for check in checks)} of {len(checks)} checks met."
+    missed = [row.title for row in rows if not all(check.met for check in row.checks)]
+    if not missed:
+        return score
+    return f"{score} These rows miss a target:\n\n" + "\n".join(f"- {title}" for title in missed)
 
 
 def _cell(cell):
-    if cell is None:
-        return ""
-    if "cpu" in cell:
-        return f"{_number(cell['cpu'])} ({_number(cell['wall'])})"
-    if "ms" in cell:
-        return _number(cell["ms"])
-    if "added" in cell:
-        sign = "-" if cell["added"] < 0 else "+"
-        return sign + _number(abs(cell["added"]))
-    return f"{_number(cell['mb'])} MB"
+    match cell:
+        case {"small": small, "large": large}:
+            return f"{_figure(small)} → {_figure(large)}"
+        case {"cpu": cpu, "wall": wall}:
+            return f"{number(cpu)} ({number(wall)})"
+    return _figure(cell)
 
 
-def _number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _machine(names):
-    packages = ", ".join(f"{name} {version(name)}" for name in names)
-    return (
-        f"Measured on {platform.system()} {platform.machine()} with {os.cpu_count()} cores, "
-        f"Python {platform.python_version()} and SQLite {sqlite3.sqlite_version}.\n"
-        f"Versions: {packages}."
-    )
+def _figure(cell):
+    match cell:
+        case {"cpu": value} | {"ms": value} | {"count": value}:
+            return number(value)
+        case {"added": added}:
+            return ("-" if added < 0 else "+") + number(abs(added))
+        case {"bytes": size}:
+            return f"{number(size)} B"
+    return f"{number(cell['mb'])} MB"

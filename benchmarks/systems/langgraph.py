@@ -1,22 +1,32 @@
-"""LangGraph with langgraph-supervisor."""
+"""LangGraph through `create_agent`, with the worker called from a tool.
 
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+With a store, the supervisor's messages are a `DeltaChannel`, and are saved when the turn ends.
+"""
+
+import base64
+from contextlib import asynccontextmanager, contextmanager
 from types import SimpleNamespace
-from typing import Any
+from typing import Annotated, Any
 
+from langchain.agents import AgentState, create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.tools import StructuredTool
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
-from langgraph.prebuilt import create_react_agent
+from langgraph.graph.message import _messages_delta_reducer
 from langgraph.types import Send
-from langgraph_supervisor import create_supervisor
 from script import DESK, WORKER
 
+from . import is_postgres
+
 api = SimpleNamespace(END=END, START=START, Send=Send, StateGraph=StateGraph)
+
+
+class DeltaState(AgentState):
+    messages: Annotated[list, DeltaChannel(_messages_delta_reducer)]
 
 
 class Model(BaseChatModel):
@@ -31,60 +41,113 @@ class Model(BaseChatModel):
         return self
 
     def _generate(self, messages, stop=None, run_manager=None, **settings):
-        return _result(self.script.move(self.agent, messages[-1].content, len(messages)))
+        return _result(self.script.move(self.agent, _text(messages[-1]), len(messages)))
 
     async def _agenerate(self, messages, stop=None, run_manager=None, **settings):
-        return _result(await self.script.amove(self.agent, messages[-1].content, len(messages)))
+        return _result(await self.script.amove(self.agent, _text(messages[-1]), len(messages)))
+
+
+def _text(message):
+    return message.content if isinstance(message.content, str) else message.text
 
 
 def _result(move):
     call = {"name": move.tool, "args": move.arguments, "id": move.id}
-    if move.tool == "ask_worker":  # its handoff tool takes no task
-        call.update(name="transfer_to_worker", args={})
     message = AIMessage(move.text, tool_calls=[call] if move.tool else [])
     return ChatResult(generations=[ChatGeneration(message=message)])
 
 
-def _graph(script, saver):
+def _worker(script, look):
+    model = Model(script=script, agent="worker")
+    return create_agent(model, [look], system_prompt=WORKER, checkpointer=False)
+
+
+def _desk(script, ask_worker, saver):
+    model = Model(script=script, agent="desk")
+    stored = {"checkpointer": saver, "state_schema": DeltaState} if saver else {}
+    return create_agent(model, [ask_worker], system_prompt=DESK, **stored)
+
+
+def _input(text, photo=None):
+    if not photo:
+        return {"messages": [("user", text)]}
+    image = {"type": "image", "base64": base64.b64encode(photo).decode(), "mime_type": "image/jpeg"}
+    return {"messages": [("user", [{"type": "text", "text": text}, image])]}
+
+
+def _settings(thread, store):
+    if not store:
+        return {}
+    return {"config": {"configurable": {"thread_id": thread}}, "durability": "exit"}
+
+
+def _answer(output):
+    return output["messages"][-1].content
+
+
+@contextmanager
+def saver(store):
+    if not store:
+        yield None
+    elif is_postgres(store):
+        from langgraph.checkpoint.postgres import PostgresSaver
+
+        with PostgresSaver.from_conn_string(store) as opened:
+            opened.setup()
+            yield opened
+    else:
+        with SqliteSaver.from_conn_string(store) as opened:
+            yield opened
+
+
+@asynccontextmanager
+async def _async_saver(store):
+    if not store:
+        yield None
+    elif is_postgres(store):
+        from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+        async with AsyncPostgresSaver.from_conn_string(store) as opened:
+            await opened.setup()
+            yield opened
+    else:
+        async with AsyncSqliteSaver.from_conn_string(store) as opened:
+            yield opened
+
+
+@asynccontextmanager
+async def team(script, store):
+    async def look(page: int) -> str:
+        """Read a page."""
+        return script.look(page)
+
+    async def ask_worker(task: str) -> str:
+        """Finds things."""
+        return _answer(await worker.ainvoke(_input(task)))
+
+    async def send(thread, text, photo):
+        return _answer(await desk.ainvoke(_input(text, photo), **_settings(thread, store)))
+
+    async with _async_saver(store) as opened:
+        worker = _worker(script, look)
+        desk = _desk(script, ask_worker, opened)
+        yield lambda thread: lambda text, photo=None: send(thread, text, photo)
+
+
+@contextmanager
+def sync_team(script, store):
     def look(page: int) -> str:
         """Read a page."""
         return script.look(page)
 
-    async def alook(page: int) -> str:
-        return script.look(page)
+    def ask_worker(task: str) -> str:
+        """Finds things."""
+        return _answer(worker.invoke(_input(task)))
 
-    tools = [StructuredTool.from_function(look, alook)]
-    worker = create_react_agent(
-        Model(script=script, agent="worker"), tools, prompt=WORKER, name="worker"
-    )
-    return create_supervisor(
-        [worker],
-        model=Model(script=script, agent="desk"),
-        prompt=DESK,
-        add_handoff_back_messages=False,  # two fewer messages to store in each turn
-    ).compile(checkpointer=saver)
-
-
-def _arguments(thread, text, path):
-    stored = {"config": {"configurable": {"thread_id": thread}}, "durability": "sync"}
-    return {"input": {"messages": [("user", text)]}, **(stored if path else {})}
-
-
-@asynccontextmanager
-async def team(script, path):
-    async def send(thread, text):
-        return (await graph.ainvoke(**_arguments(thread, text, path)))["messages"][-1].content
-
-    async with AsyncSqliteSaver.from_conn_string(path) if path else nullcontext() as saver:
-        graph = _graph(script, saver)
-        yield lambda thread: lambda text: send(thread, text)
-
-
-@contextmanager
-def sync_team(script, path):
     def send(thread, text):
-        return graph.invoke(**_arguments(thread, text, path))["messages"][-1].content
+        return _answer(desk.invoke(_input(text), **_settings(thread, store)))
 
-    with SqliteSaver.from_conn_string(path) if path else nullcontext() as saver:
-        graph = _graph(script, saver)
+    with saver(store) as opened:
+        worker = _worker(script, look)
+        desk = _desk(script, ask_worker, opened)
         yield lambda thread: lambda text: send(thread, text)

@@ -7,6 +7,8 @@ from script import DESK, WORKER
 
 import handoffgraph as api
 
+from . import is_postgres
+
 
 class Model:
     def __init__(self, script):
@@ -21,7 +23,7 @@ class Model:
         return api.AIMessage(tool_calls=(call,))
 
 
-def standard_team(script, model):
+def desk_class(script):
     class Worker(api.Agent):
         """Finds things."""
 
@@ -36,38 +38,37 @@ def standard_team(script, model):
         instructions = DESK
         agents = (Worker,)
 
-    return Desk(model=model)
+    return Desk
 
 
-@contextmanager
-def _chats(script, path):
-    desk = standard_team(script, Model(script))
-    with closing(api.SqliteSaver(path) if path else api.InMemorySaver()) as saver:
-        yield lambda thread: desk.chat(thread, saver)
+def standard_team(script, model):
+    return desk_class(script)(model=model)
+
+
+def saver(store):
+    if not store:
+        return closing(api.InMemorySaver())
+    return closing(api.PostgresSaver(store) if is_postgres(store) else api.SqliteSaver(store))
 
 
 @asynccontextmanager
-async def team(script, path):
-    def chat(thread):
-        opened = open_chat(thread)
+async def team(script, store):
+    """The chat is opened for each message, as a server opens it, so that this is timed too."""
 
-        async def send(text):
-            return (await opened.asend(text)).text
+    async def send(thread, text, photo):
+        message = [text, api.Image.from_bytes(photo, "image/jpeg")] if photo else text
+        return (await desk.chat(thread, opened).asend(message)).text
 
-        return send
-
-    with _chats(script, path) as open_chat:
-        yield chat
+    desk = standard_team(script, Model(script))
+    with saver(store) as opened:
+        yield lambda thread: lambda text, photo=None: send(thread, text, photo)
 
 
 @contextmanager
-def sync_team(script, path):
-    def chat(thread):
-        opened = open_chat(thread)
-        return lambda text: opened.send(text).text
-
-    with _chats(script, path) as open_chat:
-        yield chat
+def sync_team(script, store):
+    desk = standard_team(script, Model(script))
+    with saver(store) as opened:
+        yield lambda thread: lambda text: desk.chat(thread, opened).send(text).text
 
 
 @asynccontextmanager

@@ -1,12 +1,11 @@
-"""Measures one system's turns over HTTP, in a process of its own. It is asked as worker.py is."""
+"""The standard turn over HTTP, for a system in `systems.over_http`."""
 
 import asyncio
-import sys
 
 import fake_openai
 import tokens
+from clock import timed
 from script import Script, text
-from worker import serve, timed
 
 
 class Turns:
@@ -92,7 +91,3 @@ def sync_turn(system, url, api, listen, count, gap):
         with timed(count) as took:
             turns.play(team)
     return took | turns.check()
-
-
-if __name__ == "__main__":
-    serve(f"systems.over_http.{sys.argv[1]}", (turn, sync_turn))
