@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from . import answering, chatting, closing, definitions, reading, serving, working
+from . import answering, chatting, closing, definitions, keeping, reading, serving, working
 from .errors import explain
 from .output import complain
 
@@ -31,6 +31,9 @@ for _command in (
     answering.reject,
     closing.cancel,
     closing.erase,
+    closing.erase_all,
+    keeping.metadata,
+    keeping.upgrade,
     working.worker,
 ):
     app.command()(_command)

@@ -18,6 +18,9 @@ from .options import Actor, App, Context, Db, ModelName, who
 from .output import complain, write
 from .turns import play
 
+SHOWN = 50
+"""How many of a reopened chat's latest messages are printed."""
+
 
 def chat(
     app: App,
@@ -45,11 +48,18 @@ def chat(
             store.require_context(stored, context)
         kept = "" if db else ", in memory only (--db keeps it)"
         write(f"Thread {opened.thread_id!r}{kept}. Ctrl-C cancels a turn, Ctrl-D leaves.", "dim")
-        print_conversation(opened.history())
+        _print_latest(opened)
         session = Session(opened, who(actor))
         session.run()
     if session.failed and not sys.stdin.isatty():
         sys.exit(1)  # a script must be able to tell
+
+
+def _print_latest(chat: Chat) -> None:
+    history = chat.history()
+    if len(history) > SHOWN:
+        write("  · `handoffgraph show` prints the earlier messages.", "dim")
+    print_conversation(history[-SHOWN:])
 
 
 class Session:

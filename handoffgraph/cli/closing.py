@@ -1,5 +1,6 @@
-"""`cancel` and `erase`, which end a turn or a whole thread."""
+"""`cancel`, `erase` and `erase-all`, which end a turn or whole threads."""
 
+from datetime import UTC
 from importlib.util import find_spec
 from typing import Annotated, Any
 
@@ -10,8 +11,8 @@ from .. import START, InvalidInputError, MessagesState, PostgresSaver, Saver, St
 from ..hosting import StoredThread, check_id
 from . import store
 from .loading import as_agent, load_app, never_run
-from .options import Actor, App, Db, Thread, who
-from .output import write
+from .options import Actor, App, Db, Thread, Where, Yes, parse_items, parse_time, who
+from .output import cell, write
 
 
 def cancel(app: App, thread: Thread, db: Db = None, actor: Actor = None) -> None:
@@ -50,7 +51,7 @@ def erase(
     thread: Thread,
     db: Db = None,
     actor: Actor = None,
-    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Destroy a thread's content for good. Its chain still verifies."""
     with store.existing(db) as saver:
@@ -62,3 +63,29 @@ def erase(
             raise InvalidInputError("Nothing was erased.")
         saver.erase(thread, actor=who(actor))
     write(f"Erased {thread!r}.")
+
+
+def erase_all(
+    before: Annotated[
+        str | None,
+        Option(metavar="TIME", help="Last active before then: 2026-03-01, or an age like 90d."),
+    ] = None,
+    where: Where = None,
+    db: Db = None,
+    actor: Actor = None,
+    yes: Yes = False,
+) -> None:
+    """Destroy the content of every thread that is old enough, or that has some metadata."""
+    cutoff = parse_time(before)
+    items = parse_items(where)
+    conditions = [f"with the metadata {cell(items)}"] if items else []
+    if cutoff:
+        conditions.append(f"last active before {cell(cutoff.astimezone(UTC))}")
+    if not conditions:
+        raise InvalidInputError("Give --before or --where. Nothing was erased.")
+    with store.existing(db) as saver:
+        question = f"Destroy the content of every thread {' and '.join(conditions)} for good?"
+        if not yes and not typer.confirm(question):
+            raise InvalidInputError("Nothing was erased.")
+        erased = saver.erase_all(items, before=cutoff, actor=who(actor))
+    write(f"Erased {len(erased):,} {'thread' if len(erased) == 1 else 'threads'}.")

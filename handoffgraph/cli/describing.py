@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import BaseMessage, Request, Saver
 from ..hosting import read_repeat
-from .output import cell, plain, write
+from .output import cell, write_labelled
 
 
 def describe(saver: Saver, request: Request) -> str:
@@ -35,7 +35,7 @@ def message_fields(message: Any) -> dict[str, Any]:
 
 def print_conversation(messages: Iterable[Any]) -> None:
     """Print each message after the name of its speaker."""
-    for fields in map(message_fields, messages):
-        speaker = fields["agent"] or fields["role"]
-        write(f"{plain(speaker)}: ", "bold", end="")
-        write(fields["text"])
+    write_labelled(
+        (fields["agent"] or fields["role"], fields["text"])
+        for fields in map(message_fields, messages)
+    )

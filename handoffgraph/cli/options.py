@@ -1,9 +1,14 @@
 """The arguments that several commands share."""
 
+import datetime as dt
 import getpass
-from typing import Annotated
+import json
+import re
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from .. import InvalidInputError
 
 App = Annotated[
     str, Argument(metavar="MODULE:NAME", help="An agent class, an agent or a graph, as app:Desk.")
@@ -23,8 +28,46 @@ ModelName = Annotated[
 ]
 TaskQueue = Annotated[str, Option(help="Temporal's task queue. Give each team its own.")]
 Actor = Annotated[str | None, Option(help="Who the journal says did it. By default your login.")]
+Where = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=TEXT", help="Only threads with this metadata. KEY:=JSON is for the rest."),
+]
+Limit = Annotated[int | None, Option(min=1, metavar="N", help="List at most this many.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 
 
 def who(actor: str | None) -> str:
     """Return the actor that was named, or else the user's login."""
     return getpass.getuser() if actor is None else actor
+
+
+def parse_items(items: list[str] | None) -> dict[str, Any]:
+    """Return metadata that was typed as `KEY=TEXT`, or as `KEY:=JSON` for other values."""
+    metadata = {}
+    for item in items or ():
+        key, equals, text = item.partition("=")
+        if not (key and equals):
+            raise InvalidInputError(f"{item!r} is no item. Give KEY=TEXT, such as owner=ann.")
+        try:
+            metadata[key.removesuffix(":")] = json.loads(text) if key.endswith(":") else text
+        except ValueError:
+            raise InvalidInputError(f"{text!r} is not JSON. For text, write = alone.") from None
+    return metadata
+
+
+def parse_time(text: str | None) -> dt.datetime | None:
+    """Return a time that was typed in ISO form, by default in UTC, or as an age such as `90d`."""
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"(\d+)([mhd])", text):
+            return dt.datetime.now(dt.UTC) - dt.timedelta(**{_UNITS[age[2]]: int(age[1])})
+        time = dt.datetime.fromisoformat(text)
+    except (ValueError, OverflowError):
+        raise InvalidInputError(
+            f"{text!r} is no time. Give one like 2026-03-01 or 2026-03-01T14:30Z, or an age like "
+            "30m, 12h or 90d."
+        ) from None
+    return time if time.tzinfo else time.replace(tzinfo=dt.UTC)

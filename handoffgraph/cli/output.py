@@ -6,6 +6,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -40,6 +41,19 @@ def without_passwords(text: str) -> str:
 def write(text: str, style: str = "", end: str = "\n", stderr: bool = False) -> None:
     """Print text as `prose`, in one of Rich's styles."""
     Console(stderr=stderr, soft_wrap=True).print(Text(prose(text), style), end=end)
+
+
+def write_labelled(lines: Iterable[tuple[str, str]]) -> None:
+    """Print each text as `prose`, after its label in bold. There may be thousands."""
+    console = Console(soft_wrap=True)
+
+    @cache
+    def styled(label: str) -> str:
+        with console.capture() as captured:
+            console.print(Text(f"{plain(label)}: ", "bold"), end="")
+        return captured.get()
+
+    sys.stdout.write("".join(f"{styled(label)}{prose(text)}\n" for label, text in lines))
 
 
 def complain(text: str) -> None:

@@ -1,36 +1,60 @@
 """The commands that read the journal. None needs the user's code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .. import InvalidInputError, Request, Saver, verify_export
+from .. import InvalidInputError, Request, Saver, ThreadInfo, verify_export
 from ..hosting import StoredThread, read_repeat, unpaged
 from . import store
 from .describing import describe, message_fields, print_conversation
-from .options import Db, Json, Thread
+from .options import Db, Json, Limit, Thread, Where, parse_items, parse_time
 from .output import dump, jsonable, raw, table, write
 
+PAGE = 1000
+"""How many threads are read from the store at once."""
 
-def threads(db: Db = None, as_json: Json = False) -> None:
-    """List the threads."""
+
+def threads(
+    db: Db = None,
+    status: Annotated[str | None, Option(help="idle, paused, unfinished or erased.")] = None,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="Active since then: 2026-03-01, or an age like 2h.")
+    ] = None,
+    where: Where = None,
+    limit: Limit = None,
+    as_json: Json = False,
+) -> None:
+    """List the threads, the latest first."""
+    selection = {"where": parse_items(where), "status": status, "since": parse_time(since)}
     with store.existing(db) as saver:
-        found = list(unpaged(saver.threads))
+        found = list(_listed(saver, limit, order="newest", **selection))
     if as_json:
         return dump(found)
-    rows = [
-        (t.thread_id, t.updated, t.entries, "yes" if t.paused else "", t.metadata or None)
-        for t in found
-    ]
-    table(("THREAD", "UPDATED", "ENTRIES", "PAUSED", "METADATA"), rows, "There are no threads.")
+    rows = [(t.thread_id, t.updated, t.entries, t.status, t.metadata or None) for t in found]
+    empty = "No thread matches." if any(selection.values()) else "There are no threads."
+    table(("THREAD", "UPDATED", "ENTRIES", "STATUS", "METADATA"), rows, empty)
 
 
-def pending(db: Db = None, as_json: Json = False) -> None:
-    """List the requests that wait for an answer, in every thread."""
+def _listed(saver: Saver, limit: int | None, **selection: Any) -> Iterator[ThreadInfo]:
+    """Yield the threads that `Saver.threads` selects: all of them, or the first `limit`."""
+    if limit:
+        return iter(saver.threads(limit=limit, **selection))
+    return unpaged(partial(saver.threads, limit=PAGE, **selection))
+
+
+def pending(db: Db = None, where: Where = None, limit: Limit = None, as_json: Json = False) -> None:
+    """List the requests that wait for an answer, by thread, the longest wait first."""
     with store.existing(db) as saver:
-        found = list(unpaged(saver.pending))
+        paused = _listed(saver, limit, where=parse_items(where), status="paused", order="oldest")
+        requests = (
+            each for info in paused for each in StoredThread(saver, info.thread_id).pending()
+        )
+        found = list(islice(requests, limit))
         if as_json:
             return dump([_request_json(saver, request) for request in found])
         _print_requests(saver, found)
@@ -47,19 +71,37 @@ def _print_requests(saver: Saver, requests: Iterable[Request]) -> None:
     table(("THREAD", "REQUEST", "SINCE", "FOR", "ASKS"), rows, "Nothing is waiting.")
 
 
-def show(thread: Thread, db: Db = None, as_json: Json = False) -> None:
+def show(
+    thread: Thread,
+    db: Db = None,
+    last: Annotated[
+        int | None, Option(min=1, metavar="N", help="Only the last N messages.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Print a thread's conversation, and what it waits for."""
     with store.existing(db) as saver:
-        store.require(saver, thread)
+        info = store.require(saver, thread)
         stored = StoredThread(saver, thread)
         history = stored.history()
+        if last:
+            history = history[-last:]
         waiting = stored.pending()
         if as_json:
             messages = [message_fields(message) for message in history]
             requests = [_request_json(saver, request) for request in waiting]
-            return dump({"thread_id": thread, "messages": messages, "pending": requests})
+            return dump(
+                {
+                    "thread_id": thread,
+                    "status": info.status,
+                    "messages": messages,
+                    "pending": requests,
+                }
+            )
         print_conversation(history)
-        if not history:
+        if info.status == "erased":
+            write("Its content was erased. `handoffgraph audit` lists its entries.")
+        elif not history:
             write("It holds no messages. `handoffgraph audit` lists its entries.")
         if waiting:
             write("")
@@ -70,17 +112,24 @@ def audit(
     thread: Thread,
     db: Db = None,
     content: Annotated[bool, Option("--content", help="With arguments, results and text.")] = False,
+    after: Annotated[int | None, Option(metavar="SEQ", help="Only entries after it.")] = None,
+    before: Annotated[int | None, Option(metavar="SEQ", help="Only entries before it.")] = None,
+    limit: Annotated[
+        int | None, Option(metavar="N", help="The last N, or with --after the first N.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List everything that happened in a thread."""
     with store.existing(db) as saver:
-        store.require(saver, thread)
-        entries = saver.audit(thread, content=content)
+        info = store.require(saver, thread)
+        if limit is not None and before is None:
+            before = info.entries + 1
+        entries = saver.audit(thread, content=content, after=after, before=before, limit=limit)
     if as_json:
         return dump(entries)
     heads = ("SEQ", "TIME", "KIND", "PATH", "NAME", "ACTOR", "CONTENT" if content else "")
     rows = [(e.seq, e.time, e.kind, _path(e.path), e.name, e.actor, e.content) for e in entries]
-    table(heads, rows, "It has no entries.")
+    table(heads, rows, "It has no such entries.")
 
 
 def _path(path: Iterable[str]) -> str:

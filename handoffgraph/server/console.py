@@ -19,6 +19,8 @@ from .guards import read_count
 from .service import Service
 
 STATIC = Path(__file__).with_name("static")
+PAGE = 50
+"""How many threads a page of the inbox, or of the list, holds."""
 TYPES = {
     ".html": "text/html",
     ".js": "text/javascript",
@@ -51,9 +53,17 @@ def routes(service: Service) -> list[BaseRoute]:
 
         return Route(f"/api/{name}", endpoint)
 
+    def inbox(query: Query) -> Any:
+        limit = read_count(query, "limit", PAGE)
+        return overview.inbox(service.saver, query.get("after", ""), limit, query.get("watch", ""))
+
     def threads(query: Query) -> Any:
         return overview.threads(
-            service.saver, query.get("find", ""), read_count(query, "limit", 50)
+            service.saver,
+            find=query.get("find", ""),
+            status=query.get("status", ""),
+            after=query.get("after", ""),
+            limit=read_count(query, "limit", PAGE),
         )
 
     def find(query: Query) -> ThreadInfo:
@@ -71,7 +81,7 @@ def routes(service: Service) -> list[BaseRoute]:
 
     return [
         *_files(),
-        reading("pending", lambda query: overview.inbox(service.saver)),
+        reading("pending", inbox),
         reading("team", lambda query: overview.team(service.agent)),
         reading("threads", threads),
         reading("thread", thread),

@@ -2,23 +2,40 @@
 
 from __future__ import annotations
 
-from itertools import islice
+import datetime as dt
 from typing import Any
 
-from .. import Agent, Request, Saver, ThreadInfo
-from ..hosting import LateResult, read_repeat, unpaged
+from .. import Agent, AuditError, InvalidInputError, Request, Saver, ThreadInfo
+from ..hosting import LateResult, StoredThread, read_repeat
 from .timeline import Json, as_text, short
 
-INBOX_SIZE = 200
-THREADS_SEARCHED = 10_000
+
+def inbox(saver: Saver, after: str, limit: int, watched: str) -> Json:
+    """Return the requests for operators in a page of the threads that wait, longest first.
+
+    Those of the `watched` thread are given apart, whichever page it is on. A damaged thread is
+    named, and hides no other's requests.
+    """
+    found, later = _page(saver, after, limit, for_operator=True, status="paused", order="oldest")
+    waiting = {info.thread_id: _waiting(saver, info.thread_id) for info in found}
+    requests = [request for each in waiting.values() for request in each or ()]
+    of_watched = _waiting(saver, watched) if watched else None
+    return {
+        "requests": sorted(requests, key=lambda request: request["time"]),
+        "damaged": [thread_id for thread_id, each in waiting.items() if each is None],
+        "threads": saver.count(status="paused", for_operator=True),
+        "next": later,
+        "watched": None if of_watched is None else {"thread": watched, "requests": of_watched},
+    }
 
 
-def inbox(saver: Saver) -> Json:
-    """Return the requests that wait for an operator, oldest first, and whether there are more."""
-    waiting = (request for request in unpaged(saver.pending) if request.approver == "operator")
-    found = list(islice(waiting, INBOX_SIZE + 1))
-    shown = sorted(found[:INBOX_SIZE], key=lambda request: request.time)
-    return {"requests": [_request(saver, each) for each in shown], "more": len(found) > INBOX_SIZE}
+def _waiting(saver: Saver, thread_id: str) -> list[Json] | None:
+    """Return a thread's requests for an operator, or None if the thread is damaged."""
+    try:
+        pending = StoredThread(saver, thread_id).pending()
+        return [_request(saver, each) for each in pending if each.approver == "operator"]
+    except AuditError:
+        return None
 
 
 def _request(saver: Saver, request: Request) -> Json:
@@ -47,21 +64,31 @@ def _late(result: LateResult) -> Json:
     }
 
 
-def threads(saver: Saver, find: str, limit: int) -> Json:
-    """Return the threads whose ids contain `find`, the latest first. A saver lists them by id."""
-    searched = saver.threads(limit=THREADS_SEARCHED)
-    found = [info for info in searched if find.casefold() in info.thread_id.casefold()]
-    partial = len(searched) == THREADS_SEARCHED
-    if partial and find > searched[-1].thread_id:
-        exact = saver.thread(find)
-        if exact:
-            found.append(exact)
-    found.sort(key=lambda info: info.updated, reverse=True)
-    return {
-        "threads": [summary(info) for info in found[:limit]],
-        "more": len(found) > limit,
-        "partial": partial,
-    }
+def threads(saver: Saver, find: str, status: str, after: str, limit: int) -> Json:
+    """Return a page of the threads that `find` and any `status` select, the latest first."""
+    found, later = _page(
+        saver, after, limit, containing=find, status=status or None, order="newest"
+    )
+    return {"threads": [summary(info) for info in found], "more": later is not None, "next": later}
+
+
+def _page(
+    saver: Saver, after: str, limit: int, **selection: Any
+) -> tuple[list[ThreadInfo], str | None]:
+    """Return the threads past the cursor `after`, and the next page's cursor if there is one."""
+    found = saver.threads(after=_place(after) if after else None, limit=limit + 1, **selection)
+    if len(found) <= limit:
+        return found, None
+    last = found[limit - 1]
+    return found[:limit], f"{last.listed.isoformat()}/{last.thread_id}"
+
+
+def _place(cursor: str) -> tuple[dt.datetime, str]:
+    time, _, thread_id = cursor.partition("/")
+    try:
+        return dt.datetime.fromisoformat(time), thread_id
+    except ValueError:
+        raise InvalidInputError("after must be the `next` of the page before.") from None
 
 
 def summary(info: ThreadInfo) -> Json:
@@ -70,7 +97,7 @@ def summary(info: ThreadInfo) -> Json:
         "id": info.thread_id,
         "entries": info.entries,
         "time": info.updated.timestamp(),
-        "paused": info.paused,
+        "status": info.status,
     }
 
 

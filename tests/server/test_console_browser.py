@@ -28,7 +28,7 @@ from handoffgraph import (
     tool,
 )
 from handoffgraph.demo import Shop, desk
-from handoffgraph.server import Identity, api, create_app
+from handoffgraph.server import Identity, api, console, create_app
 from handoffgraph.testing import FunctionModel, ScriptedModel, call
 
 pytestmark = pytest.mark.service
@@ -343,6 +343,32 @@ def test_a_long_chat_loads_earlier_messages_and_keeps_them(site):
     press(page, "Load earlier messages")
     expect(page.locator(".mine p")).to_have_text([*(f"Message {n}" for n in range(60)), "More"])
     expect(page.get_by_role("button", name="Load earlier messages")).to_be_hidden()
+
+
+def test_the_inbox_and_the_threads_are_paged(site, monkeypatch):
+    monkeypatch.setattr(console, "PAGE", 2)
+    site.serve(desk)
+    chats = [site.ask(name) for name in "abc"]
+    site.ask("gone", "Hello")
+    site.saver.erase("gone")
+    page = site.open("lead", "Inbox")
+    expect(page.get_by_role("link", name="Inbox")).to_contain_text("3")
+    expect(page.locator("button.item .sub")).to_have_text(["a", "b"])
+    shoot(page, "inbox-paged")
+    press(page, "Next page")
+    expect(page.locator("button.item .sub")).to_have_text(["c"])
+    expect(page.get_by_role("button", name="Approve")).to_be_enabled()  # still that of "a"
+    chats[2].cancel()
+    expect(page.locator("button.item .sub")).to_have_text(["a", "b"])
+
+    page.get_by_role("link", name="Threads").click()
+    expect(page.locator("a.item strong")).to_have_text(["c", "gone"])
+    shoot(page, "threads-paged")
+    press(page, "Next page")
+    expect(page.locator("a.item strong")).to_have_text(["b", "a"])
+    page.get_by_label("Status").select_option("erased")
+    expect(page.locator("a.item")).to_contain_text(["Erased"])
+    expect(page.locator("a.item strong")).to_have_text(["gone"])
 
 
 def test_a_wrong_token_is_told_how_to_sign_in(site):

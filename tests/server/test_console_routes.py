@@ -167,3 +167,58 @@ def test_a_run_with_no_messages_is_paged_too(monkeypatch):
     found = pages(client(desk, saver), thread="a")
     assert [len(page["turns"]) for page in found] == [1, 1, 1]
     assert found[0]["turns"][0]["status"] == "done"
+
+
+@tool(approval=True)
+def refund() -> str:
+    return "Paid."
+
+
+@tool(approval=True, approver="user")
+def confirm() -> str:
+    return "Done."
+
+
+caller = Agent(
+    tools=[refund, confirm], model=FunctionModel(lambda request: call(request.messages[-1].text))
+)
+
+
+def listed(console, route, field, **query):
+    pages = [console.get(f"/api/{route}", params=query).json()]
+    while after := pages[-1]["next"]:
+        pages.append(console.get(f"/api/{route}", params=query | {"after": after}).json())
+    return [[each.get("thread", each["id"]) for each in page[field]] for page in pages]
+
+
+def test_the_inbox_is_paged_by_time_and_counts_only_what_waits_for_an_operator(saver):
+    for name in ("e/1", "d", "c", "b", "a"):
+        caller.chat(name, saver).send("confirm" if name == "c" else "refund")
+    console = client(caller, saver)
+    assert listed(console, "pending", "requests", limit=1) == [["e/1"], ["d"], ["b"], ["a"]]
+    first = console.get("/api/pending?limit=1&watch=a").json()
+    assert (first["threads"], first["watched"]["requests"][0]["thread"]) == (4, "a")
+    assert console.get("/api/pending?after=d").status_code == 400
+
+
+def test_threads_are_paged_and_selected_by_status(saver):
+    for name in "cab":
+        caller.chat(name, saver).send("refund")
+    saver.erase("c")
+    console = client(caller, saver)
+    assert listed(console, "threads", "threads", limit=2) == [["c", "b"], ["a"]]
+    assert listed(console, "threads", "threads", status="erased") == [["c"]]
+    assert console.get("/api/threads?status=gone").status_code == 400
+
+
+def test_a_damaged_thread_does_not_hide_the_inbox(tmp_path):
+    with SqliteSaver(tmp_path / "desk.db") as saver:
+        for name in "ab":
+            caller.chat(name, saver).send("refund")
+    with closing(sqlite3.connect(tmp_path / "desk.db")) as db, db:
+        db.execute("UPDATE hg_entries SET actor = 'other' WHERE seq = 2 AND thread = 1")
+    with SqliteSaver(tmp_path / "desk.db") as saver:
+        console = client(caller, saver)
+        inbox = console.get("/api/pending").json()
+        assert (inbox["damaged"], inbox["requests"][0]["thread"]) == (["a"], "b")
+        assert console.get("/api/thread?thread=a").json()["turns"][0]["message"] == "refund"

@@ -241,3 +241,17 @@ def test_an_answer_that_a_deploy_has_made_impossible_says_to_cancel(desk, saver)
         assert (refused.status_code, "Cancel it" in refused.text) == (409, True)
         assert after.call("ops", "api/cancel", {"thread": "t"}).json() == {"cancelled": True}
         assert texts(after.run("ann", "hi"))[-1] == "You said hi"
+
+
+def test_no_request_changes_who_owns_a_thread(desk, saver):
+    desk.run("ann", "refund")
+    desk.run("ops", "hi")
+    desk.answer("ops", desk.pause(), decision="approve")
+    desk.call("ops", "api/cancel", {"thread": "t"})
+    assert desk.call("bob", "agent", run_input("mine")).status_code == 403
+    changes = [entry for entry in saver.audit("t") if entry.kind == "metadata"]
+    assert (saver.thread("t").metadata, len(changes)) == ({"owner": "ann"}, 1)
+
+    saver.update_metadata("t", {"owner": "bob"}, actor="ops")
+    assert desk.call("ann", "agent", run_input("back")).status_code == 403
+    assert texts(desk.run("bob", "mine"))[-1] == "You said mine"

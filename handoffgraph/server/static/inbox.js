@@ -2,7 +2,8 @@
 
 import { get } from "./api.js";
 import { arrows, badge, empty, h, keyed, setText } from "./dom.js";
-import { ago } from "./format.js";
+import { ago, count, number } from "./format.js";
+import { pager } from "./pager.js";
 import { poll } from "./poll.js";
 import { requestCard } from "./request.js";
 
@@ -16,13 +17,18 @@ export function inboxView(counted) {
     "Nothing is waiting",
     "Requests for approval appear here, from every thread.",
   );
-  const node = h("section.split", {}, h("aside", {}, h("h1", {}, "Inbox"), list, note), pane);
+  const damaged = h("p.notice.bad", { role: "alert" });
+  const pages = pager(() => refresh());
+  const aside = h("aside", {}, h("h1", {}, "Inbox"), damaged, list, pages.node, note);
+  const node = h("section.split", {}, aside, pane);
   const cards = new Map(); // kept, so that a draft survives a look at another request
   let requests = [];
   let shown = null;
+  let watch = ""; // the thread of the request that is shown, which may be on another page
 
   function select(request) {
     shown = request ? keyOf(request) : null;
+    watch = request?.thread ?? "";
     if (request && !cards.has(shown)) cards.set(shown, requestCard(request, refresh, next));
     pane.replaceChildren(cards.get(shown)?.node ?? nothing);
     for (const each of list.children) each.setAttribute("aria-current", each.key === shown);
@@ -57,21 +63,22 @@ export function inboxView(counted) {
 
   function show(data) {
     requests = data.requests;
-    counted(requests.length ? `${requests.length}${data.more ? "+" : ""}` : "");
+    const isPaged = Boolean(data.next || pages.after());
+    const total = isPaged ? data.threads : requests.length;
+    counted(total ? number(total) : "");
     keyed(list, requests, keyOf, item);
-    setText(
-      note,
-      data.more
-        ? "More are waiting. They appear as you answer these."
-        : requests.length
-          ? ""
-          : "No requests.",
-    );
-    const waiting = new Map(requests.map((request) => [keyOf(request), request]));
+    const whenWhole = requests.length ? "" : "No requests.";
+    setText(note, isPaged ? `Requests wait in ${count(data.threads, "thread")}.` : whenWhole);
+    const unread = data.damaged.join(", ");
+    setText(damaged, unread && `These threads wait, but are damaged: ${unread}`);
+    pages.show(data.next, requests.length + data.damaged.length);
+
+    const known = [...requests, ...(data.watched?.requests ?? [])];
+    const waiting = new Map(known.map((request) => [keyOf(request), request]));
     for (const [key, card] of cards) {
       if (waiting.has(key)) card.update(waiting.get(key));
-      else if (key === shown) card.expire();
-      else cards.delete(key);
+      else if (key !== shown) cards.delete(key);
+      else if (data.watched?.thread === watch) card.expire();
     }
     if (shown === null) select(requests[0]);
   }
@@ -79,7 +86,7 @@ export function inboxView(counted) {
   const refresh = poll(
     2000,
     () => true,
-    () => get("pending"),
+    () => get("pending", { after: pages.after(), watch }),
     show,
   );
   refresh();
