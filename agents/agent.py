@@ -23,7 +23,7 @@ from .instance_state import forget_team, state_of
 from .limits import Limits
 from .models import Model, ModelRequest
 from .team.member import Member
-from .team.settings import placeholder
+from .team.settings import base_class, placeholder
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
+@base_class
 class Agent:
     """A model with instructions and tools. Subclass it, or give its settings as keywords.
 
@@ -282,6 +283,7 @@ class Agent:
         """
 
 
+@base_class
 class Supervisor(Agent):
     """An agent that leads a team.
 

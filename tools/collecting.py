@@ -43,6 +43,8 @@ def by_name(owner: str, tools: Iterable[Any]) -> dict[str, Tool]:
 
 def _check_is_list(owner: str, tools: Any) -> None:
     """Raise if what should hold the tools is one tool, an MCP server, or anything else."""
+    if type(tools) is list:
+        return
     # These can be iterated, but give characters, keys or fields.
     if isinstance(tools, Iterable) and not isinstance(tools, str | Mapping | BaseModel):
         return
@@ -59,12 +61,15 @@ def _as_tool(owner: str, item: Any) -> Tool:
     return default_tool(item)
 
 
-def methods_of(instance: Any) -> list[Tool]:
-    """Return an object's `@tool` methods, less those that a subclass or the object sets to None."""
+def methods_of(instance: Any, classes: Iterable[type]) -> list[Tool]:
+    """Return an object's `@tool` methods, less those that a subclass or the object sets to None.
+
+    They are looked for in these of its `classes`, the most basic first.
+    """
     cls = type(instance)
     passed_over = frozenset() if any_covered() else _HOLDERS
     marked = {}
-    for base in reversed(cls.__mro__[:-1]):  # the last is `object`
+    for base in classes:
         for name, item in _possible_tools(base, passed_over):
             if isinstance(item, Tool) or _hides_a_tool(name, item):
                 marked[name] = getattr(instance, name)
@@ -84,8 +89,7 @@ def _possible_tools(cls: type, passed_over: frozenset[type]) -> Iterator[tuple[s
     for name, item in vars(cls).items():
         if type(item) in _PLAIN_SETTINGS:
             continue
-        inner = item.__func__ if type(item) is staticmethod else item
-        if type(inner) not in passed_over or hasattr(inner, "__wrapped__"):
+        if type(item) not in passed_over or hasattr(item, "__wrapped__"):
             yield name, item
 
 

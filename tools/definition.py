@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
+from types import FunctionType
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from ..core import GraphDefinitionError, is_async, signature_of, takes
@@ -269,6 +270,8 @@ def _as_names(tool: str, unique: Any) -> tuple[str, ...]:
 
 
 def _first_parameter(fn: Callable[..., Any]) -> str | None:
+    if type(fn) is FunctionType and not vars(fn) and fn.__code__.co_argcount:  # it wraps nothing
+        return fn.__code__.co_varnames[0]
     return next(iter(signature_of(fn).parameters), None)
 
 

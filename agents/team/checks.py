@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from ...core import GraphDefinitionError, takes
 from ..limits import Limits
-from .settings import GUARDRAILS, AgentSettings, after_delegate_of, is_placeholder
+from .settings import GUARDRAILS, AgentSettings, after_delegate_of, is_placeholder, users_classes
 
 _HOOKS = frozenset({*GUARDRAILS, "after_delegate"})
 _WHEN = ("before_", "after_")
@@ -55,7 +55,7 @@ def _class_problem(agent: AgentSettings) -> str | None:
 def _option_problem(agent: AgentSettings) -> str | None:
     if agent.sees not in ("conversation", "task"):
         return f'has sees={agent.sees!r}. Use "conversation" or "task".'
-    if not isinstance(agent.limits, Limits | None):
+    if not (agent.limits is None or isinstance(agent.limits, Limits)):
         return "needs limits = Limits(...)."
     if not isinstance(agent.progress, str | None):
         return "needs text for progress. In a tool, call ctx.progress(text)."
@@ -101,7 +101,7 @@ def _signature_problem(agent: AgentSettings) -> str | None:
 
 def _misnamed_guardrail(agent: AgentSettings) -> str | None:
     """Find a method such as `before_tool_call`, whose author believes that it guards something."""
-    owners = (agent, *type(agent).__mro__[:-1])  # the last is `object`
+    owners = (agent, *users_classes(agent))
     names = {name for owner in owners for name in vars(owner) if name.startswith(_WHEN)}
     for name in sorted(names - _HOOKS):
         stem = name.removesuffix("_callback").removesuffix("_call")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 import typing
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from types import FunctionType, MethodType
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -19,7 +19,14 @@ from ..state_keys import assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
 from .list_settings import list_problem
-from .settings import AgentSettings, after_delegate_of, guardrails_of, is_agent, is_graph_agent
+from .settings import (
+    AgentSettings,
+    after_delegate_of,
+    guardrails_of,
+    is_agent,
+    is_graph_agent,
+    users_classes,
+)
 from .team_tools import TeamTool, TeamToolMaker
 
 Mode = Literal["chat", "graph", "node", "unplaced"]
@@ -77,7 +84,8 @@ class Member:
         """Whether a hand-built graph answers in place of a model."""
         self.guardrails = guardrails_of(agent)
         self.after_delegate = after_delegate_of(agent)
-        self.tools = by_name(f"Agent {self.name!r}", [*methods_of(agent), *self._listed("tools")])
+        methods = methods_of(agent, users_classes(agent))
+        self.tools = by_name(f"Agent {self.name!r}", [*methods, *self._listed("tools")])
         self.shared_class, self.final = final_keys(agent.Shared)
         self.shared = _shared_keys(agent.name, self.shared_class)
         """The annotation of each key of its `Shared`."""
@@ -193,7 +201,9 @@ class Member:
         return GraphDefinitionError(f"Agent {self.name!r} {problem}")
 
     def _listed(self, setting: str) -> list[Any]:
-        value = getattr(self.agent, setting, None) or ()
+        value = getattr(self.agent, setting, None)
+        if not value:
+            return []
         if problem := list_problem(setting, value):
             raise self._error(problem)
         return list(value)
@@ -201,11 +211,11 @@ class Member:
     def _value_or_function(self, setting: str) -> Any:
         """Return a setting that may be a function of `ctx`, written with `self` or without."""
         value = getattr(self.agent, setting)
-        if not (inspect.isfunction(value) or inspect.ismethod(value)):
+        if not isinstance(value, (FunctionType, MethodType)):
             return value
         if takes(value, 1, unwrap=True):
             return value
-        if inspect.ismethod(value) and takes(value.__func__, 1, unwrap=True):
+        if isinstance(value, MethodType) and takes(value.__func__, 1, unwrap=True):
             return value.__func__
         raise self._error(f"has a function for {setting}, which must take one argument: ctx.")
 

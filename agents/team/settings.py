@@ -11,6 +11,10 @@ from ..limits import Limits
 from ..models import Model
 
 F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
+
+_base_sizes: dict[type, int] = {}
+"""How many attributes each of our base classes was defined with."""
 
 GUARDRAILS = {
     "before_model": ("ctx", "request"),
@@ -53,6 +57,18 @@ def is_graph_agent(agent: object) -> bool:
     return hasattr(agent, "_runs_graph")
 
 
+def base_class(cls: C) -> C:
+    """Mark a class of ours that agents extend. It has no tool, and no misnamed guardrail."""
+    _base_sizes[cls] = len(vars(cls))
+    return cls
+
+
+def users_classes(agent: object) -> list[type]:
+    """Return the agent's classes, the most basic first, less ours unless one has been added to."""
+    classes = reversed(type(agent).__mro__[:-1])  # the last is `object`
+    return [cls for cls in classes if len(vars(cls)) != _base_sizes.get(cls)]
+
+
 def placeholder(method: F) -> F:
     """Mark a method as one that does nothing until a subclass overrides it.
 
@@ -70,8 +86,12 @@ def is_placeholder(method: Any) -> bool:
 
 def guardrails_of(agent: AgentSettings) -> dict[str, Any]:
     """Return the guardrails that the agent overrides, by name."""
-    methods = {name: getattr(agent, name) for name in GUARDRAILS}
-    return {name: method for name, method in methods.items() if not is_placeholder(method)}
+    guardrails = {}
+    for name in GUARDRAILS:
+        method = getattr(agent, name)
+        if not is_placeholder(method):
+            guardrails[name] = method
+    return guardrails
 
 
 def after_delegate_of(agent: AgentSettings) -> Any:

@@ -343,9 +343,12 @@ class StateGraph(Generic[S]):
             telemetry=self._telemetry or Telemetry.of_workflow(name),
             tags=self._tags,
         )
-        check_plan(plan)
+        self._check(plan)
         saver = checkpointer if isinstance(checkpointer, Saver) else None
         return CompiledGraph(plan, saver)
+
+    def _check(self, plan: Plan) -> None:
+        check_plan(plan)
 
     def _all_schemas(self) -> list[Schema]:
         """Return each schema that the graph, a node or a router names, once."""

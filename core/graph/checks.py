@@ -32,6 +32,11 @@ def check_plan(plan: Plan) -> None:
     _check_entry(plan)
     _check_names(plan)
     _check_own_contract(plan)
+    check_children(plan)
+
+
+def check_children(plan: Plan) -> None:
+    """Raise GraphDefinitionError for the first child graph whose keys do not fit this one's."""
     for node in plan.nodes.values():
         child = node.action
         if not isinstance(child, Child):

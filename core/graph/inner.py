@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..encoding.codec import Codec
+from ..plan.plan import Plan
 from ..plan.schema import Schema
 from ..tracing import Telemetry
 from .builder import StateGraph
+from .checks import check_children
 from .signatures import UNDECLARED, Declared
 
 
@@ -37,6 +39,9 @@ class InnerGraph(StateGraph[Any]):
 
     def _declared_by(self, fn: Callable[..., Any]) -> Declared:
         return UNDECLARED
+
+    def _check(self, plan: Plan) -> None:
+        check_children(plan)  # users declare some of its keys, and none of its edges
 
     def _codec(self, schemas: list[Schema], types: Iterable[Any]) -> Codec:
         return self._given_codec

@@ -33,7 +33,7 @@ class Function:
         self.is_async = is_async(fn)
         self.is_native = bool(getattr(fn, "__native__", False))
         self.commits = bool(getattr(fn, "__commits__", False))
-        self.wants = tuple(name for name in _INJECTED if name in parameters)
+        self.wants = tuple(name for name in _INJECTED if name in parameters) if parameters else ()
 
 
 def is_async(fn: Any) -> bool:
@@ -56,7 +56,7 @@ class Child:
     inherit: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Node:
     """A node and its options. `StateGraph.add_node` describes them."""
 
@@ -89,7 +89,7 @@ class Join:
     id: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Plan:
     """All that the engine needs to run a graph. `StateGraph.compile` makes and checks it.
 

@@ -60,7 +60,9 @@ def read_docs(fn: Callable[..., Any]) -> Docs:
     function = fn.func if isinstance(fn, partial) else fn
     lines = inspect.cleandoc(function.__doc__ or "").splitlines()
     blocks = list(_blocks(lines))
-    parameters = signature_of(function).parameters if blocks else {}
+    if not blocks:
+        return Docs("\n".join(lines).strip(), {})
+    parameters = signature_of(function).parameters
     entries: dict[str, list[_Entry]] = {}
     moved: set[_Block] = set()
     for block in blocks:

@@ -26,7 +26,7 @@ from .validation import validate_arguments
 def local_names(fn: Callable[..., Any], names: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of `names` that the postponed annotations of `fn` mention."""
     texts = [hint for hint in annotations_of(fn).values() if isinstance(hint, str)]
-    words = re.findall(r"\w+", " ".join(texts))
+    words = [word for text in texts for word in re.findall(r"\w+", text)]
     return {word: names[word] for word in words if word in names}
 
 
@@ -67,7 +67,7 @@ class Signature:
         self.injected: Mapping[str, Source] = injected
         self.varying = _fields_with_factories(self.schema)
         self._names = [field.name for field in fields]
-        self._has_sets = "uniqueItems" in json.dumps(self.schema)
+        self._has_sets = "uniqueItems" in repr(self.schema)
 
     def parse(self, text: str, *, repairs: bool = True) -> Parsed:
         """Validate a call's JSON, or raise a ToolError that says what would be valid."""

@@ -226,6 +226,11 @@ def test_a_class_that_changes_between_requests_is_read_again():
         Desk()
 
 
+def test_a_tool_that_is_added_to_agent_itself_is_offered(monkeypatch):
+    monkeypatch.setattr(Agent, "ping", tool(lambda: "pong", name="ping"), raising=False)
+    assert [spec.name for spec in offered(Agent)] == ["ping"]
+
+
 def test_a_subclass_has_a_schema_of_its_own():
     class Order(BaseModel):
         id: int
