@@ -39,7 +39,7 @@ def answer_calls(step: Step) -> None:
         return
     runtime = step.runtime
     host = ToolHost(step, reply)
-    after = runtime.task.log.checkpoint.call.seq if runtime.task.log else 0
+    after = int(runtime.task.log.checkpoint.call.seq) if runtime.task.log else 0
     begun = calls_of(runtime, reply.id, after)
     late_writes = TurnWrites(runtime, partial(_write_late, host))
     for request in waiting:

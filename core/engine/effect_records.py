@@ -211,7 +211,7 @@ def end_at(record: Record) -> End:
 
 
 def begun(
-    thread: ThreadReader, kinds: Kinds, after: int, *, name: str | None = None
+    thread: ThreadReader, kinds: Kinds, after: float, *, name: str | None = None
 ) -> list[Effect]:
     """Return the calls of one sort that began past entry `after`, oldest first.
 
@@ -222,12 +222,12 @@ def begun(
     return [Effect(thread, kinds, key) for key in keys]
 
 
-def all_begun(thread: ThreadReader, after: int) -> list[Effect]:
+def all_begun(thread: ThreadReader, after: float) -> list[Effect]:
     """Return the calls that began past entry `after`: sort by sort, with `once` last."""
     return [each for kinds in _sorts for each in begun(thread, kinds, after)]
 
 
-def begun_within(thread: ThreadReader, id: str, after: int) -> list[Effect]:
+def begun_within(thread: ThreadReader, id: str, after: float) -> list[Effect]:
     """Return the calls that began under the call or delegation `id`, at any depth."""
     return [each for each in all_begun(thread, after) if id in each.start.get("within", ())]
 
@@ -360,7 +360,7 @@ def has_news(thread: ThreadReader) -> bool:
     return thread.view.records.has_any(_news_kinds)
 
 
-def news(thread: ThreadReader, after: int = 0, codec: Codec | None = None) -> list[News]:
+def news(thread: ThreadReader, after: float = 0, codec: Codec | None = None) -> list[News]:
     """Return the late results and settlements past entry `after`, oldest first."""
     if not has_news(thread):
         return []

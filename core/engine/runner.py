@@ -55,6 +55,7 @@ class Runner:
         self._thread = thread
         self._run = Run(thread, plan, config, context)
         self._began = False
+        self._rides = False  # whether its start has no entry of its own
         self._ended = False
         self._deadline: float | None = None  # when it stops waiting for its calls
 
@@ -165,7 +166,7 @@ class Runner:
             # Building the input's class raises if it refuses a thread's first input.
             frame.read(frame.plan.input, frame.cells | {key: cell for key, cell, _ in given})
         closing = await unfinished.writes_before(frame, given, is_fork=fork_at is not None)
-        self._begin()
+        self._begin(may_ride=frame.plan.is_native and not fork_at)
         await steps.begin(frame, closing + given, content)
 
     async def _continue(
@@ -196,10 +197,14 @@ class Runner:
             append_answer()
         self._run.answering = bool(answers)
 
-    def _begin(self, actor: str | None = None) -> None:
+    def _begin(self, actor: str | None = None, *, may_ride: bool = False) -> None:
+        """Record the start of the run: if it `may_ride`, in the record that led to it."""
         run = self._run
         self._began = True
-        if self._thread.writer:
+        writer = self._thread.writer
+        if writer and may_ride:
+            self._rides = writer.ride_run(run.context is not None)
+        if writer and not self._rides:
             content = None if run.context is None else {"had_context": True}
             self._thread.prepare("run", content, key=run.id, actor=actor, ours=True)()
         log(logging.DEBUG, "run_started", thread=self._thread.id, run=run.id)
@@ -279,5 +284,8 @@ class Runner:
                 log(logging.INFO, "run_ended", thread=thread.id, run=run.id, status=status)
 
     def _record_end(self, status: str) -> None:
+        """Record how the run ended. If its start rode, its last step says that all went well."""
         self._ended = True
+        if self._rides and status == "done" and not self._run.pauses:
+            return
         self._thread.prepare("end", None, name=status, ours=True)()

@@ -87,7 +87,7 @@ class ThreadReader:
         kind: str,
         key: str | None = None,
         *,
-        after: int = 0,
+        after: float = 0,
         name: str | None = None,
         codec: Codec | None = None,
     ) -> list[Record]:
@@ -99,7 +99,7 @@ class ThreadReader:
         return [self._record(note, codec) for note in notes] if notes else []
 
     def latest(
-        self, kind: str, *, after: int = 0, name: str | None = None, codec: Codec | None = None
+        self, kind: str, *, after: float = 0, name: str | None = None, codec: Codec | None = None
     ) -> Iterator[Record]:
         """Yield what `recorded` would return, newest first, reading old entries on the way."""
         for note in self.view.records.latest(kind, None, after, name):
@@ -110,7 +110,7 @@ class ThreadReader:
         kinds: Iterable[str],
         key: str | None = None,
         *,
-        after: int = 0,
+        after: float = 0,
         name: str | None = None,
         most: int | None = None,
     ) -> None:
@@ -134,7 +134,7 @@ class ThreadReader:
             return await in_thread(read, *args)
         return read(*args)
 
-    def committed(self, kinds: Iterable[str], after: int = 0) -> list[Record]:
+    def committed(self, kinds: Iterable[str], after: float = 0) -> list[Record]:
         """Return the committed records of these kinds past entry `after`, in order.
 
         A value of an unknown class is read as plain data.
@@ -356,7 +356,7 @@ class Thread(ThreadReader):
         where = frame.where if frame else ""
         with self.lock:
             if self.writer:
-                note: Note = self.writer.append(kind, where, name, body, actor)
+                note = self.writer.record(kind, where, name, body, actor)
             else:
                 self.view.seq += 1
                 note = Note(
@@ -370,7 +370,7 @@ class Thread(ThreadReader):
                     packed=None,
                     given=body.get("data"),
                 )
-                self.view.records.add(note, body.get("settled"))
+                self.view.records.add(tuple(note), body.get("settled"))
             if self.on_record:
                 codec = frame.codec if frame else None
                 self.after_commit(self.on_record, self._record(note, codec))

@@ -13,6 +13,7 @@ from typing import Any
 from ..encoding.codec import Codec
 from ..encoding.pool import Pool
 from ..errors import AuditError, InvalidInputError
+from . import moves
 from .chain import Entry
 from .loading import Loader
 from .records import split_path, to_time
@@ -44,6 +45,9 @@ class AuditEvent:
             unreadable entry.
         key: What ties entries together, such as a tool call's start and its end. It is part of the
             content, and so is None wherever that was not read.
+        moves: The steps that an agent's own graph took after this record, which have no entries.
+            Each is a dict of the `"kind"` and the `"path"` that its entry would have, its
+            `"writes"` and what runs `"next"`. They are part of the content too.
     """
 
     seq: int
@@ -55,6 +59,7 @@ class AuditEvent:
     hash: str
     content: Any = None
     key: str | None = None
+    moves: tuple[dict[str, Any], ...] = ()
 
 
 def bounds(
@@ -135,8 +140,10 @@ def _event(entry: Entry, pool: Pool | None) -> AuditEvent:
         return AuditEvent(entry.seq, to_time(0), "damaged", (), "", None, "")
     content = None
     key = None
+    riders: tuple[dict[str, Any], ...] = ()
     if pool and entry.content is not None and entry.kind != "erase":
         content, key = _content_and_key(entry, pool)
+        riders = _moves(entry, pool)
     return AuditEvent(
         seq=entry.seq,
         time=to_time(entry.time),
@@ -147,6 +154,7 @@ def _event(entry: Entry, pool: Pool | None) -> AuditEvent:
         hash=entry.hash.hex(),
         content=content,
         key=key,
+        moves=riders,
     )
 
 
@@ -164,6 +172,29 @@ def _content_and_key(entry: Entry, pool: Pool) -> tuple[Any, str | None]:
         return {"writes": writes, "next": _next_nodes(stored)}, stored.get("key")
     except _UNREADABLE:
         return None, None  # a damaged thread can still be listed; `verify` names the entry
+
+
+def _moves(entry: Entry, pool: Pool) -> tuple[dict[str, Any], ...]:
+    """Decode the moves that ride in an entry, or return none if they cannot be read."""
+    if b'"moves"' not in (entry.content or b""):
+        return ()
+    try:
+        riders = moves.with_paths(entry.parse().get("moves", []), entry.path)
+        return tuple(_move(path, move, pool) for path, move in riders)
+    except _UNREADABLE:
+        return ()
+
+
+def _move(path: str, move: moves.Move, pool: Pool) -> dict[str, Any]:
+    _, targets, _, own, more = moves.expand(move)
+    stored = own + more.get("jump", {}).get("writes", [])
+    writes = [(write[0], pool.cell(write[1], ANY).value) for write in stored]
+    return {
+        "kind": moves.kind_of(more),
+        "path": split_path(path),
+        "writes": writes,
+        "next": _next_nodes({"next": targets}),
+    }
 
 
 def _writes(entry: Entry, stored: dict[str, Any]) -> Any:

@@ -28,6 +28,10 @@ _HEADER_FORMAT = "%d\0%d\0%s\0%s\0%s\0%s"
 _YEAR_9999 = 253_370_764_800 * 10**6
 
 
+Header = tuple[int, int, str, str, str, str]
+"""The first six fields of an `Entry`."""
+
+
 class Entry(NamedTuple):
     """One row of a journal. Its first six fields are its header, which an erasure leaves.
 
@@ -149,9 +153,7 @@ class Chain:
             self._salts = list(_SALTS.unpack(os.urandom(_SALTS.size)))
         return self._salts.pop()
 
-    def seal_draft(
-        self, header: tuple[Any, ...], salt: bytes, content: Any, previous: bytes
-    ) -> Entry:
+    def seal_draft(self, header: Header, salt: bytes, content: Any, previous: bytes) -> Entry:
         """Make the entry with this header, salt and content, which follows the hash `previous`."""
         packed = pack(content)
         link = self.link(previous, header, sha256(salt + packed).digest())

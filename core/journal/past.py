@@ -140,9 +140,9 @@ class Past:
     def _item(self, ref: int) -> Any:
         return self.stretch(self.summary.stretch_of_value(ref)).pool.items[ref]
 
-    def checkpoint(self, id: int) -> Checkpoint:
+    def checkpoint(self, id: float) -> Checkpoint:
         """Return a checkpoint as its own stretch has it, or raise `KeyError`."""
-        return self.stretch(self.summary.stretch_of_entry(id // 2)).checkpoints[id]
+        return self.stretch(self.summary.stretch_of_entry(int(id // 2))).checkpoints[id]
 
 
 class Before:
@@ -156,7 +156,7 @@ class Before:
         self.may_have = past.summary.may_have
         self.is_blocking = past.store.blocking
 
-    def is_read(self, kind: str, key: str | None, name: str | None, after: int) -> bool:
+    def is_read(self, kind: str, key: str | None, name: str | None, after: float) -> bool:
         """Return whether each stretch that may have such a record has been read."""
         if not self.may_have(kind, key):
             return True
@@ -164,7 +164,7 @@ class Before:
         return all(index in self.past.stretches for index in wanted)
 
     def records_with(
-        self, kind: str, key: str | None, name: str | None, after: int
+        self, kind: str, key: str | None, name: str | None, after: float
     ) -> Iterator[Records]:
         """Read and yield the records of each stretch that may have such a one, newest first."""
         for index in self.past.summary.stretches_with(kind, key, name, after, self.end):
@@ -210,7 +210,7 @@ def checkpoints_in(view: View, path: str, below: float | None = None) -> Iterato
             yield checkpoints[index]
 
 
-def find_checkpoint(view: View, id: int) -> Checkpoint | None:
+def find_checkpoint(view: View, id: float) -> Checkpoint | None:
     """Return the checkpoint with this id, from whichever stretch has it."""
     for part in islice(newest_first(view, id // 2), 2):
         if id in part.checkpoints:

@@ -7,13 +7,14 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 from ..encoding.packing import unpack
 
-Ranges = tuple[tuple[int, int], ...]
+Ranges = tuple[tuple[float, float], ...]
 """Stretches of a journal. Each is the entries between two `seq`, without those two."""
 Row = tuple[Any, ...]
 """A note as a plain tuple, which the garbage collector stops visiting."""
@@ -57,6 +58,9 @@ class Note(NamedTuple):
     def data(self) -> Any:
         """The record's data, not yet decoded."""
         return self.given if self.packed is None else unpack(self.packed)
+
+
+_note: Callable[[Row], Note] = partial(tuple.__new__, Note)
 
 
 class Record:
@@ -134,14 +138,14 @@ class Older(Protocol):
     def is_blocking(self) -> bool:
         """Whether reading them waits on a disk or a network."""
 
-    def is_read(self, kind: str, key: str | None, name: str | None, after: int) -> bool:
+    def is_read(self, kind: str, key: str | None, name: str | None, after: float) -> bool:
         """Return whether each stretch that may have such a record has been read."""
 
     def may_have(self, kind: str, key: str | None) -> bool:
         """Return False if there is no record of this kind, or none with this key."""
 
     def records_with(
-        self, kind: str, key: str | None, name: str | None, after: int
+        self, kind: str, key: str | None, name: str | None, after: float
     ) -> Iterator[Records]:
         """Read and yield the records of each stretch that may have such a one, newest first."""
 
@@ -166,25 +170,28 @@ class Records:
         self._keys: dict[tuple[str, str], tuple[Row] | list[Row]] = {}
         self.unsettled: dict[str | None, Note] = {}
 
-    def add(self, note: Note, settled: bool | None) -> None:
+    def add(self, row: Row, settled: bool | None) -> None:
         """Index the newest record. `settled` is what its entry says of its key, if anything."""
+        kind = row[2]
+        key = row[6]
         if settled:
-            self.unsettled.pop(note.key, None)
+            self.unsettled.pop(key, None)
         elif settled is False:
-            self.unsettled[note.key] = note
-        row = tuple(note)
-        self._kinds[note.kind].append(row)
-        if note.key is None:
+            self.unsettled[key] = _note(row)
+        self._kinds[kind].append(row)
+        if key is None:
             return
-        earlier = self._keys.get((note.kind, note.key), ())
+        # Most keys have one note, and the garbage collector would visit a list for each.
+        only = (row,)
+        earlier = self._keys.setdefault((kind, key), only)
+        if earlier is only:
+            return
         if isinstance(earlier, list):
             earlier.append(row)
-        elif earlier:
-            self._keys[note.kind, note.key] = [*earlier, row]
-        else:  # most keys have one note, and the garbage collector would visit a list for each
-            self._keys[note.kind, note.key] = (row,)
+        else:
+            self._keys[kind, key] = [*earlier, row]
 
-    def spare(self, seqs: Iterable[int]) -> None:
+    def spare(self, seqs: Iterable[float]) -> None:
         """Keep these entries on the current branch, by cutting the abandoned ranges at each."""
         for seq in seqs:
             ranges = []
@@ -195,7 +202,7 @@ class Records:
                     ranges.append((low, high))
             self.abandoned = tuple(ranges)
 
-    def is_live(self, seq: int) -> bool:
+    def is_live(self, seq: float) -> bool:
         """Return whether an entry is on the current branch."""
         if not self.abandoned:
             return True
@@ -213,7 +220,7 @@ class Records:
         return not self._kinds.keys().isdisjoint(kinds)
 
     def find(
-        self, kind: str, key: str | None = None, after: int = 0, name: str | None = None
+        self, kind: str, key: str | None = None, after: float = 0, name: str | None = None
     ) -> list[Note]:
         """Return the notes of a kind past entry `after`, oldest first: all, or those of one key."""
         rows = self._rows(kind, key)
@@ -224,7 +231,7 @@ class Records:
             rows = list(self._newest_first(kind, key, name, after))[::-1]
         if not rows:
             return []
-        notes = list(map(Note._make, rows))
+        notes = list(map(_note, rows))
         if name is not None:
             notes = [note for note in notes if note.name == name]
         if self.abandoned:
@@ -232,7 +239,7 @@ class Records:
         return notes
 
     def _newest_first(
-        self, kind: str, key: str | None, name: str | None, after: int
+        self, kind: str, key: str | None, name: str | None, after: float
     ) -> Iterator[Row]:
         """Yield rows past entry `after` from any branch, reading older ones as they are reached."""
         parts: Iterable[Records] = [self]
@@ -248,23 +255,23 @@ class Records:
                 yield rows[index]
 
     def latest(
-        self, kind: str, key: str | None = None, after: int = 0, name: str | None = None
+        self, kind: str, key: str | None = None, after: float = 0, name: str | None = None
     ) -> Iterator[Note]:
         """Yield the notes that `find` would return, newest first."""
-        for note in map(Note._make, self._newest_first(kind, key, name, after)):
+        for note in map(_note, self._newest_first(kind, key, name, after)):
             if (name is None or note.name == name) and self.is_live(note.seq):
                 yield note
 
     def first(self, kind: str, key: str | None) -> Note | None:
         """Return the earliest note of this kind and key, on any branch."""
         rows = list(self._newest_first(kind, key, None, 0))
-        return Note._make(rows[-1]) if rows else None
+        return _note(rows[-1]) if rows else None
 
     def last(self, kind: str, key: str | None = None) -> Note | None:
         """Return the latest note that `find` would, or None."""
         for row in reversed(self._rows(kind, key)):
             if self.is_live(row[0]):
-                return Note._make(row)
+                return _note(row)
         if self.older and self.older.may_have(kind, key):
             return next(self.latest(kind, key), None)
         return None
@@ -277,10 +284,10 @@ class Records:
         rows = records._rows(kind, None)
         index = bisect_left(rows, seq, key=_seq)
         if index < len(rows) and rows[index][0] == seq:
-            return Note._make(rows[index])
+            return _note(rows[index])
         return None
 
     def folded_after(self, seq: int) -> Iterator[Note]:
         """Yield the view's own notes past entry `seq`, kind by kind, on any branch."""
         for rows in self._kinds.values():
-            yield from map(Note._make, rows[bisect_right(rows, seq, key=_seq) :])
+            yield from map(_note, rows[bisect_right(rows, seq, key=_seq) :])

@@ -40,7 +40,7 @@ class Mark(NamedTuple):
     kinds: dict[str, list[str]]
     keys: bytes
     heads: dict[str, Any]
-    abandoned: tuple[tuple[int, int], ...]
+    abandoned: tuple[tuple[float, float], ...]
 
 
 def _checksum(key: str) -> int:
@@ -122,7 +122,7 @@ class Summary:
         return kind in self.kinds and (key is None or _checksum(key) in self._checksums)
 
     def stretches_with(
-        self, kind: str, key: str | None, name: str | None, after: int, end: int
+        self, kind: str, key: str | None, name: str | None, after: float, end: int
     ) -> Iterator[int]:
         """Yield the stretches that may have such a record past entry `after`, newest first.
 
@@ -135,7 +135,7 @@ class Summary:
             if names and checksum in mark.keys and (name is None or name in names):
                 yield index
 
-    def stretch_of_entry(self, seq: int) -> int:
+    def stretch_of_entry(self, seq: float) -> int:
         """Return the number of the stretch that has this entry."""
         return bisect_left(self.marks, seq, key=attrgetter("seq"))
 

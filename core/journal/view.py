@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from ..control import START
@@ -15,7 +16,8 @@ from ..encoding.codec import Codec
 from ..encoding.packing import pack, unpack
 from ..encoding.pool import Pool
 from ..values import Cell
-from .chain import Entry
+from . import moves
+from .chain import Entry, Header
 from .records import Note, Ranges, Records
 from .summary import SNAPSHOT, Summary
 from .waiting import Waiting
@@ -41,6 +43,9 @@ RESERVED = frozenset(
     | {SNAPSHOT, "metadata"}
 )
 """The kinds of entry that only the runtime writes."""
+
+Place = tuple[float, int, str, str, bytes | None]
+"""A checkpoint's `seq`, `time`, `path`, `name` and `packed`."""
 
 
 class TaskLog:
@@ -109,7 +114,7 @@ class CallLog:
         task: The task that called it, or None for the root.
         slot: The branch of that task that made the call.
         shape: For a child, what the engine stored to recognise its graph by.
-        seq: The entry at which the call began.
+        seq: The `seq` of the checkpoint at which the call began.
         packed: Its `input` as packed JSON.
         head: Its latest checkpoint.
     """
@@ -117,7 +122,7 @@ class CallLog:
     __slots__ = ("head", "packed", "seq", "shape", "slot", "task")
     head: Checkpoint
 
-    def __init__(self, seq: int, packed: bytes) -> None:
+    def __init__(self, seq: float, packed: bytes) -> None:
         self.seq = seq
         self.packed = packed
         self.task: TaskLog | None = None
@@ -134,7 +139,7 @@ class Checkpoint:
     """A graph's state between two steps.
 
     Attributes:
-        id: Twice its entry's `seq`, plus 1 unless it is the state before an input.
+        id: Twice its `seq`, plus 1, or a little less if it is the state before an input.
         source: What made it: "input" (the state before one), "loop", "update" or "fork".
         parent: The checkpoint before it, if any.
         call: The call of a graph that it belongs to.
@@ -143,7 +148,8 @@ class Checkpoint:
         tasks: The tasks that run next.
         abandoned: The entries that were not on its branch when it was made.
 
-    Its `seq`, `time`, `path` and `name` are its entry's, and `packed` is that entry's content.
+    Its `seq`, `time`, `path` and `name` are its entry's, and `packed` is that entry's content. One
+    of the `moves` has a `seq` between those of two entries, and only the rarer fields in `packed`.
     """
 
     abandoned: Ranges
@@ -164,17 +170,13 @@ class Checkpoint:
     )
 
     def __init__(
-        self, id: int, entry: Entry, source: str, parent: Checkpoint | None, call: CallLog
+        self, id: float, place: Place, source: str, parent: Checkpoint | None, call: CallLog
     ) -> None:
         self.id = id
         self.source = source
         self.parent = parent
         self.call = call
-        self.seq = entry.seq
-        self.time = entry.time
-        self.path = entry.path
-        self.name = entry.name
-        self.packed = entry.content
+        self.seq, self.time, self.path, self.name, self.packed = place
         self.tasks: tuple[TaskLog, ...] = ()
         if parent:
             self.step: int = parent.step + 1
@@ -230,7 +232,7 @@ class EffectStart(NamedTuple):
     root: Checkpoint
 
 
-def _memories(task: TaskLog) -> Iterator[int]:
+def _memories(task: TaskLog) -> Iterator[float]:
     """Yield the last entry of each call of a child with memory, at any depth under `task`."""
     for call in task.children:
         has_memory = ":" not in call.head.path  # any other child's path has a task's id in it
@@ -293,7 +295,7 @@ class View:
         self.derived: dict[Any, Any] = {}
         self.pool = Pool(self.lock)
         self.records = Records()
-        self.checkpoints: dict[int, Checkpoint] = {}
+        self.checkpoints: dict[float, Checkpoint] = {}
         self.paths: dict[str, list[Checkpoint]] = {}
         self.tasks: dict[str, TaskLog] = {}
         self.effects: list[EffectStart] = []
@@ -314,12 +316,7 @@ class View:
             self.metadata = content["metadata"]
             if kind == "metadata":
                 return None
-        if len(entry.content) < _LARGE_ENTRY:
-            self.size += len(entry.content) + _ENTRY_OVERHEAD
-        else:
-            self.size += _ENTRY_OVERHEAD
-            self.large += len(entry.content)
-            self.due -= STRETCH // _LARGE_ENTRIES
+        self.count(entry.content)
         if "values" in content:
             self.pool.load(content.pop("values"))
         if kind in _SOURCES:
@@ -330,7 +327,27 @@ class View:
         if kind == SNAPSHOT:
             self._fold_snapshot(entry, content)
             return None
-        return self._fold_record(entry, content)
+        return self._fold_with_riders(entry, content)
+
+    def _fold_with_riders(self, entry: Entry, content: dict[str, Any]) -> Note:
+        """Take in a record, and then what rides in it."""
+        header = entry[:6]
+        note = self.fold_record(header, content)
+        if "run" in content:
+            self.fold_run(header, content["run"])
+        if "moves" in content:
+            for number, (path, move) in enumerate(moves.with_paths(content["moves"], entry.path)):
+                self.fold_move(header, entry.salt, number + 1, path, move)
+        return note
+
+    def count(self, content: bytes) -> None:
+        """Add an entry's content to the view's size."""
+        if len(content) < _LARGE_ENTRY:
+            self.size += len(content) + _ENTRY_OVERHEAD
+        else:
+            self.size += _ENTRY_OVERHEAD
+            self.large += len(content)
+            self.due -= STRETCH // _LARGE_ENTRIES
 
     def _fold_snapshot(self, entry: Entry, content: dict[str, Any]) -> None:
         if self.summary is None:
@@ -344,26 +361,34 @@ class View:
         self.due = self.seq + STRETCH
         self.stretch_start = (self.seq, self.hash, len(self.checkpoints))
 
-    def _fold_record(self, entry: Entry, content: dict[str, Any]) -> Note:
-        header = entry[:6]
-        note = Note._make((*header, content.get("key"), pack(content.get("data")), None))
-        self.records.add(note, content.get("settled"))
-        if note.key in self._unanswered and entry.kind in ("answer", "withdraw"):
+    def fold_record(self, header: Header, content: dict[str, Any]) -> Note:
+        """Take in what a record says itself. A writer does so before it seals the entry."""
+        row = (*header, content.get("key"), pack(content.get("data")), None)
+        self.records.add(row, content.get("settled"))
+        note = tuple.__new__(Note, row)
+        if note.key in self._unanswered and note.kind in ("answer", "withdraw"):
             self._unanswered.pop(note.key).close(note.key)
         if "task" in content:
-            task = self.tasks[content["task"]]
-            if entry.kind == "pause":
-                self._add_pause(task, note)
-            elif entry.kind == "withdraw":
-                task.pauses = tuple(pause for pause in task.pauses if pause.key != note.key)
-            elif entry.kind == "failure":
-                task.error = note
-            else:
-                root = self.paths[""][-1]
-                self.effects.append(EffectStart(entry.seq, entry.name, task, root))
-                for each in task.lineage():
-                    each.acted = True
+            self._fold_into_task(self.tasks[content["task"]], note)
         return note
+
+    def _fold_into_task(self, task: TaskLog, note: Note) -> None:
+        if note.kind == "pause":
+            self._add_pause(task, note)
+        elif note.kind == "withdraw":
+            task.pauses = tuple(pause for pause in task.pauses if pause.key != note.key)
+        elif note.kind == "failure":
+            task.error = note
+        else:
+            root = self.paths[""][-1]
+            self.effects.append(EffectStart(note.seq, note.name, task, root))
+            for each in task.lineage():
+                each.acted = True
+
+    def fold_run(self, header: Header, had_context: bool) -> None:
+        """Take in the start of a run that rides in a record, as its own entry would have it."""
+        data = b'{"had_context":true}' if had_context else b"null"
+        self.records.add((header[0], header[1], "run", "", "", "", None, data, None), None)
 
     def _add_pause(self, task: TaskLog, note: Note) -> None:
         id = note.key or ""
@@ -382,29 +407,64 @@ class View:
             self.records.abandoned = (*target.abandoned, (target.seq, entry.seq))
         call = self._call_of(entry, content, parent)
         id_prefix = entry.hash[:10].hex()
-
-        if entry.kind == "input":  # one entry makes two: before the input is applied, and after
-            parent = self._add(Checkpoint(2 * entry.seq, entry, "input", parent, call))
-            start = TaskLog(f"{id_prefix}ffffffff", START, parent)
-            start.packed = b'{"writes":%b}' % call.packed
-            parent.tasks = (start,)
+        place = (entry.seq, entry.time, entry.path, entry.name, entry.content)
+        if entry.kind == "input":
+            parent = self._add_start(2 * entry.seq, place, parent, call, id_prefix)
         elif parent and "results" in content:
             for task, result in zip(parent.tasks, content["results"], strict=True):
                 if result is not None:  # or an entry of its own has given it
                     task.packed = pack(result)
+        made = Checkpoint(2 * entry.seq + 1, place, _SOURCES[entry.kind], parent, call)
+        return self._add(made, content.get("set"), content.get("next"), id_prefix)
 
-        made = self._add(Checkpoint(2 * entry.seq + 1, entry, _SOURCES[entry.kind], parent, call))
-        if changed := content.get("set"):
-            made.refs = made.refs | changed
-            if None in changed.values():  # those keys have no value any more
-                made.refs = {key: ref for key, ref in made.refs.items() if ref is not None}
-        if targets := content.get("next"):
-            tasks = [
-                self._task_for(f"{id_prefix}{index:x}", target, made)
-                for index, target in enumerate(targets)
-            ]
-            made.tasks = tuple(tasks)
-        return made
+    def fold_move(
+        self, header: Header, salt: bytes, number: int, path: str, move: moves.Move
+    ) -> Checkpoint:
+        """Take in the move with this number, of the entry with this header and salt."""
+        _, targets, changed, writes, more = moves.expand(move)
+        seq = header[0] + number * moves.SPACING
+        id_prefix = blake2b(b"%b%d" % (salt, number), digest_size=10).hexdigest()
+        packed = pack(more) if more else b"{}"
+        parent = self.head(path)
+        if "call" in more:
+            place = (seq, header[1], path, "", packed)
+            call = CallLog(seq, pack(writes))
+            if path:
+                call.task = self._caller(path, more["call"])
+                call.task.children += (call,)
+            parent = self._add_start(2 * seq + 1 - moves.SPACING, place, parent, call, id_prefix)
+        elif parent:
+            [task] = parent.tasks
+            result = (
+                {"writes": writes, "jump": more["jump"]} if "jump" in more else {"writes": writes}
+            )
+            task.packed = pack(result)
+            place = (seq, header[1], path, task.node, packed)
+        else:
+            raise LookupError(path)
+        made = Checkpoint(2 * seq + 1, place, "loop", parent, parent.call)
+        return self._add(made, changed, targets, id_prefix)
+
+    def _caller(self, path: str, named: int | str) -> TaskLog:
+        """Return the task that a move names: by its id, or by its place in the graph above."""
+        if isinstance(named, str):
+            return self.tasks[named]
+        return self.tasks_above(path)[named]
+
+    def tasks_above(self, path: str) -> tuple[TaskLog, ...]:
+        """Return the tasks at the head of the namespace that is one part shorter than `path`."""
+        above = self.head(path.rpartition("|")[0])
+        return above.tasks if above else ()
+
+    def _add_start(
+        self, id: float, place: Place, parent: Checkpoint | None, call: CallLog, id_prefix: str
+    ) -> Checkpoint:
+        """Add the first of the two checkpoints that an input makes: that before it is applied."""
+        before = Checkpoint(id, place, "input", parent, call)
+        start = TaskLog(f"{id_prefix}ffffffff", START, before)
+        start.packed = b'{"writes":%b}' % call.packed
+        before.tasks = (start,)
+        return self._add(before, None, None, id_prefix)
 
     def _call_of(self, entry: Entry, content: dict[str, Any], parent: Checkpoint | None) -> CallLog:
         """Return the call that a checkpoint belongs to: its parent's, or one that it begins."""
@@ -426,12 +486,8 @@ class View:
             call.task.children += (call,)
         return call
 
-    def _task_for(self, id: str, target: Any, checkpoint: Checkpoint) -> TaskLog:
-        """Return the task that an item of an entry's `next` stands for."""
-        if type(target) is not dict:
-            task = TaskLog(id, target, checkpoint)
-            self.tasks[id] = task
-            return task
+    def _carried_task(self, id: str, target: dict[str, Any], checkpoint: Checkpoint) -> TaskLog:
+        """Return the task for an item of an entry's `next` that names an earlier task."""
         if "keep" in target:  # an edit left it as it was
             return self.tasks[target["keep"]]
 
@@ -447,19 +503,46 @@ class View:
             checkpoint.abandoned = self.records.abandoned
         return task
 
-    def _add(self, checkpoint: Checkpoint) -> Checkpoint:
+    def _add(
+        self,
+        checkpoint: Checkpoint,
+        changed: dict[str, Any] | None,
+        targets: list[Any] | None,
+        id_prefix: str,
+    ) -> Checkpoint:
+        """Index a new checkpoint, and give it the keys that have `changed` and its tasks."""
         checkpoint.abandoned = self.records.abandoned
         checkpoint.call.head = checkpoint
         self.checkpoints[checkpoint.id] = checkpoint
         self.paths.setdefault(checkpoint.path, []).append(checkpoint)
+        if changed:
+            refs = checkpoint.refs | changed
+            if None in changed.values():  # those keys have no value any more
+                refs = {key: ref for key, ref in refs.items() if ref is not None}
+            checkpoint.refs = refs
+        if targets:
+            tasks: list[TaskLog] = []
+            for target in targets:
+                id = f"{id_prefix}{len(tasks):x}"
+                if type(target) is dict:
+                    task = self._carried_task(id, target, checkpoint)
+                else:
+                    task = TaskLog(id, target, checkpoint)
+                    self.tasks[id] = task
+                tasks.append(task)
+            checkpoint.tasks = tuple(tasks)
         return checkpoint
 
     def head(self, path: str = "") -> Checkpoint | None:
         """Return the latest checkpoint of a namespace on the current branch, if it has one."""
-        for checkpoint in reversed(self.paths.get(path, ())):
-            if self.records.is_live(checkpoint.seq):
-                return checkpoint
-        return None
+        checkpoints = self.paths.get(path)
+        if not checkpoints:
+            return None
+        if not self.records.abandoned:
+            return checkpoints[-1]
+        return next(
+            (each for each in reversed(checkpoints) if self.records.is_live(each.seq)), None
+        )
 
     def unfinished(self, checkpoint: Checkpoint | None) -> Iterator[TaskLog]:
         """Yield the tasks under `checkpoint` that have no result yet, at any depth."""

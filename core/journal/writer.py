@@ -2,28 +2,44 @@
 
 from __future__ import annotations
 
+import time
 from functools import partial
 from typing import Any
 
 from ..errors import LeaseLostError, StoreError
-from . import snapshots
+from . import moves, snapshots
 from .cache import Cache
-from .chain import Chain, Entry
+from .chain import Chain, Entry, Header
 from .group_commit import Commit, Committer
 from .leases import Hold, Leases
+from .records import Note
 from .store import Append, Store
 from .summary import SNAPSHOT
-from .view import View
+from .view import Checkpoint, View
 from .view_status import pause_status, work_status
 
 _MOVES_PAUSES = frozenset({"pause", "answer", "withdraw", "cancel", "fork", "edit", "end"})
 """The kinds of entry after which a pause may have begun or ceased to wait."""
 
 
+class _Draft:
+    """The last record, until it is sealed. Moves may still be added to it."""
+
+    __slots__ = ("content", "header", "path", "salt")
+
+    def __init__(self, header: Header, salt: bytes, content: dict[str, Any]) -> None:
+        self.header = header
+        self.salt = salt
+        self.content = content
+        self.path = header[3]
+        """The path of its last move, or else its own."""
+
+
 class Writer:
     """The one writer of a held thread.
 
-    Entries are sealed and folded into the view at once, and reach the store at `commit`.
+    Entries are folded into the view at once, and reach the store at `commit`. A record is sealed
+    only at the next entry or commit, so that the moves which follow it can ride in it.
     """
 
     def __init__(
@@ -47,6 +63,7 @@ class Writer:
         self._committer = committer
         self._leases = leases
         self._cache = cache
+        self._draft: _Draft | None = None
         self._closed = False
         self._seq_at_open = view.seq
         self._last_commit: Commit[bool] | None = None
@@ -63,7 +80,8 @@ class Writer:
     @property
     def untouched(self) -> bool:
         """Whether nothing has gone to the store yet."""
-        return self.view.seq - len(self.buffer) == self._seq_at_open
+        unsent = len(self.buffer) + bool(self._draft)
+        return self.view.seq - unsent == self._seq_at_open
 
     @property
     def lost(self) -> bool:
@@ -79,23 +97,87 @@ class Writer:
         """
         view = self.view
         with view.lock:
-            if not self.open:
-                raise StoreError(f"The run on thread {self._chain.thread_id!r} has ended.")
-            if view.seq >= view.due:
-                self._snapshot_if_ready()
-            if view.metadata is None:  # so that an item which is planted in the index is found
-                content = {"metadata": {}} | content
+            self._make_room(kind, content)
             new_values = view.pool.take_new()
             stored = content
             if new_values:
                 stored = content | {"values": new_values}
             entry = self._chain.seal(view.seq + 1, view.hash, kind, path, name, actor, stored)
             self.buffer.append(entry)
-            if kind in _MOVES_PAUSES:
-                self._pauses_moved = True
-            elif content.get("settled") is False:
-                self._starts_effect = True
             return view.fold(entry, content)
+
+    def record(self, kind: str, path: str, name: str, content: dict[str, Any], actor: str) -> Note:
+        """Add a record, and return its note. It takes `content` over. Hold the view's lock."""
+        view = self.view
+        self._make_room(kind, content)
+        header = (view.seq + 1, time.time_ns() // 1000, kind, path, name, actor)
+        self._draft = _Draft(header, self._chain.salt(), content)
+        view.seq += 1
+        return view.fold_record(header, content)
+
+    def _make_room(self, kind: str, content: dict[str, Any]) -> None:
+        """Finish all that comes before a new entry, and note what its commit has to do."""
+        if not self.open:
+            raise StoreError(f"The run on thread {self._chain.thread_id!r} has ended.")
+        if self._draft:
+            self._seal(self._draft)
+        if self.view.seq >= self.view.due:
+            self._snapshot_if_ready()
+        if self.view.metadata is None:  # so that an item which is planted in the index is found
+            self.view.metadata = content.setdefault("metadata", {})
+        if kind in _MOVES_PAUSES:
+            self._pauses_moved = True
+        elif content.get("settled") is False:
+            self._starts_effect = True
+
+    def _seal(self, draft: _Draft) -> None:
+        """Give the last record its new values and its hash, and put it in the buffer."""
+        view = self.view
+        new_values = view.pool.take_new()
+        if new_values:
+            draft.content["values"] = new_values
+        entry = self._chain.seal_draft(draft.header, draft.salt, draft.content, view.hash)
+        self._draft = None
+        self.buffer.append(entry)
+        view.hash = entry.hash
+        view.count(entry.content or b"")
+
+    def ride_run(self, had_context: bool) -> bool:
+        """Note in the last record that a run begins. Return False if that record is sealed."""
+        with self.view.lock:
+            draft = self._draft
+            if draft is None or "moves" in draft.content:
+                return False
+            draft.content["run"] = int(had_context)
+            self.view.fold_run(draft.header, had_context)
+            return True
+
+    def ride(self, kind: str, path: str, content: dict[str, Any]) -> Checkpoint | None:
+        """Add a step or an input to the last record, as a move, and return its checkpoint.
+
+        Return None if it needs an entry of its own.
+        """
+        view = self.view
+        with view.lock:
+            draft = self._draft
+            if draft is None or not self.open or self._snapshot_waits():
+                return None
+            move = moves.shorten(view, kind, path, content)
+            if move is None:
+                return None
+            riders = draft.content.setdefault("moves", [])
+            if len(riders) == moves.MOST:
+                return None
+            if path == draft.path:
+                move[0] = moves.SAME_PATH
+            draft.path = path
+            riders.append(move)
+            return view.fold_move(draft.header, draft.salt, len(riders), path, move)
+
+    def _snapshot_waits(self) -> bool:
+        """Return whether a snapshot would be made before the next entry."""
+        view = self.view
+        return view.seq >= view.due and snapshots.is_ready(view, between_runs=False)
 
     def _snapshot_if_ready(self) -> None:
         """Append the snapshot that is due, if the thread stands where one can be made."""
@@ -142,6 +224,8 @@ class Writer:
         stored = True
         try:
             with view.lock:
+                if self._draft:
+                    self._seal(self._draft)
                 seq = view.seq
                 if self.buffer or release:
                     batch = self._batch(release)
@@ -182,9 +266,12 @@ class Writer:
             self.open = False
             self._closed = True
             view.running = {}
-            view.pool.forget_from(view.pool.written)
         released = False
         try:
+            with view.lock:
+                if self._draft:
+                    self._seal(self._draft)
+                view.pool.forget_from(view.pool.written)
             if not discard and not self._failure:
                 await self.commit(durable=view.seq > self._seq_at_open, release=True)
                 released = True

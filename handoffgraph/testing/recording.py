@@ -193,10 +193,9 @@ def _delegation_id(events: Sequence[AuditEvent], index: int) -> str | None:
 def _first_tasks(events: Sequence[AuditEvent], tasks: set[str]) -> dict[EntryPath, str]:
     """Return each path's first task, for a member that passed it on and so left no result."""
     first: dict[EntryPath, str] = {}
-    for event in events:
-        for item in _transcript_writes(event):
-            if isinstance(item, HumanMessage) and item.text in tasks:
-                first.setdefault(event.path, item.text)
+    for path, item in _transcript_writes(events):
+        if isinstance(item, HumanMessage) and item.text in tasks:
+            first.setdefault(path, item.text)
     return first
 
 
@@ -204,21 +203,30 @@ def _results_by_reply(events: Sequence[AuditEvent]) -> dict[str | None, list[Too
     """Return, by a reply's id, its calls' results as the model saw them: guarded and cut."""
     shown: dict[str | None, dict[str, ToolResult]] = {}
     latest_reply: dict[EntryPath, str | None] = {}
-    for event in events:
-        for item in _transcript_writes(event):
-            if isinstance(item, AIMessage):
-                latest_reply[event.path] = item.id
-            elif isinstance(item, ToolMessage):
-                reply_id = latest_reply.get(event.path)
-                if reply_id:
-                    shown.setdefault(reply_id, {})[item.tool_call_id] = (item.name, item.text)
+    for path, item in _transcript_writes(events):
+        if isinstance(item, AIMessage):
+            latest_reply[path] = item.id
+        elif isinstance(item, ToolMessage):
+            reply_id = latest_reply.get(path)
+            if reply_id:
+                shown.setdefault(reply_id, {})[item.tool_call_id] = (item.name, item.text)
     return {reply_id: list(results.values()) for reply_id, results in shown.items()}
 
 
-def _transcript_writes(event: AuditEvent) -> Iterator[Any]:
-    """Yield what an entry wrote to an agent's private transcript."""
-    if event.kind not in ("step", "handoff"):
-        return
-    for key, value in event.content["writes"]:
-        if key == state_keys.TRANSCRIPT:
-            yield from value.value if isinstance(value, Overwrite) else value
+def _transcript_writes(events: Sequence[AuditEvent]) -> Iterator[tuple[EntryPath, Any]]:
+    """Yield each item that a step wrote to an agent's private transcript, after its path."""
+    for path, writes in _steps(events):
+        for key, value in writes:
+            if key == state_keys.TRANSCRIPT:
+                items = value.value if isinstance(value, Overwrite) else value
+                yield from ((path, item) for item in items)
+
+
+def _steps(events: Sequence[AuditEvent]) -> Iterator[tuple[EntryPath, list[Any]]]:
+    """Yield the path and the writes of each step, whether or not it has an entry of its own."""
+    for event in events:
+        if event.kind in ("step", "handoff"):
+            yield event.path, event.content["writes"]
+        for move in event.moves:
+            if move["kind"] != "input":
+                yield move["path"], move["writes"]

@@ -53,12 +53,13 @@ def _replaced(wrapper: TaskState, child: Frame) -> Iterator[CallLog]:
     if task.log is None:
         return
     # The entry at which the attempt that made `child` began.
-    runs = wrapper.frame.run.thread.view.records.find("run", after=task.log.checkpoint.seq)
+    runs = wrapper.frame.run.thread.view.records.find("run", after=int(task.log.checkpoint.seq))
     starts = [*(run.seq for run in runs), task.began]
-    began = max((seq for seq in starts if seq < child.seq), default=0)
+    child_began = child.call.seq if child.call else 0
+    began = max((seq for seq in starts if seq < child_began), default=0)
 
     not_taken_up = []
-    reached = wrapper.answered
+    reached: float = wrapper.answered
     for each in task.children:
         call = _log_of(each)
         if not (call and call.seq < began and each.slot == wrapper.slot):

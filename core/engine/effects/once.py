@@ -161,7 +161,7 @@ class _Once:
         log = self._runtime.task.log
         if not (log and declined.ending):
             return False
-        steps = [pause.seq for pause in log.pauses]
+        steps: list[float] = [pause.seq for pause in log.pauses]
         steps += [child.seq for child in log.children]
         return max(steps, default=0) > declined.ending.seq
 

@@ -24,7 +24,7 @@ def locate(thread: ThreadReader, config: Mapping[str, Any]) -> Checkpoint | None
             return head
         return next(checkpoints_in(view, path), None)  # it is old, or a fork has left it behind
     try:
-        found = find_checkpoint(view, int(id, 16))
+        found = find_checkpoint(view, _number_of(id))
     except (TypeError, ValueError):
         found = None
     if found is None:
@@ -32,6 +32,12 @@ def locate(thread: ThreadReader, config: Mapping[str, Any]) -> Checkpoint | None
             f"Thread {thread.id!r} has no checkpoint {id!r}. Take one from get_state_history()."
         )
     return found
+
+
+def _number_of(id: str) -> float:
+    """Return the `Checkpoint.id` that a config's `checkpoint_id` spells in hex."""
+    whole, _, fraction = str.partition(id, ".")
+    return int(whole, 16) + int(fraction, 16) / 256 if fraction else int(whole, 16)
 
 
 async def read_all_if_forking(thread: Thread, config: Mapping[str, Any]) -> None:

@@ -71,7 +71,10 @@ class StateSnapshot(NamedTuple):
 
 def checkpoint_id(checkpoint: Checkpoint) -> str:
     """Return the id by which a config names a checkpoint."""
-    return f"{checkpoint.id:016x}"
+    whole, fraction = divmod(checkpoint.id, 1)
+    if not fraction:
+        return f"{int(whole):016x}"
+    return f"{int(whole):016x}.{int(fraction * 256):02x}"  # it is one of an entry's moves
 
 
 def _above(checkpoint: Checkpoint) -> dict[str, str]:

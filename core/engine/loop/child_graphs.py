@@ -211,7 +211,7 @@ def _place(
 def _forget_if_not_begun(task: Task, frame: Frame) -> None:
     """Drop a child from its task's calls, unless the entry of its input was appended."""
     with frame.run.thread.lock:
-        if frame.checkpoint is None or frame.checkpoint.call.seq != frame.seq:
+        if frame.call is None:
             task.children = tuple(each for each in task.children if each is not frame)
 
 

@@ -46,7 +46,9 @@ async def _enter(frame: Frame, kind: str, given: list[Write], content: dict[str,
     following = await route(frame, [(START, Result(given))], cells)
     frame.move(kind, "", cells, following, content)
     frame.entered = cells
-    frame.seq = frame.checkpoint.call.seq if frame.checkpoint else frame.run.thread.seq
+    if frame.checkpoint:
+        frame.call = frame.checkpoint.call
+    frame.seq = int(frame.call.seq) if frame.call else frame.run.thread.seq
     frame.resumed = False
     if frame.listeners:
         await streams.after_step(frame, [], changed=True)

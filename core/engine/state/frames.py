@@ -122,7 +122,7 @@ class GraphCall:
         self.where = where
         """Its namespace in the journal, which is empty for the root."""
         self.seq = 0
-        """The number of the entry that began this call."""
+        """The number of the entry that began this call, or in which its beginning rides."""
         self.locals: dict[str, Any] = {}
         """For the code inside. It lasts as long as this run, and is not stored."""
 
@@ -161,6 +161,7 @@ class Frame(GraphCall):
     """
 
     __slots__ = (
+        "call",
         "caller",
         "cells",
         "checkpoint",
@@ -209,6 +210,8 @@ class Frame(GraphCall):
         """Whether the next step is one that an earlier run or attempt stopped at."""
 
         # The rest is what its parent needs to know of it.
+        self.call: CallLog | None = None
+        """What the journal knows of this call, once its input is there."""
         self.given: list[Write] = []
         """Its input."""
         self.entered: dict[str, Cell] | None = None
@@ -236,7 +239,9 @@ class Frame(GraphCall):
         writer = self.run.thread.writer
         if writer:
             self._describe(cells, following, content)
-            checkpoint = writer.append(kind, self.where, name, content, actor)
+            checkpoint = writer.ride(kind, self.where, content) if self.plan.is_native else None
+            if checkpoint is None:
+                checkpoint = writer.append(kind, self.where, name, content, actor)
             self.checkpoint = checkpoint
             self.tasks = [
                 Task(nodes[log.node], target, log.id, log)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ...control import START
@@ -68,7 +68,8 @@ def restore(frame: Frame, checkpoint: Checkpoint, *, with_tasks: bool = True) ->
     restore_state(frame, checkpoint, load)
     frame.joins = checkpoint.content.get("joins", {})
     frame.deferred = list(checkpoint.content.get("deferred", ()))
-    frame.seq = checkpoint.call.seq
+    frame.call = checkpoint.call
+    frame.seq = int(checkpoint.call.seq)
     frame.resumed = True
     frame.given = unpack_writes(checkpoint.call.input, load)
     if with_tasks:
@@ -114,10 +115,9 @@ def _check_node(frame: Frame, name: str) -> None:
 def _results(checkpoint: Checkpoint) -> Iterator[dict[str, Any]]:
     """Yield the packed results that were applied since the call began, latest first."""
     while checkpoint.source != "input" and checkpoint.parent:
-        content: Mapping[str, Any] = checkpoint.content
-        if "results" in content:
+        if checkpoint.source == "loop":
             tasks = reversed(checkpoint.parent.tasks)
             yield from (task.result or {} for task in tasks if task.node != START)
-        elif "writes" in content:
-            yield {"writes": content["writes"]}
+        elif writes := checkpoint.content.get("writes"):
+            yield {"writes": writes}
         checkpoint = checkpoint.parent

@@ -71,9 +71,9 @@ def _first_cells(child: Frame) -> dict[str, Cell]:
     """Return the state as the child's input left it."""
     if child.entered is not None:
         return child.entered
-    if child.pool is None:
+    if child.pool is None or child.call is None:
         return {}
-    entered = child.run.thread.view.checkpoints[2 * child.seq + 1]  # the one after the input
+    entered = child.run.thread.view.checkpoints[2 * child.call.seq + 1]  # the one after the input
     refs = entered.refs.items()
     return child.plan.empty | {key: child.pool.cell(ref, child.codec) for key, ref in refs}
 
