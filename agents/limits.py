@@ -74,8 +74,9 @@ class Budget:
         """Whether it bounds a chat's whole turn."""
 
         model_calls = call.recorded(records.MODEL_CALL)
-        tool_starts = call.recorded(TOOL.start)
         transfers = call.recorded(records.TRANSFER)
+        needs_tool_starts = transfers or self.limits.tool_calls is not None
+        tool_starts = call.recorded(TOOL.start) if needs_tool_starts else []
         self.used = {
             "model_calls": len(model_calls),
             "tool_calls": len({start.key for start in tool_starts}),

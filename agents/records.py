@@ -12,7 +12,7 @@ from typing import Any, Final, NamedTuple
 from ..core import Record, Usage
 
 MODEL_CALL: Final = "model_call"
-"""A call to a model, keyed by its reply's id: `model`, `seconds`, `usage`, `message` or `error`."""
+"""A call to a model: `model`, `seconds`, `usage`, `message` or `error`, and its `request`."""
 MODEL_RETRY: Final = "model_retry"
 """An attempt at a model call that failed with `error`, and was followed by another."""
 OFFERED: Final = "offered"

@@ -7,8 +7,9 @@ the conversation is edited: see `realign`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from ..core import (
@@ -24,6 +25,7 @@ from ..core import (
     storable,
     with_origin,
 )
+from .memo import NO_EXPANSION, Expansion, Memo, extends
 from .state_keys import MESSAGES, TRANSCRIPT, WINDOW
 
 
@@ -42,25 +44,26 @@ class Transcript:
     """One agent's transcript during a step. Each change is also written to the step's `update`."""
 
     def __init__(
-        self, public: list[AnyMessage], items: list[Any], update: dict[str, Any], in_chat: bool
+        self, public: list[AnyMessage], stored: list[Any], update: dict[str, Any], in_chat: bool
     ) -> None:
         self.public = public
         """The conversation, as it stood when the step began."""
-        self.items = items
-        """The private messages and the marks."""
+        self.stored = stored
+        """The private messages and the marks that the state holds."""
+        self.added: list[Any] = []
+        """Those that follow them, which the step writes."""
         self._update = update
         self._in_chat = in_chat
 
     def add(self, *items: Any) -> None:
         """Append private messages or marks."""
-        if not items:
-            return
-        self.items = [*self.items, *items]
-        written = self._update.get(TRANSCRIPT, [])
-        if isinstance(written, Overwrite):
-            self._update[TRANSCRIPT] = Overwrite(self.items)
-        else:
-            self._update[TRANSCRIPT] = [*written, *items]
+        if items:
+            self.added += items
+            self._update.setdefault(TRANSCRIPT, self.added)
+
+    def backwards(self) -> Iterator[Any]:
+        """Return the private messages and the marks, the latest first."""
+        return chain(reversed(self.added), reversed(self.stored))
 
     def read_up_to(self, count: int, hidden: bool = False) -> None:
         """Take in the first `count` public messages, less those that a mark already covers."""
@@ -89,33 +92,33 @@ class Transcript:
         last = self._last_mark()
         if last is None or self._fits(last):
             return last
-        if self._in_chat:
-            self.items = [item for item in self.items if type(item) is not Seen or self._fits(item)]
-        else:
-            self.items = []
-        self._update[TRANSCRIPT] = Overwrite(self.items)
+        items = self.stored + self.added if self._in_chat else []
+        self.stored = []
+        self.added = [item for item in items if type(item) is not Seen or self._fits(item)]
+        self._update[TRANSCRIPT] = Overwrite(self.added)
         self._update[WINDOW] = None
         return self._last_mark()
 
-    def messages(self) -> list[AnyMessage]:
-        """Return the messages that the agent sees, with each mark replaced by its stretch."""
-        messages: list[AnyMessage] = []
-        start = 0
-        for item in self.items:
-            if type(item) is not Seen:
-                messages.append(with_origin(item) if type(item) is HumanMessage else item)
-                continue
-            if not item.hidden:
-                stretch = self.public[start : item.count]
-                # A graph's messages, unlike a chat's, may hold other nodes' tool calls.
-                messages += stretch if self._in_chat else filter(None, map(spoken, stretch))
-            start = item.count
-        return messages
+    def messages(self, memo: Memo) -> list[AnyMessage]:
+        """Return the messages that the agent sees. Only those that `memo` lacks cost any work."""
+        known = self._expand_stored(memo) if self.stored else NO_EXPANSION
+        latest, _ = expand(self.added, self.public, known.read, self._in_chat)
+        return known.messages + latest
+
+    def _expand_stored(self, memo: Memo) -> Expansion:
+        known = memo.expansion
+        if not (extends(self.stored, known.items) and extends(self.public, known.public)):
+            known = NO_EXPANSION
+        new_items = self.stored[len(known.items) :]
+        new, read = expand(new_items, self.public, known.read, self._in_chat)
+        expansion = Expansion(self.stored, self.public, known.messages + new, read)
+        memo.expansion = expansion
+        return expansion
 
     def unanswered(self) -> tuple[AIMessage | None, list[ToolCall]]:
         """Return the reply that the transcript ends on, and its calls that have no result yet."""
         answered = set()
-        for item in reversed(self.items):
+        for item in self.backwards():
             if type(item) is ToolMessage:
                 answered.add(item.tool_call_id)
             elif type(item) is AIMessage:
@@ -131,19 +134,41 @@ class Transcript:
 
     def hidden_at_start(self) -> int:
         """Return how many public messages the first mark hides."""
-        for item in self.items:
+        for item in chain(self.stored, self.added):
             if type(item) is Seen:
                 return item.count if item.hidden else 0
         return 0
 
     def _last_mark(self) -> Seen | None:
-        for item in reversed(self.items):
+        for item in self.backwards():
             if type(item) is Seen:
                 return item
         return None
 
     def _fits(self, seen: Seen) -> bool:
         return seen.count <= len(self.public) and self.public[seen.count - 1].id == seen.id
+
+
+def expand(
+    items: list[Any], public: list[AnyMessage], read: int, in_chat: bool
+) -> tuple[list[AnyMessage], int]:
+    """Return the messages of a transcript's items, with each mark replaced by its stretch.
+
+    `read` is how many public messages the marks before them cover. It is returned as they leave it.
+    Stored requests are read back with this, so what it makes of an item can never change.
+    """
+    messages: list[AnyMessage] = []
+    for item in items:
+        kind = type(item)
+        if kind is not Seen:
+            messages.append(with_origin(item) if kind is HumanMessage else item)
+            continue
+        if not item.hidden:
+            stretch = public[read : item.count]
+            # A graph's messages, unlike a chat's, may hold other nodes' tool calls.
+            messages += stretch if in_chat else filter(None, map(spoken, stretch))
+        read = item.count
+    return messages, read
 
 
 def mark(public: Sequence[AnyMessage], count: int, hidden: bool = False) -> Seen:

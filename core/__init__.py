@@ -34,6 +34,7 @@ from .concurrency import (
 )
 from .control import END, START, Command, Interrupt, Overwrite, Paused, RetryPolicy, Send, native
 from .encoding.codec import Codec, storable
+from .encoding.pool import Pool
 from .encoding.standalone import dump_value, load_value
 from .ends import End
 from .engine import effect_records as effects
@@ -93,6 +94,7 @@ from .journal.chain import check_label
 from .journal.export import verify_export
 from .journal.listing import ThreadInfo
 from .journal.metadata import indexable
+from .journal.model_requests import read_requests
 from .journal.records import Record
 from .journal.requests import Request
 from .journal.saver import Saver, journals_of, thread_name
@@ -270,6 +272,7 @@ __all__ += [
     "takes",
     # Encoding
     "Codec",
+    "Pool",
     "codec_of",
     "dump_value",
     "load_value",
@@ -282,6 +285,7 @@ __all__ += [
     "check_label",
     "indexable",
     "journals_of",
+    "read_requests",
     "thread_name",
     # Failures, logs and traces
     "Telemetry",

@@ -73,7 +73,7 @@ def conclude(thread: ThreadReader, top: Member, turn_seq: int) -> tuple[str, dic
 
     A turn that has no answer and has reached no limit counts as paused.
     """
-    for record in reversed(thread.recorded(records.RESULT, after=turn_seq)):
+    for record in thread.latest(records.RESULT, after=turn_seq):
         if record.key is not None:  # the answer to a delegated task
             continue
         result = record.content
@@ -96,7 +96,7 @@ def conclude(thread: ThreadReader, top: Member, turn_seq: int) -> tuple[str, dic
 
 def in_charge(thread: ThreadReader, top: Member) -> str:
     """Return the agent that holds the conversation, or the top one if that has left the team."""
-    for transfer in reversed(thread.recorded(records.TRANSFER)):
+    for transfer in thread.latest(records.TRANSFER):
         if records.moves_conversation(transfer):
             return transfer.name if transfer.name in top.everyone else top.name
     return top.name
@@ -106,10 +106,10 @@ def reply_at(thread: ThreadReader, seq: int) -> Reply:
     """Return the reply that another process recorded as entry `seq`."""
     with thread.lock:
         replies = thread.recorded(kinds.REPLY, after=seq - 1)
-        turns = [turn for turn in thread.recorded(kinds.MESSAGE) if turn.seq < seq]
-        if not replies or not turns:
+        turn = next((turn for turn in thread.latest(kinds.MESSAGE) if turn.seq < seq), None)
+        if not replies or turn is None:
             raise RunCancelledError("The thread was erased.")
-        return read_reply(thread, turns[-1].seq, replies[0], replies[0].content)
+        return read_reply(thread, turn.seq, replies[0], replies[0].content)
 
 
 def read_reply(

@@ -24,6 +24,7 @@ from ...core import (
     Thread,
     describe,
 )
+from .. import records
 from ..state_keys import MESSAGES
 from ..team.member import Member
 from ..team.shared import first_to_write, keep_late_writes
@@ -34,6 +35,8 @@ from .replies import Reply, conclude, in_charge, read_reply
 
 _NO_STEP_LIMIT = 10**9
 """An agent's limits end a turn, so the graph's own count of steps must not end it first."""
+_OF_A_REPLY = (kinds.MESSAGE, kinds.REPLY, records.TRANSFER, records.MODEL_CALL)
+"""The kinds of entry that a turn's `Reply` is read from."""
 
 
 class Turns:
@@ -73,6 +76,7 @@ class Turns:
         message_id = chat_input.id
         actor = chat_input.actor
         if message_id is not None:
+            await thread.fetch((kinds.MESSAGE, kinds.QUEUED), message_id)
             first_sent = self._find_sent(message_id, message)
             if first_sent:
                 return await self._repeat(first_sent)
@@ -152,7 +156,8 @@ class Turns:
         if answers is None or answers == {}:
             return await self._continue()
 
-        checked = check_answers(self._top, thread.pending(), answers, chat_input.role)
+        requests = thread.pending(answers if isinstance(answers, Mapping) else None)
+        checked = check_answers(self._top, requests, answers, chat_input.role)
         command: Command[Any] = Command(
             resume=checked, actor=chat_input.actor, role=chat_input.role
         )
@@ -205,7 +210,7 @@ class Turns:
         """Return the oldest queued message whose turn has not begun."""
         thread = self._thread
         oldest = None
-        for queued in reversed(thread.recorded(kinds.QUEUED)):
+        for queued in thread.latest(kinds.QUEUED):
             if thread.last(kinds.MESSAGE, queued.key):
                 break
             oldest = queued
@@ -241,6 +246,7 @@ class Turns:
     async def _repeat(self, sent: Record) -> Reply:
         """Return the reply to a message that was sent before, after any work that it needs."""
         thread = self._thread
+        await thread.fetch(_OF_A_REPLY, after=sent.seq)
         if sent.kind == kinds.QUEUED:
             latest = await self._continue()
             turn = thread.last(kinds.MESSAGE, sent.key)

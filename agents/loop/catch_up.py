@@ -38,6 +38,8 @@ def catch_up(step: Step, notes: Sequence[HumanMessage]) -> None:
 def _take_new_assignments(step: Step) -> list[Assignment]:
     """Mark the assignments as read, and return the new ones that have something to say."""
     assignments = step.assignments()
+    if not assignments:
+        return []
     new = [each for each in assignments if each.id not in step.state.get(READ_ASSIGNMENTS, ())]
     if not new:
         return []

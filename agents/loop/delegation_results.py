@@ -42,6 +42,8 @@ async def collect(step: Step, reply: AIMessage, waiting: list[ToolCall]) -> Comm
         for request in waiting:
             await _answer_left_call(step, reply, request, results.get(request))
         return None
+    if len(results) == len(waiting):
+        return await _take_answers(step, reply, results)
     try:
         if commands := await delegate(step, reply, _tool_handoffs(step)):
             return commands  # it is the next task's turn

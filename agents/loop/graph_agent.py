@@ -18,7 +18,7 @@ from .step import Commands, Step
 async def ask_graph(step: Step) -> Commands:
     """Run the agent's graph on its transcript, and end the step with the graph's answer."""
     agent: Any = step.member.agent
-    messages = step.transcript.messages()
+    messages = step.transcript.messages(step.memo)
     if agent.to_input is not None:
         graph_input = await call(agent.to_input, _task(step, messages), step_context(step))
     else:

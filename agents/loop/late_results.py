@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ...core import Effect, HumanMessage, effects, new_id
-from ...tools import take_late_writes, tell
+from ...tools import owed, take_late_writes, tell
 from ..models import NOTE
 from ..state_keys import NOTIFIED_UP_TO
 from ..team.member import Member
@@ -22,13 +22,13 @@ def take_in(step: Step) -> list[HumanMessage]:
     """Make the agent's late writes, and return a note for each new outcome that concerns it."""
     member = step.member
     runtime = step.runtime
-    outcomes = effects.news(runtime.thread, codec=runtime.frame.codec)
-    if not outcomes or member.is_graph:  # a graph that resumes needs its old input
+    if member.is_graph:  # a graph that resumes needs its old input
         return []
-    write = partial(shared_writes.write_late, step)
-    take_late_writes(runtime, write, partial(can_write, member), runtime.record)
+    if owed(runtime.thread):
+        write = partial(shared_writes.write_late, step)
+        take_late_writes(runtime, write, partial(can_write, member), runtime.record)
 
-    new = [outcome for outcome in outcomes if outcome.record.seq > notified_up_to(step)]
+    new = effects.news(runtime.thread, notified_up_to(step), runtime.frame.codec)
     if not new:
         return []
     step.update[NOTIFIED_UP_TO] = max(outcome.record.seq for outcome in new)

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from ...core import (
@@ -35,6 +36,7 @@ from ..models import (
     ToolSpec,
 )
 from ..tracing import trace_model_call
+from . import request_log
 from .context import step_context
 from .guardrails import call_after
 from .model_listener import ReplyListener
@@ -47,12 +49,17 @@ _RETRY_SHARES = (0.5, 0.5, 0.0)
 """How much of a request that was too long each retry keeps. The last keeps only what it must."""
 _LEAST_SUMMARY_TOKENS = 50
 _YOUR_TURN = f"{NOTE} It is your turn."
+_name = attrgetter("name")
 
 
 async def complete(step: Step) -> tuple[AIMessage, bool]:
     """Return the model's reply, past the guardrails, and whether its text has been streamed."""
-    model, bare_request = await _prepare(step)
-    reply, listener, request = await _ask_within_context(step, model, bare_request)
+    member = step.member
+    model = await _pick_model(step) if member.picks_model else member.model
+    instructions = member.instructions
+    if callable(instructions):
+        instructions = await call(instructions, step_context(step))
+    reply, listener, request = await _ask_within_context(step, model, instructions)
     streamed = listener.finish(reply.text if reply.text.strip() else "")
     guardrail = step.member.guardrails.get("after_model")
     if guardrail is not None:
@@ -75,72 +82,63 @@ def _replacement(reply: AIMessage, changed: AIMessage | str) -> AIMessage:
 
 def _record_offer(step: Step, reply: AIMessage, offered: Sequence[ToolSpec]) -> None:
     """Record what a request offered, unless its reply calls only what any request would."""
-    names = [spec.name for spec in offered]
-    if names != step.usual_names() or any(each.name not in names for each in reply.tool_calls):
+    names = list(map(_name, offered))
+    is_usual = offered is step.usual_specs() or names == step.usual_names()
+    if not (is_usual and set(names).issuperset(map(_name, reply.tool_calls))):
         step.runtime.record(records.OFFERED, names, name=step.member.name, key=reply.id, now=True)
 
 
-async def _prepare(step: Step) -> tuple[Model, ModelRequest]:
-    """Return the model, and a request that lacks only the transcript."""
-    member = step.member
-    model = member.model
-    if member.picks_model:
-        model = await call(model, step_context(step))
-        if not hasattr(model, "complete"):
-            raise ModelConfigError(
-                f"The model function of {member.name!r} returned a {type(model).__name__}. "
-                "Return a model, such as OpenAIModel(name)."
-            )
-    instructions = member.instructions
-    if callable(instructions):
-        instructions = await call(instructions, step_context(step))
-    messages: list[AnyMessage] = [SystemMessage(instructions)] if instructions else []
-    tools = member.specs[step.recipient.is_parent]
-    return model, ModelRequest(messages, tools, member.output, member.name, step.task)
+async def _pick_model(step: Step) -> Model:
+    """Return the model that the agent's function chooses."""
+    model: Model = await call(step.member.model, step_context(step))
+    if not hasattr(model, "complete"):
+        raise ModelConfigError(
+            f"The model function of {step.member.name!r} returned a {type(model).__name__}. "
+            "Return a model, such as OpenAIModel(name)."
+        )
+    return model
 
 
 async def _ask_within_context(
-    step: Step, model: Model, bare: ModelRequest
+    step: Step, model: Model, instructions: Any
 ) -> tuple[AIMessage, ReplyListener, ModelRequest]:
     """Call the model with as much of the transcript as fits, and with less if that is refused."""
-    window = _window_to_answer(step)
-    if context_tokens := step.member.agent.context_tokens:
+    member = step.member
+    system: list[AnyMessage] = [SystemMessage(instructions)] if instructions else []
+    tools = step.usual_specs()
+    window = Window(step)
+    if window.ends_on_reply():  # a model would go on with it, or its provider would refuse
+        step.transcript.add(HumanMessage(_YOUR_TURN, id=new_id(), origin="note"))
+        window = Window(step)
+    if context_tokens := member.agent.context_tokens:
+        bare = ModelRequest(system, tools, member.output)
         await _fit(step, model, window, context_tokens - overhead(bare))
     shares = iter(_RETRY_SHARES)
     while True:
-        messages = [*bare.messages, *window.messages()]
-        request = ModelRequest(messages, bare.tools, bare.output, bare.agent, bare.task)
+        messages = system + window.messages()
+        request = ModelRequest(messages, tools, member.output, member.name, step.task)
         listener = ReplyListener(step, model)
         try:
-            request = await _guarded(step, request)
-            reply = await _call_model(step, model, request, listener)
+            unguarded = None
+            if "before_model" in member.guardrails:
+                unguarded = list(messages)  # it may change them in place
+                request = await _guarded(step, request)
+            content = request_log.of_reply(step, request, system, window.pieces(), unguarded)
+            reply = await _call_model(step, model, request, listener, content)
             return reply, listener, request
         except ContextLengthError as error:
             if not await _shrink(step, model, window, shares):
                 raise ContextLengthError(
-                    f"The request of {step.member.name!r} is too long even with only its "
+                    f"The request of {member.name!r} is too long even with only its "
                     "instructions, its task and the latest exchange. Shorten the message or the "
                     f"instructions, or use a model with a longer context. {error}",
                     status=error.status,
                 ) from error
 
 
-def _window_to_answer(step: Step) -> Window:
-    """Return the window, with a note added if it ends on a reply.
-
-    A model that is given a reply last would go on with it, or its provider would refuse.
-    """
-    window = Window(step)
-    messages = window.messages()
-    if not messages or not isinstance(messages[-1], AIMessage):
-        return window
-    step.transcript.add(HumanMessage(_YOUR_TURN, id=new_id(), origin="note"))
-    return Window(step)
-
-
 async def _fit(step: Step, model: Model, window: Window, room: int) -> None:
     """Trim a window that has outgrown the `room` which `context_tokens` leaves it."""
-    if tokens(window.messages()) <= room:
+    if window.size() <= room:
         return
     await _trim(step, model, window, room, 0.5)
     if window.could_fit(room):
@@ -149,7 +147,7 @@ async def _fit(step: Step, model: Model, window: Window, room: int) -> None:
 
 async def _shrink(step: Step, model: Model, window: Window, shares: Iterator[float]) -> bool:
     """Make a request that was too long shorter, and return whether that could be done."""
-    size = tokens(window.messages())
+    size = window.size()
     results_size = tokens(window.latest_results())
     size_with_half_results = size - results_size // 2
     # Dropping the whole conversation would not make room for results that are most of the request.
@@ -180,7 +178,8 @@ async def _summarize(
     try:
         guarded = await _guarded(step, request)  # the guardrail sees each message with its role
         plain = flattened(guarded, most_tokens)
-        reply = await _call_model(step, writer, plain, listener, purpose="summary")
+        content = request_log.of_summary(step, plain)
+        reply = await _call_model(step, writer, plain, listener, content)
         summary = reply.text.strip()[: most_tokens * CHARS_PER_TOKEN]
         window.save(summary or window.summary)
     except (ModelConfigError, LimitError, EndTurn):
@@ -201,7 +200,11 @@ async def _guarded(step: Step, request: ModelRequest) -> ModelRequest:
 
 
 async def _call_model(
-    step: Step, model: Model, request: ModelRequest, listener: ReplyListener, **content: Any
+    step: Step,
+    model: Model,
+    request: ModelRequest,
+    listener: ReplyListener,
+    content: dict[str, Any],
 ) -> AIMessage:
     """Count the call, make it, and record it with `content`, whatever becomes of it."""
     budgets = step.budgets
@@ -233,9 +236,7 @@ async def _call_model(
                 budgets.spend(listener.usage.total_tokens)
             content["model"] = listener.model
             content["seconds"] = round(time.perf_counter() - started, 3)
-            step.runtime.record(
-                records.MODEL_CALL, content, name=agent, key=listener.reply_id, now=True
-            )
+            step.runtime.record(records.MODEL_CALL, content, name=agent, now=True)
     return reply
 
 
@@ -260,7 +261,8 @@ async def _complete_in_time(
 def _tidy(reply: AIMessage, reply_id: str, agent: str) -> AIMessage:
     """Make the reply one that providers take back: each call has a valid name and its own id."""
     calls: dict[str, ToolCall] = {}
-    for each in distinct_calls(reply.tool_calls):
+    given = reply.tool_calls
+    for each in distinct_calls(given) if len(given) > 1 else given:
         if not each.id or each.id in calls:
             each = replace(each, id=f"call_{new_id()}")
         if not VALID_NAME.fullmatch(each.name):

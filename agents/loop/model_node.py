@@ -111,7 +111,7 @@ def _ask_again(step: Step, problem: str) -> Commands:
 
 def _retries_so_far(step: Step) -> int:
     retries = 0
-    for item in reversed(step.transcript.items):
+    for item in step.transcript.backwards():
         if isinstance(item, HumanMessage) and item.name == RETRY:
             retries += 1
         elif not isinstance(item, AIMessage):

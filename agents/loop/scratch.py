@@ -42,8 +42,8 @@ class Scratch:
         """Go on from where the last finished call of this reply left it."""
         if not self._cls:
             return
-        if saved := runtime.recorded(records.SCRATCH, reply_id):
-            self._go_on_from(saved[-1].part("scratch"))
+        if saved := runtime.thread.last(records.SCRATCH, reply_id, codec=runtime.frame.codec):
+            self._go_on_from(saved.part("scratch"))
 
     def save_call(self, runtime: TaskRuntime, copy: Any, reply_id: str) -> None:
         """Make a finished call's copy the scratch, and record it if it has changed."""

@@ -10,6 +10,8 @@ from ...tools import Tool
 from .. import records
 from ..handoffs import Assignment
 from ..limits import Budgets
+from ..memo import Memo, memo_of
+from ..models import ToolSpec
 from ..state_keys import MESSAGES, SCRATCH, TRANSCRIPT
 from ..team.member import Member
 from ..transcript import Transcript
@@ -40,7 +42,9 @@ class Step:
         )
         kept = runtime.frame.locals
         if "budgets" not in kept:
+            kept["memo"] = memo_of(runtime, member.name, member.in_chat)
             kept["budgets"] = Budgets(runtime)
+        self.memo: Memo = kept["memo"]
         self.budgets: Budgets = kept["budgets"]
         self.scratch = Scratch(member.name, member.agent.Scratch, state.get(SCRATCH))
 
@@ -97,9 +101,13 @@ class Step:
             return tools
         return {name: tool for name, tool in tools.items() if name in self._offered}
 
+    def usual_specs(self) -> tuple[ToolSpec, ...]:
+        """Return the tools in a request that no guardrail has changed."""
+        return self.member.specs[self.recipient.is_parent]
+
     def usual_names(self) -> list[str]:
         """Return the names of the tools in a request that no guardrail has changed."""
-        return [spec.name for spec in self.member.specs[self.recipient.is_parent]]
+        return [spec.name for spec in self.usual_specs()]
 
     def offered_names(self) -> list[str]:
         """Return the names of the tools, team tools included, that the reply may call."""

@@ -56,7 +56,10 @@ async def _run_calls(step: Step) -> Commands | None:
     reply, waiting = step.transcript.unanswered()
     assert reply
     host = ToolHost(step, reply)
-    requests = [request for request in waiting if not find_team_tool(step, request)]
+    team_tools = step.member.team_tools
+    requests = [
+        each for each in waiting if each.name not in team_tools or not find_team_tool(step, each)
+    ]
     host.alone = len(waiting) == 1
     if not (host.alone and _starts_at_once(step, host.tools.get(waiting[0].name))):
         await runtime.commit()

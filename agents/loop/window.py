@@ -10,8 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...core import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
+from ..memo import common_length
 from ..models import NOTE
 from ..state_keys import WINDOW
+from ..stored_requests import Piece
 from .sizes import CHARS_PER_TOKEN, tokens
 from .step import Step
 from .summaries import summary_message
@@ -33,8 +35,8 @@ class Window:
 
     def __init__(self, step: Step) -> None:
         self._step = step
-        self._originals = step.transcript.messages()
-        self._messages = list(self._originals)
+        self._originals = step.transcript.messages(step.memo)
+        self._messages = self._originals
         """All the messages, each as the model would be sent it."""
         self._cut = 0
         self._kept: list[int] = []
@@ -56,7 +58,7 @@ class Window:
         self._kept = saved.get("kept", [])
         self.summary = saved.get("summary", "")
         for index, length in saved.get("shortened", ()):
-            if index < count:
+            if cut <= index < count:
                 self._shorten(index, length)
         self._blank([index for index in saved.get("blanked", ()) if index < count])
 
@@ -68,7 +70,7 @@ class Window:
             "id": self._messages[self._cut].id,
             "kept": self._kept,
             "blanked": self._blanked,
-            "shortened": [[index, length] for index, length in self._shortened.items()],
+            "shortened": [list(each) for each in self._shortened.items() if each[0] >= self._cut],
             "summary": summary,
         }
 
@@ -78,6 +80,40 @@ class Window:
             return self._messages
         kept = [self._messages[index] for index in self._kept]
         return [*self.summary_messages(), *kept, *self._messages[self._cut :]]
+
+    def pieces(self) -> list[Piece[AnyMessage]] | None:
+        """Return `messages` as stretches of the transcript, or None if they are all of it."""
+        if not (self._cut or self.summary) and self._messages is self._originals:
+            return None
+        pieces: list[Piece[AnyMessage]] = [*self.summary_messages()]
+        changed = {*self._shortened, *self._blanked}
+        for index in self._kept:
+            pieces.append(self._messages[index] if index in changed else [index, index + 1])
+        start = self._cut
+        for index in sorted(index for index in changed if index >= self._cut):
+            pieces += [[start, index], self._messages[index]]
+            start = index + 1
+        return [*pieces, [start, len(self._messages)]]
+
+    def size(self) -> int:
+        """Estimate the tokens of `messages`, measuring only those that the last call did not."""
+        memo = self._step.memo
+        measured, sizes = memo.sizes
+        after_cut = self._messages[self._cut :]
+        known = common_length(after_cut, measured)
+        sizes = sizes[:known] + [tokens([message]) for message in after_cut[known:]]
+        memo.sizes = (after_cut, sizes)
+        kept = [self._messages[index] for index in self._kept]
+        return tokens(self.summary_messages() + kept) + sum(sizes)
+
+    def ends_on_reply(self) -> bool:
+        """Return whether the last message is a model's."""
+        return bool(self._messages) and isinstance(self._messages[-1], AIMessage)
+
+    def _send_instead(self, index: int, message: AnyMessage) -> None:
+        if self._messages is self._originals:
+            self._messages = list(self._originals)
+        self._messages[index] = message
 
     def summary_messages(self) -> list[AnyMessage]:
         """Return the note with the summary, or no message if there is none."""
@@ -102,7 +138,7 @@ class Window:
         """Return whether shortening the latest results could bring all within `budget` tokens."""
         least = _LEAST_RESULT_CHARS // CHARS_PER_TOKEN
         spare = sum(max(tokens([result]) - least, 0) for result in self.latest_results())
-        return tokens(self.messages()) - spare <= budget
+        return self.size() - spare <= budget
 
     def shorten_results(self, budget: int) -> bool:
         """Cut the middle out of the latest results, longest first, until all fits `budget` tokens.
@@ -113,7 +149,7 @@ class Window:
             index: self._shortened.get(index, len(self._messages[index].text))
             for index in self._latest_result_indexes()
         }
-        room = budget - tokens(self.messages()) + tokens(self.latest_results())
+        room = budget - self.size() + tokens(self.latest_results())
         longest = max(lengths.values(), default=0)
         allowed = longest
         while allowed > _LEAST_RESULT_CHARS and tokens(self.latest_results()) > room:
@@ -132,7 +168,7 @@ class Window:
         content = _SHORTENED.format(
             start=text[: length - end], size=len(text) - length, end=text[-end:]
         )
-        self._messages[index] = replace(self._originals[index], content=content)
+        self._send_instead(index, replace(self._originals[index], content=content))
         self._shortened[index] = length
 
     # Dropping older exchanges
@@ -191,7 +227,7 @@ class Window:
             note = _TOO_LONG.format(size=len(message.text))
             if isinstance(message, HumanMessage):
                 message = replace(message, origin="note")
-            self._messages[index] = replace(message, content=note)
+            self._send_instead(index, replace(message, content=note))
 
     def _is_huge(self, index: int, room: int) -> bool:
         message = self._messages[index]

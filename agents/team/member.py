@@ -50,6 +50,8 @@ class Member:
         """The agents that it leads directly."""
         self.team_tools: dict[str, TeamTool] = {}
         """Its delegations and transfers, by the name of the tool."""
+        self.spec_texts: dict[bool, list[str]] = {}
+        """Its `specs` as a journal stores them, once a request has needed that."""
         if parent is None:  # only now does every agent that a handoff may name exist
             maker = TeamToolMaker()
             for member in self.everyone.values():

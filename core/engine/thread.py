@@ -151,10 +151,12 @@ class ThreadReader:
         notes = list(records.unsettled.values())
         return [self._record(note) for note in notes if records.is_live(note.seq)]
 
-    def last(self, kind: str, key: str | None = None) -> Record | None:
+    def last(
+        self, kind: str, key: str | None = None, *, codec: Codec | None = None
+    ) -> Record | None:
         """Return the latest record of one kind, if there is one."""
         note = self.view.records.last(kind, key)
-        return self._record(note) if note else None
+        return self._record(note, codec) if note else None
 
     def _record(self, note: Note, codec: Codec | None = None) -> Record:
         if not self.pool:

@@ -17,6 +17,7 @@ from .chain import Chain, check_label
 from .journals import Journals
 from .listing import Indexed, Order, Selection, Status, ThreadInfo
 from .metadata import Metadata, to_index
+from .model_requests import request_at
 from .requests import Request, to_request
 from .store import Store
 
@@ -328,6 +329,26 @@ class Saver:
         name = thread_name(thread_id)
         start, until = audit.bounds(self.store, name, after, before, limit)
         return audit.read(self._journals, name, start, until, content)
+
+    def request(self, thread_id: str, seq: int) -> Any:
+        """Return what a model was sent, after any window and guardrail.
+
+        It needs none of the thread's code, and serves failed calls and summaries too.
+
+        Args:
+            thread_id: The thread's id.
+            seq: The `seq` of the call's `model_call` event in `audit`.
+
+        Returns:
+            The `ModelRequest`.
+
+        Raises:
+            InvalidInputError: That entry is no model call, was erased, or was written by version
+                0.1.0, which stored no requests.
+            AuditError: The thread is damaged.
+        """
+        name = thread_name(thread_id)
+        return request_at(name, self._journals.read(name), seq)
 
     def verify(self, thread_id: str, head: str | None = None) -> str:
         """Check that no entry of a thread was changed, removed or reordered.

@@ -85,7 +85,7 @@ def read(events: Sequence[AuditEvent]) -> tuple[list[Action], list[ModelCall]]:
                 task = first_tasks.get(event.path) if delegated else None
             results = results_by_reply.get(previous_reply.get(event.path))
             if "message" in event.content:
-                previous_reply[event.path] = event.key
+                previous_reply[event.path] = event.content["message"].id
         call = ModelCall(
             number=len(calls) + 1,
             action=actions.last,

@@ -1,0 +1,47 @@
+"""A turn runs no Python code for each old message of its chat."""
+
+import sys
+
+import pytest
+from team_kit import desk
+
+from handoffgraph import AIMessage, ToolCall
+
+
+class Delegating:
+    async def complete(self, request, listener):
+        if request.messages[-1].text == "question":
+            return AIMessage(tool_calls=[ToolCall("1", "ask_ann", '{"task": "Look."}')])
+        return AIMessage("answer")
+
+
+def lines_run_by_agents(chat):
+    """Count the lines that the `agents` package runs in one turn."""
+    count = 0
+
+    def trace(frame, event, argument):
+        nonlocal count
+        if not frame.f_globals["__name__"].startswith("handoffgraph.agents"):
+            return None
+        count += 1
+        return trace
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        chat.send("question")
+    finally:
+        sys.settrace(earlier)
+    return count
+
+
+@pytest.mark.parametrize("options", [{}, {"context_tokens": 10**6}])
+def test_the_agents_work_in_a_turn_does_not_grow_with_the_chat(options):
+    chat = desk(Delegating(), ann=options, **options).chat()
+    counts = []
+    for turns in (20, 180):
+        for _ in range(turns):
+            chat.send("question")
+        counts.append(min(lines_run_by_agents(chat) for _ in range(3)))
+    short, long = counts
+    assert long < short + 400  # one line for each old message would be over 1,400 more
