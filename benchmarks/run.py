@@ -9,7 +9,7 @@ import traceback
 
 import report
 from results import Results, machine
-from rows import MEASUREMENTS
+from rows import MEASUREMENTS, ONLY_BY_NAME
 from stores import Stores
 from trials import HERE, Bench
 
@@ -18,10 +18,12 @@ BUILD = HERE.parent / "build"
 
 
 def parse_options():
-    """Returns the options, with the `results` to keep and the `rows` to measure, in order."""
+    """Returns the options, with the `results` to keep, the `rows` to measure and those `shown`."""
     known = ", ".join(MEASUREMENTS)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {known}; all by default")
+    parser.add_argument(
+        "rows", nargs="*", help=f"any of {known}; by default all but {', '.join(ONLY_BY_NAME)}"
+    )
     parser.add_argument("--saved", action="store_true", help="measure nothing: use saved results")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument(
@@ -34,21 +36,30 @@ def parse_options():
     if unknown := set(options.rows) - set(MEASUREMENTS):
         parser.error(f"no row is named {min(unknown)}: choose from {known}")
 
-    named = [name for name in MEASUREMENTS if name in (options.rows or MEASUREMENTS)]
-    options.rows = [] if options.saved else named
-    options.shown = list(MEASUREMENTS) if options.write else named
     options.results = Results(BUILD / ("bench-quick" if options.quick else "bench"))
-    if not options.write:
-        return options
+    absent = options.results.missing(ONLY_BY_NAME)
+    usual = [name for name in MEASUREMENTS if name not in ONLY_BY_NAME]
+    measured = [] if options.saved else options.rows or usual
+    if options.rows and not options.write:
+        shown = options.rows
+    else:
+        shown = [name for name in MEASUREMENTS if name in measured or name not in absent]
+    options.rows = [name for name in MEASUREMENTS if name in measured]
+    options.shown = [name for name in MEASUREMENTS if name in shown]
+    if options.write:
+        _check_writing(parser, options)
+    return options
+
+
+def _check_writing(parser, options):
+    """Refuses now what would fail only after all of the measuring."""
     if missing := report.missing_blocks(PAGE):
         parser.error(f"--write needs the block <!-- results:{missing[0]} --> in {PAGE.name}")
-    if missing := options.results.missing(
-        name for name in MEASUREMENTS if name not in options.rows
-    ):
+    kept = [name for name in options.shown if name not in options.rows]
+    if missing := options.results.missing(kept):
         parser.error(
-            f"this machine has no saved results for these, so measure: {' '.join(missing)}"
+            f"this machine has no saved results of these, so name them: {' '.join(missing)}"
         )
-    return options
 
 
 def measure(names, results, quick):

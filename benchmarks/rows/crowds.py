@@ -7,17 +7,19 @@ from stores import postgres_server, recipe
 from targets import Row, faster, number, under
 from trials import middle
 
-from .common import MAIN_PEERS, PEERS, SYSTEMS
+from .common import PEERS, SYSTEMS
 
 MODEL_SECONDS = 0.05
 STALL_MS = 100
 FLAT_MB = 5
+CONTENDERS = ("ours", "agent_framework", "agno")
+"""The other peers cost several times as much, and run once."""
 
 
 def in_memory(bench):
     count = bench.size(1000, 20)
     run = partial(bench.cold, job="crowds.at_once", count=count, delay=MODEL_SECONDS)
-    samples = bench.alternate({name: partial(run, name) for name in ("ours", *MAIN_PEERS)}, 3)
+    samples = bench.alternate({name: partial(run, name) for name in CONTENDERS}, 3)
     samples |= {name: [run(name)] for name in SYSTEMS if name not in samples}
 
     cells = {name: middle(runs) for name, runs in samples.items()}
@@ -60,7 +62,7 @@ def _memory_turns(bench):
 
 
 def memory_needs(bench):
-    """It times nothing, so it runs while the other stores are filled."""
+    """It times nothing, so it may run while other stores are filled."""
     return [recipe("ours", "crowds.in_waves", turns=_memory_turns(bench))]
 
 

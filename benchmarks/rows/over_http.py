@@ -21,6 +21,8 @@ SETUPS = {
 """Only Agno's and LangGraph's models take the OpenAI SDK's sync client, and LangGraph costs less
 with it. The SDK's aiohttp is tried on the two cheapest peers, as the others cost twice as much."""
 SETUP_NAMES = {"async": "async", "sync": "sync", "aiohttp": "async, peers on aiohttp"}
+ONE_API = {"openai_agents": "responses", "pydantic_ai": "chat"}
+"""These are far from the best peer on both APIs, so each runs on one."""
 ORDINARY_SETUPS = ("async", "sync")
 """The headline takes each peer's cheapest of these. The SDK's aiohttp is an optional install."""
 ROUNDS = 31
@@ -70,7 +72,7 @@ def crowd(bench):
     with fake_openai.running() as url:
         run = partial(_run, bench, url, listen=True, count=count, gap=1 / pace, at_once=True)
         for api in APIS:
-            trials = [Trial(system, api) for system in SYSTEMS]
+            trials = _trials(api, "async", SYSTEMS)
             repeated = {trial: partial(run, trial) for trial in trials if trial.system not in PEERS}
             samples |= bench.alternate(repeated, 3)
             samples |= {trial: [run(trial)] for trial in trials if trial.system in PEERS}
@@ -89,12 +91,16 @@ def crowd(bench):
     yield Row("conditions", title, checks=checks)
 
 
+def _trials(api, setup, systems):
+    return [Trial(system, api, setup) for system in systems if ONE_API.get(system, api) == api]
+
+
 def _turns(bench, listen):
     """Returns the samples of one job, for both APIs and every setup."""
     samples = {}
     with fake_openai.running() as url:
         for api in APIS:
-            trials = [Trial(system, api, setup) for setup in SETUPS for system in SETUPS[setup]]
+            trials = [trial for setup in SETUPS for trial in _trials(api, setup, SETUPS[setup])]
             rounds = {trial: _round(bench, url, trial, listen) for trial in trials}
             samples |= bench.alternate(rounds, ROUNDS)
     return samples
@@ -119,8 +125,9 @@ def _run(bench, url, trial, **arguments):
 def _turn_rows(title, samples, target):
     for api, api_name in APIS.items():
         headline = _cells(samples, api, "async")
-        headline |= {peer: _cheapest(samples, api, peer) for peer in PEERS}
-        yield Row("http", f"{title}, {api_name}", headline, [faster(headline, PEERS, target)])
+        peers = [trial.system for trial in _trials(api, "async", PEERS)]
+        headline |= {peer: _cheapest(samples, api, peer) for peer in peers}
+        yield Row("http", f"{title}, {api_name}", headline, [faster(headline, peers, target)])
         for setup, setup_name in SETUP_NAMES.items():
             # Ours has one transport, so its async figure stands beside the peers' on aiohttp.
             cells = {"ours": headline["ours"], **_cells(samples, api, setup)}
@@ -146,7 +153,9 @@ def _cheapest(samples, api, peer):
 def _delays(samples, api, percentile):
     """The floor's delay, and what each other system adds to it."""
     delays = {
-        system: median(run[percentile] for run in samples[Trial(system, api)]) for system in SYSTEMS
+        trial.system: median(run[percentile] for run in runs)
+        for trial, runs in samples.items()
+        if trial.api == api
     }
     floor = delays.pop("bare")
     added = {system: {"added": delay - floor} for system, delay in delays.items()}

@@ -6,24 +6,30 @@ from targets import Check, Row, growth
 from .common import Case, long_chat, longest_turns, on_copy, small_and_large
 
 SHORT_TURNS = 20
+OVER_A_PAGE = 30
+"""A thread that fits one page is verified too, which would flatter the ratio."""
 WAITING = 20
 
 
-def threads(bench):
-    return [long_chat("ours", turns) for turns in (SHORT_TURNS, longest_turns(bench))]
+def _threads(bench, short):
+    return {turns: long_chat("ours", turns) for turns in (short, longest_turns(bench))}
 
 
-def _on_threads(bench, job):
-    """Returns the sizes of the two threads in words, and the job's cell for them."""
+def _on_threads(bench, job, short):
+    """Returns the sizes of a short thread and a long one in words, and the job's cell for them."""
     cases = [
-        Case(long_chat("ours", turns), {"turns": turns, "count": bench.size(10, 2)})
-        for turns in (SHORT_TURNS, longest_turns(bench))
+        Case(store, {"turns": turns, "count": bench.size(10, 2)})
+        for turns, store in _threads(bench, short).items()
     ]
-    return f"{SHORT_TURNS} → {longest_turns(bench):,} turns", small_and_large(bench, job, *cases)
+    return f"{short} → {longest_turns(bench):,} turns", small_and_large(bench, job, *cases)
+
+
+def runs_needs(bench):
+    return list(_threads(bench, SHORT_TURNS).values())
 
 
 def runs(bench):
-    sizes, cell = _on_threads(bench, "served.runs")
+    sizes, cell = _on_threads(bench, "served.runs", SHORT_TURNS)
     yield growth(f"A server run: {sizes}", {"ours": cell}, 2)
     sent = {case: {"bytes": figures["bytes"]} for case, figures in cell.items()}
     yield growth(f"Bytes sent in that run: {sizes}", {"ours": sent}, 2, measure="bytes")
@@ -36,8 +42,12 @@ def runs(bench):
     yield Row("growth", title, {"ours": {"bytes": run["bytes"]}}, [check])
 
 
+def thread_page_needs(bench):
+    return list(_threads(bench, OVER_A_PAGE).values())
+
+
 def thread_page(bench):
-    sizes, cell = _on_threads(bench, "served.thread_page")
+    sizes, cell = _on_threads(bench, "served.thread_page", OVER_A_PAGE)
     yield growth(f"The console's thread page: {sizes}", {"ours": cell}, 3)
 
 

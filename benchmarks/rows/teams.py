@@ -28,17 +28,21 @@ def peers(bench):
 
 
 def for_each_request(bench):
-    systems = ("ours", *MAIN_PEERS)
-    trials = {"instances": bench.trial("ours", "turns.with_new_instances", 10)}
-    for system in systems:
-        trials[system, "small"] = bench.trial(system, "turns.first", 10, sync=False)
-        trials[system, "large"] = bench.trial(system, "turns.with_new_teams", 10)
-    figures = bench.medians(trials)
+    instances = bench.trial("ours", "turns.with_new_instances", 10)
+    ours = bench.medians(_standing_and_new(bench, "ours") | {"instances": instances})
+    cell = {"small": ours["small"], "large": ours.pop("instances")}
+    yield _building("A turn → the same on a team built for the request", {"ours": cell})
 
-    cells = {name: {case: figures[name, case] for case in ("small", "large")} for name in systems}
-    instances = {"ours": cells["ours"] | {"large": figures["instances"]}}
-    yield _building("A turn → the same on a team built for the request", instances)
-    yield _building("A turn → the same with the team's classes and tools defined anew too", cells)
+    cells = {peer: bench.medians(_standing_and_new(bench, peer), 1) for peer in MAIN_PEERS}
+    title = "A turn → the same with the team's classes and tools defined anew too"
+    yield _building(title, {"ours": ours, **cells})
+
+
+def _standing_and_new(bench, system):
+    return {
+        "small": bench.trial(system, "turns.first", 10, sync=False),
+        "large": bench.trial(system, "turns.with_new_teams", 10),
+    }
 
 
 def _building(title, cells):

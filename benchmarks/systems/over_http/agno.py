@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager, contextmanager
 from agno.agent import Agent
 from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.run.agent import RunContentEvent
-from openai import OpenAI
 from script import DESK, WORKER
 
 from . import KEY, MODEL, sdk
@@ -64,7 +63,7 @@ def sync_team(url, api, script):
         """Finds things."""
         return worker.run(task, stream=False).content
 
-    with OpenAI(base_url=url, api_key=KEY) as client:
+    with sdk.sync_client(url) as client:
         model = MODELS[api](id=MODEL, base_url=url, api_key=KEY, client=client)
         worker = _agent(model, WORKER, look)
         yield Team(_agent(model, DESK, ask_worker))

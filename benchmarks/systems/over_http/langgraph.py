@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager, contextmanager
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessageChunk
 from langchain_openai import ChatOpenAI
-from openai import DefaultHttpxClient
 from script import DESK, WORKER
 
 from . import KEY, MODEL, sdk
@@ -82,6 +81,6 @@ def sync_team(url, api, script):
         """Finds things."""
         return worker.send(task)
 
-    with DefaultHttpxClient() as client:
+    with sdk.sync_http_client() as client:
         desk, worker = _teams(url, api, look, ask_worker, http_client=client)
         yield desk
