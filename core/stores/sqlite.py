@@ -6,17 +6,20 @@ import json
 import os
 import sqlite3
 import threading
-import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
+from ..concurrency import around_fork
 from ..errors import InvalidInputError, StoreError
 from ..format_1 import tables as format_1
 from ..journal.saver import Saver
 from ..journal.store import Lease
+from . import sqlite_log
 from .sql import Row, SqlStore
 
 APPLICATION_ID = 0x48474A4C  # "HGJL"
@@ -24,6 +27,10 @@ LOCK_SECONDS = 30
 """How long to wait for another process's transaction."""
 SCRUB_SECONDS = 5
 """How long an erasure waits for readers to leave the write-ahead log."""
+_CHECKPOINT_SECONDS = 1
+"""How long a checkpoint waits for the write lock, before it is left for later."""
+_COMMITS_PER_LOOK = 16
+"""How often the length of the write-ahead log is looked at."""
 
 _FIXES = {
     "SQLITE_NOTADB": "It is not a handoffgraph database. Give another path.",
@@ -51,6 +58,8 @@ class SqliteStore(SqlStore):
         self._write_lock = threading.Lock()
         self._read_lock = threading.Lock()
         self._durable: bool | None = None
+        self._has_log = False
+        self._commits = 0
         self._connections: list[sqlite3.Connection] = []
         self._close = weakref.finalize(self, _close_all, self._connections)
         self._close.atexit = False
@@ -64,34 +73,60 @@ class SqliteStore(SqlStore):
         except (sqlite3.Error, OSError) as error:
             self._close()
             raise self._failure(error) from None
+        around_fork(self._disconnected)
 
     def _open(self, create: bool) -> None:
         if not self._path.exists():
             self._path.touch(0o600)  # threads hold customers' words
         if self._path.stat().st_size == 1:  # SQLite would take it for empty, and overwrite it
             raise self._foreign()
-        self._writer = self._connect()
-        self._reader = self._connect()
-        # Damaged text must reach `verify`, which names its entry.
-        self._reader.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
-        self._set_up(create)
-
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            self._path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        self._connections.append(connection)
-        return connection
-
-    def _set_up(self, create: bool) -> None:
-        self.write("PRAGMA secure_delete = ON")
-        self.write("PRAGMA fullfsync = ON")
         if create and self._is_blank():
-            self._use_wal()
             self.transact([self._create], durable=True)
         if self.write("PRAGMA application_id") != [(APPLICATION_ID,)]:
             raise self._foreign()
         self.check_format()
+        if create:  # or it may be a backup that is only to be read
+            with suppress(sqlite3.OperationalError):  # the first write tries again, and says why
+                self._use_log()
+
+    @cached_property
+    def _writer(self) -> sqlite3.Connection:
+        connection = self._connect()
+        self._connections.append(connection)
+        for setting in ("PRAGMA secure_delete = ON", "PRAGMA fullfsync = ON", *sqlite_log.SETTINGS):
+            connection.execute(setting).fetchall()
+        return connection
+
+    @cached_property
+    def _reader(self) -> sqlite3.Connection:
+        connection = self._connect()
+        self._connections.append(connection)
+        return connection
+
+    def _connect(self, timeout: float = LOCK_SECONDS) -> sqlite3.Connection:
+        if not self._close.alive:
+            raise StoreError(f"The saver for {self.address} is closed. Open another.")
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?mode=rw",  # a file that has gone is not made again
+            uri=True,
+            timeout=timeout,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        # Damaged text must reach `verify`, which names its entry.
+        connection.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
+        return connection
+
+    @contextmanager
+    def _disconnected(self) -> Iterator[None]:
+        """Have no connection open during a fork, since a child would share it without its locks."""
+        with self._write_lock, self._read_lock:
+            _close_all(self._connections)
+            self._connections.clear()
+            self._durable = None
+            vars(self).pop("_writer", None)
+            vars(self).pop("_reader", None)
+            yield
 
     def _foreign(self) -> StoreError:
         return StoreError(f"{self.address} is not a handoffgraph database. Give another path.")
@@ -101,17 +136,9 @@ class SqliteStore(SqlStore):
             return False
         return not self.write("SELECT 1 FROM sqlite_master LIMIT 1")
 
-    def _use_wal(self) -> None:
-        deadline = time.monotonic() + LOCK_SECONDS
-        while True:  # SQLite does not wait for this lock by itself
-            try:
-                self.write("PRAGMA journal_mode = WAL")
-            except sqlite3.OperationalError as error:
-                if "BUSY" not in error.sqlite_errorname or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-            else:
-                return
+    def _use_log(self) -> None:
+        sqlite_log.turn_on(self._writer, LOCK_SECONDS)
+        self._has_log = True
 
     def _create(self) -> None:
         if self._is_blank():  # another process may have been quicker
@@ -138,12 +165,20 @@ class SqliteStore(SqlStore):
     def _transact(self, operations: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
         with self._write_lock:
             try:
+                if not self._has_log:
+                    self._use_log()
+                if not self._commits % _COMMITS_PER_LOOK and sqlite_log.is_long(self.address):
+                    sqlite_log.checkpoint(self._writer, partial(self._connect, _CHECKPOINT_SECONDS))
+                self._commits += 1
                 if durable != self._durable:
                     self.write(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     self._durable = durable
-                with self._writer:
-                    self.write("BEGIN IMMEDIATE")
-                    return [operation() for operation in operations]
+                writer = self._writer
+                with writer:  # it rolls back after an error
+                    writer.execute("BEGIN IMMEDIATE")
+                    results = [operation() for operation in operations]
+                    writer.execute("COMMIT")  # unlike `commit()`, it is compiled only once
+                return results
             except sqlite3.Error as error:
                 raise self._failure(error) from error
 
