@@ -1,0 +1,112 @@
+"""Erasing many threads at once."""
+
+import datetime as dt
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from test_stores import graph, ids, on, send
+
+import handoffgraph as hg
+
+
+def now():
+    return dt.datetime.now(dt.UTC)
+
+
+def test_only_what_matches_both_filters_is_erased(fresh):
+    saver = fresh()
+    send(saver, "old", owner="ann")
+    send(saver, "old and paused", "ask", owner="ann")
+    send(saver, "another's", owner="bob")
+    send(saver, "continued", owner="ann")
+    saver.claim("claimed", "owner", "ann")
+    cutoff = now()
+    send(saver, "continued")
+
+    erased = saver.erase_all({"owner": "ann"}, before=cutoff, actor="dpo")
+    assert erased == ["old", "old and paused", "claimed"]
+    assert ids(saver.threads(status="erased")) == sorted(erased)
+    assert (saver.audit("old")[-1].actor, saver.pending()) == ("dpo", [])
+    assert saver.erase_all(before=cutoff) == ["another's"]
+    assert saver.erase_all({"owner": "ann"}) == ["continued"]
+    assert saver.erase_all(before=now()) == []
+    for thread in saver.threads():
+        saver.verify(thread.thread_id)
+    send(saver, "old")
+    assert saver.thread("old").status == "idle"
+
+
+@pytest.mark.parametrize("filters", [{}, {"where": {}}, {"before": dt.datetime.max}])
+def test_a_missing_or_unclear_filter_erases_nothing(saver, filters):
+    send(saver, "t")
+    with pytest.raises(hg.InvalidInputError, match="before"):
+        saver.erase_all(**filters)
+    assert saver.thread("t").status == "idle"
+
+
+def test_a_thread_that_changes_after_it_was_selected_is_kept(fresh, monkeypatch):
+    saver, other = fresh(), fresh()
+    for name in ("written", "old", "given away"):
+        send(saver, name, owner="ann")
+    select = saver.store.threads
+
+    def select_then(change):
+        def threads(*arguments):
+            monkeypatch.undo()
+            page = select(*arguments)
+            change()
+            return page
+
+        monkeypatch.setattr(saver.store, "threads", threads)
+
+    select_then(lambda: [send(other, "written"), send(other, "given away")])
+    assert saver.erase_all(before=now()) == ["old"]
+    select_then(lambda: other.update_metadata("given away", {"owner": "bob"}))
+    assert saver.erase_all({"owner": "ann"}) == ["written"]
+    assert send(other, "given away")["log"] == ["hi", "ok"] * 3
+
+
+def test_age_does_not_stop_a_run(fresh):
+    saver, inside, leave = fresh(), threading.Event(), threading.Event()
+
+    def hold(state):
+        inside.set()
+        leave.wait(30)
+
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(graph(saver, hold).invoke, {"log": ["held"]}, on("t"))
+        assert inside.wait(30)
+        erased = saver.erase_all(before=now())
+        leave.set()
+        assert (erased, held.result()) == ([], {"log": ["held"]})
+
+
+@pytest.mark.service
+def test_age_does_not_erase_a_thread_for_which_a_message_waits(postgres):
+    from handoffgraph.temporal.inbox import Inbox
+
+    with hg.PostgresSaver(postgres.new_database()) as saver:
+        send(saver, "t")
+        Inbox(saver).put("message", "t", b"{}", {})
+        assert saver.erase_all(before=now()) == []
+
+
+def test_one_rebuild_leaves_no_byte_in_entries_snapshots_or_indexes(tmp_path):
+    def stored():
+        return b"".join(path.read_bytes() for path in tmp_path.iterdir())
+
+    with hg.SqliteSaver(tmp_path / "a.db") as saver:
+        while not any(event.kind == "snapshot" for event in saver.audit("long")):
+            send(saver, "long", "hush text", tenant="hush tenant", hush_key=1)
+        for number in range(30):
+            send(saver, f"t{number}", "ask", tenant="hush tenant", owner=f"hush {number}")
+            send(saver, f"kept{number}", "public text", tenant="public tenant")
+        saver.update_metadata("t0", {"owner": "hush again"})
+        assert b"hush" in stored()
+        statements = []
+        saver.store._writer.set_trace_callback(statements.append)
+        assert len(saver.erase_all({"tenant": "hush tenant"})) == 31
+        assert statements.count("VACUUM") == 1
+        assert b"hush" not in stored()
+        assert b"public text" in stored()
