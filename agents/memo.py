@@ -8,9 +8,11 @@ which passes over the very same objects without running any Python code.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..core import AnyMessage, TaskRuntime
+from .models.common.conversation import Kept
 
 
 class Expansion(NamedTuple):
@@ -35,6 +37,11 @@ class Memo:
     """The messages that were last measured, and the tokens of each."""
     changed: dict[AnyMessage, int] = {}
     """The numbers under which the messages that its guardrail last put in a request are stored."""
+
+    @cached_property
+    def kept(self) -> Kept:
+        """What its models' adapters keep."""
+        return Kept()
 
 
 def memo_of(runtime: TaskRuntime, agent: str, in_chat: bool) -> Memo:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...core import AIMessage, Usage, describe, new_id, sum_usage
 from .. import records
 from ..models import Attempt, Model, ModelError, ModelListener, model_name
+from ..models.common.conversation import Kept
 from ..tokens import PRIVATE_TOKENS, Token
 from .step import Step
 
@@ -17,6 +18,7 @@ class ReplyListener(ModelListener):
         runtime = step.runtime
         self._agent = member.name
         self._runtime = runtime
+        self._memo = step.memo
         self.reply_id = new_id()
         self.model = model_name(model)
         self.last_attempt: Attempt | None = None
@@ -32,6 +34,11 @@ class ReplyListener(ModelListener):
         )
         self.hears = not silent and self._has_audience()
         self._sent: list[str] = []
+
+    @property
+    def kept(self) -> Kept:
+        """What adapters keep between this agent's calls in this thread."""
+        return self._memo.kept
 
     def _has_audience(self) -> bool:
         if self._chat_listens:

@@ -12,7 +12,7 @@ Each part imports only those listed before it:
 **A provider with its own wire format** gets a folder beside `openai/`, and implements
 `Model.complete`:
 
-1. Write a body from `common.transcript.arrange`.
+1. Write a body from `common.conversation.write_messages`, and `common.encoded.encode` it.
 2. Post it with `http.aiohttp_request.post`, unless `http.needs_httpx` says that a mock or a proxy
    is in the way. Then use the provider's SDK, as `openai/transport.py` does.
 3. Hand `http.read_reply` a `Reader` for its events. Do all that in `common.retries.with_retries`.

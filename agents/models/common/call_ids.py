@@ -18,9 +18,15 @@ class CallIds:
 
     def __init__(self, source: str, profile: Profile) -> None:
         self._source = source
-        self._accepted = re.compile(profile.call_ids)
+        self._profile = profile
         self._used: set[str] = set()
         self._of_last_reply: dict[str, str] = {}
+
+    def __copy__(self) -> CallIds:
+        twin = CallIds(self._source, self._profile)
+        twin._used = self._used.copy()
+        twin._of_last_reply = self._of_last_reply
+        return twin
 
     def of_calls(self, reply: AIMessage) -> list[str]:
         """Return an id for each of the reply's calls. Ask for the replies in order."""
@@ -32,7 +38,7 @@ class CallIds:
         return self._of_last_reply.get(result.tool_call_id, result.tool_call_id)
 
     def _choose(self, given: str, reply: AIMessage) -> str:
-        if reply.source == self._source or self._accepted.fullmatch(given):
+        if reply.source == self._source or re.fullmatch(self._profile.call_ids, given):
             chosen = given
         else:
             chosen = _short_id(given)

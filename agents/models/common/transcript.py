@@ -6,10 +6,10 @@ Each message is arranged from those before it alone, which keeps a provider's pr
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from json.encoder import encode_basestring
+from typing import Any
 
 from ....core import AIMessage, AnyMessage, HumanMessage, Image, SystemMessage, ToolMessage
 from ..profiles import Profile
@@ -21,13 +21,134 @@ _GO_ON = HumanMessage(f"{NOTE} Go on.", origin="note")
 _ACKNOWLEDGED = AIMessage("Noted.")
 
 
-def arrange(request: ModelRequest, profile: Profile) -> list[AnyMessage]:
-    """Return the request's messages, each with its speaker plain, in an order that is accepted."""
-    messages = list(_attributed(request))
-    if profile.any_role_order:
-        return messages
-    _sort_results(messages)
-    return _by_turns(messages)
+class Arranger:
+    """Puts a request's messages, each with its speaker plain, in an order that is accepted.
+
+    Unless the provider takes any order, that is one system message, then the user and the assistant
+    by turns, the user first: many chat templates raise on any other. A tool's result counts as the
+    user's turn. A `copy` goes on from the same point, and leaves this one as it is.
+    """
+
+    __slots__ = ("_after_result", "_agent", "_by_turns", "_has_user", "_instructions", "_waiting")
+
+    def __init__(self, agent: str, profile: Profile) -> None:
+        self._agent = agent
+        self._by_turns = not profile.any_role_order
+        self._has_user = False
+        """Whether the user has spoken."""
+        self._instructions: tuple[str, ...] = ()
+        self._waiting: _UsersTurn | None = None
+        self._after_result = False
+
+    def __copy__(self) -> Arranger:
+        twin = object.__new__(Arranger)
+        twin._agent = self._agent
+        twin._by_turns = self._by_turns
+        twin._has_user = self._has_user
+        twin._instructions = self._instructions
+        twin._waiting = self._waiting.copy() if self._waiting else None
+        twin._after_result = self._after_result
+        return twin
+
+    def add(self, messages: list[AnyMessage]) -> list[AnyMessage]:
+        """Take the next messages, and return the turns that they complete.
+
+        A reply's results must come with it.
+        """
+        attributed = list(self._attributed(messages))
+        if not self._by_turns:
+            return attributed
+        _sort_results(attributed)
+        turns: list[AnyMessage] = []
+        for message in attributed:
+            if isinstance(message, HumanMessage):
+                self._wait(message)
+            elif isinstance(message, SystemMessage):
+                self._instructions += (message.text,)
+            elif isinstance(message, AIMessage):
+                turns += self.finish()
+                turns.append(message)
+                self._after_result = False
+            else:
+                turns.append(message)
+                self._after_result = True
+        return turns
+
+    def _wait(self, message: HumanMessage) -> None:
+        if self._waiting:
+            self._waiting.add(message)
+        else:
+            self._waiting = _UsersTurn(message)
+
+    def finish(self) -> list[AnyMessage]:
+        """Return the user's turn that is under way, with filler wherever one would be missing."""
+        waiting = self._waiting
+        self._waiting = None
+        if waiting and self._after_result:
+            return [_ACKNOWLEDGED, waiting.message()]
+        if waiting:
+            return [waiting.message()]
+        return [_GO_ON] if self._by_turns and not self._after_result else []
+
+    def opening(self, system: list[AnyMessage]) -> list[AnyMessage]:
+        """Return what comes before all turns, given any system message that came before `add`."""
+        if not self._instructions:
+            return system
+        texts = [message.text for message in system]
+        return [SystemMessage("\n\n".join([*texts, *self._instructions]))]
+
+    def _attributed(self, messages: list[AnyMessage]) -> Iterator[AnyMessage]:
+        """Yield the messages, with others' words marked as not the user's, and no empty reply."""
+        for message in messages:
+            if isinstance(message, AIMessage):
+                if _is_from_another_agent(message, self._agent):
+                    said = f"{NOTE} The agent {message.name} said: {_quoted(message.text)}"
+                    yield HumanMessage(said, origin="note")
+                elif message.content or message.tool_calls or message.opaque:
+                    yield message
+            elif not isinstance(message, HumanMessage):
+                yield message
+            elif message.origin == "user":
+                self._has_user = True
+                yield _quote_false_mark(message)
+            elif message.origin == "task" and self._has_user:
+                marked = _content([f"{NOTE} Your task: ", *_parts(message)])
+                yield HumanMessage(marked, origin="task")
+            else:
+                yield message
+
+
+class _UsersTurn:
+    """Messages in the user's role that follow each other, and are sent as one."""
+
+    __slots__ = ("_has_image", "_is_alone", "_last", "_parts")
+
+    def __init__(self, first: HumanMessage) -> None:
+        self._last = first
+        self._is_alone = True
+        self._parts: list[Any] = list(_parts(first))
+        self._has_image = _has_image(first)
+
+    def copy(self) -> _UsersTurn:
+        twin = _UsersTurn(self._last)
+        twin._is_alone = self._is_alone
+        twin._parts = self._parts.copy()
+        twin._has_image = self._has_image
+        return twin
+
+    def add(self, message: HumanMessage) -> None:
+        """Add a message, and mark where the user's own words begin again."""
+        user_resumes = message.origin == "user" and self._last.origin != "user"
+        self._parts.append(f"\n\n{_FROM_USER} " if user_resumes else "\n\n")
+        self._parts += _parts(message)
+        self._has_image = self._has_image or _has_image(message)
+        self._last = message
+        self._is_alone = False
+
+    def message(self) -> HumanMessage:
+        if self._is_alone:
+            return self._last
+        return HumanMessage(_content(self._parts) if self._has_image else "".join(self._parts))
 
 
 def begins_task(request: ModelRequest) -> bool:
@@ -45,28 +166,6 @@ def _is_from_another_agent(message: AIMessage, agent: str) -> bool:
     if message.tool_calls or not agent or not message.name:
         return False
     return message.name != agent
-
-
-def _attributed(request: ModelRequest) -> Iterator[AnyMessage]:
-    """Yield the messages, with others' words marked as not the user's, and no empty reply."""
-    user_has_spoken = False
-    for message in request.messages:
-        if isinstance(message, AIMessage):
-            if _is_from_another_agent(message, request.agent):
-                said = f"{NOTE} The agent {message.name} said: {_quoted(message.text)}"
-                yield HumanMessage(said, origin="note")
-            elif message.content or message.tool_calls or message.opaque:
-                yield message
-        elif not isinstance(message, HumanMessage):
-            yield message
-        elif message.origin == "user":
-            user_has_spoken = True
-            yield _quote_false_mark(message)
-        elif message.origin == "task" and user_has_spoken:
-            marked = _content([f"{NOTE} Your task: ", *_parts(message)])
-            yield HumanMessage(marked, origin="task")
-        else:
-            yield message
 
 
 def _quote_false_mark(message: HumanMessage) -> HumanMessage:
@@ -91,52 +190,9 @@ def _sort_results(messages: list[AnyMessage]) -> None:
                 messages[start:end] = [results[each] for each in ids]
 
 
-def _by_turns(messages: list[AnyMessage]) -> list[AnyMessage]:
-    """Return one system message, then the user and the assistant by turns, the user first.
-
-    Many chat templates raise on any other order. A tool's result counts as the user's turn.
-    """
-    instructions: list[str] = []
-    turns: list[AnyMessage] = []
-    waiting: list[HumanMessage] = []
-    for message in messages:
-        if isinstance(message, SystemMessage):
-            instructions.append(message.text)
-        elif isinstance(message, HumanMessage):
-            waiting.append(message)
-        elif isinstance(message, AIMessage):
-            _add_users_turn(turns, waiting)
-            turns.append(message)
-            waiting = []
-        else:
-            turns.append(message)
-    _add_users_turn(turns, waiting)
-    if not instructions:
-        return turns
-    return [SystemMessage("\n\n".join(instructions)), *turns]
-
-
-def _add_users_turn(turns: list[AnyMessage], waiting: list[HumanMessage]) -> None:
-    """Add the `waiting` messages as one turn, with filler wherever a turn would be missing."""
-    after_result = bool(turns) and isinstance(turns[-1], ToolMessage)
-    if waiting:
-        if after_result:
-            turns.append(_ACKNOWLEDGED)
-        turns.append(_merged(waiting))
-    elif not after_result:
-        turns.append(_GO_ON)
-
-
-def _merged(messages: list[HumanMessage]) -> HumanMessage:
-    """Join messages into one, and mark where the user's own words begin again."""
-    if len(messages) == 1:
-        return messages[0]
-    parts = list(_parts(messages[0]))
-    for before, message in pairwise(messages):
-        user_resumes = message.origin == "user" and before.origin != "user"
-        parts.append(f"\n\n{_FROM_USER} " if user_resumes else "\n\n")
-        parts += _parts(message)
-    return HumanMessage(_content(parts))
+def _has_image(message: HumanMessage) -> bool:
+    content = message.content
+    return not isinstance(content, str) and any(isinstance(part, Image) for part in content)
 
 
 def _parts(message: HumanMessage) -> Sequence[str | Image]:
@@ -153,4 +209,4 @@ def _content(parts: Sequence[str | Image]) -> str | tuple[str | Image, ...]:
 
 
 def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    return encode_basestring(text)

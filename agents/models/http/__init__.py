@@ -7,7 +7,7 @@ Import `aiohttp_request` where it is first needed, so that importing the package
 from .connections import Destination, Response, Take, of_this_loop
 from .reader import Piece, Reader
 from .reading import read_reply
-from .sending import encode_body, needs_httpx
+from .sending import needs_httpx
 
 __all__ = [
     "Destination",
@@ -15,7 +15,6 @@ __all__ = [
     "Reader",
     "Response",
     "Take",
-    "encode_body",
     "needs_httpx",
     "of_this_loop",
     "read_reply",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import io
 import os
 import ssl
 import string
@@ -13,8 +12,10 @@ from functools import lru_cache, partial
 from urllib.parse import quote
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
+from ..common.encoded import Pieces, to_bytes
 from ..common.provider_errors import no_reply, unreachable
 from ..errors import ModelConfigError, ModelError
 from .aiohttp_body import FAILURES, drain
@@ -22,11 +23,12 @@ from .connections import Destination, Response, of_this_loop
 
 _KEEP_ALIVE_SECONDS = 5.0
 _LARGE_BYTES = 1 << 20
+_SLICE_BYTES = 1 << 18
 _NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
 @asynccontextmanager
-async def post(destination: Destination, path: str, content: bytes) -> AsyncIterator[Response]:
+async def post(destination: Destination, path: str, content: Pieces) -> AsyncIterator[Response]:
     """Send `content` on the running loop's connections."""
     # A session is cheap, and one that ends with its request is never left open at exit.
     async with aiohttp.ClientSession(
@@ -43,13 +45,13 @@ async def post(destination: Destination, path: str, content: bytes) -> AsyncIter
 
 
 async def _send(
-    session: aiohttp.ClientSession, destination: Destination, path: str, content: bytes
+    session: aiohttp.ClientSession, destination: Destination, path: str, content: Pieces
 ) -> aiohttp.ClientResponse:
     url = destination.url(path)
     headers = destination.headers()
     # A sync caller's loop rests between calls. Let it see which connections were closed meanwhile.
     await asyncio.sleep(0)
-    data = io.BytesIO(content) if len(content) > _LARGE_BYTES else content
+    data = _LargeBody(content) if sum(map(len, content)) > _LARGE_BYTES else to_bytes(content)
     try:
         async with asyncio.timeout(destination.timeout):
             return await session.post(
@@ -64,6 +66,25 @@ async def _send(
         raise _failure(error, destination) from None
     except ValueError as error:
         raise ModelConfigError(f"Check base_url and extra_headers: {error}") from None
+
+
+class _LargeBody(aiohttp.Payload):
+    """A body that is sent a slice at a time, and so is never copied whole."""
+
+    _autoclose = True
+
+    def __init__(self, pieces: Pieces) -> None:
+        super().__init__(pieces)
+        self._size = sum(map(len, pieces))
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return to_bytes(self._value).decode(encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        for piece in self._value:
+            for start in range(0, len(piece), _SLICE_BYTES):
+                part = piece[start : start + _SLICE_BYTES]
+                await writer.write(part.encode() if isinstance(part, str) else part)
 
 
 @lru_cache(maxsize=64)

@@ -1,14 +1,10 @@
-"""What any adapter does before it sends: encoding the body, and choosing the HTTP library."""
+"""What any adapter does before it sends: choosing the HTTP library."""
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import AsyncGenerator
 
-from pydantic_core import to_json
-
-from ..common.schemas import Json
 from .connections import of_this_loop
 
 
@@ -36,12 +32,3 @@ async def _proxies() -> AsyncGenerator[dict[str, str], None]:
     from urllib.request import getproxies
 
     yield getproxies()
-
-
-def encode_body(body: Json) -> bytes:
-    """Return a request's body as JSON in UTF-8."""
-    try:
-        return to_json(body)
-    except ValueError:
-        # Lone surrogates are not UTF-8, and providers refuse their escapes: each becomes a "?".
-        return json.dumps(body, ensure_ascii=False).encode(errors="replace")

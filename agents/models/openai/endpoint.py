@@ -5,8 +5,9 @@ from __future__ import annotations
 import base64
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from ..errors import ModelConfigError
 
@@ -40,16 +41,13 @@ class Endpoint:
         self.extra_headers = headers
         self.timeout = timeout
         url = base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
-        try:
-            self._url = urlsplit(url)
-            default_port = 443 if self._url.scheme == "https" else 80
-            self.port = self._url.port or default_port
-        except ValueError:
-            raise ModelConfigError(_NOT_A_URL) from None
-        self.scheme = self._url.scheme
-        self.host = self._url.hostname or ""
-        host_and_port = self._url.netloc.rpartition("@")[2]
-        self.address = host_and_port + self._url.path.rstrip("/")
+        location = _locate(url)
+        self._url = location.url
+        self._login = location.login
+        self.scheme = location.url.scheme
+        self.host = location.host
+        self.port = location.port
+        self.address = location.address
         """The host and path, without the user and query, which may hold secrets."""
         self.is_openai = f".{self.host}".endswith(".api.openai.com")
         # The environment's credentials are for OpenAI, or for the server that it names itself.
@@ -113,9 +111,30 @@ class Endpoint:
             headers["authorization"] = f"Bearer {self._key}"
         for name, value in self.extra_headers.items():
             headers[name.lower()] = value
-        if self._url.username or self._url.password:
-            headers["authorization"] = _basic_auth(self._url.username, self._url.password)
+        if self._login:
+            headers["authorization"] = self._login
         return headers
+
+
+class _Location(NamedTuple):
+    url: SplitResult
+    host: str
+    port: int
+    address: str
+    login: str | None
+    """The `authorization` header for its user and password, if it has any."""
+
+
+@lru_cache(maxsize=64)
+def _locate(base_url: str) -> _Location:
+    try:
+        url = urlsplit(base_url)
+        port = url.port or (443 if url.scheme == "https" else 80)
+    except ValueError:
+        raise ModelConfigError(_NOT_A_URL) from None
+    host_and_port = url.netloc.rpartition("@")[2]
+    login = _basic_auth(url.username, url.password) if url.username or url.password else None
+    return _Location(url, url.hostname or "", port, host_and_port + url.path.rstrip("/"), login)
 
 
 def _basic_auth(username: str | None, password: str | None) -> str:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Protocol
 from pydantic_core import from_json
 
 from ....core import AIMessage, ToolCall, Usage
+from ..common.conversation import Kept, Write, write_messages
 from ..common.schemas import Json
 from ..common.typed_output import PreparedRequest
 from ..http import Reader
@@ -42,6 +43,11 @@ class Dialect:
             return json.loads(message.opaque)
         return None
 
+    def write(self, prepared: PreparedRequest, write: Write, kept: Kept) -> list[Any]:
+        """Return the items of a request's messages, of which `write` writes the new ones."""
+        form = (self.source, self.profile.name, self.replay_reasoning)
+        return write_messages(prepared.request, self.profile, self.source, write, kept, form)
+
 
 class FormatReader(Reader, Protocol):
     """Reads the reply to one request, in one of the two formats."""
@@ -57,7 +63,7 @@ class Writer(Protocol):
     path: ClassVar[str]
     reader: ClassVar[type[FormatReader]]
 
-    def __init__(self, prepared: PreparedRequest, dialect: Dialect) -> None: ...
+    def __init__(self, prepared: PreparedRequest, dialect: Dialect, kept: Kept) -> None: ...
 
     def body(self, settings: Json) -> Json:
         """Return the request's JSON."""
@@ -127,7 +133,10 @@ def read_usage(usage: Json, input_field: str, output_field: str) -> Usage:
     input_tokens = _count(usage, (input_field,))
     reported_output = _count(usage, (output_field,))
     rest_of_total = _count(usage, ("total_tokens",)) - input_tokens
-    cached = max(_count(usage, path) for path in CACHED_TOKENS)
+    cached = 0
+    for path in CACHED_TOKENS:
+        if path[0] in usage:
+            cached = max(cached, _count(usage, path))
     return Usage(input_tokens, max(reported_output, rest_of_total), cached)
 
 

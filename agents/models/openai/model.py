@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ....core import AIMessage
+from ..common.conversation import kept_for
 from ..common.retries import with_retries
 from ..common.schemas import Json
 from ..common.typed_output import OutputMode
@@ -172,7 +173,7 @@ class OpenAIModel:
         prepared, settings = negotiation.next_attempt()
         if endpoint.is_openai:  # on Chat Completions, other servers may refuse this field
             settings = {"store": False, **settings}
-        writer = _APIS[negotiation.api](prepared, dialect)
+        writer = _APIS[negotiation.api](prepared, dialect, kept_for(listener))
         written = writer.body({**settings, "model": self.name})
         body = {key: value for key, value in written.items() if value is not None}
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import ClassVar
 
-from ....core import AIMessage, HumanMessage, Image, ToolMessage
+from ....core import AIMessage, AnyMessage, HumanMessage, Image, ToolMessage
 from ..common.call_ids import CallIds
+from ..common.conversation import Kept
+from ..common.encoded import large_text
 from ..common.schemas import Json
-from ..common.transcript import arrange
 from ..common.typed_output import PreparedRequest
 from ..protocol import ToolSpec
 from .formats import TOKEN_LIMITS, Dialect, FormatReader, response_format, safe_arguments, safe_name
@@ -25,14 +26,18 @@ class ResponsesWriter:
     path: ClassVar[str] = "/responses"
     reader: ClassVar[type[FormatReader]] = ResponsesReader
 
-    def __init__(self, prepared: PreparedRequest, dialect: Dialect) -> None:
+    def __init__(self, prepared: PreparedRequest, dialect: Dialect, kept: Kept) -> None:
         self._prepared = prepared
         self._dialect = dialect
-        self._ids = CallIds(dialect.source, dialect.profile)
+        self._kept = kept
 
     def body(self, settings: Json) -> Json:
         """Return the request's JSON: `settings`, the input, the tools and the output format."""
-        body = {"store": False, **settings, "input": list(self._input())}
+        body = {
+            "store": False,
+            **settings,
+            "input": self._dialect.write(self._prepared, self._input, self._kept),
+        }
         # The Chat Completions names work here too, so one model's settings fit both APIs.
         for name in TOKEN_LIMITS:
             if body.get(name) is not None:
@@ -56,19 +61,19 @@ class ResponsesWriter:
         named = {"type": "function", "name": tool.name, "description": tool.description}
         return {**named, "parameters": schema, "strict": strict}
 
-    def _input(self) -> Iterator[Json]:
-        for message in arrange(self._prepared.request, self._dialect.profile):
+    def _input(self, messages: list[AnyMessage], ids: CallIds, recent: int) -> Iterator[Json]:
+        for message in messages:
             if isinstance(message, AIMessage):
-                yield from self._assistant(message)
+                yield from self._assistant(message, ids)
             elif isinstance(message, ToolMessage):
-                call_id = self._ids.of_result(message)
+                call_id = ids.of_result(message)
                 yield {"type": "function_call_output", "call_id": call_id, "output": message.text}
             elif isinstance(message, HumanMessage) and not isinstance(message.content, str):
-                yield {"role": "user", "content": [_part(part) for part in message.content]}
+                yield {"role": "user", "content": [self._part(part) for part in message.content]}
             else:
                 yield {"role": message.role, "content": message.text}
 
-    def _assistant(self, message: AIMessage) -> list[Json]:
+    def _assistant(self, message: AIMessage, ids: CallIds) -> list[Json]:
         """Return an earlier reply as items, in its own layout if that still fits it."""
         calls = [
             {
@@ -77,7 +82,7 @@ class ResponsesWriter:
                 "name": safe_name(call.name),
                 "arguments": safe_arguments(call.arguments),
             }
-            for call, call_id in zip(message.tool_calls, self._ids.of_calls(message), strict=True)
+            for call, call_id in zip(message.tool_calls, ids.of_calls(message), strict=True)
         ]
         layout = self._dialect.opaque(message) or []
         if layout and _fits(layout, message):
@@ -92,6 +97,12 @@ class ResponsesWriter:
             if "phase" in item:  # the last one holds
                 said["phase"] = item["phase"]
         return [said, *calls]
+
+    def _part(self, part: str | Image) -> Json:
+        if isinstance(part, str):
+            return {"type": "input_text", "text": part}
+        url = large_text(part.url, self._kept.plain_texts)
+        return {"type": "input_image", "image_url": url, "detail": part.detail}
 
 
 def _fits(layout: list[Json], message: AIMessage) -> bool:
@@ -113,9 +124,3 @@ def _filled(layout: list[Json], text: str, calls: list[Json]) -> Iterator[Json]:
             text = text[length + len(BETWEEN_MESSAGES) :]
         else:
             yield item
-
-
-def _part(part: str | Image) -> Json:
-    if isinstance(part, str):
-        return {"type": "input_text", "text": part}
-    return {"type": "input_image", "image_url": part.url, "detail": part.detail}

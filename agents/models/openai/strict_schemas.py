@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import json
+from functools import lru_cache
 from typing import Any
+
+from pydantic_core import to_json
 
 from ..common.schemas import Json, resolve_root
 
@@ -32,7 +36,23 @@ class _LooseError(Exception):
 
 
 def prepare(schema: Json, strict: bool) -> tuple[Json, bool]:
-    """Return the schema to send, and whether it is strict. No optional field is made required."""
+    """Return the schema to send, and whether it is strict. No optional field is made required.
+
+    The schema that it returns is shared, and must not be changed.
+    """
+    try:
+        text = to_json(schema)
+    except ValueError:  # a lone surrogate
+        return _prepare(schema, strict)
+    return _prepare_once(text, strict)
+
+
+@lru_cache(maxsize=1024)
+def _prepare_once(schema: bytes, strict: bool) -> tuple[Json, bool]:
+    return _prepare(json.loads(schema), strict)
+
+
+def _prepare(schema: Json, strict: bool) -> tuple[Json, bool]:
     schema = resolve_root(schema)
     if not strict or schema.get("type") != "object" or "anyOf" in schema:
         return schema, False

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from contextlib import AbstractAsyncContextManager
 
+from ..common.encoded import encode, to_bytes
 from ..common.schemas import Json
-from ..http import Response, encode_body, needs_httpx
+from ..http import Response, needs_httpx
 from .endpoint import Endpoint
 
 
@@ -18,7 +19,7 @@ async def post(endpoint: Endpoint, path: str, body: Json) -> AbstractAsyncContex
     if endpoint.client is not None or await needs_httpx():
         from . import sdk_transport
 
-        return sdk_transport.post(endpoint, path, encode_body(body))
+        return sdk_transport.post(endpoint, path, to_bytes(encode(body)))
     from ..http import aiohttp_request
 
-    return aiohttp_request.post(endpoint, path, encode_body(body))
+    return aiohttp_request.post(endpoint, path, encode(body))
