@@ -51,13 +51,20 @@ def counting(folder=""):
         sys.setprofile(before)
 
 
-def payer(paid, *, takes_turns):
-    rules = {"check": lambda ctx, args: None} if takes_turns else {}
+class Till(MessagesState):
+    total: Annotated[int, operator.add]
+
+
+def payer(paid, kind="at once"):
+    rules = {} if kind == "at once" else {"check": lambda ctx, args: None}
 
     @tool(approval=True, **rules)
-    def pay(cents: int) -> str:
+    def pay(ctx, cents: int):
         paid.append(cents)
-        return f"Paid {cents}."
+        if kind != "writing":
+            return f"Paid {cents}."
+        paid[-1] = ctx.shared.total  # which is `cents` if it has seen each earlier write once
+        return Command(update={"total": 1})
 
     return pay
 
@@ -68,27 +75,35 @@ def payments(count):
 
 def in_chat(pay, count):
     """Return the ids of a chat's requests, and a function that approves one."""
+
+    class Clerk(Agent):
+        tools = (pay,)
+
+    class Cashier(Clerk):
+        class Shared(TypedDict):
+            total: Annotated[int, operator.add]
+
     model = ScriptedModel(AIMessage(tool_calls=payments(count)), "Done.")
-    chat = Agent(model=model, tools=[pay]).chat("t")
+    chat = (Cashier if pay.check else Clerk)(model=model).chat("t")
     chat.send("Pay them all.")
     ids = [request.id for request in chat.pending()]
     return ids, lambda id: chat.resume({id: Approve()}, role="operator")
 
 
 def in_graph(pay, count):
-    graph = graph_of(pay, saver=InMemorySaver())
+    graph = graph_of(pay, saver=InMemorySaver(), state=Till)
     ids = [each.id for each in graph.invoke(asking(*payments(count)), THREAD)["__interrupt__"]]
     return ids, lambda id: graph.invoke(answer({id: Approve()}), THREAD)
 
 
 # A graph returns every pause that still waits, so there only the tools' own work is counted.
-@pytest.mark.parametrize(("host", "folder"), [(in_chat, "tools"), (in_graph, "tools")])
-@pytest.mark.parametrize("takes_turns", [False, True])
+@pytest.mark.parametrize(("host", "folder"), [(in_chat, ""), (in_graph, "tools")])
+@pytest.mark.parametrize("kind", ["at once", "in turn", "writing"])
 @pytest.mark.parametrize("order", [1, -1])
-def test_an_answer_does_no_work_for_the_other_calls_of_its_reply(host, folder, takes_turns, order):
+def test_an_answer_does_no_work_for_the_other_calls_of_its_reply(host, folder, kind, order):
     def work_of_one_answer(count):
         paid = []
-        ids, approve = host(payer(paid, takes_turns=takes_turns), count)
+        ids, approve = host(payer(paid, kind), count)
         ids = ids[::order]
         middle = count // 2
         for id in ids[:middle]:
@@ -97,14 +112,10 @@ def test_an_answer_does_no_work_for_the_other_calls_of_its_reply(host, folder, t
             approve(ids[middle])
         for id in ids[middle + 1 :]:
             approve(id)
-        assert paid == list(range(count))[:: 1 if takes_turns else order]
+        assert paid == list(range(count))[:: order if kind == "at once" else 1]
         return len(entered)
 
     assert work_of_one_answer(60) < work_of_one_answer(10) + 20
-
-
-class Till(MessagesState):
-    total: Annotated[int, operator.add]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -126,12 +137,14 @@ def test_calls_take_their_turns_in_whatever_order_they_are_answered(
     path = tmp_path_factory.mktemp("turns") / "threads.db"
     with SqliteSaver(path) as saver, SqliteSaver(path) as other:
         graph = graph_of(pay, saver=saver, state=Till)
+        elsewhere = graph_of(pay, saver=other, state=Till)
         state = graph.invoke(asking(*payments(5)), THREAD)
         ids = [each.id for each in state["__interrupt__"]]
         for step, number in enumerate(order):
             decision = Reject() if number in rejected else Approve()
-            graph = graph_of(pay, saver=other if step in restarts else saver, state=Till)
-            state = graph.invoke(answer({ids[number]: decision}), THREAD)
+            state = (elsewhere if step in restarts else graph).invoke(
+                answer({ids[number]: decision}), THREAD
+            )
             left = [ids[n] for n in sorted(order[step + 1 :])]
             assert [each.id for each in state.get("__interrupt__", ())] == left
 
@@ -139,6 +152,22 @@ def test_calls_take_their_turns_in_whatever_order_they_are_answered(
     assert seen == [(n, sum(each for each in ran if each % 2 and each < n)) for n in ran]
     assert state["total"] == sum(n for n in ran if n % 2)
     assert len(results(state)) == 5
+
+
+def test_a_call_sees_an_edit_that_was_made_while_it_waited_for_its_turn(saver):
+    seen = []
+    graph = graph_of(payer(seen, "writing"), saver=saver, state=Till)
+    ids = [each.id for each in graph.invoke(asking(*payments(4)), THREAD)["__interrupt__"]]
+    for id in ids[:2]:
+        graph.invoke(answer({id: Approve()}), THREAD)
+
+    graph.invoke(
+        Command(resume={ids[2]: Approve()}, update={"total": 100}, role="operator"), THREAD
+    )
+    state = graph.invoke(answer({ids[3]: Approve()}), THREAD)
+
+    assert seen == [0, 1, 102, 103]
+    assert state["total"] == 104
 
 
 def test_an_answer_starts_none_of_the_tasks_that_wait_for_their_own(saver):
@@ -243,7 +272,7 @@ def test_a_unique_call_that_a_fork_has_left_behind_does_not_count(saver):
 
 def test_a_request_shows_the_last_calls_of_its_tool_and_reads_no_others():
     def work(turns):
-        graph = graph_of(payer([], takes_turns=False), saver=InMemorySaver())
+        graph = graph_of(payer([]), saver=InMemorySaver())
         for cents in range(turns):
             graph.invoke(asking(call("pay", cents=cents)), THREAD)
             graph.invoke(answer(Approve()), THREAD)

@@ -47,6 +47,7 @@ async def run_calls(
         await batch.run()
     except Paused:
         if not batch.got_end_turn:
+            batch.carry_writes()
             raise
         batch.close()
     late.replay()
@@ -100,11 +101,32 @@ class _Batch:
         """Return the calls that this attempt must go to, and count the others' turns as over."""
         requests = self._requests
         idle = progress.passed_over(list(requests), self._in_turn)
+        idle.update(self._take_over_writes(progress))
         if after_writes := self._late.calls_after():
             idle = {number for number in idle if requests[number].id not in after_writes}
         self._to_come = [number for number in self._to_come if number not in idle]
         idle |= waiting | progress.held_up(self._in_turn, waiting)
         return [number for number in requests if number not in idle]
+
+    def carry_writes(self) -> None:
+        """Leave the writes of the calls whose turns are over to the next attempt, as a whole."""
+        progress = self._progress
+        if progress is None or not progress.heeded or self._late.is_in_use:
+            return
+        over = self._in_turn[: len(self._in_turn) - len(self._to_come)]
+        if progress.ended.issuperset(over) and set(over).isdisjoint(self._to_come):
+            progress.carried = (over, self._host.writes_so_far())
+
+    def _take_over_writes(self, progress: Progress) -> list[int]:
+        """Give the host what `carry_writes` left, if that still holds, and return its calls."""
+        carried = progress.carried
+        progress.carried = None
+        if carried is None or self._late.is_in_use:
+            return []
+        over, writes = carried
+        if over == self._in_turn[: len(over)] and self._host.go_on_from(writes):
+            return over
+        return []
 
     def outcome(self, number: int) -> Outcome:
         """Return the outcome of a call that has ended, in this attempt or in an earlier one."""

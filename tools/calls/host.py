@@ -56,6 +56,16 @@ class Host:
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
         """Let the calls that follow see this one's writes. Raise if those do not fit."""
 
+    def writes_so_far(self) -> Any:
+        """Return all that `took_turn` has done, in the form that `go_on_from` takes."""
+
+    def go_on_from(self, writes: Any) -> bool:
+        """Take over an earlier attempt's `writes_so_far`, in place of being shown each again.
+
+        Return False, and change nothing, unless that attempt had the same code and state.
+        """
+        return False
+
     def heard(self, tool: str) -> int:
         """Return the entry up to which the model has been told this tool's news."""
         raise NotImplementedError

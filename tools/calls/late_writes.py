@@ -133,6 +133,9 @@ class TurnWrites:
         self._recorded: list[tuple[str, dict[str, Any]]] = []
         if runtime.thread.view.records.has_any([KEPT]):
             self._recorded = _made_by(runtime, reply)
+        self.is_in_use = bool(self._recorded)
+        """Whether this attempt or an earlier one has had any to see to."""
+        if self._recorded:
             self.replay(FIRST)
 
     def calls_after(self) -> set[str]:
@@ -156,6 +159,7 @@ class TurnWrites:
 
     def take(self, call_id: str, also: Callable[[tuple[str, ...]], bool]) -> None:
         """Make those that are owed now, before this call."""
+        self.is_in_use = True
         place = {"task": self._runtime.task.id, "reply": self._reply, "before": call_id}
 
         def record(kind: str, content: dict[str, Any], **options: Any) -> None:

@@ -20,14 +20,17 @@ class Progress:
         ended: The calls that have ended, and have not ended the turn.
         heeded: Those of them with writes, which calls that take turns after them must see.
         queued: The calls that have nothing more to ask before their turn.
+        carried: The first calls to take turns, and what the host made of their writes. Only the
+            attempt after the one that left it may use it.
     """
 
-    __slots__ = ("ended", "heeded", "queued")
+    __slots__ = ("carried", "ended", "heeded", "queued")
 
     def __init__(self) -> None:
         self.ended: set[int] = set()
         self.heeded: set[int] = set()
         self.queued: set[int] = set()
+        self.carried: tuple[list[int], object] | None = None
 
     def passed_over(self, numbers: Sequence[int], in_turn: Collection[int]) -> set[int]:
         """Return those of these calls that have ended, and that no other call has to see."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core import Command, InvalidUpdateError, TaskRuntime, ToolCall, as_mapping
 from ..agent_outputs import outputs
@@ -15,6 +15,15 @@ from ..definition import Tool
 
 _TOLD = "tool_told"
 """The kind of entry that says up to which entry the model has heard one tool's news."""
+
+
+class _Seen(NamedTuple):
+    """The `state` that some calls' writes have made of the `given` one, in one graph and node."""
+
+    plan: object
+    tools: Mapping[str, Tool]
+    given: dict[str, Any]
+    state: dict[str, Any]
 
 
 class GraphHost(Host):
@@ -28,7 +37,8 @@ class GraphHost(Host):
         self.late: dict[str, list[Command[Any]]] = {}
         """Late results' writes, by the call that they come before."""
         self._runtime = runtime
-        self._state = dict(as_mapping(state) or {})
+        self._given = dict(as_mapping(state) or {})
+        self._state = self._given
 
     def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
         """Return a context whose `shared` is the state, and whose progress is a custom chunk."""
@@ -46,6 +56,21 @@ class GraphHost(Host):
         command = take_answer(request, outcome, self.messages_key).command
         if command and not command.graph:
             self._see(command.update)
+
+    def writes_so_far(self) -> Any:
+        """Return the state as the next call would see it, with what it was worked out from."""
+        return _Seen(self._runtime.frame.plan, self.tools, self._given, self._state)
+
+    def go_on_from(self, writes: _Seen) -> bool:
+        """Take over an earlier attempt's state, if that began from these very objects."""
+        if writes.plan is not self._runtime.frame.plan or writes.tools is not self.tools:
+            return False
+        if writes.given.keys() != self._given.keys():
+            return False
+        if any(value is not writes.given[key] for key, value in self._given.items()):
+            return False
+        self._state = writes.state
+        return True
 
     def write_late(self, call_id: str, update: dict[str, Any]) -> None:
         """Keep a late result's write for the node to return. Raise if the state refuses it."""
