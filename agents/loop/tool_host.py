@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import json
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core import AIMessage, Command, TaskRuntime, ToolCall, freeze, isolate
 from ...tools import Host, Outcome, Tool, ToolContext, ToolError, take_answer
+from ..state_keys import HELD_MESSAGES
 from . import guardrails, late_results, shared_writes
 from .context import call_context
 from .step import Step
 
 _READ_ONLY = "A read-only tool, and its guardrails, cannot change ctx.scratch. Drop read_only=True."
+
+
+class _Written(NamedTuple):
+    """What the calls that took turns have added to a step of one member, at one checkpoint."""
+
+    member: object
+    checkpoint: object
+    values: dict[str, Any]
+    commands: tuple[Command[Any], ...]
+    held: list[Any] | None
+    calls: frozenset[str]
 
 
 class ToolHost(Host):
@@ -29,6 +41,7 @@ class ToolHost(Host):
         self.origin = step.origin
         self._step = step
         self._member = step.member
+        self._given = step.state
         self._written_calls: set[str] = set()
 
     def names(self) -> list[str]:
@@ -59,6 +72,34 @@ class ToolHost(Host):
     def took_turn(self, request: ToolCall, outcome: Outcome) -> None:
         """Let the calls that follow see this one's writes."""
         self.keep_writes(request, outcome)
+
+    def writes_so_far(self) -> Any:
+        """Return what the calls that took turns have added to the step."""
+        step = self._step
+        given = self._given
+        values = {
+            key: value
+            for key, value in step.state.items()
+            if key not in given or value is not given[key]
+        }
+        checkpoint = step.runtime.frame.checkpoint
+        held = step.update.get(HELD_MESSAGES)
+        calls = frozenset(self._written_calls)
+        return _Written(self._member, checkpoint, values, tuple(step.commands), held, calls)
+
+    def go_on_from(self, writes: _Written) -> bool:
+        """Add an earlier attempt's writes to the step, if that was this member's, at this state."""
+        step = self._step
+        if writes.member is not self._member:
+            return False
+        if writes.checkpoint is not step.runtime.frame.checkpoint:
+            return False
+        step.state = {**step.state, **writes.values}
+        step.commands += writes.commands
+        if writes.held is not None:
+            step.update[HELD_MESSAGES] = writes.held
+        self._written_calls |= writes.calls
+        return True
 
     def keep_writes(self, request: ToolCall, outcome: Outcome) -> None:
         """Add a call's writes to the step, once. They stand whichever handoff is taken."""
@@ -106,9 +147,10 @@ class ToolHost(Host):
         if reason := self._step.budgets.reserve(self._step.runtime, "tool_calls"):
             raise ToolError(f"The call did not run. {reason}")
 
-    def concurrency_limit(self) -> AbstractAsyncContextManager[Any]:
-        """Return room for one call under the limits on concurrency."""
-        return self._step.budgets.concurrency_limit()
+    def concurrency_limit(self) -> AbstractAsyncContextManager[Any] | None:
+        """Return room for one call under the limits on concurrency, if there are any."""
+        budgets = self._step.budgets
+        return budgets.concurrency_limit() if budgets.gates else None
 
     def save(self, runtime: TaskRuntime, tool: Tool, ctx: ToolContext[Any]) -> None:
         """Make a finished call's copy of the scratch the agent's own."""
