@@ -9,7 +9,7 @@ from .calls.conflicts import check_writers
 from .calls.duplicates import distinct_calls
 from .calls.host import Host
 from .calls.invoking import around_calls
-from .calls.late_writes import TurnWrites, keep_late_write, owed, take_late_writes
+from .calls.late_writes import TurnWrites, fetch_owed, keep_late_write, owed, take_late_writes
 from .calls.outcomes import (
     NOT_DONE,
     NOT_HANDED,
@@ -65,6 +65,7 @@ __all__ = [
     "check_writers",
     "distinct_calls",
     "faults",
+    "fetch_owed",
     "form_of",
     "is_repeat",
     "keep_late_write",
