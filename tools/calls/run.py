@@ -15,6 +15,7 @@ from typing import Any
 
 from ...core import (
     Attempt,
+    Coro,
     Effect,
     End,
     Gate,
@@ -45,6 +46,7 @@ async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn:
         return Outcome.of(before.ending)
     if before.starts and before.key != runtime.key(CALL):  # it began where a fork has left
         before = call_in(runtime, inherited=False)
+    runtime.frame.run.check()  # once a cancel has come, nobody is asked about this call
     work = _Call(host, request, runtime, before, in_turn).run()
     if tracer.on:
         work = trace_tool_call(work, request, request.name in host.tools, host.agent)
@@ -93,19 +95,21 @@ class _Call:
             name = self._tool.name if self._tool else ""
         self._attempt = Attempt(runtime, before, name, is_read_only)
 
-    async def run(self) -> Outcome:
-        """Clear the call and run it, or refuse it, and record its end. It may pause instead."""
+    def run(self) -> Coro[Outcome]:
+        """Return the work that clears and runs the call, or refuses it, and records its end."""
         tool = self._tool
-        self._runtime.frame.run.check()  # once a cancel has come, nobody is asked about this call
         if self._before.stage is Stage.CUT_OFF and not self._may_go_on():
-            return await self._end(*self._as_it_was_left())
+            return self._end(*self._as_it_was_left())
         if tool is None:
             text = f"There is no tool {self._request.name!r}. The tools are {self._host.names()}."
-            return await self._end(*self._not_run(Outcome("refused", text)))
+            return self._end(*self._not_run(Outcome("refused", text)))
         room = self._host.concurrency_limit()
-        if room is None and not tool.unique:
-            return await self._clear_and_run(tool)
-        async with room or nullcontext(), self._only_one(tool):
+        if room or tool.unique:
+            return self._wait_and_run(tool, room or nullcontext())
+        return self._clear_and_run(tool)
+
+    async def _wait_and_run(self, tool: Tool, room: AbstractAsyncContextManager[Any]) -> Outcome:
+        async with room, self._only_one(tool):
             return await self._clear_and_run(tool)
 
     async def _clear_and_run(self, tool: Tool) -> Outcome:
