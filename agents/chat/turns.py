@@ -23,7 +23,9 @@ from ...core import (
     StoreError,
     Thread,
     describe,
+    effects,
 )
+from ...tools import fetch_owed
 from .. import records
 from ..state_keys import MESSAGES
 from ..team.member import Member
@@ -107,7 +109,9 @@ class Turns:
         """Record the start of a turn, and run the graph with its message as the input."""
         thread = self._thread
         first_values = first_to_write(thread, self._shared)
-        await keep_late_writes(self._top, self._graph, thread)
+        if effects.has_news(thread):
+            await fetch_owed(thread)
+            await keep_late_writes(self._top, self._graph, thread)
         thread.record(kinds.MESSAGE, {"message": message}, key=message_id, actor=actor)
         return await self._run(first_values | {MESSAGES: [message]})
 

@@ -44,7 +44,7 @@ def owed(thread: ThreadReader) -> list[effects.News]:
 
 async def fetch_owed(thread: ThreadReader) -> None:
     """Read the old entries that `owed` needs the first time, without blocking an event loop."""
-    if effects.has_news(thread) and not _tally(thread).seq:
+    if not _tally(thread).seq:
         await thread.looking_back(owed, thread)
 
 
