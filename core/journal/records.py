@@ -168,6 +168,7 @@ class Records:
         self.abandoned: Ranges = ()
         self._kinds: dict[str, list[Row]] = defaultdict(list)
         self._keys: dict[tuple[str, str], tuple[Row] | list[Row]] = {}
+        self._names: dict[tuple[str, str], tuple[int, list[Row]]] = {}
         self.unsettled: dict[str | None, Note] = {}
 
     def add(self, row: Row, settled: bool | None) -> None:
@@ -208,10 +209,22 @@ class Records:
             return True
         return not any(low < seq < high for low, high in self.abandoned)
 
-    def _rows(self, kind: str, key: str | None) -> Sequence[Row]:
-        if key is None:
+    def _rows(self, kind: str, key: str | None, name: str | None = None) -> Sequence[Row]:
+        """Return the rows of a kind that have `key`, or else `name`, or else all of them."""
+        if key is not None:
+            return self._keys.get((kind, key), ())
+        if name is None:
             return self._kinds.get(kind, ())
-        return self._keys.get((kind, key), ())
+        return self._named(kind, name)
+
+    def _named(self, kind: str, name: str) -> list[Row]:
+        """Return the rows that have a name. They are indexed once someone asks for that name."""
+        seen, named = self._names.get((kind, name), (0, []))
+        new = self._kinds.get(kind, [])[seen:]
+        if new:
+            named = named + [row for row in new if row[4] == name]  # a reader may hold the last
+            self._names[kind, name] = (seen + len(new), named)
+        return named
 
     def has_any(self, kinds: Iterable[str]) -> bool:
         """Return whether there is a record of one of these kinds, on any branch."""
@@ -223,7 +236,7 @@ class Records:
         self, kind: str, key: str | None = None, after: float = 0, name: str | None = None
     ) -> list[Note]:
         """Return the notes of a kind past entry `after`, oldest first: all, or those of one key."""
-        rows = self._rows(kind, key)
+        rows = self._rows(kind, key, name)
         if rows and after:
             rows = rows[bisect_right(rows, after, key=_seq) :]
         older = self.older
@@ -247,7 +260,7 @@ class Records:
             parts = chain(parts, self.older.records_with(kind, key, name, after))
         passed = math.inf  # a stretch that holds a fork is read with all those before it
         for records in parts:
-            rows = records._rows(kind, key)
+            rows = records._rows(kind, key, name)
             for index in reversed(range(bisect_left(rows, passed, key=_seq))):
                 passed = rows[index][0]
                 if passed <= after:
