@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 _JOINERS = "\u200c\u200d"  # emoji and several scripts need these
+_ONE_LINE = json.JSONEncoder(ensure_ascii=False)
 _PASSWORD = re.compile(r"(\w:/+[^:/@\s]*:).*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.I)
 
 
@@ -66,36 +67,33 @@ def raw(text: str) -> None:
     sys.stdout.write(text.rstrip("\n") + "\n")
 
 
-def to_json(value: Any, **options: Any) -> str:
-    """Return any value as JSON text. `options` go to `json.dumps`."""
-    return json.dumps(jsonable(value), **options)
-
-
 def jsonable(value: Any) -> Any:
     """Return any value as plain data. Text bypasses pydantic, which refuses a lone surrogate."""
+    if value is None or isinstance(value, str) or type(value) in (int, bool):
+        return value
     if hasattr(value, "__dataclass_fields__"):
         value = {name: getattr(value, name) for name in value.__dataclass_fields__}
     if isinstance(value, dict):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [jsonable(item) for item in value]
-    if isinstance(value, str):
-        return value
     return to_jsonable_python(value, fallback=repr, bytes_mode="base64", inf_nan_mode="strings")
 
 
 def dump(value: Any) -> None:
     """Print any value as indented JSON."""
-    raw(to_json(value, indent=2))  # all ASCII, so every control is escaped
+    raw(json.dumps(jsonable(value), indent=2))  # all ASCII, so every control is escaped
 
 
 def cell(value: Any) -> str:
     """Return any value as one line, for a table or a sentence."""
     if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M:%S}Z"
+        return f"{value.isoformat(' ')[:19]}Z"
     if value is None or isinstance(value, str):
         return plain(value or "")
-    return plain(to_json(value, ensure_ascii=False))
+    if type(value) is int:
+        return str(value)
+    return plain(_ONE_LINE.encode(jsonable(value)))
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
@@ -106,14 +104,15 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> No
     body = [[cell(value) for value in row] for row in rows]
     if not body:
         return write(empty)
-    columns = zip(heads, *body, strict=True)
-    widths = [max(map(cell_len, column)) for column in columns]
-    write(_aligned(heads, widths), "bold")
-    raw("\n".join(_aligned(row, widths) for row in body))
+    *aligned, last = zip(heads, *body, strict=True)
+    columns = [*map(_padded, aligned), last]
+    head, *lines = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+    write(head, "bold")
+    raw("\n".join(lines))
 
 
-def _aligned(row: Sequence[str], widths: Sequence[int]) -> str:
-    padded = [
-        text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)
-    ]
-    return "  ".join(padded).rstrip()
+def _padded(column: Sequence[str]) -> list[str]:
+    """Return a column's texts, each with the spaces that make it as wide as the widest."""
+    widths = [len(text) if text.isascii() else cell_len(text) for text in column]
+    widest = max(widths)
+    return [text + " " * (widest - width) for text, width in zip(column, widths, strict=True)]
