@@ -25,6 +25,7 @@ for _command in (
     reading.pending,
     reading.show,
     reading.audit,
+    reading.request,
     reading.verify,
     reading.export,
     answering.approve,

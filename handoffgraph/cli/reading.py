@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from .. import InvalidInputError, Request, Saver, ThreadInfo, verify_export
-from ..hosting import StoredThread, read_repeat, unpaged
+from ..hosting import StoredThread, describe_request, read_repeat, unpaged
 from . import store
 from .describing import describe, message_fields, print_conversation
 from .options import Db, Json, Limit, Thread, Where, parse_items, parse_time
-from .output import dump, jsonable, raw, table, write
+from .output import dump, jsonable, raw, table, write, write_labelled
 
 PAGE = 1000
 """How many threads are read from the store at once."""
@@ -56,7 +56,7 @@ def pending(db: Db = None, where: Where = None, limit: Limit = None, as_json: Js
         )
         found = list(islice(requests, limit))
         if as_json:
-            return dump([_request_json(saver, request) for request in found])
+            return dump([_request_json(saver, each) for each in found])
         _print_requests(saver, found)
 
 
@@ -89,7 +89,7 @@ def show(
         waiting = stored.pending()
         if as_json:
             messages = [message_fields(message) for message in history]
-            requests = [_request_json(saver, request) for request in waiting]
+            requests = [_request_json(saver, each) for each in waiting]
             return dump(
                 {
                     "thread_id": thread,
@@ -135,6 +135,22 @@ def audit(
 def _path(path: Iterable[str]) -> str:
     """Return the names of a path's nodes, without the ids of their tasks."""
     return "/".join(part.partition(":")[0] for part in path)
+
+
+def request(
+    thread: Thread,
+    seq: Annotated[int, Argument(metavar="SEQ", help="A model_call entry that `audit` lists.")],
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Print what a model was sent in one call."""
+    with store.existing(db) as saver:
+        store.require(saver, thread)
+        sent = saver.request(thread, seq)
+    if as_json:
+        messages = [{"role": each.role, **jsonable(each)} for each in sent.messages]
+        return dump({**jsonable(sent), "messages": messages})
+    write_labelled(describe_request(sent))
 
 
 def verify(

@@ -3,6 +3,7 @@
 - To run turns in another process: `ChatInput`, `ForwardingChat`, `ChatHost` and `Subscriber`.
 - To send values there, and events back: `encode_value`, `encode_event` and their inverses.
 - To read threads without their agent: `StoredThread`, `read_repeat` and `unpaged`.
+- To show an operator what a model was sent: `describe_request`.
 - To keep tables of your own beside the threads: `Database` and `encode_metadata`.
 - To take what an application gives you: `graph_as_agent`, `needs_model` and `run_callback`.
 - To check an id from outside, and to log without content: `check_id` and `log_failure`.
@@ -14,6 +15,7 @@ from .callbacks import arun_callback, run_callback
 from .events import decode_event, encode_event
 from .ids import check_id
 from .logs import log_failure
+from .requests import describe_request
 from .storage import Database, decode_value, encode_metadata, encode_value
 from .threads import CallEnd, LateResult, Repeat, StoredThread, read_repeat, unpaged
 
@@ -31,6 +33,7 @@ __all__ = [
     "check_id",
     "decode_event",
     "decode_value",
+    "describe_request",
     "encode_event",
     "encode_metadata",
     "encode_value",

@@ -79,12 +79,16 @@ def routes(service: Service) -> list[BaseRoute]:
         size = read_count(query, "turns", 20)
         return thread_pages.page(service.saver, info, size, read_count(query, "before", 0))
 
+    def model_request(query: Query) -> Any:
+        return thread_pages.model_request(service.saver, find(query), read_count(query, "seq", 1))
+
     return [
         *_files(),
         reading("pending", inbox),
         reading("team", lambda query: overview.team(service.agent)),
         reading("threads", threads),
         reading("thread", thread),
+        reading("request", model_request),
         reading("verify", lambda query: thread_pages.whole(service.saver, find(query))),
     ]
 

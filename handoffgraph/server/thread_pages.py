@@ -1,16 +1,19 @@
-"""One thread as the console shows it: a page of its turns, and the totals of them all."""
+"""One thread as the console shows it: a page of its turns, its totals, and a model's request."""
 
 from __future__ import annotations
 
 from collections import Counter
 
 from .. import AuditError, AuditEvent, Saver, ThreadInfo
+from ..hosting import describe_request
 from .overview import summary
-from .timeline import Json, split_turns, turn
+from .timeline import Json, short, split_turns, turn
 
 ENTRIES_AT_ONCE = 64
 MOST_ENTRIES = 2000
 """A page ends after about this many entries, even in the middle of a turn."""
+MOST_MESSAGES = 100
+"""How many of the last messages of a model's request are shown, besides its first."""
 
 
 def page(saver: Saver, info: ThreadInfo, size: int, before: int) -> Json:
@@ -82,3 +85,14 @@ def _chain(saver: Saver, thread_id: str) -> Json:
         return {"head": saver.verify(thread_id)}
     except AuditError as error:
         return {"error": str(error)}
+
+
+def model_request(saver: Saver, info: ThreadInfo, seq: int) -> Json:
+    """Return what the model call at entry `seq` was sent, as pairs of a label and a text."""
+    request = saver.request(info.thread_id, seq)
+    parts = describe_request(request)
+    left_out = len(request.messages) - 1 - MOST_MESSAGES
+    if left_out > 0:
+        note = f"{left_out:,} more messages. `handoffgraph request` prints them all."
+        parts[1 : 1 + left_out] = [("…", note)]
+    return {"parts": [(label, short(text)) for label, text in parts]}

@@ -84,6 +84,16 @@ def test_old_threads_are_erased_and_say_so(cli, saver):
     assert saver.audit("d")[-1].actor == "maya"
 
 
+def test_a_models_request_is_printed(cli, saver):
+    [seq] = [str(entry.seq) for entry in saver.audit("a") if entry.kind == "model_call"]
+    assert cli("request", "a", seq).startswith(
+        'system: Be brief.\nuser: hi\noffered: {"name": "pay"'
+    )
+    sent = cli("request", "a", seq, "--json")
+    assert [(each["role"], each["content"]) for each in sent["messages"]][1] == ("user", "hi")
+    assert "model" in cli("request", "a", "1", fails=True)
+
+
 def test_a_change_of_metadata_is_recorded(cli, saver):
     cli("metadata", "a", "--set", "owner=bob", "--remove", "tier", "--actor", "maya")
     assert cli("metadata", "a") == '{\n  "owner": "bob"\n}\n'

@@ -151,6 +151,10 @@ def test_a_refund_goes_from_chat_to_inbox_to_reply_to_timeline(site):
     path = "desk asks eligibility, desk transfers to refunds"
     expect(lead.get_by_role("img", name=path)).to_be_visible()
     shoot(lead, "thread")
+    lead.locator("[data-kind=model] > summary").first.click()
+    lead.get_by_role("button", name="Show the request").first.click()
+    expect(lead.locator(".sent").first).to_contain_text("Please refund order 17.")
+    shoot(lead, "model-request")
 
 
 def test_markup_in_messages_tool_results_and_thread_ids_stays_text(site):

@@ -36,7 +36,8 @@ def outline(row):
 
 
 @pytest.mark.parametrize(
-    "route", ["pending", "team", "threads", "thread?thread=a", "verify?thread=a"]
+    "route",
+    ["pending", "team", "threads", "thread?thread=a", "verify?thread=a", "request?thread=a"],
 )
 @pytest.mark.parametrize(("role", "status"), [(None, 401), ("user", 403)])
 def test_only_an_operator_reads(route, role, status):
@@ -222,3 +223,13 @@ def test_a_damaged_thread_does_not_hide_the_inbox(tmp_path):
         inbox = console.get("/api/pending").json()
         assert (inbox["damaged"], inbox["requests"][0]["thread"]) == (["a"], "b")
         assert console.get("/api/thread?thread=a").json()["turns"][0]["message"] == "refund"
+
+
+def test_an_operator_sees_the_start_and_the_end_of_a_models_request():
+    console = long_chat(InMemorySaver(), "a", 53)
+    [turn] = console.get("/api/thread?thread=a&turns=1").json()["turns"]
+    seq = turn["rows"][0]["rows"][0]["seq"]
+    first, gap, *latest = console.get(f"/api/request?thread=a&seq={seq}").json()["parts"]
+    assert (first, latest[-1], len(latest)) == (["user", "0"], ["user", "52"], 100)
+    assert gap[1].startswith("4 more messages")
+    assert console.get("/api/request?thread=a&seq=1").status_code == 400

@@ -126,7 +126,11 @@ export function threadPage(id, refresh) {
     setText(verifier, whole ? "Verify again" : "Verify and count the whole thread");
 
     const last = lastNumber();
-    const numbered = turns.map((turn, index) => ({ ...turn, number: last && last - index }));
+    const numbered = turns.map((turn, index) => ({
+      ...turn,
+      thread: id,
+      number: last && last - index,
+    }));
     const isFirst = !list.children.length;
     keyed(
       list,

@@ -1,6 +1,7 @@
 // A turn, and the agents, model calls and tools nested in it.
 
-import { badge, h, keyed, setChildren } from "./dom.js";
+import { get } from "./api.js";
+import { badge, button, h, keyed, setChildren } from "./dom.js";
 import { clock, duration, number } from "./format.js";
 
 const LABELS = {
@@ -61,13 +62,29 @@ function drawRows(parent, rows, turn) {
   );
 }
 
-function rowNode({ row: { kind } }) {
+const pairs = (facts) =>
+  facts.flatMap(([label, text]) => [h("dt", {}, label), h("dd", {}, h("pre", {}, text))]);
+
+/** What a model call was sent. It is rebuilt from the journal, so only when asked for. */
+function requestNode(thread, seq) {
+  const sent = h("dl.facts.sent");
+  async function load() {
+    const { parts } = await get("request", { thread, seq }).catch((error) => ({
+      parts: [["Error", error.message]],
+    }));
+    setChildren(sent, ...pairs(parts));
+  }
+  return h("div.request-sent", {}, button("Show the request", load, "link"), sent);
+}
+
+function rowNode({ row: { kind, seq }, turn: { thread } }) {
   const [summary, details, rows] = [h("summary"), h("dl.facts"), h("div.rows")];
   const node = h(
     "details.row",
     { open: kind === "agent", "data-kind": kind },
     summary,
     details,
+    kind === "model" && requestNode(thread, seq),
     rows,
   );
   node.update = ({ row, turn }) => {
@@ -79,11 +96,7 @@ function rowNode({ row: { kind } }) {
       status(row),
     );
     setChildren(summary, what, bar(row, turn), ...figures(row));
-    const facts = Object.entries(row.details);
-    setChildren(
-      details,
-      ...facts.flatMap(([label, text]) => [h("dt", {}, label), h("dd", {}, h("pre", {}, text))]),
-    );
+    setChildren(details, ...pairs(Object.entries(row.details)));
     drawRows(rows, row.rows, turn);
   };
   return node;
