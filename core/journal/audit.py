@@ -100,7 +100,7 @@ def read(
             pool = view.pool
             is_same_numbering = view.erased == erased
         if is_same_numbering:
-            return [_event(entry, pool) for entry in entries]
+            return [_event(entry, _parse(entry), pool) for entry in entries]
 
     entries, _ = loader.store.read(thread_id, 0, until)
     from_start = events(entries, with_content)
@@ -109,41 +109,40 @@ def read(
 
 def events(entries: list[Entry], with_content: bool) -> Iterator[AuditEvent]:
     """Yield an event for each entry. For their content, they must begin with the thread's first."""
-    if not with_content:
-        yield from (_event(entry, None) for entry in entries)
-        return
     pool = Pool(threading.RLock())
     loaded = 0  # past an entry that cannot be read, the numbers of new values are not known
     for entry in entries:
+        stored = _parse(entry) if with_content else None
         if entry.kind == "erase":
             pool = Pool(threading.RLock())  # values are numbered anew after an erasure
             loaded = entry.seq
-        elif entry.well_formed and entry.seq - 1 == loaded and _load_values(entry, pool):
-            loaded = entry.seq
-        yield _event(entry, pool)
+        elif stored is not None and entry.seq - 1 == loaded:
+            with suppress(*_UNREADABLE):
+                pool.load(stored.get("values", []))
+                loaded = entry.seq
+        yield _event(entry, stored, pool)
 
 
-def _load_values(entry: Entry, pool: Pool) -> bool:
-    """Add the values that an entry carries to the pool, and return whether it could be read."""
-    if entry.content is None:
-        return False
+def _parse(entry: Entry) -> Any:
+    """Return an entry's content as JSON data, or None if it has none that can be read."""
+    if not entry.well_formed or entry.content is None or entry.kind == "erase":
+        return None
     try:
-        pool.load(entry.parse().get("values", []))
+        return entry.parse()
     except _UNREADABLE:
-        return False
-    return True
+        return None
 
 
-def _event(entry: Entry, pool: Pool | None) -> AuditEvent:
-    """Return an entry's event, with its content if there is a pool to decode that from."""
+def _event(entry: Entry, stored: Any, pool: Pool) -> AuditEvent:
+    """Return an entry's event, with the content that `stored` stands for unless that is None."""
     if not entry.well_formed:
         return AuditEvent(entry.seq, to_time(0), "damaged", (), "", None, "")
     content = None
     key = None
     riders: tuple[dict[str, Any], ...] = ()
-    if pool and entry.content is not None and entry.kind != "erase":
-        content, key = _content_and_key(entry, pool)
-        riders = _moves(entry, pool)
+    if stored is not None:
+        content, key = _content_and_key(entry, stored, pool)
+        riders = _moves(entry, stored, pool)
     return AuditEvent(
         seq=entry.seq,
         time=to_time(entry.time),
@@ -158,10 +157,9 @@ def _event(entry: Entry, pool: Pool | None) -> AuditEvent:
     )
 
 
-def _content_and_key(entry: Entry, pool: Pool) -> tuple[Any, str | None]:
+def _content_and_key(entry: Entry, stored: Any, pool: Pool) -> tuple[Any, str | None]:
     """Decode an entry, or return two Nones if it has nothing to show."""
     try:
-        stored = entry.parse()
         if entry.kind == "snapshot":  # it repeats what the entries before it hold
             return None, None
         if entry.kind == "metadata":
@@ -174,12 +172,10 @@ def _content_and_key(entry: Entry, pool: Pool) -> tuple[Any, str | None]:
         return None, None  # a damaged thread can still be listed; `verify` names the entry
 
 
-def _moves(entry: Entry, pool: Pool) -> tuple[dict[str, Any], ...]:
+def _moves(entry: Entry, stored: Any, pool: Pool) -> tuple[dict[str, Any], ...]:
     """Decode the moves that ride in an entry, or return none if they cannot be read."""
-    if b'"moves"' not in (entry.content or b""):
-        return ()
     try:
-        riders = moves.with_paths(entry.parse().get("moves", []), entry.path)
+        riders = moves.with_paths(stored.get("moves", []), entry.path)
         return tuple(_move(path, move, pool) for path, move in riders)
     except _UNREADABLE:
         return ()
