@@ -332,13 +332,13 @@ class Chat:
 
         Args:
             limit: How many of the latest messages to give, besides queued ones. None gives all.
-            before: The `earlier` of another view. Only messages ahead of that one are given, and
+            before: The `earlier` of another view. Only messages ahead of that view are given, and
                 so no queued ones.
             including: Ids of messages that the view must reach back to, whatever its `limit`. One
                 that the chat does not have is ignored.
 
         Raises:
-            InvalidInputError: `limit` is not 1 or more, or the chat has no message `before`.
+            InvalidInputError: `limit` is not 1 or more, or `before` is no place in this chat.
         """
         return run_sync(self.aview(limit=limit, before=before, including=including))
 

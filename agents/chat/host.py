@@ -132,7 +132,7 @@ class ChatHost:
             waiting: The inputs that no worker has finished, oldest first. Answers are left out, and
                 so is a message that has no id or that the thread already has.
             limit: How many of the latest messages to give, as in `Chat.view`.
-            before: The message that the page ends ahead of, as in `Chat.view`.
+            before: The `earlier` of another view, as in `Chat.view`.
             including: The messages that it must reach back to, as in `Chat.view`.
         """
         page = Page(limit, before, including)

@@ -2,11 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from ...core import AnyMessage, HumanMessage, InvalidInputError, SystemMessage, ThreadReader
+from ...core import AnyMessage, HumanMessage, InvalidInputError, Record, SystemMessage, ThreadReader
 from . import kinds
+
+_CURSOR = re.compile(r"[0-9]{1,18}\..+", re.DOTALL)
+_LOOK_BACK = 100
+"""Among how many messages ahead of a page the start of an earlier turn is looked for."""
+
+
+class Cursor(NamedTuple):
+    """A place in a conversation: just ahead of the message `id`.
+
+    The turns of the messages ahead of it began before entry `seq`, so no later entry is read.
+    """
+
+    seq: int
+    id: str | None
+
+    def __str__(self) -> str:
+        return f"{self.seq}.{self.id}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,31 +40,38 @@ class Page:
         is_count = isinstance(self.limit, int) and self.limit >= 1
         if self.limit is not None and not is_count:
             raise InvalidInputError("limit must be a whole number, 1 or more.")
-        if not isinstance(self.before, str | None):
-            raise InvalidInputError("before must be a message's id, such as a view's `earlier`.")
+        is_cursor = isinstance(self.before, str) and _CURSOR.fullmatch(self.before)
+        if self.before is not None and not is_cursor:
+            raise InvalidInputError("before must be the `earlier` of another view of this chat.")
         if isinstance(self.including, str):
             raise InvalidInputError("including takes a list of ids: including=[id].")
+
+    @property
+    def end(self) -> Cursor | None:
+        """Where the page ends, or None if that is with the conversation."""
+        if self.before is None:
+            return None
+        seq, _, id = self.before.partition(".")
+        return Cursor(int(seq), id)
 
 
 def find_page(thread: ThreadReader, messages: Sequence[AnyMessage], page: Page) -> range:
     """Return the positions of a page's messages. It starts at 0 if no earlier one is shown.
 
     Raises:
-        InvalidInputError: No message has the id `page.before`.
+        InvalidInputError: The conversation no longer has the message at which the page ends.
     """
     stop = len(messages)
-    if page.before is not None:
-        found = _earliest(thread, messages, [page.before])
+    if end := page.end:
+        found = _earliest(messages, {end.id})
         if found is None:
-            raise InvalidInputError(
-                f"The chat has no message {page.before[:80]!r}. Read its latest messages again."
-            )
+            raise InvalidInputError("The chat has changed since that page. Read its latest again.")
         stop = found
     if page.limit is None:
         return range(stop)
 
     start = _step_back(messages, stop, page.limit)
-    included = _earliest(thread, messages, page.including)
+    included = _earliest(messages, {_own_id(thread, id) for id in page.including})
     if included is not None:
         start = min(start, included)
     has_earlier = any(is_shown(messages[position]) for position in range(start))
@@ -66,11 +92,9 @@ def _step_back(messages: Sequence[AnyMessage], position: int, count: int) -> int
     return position
 
 
-def _earliest(
-    thread: ThreadReader, messages: Sequence[AnyMessage], shown_ids: Collection[str]
-) -> int | None:
-    """Return the position of the earliest message that is shown under one of these ids."""
-    missing = {_own_id(thread, id) for id in shown_ids}
+def _earliest(messages: Sequence[AnyMessage], ids: set[str | None]) -> int | None:
+    """Return the position of the earliest message that has one of these ids."""
+    missing = set(ids)
     if not missing:
         return None
     earliest = None
@@ -90,22 +114,25 @@ def _own_id(thread: ThreadReader, shown_id: str) -> str:
     return str(turn.part("message").id) if turn else shown_id
 
 
-def sent_ids(
-    thread: ThreadReader, messages: Sequence[AnyMessage], positions: range
-) -> dict[str | None, str | None]:
-    """Return the `message_id` that each user's message of a page was sent with, by its own id."""
+def turns_of(
+    thread: ThreadReader, messages: Sequence[AnyMessage], positions: range, before: int
+) -> dict[str | None, Record]:
+    """Return the entry that began a turn with each message of a page, by the message's own id.
+
+    Only entries ahead of `before` are read.
+    """
     start = positions.start
     on_page = messages[start : positions.stop]
-    missing = {message.id for message in on_page if isinstance(message, HumanMessage)}
-    if not missing:
+    wanted = {message.id for message in on_page if isinstance(message, HumanMessage)}
+    if not wanted:
         return {}
-    # A message that a graph wrote began no turn, so the search ends at a turn before the page.
-    before_page = {message.id for message in messages[max(start - len(positions), 0) : start]}
+    # A message that a graph wrote began no turn, so the search also ends at a turn before the page.
+    before_page = {message.id for message in messages[max(start - _LOOK_BACK, 0) : start]}
     found = {}
-    for turn in thread.latest(kinds.MESSAGE):
+    for turn in thread.latest(kinds.MESSAGE, before=before):
         id = turn.part("message").id
-        found[id] = turn.key
-        missing.discard(id)
-        if not missing or id in before_page:
+        if id in wanted:
+            found[id] = turn
+        if len(found) == len(wanted) or id in before_page:
             break
     return found

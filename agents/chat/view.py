@@ -12,7 +12,7 @@ from ..state_keys import MESSAGES
 from ..team.member import Member
 from . import kinds
 from .audience import prompt_of
-from .paging import Page, find_page, is_shown, sent_ids
+from .paging import Cursor, Page, find_page, is_shown, turns_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ class ChatView:
         queued: How many of the last messages wait for their turn.
         unfinished: Whether a turn is running or paused, or has failed or was cut off.
         earlier: What to give `Chat.view` as `before` for the messages ahead of these, or None if
-            there are none. It is the id of the first message.
+            there are none.
     """
 
     messages: tuple[ShownMessage, ...] = ()
@@ -120,10 +120,15 @@ def view_of(
         unfinished = thread.unfinished
     # An older page reads old entries, and a running turn must not wait for that.
     positions = find_page(thread, messages, page)
-    sent_as = sent_ids(thread, messages, positions)
+    before = page.end.seq if page.end else seq + 1
+    turns = turns_of(thread, messages, positions, before)
+    sent_as = {id: turn.key for id, turn in turns.items()}
     on_page = filter(is_shown, messages[positions.start : positions.stop])
     told = [_shown_message(top, each, sent_as.get(each.id)) for each in on_page]
-    earlier = told[0].id if positions.start else None
+    earlier = None
+    if positions.start:
+        first_turn = min((turn.seq for turn in turns.values()), default=before)
+        earlier = str(Cursor(first_turn, messages[positions.start].id))
     return ChatView((*told, *queued), pauses, seq, len(queued), unfinished, earlier)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,7 +14,6 @@ from itertools import islice
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..concurrency import in_thread, run_sync, spawn, wait
-from ..control import UNSET
 from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
@@ -99,10 +99,16 @@ class ThreadReader:
         return [self._record(note, codec) for note in notes] if notes else []
 
     def latest(
-        self, kind: str, *, after: float = 0, name: str | None = None, codec: Codec | None = None
+        self,
+        kind: str,
+        *,
+        after: float = 0,
+        before: float = math.inf,
+        name: str | None = None,
+        codec: Codec | None = None,
     ) -> Iterator[Record]:
         """Yield what `recorded` would return, newest first, reading old entries on the way."""
-        for note in self.view.records.latest(kind, None, after, name):
+        for note in self.view.records.latest(kind, None, after, name, before):
             yield self._record(note, codec)
 
     async def fetch(
@@ -184,12 +190,22 @@ class ThreadReader:
 
     def peek(self, key: str, default: Any = None) -> Any:
         """Return what `value` would, but not as a copy: the caller must not change it."""
-        head = self.view.head()
-        types, cells = self.view.warm.get("", (None, {}))
+        view = self.view
+        head = view.head()
+        if head is None or key not in head.refs:
+            return default
+        ref = head.refs[key]
+        types, cells = view.warm.get("", (None, {}))
         cell = cells.get(key)
-        if head and cell and types == self.codec.types and head.refs.get(key, UNSET) == cell.ref:
+        if cell and types == self.codec.types and cell.ref == ref:
             return cell.value
-        return self.value(key, default)
+        # A process that only reads the thread has no warm state, so the last answer is kept.
+        asked = (self.codec.types, ref)
+        last_asked, value = view.derived.get(("peek", key), (None, None))
+        if last_asked != asked:
+            value = self.value(key)
+            view.derived["peek", key] = (asked, value)
+        return value
 
     def first_value(self, key: str) -> Any:
         """Return what the root's input first gave a key, or else the first value that it had."""

@@ -164,10 +164,12 @@ class Before:
         return all(index in self.past.stretches for index in wanted)
 
     def records_with(
-        self, kind: str, key: str | None, name: str | None, after: float
+        self, kind: str, key: str | None, name: str | None, after: float, before: float
     ) -> Iterator[Records]:
         """Read and yield the records of each stretch that may have such a one, newest first."""
-        for index in self.past.summary.stretches_with(kind, key, name, after, self.end):
+        summary = self.past.summary
+        end = self.end if before > self.seq else summary.stretch_of_entry(int(before)) + 1
+        for index in summary.stretches_with(kind, key, name, after, end):
             yield self.past.stretch(index).records
 
     def records_around(self, seq: int) -> Records:

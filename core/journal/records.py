@@ -145,7 +145,7 @@ class Older(Protocol):
         """Return False if there is no record of this kind, or none with this key."""
 
     def records_with(
-        self, kind: str, key: str | None, name: str | None, after: float
+        self, kind: str, key: str | None, name: str | None, after: float, before: float
     ) -> Iterator[Records]:
         """Read and yield the records of each stretch that may have such a one, newest first."""
 
@@ -252,13 +252,13 @@ class Records:
         return notes
 
     def _newest_first(
-        self, kind: str, key: str | None, name: str | None, after: float
+        self, kind: str, key: str | None, name: str | None, after: float, before: float = math.inf
     ) -> Iterator[Row]:
-        """Yield rows past entry `after` from any branch, reading older ones as they are reached."""
+        """Yield rows between two entries from any branch, reading older ones on the way."""
         parts: Iterable[Records] = [self]
         if self.older and self.older.may_have(kind, key):
-            parts = chain(parts, self.older.records_with(kind, key, name, after))
-        passed = math.inf  # a stretch that holds a fork is read with all those before it
+            parts = chain(parts, self.older.records_with(kind, key, name, after, before))
+        passed = before  # a stretch that holds a fork is read with all those before it
         for records in parts:
             rows = records._rows(kind, key, name)
             for index in reversed(range(bisect_left(rows, passed, key=_seq))):
@@ -268,10 +268,15 @@ class Records:
                 yield rows[index]
 
     def latest(
-        self, kind: str, key: str | None = None, after: float = 0, name: str | None = None
+        self,
+        kind: str,
+        key: str | None = None,
+        after: float = 0,
+        name: str | None = None,
+        before: float = math.inf,
     ) -> Iterator[Note]:
-        """Yield the notes that `find` would return, newest first."""
-        for note in map(_note, self._newest_first(kind, key, name, after)):
+        """Yield the notes that `find` would return, newest first, from ahead of entry `before`."""
+        for note in map(_note, self._newest_first(kind, key, name, after, before)):
             if (name is None or note.name == name) and self.is_live(note.seq):
                 yield note
 

@@ -58,7 +58,7 @@ class Screen:
         """What it shows from before the view. That is never stored, and only ever sent back."""
         recent = posted[start:] if start else []
         self._shown = {message.id: message for message in _as_shown(recent)}
-        self._begins_at = view.earlier
+        self._begins_at = view.messages[0].id if view.earlier else None
 
     async def read(self, chat: Chat) -> ChatView:
         """Return the chat as it stands now, from the message at which the run's view began."""

@@ -119,7 +119,7 @@ export class Conversation {
 
   /** The latest page, after the older messages that are shown if it joins up with those. */
   #joined({ messages, earlier }) {
-    const start = this.messages.findIndex((m) => m.id === earlier);
+    const start = earlier ? this.messages.findIndex((m) => m.id === messages[0].id) : -1;
     if (start < 0) return { messages, earlier };
     return { messages: [...this.messages.slice(0, start), ...messages], earlier: this.earlier };
   }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from handoffgraph import Agent, InvalidInputError, tool
+from handoffgraph import Agent, InvalidInputError, SqliteSaver, tool
 from handoffgraph.testing import FunctionModel, call
 
 
@@ -48,8 +48,38 @@ def test_a_view_reaches_back_to_the_messages_that_it_must_include(chat):
 
 @pytest.mark.parametrize(
     "options",
-    [{"limit": 0}, {"limit": "2"}, {"before": "none"}, {"before": 3}, {"including": "m1"}],
+    [
+        {"limit": 0},
+        {"limit": "2"},
+        {"before": "m1"},
+        {"before": "9.none"},
+        {"before": 3},
+        {"including": "m1"},
+    ],
 )
 def test_a_page_that_cannot_be_given_is_refused(chat, options):
     with pytest.raises(InvalidInputError):
         chat.view(**options)
+
+
+def test_a_page_reads_as_little_wherever_it_lies(monkeypatch, tmp_path):
+    agent = Agent(model=FunctionModel(step))
+    with SqliteSaver(tmp_path / "a.db") as saver:
+        chat = agent.chat("t", saver)
+        for number in range(300):
+            chat.send(str(number), message_id=f"m{number}")
+        cursor = chat.view(limit=580).earlier
+        entries = saver.thread("t").entries
+
+    for before, first in [(None, "m295"), (cursor, "m5")]:
+        with SqliteSaver(tmp_path / "a.db") as saver:
+            counts = []
+
+            def counting(*arguments, read=saver.store.read, counts=counts):
+                found = read(*arguments)
+                counts.append(len(found[0]))
+                return found
+
+            monkeypatch.setattr(saver.store, "read", counting)
+            assert agent.chat("t", saver).view(limit=10, before=before).messages[0].id == first
+            assert sum(counts) < entries / 3
