@@ -41,7 +41,15 @@ class Database:
         store = getattr(saver, "store", None)
         if not isinstance(store, PostgresStore):
             raise InvalidInputError("Only PostgreSQL takes other tables. Give a PostgresSaver.")
-        self._store = store
+        self._store: PostgresStore = store
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the server itself answers, and not a pool such as PgBouncer.
+
+        Behind a pool, leave nothing in a session, as `SET` and `LISTEN` do: others may share it.
+        """
+        return self._store.is_direct
 
     def attach(self, table: str, columns: str, *, indexed: Sequence[str] = ()) -> None:
         """Create a table whose rows belong to threads, unless it is there already.
@@ -120,7 +128,7 @@ class Database:
         return self._store.query(sql, parameters)
 
     def connect(self) -> Connection[Any]:
-        """Open a connection of your own, in autocommit mode, such as for `LISTEN`.
+        """Open a connection of your own, in autocommit mode, such as to `LISTEN` if `is_direct`.
 
         Returns:
             A psycopg connection, which you must close. It is not made again if it is lost.

@@ -3,6 +3,9 @@
 A job is a message or an answer, with what a worker needs to run it. Its caller will `put` it, tell
 Temporal, and `accept` it. A worker will `take` and `finish` it, and the caller reads its `outcome`
 and may `remove` it. The table is attached to threads, so erasing a thread erases its jobs.
+
+The table, and not the workflow, is the record of what was accepted and in what order. So a job
+outlives a workflow that is terminated.
 """
 
 from __future__ import annotations
@@ -21,7 +24,27 @@ _TABLE = "hg_inbox"
 # `content` and `metadata` are cleared together, when a job ends or is cancelled.
 _COLUMNS = """id TEXT PRIMARY KEY, content BYTEA,
 attempts INTEGER NOT NULL DEFAULT 0, failures INTEGER NOT NULL DEFAULT 0,
-began BIGINT, outcome TEXT, finished TIMESTAMPTZ"""
+began BIGINT, outcome TEXT, finished TIMESTAMPTZ, queue TEXT, notices TEXT"""
+_ACCEPT = "accepted = coalesce(accepted, finished, now()), finished = NULL"
+"""Gives a job its place in line: the time when it was stored, which until now is in `finished`."""
+_AHEAD = """SELECT other.id FROM hg_inbox job JOIN hg_inbox other USING (thread_id)
+WHERE job.id = ? AND job.outcome IS NULL AND other.outcome IS NULL AND other.accepted IS NOT NULL
+AND (other.queue = job.queue) IS NOT FALSE
+AND (other.attempts = 0, other.accepted, other.id)
+    < (job.attempts = 0, coalesce(job.accepted, job.finished), job.id)
+ORDER BY other.attempts = 0, other.accepted, other.id"""
+_OVERDUE = """SELECT thread_id, array_agg(id ORDER BY accepted) FROM hg_inbox
+WHERE finished IS NULL AND queue = ? AND thread_id > ? GROUP BY thread_id
+HAVING min(accepted) < now() - make_interval(secs => ?) ORDER BY thread_id LIMIT ?"""
+_MAX_NOTICES = 2**18
+"""Characters that wait in a job's row. A caller who lets more gather has probably gone."""
+_LEAVE_NOTICES = f"""UPDATE hg_inbox job SET notices = concat(job.notices, new.text)
+FROM unnest(?::text[], ?::text[]) new (id, text)
+WHERE job.id = new.id AND coalesce(octet_length(job.notices), 0) < {_MAX_NOTICES}"""
+_COLLECT_NOTICES = """WITH waiting AS (SELECT id, notices FROM hg_inbox
+    WHERE id = ANY(?) AND notices IS NOT NULL FOR UPDATE SKIP LOCKED)
+UPDATE hg_inbox job SET notices = NULL FROM waiting WHERE job.id = waiting.id
+RETURNING waiting.notices"""
 
 
 class Taken(NamedTuple):
@@ -79,11 +102,16 @@ class Inbox:
 
     Each call blocks, and its statement may be repeated after a lost connection.
 
+    Args:
+        saver: A `PostgresSaver`.
+        task_queue: Temporal's task queue, for the jobs that are `put` and those that are `overdue`.
+
     Attributes:
         database: The database, which the relay uses too.
     """
 
-    def __init__(self, saver: Saver) -> None:
+    def __init__(self, saver: Saver, task_queue: str | None = None) -> None:
+        self._task_queue = task_queue
         try:
             self.database = Database(saver)
         except InvalidInputError:
@@ -98,18 +126,30 @@ class Inbox:
         Until it is accepted or taken it counts as finished, so it expires if its caller dies.
         """
         self.database.write(
-            "INSERT INTO hg_inbox (id, thread_id, content, metadata, finished) "
-            "VALUES (?, ?, ?, ?, now()) ON CONFLICT DO NOTHING",
-            (id, thread_id, job, encode_metadata(metadata)),
+            "INSERT INTO hg_inbox (id, thread_id, content, metadata, queue, finished) "
+            "VALUES (?, ?, ?, ?, ?, now()) ON CONFLICT DO NOTHING",
+            (id, thread_id, job, encode_metadata(metadata), self._task_queue),
         )
 
     def accept(self, id: str) -> None:
         """Note that Temporal has the job's id, so that the job waits for as long as it takes."""
         self.database.write(
-            "UPDATE hg_inbox SET accepted = now(), finished = NULL "
-            "WHERE id = ? AND outcome IS NULL",
-            (id,),
+            f"UPDATE hg_inbox SET {_ACCEPT} WHERE id = ? AND outcome IS NULL", (id,)
         )
+
+    def ahead_of(self, id: str) -> list[str]:
+        """Return the accepted jobs that must end before this one is taken, in order.
+
+        They are those of its thread that were stored before it. One that has begun goes first.
+        """
+        return [other for (other,) in self.database.write(_AHEAD, (id,))]
+
+    def overdue(self, seconds: float, after: str, limit: int) -> dict[str, list[str]]:
+        """Return the open jobs of each thread that has had one for `seconds`.
+
+        It gives up to `limit` threads, in order of id, past the id `after`.
+        """
+        return dict(self.database.write(_OVERDUE, (self._task_queue, after, seconds, limit)))
 
     def waiting(self, thread_id: str) -> list[bytes]:
         """Return a thread's accepted jobs that have not ended, oldest first."""
@@ -147,7 +187,7 @@ class Inbox:
     def take(self, id: str) -> Taken | None:
         """Count an attempt and return the job, or None if it has an outcome or is gone."""
         rows = self.database.write(
-            "UPDATE hg_inbox SET attempts = attempts + 1, finished = NULL, began = coalesce(began, "
+            f"UPDATE hg_inbox SET attempts = attempts + 1, {_ACCEPT}, began = coalesce(began, "
             "(SELECT head FROM hg_threads t WHERE t.id = thread_id), 0) "
             "WHERE id = ? AND outcome IS NULL "
             "RETURNING thread_id, content, attempts, failures, began",
@@ -184,6 +224,14 @@ class Inbox:
         if not outcome:
             return None
         return {**json.loads(outcome), "began": began}
+
+    def leave_notices(self, texts: dict[str, str]) -> None:
+        """Add to the notices that wait in each job's row, for a caller that cannot listen."""
+        self.database.write(_LEAVE_NOTICES, (list(texts), list(texts.values())))
+
+    def collect_notices(self, ids: list[str]) -> list[str]:
+        """Take the notices out of these jobs' rows, and return the text that each had."""
+        return [text for (text,) in self.database.write(_COLLECT_NOTICES, (ids,))]
 
     def remove(self, id: str) -> None:
         """Delete a job whose caller has its outcome."""

@@ -2,6 +2,9 @@
 
 A text is cut into pieces, and each piece is one notice: `<job> <attempt>.<count> <mark><piece>`.
 Notices can be lost. They are numbered, so that a caller who misses one turns to the journal.
+
+A caller behind a pool such as PgBouncer must not `LISTEN`: its session would go on to hear the
+notices for another client. They wait in its jobs' rows instead, one to a line, and it polls.
 """
 
 from __future__ import annotations
@@ -12,12 +15,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import psycopg
 
 from .. import StoreError
-from ..hosting import Database
+from .inbox import Inbox
 
 END = "end"
 """The last text of a job."""
@@ -28,20 +30,23 @@ _MORE = "+"
 """Marks a piece that is not the last of its text."""
 _LAST = "."
 _MAX_BATCH = 1000
+_NO_CHANNEL = ""
+"""The channel of a caller that polls."""
+_POLL_SECONDS = 0.03
 
 
 class Sender:
-    """A worker's one sender. Whatever has gathered goes out in one statement."""
+    """A worker's one sender. Whatever has gathered goes out together."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
         self._queue: queue.SimpleQueue[tuple[str, str] | None] = queue.SimpleQueue()
         """Pairs of a channel and a payload, and None at the close."""
         self._thread = threading.Thread(target=self._send, name="handoffgraph-relay", daemon=True)
         self._thread.start()
 
     def opened(self, channel: str, job: str, attempt: int) -> Callable[[str], None]:
-        """Return a function that sends ASCII texts to whoever waits for `job` on `channel`."""
+        """Return a function that sends lines of ASCII to whoever waits for `job` on `channel`."""
         count = 0
 
         def send(text: str) -> None:
@@ -65,19 +70,29 @@ class Sender:
             gathered = min(self._queue.qsize(), _MAX_BATCH)
             batch += [self._queue.get() for _ in range(gathered)]
             notices = [notice for notice in batch if notice is not None]
-            if notices:
-                self._notify(notices)
+            with suppress(StoreError):
+                self._notify([notice for notice in notices if notice[0] != _NO_CHANNEL])
+                self._leave([payload for channel, payload in notices if channel == _NO_CHANNEL])
             if None in batch:
                 return
 
     def _notify(self, notices: list[tuple[str, str]]) -> None:
+        if not notices:
+            return
         channels = [channel for channel, _ in notices]
         payloads = [payload for _, payload in notices]
-        with suppress(StoreError):
-            self._database.read(
-                "SELECT count(pg_notify(c, n)) FROM unnest(?::text[], ?::text[]) t (c, n)",
-                (channels, payloads),
-            )
+        self._inbox.database.read(
+            "SELECT count(pg_notify(c, n)) FROM unnest(?::text[], ?::text[]) t (c, n)",
+            (channels, payloads),
+        )
+
+    def _leave(self, payloads: list[str]) -> None:
+        lines: dict[str, list[str]] = {}
+        for payload in payloads:
+            job, _, _ = payload.partition(" ")
+            lines.setdefault(job, []).append(payload + "\n")
+        if lines:
+            self._inbox.leave_notices({job: "".join(each) for job, each in lines.items()})
 
 
 class Line:
@@ -114,15 +129,15 @@ class Line:
 
 
 class Receiver:
-    """A caller's one listening connection. It closes soon after the last line does.
+    """A caller's one thread that listens or polls. It ends soon after the last line does.
 
     Attributes:
         channel: Where workers are to send this caller's notices.
     """
 
-    def __init__(self, database: Database) -> None:
-        self.channel = f"hg_{os.urandom(12).hex()}"
-        self._database = database
+    def __init__(self, inbox: Inbox) -> None:
+        self.channel = f"hg_{os.urandom(12).hex()}" if inbox.database.is_direct else _NO_CHANNEL
+        self._inbox = inbox
         self._lines: dict[str, Line] = {}
         self._lock = threading.Lock()
         self._ready: threading.Event | None = None  # None while no thread listens
@@ -133,7 +148,8 @@ class Receiver:
             self._lines[job] = line
             if self._ready is None:
                 self._ready = threading.Event()
-                threading.Thread(target=self._listen, args=[self._ready], daemon=True).start()
+                hear = self._poll if self.channel == _NO_CHANNEL else self._listen
+                threading.Thread(target=hear, args=[self._ready], daemon=True).start()
             ready = self._ready
         ready.wait(2)
 
@@ -145,23 +161,33 @@ class Receiver:
     def _listen(self, ready: threading.Event) -> None:
         while self._keep_listening():
             try:
-                with self._database.connect() as connection:
+                with self._inbox.database.connect() as connection:
                     connection.execute(f"LISTEN {self.channel}".encode())
                     ready.set()
                     while True:
-                        self._pass_on(connection)
+                        for notice in connection.notifies(timeout=10):
+                            self._pass_on(notice.payload)
                         if not self._keep_listening():
                             return
             except psycopg.Error:
                 time.sleep(0.25)
 
-    def _pass_on(self, connection: psycopg.Connection[Any]) -> None:
-        """Give each notice of the next ten seconds to its line."""
-        for notice in connection.notifies(timeout=10):
-            job, number, piece = notice.payload.split(" ", 2)
+    def _poll(self, ready: threading.Event) -> None:
+        ready.set()
+        while self._keep_listening():
             with self._lock:
-                if line := self._lines.get(job):
-                    line.notice(number, piece)
+                jobs = list(self._lines)
+            with suppress(StoreError):
+                for payload in "".join(self._inbox.collect_notices(jobs)).splitlines():
+                    self._pass_on(payload)
+            time.sleep(_POLL_SECONDS)
+
+    def _pass_on(self, payload: str) -> None:
+        """Give a notice to its line."""
+        job, number, piece = payload.split(" ", 2)
+        with self._lock:
+            if line := self._lines.get(job):
+                line.notice(number, piece)
 
     def _keep_listening(self) -> bool:
         """Return whether a line is open. If none is, the next `open` starts a new thread."""

@@ -88,8 +88,8 @@ class _Link:
         self, saver: Saver, temporal: str | Client, task_queue: str, timeout: float | None
     ) -> None:
         self.saver = saver
-        self.inbox = inbox.Inbox(saver)
-        self.receiver = relay.Receiver(self.inbox.database)
+        self.inbox = inbox.Inbox(saver, task_queue)
+        self.receiver = relay.Receiver(self.inbox)
         self._temporal = temporal
         self._task_queue = task_queue
         self._timeout = timeout
@@ -118,12 +118,11 @@ class _Link:
         async with asyncio.timeout(SIGNAL_SECONDS):
             client = await workflow.connect(self._temporal)
             self._temporal = client
-            await client.start_workflow(
-                workflow.ThreadWorkflow.run,
+            await workflow.start(
+                client,
+                self._task_queue,
+                thread_id,
                 [],
-                id=workflow.workflow_id(self._task_queue, thread_id),
-                task_queue=self._task_queue,
-                task_timeout=workflow.TASK_TIMEOUT,
                 start_signal=workflow.ADD_JOB,
                 start_signal_args=[job_id],
                 rpc_timeout=timedelta(seconds=SIGNAL_SECONDS),

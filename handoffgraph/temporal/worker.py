@@ -15,7 +15,7 @@ from temporalio.worker import Worker
 
 from .. import Agent, InvalidInputError, Saver, ThreadInfo
 from ..hosting import arun_callback, log_failure
-from . import inbox, relay, workflow
+from . import inbox, recovery, relay, workflow
 from .attempts import Attempt, Resources
 
 HEARTBEAT_SECONDS = 0.5
@@ -82,11 +82,12 @@ async def arun_worker(
         )
     if stop is None:
         stop = asyncio.Event()
-    jobs = inbox.Inbox(checkpointer)
+    jobs = inbox.Inbox(checkpointer, task_queue)
     agent.chat(None, checkpointer)  # a team that is put together wrongly fails now
     client = await workflow.connect(temporal)
-    sender = relay.Sender(jobs.database)
+    sender = relay.Sender(jobs)
     activities = _Activities(Resources(agent, checkpointer, context, jobs, sender))
+    recovering = asyncio.create_task(recovery.keep_workflows_running(client, task_queue, jobs))
     try:
         async with Worker(
             client,
@@ -102,6 +103,7 @@ async def arun_worker(
             on_ready()
             await stop.wait()
     finally:
+        recovering.cancel()
         await arun_callback(sender.close)
 
 
@@ -110,22 +112,26 @@ class _Activities:
         self._resources = resources
 
     @activity.defn(name=workflow.RUN)
-    async def run(self, job_id: str) -> None:
-        """Make an attempt at a job."""
-        await _as_activity(self._attempt(job_id, give_up=False))
+    async def run(self, job_id: str) -> list[str]:
+        """Make an attempt at a job, or return the jobs that must go first."""
+        return await _as_activity(self._attempt(job_id, give_up=False))
 
     @activity.defn(name=workflow.GIVE_UP)
-    async def give_up(self, job_id: str) -> None:
-        """End a job as failed, because its attempts are used up."""
-        await _as_activity(self._attempt(job_id, give_up=True))
+    async def give_up(self, job_id: str) -> list[str]:
+        """End a job as failed, as its attempts are used up, or return those that must go first."""
+        return await _as_activity(self._attempt(job_id, give_up=True))
 
-    async def _attempt(self, job_id: str, give_up: bool) -> None:
-        taken = await arun_callback(self._resources.jobs.take, job_id)
+    async def _attempt(self, job_id: str, give_up: bool) -> list[str]:
+        jobs = self._resources.jobs
+        if ahead := await arun_callback(jobs.ahead_of, job_id):
+            return ahead
+        taken = await arun_callback(jobs.take, job_id)
         if taken is not None:
             await Attempt(self._resources, job_id, taken).run(give_up)
+        return []
 
 
-async def _as_activity(work: Awaitable[None]) -> None:
+async def _as_activity(work: Awaitable[list[str]]) -> list[str]:
     """Await `work` with heartbeats, and let only an error's type into Temporal's history."""
 
     async def beat() -> None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from temporalio import workflow
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, CancelledError
 
 from .errors import TemporalError
 
@@ -56,23 +57,50 @@ class ThreadWorkflow:
                 await workflow.wait_condition(lambda: bool(self._job_ids), timeout=IDLE)
             if not self._job_ids:
                 return
-            try:
-                await _activity(RUN, self._job_ids[0], MAX_ATTEMPTS, timedelta(seconds=2))
-            except ActivityError:  # with no bound: the caller must hear of it in the end
-                await _activity(GIVE_UP, self._job_ids[0], 0, timedelta(seconds=30))
-            del self._job_ids[0]
+            if ahead := await _run_job(self._job_ids[0]):
+                self._job_ids[:0] = ahead
+            else:
+                del self._job_ids[0]
             if workflow.info().is_continue_as_new_suggested():
                 break
         workflow.continue_as_new(self._job_ids)
 
 
-async def _activity(name: str, job_id: str, attempts: int, longest_wait: timedelta) -> None:
-    await workflow.execute_activity(
+async def _run_job(job_id: str) -> list[str] | None:
+    """Bring a job to its end, or return the jobs that go first, which an earlier workflow had."""
+    try:
+        return await _activity(RUN, job_id, MAX_ATTEMPTS, timedelta(seconds=2))
+    except ActivityError as error:
+        if isinstance(error.cause, CancelledError):  # the next workflow will have the job
+            raise
+    # With no bound: the caller must hear of it in the end.
+    return await _activity(GIVE_UP, job_id, 0, timedelta(seconds=30))
+
+
+async def _activity(
+    name: str, job_id: str, attempts: int, longest_wait: timedelta
+) -> list[str] | None:
+    ahead: list[str] | None = await workflow.execute_activity(
         name,
         job_id,
         start_to_close_timeout=timedelta(days=1),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=RetryPolicy(timedelta(seconds=0.25), 2, longest_wait, attempts),
+    )
+    return ahead
+
+
+async def start(
+    client: Client, task_queue: str, thread_id: str, job_ids: list[str], **options: Any
+) -> None:
+    """Start a thread's workflow with these jobs. `options` are those of `start_workflow`."""
+    await client.start_workflow(
+        ThreadWorkflow.run,
+        job_ids,
+        id=workflow_id(task_queue, thread_id),
+        task_queue=task_queue,
+        task_timeout=TASK_TIMEOUT,
+        **options,
     )
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from temporalio.client import Client
 
 from handoffgraph import Agent, Supervisor, ToolContext, tool
-from handoffgraph.temporal import arun_worker, remote
+from handoffgraph.temporal import arun_worker, remote, workflow
 from handoffgraph.testing import FunctionModel, call, say
 
 
@@ -122,6 +122,16 @@ class Site(ExitStack):
     def inbox(self, chat):
         sql = "SELECT content FROM hg_inbox WHERE thread_id = ?"
         return self.saver.store.query(sql, (chat.thread_id,))
+
+    def end_workflow(self, chat, how="terminate"):
+        """Terminate or cancel a chat's workflow, as an operator can."""
+
+        async def end():
+            client = await Client.connect(self.address)
+            handle = client.get_workflow_handle(workflow.workflow_id(self.queue, chat.thread_id))
+            await getattr(handle, how)()
+
+        asyncio.run(end())
 
     def runs(self):
         """The status and history of each of this queue's workflow runs."""
