@@ -8,42 +8,58 @@ from collections import deque
 from collections.abc import Iterable
 
 from .sync_calls import inline
-from .wakeups import call_soon, resolve
+from .wakeups import call_soon, wake_one
 
-AT_ONCE = 16
+AT_ONCE = 8
 """How many of a crowd of tasks go on before their loop turns to its other work."""
 
 
 class _Line:
-    """The tasks of one loop that wait to go on, first come, first served."""
+    """The tasks of one loop that wait to go on.
+
+    Work that has begun goes before new work. So fewer runs are alive at once, for the garbage
+    collector to walk, and each ends sooner.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.room = AT_ONCE
-        """How many more may go on without waiting for the loop to go round."""
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        """How many more may begin without waiting for the loop to go round."""
+        self._begun: deque[asyncio.Future[None]] = deque()
+        self._new: deque[asyncio.Future[None]] = deque()
+        self._is_moving = False
 
     def admit(self, waiters: list[asyncio.Future[None]]) -> None:
-        """Resolve `waiters`: now if there are few and none is ahead, or else in their turn."""
-        is_moving = bool(self._waiting)
-        self._waiting += waiters
-        if not is_moving:
+        """Resolve the waiters of work that has begun, starting now if none is ahead."""
+        self._begun += waiters
+        if not self._is_moving:
             self._advance()
 
     def join(self) -> asyncio.Future[None]:
-        """Return a future that is resolved in a later iteration, after those that are ahead."""
-        if not self._waiting:
+        """Return a future that is resolved in a later iteration, when new work may begin."""
+        if not self._is_moving:
+            self._is_moving = True
             self.loop.call_soon(self._advance)
         waiter = self.loop.create_future()
-        self._waiting.append(waiter)
+        self._new.append(waiter)
         return waiter
 
     def _advance(self) -> None:
-        count = min(AT_ONCE, len(self._waiting))
-        resolve([self._waiting.popleft() for _ in range(count)])
-        self.room = AT_ONCE - count
-        if self._waiting:
+        room = AT_ONCE - _resolve_first(self._begun, AT_ONCE)
+        if self._new:
+            room -= _resolve_first(self._new, room or 1)  # new work never waits for good
+        self.room = max(room, 0)
+        self._is_moving = bool(self._begun or self._new)
+        if self._is_moving:
             self.loop.call_soon(self._advance)
+
+
+def _resolve_first(waiters: deque[asyncio.Future[None]], most: int) -> int:
+    """Take up to `most` waiters off a queue, resolve them, and return how many there were."""
+    count = min(most, len(waiters))
+    for _ in range(count):
+        wake_one(waiters.popleft())
+    return count
 
 
 class _ThisThread(threading.local):
@@ -63,7 +79,7 @@ def _line() -> _Line:
 
 
 def pace() -> asyncio.Future[None] | None:
-    """Return a future to await before going on, if `AT_ONCE` callers have just gone on.
+    """Return a future to await before new work begins, if `AT_ONCE` tasks have just gone on.
 
     It is no coroutine, since most callers do not wait.
     """

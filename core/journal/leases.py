@@ -79,20 +79,23 @@ class Leases:
         hold = Hold(thread_id, gate, evict)
         hold.waited = waits
         try:
-            # A store that blocks spreads a crowd of runs out by itself, as its answers come.
-            if not self._store.blocking and (turn := pace()):
-                await turn
             if not await self._acquire(hold, deadline, evict):
                 raise busy(thread_id, timeout)
+            self._keep(hold)
+            if turn := pace():
+                await turn
         except BaseException:
             self.abandon(hold)  # the store may grant the lease after we have stopped waiting
             raise
+        return hold
+
+    def _keep(self, hold: Hold) -> None:
+        """Have a granted lease renewed, and watched for a cancel, until `drop`."""
         with self._lock:
-            self._holds[thread_id] = hold
+            self._holds[hold.lease.thread_id] = hold
             if self._store.blocking and not self._watching:
                 self._watching = True
                 Context().run(spawn, self._watch)
-        return hold
 
     async def _acquire(self, hold: Hold, deadline: float, evict: bool) -> bool:
         """Ask the store for the lease until it is granted, or return False at the deadline."""
