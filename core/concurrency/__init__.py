@@ -32,7 +32,7 @@ from .detached import detach, uncancellable
 from .event_loops import on_loop, sleep
 from .forks import after_fork, around_fork
 from .gate import Gate
-from .pacing import pace, wake
+from .pacing import after_crowd, pace, wake
 from .parallel import GRACE_SECONDS, together
 from .stopping import Stop, current_stop, until
 from .sync_calls import Coro, inline, run_sync
@@ -45,6 +45,7 @@ __all__ = [
     "Coro",
     "Gate",
     "Stop",
+    "after_crowd",
     "after_fork",
     "aiterate",
     "around_fork",

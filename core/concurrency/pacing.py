@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from .sync_calls import inline
 from .wakeups import call_soon, wake_one
 
 AT_ONCE = 8
 """How many of a crowd of tasks go on before their loop turns to its other work."""
+_MOST_ITERATIONS = 32
+"""How long `after_crowd` waits for a line that keeps moving."""
 
 
 class _Line:
@@ -28,6 +30,15 @@ class _Line:
         self._begun: deque[asyncio.Future[None]] = deque()
         self._new: deque[asyncio.Future[None]] = deque()
         self._is_moving = False
+        self._iterations = 0
+        self._afterwards: set[Callable[[], None]] = set()
+
+    def call_afterwards(self, fn: Callable[[], None]) -> None:
+        """Call `fn` once nobody waits in the line."""
+        if self._is_moving:
+            self._afterwards.add(fn)
+        else:
+            fn()
 
     def admit(self, waiters: list[asyncio.Future[None]]) -> None:
         """Resolve the waiters of work that has begun, starting now if none is ahead."""
@@ -50,8 +61,12 @@ class _Line:
             room -= _resolve_first(self._new, room or 1)  # new work never waits for good
         self.room = max(room, 0)
         self._is_moving = bool(self._begun or self._new)
+        self._iterations += 1
         if self._is_moving:
             self.loop.call_soon(self._advance)
+        if not self._is_moving or self._iterations % _MOST_ITERATIONS == 0:
+            while self._afterwards:
+                self.loop.call_soon(self._afterwards.pop())
 
 
 def _resolve_first(waiters: deque[asyncio.Future[None]], most: int) -> int:
@@ -90,6 +105,11 @@ def pace() -> asyncio.Future[None] | None:
         return line.join()
     line.room -= 1
     return None
+
+
+def after_crowd(fn: Callable[[], None]) -> None:
+    """Call `fn` now or, if a crowd is going on, once for all who ask before it has passed."""
+    _line().call_afterwards(fn)
 
 
 def wake(waiters: Iterable[asyncio.Future[None]]) -> None:

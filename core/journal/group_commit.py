@@ -12,7 +12,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from ..concurrency import after_fork, inline, post, wake
+from ..concurrency import after_crowd, after_fork, inline, post, wake
 from ..errors import StoreError
 from .store import Store
 
@@ -100,8 +100,8 @@ class Committer:
         commit.waiters.append(waiter)
         if commit.done:  # `done` is set before the waiters are read, so none is missed
             waiter.set_result(None)
-        else:
-            self.kick()
+        else:  # beside a busy loop, a worker would fight it for the GIL at every statement
+            after_crowd(self.kick)
         return waiter
 
     async def run(self, thread_id: str, operation: partial[T], durable: bool = False) -> T:
