@@ -157,7 +157,7 @@ class Committer:
     def _transact(self, batch: list[Commit[Any]]) -> None:
         if self._inherited:
             raise StoreError(_INHERITED)
-        batch.sort(key=_THREAD_ID)  # all lock rows in one order: no deadlock
+        batch.sort(key=_THREAD_ID)  # neighbours in the index are written together
         operations = [commit.operation for commit in batch]
         durable = any(map(_DURABLE, batch))
         results = self._store.transact(operations, durable)

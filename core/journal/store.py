@@ -74,12 +74,12 @@ class Store(Protocol):
     """
 
     def transact(self, operations: Sequence[partial[Any]], durable: bool) -> list[Any]:
-        """Run the operations as one transaction, and return their results in order.
+        """Run the operations, each whole or not at all, and return their results in order.
 
         Each is one of the four methods below with its arguments bound, so a store may read its
         `func` and `args` and merge several, keeping the order of each thread's. A blocking store is
-        given one transaction at a time. A `durable` one must survive a loss of power, and any other
-        must survive the end of the process.
+        given one batch at a time. A `durable` one must survive a loss of power, and any other must
+        survive the end of the process. If this raises, some may have taken effect.
         """
 
     # The operations.

@@ -14,24 +14,23 @@ from ..journal.listing import Indexed, ThreadInfo
 from ..journal.saver import Saver, thread_name
 from ..journal.store import Append, Lease
 from .postgres_attached import CREATE_PARENT, LOCK_SCHEMA, AttachedTables, has_table
-from .postgres_bulk import run_operations
+from .postgres_bulk import NOW
 from .postgres_pool import Connections, fetch, first_line, to_psycopg
+from .postgres_rounds import run_operations
 from .sql import Row, SqlStore
 
 if TYPE_CHECKING:
     from psycopg import Connection
 
-_MIN_BULK_OPERATIONS = 3
-"""With fewer operations than this in a transaction, merging them saves no round trip."""
-
-
+_PATIENT = "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+"""For opening a store, which is tried once, and may have to wait for another process's upgrade."""
 _INSUFFICIENT_PRIVILEGE = "42501"
 
 
 class _Transaction:
     """The open transaction of an upgrade, which may run beside the committer's."""
 
-    NOW = "extract(epoch FROM clock_timestamp())::float8"
+    NOW = NOW
 
     def __init__(self, connection: Connection[Any]) -> None:
         self._connection = connection
@@ -54,7 +53,7 @@ class PostgresStore(SqlStore):
             client its session's process, and may give the session to others between transactions.
     """
 
-    NOW = "extract(epoch FROM clock_timestamp())::float8"
+    NOW = NOW
 
     _in_transaction: Connection[Any]
     """The connection of the open transaction. The committer runs one at a time."""
@@ -76,9 +75,10 @@ class PostgresStore(SqlStore):
 
     def _set_up(self, connection: Connection[Any], create: bool) -> None:
         self._in_transaction = connection
+        self.write(_PATIENT)
         self.write(LOCK_SCHEMA)
         [(schema, process)] = self.write("SELECT current_schema(), pg_backend_pid()")
-        self.is_direct = process == connection.info.backend_pid
+        self.is_direct: bool = process == connection.info.backend_pid
         self._connections.address += f" ({schema})"
         self.address = self._connections.address
         if has_table(connection, "hg_format"):
@@ -94,16 +94,18 @@ class PostgresStore(SqlStore):
         return self._connections.connect()
 
     def transact(self, operations: Sequence[partial[Any]], durable: bool) -> list[Any]:
-        """Run the operations as one transaction, and all of it again if the connection is lost."""
+        """Run the operations, in as few statements as their order allows. All are durable."""
+        self.upgrade()
+        return run_operations(self, operations, self._run_in_transaction)
 
-        def work(connection: Connection[Any]) -> list[Any]:
+    def _run_in_transaction(self, operation: partial[Any]) -> Any:
+        """Run an operation of several statements, and all of it again if the connection is lost."""
+
+        def work(connection: Connection[Any]) -> Any:
             self._in_transaction = connection
             with self._connections.transaction(connection):
-                if len(operations) >= _MIN_BULK_OPERATIONS:
-                    return run_operations(self, operations)
-                return [operation() for operation in operations]
+                return operation()
 
-        self.upgrade()
         return self._connections.run(work)
 
     def migrate(self) -> bool:

@@ -1,109 +1,146 @@
-"""PostgreSQL statements that do the operations of many threads at once, to save round trips."""
+"""PostgreSQL statements that take the leases, or store the commits, of many threads at once.
+
+Each is a transaction of its own and one round trip. It locks its threads' rows in order of id, and
+any other row only under its thread's. So no two can deadlock. Each may be repeated.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
 
 from ..journal.chain import Head
 from ..journal.store import Append, Lease
-from .sql import EVICTOR_SECONDS, TAKE_IF_FREE, Row, SqlStore, to_head
+from .postgres_arrays import Table
+from .sql import EVICTOR_SECONDS, HEAD_COLUMNS, TAKE_IF_FREE, Row, to_head
+from .sql_listing import Query
 
-_ACQUIRE = """INSERT INTO hg_threads AS t (id, owner, expires)
-SELECT id, owner, {now} + seconds
-FROM unnest(%b::text[], %b::text[], %b::float8[]) AS a (id, owner, seconds)
-{take} RETURNING id, head, hash, sealed, inherited"""
+NOW = "extract(epoch FROM clock_timestamp())::float8"
 
-_APPEND = """UPDATE hg_threads t
-SET head = a.head, hash = a.hash, updated = a.time, sealed = a.keyed,
-    status = coalesce(nullif(a.status, ''), t.status),
-    listed = CASE WHEN a.status = '' THEN t.listed ELSE a.time END,
+_LEASES = Table("a", id="text", owner="text", seconds="float8")
+_ACQUIRE = f"""INSERT INTO hg_threads AS t (id, owner, expires)
+SELECT id, owner, {NOW} + seconds FROM {_LEASES.sql} ORDER BY id COLLATE "C"
+{TAKE_IF_FREE.format(now=NOW)} RETURNING t.id, {HEAD_COLUMNS}"""
+
+_COMMITS = Table(
+    "a",
+    id="text",
+    owner="text",
+    status="text",
+    release="bool",
+    sets_metadata="bool",
+    # These are NULL for a commit with no entries.
+    before="int8",
+    head="int8",
+    hash="bytea",
+    time="int8",
+    sealed="int8",
+)
+_NO_MOVE = (None,) * 5
+_ENTRIES = Table(
+    "e",
+    id="text",
+    seq="int8",
+    time="int8",
+    kind="text",
+    path="text",
+    name="text",
+    actor="text",
+    salt="bytea",
+    content="bytea",
+    hash="bytea",
+)
+_ITEMS = Table("i", id="text", key="text", value="text")
+
+_LOCKED_IN_ORDER = f"""(SELECT a.* FROM {_COMMITS.sql} JOIN hg_threads t ON t.id = a.id
+    ORDER BY t.id FOR UPDATE OF t) a"""
+_MOVE_HEADS = f"""moved AS (UPDATE hg_threads t SET
+    head = coalesce(a.head, t.head), hash = coalesce(a.hash, t.hash),
+    updated = coalesce(a.time, t.updated), sealed = coalesce(a.sealed, t.sealed),
+    status = coalesce(a.status, t.status),
+    listed = CASE WHEN a.status IS NULL THEN t.listed ELSE coalesce(a.time, t.updated) END,
+    inherited = CASE WHEN a.sets_metadata THEN 0 ELSE t.inherited END,
     owner = CASE WHEN a.release THEN NULL ELSE t.owner END,
-    expires = CASE WHEN a.release THEN {now} + {kept} ELSE t.expires END
-FROM unnest(%b::text[], %b::text[], %b::int8[], %b::int8[], %b::bytea[], %b::int8[],
-    %b::int4[], %b::text[], %b::bool[])
-    AS a (id, owner, before, head, hash, time, keyed, status, release)
-WHERE t.id = a.id AND t.owner = a.owner AND t.head = a.before RETURNING t.id, t.n"""
+    expires = CASE WHEN a.release THEN {NOW} + {EVICTOR_SECONDS} ELSE t.expires END
+FROM {{commits}} WHERE t.id = a.id AND t.owner = a.owner AND t.head = coalesce(a.before, t.head)
+RETURNING t.id, t.n, t.listed, a.status, a.sets_metadata)"""
+_ADD_ENTRIES = f"""added AS (INSERT INTO hg_entries
+SELECT n, seq, time, kind, path, name, actor, salt, content, hash
+FROM {_ENTRIES.sql} JOIN moved USING (id))"""
+_COPY_STATUS = """copied AS (UPDATE hg_metadata m SET status = t.status, listed = t.listed
+FROM moved t WHERE m.id = t.id AND t.status IS NOT NULL AND NOT t.sets_metadata)"""
+_SET_METADATA = f"""items AS (SELECT * FROM {_ITEMS.sql}),
+dropped AS (DELETE FROM hg_metadata m USING moved t WHERE m.id = t.id AND t.sets_metadata
+    AND NOT EXISTS (SELECT FROM items i WHERE i.id = m.id AND i.key = m.key)),
+kept AS (INSERT INTO hg_metadata (id, key, value, status, listed)
+    SELECT i.*, t.status, t.listed FROM items i JOIN moved t USING (id) ON CONFLICT (id, key)
+    DO UPDATE SET value = excluded.value, status = excluded.status, listed = excluded.listed)"""
 
-_COPY_STATUS = """UPDATE hg_metadata m SET status = t.status, listed = t.listed
-FROM hg_threads t WHERE t.id = m.id AND t.id = ANY(%b)"""
-
-_INSERT = """INSERT INTO hg_entries SELECT * FROM unnest(%b::int8[], %b::int8[], %b::int8[],
-    %b::text[], %b::text[], %b::text[], %b::text[], %b::bytea[], %b::bytea[], %b::bytea[])"""
-
-
-def run_operations(store: SqlStore, operations: Sequence[partial[Any]]) -> list[Any]:
-    """Run the operations in the open transaction, and return their results.
-
-    The acquires are merged, and so are the appends. A thread with several operations has them run
-    one by one, in order.
-    """
-    names = [_thread_of(operation) for operation in operations]
-    # Merging changes the order in which rows are written, so lock them in the usual one first.
-    store.write("SELECT FROM hg_threads WHERE id = ANY(%b) ORDER BY id FOR UPDATE", (names,))
-    counts = Counter(names)
-    alone = [
-        operation for name, operation in zip(names, operations, strict=True) if counts[name] == 1
-    ]
-    acquires = [operation.args for operation in alone if operation.func == store.acquire]
-    appends = [
-        operation.args
-        for operation in alone
-        if operation.func == store.append
-        and operation.args[1].entries
-        and operation.args[1].metadata is None
-    ]
-    merged: dict[str, Any] = {}
-    if acquires:
-        merged |= _acquire(store, acquires)
-    if appends:
-        merged |= _append(store, appends)
-    # One that was refused also runs by itself, which finds out why.
-    return [
-        merged[name] if name in merged else operation()
-        for name, operation in zip(names, operations, strict=True)
-    ]
+_LAST_ENTRIES = Table("a", id="text", seq="int8", hash="bytea")
+_STORED = f"""SELECT a.id FROM {_LAST_ENTRIES.sql} JOIN hg_threads t ON t.id = a.id
+JOIN hg_entries e ON e.thread = t.n AND e.seq = a.seq AND e.hash = a.hash"""
 
 
-def _thread_of(operation: partial[Any]) -> str:
-    subject: Lease | str = operation.args[0]
-    return subject.thread_id if isinstance(subject, Lease) else subject
+def acquire_all(query: Query, asked: Sequence[tuple[Lease, float]]) -> list[Head | None]:
+    """Do what `Store.acquire` does, for different threads."""
+    rows = query(_ACQUIRE, _LEASES.parameters([(*lease, seconds) for lease, seconds in asked]))
+    heads = {row[0]: to_head(row[1:]) for row in rows}
+    return [heads.get(lease.thread_id) for lease, _ in asked]
 
 
-def _acquire(store: SqlStore, operations: list[tuple[Lease, float]]) -> dict[str, Head]:
-    """Return the head of each thread that was taken."""
-    sql = _ACQUIRE.format(now=store.NOW, take=TAKE_IF_FREE.format(now=store.NOW))
-    rows = store.write(sql, _columns((*lease, seconds) for lease, seconds in operations))
-    return {row[0]: to_head(row[1:]) for row in rows}
+def append_all(query: Query, commits: Sequence[tuple[Lease, Append]]) -> list[bool]:
+    """Do what `Store.append` does, for different threads."""
+    entries = [(lease.thread_id, *entry) for lease, batch in commits for entry in batch.entries]
+    parameters = _COMMITS.parameters([_to_row(lease, batch) for lease, batch in commits])
+    parameters += _ENTRIES.parameters(entries)
+    sets_status = any(batch.status is not None for _, batch in commits)
+    sets_metadata = any(batch.metadata is not None for _, batch in commits)
+    if sets_metadata:
+        parameters += _ITEMS.parameters(_items(commits))
+    rows = query(_appending(len(commits) > 1, sets_status, sets_metadata), parameters)
+
+    moved = {thread_id for (thread_id,) in rows}
+    refused = _refused(query, [commit for commit in commits if commit[0].thread_id not in moved])
+    return [lease.thread_id not in refused for lease, _ in commits]
 
 
-def _append(store: SqlStore, operations: list[tuple[Lease, Append]]) -> dict[str, bool]:
-    """Return True for each thread that took its batch, and nothing for the others."""
-    sql = _APPEND.format(now=store.NOW, kept=EVICTOR_SECONDS)
-    moved = store.write(sql, _columns(_head_move(lease, batch) for lease, batch in operations))
-    numbers = dict(moved)
-    entries = [
-        (numbers[lease.thread_id], *entry)
-        for lease, batch in operations
-        if lease.thread_id in numbers
-        for entry in batch.entries
-    ]
-    if entries:
-        store.write(_INSERT, _columns(entries))
-    if listed := [lease.thread_id for lease, batch in operations if batch.status is not None]:
-        store.write(_COPY_STATUS, (listed,))
-    return dict.fromkeys(numbers, True)
+@cache
+def _appending(is_group: bool, sets_status: bool, sets_metadata: bool) -> str:
+    """Return the statement with only the parts that are needed: it is planned at each use."""
+    parts = [_MOVE_HEADS.format(commits=_LOCKED_IN_ORDER if is_group else _COMMITS.sql)]
+    parts.append(_ADD_ENTRIES)
+    if sets_status:
+        parts.append(_COPY_STATUS)
+    if sets_metadata:
+        parts.append(_SET_METADATA)
+    return f"WITH {', '.join(parts)} SELECT id FROM moved"
 
 
-def _head_move(lease: Lease, batch: Append) -> Row:
-    """Return one row of the parameters of `_APPEND`."""
-    before = batch.entries[0].seq - 1
+def _to_row(lease: Lease, batch: Append) -> Row:
+    """Return a commit as a row of `_COMMITS`."""
+    start = (*lease, batch.status, batch.release, batch.metadata is not None)
+    if not batch.entries:
+        return start + _NO_MOVE
     last = batch.entries[-1]
-    status = batch.status or ""
-    return (*lease, before, last.seq, last.hash, last.time, int(batch.keyed), status, batch.release)
+    return (*start, batch.entries[0].seq - 1, last.seq, last.hash, last.time, batch.keyed)
 
 
-def _columns(rows: Iterable[Row]) -> list[list[Any]]:
-    return [list(column) for column in zip(*rows, strict=True)]
+def _items(commits: Sequence[tuple[Lease, Append]]) -> list[Row]:
+    items: list[Row] = []
+    for lease, batch in commits:
+        if batch.metadata:
+            items += [(lease.thread_id, *item) for item in batch.metadata.items()]
+    return items
+
+
+def _refused(query: Query, unmoved: Sequence[tuple[Lease, Append]]) -> set[str]:
+    """Return the threads that lack their commit. An earlier try may have lost only its answer.
+
+    This takes another statement, since the first does not see a try that it had to wait for.
+    """
+    last = {lease.thread_id: batch.entries[-1] for lease, batch in unmoved if batch.entries}
+    if not last:
+        return set()
+    rows = [(thread_id, entry.seq, entry.hash) for thread_id, entry in last.items()]
+    stored = query(_STORED, _LAST_ENTRIES.parameters(rows))
+    return last.keys() - {thread_id for (thread_id,) in stored}

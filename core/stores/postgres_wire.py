@@ -19,6 +19,7 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ConnStatus, DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGconn, PGresult
 
+from .postgres_arrays import Packed
 from .sql import Row
 
 _BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED"
@@ -27,6 +28,7 @@ _SETTINGS = b"""SELECT set_config('idle_in_transaction_session_timeout', '3s', t
 set_config('lock_timeout', '1s', true),
 CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+_AS_THE_STATEMENT_SAYS = 0
 _PARAMETER = re.compile(r"\?")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 """Unlike the default one, it takes no system call to make."""
@@ -47,13 +49,17 @@ def run_alone(connection: Connection[Any], sql: str, parameters: Row) -> list[An
     """
     adapter = Transformer(connection)
     values = adapter.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
+    types = [
+        _AS_THE_STATEMENT_SAYS if type(parameter) is Packed else number
+        for parameter, number in zip(parameters, adapter.types or (), strict=True)
+    ]
     statement = _numbered(sql) if parameters else sql.encode()
     wire = connection.pgconn
     try:
         wire.enter_pipeline_mode()
         wire.send_query_params(_BEGIN, None)
         wire.send_query_params(_SETTINGS, None)
-        wire.send_query_params(statement, values, adapter.types, adapter.formats)
+        wire.send_query_params(statement, values, types, adapter.formats)
         wire.send_query_params(b"COMMIT", None)
         wire.pipeline_sync()
         results = _results(wire)

@@ -41,7 +41,7 @@ class Database:
         store = getattr(saver, "store", None)
         if not isinstance(store, PostgresStore):
             raise InvalidInputError("Only PostgreSQL takes other tables. Give a PostgresSaver.")
-        self._store: PostgresStore = store
+        self._store = store
 
     @property
     def is_direct(self) -> bool:
@@ -62,7 +62,7 @@ class Database:
         - `thread_id`, which is required and indexed.
         - `metadata`, for a row that stands for work yet to run: the text from `encode_metadata`,
           or else NULL. Until the thread has entries, `saver.thread` reports these items.
-        - `accepted`, a `TIMESTAMPTZ`. Where rows differ on an item of metadata, the latest wins,
+        - `accepted`, a `TIMESTAMPTZ`. Where rows differ on an item of metadata, the earliest wins,
           and NULL counts as later than any time.
 
         Several processes may call this at once. If the table is there, it is left as it is and

@@ -238,6 +238,6 @@ class Inbox:
         self.database.write("DELETE FROM hg_inbox WHERE id = ?", (id,))
 
     def thread(self, thread_id: str, metadata: dict[str, Any]) -> ThreadInfo:
-        """Return a thread, even before its first entry, with `metadata` laid over its own."""
+        """Return a thread, even before its first entry, with `metadata` laid under its own."""
         stored = self.database.thread(thread_id)
-        return replace(stored, metadata=stored.metadata | metadata)
+        return replace(stored, metadata=metadata | stored.metadata)

@@ -2,12 +2,12 @@
 
 import itertools
 import select
-import socket
 import threading
 import traceback
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
+from postgres_proxy import Proxy
 from test_stores import graph, on, send
 
 import handoffgraph as hg
@@ -15,46 +15,10 @@ import handoffgraph as hg
 pytestmark = pytest.mark.service
 
 
-class Proxy:
-    """Forwards to the test server, and cuts the connection at the commit numbered `cut_at`."""
-
-    def __init__(self, port):
-        self.listener, self.target = socket.create_server(("127.0.0.1", 0)), port
-        self.port = self.listener.getsockname()[1]
-        self.cut_at, self.took_effect = 0, False
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def accept(self):
-        with suppress(OSError):
-            while True:
-                client = self.listener.accept()[0]
-                threading.Thread(target=self.relay, args=[client], daemon=True).start()
-
-    def relay(self, client):
-        server = socket.create_connection(("127.0.0.1", self.target))
-        with client, server, suppress(OSError):
-            for end in (client, server):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while True:
-                source = select.select([client, server], [], [])[0][0]
-                data = source.recv(65536)
-                # The server's answer to a commit is lost, or else the request itself.
-                if source is (server if self.took_effect else client) and b"COMMIT\0" in data:
-                    self.cut_at -= 1
-                    if self.cut_at == 0:
-                        return
-                if not data:
-                    return
-                (server if source is client else client).sendall(data)
-
-
 @pytest.fixture
 def proxied(postgres):
-    proxy = Proxy(postgres.port)
-    url = postgres.new_database().replace(f":{postgres.port}/", f":{proxy.port}/")
-    with proxy.listener:
-        yield proxy, url + "?sslmode=disable"
-        proxy.listener.shutdown(socket.SHUT_RDWR)
+    with Proxy(postgres) as proxy:
+        yield proxy, proxy.new_database()
 
 
 @pytest.mark.parametrize("took_effect", [False, True])

@@ -56,7 +56,7 @@ def connections(saver):
 
 
 def preloaded(saver):
-    """Several children and their parent take turns on one thread, and each child closes its copy."""
+    """Children and their parent take turns on one thread, and each child closes its copy."""
     send(saver, "t", is_async=True)
     before = connections(saver)
 
@@ -180,7 +180,7 @@ def renewing(saver):
 
 
 def outliving(saver):
-    """The parent closes its saver while the child's is in use, and no commit of the child is lost."""
+    """The parent closes its saver while the child's is in use, and no commit is lost."""
     send(saver, "t")
     (child_began, begin), (parent_closed, close) = os.pipe(), os.pipe()
 

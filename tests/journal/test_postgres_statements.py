@@ -1,0 +1,184 @@
+"""What a turn costs on the wire to PostgreSQL, and that its merged statements lose nothing."""
+
+import asyncio
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+import psycopg
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from postgres_proxy import Proxy
+
+import handoffgraph as hg
+from handoffgraph.core.journal import leases
+from handoffgraph.core.journal.chain import Entry
+from handoffgraph.core.journal.store import Append, Lease
+from handoffgraph.testing import FunctionModel, call
+
+pytestmark = pytest.mark.service
+NAMES = ["a", "NULL", '{é,"\\}']
+
+
+def standard(request):
+    """The desk delegates, the worker looks twice and answers, and the desk answers."""
+    last = request.messages[-1]
+    if request.agent == "desk":
+        return "Done." if last.role == "tool" else call("ask_worker", task="Look.")
+    results = sum(message.role == "tool" for message in request.messages)
+    return "Found." if results == 2 else call("look", page=results)
+
+
+class Worker(hg.Agent):
+    """Finds things."""
+
+    @hg.tool
+    async def look(self, page: int) -> str:
+        """Read a page."""
+        return f"page {page}"
+
+
+class Desk(hg.Supervisor):
+    model = FunctionModel(standard)
+    agents = (Worker,)
+
+
+@pytest.fixture
+def counted(postgres, monkeypatch):
+    """A saver behind a proxy. Looking for a cancel is left out, as it goes by the clock."""
+    monkeypatch.setattr(leases.Leases, "_watch", lambda self: None)
+    with Proxy(postgres) as proxy, hg.PostgresSaver(proxy.new_database(), connections=1) as saver:
+        yield proxy, saver
+
+
+@pytest.mark.parametrize("metadata", [None, {"owner": "ann"}])
+def test_a_standard_turn_takes_at_most_12_round_trips(counted, run, metadata):
+    proxy, saver = counted
+    chat = Desk().chat("t", saver, metadata=metadata)
+    for _ in range(3):
+        proxy.round_trips = 0
+        reply = asyncio.run(chat.asend("Hi")) if run.is_async else chat.send("Hi")
+        assert reply.text == "Done."
+        assert 0 < proxy.round_trips <= 12
+    assert [event.kind for event in saver.audit("t")].count("tool_end") == 6
+    saver.verify("t")
+
+
+def entries(first, count):
+    return [
+        Entry(seq, 1000 + seq, "kind", "", "é", "", b"salt", b"\0%d" % seq, b"hash %d" % seq)
+        for seq in range(first, first + count)
+    ]
+
+
+def take_all(store, names):
+    held = [Lease(name, "owner") for name in names]
+    store.transact([partial(store.acquire, lease, 600) for lease in held], False)
+    return held
+
+
+def two_commits_each(store, held):
+    first = Append(entries(1, 2), False, "unfinished", metadata={"k": '"v"'})
+    second = Append(entries(3, 1), False, "idle", release=True)
+    return [partial(store.append, lease, batch) for lease in held for batch in (first, second)]
+
+
+def test_a_group_s_leases_take_one_round_trip_and_so_do_its_commits(counted):
+    proxy, saver = counted
+    proxy.round_trips = 0
+    held = take_all(saver.store, map(str, range(50)))
+    assert saver.store.transact(two_commits_each(saver.store, held), True) == [True] * 100
+    assert proxy.round_trips == 2
+    assert len(saver.threads({"k": "v"})) == 50
+
+
+@pytest.mark.parametrize("took_effect", [False, True])
+def test_a_group_whose_connection_is_cut_is_stored_once(counted, took_effect):
+    proxy, saver = counted
+    store = saver.store
+    held = take_all(store, NAMES)
+    held[0] = held[0]._replace(owner="one that was taken over")
+    proxy.cut_at, proxy.took_effect = 1, took_effect
+    assert store.transact(two_commits_each(store, held), True) == [False] * 2 + [True] * 4
+    assert proxy.cut_at < 0
+    assert [store.read(name, 0)[0] for name in NAMES] == [[], entries(1, 3), entries(1, 3)]
+
+
+@pytest.mark.parametrize("kind", ["leases", "commits"])
+def test_a_group_that_waits_for_a_thread_holds_none_that_sorts_after_it(postgres, kind):
+    url = postgres.new_database()
+    with (
+        hg.PostgresSaver(url) as saver,
+        ThreadPoolExecutor() as pool,
+        closing(psycopg.connect(url)) as other,
+    ):
+        store = saver.store
+        held = [take_all(store, [name])[0] for name in "cba"]
+        acquires = [partial(store.acquire, lease, 600) for lease in held]
+        operations = acquires if kind == "leases" else two_commits_each(store, held)
+        other.execute("SELECT FROM hg_threads WHERE id = 'a' FOR UPDATE")
+        group = pool.submit(store.transact, operations, True)
+        while not other.execute("SELECT FROM pg_locks WHERE NOT granted").fetchall():
+            assert not group.done()
+        other.execute("SELECT FROM hg_threads FOR UPDATE NOWAIT")
+        other.rollback()
+        assert None not in group.result() and False not in group.result()
+
+
+OPERATIONS = st.tuples(
+    st.sampled_from(NAMES),
+    st.sampled_from(["acquire", "acquire", "append", "append", "append", "request_cancel"]),
+    st.sampled_from(["first", "first", "first", "!second"]),
+    st.integers(0, 2),
+    st.sampled_from([None, "idle", "paused"]),
+    st.booleans(),
+    st.none() | st.dictionaries(st.sampled_from("xy"), st.sampled_from("12")),
+)
+_examples = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def stores(postgres, tmp_path_factory):
+    path = tmp_path_factory.mktemp("sqlite") / "threads.db"
+    with hg.SqliteSaver(path) as sqlite, hg.PostgresSaver(postgres.new_database()) as merged:
+        yield sqlite.store, merged.store
+
+
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(st.lists(OPERATIONS, min_size=6, max_size=20))
+def test_a_batch_does_what_its_operations_do_one_by_one(stores, drawn):
+    sqlite, merged = stores
+    prefix = f"{next(_examples)} "
+    batch, expected = [], []
+    for name, kind, owner, count, status, release, metadata in drawn:
+        lease = Lease(prefix + name, owner)
+        if kind == "acquire":
+            # After a cancel, whether "first" gets the thread would go by the clock.
+            cancelled = ("request_cancel", (lease.thread_id,)) in batch
+            arguments = (lease._replace(owner="!second") if cancelled else lease, 600)
+        elif kind == "append":
+            new = entries(sqlite.head(lease.thread_id).seq + 1, count)
+            items = metadata if new and status else None
+            arguments = (lease, Append(new, False, status, release, items))
+        else:
+            arguments = (lease.thread_id,)
+        [result] = sqlite.transact([partial(getattr(sqlite, kind), *arguments)], False)
+        batch.append((kind, arguments))
+        expected.append(result)
+        if result is False:  # a writer that is refused commits no more
+            break
+
+    operations = [partial(getattr(merged, kind), *arguments) for kind, arguments in batch]
+    results = merged.transact(operations, False)
+    assert results[-1] == expected[-1]
+    if expected[-1] is not False:
+        assert results == expected
+    for thread_id in (prefix + name for name in NAMES):
+        assert merged.read(thread_id, 0) == sqlite.read(thread_id, 0)
+        for sql in (
+            "SELECT owner, cancel, status, updated FROM hg_threads WHERE id = ?",
+            "SELECT key, value, status FROM hg_metadata WHERE id = ? ORDER BY key",
+        ):
+            assert merged.query(sql, (thread_id,)) == sqlite.query(sql, (thread_id,))
