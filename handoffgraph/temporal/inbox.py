@@ -25,8 +25,8 @@ _TABLE = "hg_inbox"
 _COLUMNS = """id TEXT PRIMARY KEY, content BYTEA,
 attempts INTEGER NOT NULL DEFAULT 0, failures INTEGER NOT NULL DEFAULT 0,
 began BIGINT, outcome TEXT, finished TIMESTAMPTZ, queue TEXT, notices TEXT"""
-_ACCEPT = "accepted = coalesce(accepted, finished, now()), finished = NULL"
-"""Gives a job its place in line: the time when it was stored, which until now is in `finished`."""
+_ACCEPT = "accepted = coalesce(accepted, now()), finished = NULL"
+"""Gives a job its place in line. Until then `finished`, the time when it was stored, stands in."""
 _AHEAD = """SELECT other.id FROM hg_inbox job JOIN hg_inbox other USING (thread_id)
 WHERE job.id = ? AND job.outcome IS NULL AND other.outcome IS NULL AND other.accepted IS NOT NULL
 AND (other.queue = job.queue) IS NOT FALSE
@@ -140,7 +140,7 @@ class Inbox:
     def ahead_of(self, id: str) -> list[str]:
         """Return the accepted jobs that must end before this one is taken, in order.
 
-        They are those of its thread that were stored before it. One that has begun goes first.
+        They are those of its thread that were accepted before it. One that has begun goes first.
         """
         return [other for (other,) in self.database.write(_AHEAD, (id,))]
 

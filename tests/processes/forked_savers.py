@@ -4,9 +4,11 @@ Each ends with an error unless its checks pass in every process.
 """
 
 import asyncio
+import faulthandler
 import gc
 import operator
 import os
+import signal
 import sys
 import threading
 from typing import Annotated, TypedDict
@@ -30,6 +32,7 @@ def fork(work):
     """Start a child that does `work` and exits as a program does, and return how to wait for it."""
     pid = os.fork()
     if pid == 0:
+        signal.alarm(60)  # one that hangs must not outlive the test
         work()
         gc.collect()
         sys.exit()
@@ -202,6 +205,7 @@ def outliving(saver):
 
 
 if __name__ == "__main__":
+    faulthandler.register(signal.SIGALRM, chain=True)
     scene, where = sys.argv[1:]
     if where.startswith("postgresql://"):
         globals()[scene](hg.PostgresSaver(where, connections=1))

@@ -206,7 +206,17 @@ def test_an_accepted_message_shows_as_queued_until_a_worker_takes_it(site):
 
 def test_a_waiting_message_belongs_to_the_owner_that_it_names(site):
     chat = site.chat(timeout=0.1, metadata={"owner": "ann"})
-    assert site.saver.claim(chat.thread_id, "owner", "bob")
     with pytest.raises(StillWaitingError):
         chat.send("hi")
     assert site.saver.thread(chat.thread_id).metadata == {"owner": "ann"}
+
+
+def test_a_message_that_names_another_owner_is_refused_at_once(site):
+    owners = []
+    site.work(context=lambda thread: owners.append(thread.metadata["owner"]))
+    chat = site.chat(metadata={"owner": "ann"})
+    assert site.saver.claim(chat.thread_id, "owner", "bob")
+    with pytest.raises(InvalidInputError, match="owner"):
+        chat.send("hi")
+    assert (owners, chat.history()) == (["bob"], [])
+    assert site.saver.claim(chat.thread_id, "owner", "bob")
