@@ -111,6 +111,9 @@ class ToolCall:
         return getattr(self, key)
 
 
+_CALL = frozenset({ToolCall})
+
+
 @dataclass(frozen=True, slots=True)
 class Usage:
     """The tokens that one or more model calls used.
@@ -224,10 +227,11 @@ class AIMessage(BaseMessage):
     opaque: str | None = None
 
     def __post_init__(self) -> None:
-        BaseMessage.__post_init__(self)
-        if self.tool_calls != ():
-            calls = tuple(map(_tool_call, self.tool_calls or ()))
-            object.__setattr__(self, "tool_calls", calls)
+        if type(self.content) is not str:
+            BaseMessage.__post_init__(self)
+        calls = self.tool_calls
+        if type(calls) is not tuple or not _CALL.issuperset(map(type, calls)):
+            object.__setattr__(self, "tool_calls", tuple(map(_tool_call, calls or ())))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -260,6 +264,7 @@ class RemoveMessage:
 AnyMessage = HumanMessage | AIMessage | ToolMessage | SystemMessage
 """A message of any of the four kinds."""
 
+_KINDS = frozenset({HumanMessage, AIMessage, ToolMessage, SystemMessage})
 _BY_ROLE: dict[str, type[AnyMessage]] = {"developer": SystemMessage} | {
     name: kind
     for kind in (SystemMessage, HumanMessage, AIMessage, ToolMessage)
@@ -353,7 +358,9 @@ def _is_role_and_content(value: tuple[Any, ...]) -> bool:
 
 def with_ids(value: Any) -> list[Any]:
     """Return what `as_messages` does, with a new id on each message that has none."""
-    return [item if item.id else replace(item, id=new_id()) for item in as_messages(value)]
+    is_messages = type(value) is list and _KINDS.issuperset(map(type, value))
+    messages = value if is_messages else as_messages(value)
+    return [item if item.id else replace(item, id=new_id()) for item in messages]
 
 
 def merge_messages(old: Sequence[Any], new: Sequence[Any]) -> list[AnyMessage]:

@@ -85,7 +85,8 @@ def _diff_objects(old: Any, new: Any, encoder: Encoder, depth: int) -> Delta | N
 
 def _diff_lists(old: list[Any], new: list[Any], encoder: Encoder, depth: int) -> Delta | None:
     prefix = shared_prefix(old, new)
-    suffix = shared_prefix(old[prefix:][::-1], new[prefix:][::-1])
+    most = min(len(old), len(new)) - prefix
+    suffix = shared_prefix(old[: -most - 1 : -1], new[: -most - 1 : -1])
     shared = prefix + suffix
     if len(old) == len(new) == shared + 1:  # one item differs
         inner = diff(old[prefix], new[prefix], encoder, depth - 1)

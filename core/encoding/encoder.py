@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import Enum
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from ..errors import UnstorableValueError
 from ..output import Output
 from ..values import MAX_DEPTH
 from . import classes, objects
-from .codec import MESSAGE_TYPES, REGISTERED, Codec, Registered
+from .codec import MESSAGE_TYPES, REGISTERED, Codec
 from .standard import STANDARD
 
 MAX_BYTES = 64 * 2**20
@@ -20,23 +20,26 @@ MAX_BYTES = 64 * 2**20
 LONG_TEXT = 48
 """Text this long is stored once in a thread, however often it is used."""
 _ROOM_WHILE_SMALL = MAX_BYTES - 2**16
-_BARE = frozenset({bool, type(None)})
+_BARE: frozenset[type] = frozenset({bool, type(None)})
 """The types whose values all stand for themselves."""
+_SCALARS = _BARE | {str, int, float}
 _MESSAGES = frozenset(MESSAGE_TYPES)
 _TEXT = frozenset({str})
 
 
 class Numbering(Protocol):
-    """What an encoder needs of a pool: a number for each long text and each message."""
+    """What an encoder needs of a pool, to give a number to each long text and each message.
 
-    def text(self, text: str) -> int:
-        """Return the number of a text, adding it if it is new."""
+    Attributes:
+        items: The values in their stored form, to which it adds.
+        texts: The number of each long text.
+        messages: By its identity, each message that has a number, with that number. Holding the
+            message keeps its id in use.
+    """
 
-    def known(self, message: Any) -> int | None:
-        """Return the number of this very message object, if it has one."""
-
-    def remember(self, message: Any, raw: Any) -> int:
-        """Add a message in its stored form, and return its number."""
+    items: list[Any]
+    texts: dict[str, int]
+    messages: dict[int, tuple[Any, int]]
 
 
 class Encoder:
@@ -61,29 +64,18 @@ class Encoder:
             UnstorableValueError: It is too large or too deep, or has an unknown type in it.
         """
         kind = type(value)
-        if kind is str:
-            self._room -= len(value)
-            if self._room < 0:
-                raise _too_large()
-            return value if len(value) < LONG_TEXT else {"$": self._pool.text(value)}
-        if kind in _MESSAGES and depth:
-            ref = self._pool.known(value)
-            if ref is None:
-                ref = self._pool.remember(value, self._in_order(value, REGISTERED[kind], depth))
-            return {"$": ref}
-        if (kind is int and value.bit_length() < 64) or (kind is float and math.isfinite(value)):
-            return value
-        if kind in _BARE:
-            return value
+        if kind in _SCALARS:
+            return _METHODS[kind](self, value, depth)
         if not depth:
             raise UnstorableValueError(
                 f"it nests deeper than {MAX_DEPTH} levels, or contains itself. Flatten it"
             )
-        if self._room > _ROOM_WHILE_SMALL:
-            return self._compound(value, depth)
-        return self._compound_once(value, depth)
+        method = _METHODS.get(kind, Encoder._other)
+        if self._room > _ROOM_WHILE_SMALL or kind in _MESSAGES:
+            return method(self, value, depth)
+        return self._once(method, value, depth)
 
-    def _compound_once(self, value: Any, depth: int) -> Any:
+    def _once(self, method: _Method, value: Any, depth: int) -> Any:
         """Count a repeated part each time, but encode it once: it may double at each level."""
         key = (id(value), depth)
         if key in self._done:
@@ -93,60 +85,104 @@ class Encoder:
                 raise _too_large()
             return raw
         room_before = self._room
-        raw = self._compound(value, depth)
+        raw = method(self, value, depth)
         self._done[key] = (value, raw, room_before - self._room)
         return raw
 
-    def _compound(self, value: Any, depth: int) -> Any:
-        kind = type(value)
-        if kind is dict and "$" not in value and _TEXT.issuperset(map(type, value)):
-            return self._items(value.copy(), value.items(), sum(map(len, value)), depth)
-        if kind is list:
-            return self._items(value.copy(), enumerate(value), 0, depth)
-        if kind in REGISTERED:
-            registered = REGISTERED[kind]
-            if registered.in_order:
-                return self._in_order(value, registered, depth)
-            return self._by_name(value, registered, depth)
-        if kind in STANDARD:
-            standard = STANDARD[kind]
-            return {"$": standard.tag, "v": self.encode(standard.simplify(value), depth)}
-        if kind is Output:  # as a value, it is the child's state
-            return self._compound(dict(value), depth)
-        if hasattr(kind, "__thawed__"):  # a read-only view
-            return self.encode(value.__thawed__(), depth)
-        return self._users_object(value, depth)
+    def _bare(self, value: Any, depth: int) -> Any:
+        return value
+
+    def _int(self, value: int, depth: int) -> Any:
+        return value if value.bit_length() < 64 else self._other(value, depth)
+
+    def _float(self, value: float, depth: int) -> Any:
+        return value if math.isfinite(value) else self._other(value, depth)
+
+    def _text(self, value: str, depth: int) -> Any:
+        self._room -= len(value)
+        if self._room < 0:
+            raise _too_large()
+        if len(value) < LONG_TEXT:
+            return value
+        items = self._pool.items
+        ref = self._pool.texts.setdefault(value, len(items))
+        if ref == len(items):
+            items.append(value)
+        return {"$": ref}
+
+    def _message(self, value: Any, depth: int) -> Any:
+        pool = self._pool
+        known = pool.messages.get(id(value))
+        if known:
+            return {"$": known[1]}
+        raw = self._in_order(value, depth)
+        ref = len(pool.items)
+        pool.items.append(raw)
+        pool.messages[id(value)] = (value, ref)
+        return {"$": ref}
+
+    def _list(self, value: list[Any], depth: int) -> Any:
+        return self._items(value.copy(), enumerate(value), 0, depth)
+
+    def _dict(self, value: dict[Any, Any], depth: int) -> Any:
+        if "$" in value or not _TEXT.issuperset(map(type, value)):
+            return self._other(value, depth)
+        return self._items(value.copy(), value.items(), sum(map(len, value)), depth)
 
     def _items(self, raw: Any, items: Iterable[tuple[Any, Any]], size: int, depth: int) -> Any:
         """Encode the items of `raw`, a new list or dict, in place. `size` is that of its keys.
 
         Most items are short texts, which stand for themselves and are passed over without a call.
+        Far from both limits, the others go straight to the method for their type.
         """
-        self._room -= 8 * len(raw) + size
-        if self._room < 0:  # before its items, as it may contain itself
+        self._room -= 8 * len(raw) + size  # before its items, as it may contain itself
+        if self._room < 0:
             raise _too_large()
+        depth -= 1
+        methods = _METHODS if depth > 0 and self._room > _ROOM_WHILE_SMALL else _NO_METHODS
+        size = 0
         for place, item in items:
-            if type(item) is str and len(item) < LONG_TEXT:
-                self._room -= len(item)
-            elif type(item) not in _BARE:
-                raw[place] = self.encode(item, depth - 1)
+            kind = type(item)
+            if kind is str and len(item) < LONG_TEXT:
+                size += len(item)
+            elif kind not in _BARE:
+                raw[place] = methods.get(kind, Encoder.encode)(self, item, depth)
+        self._room -= size
         if self._room < 0:
             raise _too_large()
         return raw
 
-    def _in_order(self, value: Any, registered: Registered, depth: int) -> dict[str, Any]:
+    def _other(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind in REGISTERED:
+            if REGISTERED[kind].in_order:
+                return self._in_order(value, depth)
+            return self._by_name(value, depth)
+        if kind in STANDARD:
+            standard = STANDARD[kind]
+            return {"$": standard.tag, "v": self.encode(standard.simplify(value), depth)}
+        if kind is Output:  # as a value, it is the child's state
+            return self._dict(dict(value), depth)
+        if hasattr(kind, "__thawed__"):  # a read-only view, or a lazy copy
+            return self.encode(value.__thawed__(), depth)
+        return self._users_object(value, depth)
+
+    def _in_order(self, value: Any, depth: int) -> dict[str, Any]:
         """Store the fields of one of our classes as a list, without the defaults at its end."""
+        registered = REGISTERED[type(value)]
         fields = list(registered.in_order(value))  # type: ignore[misc]
-        defaults = registered.defaults
-        while fields and fields[-1] is defaults[len(fields) - 1]:
-            fields.pop()
+        for default in reversed(registered.defaults):
+            if fields[-1] is not default:
+                break
+            del fields[-1]
         for place in registered.tuples:
             if place < len(fields) and type(fields[place]) is tuple:
                 fields[place] = list(fields[place])
         return {"$": registered.tag, "v": self._items(fields, enumerate(fields), 0, depth)}
 
-    def _by_name(self, value: Any, registered: Registered, depth: int) -> dict[str, Any]:
+    def _by_name(self, value: Any, depth: int) -> dict[str, Any]:
         """Store the fields of one of our classes that differ from their defaults."""
+        registered = REGISTERED[type(value)]
         raw = {"$": registered.tag}
         for name, stored_name, default in registered.fields:
             item = getattr(value, name)
@@ -169,7 +205,7 @@ class Encoder:
                 return {
                     "$": "object",
                     "class": label,
-                    "v": self._compound(fields, depth),
+                    "v": self._dict(fields, depth),
                 } | raw_rest
         for cls in self.codec.types.intersection(kind.__mro__):
             with suppress(Exception):  # a path or a URL, say: stored only if it comes back equal
@@ -184,6 +220,20 @@ class Encoder:
             f"compile(types=[{kind.__name__}]). Otherwise convert it to plain data, or pass it in "
             "the run's context"
         )
+
+
+_Method = Callable[[Encoder, Any, int], Any]
+_METHODS: dict[type, _Method] = {
+    **dict.fromkeys(_BARE, Encoder._bare),
+    **dict.fromkeys(_MESSAGES, Encoder._message),
+    str: Encoder._text,
+    int: Encoder._int,
+    float: Encoder._float,
+    list: Encoder._list,
+    dict: Encoder._dict,
+}
+"""The method for each of the common types."""
+_NO_METHODS: dict[type, _Method] = {}
 
 
 def _too_large() -> UnstorableValueError:

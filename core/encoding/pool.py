@@ -30,6 +30,8 @@ class Pool:
 
     Attributes:
         items: The values in their stored form. Once in an entry, all but texts are kept packed.
+        texts: The number of each long text.
+        messages: The messages that the current run has stored, by identity, each with its number.
         written: How many of them are in an entry. The rest go with the next one.
         kept: What the thread's snapshots keep, if it has any.
         fetch: Returns the item of an old value whose place in `items` holds `ABSENT`.
@@ -42,9 +44,9 @@ class Pool:
         self.items: list[Any] = []
         self.written = 0
         self._lock = lock
-        self._texts: dict[str, int] = {}
+        self.texts: dict[str, int] = {}
         self._constants: dict[str, int] = {}
-        self._messages: dict[int, tuple[Any, int]] = {}  # by identity, for the current run
+        self.messages: dict[int, tuple[Any, int]] = {}
 
     def load(self, items: list[Any]) -> None:
         """Add the values that an entry from the store carries."""
@@ -52,7 +54,7 @@ class Pool:
             self.forget_from(self.written)
         for item in items:
             if type(item) is str and len(item) >= LONG_TEXT:
-                self._texts[item] = len(self.items)
+                self.texts[item] = len(self.items)
             elif type(item) is dict and item.get("$") == "=":
                 self._constants[item["v"]] = len(self.items)
             self.items.append(item if type(item) is str else pack(item))
@@ -60,21 +62,23 @@ class Pool:
 
     def take_new(self) -> list[Any]:
         """Return the values that are in no entry yet, for the next one to carry."""
-        new = self.items[self.written :]
-        if new:
-            self.items[self.written :] = [item if type(item) is str else pack(item) for item in new]
-            self.written += len(new)
+        items = self.items
+        new = items[self.written :]
+        for ref, item in enumerate(new, self.written):
+            if type(item) is not str:
+                items[ref] = pack(item)
+        self.written = len(items)
         return new
 
     def forget_from(self, count: int) -> None:
         """Drop all but the first `count` values, and the run's memory of its messages."""
         for item in self.items[count:]:
             if type(item) is str:
-                self._texts.pop(item, None)
+                self.texts.pop(item, None)
             elif type(item) is dict and item.get("$") == "=":
                 self._constants.pop(item["v"], None)
         del self.items[count:]
-        self._messages.clear()
+        self.messages.clear()
 
     def _item(self, ref: int) -> Any:
         kept = self.kept
@@ -91,10 +95,10 @@ class Pool:
 
     def text(self, text: str) -> int:
         """Return the number of a text, adding it if it is new."""
-        ref = self._texts.get(text)
+        ref = self.texts.get(text)
         if ref is None:
             ref = self._add(text)
-            self._texts[text] = ref
+            self.texts[text] = ref
         return ref
 
     def constant(self, text: str) -> int:
@@ -113,20 +117,6 @@ class Pool:
             self._constants[text] = ref
             return ref
 
-    def known(self, message: Any) -> int | None:
-        """Return the number of this very message object, if this run has stored it."""
-        found = self._messages.get(id(message))
-        if found is None:
-            return None
-        _, ref = found
-        return ref
-
-    def remember(self, message: Any, raw: Any) -> int:
-        """Add a message in its stored form, and return its number."""
-        ref = self._add(raw)
-        self._messages[id(message)] = (message, ref)  # holding the message keeps its id in use
-        return ref
-
     def put(self, value: Any, codec: Codec, what: str, like: Cell | None = None) -> Cell:
         """Store `value`, as a change to `like` if they have much in common, and return its cell.
 
@@ -137,34 +127,45 @@ class Pool:
             like = None
         if like and same(like.value, value):
             return like
+        items = self.items
         with self._lock:
-            count = len(self.items)
+            count = len(items)
             encoder = Encoder(codec, self)
+            raw: Any
             try:
-                if like:
-                    delta = diff(like.value, value, encoder)
-                    if delta is not None:
-                        return Cell(value, self._add({"$": "~", "v": [like.ref, delta]}))
-                raw = encoder.encode(value)
+                if like and (delta := diff(like.value, value, encoder)) is not None:
+                    raw = {"$": "~", "v": [like.ref, delta]}
+                else:
+                    raw = encoder.encode(value)
             except UnstorableValueError as error:
                 raise self._refuse(what, error, count) from None
-            ref = raw["$"] if is_ref(raw) else self._add(raw)
-            return Cell(value, ref)
+            if type(raw) is dict and is_ref(raw):
+                return Cell(value, raw["$"])
+            items.append(raw)
+            return Cell(value, len(items) - 1)
 
-    def join(self, value: list[Any], parts: list[Cell], codec: Codec) -> Cell:
-        """Store a list that is the stored lists `parts`, end to end, and return its cell."""
-        with self._lock:
-            tails = [self._whole(part, codec) for part in parts[1:]]
-            return Cell(value, self._add({"$": "+", "v": [parts[0].ref, *tails]}))
+    def join(self, old: Cell, tails: list[Cell], codec: Codec) -> int:
+        """Store the list that is `old` and then `tails`, end to end, and return its number.
 
-    def _whole(self, tail: Cell, codec: Codec) -> int | None:
-        """Return the number of a list that is stored whole, storing it again if need be.
-
-        A tail that is a change to the list before it would double the work of each reading.
+        A tail that is a change to the list before it would double the work of each reading, so
+        such a one is stored again, whole.
         """
-        if tail.ref is not None and type(self._item(tail.ref)) is list:
-            return tail.ref
-        return self.put(tail.value, codec, "a list's new items").ref
+        with self._lock:
+            refs = [old.ref]
+            for tail in tails:
+                if tail.ref is None or not self._is_list(tail.ref):
+                    refs.append(self.put(tail.value, codec, "a list's new items").ref)
+                else:
+                    refs.append(tail.ref)
+            self.items.append({"$": "+", "v": refs})
+            return len(self.items) - 1
+
+    def _is_list(self, ref: int) -> bool:
+        """Return whether a value is stored as a whole list."""
+        item = self.items[ref]
+        if type(item) is bytes and item is not ABSENT:
+            return item.startswith(b"[")
+        return type(item) is list or type(self._item(ref)) is list
 
     def encode(self, value: Any, codec: Codec, what: str) -> Any:
         """Return the stored form of `value`, to stand inside an entry with no number of its own.
@@ -264,7 +265,7 @@ class Pool:
         if self.kept is None:
             self.kept = Kept()
         self.kept.add(stored)
-        self._texts = {text: ref for text, ref in self._texts.items() if len(text) > LARGE}
+        self.texts = {text: ref for text, ref in self.texts.items() if len(text) > LARGE}
 
     def start_at(self, count: int, kept: Kept, fetch: Callable[[int], Any]) -> None:
         """Make an empty pool stand where it had `count` values, none of which has been read."""
@@ -283,7 +284,7 @@ class Pool:
             self.kept.fetched[ref] = item
             self.items[ref] = item
             if type(item) is str:
-                self._texts[item] = ref
+                self.texts[item] = ref
         return sum(map(len, self.kept.fetched.values()))
 
 

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -32,6 +32,15 @@ T = TypeVar("T")
 
 _held: ContextVar[tuple[Writer, ...]] = ContextVar("handoffgraph_held", default=())
 """The writers of the threads that the code around this code holds."""
+
+
+@lru_cache(maxsize=1024)
+def _check_labels(kind: str, name: str) -> None:
+    """Raise unless a layer above may give a record this kind and name. A few pairs recur."""
+    if check_label("A record's kind", kind) in RESERVED:
+        raise InvalidInputError(f"The runtime writes entries of kind {kind!r}. Use another.")
+    if name:
+        check_label("A record's name", name)
 
 
 class _Frame(Protocol):
@@ -331,18 +340,13 @@ class Thread(ThreadReader):
             key: What `recorded` finds it by.
             actor: Who did it.
             frame: The graph call that it belongs to, if not the root.
-            extra: Fields for the fold to read, such as `task` and `settled`.
+            extra: Fields for the fold to read, such as `task` and `settled`. It is taken over.
             ours: The engine writes it, and so may use a reserved kind and an unchecked name.
         """
         if not ours:
-            if check_label("A record's kind", kind) in RESERVED:
-                raise InvalidInputError(
-                    f"The runtime writes entries of kind {kind!r}. Use another."
-                )
-            if name:
-                name = check_label("A record's name", name)
+            _check_labels(kind, name)
         who = "" if actor is None else check_label("The actor", actor)
-        body = dict(extra) if extra else {}
+        body = extra if extra else {}
         if key is not None:
             body["key"] = key
         if content is not None:

@@ -221,6 +221,8 @@ def to_write(frame: Frame, name: str, key: str, value: Any, like: Cell | None = 
         messages = with_ids(value)
     except InvalidInputError as error:
         raise InvalidUpdateError(f"{name!r} wrote a bad message to {key!r}. {error}") from None
+    if len(messages) < 2:  # it has nothing to gain from the conversation that it is added to
+        like = None
     return key, frame.keep(messages, f"{key!r}, from {name!r}", like), overwrite
 
 

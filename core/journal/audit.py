@@ -175,14 +175,14 @@ def _content_and_key(entry: Entry, stored: Any, pool: Pool) -> tuple[Any, str | 
 def _moves(entry: Entry, stored: Any, pool: Pool) -> tuple[dict[str, Any], ...]:
     """Decode the moves that ride in an entry, or return none if they cannot be read."""
     try:
-        riders = moves.with_paths(stored.get("moves", []), entry.path)
-        return tuple(_move(path, move, pool) for path, move in riders)
+        riders = moves.expand(stored.get("moves", []), entry.path)
+        return tuple(_move(move, pool) for move in riders)
     except _UNREADABLE:
         return ()
 
 
-def _move(path: str, move: moves.Move, pool: Pool) -> dict[str, Any]:
-    _, targets, _, own, more = moves.expand(move)
+def _move(move: moves.Move, pool: Pool) -> dict[str, Any]:
+    path, targets, _, own, more = move
     stored = own + more.get("jump", {}).get("writes", [])
     writes = [(write[0], pool.cell(write[1], ANY).value) for write in stored]
     return {

@@ -55,6 +55,7 @@ class TaskLog:
         id: Unique in the thread, and the same in every process.
         checkpoint: The checkpoint that made it, whose state it reads.
         target: The node's name or, for a `Send`, a list of the name and the argument.
+        node: The name of its node.
         packed: Its result as packed JSON, or None while it has none.
         error: The record of its last failure, if any.
         pauses: The records of its pauses, answered or not, without those that were withdrawn.
@@ -70,6 +71,7 @@ class TaskLog:
         "children",
         "error",
         "id",
+        "node",
         "origin",
         "packed",
         "pauses",
@@ -81,6 +83,7 @@ class TaskLog:
         self.id = id
         self.checkpoint = checkpoint
         self.target = target
+        self.node: str = target if type(target) is str else target[0]
         self.packed: bytes | None = None
         self.error: Note | None = None
         self.pauses: tuple[Note, ...] = ()
@@ -93,11 +96,6 @@ class TaskLog:
     def result(self) -> dict[str, Any] | None:
         """Its result as stored, with its writes and where it goes next, or None if it has none."""
         return None if self.packed is None else unpack(self.packed)
-
-    @property
-    def node(self) -> str:
-        """The name of its node."""
-        return self.target if type(self.target) is str else self.target[0]
 
     def lineage(self) -> Iterator[TaskLog]:
         """Yield this task, and then the tasks around it up to the root."""
@@ -336,8 +334,8 @@ class View:
         if "run" in content:
             self.fold_run(header, content["run"])
         if "moves" in content:
-            for number, (path, move) in enumerate(moves.with_paths(content["moves"], entry.path)):
-                self.fold_move(header, entry.salt, number + 1, path, move)
+            for number, move in enumerate(moves.expand(content["moves"], entry.path), 1):
+                self.fold_move(header, entry.salt, number, move, self.head(move[0]))
         return note
 
     def count(self, content: bytes) -> None:
@@ -418,31 +416,33 @@ class View:
         return self._add(made, content.get("set"), content.get("next"), id_prefix)
 
     def fold_move(
-        self, header: Header, salt: bytes, number: int, path: str, move: moves.Move
+        self, header: Header, salt: bytes, number: int, move: moves.Move, head: Checkpoint | None
     ) -> Checkpoint:
-        """Take in the move with this number, of the entry with this header and salt."""
-        _, targets, changed, writes, more = moves.expand(move)
+        """Take in the move with this number, of the entry with this header and salt.
+
+        `head` is that of the move's namespace.
+        """
+        path, targets, changed, writes, more = move
         seq = header[0] + number * moves.SPACING
         id_prefix = blake2b(b"%b%d" % (salt, number), digest_size=10).hexdigest()
-        packed = pack(more) if more else b"{}"
-        parent = self.head(path)
+        waiting = pack(more) if "joins" in more or "deferred" in more else b"{}"
         if "call" in more:
-            place = (seq, header[1], path, "", packed)
-            call = CallLog(seq, pack(writes))
+            place = (seq, header[1], path, "", waiting)
+            call = CallLog(seq, pack(writes) if writes else b"[]")
             if path:
                 call.task = self._caller(path, more["call"])
                 call.task.children += (call,)
-            parent = self._add_start(2 * seq + 1 - moves.SPACING, place, parent, call, id_prefix)
-        elif parent:
-            [task] = parent.tasks
-            result = (
-                {"writes": writes, "jump": more["jump"]} if "jump" in more else {"writes": writes}
-            )
-            task.packed = pack(result)
-            place = (seq, header[1], path, task.node, packed)
+            head = self._add_start(2 * seq + 1 - moves.SPACING, place, head, call, id_prefix)
+        elif head:
+            [task] = head.tasks
+            result = {"writes": writes} if writes else {}
+            if "jump" in more:
+                result["jump"] = more["jump"]
+            task.packed = pack(result) if result else b"{}"
+            place = (seq, header[1], path, task.node, waiting)
         else:
             raise LookupError(path)
-        made = Checkpoint(2 * seq + 1, place, "loop", parent, parent.call)
+        made = Checkpoint(2 * seq + 1, place, "loop", head, head.call)
         return self._add(made, changed, targets, id_prefix)
 
     def _caller(self, path: str, named: int | str) -> TaskLog:
@@ -464,7 +464,7 @@ class View:
         start = TaskLog(f"{id_prefix}ffffffff", START, before)
         start.packed = b'{"writes":%b}' % call.packed
         before.tasks = (start,)
-        return self._add(before, None, None, id_prefix)
+        return self._add(before, None, None, "")
 
     def _call_of(self, entry: Entry, content: dict[str, Any], parent: Checkpoint | None) -> CallLog:
         """Return the call that a checkpoint belongs to: its parent's, or one that it begins."""

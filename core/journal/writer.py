@@ -152,32 +152,25 @@ class Writer:
             self.view.fold_run(draft.header, had_context)
             return True
 
-    def ride(self, kind: str, path: str, content: dict[str, Any]) -> Checkpoint | None:
-        """Add a step or an input to the last record, as a move, and return its checkpoint.
+    def ride(self, parent: Checkpoint | None, move: moves.Move) -> Checkpoint | None:
+        """Add a move from `parent` to the last record, and return the checkpoint that it makes.
 
         Return None if it needs an entry of its own.
         """
         view = self.view
+        path = move[0]
         with view.lock:
             draft = self._draft
-            if draft is None or not self.open or self._snapshot_waits():
+            if draft is None or not self.open or parent is not view.head(path):
                 return None
-            move = moves.shorten(view, kind, path, content)
-            if move is None:
-                return None
+            if view.seq >= view.due and snapshots.is_ready(view, between_runs=False):
+                return None  # a snapshot comes first
             riders = draft.content.setdefault("moves", [])
             if len(riders) == moves.MOST:
                 return None
-            if path == draft.path:
-                move[0] = moves.SAME_PATH
+            riders.append(moves.shorten(move, path == draft.path))
             draft.path = path
-            riders.append(move)
-            return view.fold_move(draft.header, draft.salt, len(riders), path, move)
-
-    def _snapshot_waits(self) -> bool:
-        """Return whether a snapshot would be made before the next entry."""
-        view = self.view
-        return view.seq >= view.due and snapshots.is_ready(view, between_runs=False)
+            return view.fold_move(draft.header, draft.salt, len(riders), move, parent)
 
     def _snapshot_if_ready(self) -> None:
         """Append the snapshot that is due, if the thread stands where one can be made."""

@@ -161,14 +161,7 @@ async def _call(
             await unfinished.load_memory(frame, last)
     if earlier is None:
         try:
-            given = await start(frame)
-            content = {}
-            if frame.pool:
-                shape = frame.shape
-                if shape:
-                    shape = frame.pool.encode(shape, frame.codec, "a graph's name")
-                content["call"] = [caller.task.id, caller.slot, shape]
-            await steps.begin(frame, given, content)
+            await steps.begin(frame, await start(frame))
         except BaseException:
             _forget_if_not_begun(caller.task, frame)
             raise

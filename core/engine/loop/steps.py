@@ -12,6 +12,7 @@ from ...control import START, Paused
 from ...errors import GraphRecursionError
 from ...journal.view import Checkpoint
 from ...tracing import tracer
+from ...values import Cell
 from .. import streams
 from ..routing import route
 from ..state.frames import Frame, Task
@@ -23,28 +24,32 @@ from ..writes import with_defaults
 from .tasks import may_go_on, run_task, run_together, store_result
 
 DEFAULT_RECURSION_LIMIT = 1000
+_NEAR = 8
+"""A move names the task that called a child by its place, if that is among so many first."""
 
 
-async def begin(frame: Frame, given: list[Write], content: dict[str, Any]) -> None:
-    """Apply a frame's input, and choose its first tasks. `content` goes into the entry."""
+async def begin(frame: Frame, given: list[Write], fork: dict[str, Any] | None = None) -> None:
+    """Apply a frame's input, and choose its first tasks. `fork` goes into the entry."""
     frame.given = given
     frame.deferred = []
-    if frame.pool and (given or frame.plan.starts or not frame.caller):
-        content["input"] = pack_writes(given)
     frame.step += 1
-    await _enter(frame, "input", given, content)
+    await _enter(frame, "input", given, fork | _describe_call(frame) if fork else {})
 
 
 async def _enter(frame: Frame, kind: str, given: list[Write], content: dict[str, Any]) -> None:
+    """Apply an input. `content` is that of its entry, or empty for an ordinary call."""
     plan = frame.plan
+    valid = given
     if not plan.input.is_dict and plan.input.cls is not plan.state.cls:
-        given = validate_input(frame, given)
-    cells = reduce(frame, [(START, given)]) if given else frame.cells
-    cells = with_defaults(frame, cells)
+        valid = validate_input(frame, given)
+    cells = reduce(frame, [(START, valid)]) if valid else frame.cells
+    if plan.starts:
+        cells = with_defaults(frame, cells)
     if not plan.state.is_dict:
         cells = validate_state(frame, cells, "the input")
-    following = await route(frame, [(START, Result(given))], cells)
-    frame.move(kind, "", cells, following, content)
+    following = await route(frame, [(START, Result(valid))], cells)
+    if content or not (plan.is_native and _input_rides(frame, cells, following)):
+        frame.move(kind, "", cells, following, content or _describe_call(frame))
     frame.entered = cells
     if frame.checkpoint:
         frame.call = frame.checkpoint.call
@@ -52,6 +57,33 @@ async def _enter(frame: Frame, kind: str, given: list[Write], content: dict[str,
     frame.resumed = False
     if frame.listeners:
         await streams.after_step(frame, [], changed=True)
+
+
+def _input_rides(frame: Frame, cells: dict[str, Cell], following: Next) -> bool:
+    """Apply an input as a move, if one can say who called the graph."""
+    caller = frame.caller
+    if caller is None:
+        return frame.ride(cells, following, frame.given, {"call": 0})
+    if frame.slot or frame.shape:
+        return False
+    above = frame.run.thread.view.tasks_above(frame.where)[:_NEAR]
+    log = caller.task.log
+    named = above.index(log) if log in above else caller.task.id
+    return frame.ride(cells, following, frame.given, {"call": named})
+
+
+def _describe_call(frame: Frame) -> dict[str, Any]:
+    """Return what the entry of an input says of the call: who made it, and with what."""
+    content: dict[str, Any] = {}
+    if frame.pool is None:
+        return content
+    caller = frame.caller
+    if caller:
+        shape = frame.shape and frame.pool.encode(frame.shape, frame.codec, "a graph's name")
+        content["call"] = [caller.task.id, caller.slot, shape]
+    if frame.given or frame.plan.starts or not caller:
+        content["input"] = pack_writes(frame.given)
+    return content
 
 
 async def traced_loop(frame: Frame) -> None:
@@ -124,9 +156,12 @@ async def _advance(frame: Frame) -> None:
         store_result(frame, tasks[0])  # the node has finished, whatever became of its router
         raise
 
-    kind = "handoff" if jump and jump.goto else "step"
-    content = {"results": _pack_results(tasks)} if frame.pool else {}
-    frame.move(kind, names, cells, following, content)
+    may_ride = frame.plan.is_native and len(tasks) == 1 and not tasks[0].stored
+    more = {"jump": pack(jump)} if jump else {}
+    if not (may_ride and frame.ride(cells, following, writes, more)):
+        kind = "handoff" if jump and jump.goto else "step"
+        content = {"results": _pack_results(tasks)} if frame.pool else {}
+        frame.move(kind, names, cells, following, content)
     if frame.caller:
         frame.writes += writes
         frame.jump = jump

@@ -27,7 +27,7 @@ from ...plan.schema import Schema, is_schema
 from ...values import FROZEN, UNSTORED, Cell, isolate
 from ..listener import Listener
 from ..thread import Thread
-from .results import Next, Result, Target, Write, pack_target
+from .results import Next, Result, Target, Write, pack_targets, pack_writes
 
 _NO_ACTION = Function(lambda _: None)
 
@@ -235,49 +235,78 @@ class Frame(GraphCall):
         actor: str = "",
     ) -> None:
         """Go to the next checkpoint. Its entry is committed before any of users' code runs."""
-        nodes = self.plan.nodes
         writer = self.run.thread.writer
+        checkpoint = None
         if writer:
             self._describe(cells, following, content)
-            checkpoint = writer.ride(kind, self.where, content) if self.plan.is_native else None
-            if checkpoint is None:
-                checkpoint = writer.append(kind, self.where, name, content, actor)
+            checkpoint = writer.append(kind, self.where, name, content, actor)
+        self._arrive(checkpoint, cells, following)
+
+    def ride(
+        self, cells: dict[str, Cell], following: Next, writes: list[Write], more: dict[str, Any]
+    ) -> bool:
+        """Go to the next checkpoint by a move that rides in the last record, if that can be done.
+
+        `writes` are those of the input or of the step's one task, and `more` is the move's last
+        part. Return False if the checkpoint needs an entry of its own.
+        """
+        writer = self.run.thread.writer
+        if writer is None:
+            return False
+        targets, joins, deferred = following
+        if joins:
+            more["joins"] = joins
+        if deferred:
+            more["deferred"] = deferred
+        move = [self.where, pack_targets(targets), self._changes(cells), pack_writes(writes), more]
+        checkpoint = writer.ride(self.checkpoint, move)
+        if checkpoint is None:
+            return False
+        self._arrive(checkpoint, cells, following)
+        return True
+
+    def _arrive(
+        self, checkpoint: Checkpoint | None, cells: dict[str, Cell], following: Next
+    ) -> None:
+        """Stand at a new checkpoint, which is None if the run has no saver."""
+        nodes = self.plan.nodes
+        targets, self.joins, self.deferred = following
+        tasks = []
+        if checkpoint:
             self.checkpoint = checkpoint
-            self.tasks = [
-                Task(nodes[log.node], target, log.id, log)
-                for target, log in zip(following.targets, checkpoint.tasks, strict=True)
-            ]
+            for place, log in enumerate(checkpoint.tasks):
+                tasks.append(Task(nodes[log.node], targets[place], log.id, log))
         else:
-            new_id = self.run.new_id
-            self.tasks = [
-                Task(nodes[target if type(target) is str else target[0]], target, new_id())
-                for target in following.targets
-            ]
+            for target in targets:
+                node = nodes[target if isinstance(target, str) else target.node]
+                tasks.append(Task(node, target, self.run.new_id()))
+        self.tasks = tasks
         self.cells = cells
-        self.joins = following.joins
-        self.deferred = following.deferred
         self.step += 1
 
     def _describe(self, cells: dict[str, Cell], following: Next, content: dict[str, Any]) -> None:
         """Add to an entry's `content` how the state changes, and what runs next."""
-        refs: Mapping[str, int] = {}
         if self.checkpoint:
             content["parent"] = self.checkpoint.id
-            refs = self.checkpoint.refs
+        if changed := self._changes(cells):
+            content["set"] = changed
+        if following.targets:
+            content.setdefault("next", pack_targets(following.targets))
+        if following.joins:
+            content["joins"] = following.joins
+        if following.deferred:
+            content["deferred"] = following.deferred
+
+    def _changes(self, cells: dict[str, Cell]) -> dict[str, int | None]:
+        """Return the number of each value that the checkpoint lacks, and None for each lost key."""
+        refs = self.checkpoint.refs if self.checkpoint else {}
         changed: dict[str, int | None] = {}
         for key, cell in cells.items():
             if cell.ref != refs.get(key, UNSTORED):
                 changed[key] = None if cell.ref == UNSTORED else cell.ref
         if not refs.keys() <= cells.keys():
             changed |= dict.fromkeys(key for key in refs if key not in cells)
-        if changed:
-            content["set"] = changed
-        if following.targets:
-            content.setdefault("next", [pack_target(target) for target in following.targets])
-        if following.joins:
-            content["joins"] = following.joins
-        if following.deferred:
-            content["deferred"] = following.deferred
+        return changed
 
     def keep(self, value: Any, what: str, like: Cell | None = None) -> Cell:
         """Return a cell that owns `value`, which is stored if there is a store.

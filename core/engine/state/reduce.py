@@ -36,21 +36,18 @@ def reduce(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -> dict[str
         _check_conflicts(frame, writers)
         _check_stale_messages(frame, writers)
     cells = frame.cells.copy()
-    keys = frame.plan.keys
+    reducers = frame.plan.reducers
     queued: dict[str, list[Cell]] = {}  # for each key, the writes that its reducer is to add
     for _, writes in writers:
         for key, cell, overwrite in writes:
-            declared = keys.get(key)
-            if overwrite or declared is None or declared.reducer is None:
+            if overwrite or key not in reducers or key not in cells:
                 cells[key] = cell
                 queued.pop(key, None)
-            elif key in cells:
-                queued.setdefault(key, []).append(cell)
             else:
-                cells[key] = cell
+                queued.setdefault(key, []).append(cell)
     for key, parts in queued.items():
         try:
-            cells[key] = _combine(frame, key, keys[key].reducer, cells[key], parts)  # type: ignore[arg-type]
+            cells[key] = _combine(frame, key, reducers[key], cells[key], parts)
         except Exception as error:
             error.add_note(f"In the reducer of {key!r}, after {[name for name, _ in writers][:8]}.")
             raise
@@ -168,5 +165,6 @@ def _append(frame: Frame, old: Cell, parts: list[Cell], value: list[Any]) -> Cel
         return parts[0]
     if frame.pool is None:
         return Cell(value)
-    pieces = parts if old.ref == UNSTORED else [old, *parts]
-    return frame.pool.join(value, pieces, frame.codec)
+    if old.ref == UNSTORED:
+        old, *parts = parts
+    return Cell(value, frame.pool.join(old, parts, frame.codec))

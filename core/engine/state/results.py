@@ -99,13 +99,18 @@ def pack_target(target: Target) -> Any:
     return [node, {key: cell.ref for key, cell in arg.items()}]
 
 
+def pack_targets(targets: list[Target]) -> list[Any]:
+    """Return targets as the journal keeps them."""
+    return list(map(pack_target, targets))
+
+
 def pack(result: Result) -> dict[str, Any]:
     """Return a result as the journal keeps it, without its empty parts."""
     raw: dict[str, Any] = {}
     if result.writes:
         raw["writes"] = pack_writes(result.writes)
     if result.goto:
-        raw["goto"] = [pack_target(target) for target in result.goto]
+        raw["goto"] = pack_targets(result.goto)
     if result.jump:
         raw["jump"] = pack(result.jump)
     return raw
