@@ -102,7 +102,9 @@ def upgrade(store: _Transaction, also: Sequence[str] = ()) -> bool:
     for statement in (*_NEW_COLUMNS, *also, _ROWS_FOR_CLAIMS):
         store.write(statement)
     store.write(_DATE_CLAIMS, (time.time_ns() // 1000,))
-    threads = _walk(store.write, Selection({}, status.LISTED))
+    store.write(f"UPDATE hg_threads SET status = '{status.IDLE}' WHERE head > 0")
+    others = tuple(each for each in status.LISTED if each != status.IDLE)
+    threads = _walk(store.write, Selection({}, others))
     while page := list(islice(threads, _PAGE)):
         rows = [(thread.status, thread.thread_id) for thread in page]
         store.write_many("UPDATE hg_threads SET status = ? WHERE id = ?", rows)
@@ -118,7 +120,10 @@ def upgrade_postgres(store: _Transaction, take_turns: str) -> bool:
         return True  # and a role that could not have upgraded needs no lock to learn that
     for statement in _POSTGRES_LOCKS:
         store.write(statement)
-    return upgrade(store, _POSTGRES_CHANGES)
+    upgraded = upgrade(store, _POSTGRES_CHANGES)
+    if upgraded:  # or the new indexes are passed over until the server next looks at the tables
+        store.write("ANALYZE hg_threads, hg_metadata")
+    return upgraded
 
 
 def indexed(query: Query, thread_id: str) -> Indexed | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import partial
 from typing import Any, Self
 from uuid import UUID
@@ -15,14 +15,14 @@ from . import status as statuses
 from .audit import AuditEvent
 from .chain import Chain, check_label
 from .journals import Journals
-from .listing import Indexed, Order, Selection, Status, ThreadInfo
+from .listing import Order, Selection, Status, ThreadInfo
 from .metadata import Metadata, to_index
 from .model_requests import request_at
 from .requests import Request, to_request
+from .retention import Retention
 from .store import Store
 
 After = ThreadInfo | tuple[dt.datetime, str] | str | None
-_ERASURE_PAGE = 500
 
 
 def thread_name(thread_id: object) -> str:
@@ -450,33 +450,9 @@ class Saver:
                 "give before=datetime.now(UTC)."
             )
         cutoff = None if before is None else listing.to_microseconds("before", before)
-        erased = []
-        for name in self._candidates(items, cutoff):
-            is_due = partial(self._is_due, name, items, cutoff)
-            if run_sync(self._journals.erase(name, who, is_due, evict=cutoff is None)):
-                erased.append(name)
+        erased = Retention(self._journals, items, cutoff).erase(who)
         self.store.scrub()
         return erased
-
-    def _candidates(self, where: dict[str, str], cutoff: int | None) -> Iterator[str]:
-        """Yield the ids of the threads that `erase_all` selects, as the index has them now."""
-        wanted = {statuses.NEW, *statuses.LISTED}
-        if not where:
-            wanted.remove(statuses.ERASED)
-        selection = Selection(where, tuple(sorted(wanted)), "id" if cutoff is None else "oldest")
-        while page := self.store.threads(selection, _ERASURE_PAGE):
-            for thread in page:
-                if cutoff is not None and thread.listed >= cutoff:
-                    return
-                if _matches(thread, where, cutoff):
-                    yield thread.thread_id
-            selection = selection.following(page[-1])
-
-    def _is_due(self, thread_id: str, where: dict[str, str], cutoff: int | None) -> bool:
-        thread = self.store.indexed(thread_id)
-        if thread is None or not _matches(thread, where, cutoff):
-            return False
-        return cutoff is None or not self.store.is_awaited(thread_id)
 
     def upgrade(self) -> None:
         """Give a store of an older format today's, now. Otherwise its first write does that.
@@ -498,16 +474,6 @@ class Saver:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _matches(thread: Indexed, where: dict[str, str], cutoff: int | None) -> bool:
-    """Return whether a thread has something to erase, and passes the filters of `erase_all`."""
-    is_empty = not thread.entries or thread.status == statuses.ERASED
-    if is_empty and not thread.metadata:
-        return False
-    if cutoff is not None and thread.updated >= cutoff:
-        return False
-    return where.items() <= thread.metadata.items()
 
 
 def journals_of(saver: Saver) -> Journals:

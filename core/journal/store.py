@@ -141,8 +141,11 @@ class Store(Protocol):
     def indexed(self, thread_id: str) -> Indexed | None:
         """Return what the index holds for a thread, or None if the store has never met it."""
 
-    def is_awaited(self, thread_id: str) -> bool:
-        """Return whether the store keeps work for the thread that no run has taken up yet."""
+    def awaited(self) -> list[str]:
+        """Return the ids of the threads for which the store keeps work that is yet to run."""
+
+    def promised(self, thread_id: str) -> dict[str, str] | None:
+        """Return the metadata that such work will give a thread, or None if it has none waiting."""
 
     def threads(self, selection: Selection, limit: int) -> list[Indexed]:
         """Return the first `limit` threads of a selection, without looking at the others."""

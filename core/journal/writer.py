@@ -192,7 +192,7 @@ class Writer:
         keyed = bool(self._chain.key)
         if view.seq == self._seq_at_open:
             return Append([], keyed, None, release)
-        if self._pauses_moved:
+        if self._pauses_moved or self._pause_status:  # a pause also ends with its task
             self._pause_status = pause_status(view)
         status = self._pause_status or work_status(view)
         if status == self._status and not release and not self._metadata_moved:

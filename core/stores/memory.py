@@ -157,9 +157,13 @@ class MemoryStore:
             thread = self._threads.get(thread_id)
             return None if thread is None else thread.to_indexed(thread_id)
 
-    def is_awaited(self, thread_id: str) -> bool:
-        """Return False: no work waits here."""
-        return False
+    def awaited(self) -> list[str]:
+        """Return no threads: no work waits here."""
+        return []
+
+    def promised(self, thread_id: str) -> dict[str, str] | None:
+        """Return None: no work waits here."""
+        return None
 
     def threads(self, selection: Selection, limit: int) -> list[Indexed]:
         """Return the first `limit` threads of a selection."""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import StoreError
 from ..format_1 import tables as format_1
 from ..journal.listing import Indexed, ThreadInfo
+from ..journal.metadata import to_index
 from ..journal.saver import Saver, thread_name
 from ..journal.store import Append, Lease
 from .postgres_attached import CREATE_PARENT, LOCK_SCHEMA, AttachedTables, has_table
@@ -166,23 +166,30 @@ class PostgresStore(SqlStore):
         """Return what is stored about a thread, which unlike in `threads` needs no entries."""
         return (self.indexed(thread_id) or Indexed(thread_id, {})).to_info()
 
-    def is_awaited(self, thread_id: str) -> bool:
-        """Return whether an attached row stands for work that has yet to run."""
-        return bool(self.attached.metadata(thread_id))
+    def awaited(self) -> list[str]:
+        """Return the ids of the threads that have an attached row with metadata."""
+        return self.attached.with_metadata()
+
+    def promised(self, thread_id: str) -> dict[str, str] | None:
+        """Return the metadata of a thread's attached rows, if any. The first value wins."""
+        rows = self.attached.metadata(thread_id)
+        if not rows:
+            return None
+        items: dict[str, str] = {}
+        for text in rows:
+            items = to_index(json.loads(text)) | items
+        return items
 
     def announced(self, thread_id: str) -> ThreadInfo | None:
         """Return a thread that has no entries, with the metadata that attached rows will give it.
 
         Return None if no attached row has metadata for it.
         """
-        promised = self.attached.metadata(thread_id)
-        if not promised:
+        promised = self.promised(thread_id)
+        if promised is None:
             return None
-        thread = self.summary(thread_id)
-        for text in promised:
-            for key, value in json.loads(text).items():
-                thread.metadata.setdefault(key, value)
-        return replace(thread, entries=0)
+        stored = self.indexed(thread_id) or Indexed(thread_id, {})
+        return Indexed(thread_id, promised | stored.metadata).to_info()
 
     def scrub(self) -> None:
         """Do nothing: old rows stay until a vacuum, and in the server's WAL, out of our reach."""

@@ -40,6 +40,8 @@ FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid
 _HAS_ROWS = "EXISTS (SELECT FROM {table} WHERE thread_id = ?)"
 _METADATA = """ARRAY(SELECT metadata FROM {table}
 WHERE thread_id = ? AND metadata IS NOT NULL ORDER BY accepted)"""
+_WITH_METADATA = """ARRAY(SELECT DISTINCT thread_id FROM {table}
+WHERE thread_id > ? AND metadata IS NOT NULL)"""
 _NAME = re.compile("[a-z_][a-z0-9_]{0,39}")
 _INSUFFICIENT_PRIVILEGE = "42501"
 
@@ -110,6 +112,10 @@ class AttachedTables:
     def metadata(self, thread_id: str) -> list[str]:
         """Return the JSON objects in the `metadata` of the thread's rows, by `accepted`."""
         return list(self._select(_METADATA, thread_id))
+
+    def with_metadata(self) -> list[str]:
+        """Return the ids of the threads that have a row with `metadata`."""
+        return list(self._select(_WITH_METADATA, ""))
 
     def _select(self, expression: str, thread_id: str) -> Any:
         if not self._has_parent:

@@ -264,9 +264,13 @@ class SqlStore(ABC):
         """Return a thread's row with its metadata, from one statement."""
         return self._in_its_format(sql_listing.indexed, format_1.indexed, thread_id)
 
-    def is_awaited(self, thread_id: str) -> bool:
-        """Return False: these tables keep no work that waits."""
-        return False
+    def awaited(self) -> list[str]:
+        """Return no threads: these tables keep no work that waits."""
+        return []
+
+    def promised(self, thread_id: str) -> dict[str, str] | None:
+        """Return None: these tables keep no work that waits."""
+        return None
 
     def threads(self, selection: Selection, limit: int) -> list[Indexed]:
         """Return the first `limit` threads of a selection."""

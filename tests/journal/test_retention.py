@@ -83,13 +83,16 @@ def test_age_does_not_stop_a_run(fresh):
 
 
 @pytest.mark.service
-def test_age_does_not_erase_a_thread_for_which_a_message_waits(postgres):
+def test_a_message_that_waits_is_erased_for_its_metadata_and_never_for_age(postgres):
     from handoffgraph.temporal.inbox import Inbox
 
     with hg.PostgresSaver(postgres.new_database()) as saver:
         send(saver, "t")
         Inbox(saver).put("message", "t", b"{}", {})
+        Inbox(saver).put("first message", "new", b"{}", {"owner": "ann"})
         assert saver.erase_all(before=now()) == []
+        assert saver.erase_all({"owner": "ann"}) == ["new"]
+        assert saver.store.query("SELECT thread_id FROM hg_inbox") == [("t",)]
 
 
 def test_one_rebuild_leaves_no_byte_in_entries_snapshots_or_indexes(tmp_path):
