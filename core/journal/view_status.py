@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..encoding.codec import Codec
-from .records import Note
 from .status import ERASED, IDLE, NEW, PAUSED, PAUSED_FOR_OPERATOR, UNFINISHED
 from .view import View
+from .waiting import Waiting
 
 _ANY = Codec(lenient=True)
 
@@ -17,11 +17,11 @@ def status_of(view: View) -> str:
 
 def pause_status(view: View) -> str | None:
     """Return the status of a thread in which a pause waits, and None for any other."""
-    pauses = view.waiting().values()
-    if not pauses:
+    if not view.waiting():
         return None
-    if any(_approver(view, pause) == "operator" for pause in pauses):
-        return PAUSED_FOR_OPERATOR
+    for task in view.unfinished(view.head()):
+        if task.waiting and _needs_operator(view, task.waiting):
+            return PAUSED_FOR_OPERATOR
     return PAUSED
 
 
@@ -35,6 +35,10 @@ def work_status(view: View) -> str:
     return ERASED if view.erased else NEW
 
 
-def _approver(view: View, pause: Note) -> object:
-    about = view.pool.decode(pause.data.get("about", {}), _ANY)
-    return about.get("approver")
+def _needs_operator(view: View, waiting: Waiting) -> bool:
+    """Return whether one of a task's pauses is an operator's. Each is read only once."""
+    with view.lock:
+        for id in waiting.notes.keys() - waiting.approvers.keys():
+            about = view.pool.decode(waiting.notes[id].data.get("about", {}), _ANY)
+            waiting.approvers[id] = about.get("approver")
+        return "operator" in waiting.approvers.values()

@@ -14,15 +14,17 @@ class Waiting:
     Attributes:
         notes: Their records by id, oldest first.
         by_slot: Their ids, by the branch that raised them. No branch has an empty set.
+        approvers: Who must answer each, by id, as far as that has been read from their records.
         derived: What an attempt at the task has worked out from the journal, to save the next
             one that work. It is never stored, so nothing may depend on its being there.
     """
 
-    __slots__ = ("_inside", "_slots", "by_slot", "derived", "notes")
+    __slots__ = ("_inside", "_slots", "approvers", "by_slot", "derived", "notes")
 
     def __init__(self) -> None:
         self.notes: dict[str, Note] = {}
         self.by_slot: dict[str, set[str]] = {}
+        self.approvers: dict[str, object] = {}
         self.derived: dict[Any, Any] = {}
         self._slots: dict[str, str] = {}
         self._inside: dict[str, set[str]] = {}  # as `by_slot`, with the branches inside each
@@ -38,6 +40,7 @@ class Waiting:
     def close(self, id: str) -> None:
         """Drop a pause that has been answered or withdrawn."""
         del self.notes[id]
+        self.approvers.pop(id, None)
         slot = self._slots.pop(id)
         _drop(self.by_slot, slot, id)
         for outer in _slots_around(slot):

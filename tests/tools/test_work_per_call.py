@@ -58,7 +58,7 @@ class Till(MessagesState):
 def payer(paid, kind="at once"):
     rules = {} if kind == "at once" else {"check": lambda ctx, args: None}
 
-    @tool(approval=True, **rules)
+    @tool(approval=True, approver="user" if kind == "in turn" else "operator", **rules)
     def pay(ctx, cents: int):
         paid.append(cents)
         if kind != "writing":
