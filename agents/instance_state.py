@@ -6,10 +6,10 @@ import threading
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ..core import CompiledGraph, InMemorySaver, Saver
+from ..core import CompiledGraph, InMemorySaver, Saver, freed_in_child
 
 _ATTRIBUTE = "_instance_state"
-_first_use = threading.Lock()
+_first_use = freed_in_child(threading.Lock())
 
 
 class MemoryChats:

@@ -10,14 +10,22 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..core import Gate, GraphCall, GraphDefinitionError, HandoffgraphError, Record, TaskRuntime
+from ..core import (
+    Gate,
+    GraphCall,
+    GraphDefinitionError,
+    HandoffgraphError,
+    Record,
+    TaskRuntime,
+    freed_in_child,
+)
 from ..tools import TOOL
 from . import records
 
 IDLE_REPEATS = 3
 """How often one transfer may be made in a row of transfers with no tool call between them."""
 
-_lock = threading.RLock()
+_lock = freed_in_child(threading.RLock())
 _held: ContextVar[tuple[Gate, ...]] = ContextVar("handoffgraph_slots", default=())
 _ANY_ROOM: AbstractAsyncContextManager[None] = nullcontext()
 

@@ -8,10 +8,9 @@ which passes over the very same objects without running any Python code.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..core import AnyMessage, TaskRuntime
+from ..core import AnyMessage, TaskRuntime, cached_property
 from .models.common.conversation import Kept
 
 

@@ -19,6 +19,7 @@ The files beside this one, such as `errors`, `messages` and `control`, lie below
 
 from . import ends
 from .annotations import annotations_of, signature_of, takes
+from .cached import cached_property
 from .class_results import per_class
 from .concurrency import (
     Channel,
@@ -26,6 +27,7 @@ from .concurrency import (
     Gate,
     aiterate,
     detach,
+    freed_in_child,
     iterate,
     on_loop,
     run_sync,
@@ -245,7 +247,9 @@ __all__ += [
     "Coro",
     "Gate",
     "aiterate",
+    "cached_property",
     "detach",
+    "freed_in_child",
     "iterate",
     "on_loop",
     "run_sync",

@@ -6,11 +6,11 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property, partial
+from functools import partial
 from types import FunctionType
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from ..core import GraphDefinitionError, is_async, signature_of, takes
+from ..core import GraphDefinitionError, cached_property, is_async, signature_of, takes
 from .context import ToolContext
 from .hidden import AnyTool, covered_tool, record_if_covered
 from .not_tools import mistake_in

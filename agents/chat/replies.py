@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from typing import Any
 
-from ...core import Record, RunCancelledError, ThreadReader, Usage, sum_usage
+from ...core import Record, RunCancelledError, ThreadReader, Usage, cached_property, sum_usage
 from .. import records
 from ..team.member import Member
 from . import kinds
@@ -53,9 +52,13 @@ class Reply:
     seq: int = field(default=0, repr=False, compare=False)
     _calls: tuple[Record, ...] = field(default=(), repr=False, compare=False)
 
-    @cached_property
+    @property
     def usage(self) -> TurnUsage:
         """What the turn has cost from its message to this reply, across any pauses."""
+        return self._usage
+
+    @cached_property
+    def _usage(self) -> TurnUsage:
         spent: dict[str, list[Usage]] = {}
         for call in self._calls:
             usage = records.usage_of(call)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from types import FunctionType, MethodType
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ...core import GraphDefinitionError, isolate, takes
+from ...core import GraphDefinitionError, cached_property, isolate, takes
 from ...tools import agent_name, by_name, check_name, form_of, methods_of
 from ..handoffs import Handoff
 from ..instance_state import member_of_class

@@ -30,7 +30,7 @@ Each file imports only from those above it:
 from .channel import Channel, aiterate, iterate
 from .detached import detach, uncancellable
 from .event_loops import on_loop, sleep
-from .forks import after_fork, around_fork
+from .forks import after_fork, around_fork, freed_in_child
 from .gate import Gate
 from .pacing import after_crowd, pace, wake
 from .parallel import GRACE_SECONDS, together
@@ -51,6 +51,7 @@ __all__ = [
     "around_fork",
     "current_stop",
     "detach",
+    "freed_in_child",
     "in_thread",
     "inline",
     "iterate",

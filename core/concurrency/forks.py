@@ -54,6 +54,13 @@ def after_fork(method: Callable[[], None]) -> None:
     _after.add(method)
 
 
+def freed_in_child(lock: T) -> T:
+    """Return a module's lock, and have each forked child find it free, as `logging` does."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+    return lock
+
+
 def _enter() -> None:
     _forking.acquire()
     _around.call_each(_entered.enter_context)

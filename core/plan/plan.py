@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from types import CellType, FunctionType
 from typing import Any
 
+from ..cached import cached_property
 from ..control import Overwrite, RetryPolicy, Writes
 from ..encoding.codec import Codec
 from ..tracing import Telemetry

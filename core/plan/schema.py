@@ -9,7 +9,7 @@ from collections import abc
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING
-from functools import cached_property, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, NamedTuple
 
@@ -17,6 +17,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
 from pydantic_core import PydanticUndefined
 
 from ..annotations import takes
+from ..cached import cached_property
 from ..control import Writes
 from ..errors import GraphDefinitionError
 from ..output import Reducer as Reducer

@@ -9,11 +9,12 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
+from ..cached import cached_property
 from ..concurrency import around_fork
 from ..errors import InvalidInputError, StoreError
 from ..format_1 import tables as format_1

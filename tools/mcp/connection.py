@@ -17,7 +17,7 @@ from contextvars import Context
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ...core import Coro, UnknownOutcomeError
+from ...core import Coro, UnknownOutcomeError, freed_in_child
 from ..errors import MCPServerError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_starting = threading.Lock()
+_starting = freed_in_child(threading.Lock())
 
 
 class _Background:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Protocol
 
 from pydantic import BaseModel, PydanticUserError
 
-from ...core import isolate, per_class
+from ...core import cached_property, isolate, per_class
 from .decimals import MarkDecimals
 from .finite import check_finite
 

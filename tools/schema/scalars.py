@@ -10,11 +10,12 @@ import inspect
 import math
 import typing
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, NamedTuple
 
 from pydantic_core import CoreConfig, SchemaValidator, core_schema
+
+from ...core import cached_property
 
 REQUIRED: Any = inspect.Parameter.empty
 """The default of a field that has none."""

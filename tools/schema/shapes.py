@@ -6,9 +6,10 @@ repaired, so a gap here can only leave a call refused.
 
 from __future__ import annotations
 
-from functools import cached_property
 from itertools import product
 from typing import Any
+
+from ...core import cached_property
 
 MAX_STEPS = 500
 """How many subschemas are read for one place, since references may form a loop."""
