@@ -285,7 +285,8 @@ class Thread(ThreadReader):
                 await self.writer.close(discard=self.discard)
             finally:
                 if self.writer.lost:
-                    await wait(spawn(run_sync, self._salvage()), PATIENCE)
+                    await wait(spawn(run_sync, self._salvage(self._if_lost)), PATIENCE)
+                self._if_lost = []  # each refers to this thread, which can now be freed at once
             self._deliver()
 
     async def read_all(self) -> None:
@@ -437,9 +438,9 @@ class Thread(ThreadReader):
         if self.writer:
             self._if_lost.append((self.view.seq, late))
 
-    async def _salvage(self) -> None:
+    async def _salvage(self, at_risk: list[tuple[int, Late]]) -> None:
         """Record what `if_lost` was given for each entry that was lost with the lease."""
-        for seq, late in self._if_lost:
+        for seq, late in at_risk:
             if seq > self.view.committed:
                 await self._record_later(late)
 
