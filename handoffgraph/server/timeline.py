@@ -79,10 +79,11 @@ def _row(entry: AuditEvent, kind: str, name: str, **more: Any) -> Json:
 
 
 def _total(row: Json) -> None:
-    """Add the tokens of a row's descendants to its own, and stretch its end to theirs."""
+    """Add the tokens of a row's descendants to its own, and stretch its times to theirs."""
     for child in row["rows"]:
         _total(child)
         row["tokens"] += child["tokens"]
+        row["start"] = min(row["start"], child["start"])
         row["end"] = max(row["end"], child["end"])
 
 
@@ -115,7 +116,7 @@ class _Turn:
         match entry.kind:
             case "message" | "run" | "end" | "reply":
                 self._update_root(entry, content)
-            case "input":
+            case "input" | "result":
                 self._agent(entry, entry.path)
             case "model_call":
                 self._model(entry, content)

@@ -233,3 +233,10 @@ def test_an_operator_sees_the_start_and_the_end_of_a_models_request():
     assert (first, latest[-1], len(latest)) == (["user", "0"], ["user", "52"], 100)
     assert gap[1].startswith("4 more messages")
     assert console.get("/api/request?thread=a&seq=1").status_code == 400
+
+
+def test_an_agents_row_spans_its_model_call():
+    console = long_chat(InMemorySaver(), "a", 1)
+    [agent] = console.get("/api/thread?thread=a").json()["turns"][0]["rows"]
+    [model] = agent["rows"]
+    assert agent["start"] <= model["start"] <= model["end"] <= agent["end"]
