@@ -40,8 +40,8 @@ class Handoff:
     offered: bool = True
 
 
-# The tag and the fields are stored names. Three fields are stored under another spelling.
-_STORED_NAMES = {"delegation_ids": "tickets", "history": "traffic", "hidden_count": "floor"}
+# The tag, the fields and their order are stored. Three fields are stored under another spelling.
+_STORED_NAMES = {"part_of": "tickets", "history": "traffic", "hidden_count": "floor"}
 
 
 @storable("brief", frozen=True, lenient=True, stored_names=_STORED_NAMES)
@@ -52,6 +52,10 @@ class Assignment:
     id: str
     to: str
     task: str | None = None
+    asker: str | None = None
+    """The supervisor that waits for the answer. None when the answer goes to the user."""
+    part_of: tuple[str, ...] = ()
+    """Its `delegation_ids`, unless it is itself the only delegation."""
     reason: str | None = None
     """Why it was transferred to, in the words of the sender's model."""
     sender: str | None = None
@@ -60,10 +64,6 @@ class Assignment:
     """A pydantic model; or its fields, if a deploy has renamed or removed its class."""
     sees: str | None = None
     """The `sees` of the handoff, which overrides the agent's own."""
-    asker: str | None = None
-    """The supervisor that waits for the answer. None when the answer goes to the user."""
-    delegation_ids: tuple[str, ...] = ()
-    """The delegations that this is part of, outermost first. The last gets the answer."""
     under: str | None = None
     """In a nested team, the id of the team's own assignment. A new one voids this."""
     history: tuple[Any, ...] = ()
@@ -72,6 +72,13 @@ class Assignment:
     """How many public messages came before the transfer."""
     hidden_count: int = 0
     """How many public messages are hidden from the team that the agent belongs to."""
+
+    @property
+    def delegation_ids(self) -> tuple[str, ...]:
+        """The delegations that this is part of, outermost first. The last gets the answer."""
+        if self.asker and not self.part_of:
+            return (self.id,)
+        return self.part_of
 
     def is_under(self, team_assignment: Assignment | None) -> bool:
         """Return whether it was made while its team had this assignment, and so still holds."""

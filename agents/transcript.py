@@ -107,6 +107,8 @@ class Transcript:
 
     def _expand_stored(self, memo: Memo) -> Expansion:
         known = memo.expansion
+        if known.items is self.stored and known.public is self.public:
+            return known
         if not (extends(self.stored, known.items) and extends(self.public, known.public)):
             known = NO_EXPANSION
         new_items = self.stored[len(known.items) :]
@@ -140,9 +142,10 @@ class Transcript:
         return 0
 
     def _last_mark(self) -> Seen | None:
-        for item in self.backwards():
-            if type(item) is Seen:
-                return item
+        for items in (self.added, self.stored):
+            for item in reversed(items):
+                if type(item) is Seen:
+                    return item
         return None
 
     def _fits(self, seen: Seen) -> bool:

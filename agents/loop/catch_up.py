@@ -22,7 +22,11 @@ def catch_up(step: Step, notes: Sequence[HumanMessage]) -> None:
         transcript.add(*held)
         step.update[HELD_MESSAGES] = None
     to_announce = _take_new_assignments(step)
-    has_read_before = transcript.realign() is not None
+    last_mark = transcript.realign()
+    has_read_before = last_mark is not None
+    has_read_all = last_mark is not None and last_mark.count == public_count
+    if has_read_all and not (to_announce or notes):
+        return
 
     if step.assignment and step.assignment.hidden_count:
         transcript.read_up_to(min(step.assignment.hidden_count, public_count), hidden=True)
@@ -40,7 +44,8 @@ def _take_new_assignments(step: Step) -> list[Assignment]:
     assignments = step.assignments()
     if not assignments:
         return []
-    new = [each for each in assignments if each.id not in step.state.get(READ_ASSIGNMENTS, ())]
+    read = step.state.get(READ_ASSIGNMENTS, ())
+    new = [each for each in assignments if each.id not in read]
     if not new:
         return []
     step.update[READ_ASSIGNMENTS] = [each.id for each in assignments]

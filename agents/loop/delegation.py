@@ -110,7 +110,7 @@ def _assign(step: Step, target: Member, task_id: str, arguments: Any) -> Send:
         task,
         input=typed_input,
         asker=supervisor.name,
-        delegation_ids=(*step.delegation_ids, task_id),
+        part_of=(*step.delegation_ids, task_id) if step.delegation_ids else (),
         hidden_count=hidden_count(step),
     )
     content = {"from": supervisor.name, "task": task}

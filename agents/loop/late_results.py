@@ -22,7 +22,7 @@ def take_in(step: Step) -> list[HumanMessage]:
     """Make the agent's late writes, and return a note for each new outcome that concerns it."""
     member = step.member
     runtime = step.runtime
-    if member.is_graph:  # a graph that resumes needs its old input
+    if member.is_graph or not effects.has_news(runtime.thread):  # a graph resumes on its old input
         return []
     if owed(runtime.thread):
         write = partial(shared_writes.write_late, step)

@@ -60,8 +60,8 @@ async def complete(step: Step) -> tuple[AIMessage, bool]:
     if callable(instructions):
         instructions = await call(instructions, step_context(step))
     reply, listener, request = await _ask_within_context(step, model, instructions)
-    streamed = listener.finish(reply.text if reply.text.strip() else "")
-    guardrail = step.member.guardrails.get("after_model")
+    streamed = listener.finish(reply)
+    guardrail = member.guardrails.get("after_model")
     if guardrail is not None:
         changed = await call_after(guardrail, step_context(step), reply)
         if changed is not None and changed != reply:

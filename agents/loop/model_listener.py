@@ -13,37 +13,39 @@ from .step import Step
 class ReplyListener(ModelListener):
     """Streams one reply's tokens to those who may see them, and adds up what the call costs."""
 
+    hears = False
+    last_attempt: Attempt | None = None
+    usage: Usage | None = None
+    """What the call has cost, with its failed attempts."""
+
     def __init__(self, step: Step, model: Model, silent: bool = False) -> None:
-        member = step.member
-        runtime = step.runtime
-        self._agent = member.name
-        self._runtime = runtime
+        self._agent = step.member.name
+        self._runtime = step.runtime
         self._memo = step.memo
         self.reply_id = new_id()
         self.model = model_name(model)
-        self.last_attempt: Attempt | None = None
-        self.usage: Usage | None = None
-        """What the call has cost, with its failed attempts."""
-
-        # Text that may yet be refused, by a guardrail or as invalid, is sent whole and later.
-        may_be_refused = member.output or "after_model" in member.guardrails
-        self._is_public = step.recipient.reads_conversation and not may_be_refused
-        self._is_for_customer = self._is_public and step.recipient.is_customer
-        self._chat_listens = runtime.is_streamed("custom") and runtime.graph_calls[0].tags.get(
-            "chat"
-        )
-        self.hears = not silent and self._has_audience()
         self._sent: list[str] = []
+        if step.runtime.frame.listeners and not silent:
+            self._find_audience(step)
 
     @property
     def kept(self) -> Kept:
         """What adapters keep between this agent's calls in this thread."""
         return self._memo.kept
 
-    def _has_audience(self) -> bool:
+    def _find_audience(self, step: Step) -> None:
+        member = step.member
+        runtime = step.runtime
+        # Text that may yet be refused, by a guardrail or as invalid, is sent whole and later.
+        may_be_refused = member.output or "after_model" in member.guardrails
+        self._is_public = step.recipient.reads_conversation and not may_be_refused
+        self._is_for_customer = self._is_public and step.recipient.is_customer
+        is_chat = runtime.graph_calls[0].tags.get("chat")
+        self._chat_listens = is_chat and runtime.is_streamed("custom")
         if self._chat_listens:
-            return self._is_for_customer or self._runtime.is_streamed(PRIVATE_TOKENS)
-        return self._is_public and self._runtime.is_streamed("messages")
+            self.hears = self._is_for_customer or runtime.is_streamed(PRIVATE_TOKENS)
+        else:
+            self.hears = self._is_public and runtime.is_streamed("messages")
 
     def attempt(self, attempt: Attempt) -> None:
         """Keep the latest attempt, which the call's span describes."""
@@ -84,12 +86,15 @@ class ReplyListener(ModelListener):
             return
         self.usage = sum_usage([self.usage, usage]) if self.usage else usage
 
-    def finish(self, text: str) -> bool:
-        """Make the streamed text equal `text`, and return whether it was streamed in public."""
+    def finish(self, reply: AIMessage) -> bool:
+        """Make the streamed text equal the reply's, and return whether it went out in public."""
+        if not self.hears:
+            return False
+        text = reply.text if reply.text.strip() else ""
         if "".join(self._sent) != text:
             self._reset()
             self.text(text)
-        return self._is_public and self.hears
+        return self._is_public
 
     def span_attributes(self) -> dict[str, object]:
         """Return what OpenTelemetry's conventions ask of the model that was asked last."""

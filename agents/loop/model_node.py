@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ...core import END, AIMessage, HumanMessage, current_runtime, is_fatal, new_id
+from ...core import END, AIMessage, HumanMessage, ToolCall, current_runtime, is_fatal, new_id
 from ...tools import EndTurn, faults, validate_model
 from ..limits import LimitError
 from ..models import NOTE, MalformedReplyError, ModelError
@@ -31,13 +31,13 @@ class OutputError(ModelError):
 
 async def model_node(member: Member, state: Mapping[str, Any]) -> Commands:
     """Take any answers that members have given, then ask the agent's model what to do next."""
-    return await think(Step(member, state, current_runtime()))
+    step = Step(member, state, current_runtime())
+    return await think(step, *step.transcript.unanswered())
 
 
-async def think(step: Step) -> Commands:
-    """Do the model node's work in this step."""
+async def think(step: Step, reply: AIMessage | None, waiting: list[ToolCall]) -> Commands:
+    """Do the model node's work in this step. `waiting` are the calls of `reply` with no result."""
     try:
-        reply, waiting = step.transcript.unanswered()
         if reply and waiting:
             commands = await delegation_results.collect(step, reply, waiting)
             if commands:

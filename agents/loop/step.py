@@ -22,7 +22,7 @@ MODEL_NODE = "model"
 TOOL_NODE = "tools"
 """The stored names of the loop's two nodes."""
 
-Commands = list[Command[Any]]
+Commands = Command[Any] | list[Command[Any]]
 """What a node of the loop returns."""
 
 
@@ -35,7 +35,7 @@ class Step:
         self.runtime = runtime
         self.update: dict[str, Any] = {}
         """The loop's own writes."""
-        self.commands: Commands = []
+        self.commands: list[Command[Any]] = []
         """The writes of tools and of `after_delegate`, in the order in which they were made."""
         self.transcript = Transcript(
             state[MESSAGES], state[TRANSCRIPT], self.update, member.in_chat
@@ -126,8 +126,10 @@ class Step:
     def goto(self, node: str, jump: Command[Any] | None = None) -> Commands:
         """Return all that the step has written. `jump` leaves for another agent afterwards."""
         self.update |= self.scratch.as_update(self.runtime)
-        commands: Commands = [Command(update=self.update, goto=node), *self.commands]
-        return [*commands, jump] if jump else commands
+        own: Command[Any] = Command(update=self.update, goto=node)
+        if jump:
+            return [own, *self.commands, jump]
+        return [own, *self.commands] if self.commands else own
 
     def fail(self, error: Exception) -> Commands:
         """End the step with this error as its result, for a recipient that takes failures."""

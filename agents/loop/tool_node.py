@@ -47,7 +47,7 @@ async def _think_at_once(step: Step) -> Commands:
     runtime.name = MODEL_NODE
     runtime.frame.run.check()
     await runtime.commit()
-    return await think(step)
+    return await think(step, None, [])
 
 
 async def _run_calls(step: Step) -> Commands | None:

@@ -129,6 +129,7 @@ def _passed_on(step: Step, handoff: Handoff, reason: str | None, payload: Any) -
         own,
         id=new_id(),
         to=handoff.to,
+        part_of=own.delegation_ids,
         reason=reason,
         sender=step.member.name,
         input=own.input if keeps_input else payload,

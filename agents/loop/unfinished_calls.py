@@ -18,11 +18,11 @@ from ...tools import (
     take_answer,
 )
 from ..team.member import Member
-from .step import Commands, Step
+from .step import Step
 from .tool_host import ToolHost
 
 
-async def close(member: Member, closing: Closing, runtime: TaskRuntime) -> Commands:
+async def close(member: Member, closing: Closing, runtime: TaskRuntime) -> list[Command[Any]]:
     """Answer the reply's calls, and return those answers with the finished calls' writes."""
     if closing.input is None:
         return []
