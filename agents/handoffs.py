@@ -80,6 +80,11 @@ class Assignment:
             return (self.id,)
         return self.part_of
 
+    @property
+    def asks(self) -> str | None:
+        """What it asks of the agent: its task, or else the reason for the transfer."""
+        return self.task or self.reason
+
     def is_under(self, team_assignment: Assignment | None) -> bool:
         """Return whether it was made while its team had this assignment, and so still holds."""
         return self.under == (team_assignment.id if team_assignment else None)

@@ -5,6 +5,7 @@ on the length of the chat. Its `request` is `[setup, task, conversation, transcr
 
 - `setup` is a constant with the JSON `[in_chat, instructions, output, *tools]`. The first is 0 or
   1. The others are constants too: a text, and the JSON of each spec.
+- `task` is the agent's assignment, or the text that a guardrail gave as the task.
 - `conversation` and `transcript` are those of the agent's state.
 - `added` is what the step had added to the transcript: a message, `[count]` for a mark, or
   `[count, 1]` for one that hides its messages.
@@ -21,6 +22,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from ..core import AnyMessage, InvalidInputError, Record, SystemMessage, read_requests
 from . import records
+from .handoffs import Assignment
 from .models import ModelRequest, OutputSpec, ToolSpec
 from .transcript import Seen, expand
 
@@ -68,7 +70,7 @@ def _read(call: Record, value_of: Callable[[int], Any]) -> ModelRequest:
         tools=tuple(ToolSpec(*json.loads(value_of(tool))) for tool in tools),
         output=None if output == NOTHING else OutputSpec(*json.loads(value_of(output))),
         agent=agent,
-        task=None if task == NOTHING else value_of(task),
+        task=None if task == NOTHING else _task_in(value_of(task)),
         purpose=purpose,
     )
 
@@ -84,6 +86,10 @@ def _check(call: Record) -> None:
             f"The request of the model call at entry {call.seq} could not be stored. Have "
             "before_model return only the library's own messages, and specs that are JSON."
         )
+
+
+def _task_in(value: Assignment | str) -> str | None:
+    return value.asks if isinstance(value, Assignment) else value
 
 
 def _item(added: Piece[int], value_of: Callable[[int], Any]) -> Any:

@@ -74,7 +74,7 @@ def _fields(
     cells = step.runtime.frame.cells
     numbers: list[Any] = [
         setup,
-        NOTHING if task is None else pool.text(task),
+        NOTHING if task is None else _task(step, pool, task),
         cells[MESSAGES].ref if transcript.public else NOTHING,
         cells[TRANSCRIPT].ref if transcript.stored else NOTHING,
     ]
@@ -89,6 +89,13 @@ def _fields(
             piece if isinstance(piece, list) else _number(step, pool, piece) for piece in window
         ]
     return fields
+
+
+def _task(step: Step, pool: Pool, task: str) -> int | None:
+    """Return the number of the assignment that has this task, unless a guardrail wrote it."""
+    if task == step.task:
+        return step.runtime.frame.cells[step.member.assignment_key].ref
+    return _number(step, pool, task)
 
 
 def _number(step: Step, pool: Pool, value: Any) -> int:

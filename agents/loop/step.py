@@ -52,7 +52,7 @@ class Step:
         self.assignment = assignment
         """Why this agent, or the team that it leads, is running."""
         self.delegation_ids = assignment.delegation_ids if assignment else ()
-        self.task = (assignment.task or assignment.reason) if assignment else None
+        self.task = assignment.asks if assignment else None
         self.recipient = self._choose_recipient()
 
         self.origin: tuple[str, ...] = ()
