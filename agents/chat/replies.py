@@ -108,11 +108,23 @@ def in_charge(thread: ThreadReader, top: Member) -> str:
 def reply_at(thread: ThreadReader, seq: int) -> Reply:
     """Return the reply that another process recorded as entry `seq`."""
     with thread.lock:
-        replies = thread.recorded(kinds.REPLY, after=seq - 1)
-        turn = next((turn for turn in thread.latest(kinds.MESSAGE) if turn.seq < seq), None)
-        if not replies or turn is None:
+        reply = next(thread.latest(kinds.REPLY, after=seq - 1, before=seq + 1), None)
+        turn = next(thread.latest(kinds.MESSAGE, before=seq), None)
+        if reply is None or turn is None:
             raise RunCancelledError("The thread was erased.")
-        return read_reply(thread, turn.seq, replies[0], replies[0].content)
+        return read_reply(thread, turn.seq, reply, reply.content)
+
+
+def turn_after(thread: ThreadReader, turn_seq: int) -> Record | None:
+    """Return the entry that begins the next turn, without reading the entries far beyond it."""
+    span = 32
+    while True:
+        end = turn_seq + span
+        if later := list(thread.latest(kinds.MESSAGE, after=turn_seq, before=end)):
+            return later[-1]
+        if end > thread.seq:
+            return None
+        span *= 2
 
 
 def read_reply(
@@ -120,13 +132,11 @@ def read_reply(
 ) -> Reply:
     """Return the `Reply` for a `REPLY` entry and its content, in the turn that began there."""
     status = content["status"]
-    transfers = [
-        transfer
-        for transfer in thread.recorded(records.TRANSFER, after=turn_seq)
-        if transfer.seq < record.seq and (status == "limit" or records.moves_conversation(transfer))
-    ]
+    transfers = list(thread.latest(records.TRANSFER, after=turn_seq, before=record.seq))[::-1]
+    if status != "limit":
+        transfers = list(filter(records.moves_conversation, transfers))
     first = records.sender_of(transfers[0]) if transfers else content.get("holder", record.name)
-    calls = thread.recorded(records.MODEL_CALL, after=turn_seq)
+    calls = tuple(thread.latest(records.MODEL_CALL, after=turn_seq, before=record.seq))
     return Reply(
         text=content.get("text", ""),
         agent=record.name,
@@ -135,5 +145,5 @@ def read_reply(
         reason=content.get("reason"),
         path=(first, *(transfer.name for transfer in transfers)),
         seq=record.seq,
-        _calls=tuple(call for call in calls if call.seq < record.seq),
+        _calls=calls[::-1],
     )

@@ -7,6 +7,7 @@ for answers, and for inputs that are repeated, queued or cancelled.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -26,19 +27,16 @@ from ...core import (
     effects,
 )
 from ...tools import fetch_owed
-from .. import records
 from ..state_keys import MESSAGES
 from ..team.member import Member
 from ..team.shared import first_to_write, keep_late_writes
 from . import kinds
 from .answers import check_answers
 from .inputs import ChatInput
-from .replies import Reply, conclude, in_charge, read_reply
+from .replies import Reply, conclude, in_charge, read_reply, turn_after
 
 _NO_STEP_LIMIT = 10**9
 """An agent's limits end a turn, so the graph's own count of steps must not end it first."""
-_OF_A_REPLY = (kinds.MESSAGE, kinds.REPLY, records.TRANSFER, records.MODEL_CALL)
-"""The kinds of entry that a turn's `Reply` is read from."""
 
 
 class Turns:
@@ -250,7 +248,7 @@ class Turns:
     async def _repeat(self, sent: Record) -> Reply:
         """Return the reply to a message that was sent before, after any work that it needs."""
         thread = self._thread
-        await thread.fetch(_OF_A_REPLY, after=sent.seq)
+        await thread.looking_back(turn_after, thread, sent.seq)  # which reads that turn's entries
         if sent.kind == kinds.QUEUED:
             latest = await self._continue()
             turn = thread.last(kinds.MESSAGE, sent.key)
@@ -279,25 +277,24 @@ class Turns:
         thread = self._thread
         if turn is None:
             turn = self._latest_turn()
-        later_turns = thread.recorded(kinds.MESSAGE, after=turn.seq)
-        replies = thread.recorded(kinds.REPLY, after=turn.seq)
-        if later_turns:
-            replies = [reply for reply in replies if reply.seq < later_turns[0].seq]
-        content = replies[-1].content if replies else {"status": "failed"}
+        next_turn = turn_after(thread, turn.seq)
+        end = next_turn.seq if next_turn else math.inf
+        reply = next(thread.latest(kinds.REPLY, after=turn.seq, before=end), None)
+        content = reply.content if reply else {"status": "failed"}
         status = content["status"]
 
-        if not later_turns and self._is_outdated(status):
+        if next_turn is None and self._is_outdated(status):
             if thread.unfinished or self._has_outcome(turn):
                 return self._conclude()  # the process died between the last step and the reply
             status = "cancelled"
-        if status in ("failed", "cancelled"):
+        if reply is None or status in ("failed", "cancelled"):
             raise RunCancelledError(
                 "That turn was closed before it had a reply. Send a new message."
             )
         if status == "paused":
             self._replay_pauses()
-        self._replay(replies[-1])
-        return read_reply(thread, turn.seq, replies[-1], content)
+        self._replay(reply)
+        return read_reply(thread, turn.seq, reply, content)
 
     def _is_outdated(self, status: str) -> bool:
         """Return whether the latest turn may have gone on since a reply with this status."""

@@ -45,3 +45,24 @@ def test_the_agents_work_in_a_turn_does_not_grow_with_the_chat(options):
         counts.append(min(lines_run_by_agents(chat) for _ in range(3)))
     short, long = counts
     assert long < short + 400  # one line for each old message would be over 1,400 more
+
+
+def test_the_repeat_of_an_old_message_reads_only_the_entries_around_it(reopen):
+    team = desk(Delegating())
+    chat = team.chat("t", reopen())
+    replies = [chat.send("question", message_id=str(number)) for number in range(80)]
+    saver = reopen()
+    chat = team.chat("t", saver)
+    chat.history()
+    read = saver.store.read
+    counts = []
+
+    def counting(*args, **options):
+        entries, head = read(*args, **options)
+        counts.append(len(entries))
+        return entries, head
+
+    saver.store.read = counting
+    again = chat.send("question", message_id="3")
+    assert (again, again.seq, again.usage) == (replies[3], replies[3].seq, replies[3].usage)
+    assert 0 < sum(counts) < replies[-1].seq / 2
