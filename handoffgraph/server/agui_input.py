@@ -13,6 +13,11 @@ from .guards import read_body, too_large, validate
 from .screen import Posted
 from .service import Service
 
+MOST_VALUES = 500_000
+"""How many JSON values a body may have, once its history takes it past `max_body_bytes`.
+
+That is some 100,000 messages. Millions of tiny values would stall the event loop for seconds.
+"""
 _OTHER_ROLES = tuple(role for role in get_args(ag.Role) if role != "user")
 
 
@@ -22,6 +27,9 @@ async def read_run(service: Service, request: Request) -> tuple[ag.RunAgentInput
     The input alone is validated, and counts towards `max_body_bytes`.
     """
     body = await read_body(request, service.max_body_bytes, service.max_history_bytes)
+    if len(body) > service.max_body_bytes and _has_too_many_values(body):
+        reason = f"The body has over {MOST_VALUES} values. Post only the latest messages."
+        raise HTTPException(413, reason)
     try:
         fields = from_json(body, cache_strings="keys")
     except ValueError as error:
@@ -36,6 +44,22 @@ async def read_run(service: Service, request: Request) -> tuple[ag.RunAgentInput
     if min(len(body), len(run_input)) > service.max_body_bytes:
         raise too_large(service.max_body_bytes)
     return validate(ag.RunAgentInput, run_input), posted
+
+
+def _has_too_many_values(body: bytearray) -> bool:
+    """Return whether JSON text has more than `MOST_VALUES`, without parsing it."""
+    if _count_marks(body) <= MOST_VALUES:
+        return False
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * MOST_VALUES:  # a value has at most a key and a text
+        return True
+    outside_texts = b"".join(unescaped.split(b'"')[::2])
+    return _count_marks(outside_texts) > MOST_VALUES
+
+
+def _count_marks(text: bytes | bytearray) -> int:
+    """Return how many commas and opening brackets there are. In JSON, one precedes each value."""
+    return len(text) - len(text.translate(None, b",[{"))
 
 
 def _is_shown(message: Any) -> bool:

@@ -172,6 +172,16 @@ def test_history_has_a_limit_of_its_own():
     assert len(site.shop.requests) == 41
 
 
+def test_a_history_of_too_many_values_is_refused_whatever_its_texts_hold(monkeypatch):
+    monkeypatch.setattr("handoffgraph.server.agui_input.MOST_VALUES", 100)
+    site = Site(0, max_body_bytes=500)
+    new = run_input("hi")["messages"]
+    pasted = {"id": "a", "role": "assistant", "content": '\\"[{,' * 200 + "\\"}
+    assert site.post([pasted, *[[]] * 60, *new]).status_code == 413
+    assert site.post([*["text"] * 200, *new]).status_code == 413
+    assert site.post([pasted, pasted, *new]).status_code == 200
+
+
 @pytest.mark.parametrize("message", [7, {}, {"id": "m", "role": "usr", "content": "hi"}])
 def test_a_last_message_that_cannot_be_read_is_refused(message):
     assert Site(0).post([message]).status_code == 400
