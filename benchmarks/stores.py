@@ -65,8 +65,15 @@ class Stores:
         """Gives the path of a copy of the recipe's store."""
         path, _ = self.filled(recipe)
         with tempfile.TemporaryDirectory(dir=self.root) as folder:
-            shutil.copytree(Path(path).parent, folder, dirs_exist_ok=True)
+            shutil.copytree(Path(path).parent, folder, copy_function=_copy, dirs_exist_ok=True)
             yield os.path.join(folder, FILE)
+
+
+def _copy(source, target):
+    """Flushes the copy, or else the first commit on it would be charged with writing it all."""
+    shutil.copyfile(source, target)
+    with open(target, "rb+") as file:
+        os.fsync(file)
 
 
 def postgres_server():

@@ -94,14 +94,17 @@ def runs(system, path, turns, count):
 
 
 def run_with_history(system, path, turns):
-    """One run whose client posts the whole chat, as AG-UI clients do."""
+    """One run whose client posts the chat, as AG-UI clients do, and posts it twice over.
+
+    Once would fit the default limit on a body even at 2,000 turns, and so would prove nothing.
+    """
     script = Script()
     with _serving(system, script, path, "user") as (app, saver, desk):
         history = [
             {"id": str(uuid4()), "role": message.role, "name": "desk", "content": message.text}
-            for message in _claim(script, desk, saver).history()
+            for message in _claim(script, desk, saver).history() * 2
         ]
-        assert len(history) > 2 * turns
+        assert len(history) > 4 * turns
         body = _run_input(history)
         status, stream = asyncio.run(_request(app, "/agent", body))
     if status == 200:

@@ -37,7 +37,7 @@ def runs(bench):
     turns = longest_turns(bench)
     case = Case(long_chat("ours", turns), {"turns": turns})
     run = on_copy(bench, "served.run_with_history", case)
-    title = f"Bytes received from a client that posts all {turns:,} turns"
+    title = f"Bytes received from a client that posts a history of {2 * turns:,} turns"
     check = Check(f"status {run['status']} (the run is served)", run["status"] == 200)
     yield Row("growth", title, {"ours": {"bytes": run["bytes"]}}, [check])
 
