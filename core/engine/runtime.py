@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import blake2b
 from typing import Any, TypeVar
 
@@ -407,7 +407,7 @@ class TaskRuntime(TaskState):
 
     def left_waiting(self, numbers: Sequence[int]) -> set[int]:
         """Return those of these numbers whose branches `gather` would pause again at once."""
-        by_slot = {f"{self.slot}/{number:04}": number for number in numbers}
+        by_slot = _by_slot(self.slot, tuple(numbers))
         return {by_slot[slot] for slot in self.frame.leaves_waiting(self.task, by_slot)}
 
     async def gather(
@@ -519,6 +519,12 @@ class TaskRuntime(TaskState):
         except (Exception, Paused, Jumped, BaseExceptionGroup):
             await self.wait_for_children()
             raise
+
+
+@lru_cache(maxsize=32)
+def _by_slot(slot: str, numbers: tuple[int, ...]) -> dict[str, int]:
+    """Return the numbers of a task's branches by their slots. Each resume asks for the same."""
+    return {f"{slot}/{number:04}": number for number in numbers}
 
 
 def _key(task_id: str, slot: str, label: str) -> str:

@@ -96,10 +96,13 @@ def replay_input(frame: Frame, checkpoint: Checkpoint) -> list[Write]:
 
 
 def _task(frame: Frame, log: TaskLog, load: Loader) -> Task:
-    _check_node(frame, log.node)
-    task = Task(frame.plan.nodes[log.node], unpack_target(log.target, load), log.id, log)
-    if log.result is not None:
-        task.result, task.stored = unpack(log.result, load), True
+    name = log.node
+    _check_node(frame, name)
+    task = Task(frame.plan.nodes[name], unpack_target(log.target, load), log.id, log)
+    result = log.result
+    if result is not None:
+        task.result = unpack(result, load)
+        task.stored = True
     return task
 
 
