@@ -261,14 +261,15 @@ class OpenCall:
     attempts: tuple[Effect, ...] = field(repr=False, compare=False)
 
 
-def open_calls(thread: ThreadReader, inside: str = "") -> list[OpenCall]:
+def open_calls(thread: ThreadReader, inside: str = "", name: str | None = None) -> list[OpenCall]:
     """Return the thread's open calls, oldest first, as seen from `inside` a call or from outside.
 
-    Those that a run in this process is waiting for are not open.
+    Those that a run in this process is waiting for are not open. `name` takes only the calls that
+    have that name, or ran inside a call that has.
     """
     with thread.lock:
         running = set(thread.view.running)
-        candidates = unsettled(thread)
+        candidates = unsettled(thread, name)
     by_id: dict[str, list[Effect]] = {}
     for effect in candidates:
         by_id.setdefault(effect.id, []).append(effect)
@@ -279,16 +280,22 @@ def open_calls(thread: ThreadReader, inside: str = "") -> list[OpenCall]:
             continue
         stopped = [each for each in attempts if each.key not in running]
         still_open = [each for each in stopped if not each.is_part(inside) and _is_open(each)]
-        if still_open:
+        if still_open and (name is None or still_open[0].counts_for(name)):
             found.append(_open_call(id, still_open))
     return found
 
 
-def unsettled(thread: ThreadReader) -> list[Effect]:
-    """Return the calls that no entry has marked as closed. A late result may have closed one."""
+def unsettled(thread: ThreadReader, name: str | None = None) -> list[Effect]:
+    """Return the calls that no entry has marked as closed. A late result may have closed one.
+
+    `name` leaves out the calls of other names, except those of `once`, which may run inside any.
+    """
+    starts = thread.unsettled()
+    if name is not None:
+        starts = [start for start in starts if start.name == name or start.kind == ONCE.start]
     return [
         Effect(thread, kinds, start.key or "")
-        for start in thread.unsettled()
+        for start in starts
         for kinds in _sorts
         if start.kind == kinds.start
     ]

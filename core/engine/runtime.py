@@ -275,8 +275,7 @@ class TaskRuntime(TaskState):
         view = self.thread.view
         if view.records.unsettled.keys() <= view.running.keys():
             return []
-        calls = effect_records.open_calls(self.thread, self.in_call)
-        return [call for call in calls if call.attempts[0].counts_for(name)]
+        return effect_records.open_calls(self.thread, self.in_call, name)
 
     def place(self) -> dict[str, Any]:
         """Return what the record of an effect's start must hold for `begun_within` to find it."""
