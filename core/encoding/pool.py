@@ -46,6 +46,8 @@ class Pool:
         self._lock = lock
         self.texts: dict[str, int] = {}
         self._constants: dict[str, int] = {}
+        # The current run's joins, by their parts. A parent makes its child's again.
+        self._joins: dict[tuple[int | None, ...], int] = {}
         self.messages: dict[int, tuple[Any, int]] = {}
 
     def load(self, items: list[Any]) -> None:
@@ -71,7 +73,7 @@ class Pool:
         return new
 
     def forget_from(self, count: int) -> None:
-        """Drop all but the first `count` values, and the run's memory of its messages."""
+        """Drop all but the first `count` values, and the run's memory of messages and joins."""
         for item in self.items[count:]:
             if type(item) is str:
                 self.texts.pop(item, None)
@@ -79,6 +81,7 @@ class Pool:
                 self._constants.pop(item["v"], None)
         del self.items[count:]
         self.messages.clear()
+        self._joins.clear()
 
     def _item(self, ref: int) -> Any:
         kept = self.kept
@@ -157,8 +160,10 @@ class Pool:
                     refs.append(self.put(tail.value, codec, "a list's new items").ref)
                 else:
                     refs.append(tail.ref)
-            self.items.append({"$": "+", "v": refs})
-            return len(self.items) - 1
+            ref = self._joins.setdefault(tuple(refs), len(self.items))
+            if ref == len(self.items):
+                self.items.append({"$": "+", "v": refs})
+            return ref
 
     def _is_list(self, ref: int) -> bool:
         """Return whether a value is stored as a whole list."""

@@ -8,7 +8,7 @@ from typing import Any
 from ..concurrency import on_loop
 from ..control import END, Paused, Send
 from ..errors import GraphDefinitionError, UndeclaredDestinationError
-from ..plan.plan import Branch
+from ..plan.plan import Branch, Join
 from ..values import Cell
 from .runtime import TaskRuntime, current
 from .state.frames import Frame
@@ -24,21 +24,19 @@ async def route(frame: Frame, done: Sequence[tuple[str, Result]], cells: dict[st
     """
     plan = frame.plan
     joins = frame.joins
-    chosen = list(frame.deferred)
+    chosen = frame.deferred[:]
     for name, result in done:
         chosen += result.goto
         if result.goto and str in map(type, result.goto):
             continue  # a named goto replaces the node's edges
         chosen += plan.edges.get(name, ())
-        if branches := plan.branches.get(name):
+        if name in plan.branches:
             # A router sees its own node's writes, and not those of the node's siblings.
             seen = cells if len(done) == 1 else reduce(frame, [(name, result.writes)])
-            for branch in branches:
+            for branch in plan.branches[name]:
                 chosen += await _ask_router(frame, name, branch, seen)
-        for join in plan.joins:
-            if name in join.sources:
-                arrived = {*joins.get(join.id, ()), name}
-                joins = joins | {join.id: sorted(arrived)}
+        if plan.joins:
+            joins = _arrive(plan.joins, joins, name)
     for join in plan.joins:
         if join.sources.issubset(joins.get(join.id, ())):
             joins = {id: sources for id, sources in joins.items() if id != join.id}
@@ -46,13 +44,22 @@ async def route(frame: Frame, done: Sequence[tuple[str, Result]], cells: dict[st
     return schedule(frame, chosen, joins)
 
 
+def _arrive(declared: list[Join], joins: dict[str, list[str]], name: str) -> dict[str, list[str]]:
+    """Return the unfinished `joins` once a node has run."""
+    for join in declared:
+        if name in join.sources:
+            arrived = {*joins.get(join.id, ()), name}
+            joins = joins | {join.id: sorted(arrived)}
+    return joins
+
+
 def schedule(frame: Frame, chosen: list[Target], joins: dict[str, list[str]]) -> Next:
     """Put the chosen targets in order, and hold back those with `defer` while others are due.
 
     Named nodes come first, by name, and then `Send`s in order. Their writes apply in this order.
     """
-    if len(chosen) == 1:
-        targets = [] if chosen[0] == END else chosen
+    if len(chosen) < 2:
+        targets = [] if END in chosen else chosen
         return Next(targets, joins, [])
     nodes = frame.plan.nodes
     named = sorted({target for target in chosen if isinstance(target, str)} - {END})

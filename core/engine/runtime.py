@@ -32,7 +32,7 @@ from .state.frames import Task, TaskState
 from .state.reduce import reduce
 from .state.results import Jumped
 from .state.validation import check_writes
-from .thread import Late, Thread
+from .thread import Late
 from .writes import to_result
 
 T = TypeVar("T")
@@ -70,14 +70,9 @@ class TaskRuntime(TaskState):
     # The run
 
     @property
-    def thread(self) -> Thread:
-        """The thread that the run holds."""
-        return self.frame.run.thread
-
-    @property
     def thread_id(self) -> str | None:
         """The id of the run's thread, if it has one."""
-        return self.frame.run.thread.id
+        return self.thread.id
 
     @property
     def context(self) -> Any:
@@ -134,7 +129,8 @@ class TaskRuntime(TaskState):
 
     def is_streamed(self, mode: str) -> bool:
         """Return whether anyone streams this task in `mode`."""
-        return any(mode in listener.modes for listener in self.frame.listeners)
+        listeners = self.frame.listeners
+        return bool(listeners) and any(mode in listener.modes for listener in listeners)
 
     def stream_writer(self, chunk: Any) -> None:
         """Send `chunk` to streams in `custom` mode."""
@@ -152,7 +148,7 @@ class TaskRuntime(TaskState):
 
     def label(self, name: str) -> str:
         """Return `name`, numbered by how often this attempt has asked for it."""
-        with self.frame.run.thread.lock:
+        with self.thread.lock:
             if self._label_counts is None:
                 self._label_counts = {}
             counts = self._label_counts
@@ -210,7 +206,7 @@ class TaskRuntime(TaskState):
             check_effect(self, name)
         if settled is not None:
             extra["settled"] = settled
-        append = frame.run.thread.prepare(kind, content, name, key, actor, frame, extra)
+        append = self.thread.prepare(kind, content, name, key, actor, frame, extra)
         add = partial(self._append_and_log, append, logs) if logs else append
         if now or effect:
             add()
@@ -222,7 +218,7 @@ class TaskRuntime(TaskState):
 
     def recorded(self, kind: str, key: str | None = None) -> list[Record]:
         """Return this thread's records of one kind, oldest first."""
-        return self.frame.run.thread.recorded(kind, key, codec=self.frame.codec)
+        return self.thread.recorded(kind, key, codec=self.frame.codec)
 
     def recall(self, kind: str, label: str) -> Record | None:
         """Return the last record under `key(label)`, here or in a task that it forked from."""
@@ -235,11 +231,11 @@ class TaskRuntime(TaskState):
 
     async def commit(self, *, durable: bool = False) -> None:
         """Wait until all entries so far are stored; with `durable`, safe from power loss too."""
-        await self.frame.run.thread.commit(durable=durable)
+        await self.thread.commit(durable=durable)
 
     def commit_soon(self) -> None:
         """Start a commit and do not wait for it."""
-        self.frame.run.thread.commit_soon()
+        self.thread.commit_soon()
 
     async def record_late(self, kind: str, content: Any, *, name: str, key: str) -> None:
         """Record and commit from work that may have outlived its run."""
@@ -257,7 +253,7 @@ class TaskRuntime(TaskState):
         If this task has no entry for it and `inherited` is set, the tasks that it was forked from
         are asked too.
         """
-        thread = self.frame.run.thread
+        thread = self.thread
         codec = self.frame.codec
         own = Effect(thread, kinds, self.key(label), codec)
         if own.starts or own.ending or not inherited:
@@ -343,7 +339,7 @@ class TaskRuntime(TaskState):
         if named is not None:
             content["named"] = named
         extra = {"task": self.task.id} if self.task.log else None
-        thread = self.frame.run.thread
+        thread = self.thread
         thread.prepare("pause", content, name, id, frame=self.frame, extra=extra, ours=True)()
 
     def ask(self, value: Any, key: str | None) -> Any:
@@ -484,7 +480,7 @@ class TaskRuntime(TaskState):
 
     def outputs(self) -> Returns:
         """Return `returns`, which is made at its first use."""
-        with self.frame.run.thread.lock:
+        with self.thread.lock:
             if self.returns is None:
                 self.returns = Returns(self.frame, self.seen)
         return self.returns
@@ -493,7 +489,7 @@ class TaskRuntime(TaskState):
     def running_child(self) -> Iterator[None]:
         """Meanwhile, count a wrapped child as running, and note it if it pauses."""
         done: Future[None] = Future()
-        with self.frame.run.thread.lock:
+        with self.thread.lock:
             self._running_children += (done,)
         try:
             yield

@@ -9,7 +9,10 @@ task. Any other checkpoint gets an entry.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from hashlib import blake2b
 from typing import Any
+
+from .chain import Header
 
 Move = list[Any]
 
@@ -20,6 +23,24 @@ MOST = 31
 SPACING = 1 / 64
 """Move number `n` of entry `seq` stands at `seq + n * SPACING`, counting from 1."""
 _PARTS = 5
+
+
+class Carrier:
+    """A record, as the moves that ride in it see it.
+
+    Attributes:
+        count: How many moves it has carried so far.
+        path: The path of its last move, or else its own.
+        task_prefix: What the ids of its moves' tasks begin with. It comes from the entry's salt,
+            since the entry has no hash until its last move is in it.
+    """
+
+    __slots__ = ("count", "path", "seq", "task_prefix", "time")
+
+    def __init__(self, header: Header, salt: bytes) -> None:
+        self.seq, self.time, _, self.path, _, _ = header
+        self.count = 0
+        self.task_prefix = blake2b(salt, digest_size=9).hexdigest()
 
 
 def shorten(move: Move, is_same_path: bool) -> Move:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from ..control import START
@@ -334,8 +333,9 @@ class View:
         if "run" in content:
             self.fold_run(header, content["run"])
         if "moves" in content:
-            for number, move in enumerate(moves.expand(content["moves"], entry.path), 1):
-                self.fold_move(header, entry.salt, number, move, self.head(move[0]))
+            carrier = moves.Carrier(header, entry.salt)
+            for move in moves.expand(content["moves"], entry.path):
+                self.fold_move(carrier, move, self.head(move[0]))
         return note
 
     def count(self, content: bytes) -> None:
@@ -416,18 +416,17 @@ class View:
         return self._add(made, content.get("set"), content.get("next"), id_prefix)
 
     def fold_move(
-        self, header: Header, salt: bytes, number: int, move: moves.Move, head: Checkpoint | None
+        self, carrier: moves.Carrier, move: moves.Move, head: Checkpoint | None
     ) -> Checkpoint:
-        """Take in the move with this number, of the entry with this header and salt.
-
-        `head` is that of the move's namespace.
-        """
+        """Take in a record's next move. `head` is that of the move's namespace."""
         path, targets, changed, writes, more = move
-        seq = header[0] + number * moves.SPACING
-        id_prefix = blake2b(b"%b%d" % (salt, number), digest_size=10).hexdigest()
+        carrier.count += 1
+        carrier.path = path
+        seq = carrier.seq + carrier.count * moves.SPACING
+        id_prefix = f"{carrier.task_prefix}{carrier.count:02x}"
         waiting = pack(more) if "joins" in more or "deferred" in more else b"{}"
         if "call" in more:
-            place = (seq, header[1], path, "", waiting)
+            place = (seq, carrier.time, path, "", waiting)
             call = CallLog(seq, pack(writes) if writes else b"[]")
             if path:
                 call.task = self._caller(path, more["call"])
@@ -439,7 +438,7 @@ class View:
             if "jump" in more:
                 result["jump"] = more["jump"]
             task.packed = pack(result) if result else b"{}"
-            place = (seq, header[1], path, task.node, waiting)
+            place = (seq, carrier.time, path, task.node, waiting)
         else:
             raise LookupError(path)
         made = Checkpoint(2 * seq + 1, place, "loop", head, head.call)

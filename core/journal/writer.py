@@ -20,19 +20,8 @@ from .view_status import pause_status, work_status
 
 _MOVES_PAUSES = frozenset({"pause", "answer", "withdraw", "cancel", "fork", "edit", "end"})
 """The kinds of entry after which a pause may have begun or ceased to wait."""
-
-
-class _Draft:
-    """The last record, until it is sealed. Moves may still be added to it."""
-
-    __slots__ = ("content", "header", "path", "salt")
-
-    def __init__(self, header: Header, salt: bytes, content: dict[str, Any]) -> None:
-        self.header = header
-        self.salt = salt
-        self.content = content
-        self.path = header[3]
-        """The path of its last move, or else its own."""
+_Draft = tuple[Header, bytes, dict[str, Any]]
+"""The header, the salt and the content of a record that is not sealed yet."""
 
 
 class Writer:
@@ -64,6 +53,7 @@ class Writer:
         self._leases = leases
         self._cache = cache
         self._draft: _Draft | None = None
+        self._carrier: moves.Carrier | None = None  # that record, once a move rides in it
         self._closed = False
         self._seq_at_open = view.seq
         self._last_commit: Commit[bool] | None = None
@@ -111,7 +101,7 @@ class Writer:
         view = self.view
         self._make_room(kind, content)
         header = (view.seq + 1, time.time_ns() // 1000, kind, path, name, actor)
-        self._draft = _Draft(header, self._chain.salt(), content)
+        self._draft = (header, self._chain.salt(), content)
         view.seq += 1
         return view.fold_record(header, content)
 
@@ -133,23 +123,25 @@ class Writer:
     def _seal(self, draft: _Draft) -> None:
         """Give the last record its new values and its hash, and put it in the buffer."""
         view = self.view
-        new_values = view.pool.take_new()
-        if new_values:
-            draft.content["values"] = new_values
-        entry = self._chain.seal_draft(draft.header, draft.salt, draft.content, view.hash)
+        header, salt, content = draft
+        pool = view.pool
+        if len(pool.items) > pool.written:
+            content["values"] = pool.take_new()
+        entry = self._chain.seal_draft(header, salt, content, view.hash)
         self._draft = None
+        self._carrier = None
         self.buffer.append(entry)
         view.hash = entry.hash
         view.count(entry.content or b"")
 
     def ride_run(self, had_context: bool) -> bool:
-        """Note in the last record that a run begins. Return False if that record is sealed."""
+        """Note in the last record that a run begins. Return False if it is too late for that."""
         with self.view.lock:
-            draft = self._draft
-            if draft is None or "moves" in draft.content:
+            if self._draft is None or self._carrier:
                 return False
-            draft.content["run"] = int(had_context)
-            self.view.fold_run(draft.header, had_context)
+            header, _, content = self._draft
+            content["run"] = int(had_context)
+            self.view.fold_run(header, had_context)
             return True
 
     def ride(self, parent: Checkpoint | None, move: moves.Move) -> Checkpoint | None:
@@ -158,19 +150,19 @@ class Writer:
         Return None if it needs an entry of its own.
         """
         view = self.view
-        path = move[0]
         with view.lock:
-            draft = self._draft
-            if draft is None or not self.open or parent is not view.head(path):
+            if self._draft is None or not self.open or parent is not view.head(move[0]):
                 return None
             if view.seq >= view.due and snapshots.is_ready(view, between_runs=False):
                 return None  # a snapshot comes first
-            riders = draft.content.setdefault("moves", [])
-            if len(riders) == moves.MOST:
+            header, salt, content = self._draft
+            if self._carrier is None:
+                self._carrier = moves.Carrier(header, salt)
+                content["moves"] = []
+            elif self._carrier.count == moves.MOST:
                 return None
-            riders.append(moves.shorten(move, path == draft.path))
-            draft.path = path
-            return view.fold_move(draft.header, draft.salt, len(riders), move, parent)
+            content["moves"].append(moves.shorten(move, move[0] == self._carrier.path))
+            return view.fold_move(self._carrier, move, parent)
 
     def _snapshot_if_ready(self) -> None:
         """Append the snapshot that is due, if the thread stands where one can be made."""

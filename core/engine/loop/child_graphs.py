@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from ...concurrency import Coro, Gate, on_loop
@@ -26,6 +27,8 @@ from . import steps
 MAX_LEVELS = 50
 """How deep graphs may be nested."""
 
+_where = attrgetter("where")
+
 Start = Callable[[Frame], Coro[list[Write]]]
 """Prepares a new child's state, and returns its input."""
 
@@ -35,13 +38,16 @@ async def run_node(caller: TaskState, child: Child) -> Result:
     parent = caller.frame
     task = caller.task
     name = task.node.name
+    cells = parent.cells
+    shared = {key: cells[key] for key in child.plan.input.keys if key in cells}
     memory = None
     if child.plan.remembers:
         memory = bare_path(caller)
-    elif child.remember and child.remember(_input_values(parent, task, child.plan)):
+    elif child.remember and child.remember(_input_values(shared, task)):
         memory = f"{parent.where}|{name}" if parent.where else name
     earlier = task.children[0] if task.children else None
-    frame = await call(caller, child.plan, partial(_start, caller, child), earlier, memory)
+    start = partial(_start, caller, child, shared)
+    frame = await call(caller, child.plan, start, earlier, memory)
 
     if child.from_child:
         returns = Returns(parent)
@@ -58,7 +64,9 @@ async def run_node(caller: TaskState, child: Child) -> Result:
     return result
 
 
-async def _start(caller: TaskState, child: Child, frame: Frame) -> list[Write]:
+async def _start(
+    caller: TaskState, child: Child, shared: dict[str, Cell], frame: Frame
+) -> list[Write]:
     """The `Start` of a graph that is a node. Shared keys are put in its state, not written."""
     parent = caller.frame
     task = caller.task
@@ -66,10 +74,13 @@ async def _start(caller: TaskState, child: Child, frame: Frame) -> list[Write]:
     if child.to_child:
         given = await _call_adapter(child.to_child, parent.input_of(task))
         return to_input(frame, given, parent.cells)
-    private = {key: cell for key, cell in frame.cells.items() if key not in parent.plan.keys}
-    frame.cells = child.plan.empty | private  # memory covers only private keys
+    cells = child.plan.empty.copy()
+    for key, cell in frame.cells.items():
+        if key not in parent.plan.keys:  # memory covers only private keys
+            cells[key] = cell
     if sent is None or child.inherit:
-        frame.cells |= _shared(parent, child.plan)
+        cells |= shared
+    frame.cells = cells
     if sent is None:
         return []
     like = sent if isinstance(sent, dict) else {}
@@ -81,10 +92,6 @@ def _sent(task: Task) -> Cell | dict[str, Cell] | None:
     return None if isinstance(task.target, str) else task.target.arg
 
 
-def _shared(parent: Frame, plan: Plan) -> dict[str, Cell]:
-    return {key: parent.cells[key] for key in plan.input.keys if key in parent.cells}
-
-
 async def _call_adapter(adapter: Callable[..., Any], *args: Any) -> Any:
     value = adapter(*args)
     if inspect.isawaitable(value):
@@ -92,12 +99,10 @@ async def _call_adapter(adapter: Callable[..., Any], *args: Any) -> Any:
     return value
 
 
-def _input_values(parent: Frame, task: Task, plan: Plan) -> Mapping[str, Any]:
+def _input_values(shared: dict[str, Cell], task: Task) -> Mapping[str, Any]:
     """Return what `remember` is asked about: the shared keys, with those of a `Send` over them."""
-    cells = _shared(parent, plan)
     sent = _sent(task)
-    if isinstance(sent, dict):
-        cells |= sent
+    cells = shared | sent if isinstance(sent, dict) else shared
     return {key: cell.value for key, cell in cells.items()}
 
 
@@ -128,7 +133,7 @@ async def call(
     _check_depth(caller, plan)
     if memory is None:
         return await _call(caller, plan, start, earlier, None, prepare)
-    if memory in [outer.where for outer in caller.graph_calls]:
+    if memory in map(_where, caller.graph_calls):
         raise GraphRecursionError(f"Graph {plan.name!r} has memory, and so cannot call itself.")
     gates = caller.frame.run.memory_gates
     if memory not in gates:

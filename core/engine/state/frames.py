@@ -441,6 +441,8 @@ class TaskState:
 
     def __init__(self, frame: Frame, task: Task, slot: str = "") -> None:
         self.frame = frame
+        self.thread = frame.run.thread
+        """The thread that the run holds."""
         self.task = task
         self.slot = slot
         """Which branch of the task this is. It is empty for the task itself."""
@@ -454,10 +456,13 @@ class TaskState:
     @property
     def graph_calls(self) -> list[GraphCall]:
         """The graph calls that this task runs in, outermost first."""
-        caller = self.frame.caller
-        if caller:
-            return [*caller.graph_calls, self.frame]
-        return [self.frame]
+        frame = self.frame
+        calls: list[GraphCall] = [frame]
+        while frame.caller:
+            frame = frame.caller.frame
+            calls.append(frame)
+        calls.reverse()
+        return calls
 
     def lineage(self) -> Iterator[TaskState]:
         """Yield this attempt, and then those of the tasks around it up to the root."""

@@ -84,9 +84,10 @@ def merge_jumps(names: str, jumps: list[Result | None]) -> Result | None:
 
 def pack_writes(writes: Iterable[Write]) -> list[Any]:
     """Return writes as the journal keeps them, with each value's number in the pool."""
-    return [
-        [key, cell.ref, True] if overwrite else [key, cell.ref] for key, cell, overwrite in writes
-    ]
+    packed: list[Any] = []
+    for key, cell, overwrite in writes:
+        packed.append([key, cell.ref, True] if overwrite else [key, cell.ref])
+    return packed
 
 
 def pack_target(target: Target) -> Any:
@@ -101,6 +102,8 @@ def pack_target(target: Target) -> Any:
 
 def pack_targets(targets: list[Target]) -> list[Any]:
     """Return targets as the journal keeps them."""
+    if Sent not in map(type, targets):
+        return targets[:]
     return list(map(pack_target, targets))
 
 
