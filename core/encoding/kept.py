@@ -99,12 +99,20 @@ class Keeper:
         kept: What the earlier snapshots have kept.
         item: Returns a value as the pool has it.
         raw: Returns a value with all its changes applied.
+        is_huge: Returns True for a whole value that is large beyond doubt, without reading it.
     """
 
-    def __init__(self, kept: Kept, item: Callable[[int], Any], raw: Callable[[int], Any]) -> None:
+    def __init__(
+        self,
+        kept: Kept,
+        item: Callable[[int], Any],
+        raw: Callable[[int], Any],
+        is_huge: Callable[[int], bool],
+    ) -> None:
         self._kept = kept
         self._item = item
         self._raw = raw
+        self._is_huge = is_huge
         self._own: set[int] = set()  # the values that are kept under their own numbers
         self._todo: list[int] = []
         self._inlined: set[int] = set()
@@ -130,8 +138,12 @@ class Keeper:
 
     def _keep_alone(self, ref: int) -> None:
         self._needs.add(ref)
-        if not self._is_settled(ref):
-            self._own.add(ref)
+        if self._is_settled(ref):
+            return
+        self._own.add(ref)
+        if self._is_huge(ref):
+            self._large.add(ref)
+        else:
             self._todo.append(ref)
 
     def _find_shared_bases(self) -> None:

@@ -23,6 +23,8 @@ from .packing import pack, unpack
 
 ABSENT = b""
 """Stands in `Pool.items` for a value whose entry has not been read."""
+_HUGE = 4 * LARGE
+"""No value is packed into four times as many bytes as a snapshot measures it to have."""
 
 
 class Pool:
@@ -256,11 +258,20 @@ class Pool:
     def to_keep(self, live: Iterable[int]) -> dict[str, Any]:
         """Return the next snapshot's part on values, for a state that has the values `live`."""
         kept = self.kept or Kept()
-        stored = {"count": self.written} | Keeper(kept, self._item, self.raw).keep(live)
+        keeper = Keeper(kept, self._item, self.raw, self._is_huge)
+        stored = {"count": self.written} | keeper.keep(live)
         new = {text: ref for text, ref in self._constants.items() if kept.count <= ref}
         if constants := {_digest(text): ref for text, ref in new.items() if ref < self.written}:
             stored["constants"] = constants
         return stored
+
+    def _is_huge(self, ref: int) -> bool:
+        """Return whether a value is whole, and so long when packed that it must be `LARGE`."""
+        item = self.items[ref]
+        if item is ABSENT:
+            item = self.fetch(ref)
+        is_long = type(item) is bytes and len(item) > _HUGE
+        return is_long and not item.startswith((b'{"$":"+"', b'{"$":"~"'))
 
     def add_snapshot(self, stored: dict[str, Any]) -> None:
         """Take in what `to_keep` returned.
@@ -270,6 +281,9 @@ class Pool:
         if self.kept is None:
             self.kept = Kept()
         self.kept.add(stored)
+        for ref in stored.get("large", ()):  # so that a view which starts here need not read them
+            if self.items[ref] is not ABSENT:
+                self.kept.fetched[ref] = self.items[ref]
         self.texts = {text: ref for text, ref in self.texts.items() if len(text) > LARGE}
 
     def start_at(self, count: int, kept: Kept, fetch: Callable[[int], Any]) -> None:

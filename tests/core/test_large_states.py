@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, TypedDict
 import pytest
 from graph_kit import THREAD, line, logs
 from pydantic import BaseModel, TypeAdapter
+from pydantic_core import from_json
 
 from handoffgraph import END, START, Command, Send, StateGraph, interrupt
 
@@ -141,3 +142,26 @@ def test_a_state_with_a_large_value_acts_as_a_plain_dict(saver):
     [pause] = graph.invoke({"data": large()}, THREAD)["__interrupt__"]
     assert pause.value == {"log": [], "data": large()}
     assert graph.invoke(Command(resume="yes"), THREAD)["data"] == large() | {"more": 1}
+
+
+def test_snapshots_and_new_views_do_not_read_unread_rows_again(reopen, monkeypatch):
+    monkeypatch.setattr("handoffgraph.core.journal.view.STRETCH", 8)
+    monkeypatch.setattr("handoffgraph.core.journal.loading.MOST_FOLDED", 16)
+    saver = reopen()
+    graph = line(saver, Table, a=logs("a"))
+    data = {"rows": [f"row {number}" for number in range(20_000)]}
+    graph.invoke({"data": data}, THREAD)
+
+    parsed = []
+
+    def counting(packed, **options):
+        parsed.append(len(packed))
+        return from_json(packed, **options)
+
+    monkeypatch.setattr("handoffgraph.core.encoding.packing.from_json", counting)
+    for _ in range(20):
+        assert graph.invoke({}, THREAD)["data"] == data
+    assert max(parsed) < 10_000
+    assert [event.kind for event in saver.audit("t")].count("snapshot") > 4
+    saver.verify("t")
+    assert line(reopen(), Table, a=logs("a")).invoke({}, THREAD)["data"] == data
