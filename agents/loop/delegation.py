@@ -89,13 +89,13 @@ async def _due_tasks(step: Step, reply: AIMessage) -> list[Send]:
         except Exception as error:
             refuse(step, request, error)
             continue
-        sends.append(_assign(step, target, task_id, arguments))
+        sends.append(_assign(step, request, target, task_id, arguments))
         if target.may_write_shared:
             has_writer = True
     return sends
 
 
-def _assign(step: Step, target: Member, task_id: str, arguments: Any) -> Send:
+def _assign(step: Step, request: ToolCall, target: Member, task_id: str, arguments: Any) -> Send:
     """Record a delegation, and return the `Send` that starts it."""
     supervisor = step.member
     if target.agent.input:
@@ -104,6 +104,8 @@ def _assign(step: Step, target: Member, task_id: str, arguments: Any) -> Send:
     else:
         task = arguments.task or _EMPTY_TASK
         typed_input = None
+    if pool := step.runtime.thread.pool:
+        pool.excerpt(task, request.arguments)
     assignment = Assignment(
         task_id,
         target.name,

@@ -4,6 +4,7 @@
 ["+", start, count, items]     splice a list or text
 ["{", {key: delta}, [gone]]    merge into a dict
 ["@", index, delta]            change one item of a list
+[":", start, stop]             take a part of a text
 """
 
 from __future__ import annotations
@@ -141,6 +142,8 @@ class Patcher:
         if operator == "=":
             return delta[1]
         raw = self._resolve(raw)
+        if operator == ":":
+            return raw[delta[1] : delta[2]]
         if type(raw) is str:  # text is only ever changed at its end
             _, start, _, tail = delta
             return raw[:start] + self._resolve(tail)

@@ -8,7 +8,7 @@ or a change to an earlier one: `{"$": "+", "v": [base, *tails]}` joins lists, an
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
 from typing import Any
 
@@ -23,6 +23,7 @@ from .packing import pack, unpack
 
 ABSENT = b""
 """Stands in `Pool.items` for a value whose entry has not been read."""
+_NO_CELLS: Mapping[Any, Cell] = {}
 _HUGE = 4 * LARGE
 """No value is packed into four times as many bytes as a snapshot measures it to have."""
 
@@ -47,6 +48,7 @@ class Pool:
         self.written = 0
         self._lock = lock
         self.texts: dict[str, int] = {}
+        self._excerpts: list[str] = []  # of the current run
         self._constants: dict[str, int] = {}
         # The current run's joins, by their parts. A parent makes its child's again.
         self._joins: dict[tuple[int | None, ...], int] = {}
@@ -83,7 +85,13 @@ class Pool:
                 self._constants.pop(item["v"], None)
         del self.items[count:]
         self.messages.clear()
+<<<<<<< HEAD
         self._joins.clear()
+=======
+        for text in self._excerpts:
+            self.texts.pop(text, None)
+        self._excerpts.clear()
+>>>>>>> c291db4 (Store a task as a part of its call's arguments)
 
     def _item(self, ref: int) -> Any:
         kept = self.kept
@@ -105,6 +113,16 @@ class Pool:
             ref = self._add(text)
             self.texts[text] = ref
         return ref
+
+    def excerpt(self, text: str, whole: str) -> None:
+        """Have this run store a long text as a part of another, if that one holds it."""
+        start = whole.find(text) if len(text) >= LONG_TEXT else -1
+        with self._lock:
+            if start < 0 or text in self.texts:
+                return
+            part = [":", start, start + len(text)]
+            self._excerpts.append(text)
+            self.texts[text] = self._add({"$": "~", "v": [self.text(whole), part]})
 
     def constant(self, text: str) -> int:
         """Return the number of a text that the thread stores only once, however long it gets.
@@ -223,22 +241,32 @@ class Pool:
         """Return a new copy of the value that `raw` stands for."""
         return Decoder(codec, self.raw).decode(raw)
 
-    def cell(self, ref: int, codec: Codec) -> Cell:
-        """Decode value `ref`. One that a changed class reshaped loses its number."""
+    def cell(self, ref: int, codec: Codec, held: Mapping[Any, Cell] = _NO_CELLS) -> Cell:
+        """Decode value `ref`. One that a changed class reshaped loses its number.
+
+        A list that has grown from one of the cells `held`, by their numbers, shares its items.
+        """
         decoder = Decoder(codec, self.raw)
         if self.kept and change_in(self._item(ref)) == "+":
-            value = self._joined(ref, decoder, self.kept.decoded)
+            value = self._joined(ref, decoder, self.kept.decoded, held)
         else:
             value = decoder.decode(self.raw(ref))
         return Cell(value, None if decoder.migrated else ref)
 
     def _joined(
-        self, ref: int, decoder: Decoder, decoded: dict[tuple[int, int | None], list[Any]]
+        self,
+        ref: int,
+        decoder: Decoder,
+        decoded: dict[tuple[int, int | None], list[Any]],
+        held: Mapping[Any, Cell],
     ) -> list[Any]:
         """Decode a list that has grown by joins, reusing the pieces that are in `decoded`."""
         pieces = []
         at: int | None = ref
         while at is not None:
+            if at in held:
+                pieces.append(held[at].value)
+                break
             item = self._item(at)
             base, *parts = item["v"] if change_in(item) == "+" else (None, at)
             piece = decoded.get((at, base))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 from ...errors import InvalidUpdateError
@@ -12,6 +13,8 @@ from ...plan.schema import Reducer
 from ...values import UNSTORED, Cell, isolate, same
 from .frames import Frame
 from .results import Write
+
+_id = operator.attrgetter("id")
 
 
 class _Conversation(Cell):
@@ -152,7 +155,7 @@ def _places_with(old: Cell, added: list[Any]) -> dict[str, int] | None:
     if isinstance(old, _Conversation):
         places = old.places
     else:
-        places = {message.id: place for place, message in enumerate(messages)}
+        places = dict(zip(map(_id, messages), count(), strict=False))
     for place, message in enumerate(added, len(messages)):
         if isinstance(message, RemoveMessage) or places.setdefault(message.id, place) != place:
             return None

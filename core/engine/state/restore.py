@@ -26,7 +26,7 @@ def loader(frame: Frame) -> Loader:
 
     def load(ref: int) -> Cell:
         if ref not in known:
-            cell = view.pool.cell(ref, frame.codec)
+            cell = view.pool.cell(ref, frame.codec, known)
             if cell.ref != ref:
                 cell = frame.keep(cell.value, "a migrated value")
             known[ref] = cell

@@ -261,3 +261,20 @@ def test_one_script_covers_a_handoff_a_tool_a_pause_and_its_answer(open_chat):
     assert chat.send("hi").status == "paused"
     assert (chat.resume(Approve(), role="operator").text, ran) == ("Paid.", [(1, 2), 3])
     model.assert_done()
+
+
+@pytest.mark.parametrize("remember", [False, True])
+def test_a_task_is_stored_once_and_read_back_whole(reopen, remember):
+    task = "Find out what became of the parcel that was sent on the first of May."
+    model = ScriptedModel(
+        desk=[call("ask_ann", task=task), "Paid."], ann=[call("pay", cents=1), "Paid."]
+    )
+    team = desk(model, ann={"remember": remember})
+    assert team.chat("t", reopen(), []).send("hi").status == "paused"
+    saver = reopen()
+    team.chat("t", saver, []).resume(Approve(), role="operator")
+    request = sent(model, "ann")[-1]
+    assert (request.task, request.messages[1].text) == (task, task)
+    entries, _ = saver.store.read("t", 0)
+    held = b"".join(entry.content for entry in entries if entry.kind != "snapshot")
+    assert held.count(task.encode()) == 1
