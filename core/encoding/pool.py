@@ -85,13 +85,10 @@ class Pool:
                 self._constants.pop(item["v"], None)
         del self.items[count:]
         self.messages.clear()
-<<<<<<< HEAD
         self._joins.clear()
-=======
         for text in self._excerpts:
             self.texts.pop(text, None)
         self._excerpts.clear()
->>>>>>> c291db4 (Store a task as a part of its call's arguments)
 
     def _item(self, ref: int) -> Any:
         kept = self.kept
