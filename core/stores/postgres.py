@@ -78,7 +78,7 @@ class PostgresStore(SqlStore):
         self.write(_PATIENT)
         self.write(LOCK_SCHEMA)
         [(schema, process)] = self.write("SELECT current_schema(), pg_backend_pid()")
-        self.is_direct: bool = process == connection.info.backend_pid
+        self.is_direct: bool = self._connections.is_direct(connection, process)
         self._connections.address += f" ({schema})"
         self.address = self._connections.address
         if has_table(connection, "hg_format"):
@@ -96,7 +96,7 @@ class PostgresStore(SqlStore):
     def transact(self, operations: Sequence[partial[Any]], durable: bool) -> list[Any]:
         """Run the operations, in as few statements as their order allows. All are durable."""
         self.upgrade()
-        return run_operations(self, operations, self._run_in_transaction)
+        return run_operations(self, self._connections, operations, self._run_in_transaction)
 
     def _run_in_transaction(self, operation: partial[Any]) -> Any:
         """Run an operation of several statements, and all of it again if the connection is lost."""

@@ -38,14 +38,24 @@ class Table:
 
     Attributes:
         sql: What to write after FROM.
+        one_sql: The same for exactly one row, which costs the server less.
     """
 
     def __init__(self, alias: str, /, **columns: str) -> None:
         self._types = [_TYPES[name] for name in columns.values()]
         arrays = ", ".join(f"?::{name}[]" for name in columns.values())
         self.sql = f"unnest({arrays}) {alias} ({', '.join(columns)})"
+        values = ", ".join(f"?::{name}" for name in columns.values())
+        self.one_sql = f"(SELECT {values}) {alias} ({', '.join(columns)})"
 
-    def parameters(self, rows: Sequence[Row]) -> list[Packed]:
+    def one_parameters(self, row: Row) -> list[Packed | None]:
+        """Return the parameters of `one_sql` for this row."""
+        return [
+            None if value is None else Packed(write(value))
+            for value, (_, write) in zip(row, self._types, strict=True)
+        ]
+
+    def parameters(self, rows: Sequence[Row]) -> list[Packed | None]:
         """Return the parameters of `sql` for these rows."""
         return [
             _pack(number, write, [row[column] for row in rows])

@@ -12,8 +12,8 @@ from functools import cache
 from ..journal.chain import Head
 from ..journal.store import Append, Lease
 from .postgres_arrays import Table
+from .postgres_pool import Connections
 from .sql import EVICTOR_SECONDS, HEAD_COLUMNS, TAKE_IF_FREE, Row, to_head
-from .sql_listing import Query
 
 NOW = "extract(epoch FROM clock_timestamp())::float8"
 
@@ -81,33 +81,41 @@ _STORED = f"""SELECT a.id FROM {_LAST_ENTRIES.sql} JOIN hg_threads t ON t.id = a
 JOIN hg_entries e ON e.thread = t.n AND e.seq = a.seq AND e.hash = a.hash"""
 
 
-def acquire_all(query: Query, asked: Sequence[tuple[Lease, float]]) -> list[Head | None]:
+def acquire_all(
+    connections: Connections, asked: Sequence[tuple[Lease, float]]
+) -> list[Head | None]:
     """Do what `Store.acquire` does, for different threads."""
-    rows = query(_ACQUIRE, _LEASES.parameters([(*lease, seconds) for lease, seconds in asked]))
+    rows = connections.query(
+        _ACQUIRE, _LEASES.parameters([(*lease, seconds) for lease, seconds in asked])
+    )
     heads = {row[0]: to_head(row[1:]) for row in rows}
     return [heads.get(lease.thread_id) for lease, _ in asked]
 
 
-def append_all(query: Query, commits: Sequence[tuple[Lease, Append]]) -> list[bool]:
+def append_all(connections: Connections, commits: Sequence[tuple[Lease, Append]]) -> list[bool]:
     """Do what `Store.append` does, for different threads."""
     entries = [(lease.thread_id, *entry) for lease, batch in commits for entry in batch.entries]
-    parameters = _COMMITS.parameters([_to_row(lease, batch) for lease, batch in commits])
+    moves = [_to_row(lease, batch) for lease, batch in commits]
+    is_group = len(moves) > 1
+    parameters = _COMMITS.parameters(moves) if is_group else _COMMITS.one_parameters(moves[0])
     parameters += _ENTRIES.parameters(entries)
     sets_status = any(batch.status is not None for _, batch in commits)
     sets_metadata = any(batch.metadata is not None for _, batch in commits)
     if sets_metadata:
         parameters += _ITEMS.parameters(_items(commits))
-    rows = query(_appending(len(commits) > 1, sets_status, sets_metadata), parameters)
+    sql = _appending(is_group, sets_status, sets_metadata)
+    rows = connections.query(sql, parameters, prepare=not is_group)
 
     moved = {thread_id for (thread_id,) in rows}
-    refused = _refused(query, [commit for commit in commits if commit[0].thread_id not in moved])
+    unmoved = [(lease, batch) for lease, batch in commits if lease.thread_id not in moved]
+    refused = _refused(connections, unmoved)
     return [lease.thread_id not in refused for lease, _ in commits]
 
 
 @cache
 def _appending(is_group: bool, sets_status: bool, sets_metadata: bool) -> str:
-    """Return the statement with only the parts that are needed: it is planned at each use."""
-    parts = [_MOVE_HEADS.format(commits=_LOCKED_IN_ORDER if is_group else _COMMITS.sql)]
+    """Return the statement with only the parts that are needed: it may be planned at each use."""
+    parts = [_MOVE_HEADS.format(commits=_LOCKED_IN_ORDER if is_group else _COMMITS.one_sql)]
     parts.append(_ADD_ENTRIES)
     if sets_status:
         parts.append(_COPY_STATUS)
@@ -133,7 +141,7 @@ def _items(commits: Sequence[tuple[Lease, Append]]) -> list[Row]:
     return items
 
 
-def _refused(query: Query, unmoved: Sequence[tuple[Lease, Append]]) -> set[str]:
+def _refused(connections: Connections, unmoved: Sequence[tuple[Lease, Append]]) -> set[str]:
     """Return the threads that lack their commit. An earlier try may have lost only its answer.
 
     This takes another statement, since the first does not see a try that it had to wait for.
@@ -142,5 +150,5 @@ def _refused(query: Query, unmoved: Sequence[tuple[Lease, Append]]) -> set[str]:
     if not last:
         return set()
     rows = [(thread_id, entry.seq, entry.hash) for thread_id, entry in last.items()]
-    stored = query(_STORED, _LAST_ENTRIES.parameters(rows))
+    stored = connections.query(_STORED, _LAST_ENTRIES.parameters(rows))
     return last.keys() - {thread_id for (thread_id,) in stored}

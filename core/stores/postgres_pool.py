@@ -53,6 +53,7 @@ class Connections:
     Attributes:
         address: Names the database in errors, without its password.
         error: The base class of psycopg's errors. psycopg is an extra, so it is imported late.
+        is_direct: The function of that name in `postgres_wire`, which imports psycopg.
     """
 
     def __init__(self, url: str, size: int, reconnect_timeout: float) -> None:
@@ -81,6 +82,7 @@ class Connections:
         self._psycopg = psycopg
         self._pool_class = ConnectionPool
         self._transaction = postgres_wire.transaction
+        self.is_direct = postgres_wire.is_direct
         self._run_alone = postgres_wire.run_alone
         self._size = size
         self._reconnect_timeout = reconnect_timeout
@@ -157,9 +159,12 @@ class Connections:
         with suppress(self.error), self._pool().connection(timeout=1) as connection:
             connection.execute(_END_FROZEN)
 
-    def query(self, sql: str, parameters: Row = ()) -> list[Any]:
-        """Run one statement as a transaction of its own, in one round trip, and return its rows."""
-        return self.run(lambda connection: self._run_alone(connection, sql, parameters))
+    def query(self, sql: str, parameters: Row = (), *, prepare: bool = True) -> list[Any]:
+        """Run one statement as a transaction of its own, in one round trip, and return its rows.
+
+        Turn `prepare` off for one whose plan must follow the sizes of its parameters.
+        """
+        return self.run(lambda connection: self._run_alone(connection, sql, parameters, prepare))
 
     def failure(self, error: Exception) -> StoreError:
         """Return the `StoreError` for an error of psycopg. Its later lines may quote content."""

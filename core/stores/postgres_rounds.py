@@ -9,6 +9,7 @@ from typing import Any
 
 from ..journal.store import Append, Lease
 from .postgres_bulk import acquire_all, append_all
+from .postgres_pool import Connections
 from .sql import SqlStore
 
 
@@ -23,7 +24,10 @@ class _Step:
 
 
 def run_operations(
-    store: SqlStore, operations: Sequence[partial[Any]], run_other: Callable[[partial[Any]], Any]
+    store: SqlStore,
+    connections: Connections,
+    operations: Sequence[partial[Any]],
+    run_other: Callable[[partial[Any]], Any],
 ) -> list[Any]:
     """Run the operations, those of each thread in order, and return their results.
 
@@ -42,12 +46,15 @@ def run_operations(
         steps.append(earlier[-1])
 
     for next_steps in zip_longest(*by_thread.values()):
-        _run_round(store, [step for step in next_steps if step], run_other)
+        _run_round(store, connections, [step for step in next_steps if step], run_other)
     return [step.result for step in steps]
 
 
 def _run_round(
-    store: SqlStore, steps: list[_Step], run_other: Callable[[partial[Any]], Any]
+    store: SqlStore,
+    connections: Connections,
+    steps: list[_Step],
+    run_other: Callable[[partial[Any]], Any],
 ) -> None:
     acquires = []
     appends = []
@@ -58,14 +65,16 @@ def _run_round(
             appends.append(step)
         else:
             step.result = run_other(step.operation)
-    _run_merged(store, acquire_all, acquires)
-    _run_merged(store, append_all, appends)
+    _run_merged(connections, acquire_all, acquires)
+    _run_merged(connections, append_all, appends)
 
 
-def _run_merged(store: SqlStore, run: Callable[..., list[Any]], steps: list[_Step]) -> None:
+def _run_merged(
+    connections: Connections, run: Callable[..., list[Any]], steps: list[_Step]
+) -> None:
     if not steps:
         return
-    results = run(store.query, [step.operation.args for step in steps])
+    results = run(connections, [step.operation.args for step in steps])
     for step, result in zip(steps, results, strict=True):
         step.result = result
 

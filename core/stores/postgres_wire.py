@@ -1,7 +1,7 @@
-"""Transactions on one PostgreSQL connection, which leave nothing behind in its session.
+"""Transactions on one PostgreSQL connection, which leave nothing in a session that may be shared.
 
 Behind a pool in transaction mode, the session serves another client next. So each transaction
-makes its own settings, and no statement is prepared.
+makes its own settings, and statements are prepared only where the server itself answers.
 """
 
 from __future__ import annotations
@@ -9,10 +9,11 @@ from __future__ import annotations
 import itertools
 import re
 import selectors
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from psycopg import Connection, DatabaseError, OperationalError, errors
 from psycopg.adapt import PyFormat, Transformer
@@ -24,7 +25,8 @@ from .sql import Row
 
 _BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED"
 # A process that freezes inside a transaction must not keep its rows locked.
-_SETTINGS = b"""SELECT set_config('idle_in_transaction_session_timeout', '3s', true),
+_SETTINGS = b"""SELECT pg_backend_pid(),
+set_config('idle_in_transaction_session_timeout', '3s', true),
 set_config('lock_timeout', '1s', true),
 CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
@@ -32,6 +34,25 @@ _AS_THE_STATEMENT_SAYS = 0
 _PARAMETER = re.compile(r"\?")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 """Unlike the default one, it takes no system call to make."""
+_MOST_PREPARED = 100
+
+
+class _Statement(NamedTuple):
+    sql: bytes
+    types: tuple[int, ...] = ()
+
+
+_prepared: WeakKeyDictionary[Connection[Any], dict[_Statement, bytes]] = WeakKeyDictionary()
+"""The names of the statements in each session that is known to be its connection's own."""
+_numbers = itertools.count()
+
+
+def is_direct(connection: Connection[Any], process: int) -> bool:
+    """Return whether the server itself answers, given the `pg_backend_pid()` that it reports.
+
+    The server tells a new connection the number of its process. A pool makes one up.
+    """
+    return process == connection.pgconn.backend_pid
 
 
 @contextmanager
@@ -42,7 +63,7 @@ def transaction(connection: Connection[Any]) -> Iterator[None]:
         yield
 
 
-def run_alone(connection: Connection[Any], sql: str, parameters: Row) -> list[Any]:
+def run_alone(connection: Connection[Any], sql: str, parameters: Row, prepare: bool) -> list[Any]:
     """Run a statement as a transaction of its own, in one round trip, and return its rows.
 
     psycopg's pipeline would send the transaction in pieces, between which a process can freeze.
@@ -53,28 +74,77 @@ def run_alone(connection: Connection[Any], sql: str, parameters: Row) -> list[An
         _AS_THE_STATEMENT_SAYS if type(parameter) is Packed else number
         for parameter, number in zip(parameters, adapter.types or (), strict=True)
     ]
-    statement = _numbered(sql) if parameters else sql.encode()
-    wire = connection.pgconn
+    statement = _Statement(_numbered(sql) if parameters else sql.encode(), tuple(types))
+    pipeline = _Pipeline(connection)
     try:
-        wire.enter_pipeline_mode()
-        wire.send_query_params(_BEGIN, None)
-        wire.send_query_params(_SETTINGS, None)
-        wire.send_query_params(statement, values, types, adapter.formats)
-        wire.send_query_params(b"COMMIT", None)
-        wire.pipeline_sync()
-        results = _results(wire)
-        wire.exit_pipeline_mode()
+        pipeline.begin()
+        pipeline.add(statement, values, adapter.formats, prepare)
+        results = pipeline.commit()
     except BaseException:
-        wire.finish()  # answers may still be on their way, so nobody else can use it
+        connection.pgconn.finish()  # answers may still be on their way, so nobody else can use it
         raise
     for result in results:
         if result.status == ExecStatus.FATAL_ERROR:
             raise _error(result)
-    _, _, answer, _ = results
+    pipeline.remember(results)
+    answer = results[-2]
     if answer.status != ExecStatus.TUPLES_OK:
         return []
     adapter.set_pgresult(answer)
     return adapter.load_rows(0, answer.ntuples, tuple)
+
+
+class _Pipeline:
+    """One transaction, which is sent whole."""
+
+    def __init__(self, connection: Connection[Any]) -> None:
+        self._connection = connection
+        self._wire = connection.pgconn
+        self._names = _prepared.get(connection)
+        self._new_names: dict[_Statement, bytes] = {}
+
+    def begin(self) -> None:
+        self._wire.enter_pipeline_mode()
+        self._wire.send_query_params(_BEGIN, None)
+        self.add(_Statement(_SETTINGS))
+
+    def add(
+        self,
+        statement: _Statement,
+        values: Sequence[Any] = (),
+        formats: Any = None,
+        prepare: bool = True,
+    ) -> None:
+        if prepare and (name := self._name(statement)):
+            self._wire.send_query_prepared(name, values, formats)
+        else:
+            self._wire.send_query_params(statement.sql, values, statement.types, formats)
+
+    def _name(self, statement: _Statement) -> bytes | None:
+        """Return the name of a statement, which is prepared if need be, or None if it cannot be."""
+        if self._names is None:
+            return None
+        name = self._names.get(statement)
+        if name is None and len(self._names) < _MOST_PREPARED:
+            name = b"hg_%d" % next(_numbers)
+            self._wire.send_prepare(name, statement.sql, statement.types)
+            self._new_names[statement] = name
+        return name
+
+    def commit(self) -> list[PGresult]:
+        """Send the transaction, and return the result of each of its steps."""
+        self._wire.send_query_params(b"COMMIT", None)
+        self._wire.pipeline_sync()
+        results = _results(self._wire)
+        self._wire.exit_pipeline_mode()
+        return results
+
+    def remember(self, results: list[PGresult]) -> None:
+        """Note what a transaction that succeeded has prepared, or whether the next one may."""
+        if self._names is not None:
+            self._names.update(self._new_names)
+        elif is_direct(self._connection, int(results[1].get_value(0, 0) or 0)):
+            _prepared[self._connection] = {}
 
 
 @lru_cache(maxsize=256)

@@ -48,6 +48,19 @@ def test_another_client_finds_the_session_as_it_was(postgres):
                 assert other.execute(SESSION).fetchone() == before
 
 
+def test_statements_are_prepared_where_the_server_itself_answers(postgres):
+    prepared = "SELECT count(*) FROM pg_prepared_statements"
+    with hg.PostgresSaver(postgres.new_database(), connections=1) as saver:
+        send(saver, "t")
+        with pytest.raises(hg.StoreError, match="division by zero"):
+            saver.store.query("SELECT 6 / ?::int", (0,))
+        assert saver.store.query("SELECT 6 / ?::int", (2,)) == [(3,)]
+        for number in range(150):
+            assert saver.store.query(f"SELECT {number}") == [(number,)]
+        assert saver.store.query(prepared) == [(101,)]  # one is left from the statement that failed
+        assert send(saver, "t") == {"log": ["hi", "ok"] * 2}
+
+
 @pytest.mark.parametrize("pooled", [False, True])
 def test_every_write_has_its_own_settings_whatever_the_defaults(postgres, pgbouncer, pooled):
     url = postgres.new_database()
