@@ -111,7 +111,7 @@ class _Pipeline:
     def add(
         self,
         statement: _Statement,
-        values: Sequence[Any] = (),
+        values: Sequence[Any] | None = None,
         formats: Any = None,
         prepare: bool = True,
     ) -> None:
