@@ -115,8 +115,8 @@ class ChatHost:
             RunCancelledError: The thread has been erased since.
         """
         thread = await self._chat._read()
-        earlier_replies = tuple(reply_at(thread, each) for each in earlier)
-        return replace(reply_at(thread, seq), earlier=earlier_replies)
+        replies = [await thread.looking_back(reply_at, thread, each) for each in (*earlier, seq)]
+        return replace(replies[-1], earlier=tuple(replies[:-1]))
 
     async def read_view(
         self,
