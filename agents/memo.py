@@ -27,13 +27,21 @@ class Expansion(NamedTuple):
 NO_EXPANSION = Expansion([], [], [], 0)
 
 
+class Sizes(NamedTuple):
+    """A transcript's `messages` from index `start` on, and the `tokens` of each."""
+
+    start: int
+    messages: list[AnyMessage]
+    tokens: list[int]
+
+
 class Memo:
     """One agent's memo in one thread. Its parts are replaced whole, since tasks may share it."""
 
     expansion = NO_EXPANSION
     """Its stored transcript, as of its last model call."""
-    sizes: tuple[list[AnyMessage], list[int]] = ([], [])
-    """The messages that were last measured, and the tokens of each."""
+    sizes = Sizes(0, [], [])
+    """Its messages, as of when they were last measured."""
     changed: dict[AnyMessage, int] = {}
     """The numbers under which the messages that its guardrail last put in a request are stored."""
 

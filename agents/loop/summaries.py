@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ...core import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from ..models import NOTE, ModelRequest
 from .sizes import CHARS_PER_TOKEN, text_with_calls
@@ -27,18 +29,28 @@ def summary_request(agent: str, dropped: list[AnyMessage], most_tokens: int) -> 
 
 def flattened(request: ModelRequest, most_tokens: int) -> ModelRequest:
     """Return a request for a summary with its messages as one text, which any provider takes."""
-    lines = []
-    for message in request.messages:
-        if isinstance(message, SystemMessage):  # a guardrail's are meant for the agent
-            continue
-        words = text_with_calls(message).removeprefix(_HEADING)
-        lines.append(f"{_speaker(message, request.agent)}: {words}")
-    text = "\n".join(lines)
     half = 4 * most_tokens * CHARS_PER_TOKEN
+    text = "\n".join(_lines(request.messages, request.agent, 2 * half))
     if len(text) > 2 * half:  # an imported history can be many times the model's context
-        text = f"{text[:half]}\n[...]\n{text[-half:]}"
+        last_lines = _lines(reversed(request.messages), request.agent, half)
+        end = "\n".join(reversed(last_lines))
+        text = f"{text[:half]}\n[...]\n{end[-half:]}"
     messages: list[AnyMessage] = [_instructions(most_tokens), HumanMessage(text)]
     return ModelRequest(messages, agent=request.agent, purpose="summary")
+
+
+def _lines(messages: Iterable[AnyMessage], agent: str, most_chars: int) -> list[str]:
+    """Return a line for each message, and stop once they are longer than `most_chars`."""
+    lines = []
+    length = -1
+    for message in messages:
+        if length > most_chars:
+            break
+        if not isinstance(message, SystemMessage):  # a guardrail's are meant for the agent
+            words = text_with_calls(message).removeprefix(_HEADING)
+            lines.append(f"{_speaker(message, agent)}: {words}")
+            length += len(lines[-1]) + 1
+    return lines
 
 
 def _instructions(most_tokens: int) -> SystemMessage:

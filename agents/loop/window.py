@@ -6,11 +6,14 @@ grows only at its end, and a provider's prompt cache goes on hitting.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, compress, count, islice, repeat
+from operator import gt
 from typing import Any
 
 from ...core import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
-from ..memo import common_length
+from ..memo import Sizes, common_length
 from ..models import NOTE
 from ..state_keys import WINDOW
 from ..stored_requests import Piece
@@ -50,17 +53,17 @@ class Window:
             self._restore(saved)
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        count = len(self._messages)
+        total = len(self._messages)
         cut = saved.get("cut", 0)
-        if cut >= count or self._messages[cut].id != saved["id"]:
+        if cut >= total or self._messages[cut].id != saved["id"]:
             return  # a hand-built graph has rewritten the messages
         self._cut = cut
         self._kept = saved.get("kept", [])
         self.summary = saved.get("summary", "")
         for index, length in saved.get("shortened", ()):
-            if cut <= index < count:
+            if cut <= index < total:
                 self._shorten(index, length)
-        self._blank([index for index in saved.get("blanked", ()) if index < count])
+        self._blank([index for index in saved.get("blanked", ()) if index < total])
 
     def save(self, summary: str) -> None:
         """Write the window to the step, with this summary of what it leaves out."""
@@ -96,15 +99,26 @@ class Window:
         return [*pieces, [start, len(self._messages)]]
 
     def size(self) -> int:
-        """Estimate the tokens of `messages`, measuring only those that the last call did not."""
-        memo = self._step.memo
-        measured, sizes = memo.sizes
-        after_cut = self._messages[self._cut :]
-        known = common_length(after_cut, measured)
-        sizes = sizes[:known] + [tokens([message]) for message in after_cut[known:]]
-        memo.sizes = (after_cut, sizes)
+        """Estimate the tokens of `messages`."""
         kept = [self._messages[index] for index in self._kept]
-        return tokens(self.summary_messages() + kept) + sum(sizes)
+        return tokens(self.summary_messages() + kept) + sum(self._sizes())
+
+    def _sizes(self) -> list[int]:
+        """Return the tokens of each message from the cut on. Only new messages are measured."""
+        memo = self._step.memo
+        known = memo.sizes
+        if not known.start <= self._cut <= known.start + len(known.messages):
+            known = Sizes(self._cut, [], [])
+        messages = self._originals[known.start :]
+        same = common_length(messages, known.messages)
+        sizes = known.tokens[:same] + [tokens([message]) for message in messages[same:]]
+        memo.sizes = Sizes(known.start, messages, sizes)
+
+        sizes = sizes[self._cut - known.start :]
+        for index in (*self._shortened, *self._blanked):
+            if index >= self._cut:
+                sizes[index - self._cut] = tokens([self._messages[index]])
+        return sizes
 
     def ends_on_reply(self) -> bool:
         """Return whether the last message is a model's."""
@@ -177,48 +191,55 @@ class Window:
         """Advance the cut until the rest fills `share` of `budget` tokens. Return what it drops."""
         room = int(budget * share)
         pinned = self._pinned()
-        shown = [*self._kept, *range(self._cut, len(self._messages))]
-        starts = self._exchange_starts(pinned)
-        last_start = starts[-1] if starts else 0
+        last_start = next(self._exchange_starts(pinned), None)
+        before = list(self._messages)
 
         # One older message that fills the room would take all that came before it along.
-        older = [index for index in shown if index < last_start and index not in pinned]
-        huge = {index: self._messages[index] for index in older if self._is_huge(index, room)}
-        self._blank(list(huge))
+        older = [index for index in self._huge(room) if index < (last_start or 0)]
+        huge = [index for index in older if index not in pinned]
+        self._blank(huge)
 
-        cut = self._first_cut_that_fits(starts, shown, pinned, room, budget)
-        dropped = []
-        for index in shown:
-            if index in huge:
-                dropped.append(huge[index])
-            elif index < cut and index not in pinned:
-                dropped.append(self._messages[index])
+        cut = self._cut if last_start is None else self._first_cut_that_fits(pinned, room, budget)
+        passed = before[self._cut : cut]
+        for index in sorted(pinned, reverse=True):
+            if self._cut <= index < cut:
+                del passed[index - self._cut]
+        dropped = [before[index] for index in self._kept if index not in pinned]
+        dropped += passed
+        dropped += [before[index] for index in huge if index >= cut]
         if dropped:
             self._cut = cut
             self._kept = sorted(index for index in pinned if index < cut)
             self.save(self.summary)
         return dropped
 
-    def _first_cut_that_fits(
-        self, starts: list[int], shown: list[int], pinned: set[int], room: int, budget: int
-    ) -> int:
+    def _first_cut_that_fits(self, pinned: set[int], room: int, budget: int) -> int:
         """Return the first start from which the rest fits `room`, or else the last start.
 
         A message that is over the whole `budget` is not counted, since dropping the others would
         not make room for it.
         """
-        counted = {index for index in {*shown, *pinned} if not self._is_huge(index, budget)}
-        room -= tokens(self._messages[index] for index in pinned & counted)
-        size_from = {}
-        size = 0
-        for index in reversed(shown):
-            if index in counted and index not in pinned:
-                size += tokens([self._messages[index]])
-            size_from[index] = size
-        for start in starts:
-            if size_from[start] <= room:
-                return start
-        return starts[-1] if starts else self._cut
+        room -= sum(self._counted_size(index, budget) for index in pinned)
+        starts = self._exchange_starts(pinned)
+        cut = next(starts)
+        end = len(self._messages)
+        for start in chain([cut], starts):
+            exchange = (index for index in range(start, end) if index not in pinned)
+            room -= sum(self._counted_size(index, budget) for index in exchange)
+            if room < 0:
+                break
+            cut = start
+            end = start
+        return cut
+
+    def _counted_size(self, index: int, budget: int) -> int:
+        return 0 if self._is_huge(index, budget) else tokens([self._messages[index]])
+
+    def _huge(self, room: int) -> list[int]:
+        """Return the messages that are sent now, and of which each fills `room` by itself."""
+        is_large = map(gt, self._sizes(), repeat(max(room, _HUGE_TOKENS)))
+        large = compress(count(self._cut), is_large)
+        return [index for index in (*self._kept, *large) if self._is_huge(index, room)]
 
     def _blank(self, indexes: list[int]) -> None:
         self._blanked += indexes
@@ -238,25 +259,33 @@ class Window:
     def _pinned(self) -> set[int]:
         """Return the system messages, the task or else the user's last message, and a last note."""
         messages = self._messages
-        prompts = [index for index, message in enumerate(messages) if _is_prompt(message)]
         assignment = self._step.assignment
         if assignment and assignment.task:
-            current = [index for index in prompts if messages[index].text == assignment.task]
+            task = assignment.task
+            current = (index for index in self._prompts() if messages[index].text == task)
         else:
             last_public = next(filter(_is_prompt, reversed(self._step.transcript.public)), None)
-            current = [index for index in prompts if messages[index] == last_public]
-        system = [index for index, each in enumerate(messages) if isinstance(each, SystemMessage)]
-        return {*system, *current[-1:], *prompts[-1:]}
+            current = (index for index in self._prompts() if messages[index] == last_public)
+        system = compress(count(), map(isinstance, messages, repeat(SystemMessage)))
+        return {*system, *islice(current, 1), *islice(self._prompts(), 1)}
 
-    def _exchange_starts(self, pinned: set[int]) -> list[int]:
-        """Return where a cut may go: at a user's message, and in the current task at any reply."""
+    def _prompts(self) -> Iterator[int]:
+        """Yield the index of each message that begins an exchange, the latest first."""
+        for index in reversed(range(len(self._messages))):
+            if _is_prompt(self._messages[index]):
+                yield index
+
+    def _exchange_starts(self, pinned: set[int]) -> Iterator[int]:
+        """Yield where a cut may go, the latest first.
+
+        That is at a user's message, and in the current task at any reply.
+        """
         pinned_prompts = [index for index in pinned if _is_prompt(self._messages[index])]
         task_start = min(pinned_prompts, default=0)
-        return [
-            index
-            for index, message in enumerate(self._messages[self._cut :], self._cut)
-            if _is_prompt(message) or (index > task_start and isinstance(message, AIMessage))
-        ]
+        for index in reversed(range(self._cut, len(self._messages))):
+            message = self._messages[index]
+            if _is_prompt(message) or (index > task_start and isinstance(message, AIMessage)):
+                yield index
 
 
 def _is_prompt(message: AnyMessage) -> bool:

@@ -35,16 +35,18 @@ def lines_run_by_agents(chat):
     return count
 
 
-@pytest.mark.parametrize("options", [{}, {"context_tokens": 10**6}])
+@pytest.mark.parametrize(
+    "options", [{}, {"context_tokens": 10**6}, {"context_tokens": 400, "summarize": True}]
+)
 def test_the_agents_work_in_a_turn_does_not_grow_with_the_chat(options):
     chat = desk(Delegating(), ann=options, **options).chat()
     counts = []
-    for turns in (20, 180):
+    for turns in (80, 120):
         for _ in range(turns):
             chat.send("question")
-        counts.append(min(lines_run_by_agents(chat) for _ in range(3)))
+        counts.append(min(lines_run_by_agents(chat) for _ in range(5)))
     short, long = counts
-    assert long < short + 400  # one line for each old message would be over 1,400 more
+    assert long < short + 200  # a line for each old message that the member sees would add 240
 
 
 def test_the_repeat_of_an_old_message_reads_only_the_entries_around_it(reopen):
