@@ -13,14 +13,16 @@ from .wakeups import call_soon, wake_one
 AT_ONCE = 8
 """How many of a crowd of tasks go on before their loop turns to its other work."""
 _MOST_ITERATIONS = 32
-"""How long `after_crowd` waits for a line that keeps moving."""
+"""How long work that has begun may keep new work, and the calls of `after_crowd`, waiting."""
+_REST_SECONDS = 0.02
+"""The longest that new work waits for a commit, which will wake the work that has begun."""
 
 
 class _Line:
     """The tasks of one loop that wait to go on.
 
-    Work that has begun goes before new work. So fewer runs are alive at once, for the garbage
-    collector to walk, and each ends sooner.
+    Work that has begun goes before new work, even while it waits for a commit. So fewer runs are
+    alive at once, for the garbage collector to walk, and each ends sooner.
     """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -29,12 +31,13 @@ class _Line:
         """How many more may begin without waiting for the loop to go round."""
         self._begun: deque[asyncio.Future[None]] = deque()
         self._new: deque[asyncio.Future[None]] = deque()
-        self._is_moving = False
-        self._iterations = 0
         self._afterwards: set[Callable[[], None]] = set()
+        self._is_moving = False
+        self._rest: asyncio.TimerHandle | None = None
+        self._iterations = 0
 
     def call_afterwards(self, fn: Callable[[], None]) -> None:
-        """Call `fn` once nobody waits in the line."""
+        """Call `fn` once no work that has begun waits in the line."""
         if self._is_moving:
             self._afterwards.add(fn)
         else:
@@ -43,7 +46,7 @@ class _Line:
     def admit(self, waiters: list[asyncio.Future[None]]) -> None:
         """Resolve the waiters of work that has begun, starting now if none is ahead."""
         self._begun += waiters
-        if not self._is_moving:
+        if self._rest or not self._is_moving:
             self._advance()
 
     def join(self) -> asyncio.Future[None]:
@@ -56,22 +59,37 @@ class _Line:
         return waiter
 
     def _advance(self) -> None:
-        room = AT_ONCE - _resolve_first(self._begun, AT_ONCE)
-        if self._new:
-            room -= _resolve_first(self._new, room or 1)  # new work never waits for good
-        self.room = max(room, 0)
-        self._is_moving = bool(self._begun or self._new)
+        """Let the next few tasks go on."""
+        if self._rest:
+            self._rest.cancel()
+            self._rest = None
         self._iterations += 1
+        count = _resolve_first(self._begun)
+        if not self._begun or self._iterations % _MOST_ITERATIONS == 0:
+            count += _resolve_first(self._new)
+        self.room = max(AT_ONCE - count, 0)
+        self._is_moving = bool(self._begun or self._new or self._afterwards)
         if self._is_moving:
-            self.loop.call_soon(self._advance)
-        if not self._is_moving or self._iterations % _MOST_ITERATIONS == 0:
-            while self._afterwards:
-                self.loop.call_soon(self._afterwards.pop())
+            self.loop.call_soon(self._follow_up)
+
+    def _follow_up(self) -> None:
+        """Decide what comes next, now that those tasks have gone on."""
+        if self._begun and self._iterations % _MOST_ITERATIONS:
+            self._advance()
+            return
+        calls = self._afterwards
+        self._afterwards = set()
+        for fn in calls:
+            self.loop.call_soon(fn)
+        if calls and self._new and not self._begun:
+            self._rest = self.loop.call_later(_REST_SECONDS, self._advance)
+        else:
+            self._advance()
 
 
-def _resolve_first(waiters: deque[asyncio.Future[None]], most: int) -> int:
-    """Take up to `most` waiters off a queue, resolve them, and return how many there were."""
-    count = min(most, len(waiters))
+def _resolve_first(waiters: deque[asyncio.Future[None]]) -> int:
+    """Take up to `AT_ONCE` waiters off a queue, resolve them, and return how many there were."""
+    count = min(AT_ONCE, len(waiters))
     for _ in range(count):
         wake_one(waiters.popleft())
     return count

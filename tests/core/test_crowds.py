@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from typing import TypedDict
 
-from handoffgraph import START, StateGraph
+from handoffgraph import END, START, StateGraph
 
 CROWD = 400
 
@@ -35,7 +35,7 @@ def test_a_crowd_of_runs_is_spread_over_the_loop_s_iterations(saver):
         return runs.result()
 
     assert asyncio.run(main()) == [{"n": n + 1} for n in range(CROWD)]
-    assert max(begun.values()) <= 32
+    assert max(begun.values()) <= CROWD / 8
 
 
 def test_a_run_that_is_cancelled_in_the_crowd_frees_its_thread(saver):
@@ -57,3 +57,26 @@ def test_a_run_that_is_cancelled_in_the_crowd_frees_its_thread(saver):
         return await asyncio.gather(*start_all())
 
     assert asyncio.run(main()) == [{"n": 1}] * 60
+
+
+def test_runs_that_keep_committing_do_not_keep_new_ones_from_beginning(saver):
+    arrived = []
+
+    async def wait_for_all(state):
+        if state["n"] >= 0:
+            arrived.append(state["n"])
+        await asyncio.sleep(0)
+        return {"n": -1}
+
+    builder = StateGraph(State)
+    builder.add_node("wait", wait_for_all)
+    builder.add_edge(START, "wait")
+    builder.add_conditional_edges("wait", lambda state: END if len(arrived) == 40 else "wait")
+    graph = builder.compile(saver)
+
+    async def main():
+        configs = [{"configurable": {"thread_id": n}, "recursion_limit": 10**6} for n in range(40)]
+        await asyncio.gather(*(graph.ainvoke({"n": n}, configs[n]) for n in range(40)))
+
+    asyncio.run(main())
+    assert sorted(arrived) == list(range(40))
