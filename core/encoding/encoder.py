@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum
 from typing import Any, Protocol
@@ -20,6 +20,8 @@ MAX_BYTES = 64 * 2**20
 LONG_TEXT = 48
 """Text this long is stored once in a thread, however often it is used."""
 _ROOM_WHILE_SMALL = MAX_BYTES - 2**16
+_BIG = 2**63
+"""From here on an integer is stored as text."""
 _BARE: frozenset[type] = frozenset({bool, type(None)})
 """The types whose values all stand for themselves."""
 _SCALARS = _BARE | {str, int, float}
@@ -72,8 +74,12 @@ class Encoder:
             )
         method = _METHODS.get(kind, Encoder._other)
         if self._room > _ROOM_WHILE_SMALL or kind in _MESSAGES:
-            return method(self, value, depth)
-        return self._once(method, value, depth)
+            raw = method(self, value, depth)
+        else:
+            raw = self._once(method, value, depth)
+        if self._room < 0:
+            raise _too_large()
+        return raw
 
     def _once(self, method: _Method, value: Any, depth: int) -> Any:
         """Count a repeated part each time, but encode it once: it may double at each level."""
@@ -81,8 +87,6 @@ class Encoder:
         if key in self._done:
             _, raw, size = self._done[key]
             self._room -= size
-            if self._room < 0:
-                raise _too_large()
             return raw
         room_before = self._room
         raw = method(self, value, depth)
@@ -93,7 +97,7 @@ class Encoder:
         return value
 
     def _int(self, value: int, depth: int) -> Any:
-        return value if value.bit_length() < 64 else self._other(value, depth)
+        return value if -_BIG < value < _BIG else self._other(value, depth)
 
     def _float(self, value: float, depth: int) -> Any:
         return value if math.isfinite(value) else self._other(value, depth)
@@ -121,36 +125,42 @@ class Encoder:
         pool.messages[id(value)] = (value, ref)
         return {"$": ref}
 
-    def _list(self, value: list[Any], depth: int) -> Any:
-        return self._items(value.copy(), enumerate(value), 0, depth)
+    # Most items are short texts and numbers, which the next two pass over without a call. Far
+    # from both limits, the others go straight to the method for their type.
+
+    def _list(self, value: Sequence[Any], depth: int) -> Any:
+        methods = self._enter(8 * len(value), depth)
+        raw = []
+        for item in value:
+            kind = type(item)
+            if kind is str and len(item) < LONG_TEXT:
+                self._room -= len(item)
+            elif item is not None and not (kind is int and -_BIG < item < _BIG):
+                item = methods.get(kind, _encode)(self, item, depth - 1)
+            raw.append(item)
+        return raw
 
     def _dict(self, value: dict[Any, Any], depth: int) -> Any:
         if "$" in value or not _TEXT.issuperset(map(type, value)):
             return self._other(value, depth)
-        return self._items(value.copy(), value.items(), sum(map(len, value)), depth)
-
-    def _items(self, raw: Any, items: Iterable[tuple[Any, Any]], size: int, depth: int) -> Any:
-        """Encode the items of `raw`, a new list or dict, in place. `size` is that of its keys.
-
-        Most items are short texts, which stand for themselves and are passed over without a call.
-        Far from both limits, the others go straight to the method for their type.
-        """
-        self._room -= 8 * len(raw) + size  # before its items, as it may contain itself
-        if self._room < 0:
-            raise _too_large()
-        depth -= 1
-        methods = _METHODS if depth > 0 and self._room > _ROOM_WHILE_SMALL else _NO_METHODS
-        size = 0
-        for place, item in items:
+        methods = self._enter(8 * len(value) + len("".join(value)), depth)
+        raw = value.copy()
+        for key, item in value.items():
             kind = type(item)
             if kind is str and len(item) < LONG_TEXT:
-                size += len(item)
+                self._room -= len(item)
             elif kind not in _BARE:
-                raw[place] = methods.get(kind, Encoder.encode)(self, item, depth)
+                raw[key] = methods.get(kind, _encode)(self, item, depth - 1)
+        return raw
+
+    def _enter(self, size: int, depth: int) -> dict[type, _Method]:
+        """Count a container before its items, as it may contain itself. Return their methods."""
         self._room -= size
+        if self._room > _ROOM_WHILE_SMALL and depth > 1:
+            return _METHODS
         if self._room < 0:
             raise _too_large()
-        return raw
+        return _NO_METHODS
 
     def _other(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -178,7 +188,7 @@ class Encoder:
         for place in registered.tuples:
             if place < len(fields) and type(fields[place]) is tuple:
                 fields[place] = list(fields[place])
-        return {"$": registered.tag, "v": self._items(fields, enumerate(fields), 0, depth)}
+        return {"$": registered.tag, "v": self._list(fields, depth)}
 
     def _by_name(self, value: Any, depth: int) -> dict[str, Any]:
         """Store the fields of one of our classes that differ from their defaults."""
@@ -234,6 +244,7 @@ _METHODS: dict[type, _Method] = {
 }
 """The method for each of the common types."""
 _NO_METHODS: dict[type, _Method] = {}
+_encode = Encoder.encode
 
 
 def _too_large() -> UnstorableValueError:

@@ -24,7 +24,6 @@ _SALTS = struct.Struct(f"{SALT_BYTES}s" * 16)
 """Salts are drawn many at a time: each draw is a system call, and gives up the GIL."""
 _GENESIS = b"handoffgraph\0" + b"1\0"
 """The same in every format, so that a head which was kept before an upgrade verifies after it."""
-_HEADER_FORMAT = "%d\0%d\0%s\0%s\0%s\0%s"
 _YEAR_9999 = 253_370_764_800 * 10**6
 
 
@@ -133,9 +132,9 @@ class Chain:
 
     def link(self, previous: bytes, header: tuple[Any, ...], digest: bytes) -> bytes:
         """Return an entry's hash. `previous` is that of the entry before, or empty if none is."""
-        if not previous:
-            previous = self.genesis
-        data = previous + digest + (_HEADER_FORMAT % header).encode()
+        seq, time, kind, path, name, actor = header
+        text = f"{seq}\0{time}\0{kind}\0{path}\0{name}\0{actor}"
+        data = b"".join([previous or self.genesis, digest, text.encode()])
         if self.key:
             return hmac.digest(self.key, data, "sha256")
         return sha256(data).digest()
@@ -157,7 +156,7 @@ class Chain:
         """Make the entry with this header, salt and content, which follows the hash `previous`."""
         packed = pack(content)
         link = self.link(previous, header, sha256(salt + packed).digest())
-        return tuple.__new__(Entry, (*header, salt, packed, link))
+        return tuple.__new__(Entry, header + (salt, packed, link))  # noqa: RUF005
 
     def check(self, entries: Iterable[Entry], seq: int = 0, previous: bytes = b"") -> None:
         """Raise at the first of `entries` that does not follow entry `seq`, of hash `previous`."""

@@ -9,7 +9,7 @@ task. Any other checkpoint gets an entry.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from hashlib import blake2b
+from hashlib import sha256
 from typing import Any
 
 from .chain import Header
@@ -22,6 +22,8 @@ MOST = 31
 """How many moves one entry may carry."""
 SPACING = 1 / 64
 """Move number `n` of entry `seq` stands at `seq + n * SPACING`, counting from 1."""
+DIGITS = [f"{number:02x}" for number in range(MOST + 1)]
+"""The number of each move, as the ids of its tasks have it."""
 _PARTS = 5
 
 
@@ -40,7 +42,7 @@ class Carrier:
     def __init__(self, header: Header, salt: bytes) -> None:
         self.seq, self.time, _, self.path, _, _ = header
         self.count = 0
-        self.task_prefix = blake2b(salt, digest_size=9).hexdigest()
+        self.task_prefix = sha256(salt).digest()[:9].hex()
 
 
 def shorten(move: Move, is_same_path: bool) -> Move:

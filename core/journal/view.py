@@ -423,7 +423,7 @@ class View:
         carrier.count += 1
         carrier.path = path
         seq = carrier.seq + carrier.count * moves.SPACING
-        id_prefix = f"{carrier.task_prefix}{carrier.count:02x}"
+        id_prefix = carrier.task_prefix + moves.DIGITS[carrier.count]
         waiting = pack(more) if "joins" in more or "deferred" in more else b"{}"
         if "call" in more:
             place = (seq, carrier.time, path, "", waiting)
@@ -460,8 +460,8 @@ class View:
     ) -> Checkpoint:
         """Add the first of the two checkpoints that an input makes: that before it is applied."""
         before = Checkpoint(id, place, "input", parent, call)
-        start = TaskLog(f"{id_prefix}ffffffff", START, before)
-        start.packed = b'{"writes":%b}' % call.packed
+        start = TaskLog(id_prefix + "ffffffff", START, before)
+        start.packed = b'{"writes":' + call.packed + b"}"
         before.tasks = (start,)
         return self._add(before, None, None, "")
 
@@ -522,7 +522,7 @@ class View:
         if targets:
             tasks: list[TaskLog] = []
             for target in targets:
-                id = f"{id_prefix}{len(tasks):x}"
+                id = f"{id_prefix}{len(tasks):x}" if tasks else id_prefix + "0"
                 if type(target) is dict:
                     task = self._carried_task(id, target, checkpoint)
                 else:
