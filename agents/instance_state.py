@@ -1,4 +1,4 @@
-"""What an agent instance keeps beside its settings: its members, its graph and its chats."""
+"""What an agent instance keeps beside its settings: its compiled team, and its chats in memory."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ class InstanceState:
         self.owner = owner
         self.team: tuple[Any, CompiledGraph] | None = None
         """The top member and the graph that its chats share, once one has been opened."""
-        self.members: dict[int, Any] = {}
-        """The instance of each class in its `agents`, by its place there."""
+        self.samples: dict[type, Any] = {}
+        """An instance of each class in its `agents`, which is checked and never run."""
         self._chats: MemoryChats | None = None
 
     def chats(self) -> MemoryChats:
@@ -73,16 +73,16 @@ def _own_state(agent: object) -> InstanceState | None:
     return state
 
 
-def member_of_class(supervisor: object, place: int, cls: type) -> Any:
-    """Return the supervisor's own instance of the class at this place in its `agents`.
+def sample_of(supervisor: object, cls: type) -> Any:
+    """Return the instance by which a class in the supervisor's `agents` is checked.
 
-    Each level of a team checks all below it. If each made its members anew, the work would double
-    with every level.
+    Each level of a team checks all below it. If each check made its members anew, the work would
+    double with every level.
     """
-    members = state_of(supervisor).members
-    if type(members.get(place)) is not cls:
-        members[place] = cls()
-    return members[place]
+    samples = state_of(supervisor).samples
+    if cls not in samples:
+        samples[cls] = cls()
+    return samples[cls]
 
 
 def forget_team(agent: object) -> None:

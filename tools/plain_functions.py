@@ -1,7 +1,7 @@
-"""The tool that a plain function or method in a list of tools stands for, which is made once.
+"""The tool that a plain function or method in a list of tools stands for.
 
-An agent that is built for each request would else read each signature and docstring every time.
-The tool is kept on the function, so that it lives no longer than that does.
+An agent may be built for each request, so a tool is used again if reading its function anew would
+give the same. It is kept on the function, so that it lives no longer than that does.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import Any
 
 from ..core import annotations_of
 from .definition import Tool
+from .schema.signature import Signature
 
 _ATTRIBUTE = "__handoffgraph_tool__"
 
@@ -45,11 +46,17 @@ def default_tool(fn: Callable[..., Any]) -> Tool:
 def _kept_tool(fn: FunctionType) -> Tool:
     parts = _parts_of(fn)
     kept: _Kept | None = vars(fn).get(_ATTRIBUTE)
-    if kept and kept.tool and kept.was_made_from(parts):
+    if kept and kept.tool and _is_fixed(kept.tool) and kept.was_made_from(parts):
         return kept.tool
     made = Tool(fn)
     vars(fn)[_ATTRIBUTE] = _Kept(made, parts)
     return made
+
+
+def _is_fixed(tool: Tool) -> bool:
+    """Return whether a tool's parameters have been read, and from its function's parts alone."""
+    parameters = tool._parameters
+    return isinstance(parameters, Signature) and parameters.is_fixed
 
 
 def _parts_of(fn: Any) -> tuple[Any, ...]:

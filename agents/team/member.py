@@ -10,9 +10,9 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ...core import GraphDefinitionError, cached_property, isolate, takes
-from ...tools import agent_name, by_name, check_name, form_of, methods_of
+from ...tools import Form, agent_name, by_name, check_name, form_of, methods_of
 from ..handoffs import Handoff
-from ..instance_state import member_of_class
+from ..instance_state import sample_of
 from ..models import OutputSpec, ToolSpec
 from ..state_keys import assignment_key, is_reserved
 from . import checks
@@ -43,8 +43,7 @@ class Member:
             raise self._error(problem)
         self._read_settings()
 
-        listed = enumerate(self._listed("agents"))
-        members = [Member(self._instance(place, item), mode, self) for place, item in listed]
+        members = [Member(self._instance(item), mode, self) for item in self._listed("agents")]
         self.members = {member.name: member for member in members}
         """The agents that it leads directly."""
         self.team_tools: dict[str, TeamTool] = {}
@@ -52,7 +51,7 @@ class Member:
         self.spec_texts: dict[bool, list[str]] = {}
         """Its `specs` as a journal stores them, once a request has needed that."""
         if parent is None:  # only now does every agent that a handoff may name exist
-            maker = TeamToolMaker()
+            maker = TeamToolMaker(self._schema_of)
             for member in self.everyone.values():
                 member._connect(maker)
 
@@ -92,7 +91,11 @@ class Member:
         """The annotation of each key of its `Shared`."""
         self.output: OutputSpec | None = None
         if agent.output:
-            self.output = OutputSpec(agent.output.__name__, form_of(agent.output).json_schema())
+            self.output = OutputSpec(agent.output.__name__, self._schema_of(form_of(agent.output)))
+
+    def _schema_of(self, form: Form) -> dict[str, Any]:
+        """Return a form's schema as it is now. A mere check needs only to know that it has one."""
+        return form.marked_schema if self.mode == "unplaced" else form.json_schema()
 
     # Its place in the team
 
@@ -163,17 +166,16 @@ class Member:
     def specs(self) -> dict[bool, tuple[ToolSpec, ...]]:
         """All that its model is offered, by whether its own supervisor has asked it.
 
-        The schemas are copies, since a guardrail may change them, and other teams share the tools.
+        Each has a schema of its own, since tools share theirs, and a guardrail may change one.
         """
         own = [
             ToolSpec(tool.name, tool.description, isolate(tool.parameters.schema))
             for tool in self.tools.values()
         ]
+        of_team = [(tool, _with_own_schema(tool.spec)) for tool in self.team_tools.values()]
         specs = {}
         for asked_by_parent in (False, True):
-            offered = [
-                tool.spec for tool in self.team_tools.values() if self.offers(tool, asked_by_parent)
-            ]
+            offered = [spec for tool, spec in of_team if self.offers(tool, asked_by_parent)]
             specs[asked_by_parent] = (*own, *offered)
         return specs
 
@@ -225,14 +227,14 @@ class Member:
             raise self._error(f"names {item!r} as an agent. Give an Agent, or its name.")
         return agent_name(item)
 
-    def _instance(self, place: int, item: Any) -> AgentSettings:
+    def _instance(self, item: Any) -> AgentSettings:
         if not is_agent(item):
             raise self._error(
                 f"lists {item!r}, which is no Agent. For a graph, use Agent.from_graph()."
             )
         instance: AgentSettings = item
         if isinstance(item, type):
-            instance = member_of_class(self.agent, place, item)
+            instance = sample_of(self.agent, item) if self.mode == "unplaced" else item()
         return instance
 
     # Making its team tools
@@ -303,6 +305,10 @@ class Member:
             return True  # it may hand off to the nodes of whichever graph it is put in
         # A team may yet join a larger one. A class, unlike a name, cannot be a slip of the pen.
         return self.mode == "unplaced" and not isinstance(destination, str)
+
+
+def _with_own_schema(spec: ToolSpec) -> ToolSpec:
+    return ToolSpec(spec.name, spec.description, isolate(spec.parameters))
 
 
 def _destination(item: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, create_model
@@ -41,7 +42,8 @@ def transfer_tool_name(agent: object) -> str:
 class TeamToolMaker:
     """Makes the team tools of one team. What would be alike for several members is made once."""
 
-    def __init__(self) -> None:
+    def __init__(self, schema_of: Callable[[Form], dict[str, Any]]) -> None:
+        self._schema_of = schema_of
         self._schemas: dict[Form, dict[str, Any]] = {}
         self._without_rules: dict[tuple[str, bool], TeamTool] = {}
 
@@ -84,7 +86,7 @@ class TeamToolMaker:
 
     def _spec(self, name: str, description: str, form: Form) -> ToolSpec:
         if form not in self._schemas:
-            self._schemas[form] = form.json_schema()
+            self._schemas[form] = self._schema_of(form)
         return ToolSpec(name, description.strip(), self._schemas[form])
 
 

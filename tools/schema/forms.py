@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, PydanticUserError
 
-from ...core import cached_property, isolate, per_class
+from ...core import cached_property, per_class
 from .decimals import MarkDecimals
 from .finite import check_finite
 
@@ -67,14 +67,9 @@ class ModelForm:
         """The schema that `MarkDecimals` makes."""
         return self._model.model_json_schema(schema_generator=MarkDecimals)
 
-    @cached_property
-    def _schema(self) -> dict[str, Any]:
-        return self._model.model_json_schema()
-
     def json_schema(self) -> dict[str, Any]:
-        """Return a copy of the model's JSON Schema."""
-        schema: dict[str, Any] = isolate(self._schema)
-        return schema
+        """Return the model's JSON Schema, made anew: its hooks may describe this request's user."""
+        return self._model.model_json_schema()
 
     def from_json(self, text: str) -> BaseModel:
         """Return the instance that JSON gives. It has no number that is not finite."""

@@ -22,6 +22,8 @@ from .repairs import MAX_ROUNDS
 from .scalars import REQUIRED, ScalarForm, as_scalar
 from .validation import validate_arguments
 
+_SCALAR_WORDS = frozenset({"str", "int", "float", "bool", "None", "Optional"})
+
 
 def local_names(fn: Callable[..., Any], names: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of `names` that the postponed annotations of `fn` mention."""
@@ -36,6 +38,13 @@ class _Field(NamedTuple):
     name: str
     hint: Any
     default: Any
+    annotation: Any
+
+    @property
+    def has_alias(self) -> bool:
+        """Whether its annotation is a text with a name that may come to stand for another type."""
+        words = re.findall(r"\w+", self.annotation) if isinstance(self.annotation, str) else ()
+        return not _SCALAR_WORDS.issuperset(words)
 
 
 class Signature:
@@ -66,6 +75,9 @@ class Signature:
         _add_descriptions(self.schema, described)
         self.injected: Mapping[str, Source] = injected
         self.varying = _fields_with_factories(self.schema)
+        has_alias = any(field.has_alias for field in fields)
+        self.is_fixed = isinstance(self._form, ScalarForm) and not has_alias
+        """Whether it owes nothing to a class, a default or a name that may change."""
         self._names = [field.name for field in fields]
         self._has_sets = "uniqueItems" in repr(self.schema)
 
@@ -98,7 +110,7 @@ def _sort_parameters(
         if source:
             injected[parameter.name] = source
         else:
-            fields.append(_Field(parameter.name, hint, parameter.default))
+            fields.append(_Field(parameter.name, hint, parameter.default, parameter.annotation))
     return injected, fields
 
 
@@ -114,7 +126,7 @@ def _form_of(tool: str, fields: list[_Field]) -> Form:
 
 def _model_of(tool: str, fields: list[_Field]) -> type[BaseModel]:
     """Make a model of these fields. They are numbered, since pydantic reserves some names."""
-    numbered = {f"p{number}": _declaration(*field) for number, field in enumerate(fields)}
+    numbered = {f"p{number}": _declaration(field) for number, field in enumerate(fields)}
     config = ConfigDict(extra="forbid", allow_inf_nan=False, cache_strings=False)
     return create_model(tool, __config__=config, **numbered)
 
@@ -191,8 +203,9 @@ def _hint(fn: Callable[..., Any], parameter: inspect.Parameter, names: Mapping[s
     return typing.get_type_hints(holder, scope, dict(names), include_extras=True)["it"]
 
 
-def _declaration(name: str, hint: Any, default: Any) -> Any:
+def _declaration(field: _Field) -> Any:
     """Return a field as `create_model` takes it."""
+    name, hint, default, _ = field
     parts = []
     if isinstance(default, FieldInfo):
         parts.append(default)

@@ -4,8 +4,9 @@ import functools
 import gc
 import sys
 import weakref
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, Literal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -20,6 +21,7 @@ from handoffgraph import (
     ToolCall,
     tool,
 )
+from handoffgraph.testing import ScriptedModel
 
 
 class Caller:
@@ -78,7 +80,7 @@ def test_the_work_for_peers_grows_no_faster_than_their_handoffs():
     assert calls_made_by(lambda: build(40)) < 16 * calls_made_by(lambda: build(10))
 
 
-def test_each_member_of_nested_supervisors_is_made_once():
+def test_the_members_that_are_made_do_not_double_with_each_level():
     made = []
 
     class Level(Supervisor):
@@ -90,31 +92,19 @@ def test_each_member_of_nested_supervisors_is_made_once():
     top = Level
     for number in range(10):
         top = type(f"Level{number}", (Level,), {"agents": (top,)})
-    top(model=Caller()).chat()
+    desk = top(model=Caller())
     assert len(made) == len(set(made)) == 11
+    desk.chat()
+    assert len(made) <= sum(range(12))
 
 
-def test_a_class_is_asked_for_its_schema_by_the_first_instance_alone():
-    asked = []
+def test_a_function_of_scalars_is_read_by_the_first_instance_alone():
+    def find(page: "int", size: int | None = None) -> str:
+        """Find a page."""
 
-    class Order(BaseModel, json_schema_extra=asked.append):
-        id: int
-
-    def find(orders: list[Order]) -> str:
-        return "found"
-
-    class Clerk(Agent):
-        input = output = Order
-        tools = (find,)
-
-    class Desk(Supervisor):
-        agents = (Clerk, Agent(name="sales", handoffs=["clerk"]))
-
-    Desk(model=Caller()).chat()
-    assert asked
-    asked.clear()
-    Desk(model=Caller()).chat()
-    assert not asked
+    bare = calls_made_by(Agent)
+    first, second = (calls_made_by(lambda: Agent(tools=[find])) - bare for _ in range(2))
+    assert second < first / 3
 
 
 def test_a_new_instance_goes_on_from_the_state_that_the_last_left_decoded():
@@ -139,24 +129,77 @@ def test_a_new_instance_goes_on_from_the_state_that_the_last_left_decoded():
 # Instances that differ
 
 
-def test_each_instance_has_its_own_members_and_tools():
-    users = iter(["ann", "bob"])
+def test_each_team_has_members_of_its_own_even_under_a_supervisor_that_teams_share():
+    user = ContextVar("user", default="nobody")
 
     class Clerk(Agent):
         def __init__(self):
             super().__init__()
-            self.user = next(users)
+            self.user = user.get()
 
         @tool
         def whoami(self) -> str:
             return self.user
 
-    class Desk(Supervisor):
-        agents = (Clerk,)
-        handoffs = (Clerk,)
+    billing = Supervisor(name="billing", agents=[Clerk], handoffs=[Clerk])
+    for member in (Clerk, billing):
+        chats = []
+        for name in ("ann", "bob"):
+            user.set(name)
+            chats.append(Supervisor(model=Caller(), agents=[member], handoffs=[member]).chat())
+        assert [chat.send("Who?").text for chat in chats] == ["ann", "bob"]
 
-    desks = [Desk(model=Caller()), Desk(model=Caller())]
-    assert [desk.chat().send("Who?").text for desk in desks] == ["ann", "bob"]
+
+@pytest.mark.parametrize("place", ["input", "payload", "output", "function", "method"])
+def test_each_request_is_shown_the_schema_that_its_class_has_then(place):
+    accounts = []
+
+    class Order(BaseModel, json_schema_extra=lambda schema: schema.update(examples=accounts[:])):
+        id: int
+
+    class Shop:
+        def find(self, order: Order) -> str: ...
+
+    def by_order(order: Order) -> str: ...
+
+    clerk = Agent(name="clerk")
+    settings = {
+        "input": {"agents": [Agent(name="clerk", input=Order)]},
+        "payload": {"agents": [clerk], "handoffs": [Handoff(clerk, payload=Order)]},
+        "output": {"output": Order},
+        "function": {"tools": [by_order]},
+        "method": {"tools": [Shop().find]},
+    }[place]
+    for user, other in [("of ann", "of bob"), ("of bob", "of ann")]:
+        accounts[:] = [user]
+        Order.__doc__ = f"An order {user}."
+        model = ScriptedModel('{"id": 1}')
+        Supervisor(model=model, **settings).chat().send("Hi")
+        shown = repr((model.requests[0].tools, model.requests[0].output))
+        assert (user in shown, other in shown) == (True, False)
+
+
+def test_a_default_that_changes_in_place_is_read_again():
+    accounts = []
+
+    def find(among: list[str] = accounts) -> str:
+        return among[0]
+
+    for user in ("ann", "bob"):
+        accounts[:] = [user]
+        assert Agent(model=Caller(), tools=[find]).chat().send("Who?").text == user
+
+
+Size = str
+
+
+def test_a_postponed_annotation_is_read_as_its_name_stands(monkeypatch):
+    def find(size: "Size" = "S") -> str:
+        return size
+
+    assert "enum" not in offered(Agent, tools=[find])[0].parameters["properties"]["size"]
+    monkeypatch.setitem(globals(), "Size", Literal["S", "M"])
+    assert offered(Agent, tools=[find])[0].parameters["properties"]["size"]["enum"] == ["S", "M"]
 
 
 def test_a_member_that_replaces_another_in_its_place_is_used():
@@ -258,6 +301,17 @@ def test_a_change_to_one_teams_schema_does_not_reach_another(typed):
         1,
         1,
     ]
+
+
+def test_a_change_to_one_tools_schema_does_not_reach_another_in_its_team():
+    class Desk(Supervisor):
+        agents = (Agent(name="clerk"), Agent(name="sales"))
+
+        def before_model(self, ctx, request):
+            request.tools[0].parameters["properties"]["task"]["maxLength"] = 80
+
+    limits = [spec.parameters["properties"]["task"].get("maxLength") for spec in offered(Desk)]
+    assert limits == [80, None]
 
 
 def test_nothing_that_a_request_defined_outlives_it():
