@@ -63,10 +63,16 @@ class Turns:
 
     async def take(self, chat_input: ChatInput) -> Reply:
         """Take a message or answers, and return the reply of the last turn that then runs."""
+        await self._thread.prefetch(self._look_back)
         first_to_write(self._thread, self._shared)  # if it refuses, nothing has changed yet
         if chat_input.message:
             return await self._send(chat_input.message, chat_input)
         return await self._resume(chat_input)
+
+    def _look_back(self) -> None:
+        """Ask what any turn may ask of the turns before it, however long ago they were."""
+        self._next_queued()
+        in_charge(self._thread, self._top)
 
     # A message
 

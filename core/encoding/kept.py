@@ -9,11 +9,12 @@ What is kept depends on the entries alone, so that `verify` can make each snapsh
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 LARGE = 16_384
 """A value of more characters than this is not copied. It is read from the entry that has it."""
+_MOST_LISTS = 8
 _CHANGES = ("+", "~")
 
 
@@ -30,6 +31,15 @@ def is_ref(raw: Any) -> bool:
     return type(raw) is dict and type(raw.get("$")) is int
 
 
+def refs_in(raw: Any) -> Iterator[int]:
+    """Yield the numbers of the values that a stored form refers to."""
+    if is_ref(raw):
+        yield raw["$"]
+    elif type(raw) in (dict, list):
+        for item in raw.values() if type(raw) is dict else raw:
+            yield from refs_in(item)
+
+
 class Kept:
     """What a thread's snapshots have kept of its pool.
 
@@ -43,6 +53,7 @@ class Kept:
         fetched: The large values that have been read from their entries.
         decoded: The items that a list adds to its base, by its number and that of the base. Only
             items that never change are here.
+        lists: The last few kept lists that were put together from such pieces alone.
     """
 
     def __init__(self) -> None:
@@ -54,6 +65,7 @@ class Kept:
         self.constants: dict[str, int] = {}
         self.fetched: dict[int, Any] = {}
         self.decoded: dict[tuple[int, int | None], list[Any]] = {}
+        self.lists: dict[int, list[Any]] = {}
 
     def add(self, stored: dict[str, Any]) -> None:
         """Take in the next snapshot's part on values."""
@@ -79,6 +91,25 @@ class Kept:
         decoded = self.decoded.copy()
         other.decoded = {link: items for link, items in decoded.items() if link[0] in self.forms}
         return other
+
+    def put_together(self, pieces: list[tuple[int, list[Any], bool]]) -> list[Any]:
+        """Return a list from its pieces, and remember its longest kept beginning.
+
+        Each comes with the number of the list that ends with it, and whether it may be shared.
+        """
+        value: list[Any] = []
+        longest = None
+        is_shared = True
+        for ref, piece, may_share in pieces:
+            value += piece
+            is_shared = is_shared and may_share
+            if is_shared and ref in self.forms:
+                longest = (ref, len(value))
+        if longest and longest[0] not in self.lists:
+            ref, length = longest
+            latest = list(self.lists.items())[-_MOST_LISTS:]
+            self.lists = dict([*latest, (ref, value[:length])])
+        return value
 
     def large_under(self, refs: Iterable[int]) -> set[int]:
         """Return the large values that these values are, or are made from."""

@@ -245,38 +245,32 @@ class Pool:
         """
         decoder = Decoder(codec, self.raw)
         if self.kept and change_in(self._item(ref)) == "+":
-            value = self._joined(ref, decoder, self.kept.decoded, held)
+            value = self._joined(ref, decoder, self.kept, held)
         else:
             value = decoder.decode(self.raw(ref))
         return Cell(value, None if decoder.migrated else ref)
 
     def _joined(
-        self,
-        ref: int,
-        decoder: Decoder,
-        decoded: dict[tuple[int, int | None], list[Any]],
-        held: Mapping[Any, Cell],
+        self, ref: int, decoder: Decoder, kept: Kept, held: Mapping[Any, Cell]
     ) -> list[Any]:
-        """Decode a list that has grown by joins, reusing the pieces that are in `decoded`."""
-        pieces = []
+        """Decode a list that has grown by joins, reusing the parts that have been decoded."""
+        pieces: list[tuple[int, list[Any], bool]] = []  # each, and whether it may be shared
         at: int | None = ref
         while at is not None:
-            if at in held:
-                pieces.append(held[at].value)
+            whole = held[at].value if at in held else kept.lists.get(at)
+            if whole is not None:
+                pieces.append((at, whole, at not in held))
                 break
             item = self._item(at)
             base, *parts = item["v"] if change_in(item) == "+" else (None, at)
-            piece = decoded.get((at, base))
+            piece = kept.decoded.get((at, base))
             if piece is None:
                 piece = decoder.decode([each for part in parts for each in self._tail(part)])
                 if not decoder.met_class and FROZEN.issuperset(map(type, piece)):
-                    decoded[at, base] = piece
-            pieces.append(piece)
+                    kept.decoded[at, base] = piece
+            pieces.append((at, piece, (at, base) in kept.decoded))
             at = base
-        value: list[Any] = []
-        for piece in reversed(pieces):
-            value += piece
-        return value
+        return kept.put_together(pieces[::-1])
 
     # Snapshots
 

@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache, partial
@@ -18,7 +18,7 @@ from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
 from ..journal.chain import check_label
-from ..journal.past import newest_first
+from ..journal.past import needs_reading, newest_first
 from ..journal.records import Note, Record
 from ..journal.requests import Request, to_request
 from ..journal.saver import Saver, journals_of
@@ -122,7 +122,7 @@ class ThreadReader:
 
     async def fetch(
         self,
-        kinds: Iterable[str],
+        kinds: Collection[str],
         key: str | None = None,
         *,
         after: float = 0,
@@ -134,13 +134,18 @@ class ThreadReader:
         With `most`, only that many of each kind are wanted, from the newest back.
         """
         records = self.view.records
-        older = records.older
-        if older is None:
-            return
-        for kind in kinds:
-            if not older.is_read(kind, key, name, after):
-                notes = islice(records.latest(kind, key, after, name), most)
-                await self.looking_back(list, notes)
+        if records.older:
+            wanted = partial(records.latest, key=key, after=after, name=name)
+            await self.prefetch(lambda: [list(islice(wanted(kind), most)) for kind in kinds])
+
+    async def prefetch(self, question: Callable[[], object]) -> None:
+        """Read the old entries that `question` needs, so that asking it blocks no loop.
+
+        It is asked once or twice meanwhile, so it must change nothing.
+        """
+        older = self.view.records.older
+        if older and older.is_blocking and needs_reading(question):
+            await in_thread(question)
 
     async def looking_back(self, read: Callable[..., T], *args: Any) -> T:
         """Return `read(*args)`, which may read old entries, without blocking an event loop."""

@@ -15,6 +15,7 @@ from .view import View
 
 MOST_FOLDED = 1024
 """A view that has folded more entries than this before its last snapshot starts anew from there."""
+_FEW_STRETCHES = 4
 
 
 class Loader:
@@ -148,11 +149,18 @@ class Loader:
 
 
 def _holds_too_much(view: View) -> bool:
+    """Return whether a view should start anew from its last snapshot.
+
+    One that has needed its whole past, for a fork or for a question, is likely to need it again.
+    """
     if view.summary is None:
         return False
     earlier = before(view)
+    if earlier and earlier.end > _FEW_STRETCHES and earlier.past.has_read_all:
+        return False
+    last_fork = max((end for _, end in view.records.abandoned), default=0)
     began = earlier.seq if earlier else 0
-    return view.stretch_start[0] - began > MOST_FOLDED
+    return view.stretch_start[0] - max(began, last_fork) > MOST_FOLDED
 
 
 def _add_snapshot(summary: Summary, kept: Kept, entry: Entry, chain: Chain | None) -> None:

@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import threading
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from operator import attrgetter
@@ -24,6 +25,24 @@ from .snapshots import fold_all, refs_of
 from .store import Store
 from .summary import Summary
 from .view import CallLog, Checkpoint, TaskLog, View
+
+_may_not_read: ContextVar[bool] = ContextVar("handoffgraph_may_not_read", default=False)
+
+
+class _NotRead(BaseException):
+    """Ends a trial in `needs_reading`."""
+
+
+def needs_reading(question: Callable[[], object]) -> bool:
+    """Return whether `question` asks for a stretch that has not been read. It reads none."""
+    token = _may_not_read.set(True)
+    try:
+        question()
+    except _NotRead:
+        return True
+    finally:
+        _may_not_read.reset(token)
+    return False
 
 
 class Past:
@@ -48,7 +67,8 @@ class Past:
         self.store = store
         self._chain = chain
         self._is_checked = is_checked
-        self.stretches: dict[int, View] = {}
+        self._stretches: dict[int, View] = {}
+        self._values: dict[int, list[Any]] = {}  # those that each stretch's entries carry
         self._lock = threading.RLock()
 
     def resume(self) -> View:
@@ -59,15 +79,17 @@ class Past:
         view.summary = summary
         view.size = summary.size
         view.metadata = summary.metadata
-        for key, (kind, seq) in summary.unsettled.items():
-            note = view.records.at(kind, seq)
-            if note is None:
-                raise LookupError(key)
-            view.records.unsettled[key] = note
+        view.records.unsettled = summary.unsettled.copy()
         live = [ref for head in summary.heads.values() for ref in refs_of(head)]
         large = view.pool.hold_large([*live, *summary.firsts.values()])
         view.large = max(view.large, large)
         return view
+
+    @property
+    def has_read_all(self) -> bool:
+        """Whether it has read every stretch before the view that it resumed."""
+        earlier = before(self._resumed)
+        return earlier is not None and len(self._stretches) >= earlier.end
 
     def _view_at(self, end: int, heads: dict[str, Any]) -> View:
         """Return a view that stands after the first `end` stretches."""
@@ -101,28 +123,39 @@ class Past:
             AuditError: One of its entries is damaged or missing.
             StoreError: The thread has been erased meanwhile.
         """
-        found = self.stretches.get(index)
+        found = self._stretches.get(index)
         if found is not None:
             return found
+        if _may_not_read.get():
+            raise _NotRead
         with self._lock:
-            if index not in self.stretches:
+            if index not in self._stretches:
                 self._read(index)
-                self._resumed.size += self.stretches[index].size
-                self._resumed.large += self.stretches[index].large
-            return self.stretches[index]
+            return self._stretches[index]
 
     def _read(self, index: int) -> None:
         heads: dict[str, Any] = {}
         for mark in self.summary.marks[:index]:
             heads |= mark.heads
+        first = index
         view = self._view_at(index, heads)
         entries = self._entries(view, index)
         try:
-            self.stretches[index] = fold_all(view, self._chain, entries)
+            fold_all(view, self._chain, entries)
         except AuditError:  # it holds a fork, or else this fails in the same way
+            first = 0
             view = self._view_at(0, {})
             fold_all(view, self._chain, self._entries(view, index))
-            self.stretches.update(dict.fromkeys(range(index + 1), view))
+        for each in range(first, index + 1):
+            values = view.pool.items[self._first_ref(each) : self._first_ref(each + 1)]
+            self._values[each] = values
+            self._stretches[each] = view
+        view.pool.items = []  # it has a place for each older value, and is not read again
+        self._resumed.size += view.size
+        self._resumed.large += view.large
+
+    def _first_ref(self, index: int) -> int:
+        return self.summary.marks[index - 1].count if index else 0
 
     def _entries(self, view: View, index: int) -> list[Entry]:
         """Return the checked entries from the view's last to the end of a stretch."""
@@ -138,7 +171,9 @@ class Past:
         return entries
 
     def _item(self, ref: int) -> Any:
-        return self.stretch(self.summary.stretch_of_value(ref)).pool.items[ref]
+        index = self.summary.stretch_of_value(ref)
+        self.stretch(index)
+        return self._values[index][ref - self._first_ref(index)]
 
     def checkpoint(self, id: float) -> Checkpoint:
         """Return a checkpoint as its own stretch has it, or raise `KeyError`."""
@@ -156,18 +191,14 @@ class Before:
         self.may_have = past.summary.may_have
         self.is_blocking = past.store.blocking
 
-    def is_read(self, kind: str, key: str | None, name: str | None, after: float) -> bool:
-        """Return whether each stretch that may have such a record has been read."""
-        if not self.may_have(kind, key):
-            return True
-        wanted = self.past.summary.stretches_with(kind, key, name, after, self.end)
-        return all(index in self.past.stretches for index in wanted)
-
     def records_with(
         self, kind: str, key: str | None, name: str | None, after: float, before: float
     ) -> Iterator[Records]:
         """Read and yield the records of each stretch that may have such a one, newest first."""
         summary = self.past.summary
+        if key in summary.copies:
+            yield summary.copies[key]
+            return
         end = self.end if before > self.seq else summary.stretch_of_entry(int(before)) + 1
         for index in summary.stretches_with(kind, key, name, after, end):
             yield self.past.stretch(index).records
@@ -205,11 +236,16 @@ def newest_first(view: View, up_to: float | None = None) -> Iterator[View]:
 def checkpoints_in(view: View, path: str, below: float | None = None) -> Iterator[Checkpoint]:
     """Yield a namespace's checkpoints on any branch, latest first: all, or those `below` an id."""
     passed = math.inf if below is None else below
+    resting: dict[float, Checkpoint] = {}  # the root's, with what became of their tasks
     for part in newest_first(view, None if below is None else below // 2):
         checkpoints = part.paths.get(path, [])
         for index in reversed(range(bisect_left(checkpoints, passed, key=attrgetter("id")))):
-            passed = checkpoints[index].id
-            yield checkpoints[index]
+            checkpoint = checkpoints[index]
+            if not isinstance(checkpoint, _Resting):
+                passed = checkpoint.id
+                yield resting.pop(passed, checkpoint)
+            elif not path:
+                resting.setdefault(checkpoint.id, checkpoint)
 
 
 def find_checkpoint(view: View, id: float) -> Checkpoint | None:

@@ -138,9 +138,6 @@ class Older(Protocol):
     def is_blocking(self) -> bool:
         """Whether reading them waits on a disk or a network."""
 
-    def is_read(self, kind: str, key: str | None, name: str | None, after: float) -> bool:
-        """Return whether each stretch that may have such a record has been read."""
-
     def may_have(self, kind: str, key: str | None) -> bool:
         """Return False if there is no record of this kind, or none with this key."""
 
@@ -279,6 +276,10 @@ class Records:
         for note in map(_note, self._newest_first(kind, key, name, after, before)):
             if (name is None or note.name == name) and self.is_live(note.seq):
                 yield note
+
+    def on_any_branch(self, kind: str, key: str | None, before: float) -> list[Note]:
+        """Return the notes of this kind and key that come before an entry, newest first."""
+        return list(map(Note._make, self._newest_first(kind, key, None, 0, before)))
 
     def first(self, kind: str, key: str | None) -> Note | None:
         """Return the earliest note of this kind and key, on any branch."""

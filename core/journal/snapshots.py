@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ..encoding.kept import is_ref
+from ..encoding.kept import is_ref, refs_in
 from ..encoding.packing import pack
 from .chain import Chain, Entry
 from .summary import SNAPSHOT, Summary, pack_keys
@@ -64,6 +64,7 @@ def make(view: View) -> dict[str, Any]:
         content["firsts"] = firsts
     content |= _records(view, summary, start)
     live = {ref for head in heads.values() for ref in refs_of(head)}
+    live.update(refs_in(content.get("records")))
     return content | view.pool.to_keep(live.union(firsts.values()))
 
 
@@ -122,19 +123,27 @@ def _records(view: View, summary: Summary, start: int) -> dict[str, Any]:
     """Return the fields by which the records past entry `start` are found."""
     names: dict[str, set[str]] = {}
     keys = []
+    unsettled = view.records.unsettled
+    copied = []  # every later call of a tool reads the records of its open calls
     for note in view.records.folded_after(start):
         names.setdefault(note.kind, set()).add(note.name)
         if note.key is not None:
             keys.append(note.key)
+            if note.key in unsettled:
+                copied.append(note)
     fields: dict[str, Any] = {
         "kinds": {kind: sorted(names[kind]) for kind in sorted(names)},
         "keys": pack_keys(keys),
     }
-    unsettled = view.records.unsettled
     if closed := [key for key in summary.unsettled if key not in unsettled]:
         fields["closed"] = sorted(closed)
-    if opened := [note for note in unsettled.values() if note.seq > start]:
-        fields["opened"] = [[note.key, note.kind, note.seq] for note in sorted(opened)]
+    if opened := [note.seq for note in unsettled.values() if note.seq > start]:
+        fields["opened"] = sorted(opened)
+    for key in unsettled.keys() - summary.unsettled.keys():
+        for kind in summary.kinds:
+            copied += view.records.on_any_branch(kind, key, before=start)
+    if copied:
+        fields["records"] = [[*note[:7], note.data] for note in sorted(copied)]
     return fields
 
 

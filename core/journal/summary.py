@@ -14,7 +14,9 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from ..encoding.packing import pack
 from .chain import Entry
+from .records import Note, Records
 
 SNAPSHOT = "snapshot"
 """The kind of entry."""
@@ -63,7 +65,8 @@ class Summary:
         metadata: The thread's metadata, as `View.metadata` had it at the last snapshot.
         heads: Where the root and each child with memory stood at the last snapshot.
         firsts: For each key of the root's state, the number of its first value.
-        unsettled: By key, the kind and number of each record that no other had settled.
+        unsettled: By key, each record that no other had settled.
+        copies: All the records that have one of those keys, by key.
         kinds: The kinds of record in any stretch.
         size: How many bytes the snapshots take.
     """
@@ -75,7 +78,8 @@ class Summary:
         self.metadata: dict[str, str] | None = None
         self.heads: dict[str, Any] = {}
         self.firsts: dict[str, int] = {}
-        self.unsettled: dict[str, tuple[str, int]] = {}
+        self.unsettled: dict[str | None, Note] = {}
+        self.copies: dict[str | None, Records] = {}
         self.kinds: set[str] = set()
         self.size = 0
         self._checksums: set[int] = set()
@@ -110,12 +114,22 @@ class Summary:
         self.firsts.update(content.get("firsts", ()))
         for key in content.get("closed", ()):
             del self.unsettled[key]
-        for key, kind, seq in content.get("opened", ()):
-            self.unsettled[key] = (kind, seq)
+            del self.copies[key]
+        for *fields, data in content.get("records", ()):
+            self._add_copy(Note._make((*fields, pack(data), None)), content.get("opened", ()))
         self.kinds.update(mark.kinds)
         self._checksums.update(struct.unpack(f">{len(mark.keys) // 4}I", mark.keys))
         self.size += len(entry.content or b"")
         self.marks.append(mark)
+
+    def _add_copy(self, note: Note, opened: list[int]) -> None:
+        earlier = self.copies.get(note.key)
+        records = Records()  # a new one, since a copy of this summary shares the old
+        for each in [*earlier.folded_after(0), note] if earlier else [note]:
+            records.add(tuple(each), None)
+        self.copies[note.key] = records
+        if note.seq in opened:
+            self.unsettled[note.key] = note
 
     def may_have(self, kind: str, key: str | None) -> bool:
         """Return False if no stretch has a record of this kind, or none with this key."""

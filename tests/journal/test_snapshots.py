@@ -22,6 +22,7 @@ from handoffgraph import (
     Command,
     Image,
     Overwrite,
+    Reject,
     RepeatedEffectError,
     SqliteSaver,
     StateGraph,
@@ -195,6 +196,24 @@ def test_old_facts_hold_in_a_new_process_and_are_read_off_its_loop(reopen):
     assert paid == ["pay the first", "pay one that fails"]
 
 
+def test_open_calls_and_an_old_queue_cost_a_new_process_no_read_on_its_loop(reopen):
+    chat = new_desk().chat("t", reopen())
+    chat.send("pay one that fails")
+    assert chat.send("pay one that fails").status == "paused"
+    chat.send("Are you there?", if_paused="queue")
+    chat.resume(Reject(), role="operator")
+    for number in range(12):
+        chat.send(f"pay {number}, which fails")
+        talk(chat.checkpointer, 5)
+    saver = reopen()
+    seen = watch_reads(saver)
+    chat = new_desk().chat("t", saver)
+    assert asyncio.run(chat.asend("pay a new one")).status == "done"
+    assert len(asyncio.run(chat.aopen_calls())) == 13
+    assert threading.current_thread() not in {thread for _, thread in seen}
+    assert len(others(seen)) < saver.thread("t").entries / 3
+
+
 def test_a_photo_is_stored_once_and_pushes_no_other_thread_out_of_the_cache(reopen, monkeypatch):
     monkeypatch.setattr("handoffgraph.core.journal.cache.MAX_BYTES", 2**20)
     saver = reopen()
@@ -275,6 +294,35 @@ def test_a_fork_behind_a_snapshot_knows_the_effects_since(reopen):
     assert counter(reopen(), pay, 40).invoke(None, at[30])["log"] == list(range(40))
     assert counter(reopen(), pay, 41).invoke({"n": 40}, CONFIG)["log"] == list(range(41))
     reopen().verify("t")
+
+
+def test_a_thread_that_has_forked_is_not_read_again_and_again(reopen):
+    counter(reopen(), count, 1500).invoke({"n": 0}, CONFIG | {"recursion_limit": 2000})
+    graph = counter(reopen(), count, 1500)
+    graph.invoke(None, list(graph.get_state_history(CONFIG, limit=3))[-1].config)
+    seen = watch_reads(graph.checkpointer)
+    assert graph.get_state(CONFIG).values["n"] == 1500
+    graph.invoke({"n": 1500}, CONFIG)
+    assert len(seen) < 5
+
+
+def test_a_new_process_sees_each_branch_of_a_child_with_memory(reopen, many_snapshots):
+    def parent(saver):
+        child = StateGraph(Count).add_node(count).add_edge(START, "count").compile(True)
+        return StateGraph(Count).add_node("kid", child).add_edge(START, "kid").compile(saver)
+
+    def logs(graph):
+        config = {"configurable": {"thread_id": "t", "checkpoint_ns": "kid"}}
+        return [each.values["log"] for each in graph.get_state_history(config)]
+
+    graph = parent(reopen())
+    graph.invoke({"n": 1}, CONFIG)
+    first = graph.get_state(CONFIG).config
+    graph.invoke({"n": 2}, CONFIG)
+    graph.update_state(first, {"n": 7})
+    graph.invoke(None, graph.update_state(CONFIG, None, as_node="kid"))
+    graph.invoke({"n": 3}, CONFIG)
+    assert logs(parent(reopen())) == [[1, 3], [1], [1], [1, 2], [1], [1], [1], [], []]
 
 
 @dataclass

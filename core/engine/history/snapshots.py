@@ -11,7 +11,7 @@ from ...encoding.codec import Codec
 from ...journal.past import checkpoints_in
 from ...journal.records import Note, to_time
 from ...journal.requests import to_interrupt
-from ...journal.view import Checkpoint, TaskLog
+from ...journal.view import CallLog, Checkpoint, TaskLog
 from ...plan.plan import Plan
 from ...values import Cell, isolate
 from ..state.preview import as_update, with_writes
@@ -119,6 +119,14 @@ def _nodes_of_call(checkpoint: Checkpoint) -> set[str]:
     return nodes - {START}
 
 
+def _head_of(call: CallLog) -> Checkpoint:
+    """Return where a call stands, without the edits of its memory since it ended."""
+    last_step = call.head
+    while last_step.source == "update" and last_step.parent:
+        last_step = last_step.parent
+    return call.head if last_step.tasks else last_step
+
+
 def _pauses_in(log: TaskLog) -> Iterator[Note]:
     """Yield the pauses of a task and of its children at any step, answered or not."""
     yield from log.pauses
@@ -131,11 +139,12 @@ def _pauses_in(log: TaskLog) -> Iterator[Note]:
 
 
 def _shown_values(plan: Plan | None, cells: dict[str, Cell], writes: list[Write]) -> dict[str, Any]:
-    """Return a copy of the state with these writes, its declared keys first."""
+    """Return newly decoded cells as a state with these writes, its declared keys first."""
     if plan is None:
-        return {key: isolate(cell.value) for key, cell in cells.items()}
-    cells = plan.empty | cells
-    values = {key: isolate(cells[key].value) for key in (*plan.keys, *cells) if key in cells}
+        return {key: cell.value for key, cell in cells.items()}
+    found = {key: isolate(cell.value) for key, cell in plan.empty.items()}
+    found |= {key: cell.value for key, cell in cells.items()}
+    values = {key: found[key] for key in (*plan.keys, *found) if key in found}
     if writes:
         values = with_writes(plan, values, writes)
     return plan.state.show(values)
@@ -283,10 +292,11 @@ class Snapshots:
         """Return the config or the snapshot of a task's child graph, or None if it has none."""
         plan = reading.plan
         if log.children:
-            call = next((call for call in log.children if call.head.tasks), log.children[-1])
+            heads = [_head_of(call) for call in log.children]
+            head = next((each for each in heads if each.tasks), heads[-1])
             if reading.subgraphs:
-                return self.of(call.head, subgraphs=True, latest=True)
-            path = call.head.path
+                return self.of(head, subgraphs=True, latest=True)
+            path = head.path
         elif plan and log.node in plan.nodes and plan.children(log.node):
             path = "|".join(filter(None, [log.checkpoint.path, f"{log.node}:{log.id}"]))
         else:
