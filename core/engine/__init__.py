@@ -3,7 +3,7 @@
 Start at `loop.steps.loop`, which is the one loop, and at `state.frames`, which is what it works on.
 Then follow a call of `invoke`: `runner` starts or resumes the run, `loop.tasks` calls each node,
 `writes` checks what the node returned, `state.reduce` applies it, `routing` chooses the next tasks,
-and `Frame.move` appends the step's entry.
+and `Frame.move` appends the step's entry, or `Frame.ride` adds the step to the last record.
 
 Each of these imports only what is listed below it:
 
