@@ -7,6 +7,7 @@ or a change to an earlier one: `{"$": "+", "v": [base, *tails]}` joins lists, an
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
@@ -24,6 +25,8 @@ from .packing import pack, unpack
 ABSENT = b""
 """Stands in `Pool.items` for a value whose entry has not been read."""
 _NO_CELLS: Mapping[Any, Cell] = {}
+_MENTION = re.compile(rb'\{"\$":(?:"[+~]","v":\[)?(\d+)')
+"""A reference to a value, or the base of a change, in packed JSON."""
 _HUGE = 4 * LARGE
 """No value is packed into four times as many bytes as a snapshot measures it to have."""
 
@@ -311,6 +314,17 @@ class Pool:
         self.written = count
         self.kept = kept
         self.fetch = fetch
+
+    def fetch_needs(self, first: int) -> None:
+        """Read the old values that those from number `first` on refer to, if no snapshot has them.
+
+        Decoding the state then reads nothing, and so may be done on an event loop.
+        """
+        assert self.kept
+        packed = b"".join(item for item in self.items[first:] if type(item) is bytes)
+        for ref in set(map(int, _MENTION.findall(packed))):
+            if ref < first and self.items[ref] is ABSENT and ref not in self.kept.forms:
+                self.fetch(ref)
 
     def hold_large(self, live: Iterable[int]) -> int:
         """Have at hand the large values of a state and no others, and return their size."""

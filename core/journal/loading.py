@@ -145,7 +145,10 @@ class Loader:
         if entries or view.seq < head.seq:
             chain.check_end(entries, head)
             chain.check_content(entries)
+        first_new = view.pool.written
         fold_all(view, chain, entries)
+        if view.records.older:
+            view.pool.fetch_needs(first_new)
 
 
 def _holds_too_much(view: View) -> bool:
