@@ -1,6 +1,6 @@
 """`cancel`, `erase` and `erase-all`, which end a turn or whole threads."""
 
-from datetime import UTC
+from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import Annotated, Any
 
@@ -77,6 +77,10 @@ def erase_all(
 ) -> None:
     """Destroy the content of every thread that is old enough, or that has some metadata."""
     cutoff = parse_time(before)
+    if cutoff and cutoff > datetime.now(UTC):
+        raise InvalidInputError(
+            f"{before!r} is in the future. Nothing was erased. For threads of any age, give 0d."
+        )
     items = parse_items(where)
     conditions = [f"with the metadata {cell(items)}"] if items else []
     if cutoff:

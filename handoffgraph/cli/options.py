@@ -35,7 +35,7 @@ Where = Annotated[
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="List at most this many.")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 
-_UNITS = {"m": "minutes", "h": "hours", "d": "days"}
+_UNITS = {"min": "minutes", "h": "hours", "d": "days"}  # an "m" would be taken for months
 
 
 def who(actor: str | None) -> str:
@@ -50,8 +50,11 @@ def parse_items(items: list[str] | None) -> dict[str, Any]:
         key, equals, text = item.partition("=")
         if not (key and equals):
             raise InvalidInputError(f"{item!r} is no item. Give KEY=TEXT, such as owner=ann.")
+        name = key.removesuffix(":")
+        if name in metadata:
+            raise InvalidInputError(f"{name!r} is given twice. Give each key once.")
         try:
-            metadata[key.removesuffix(":")] = json.loads(text) if key.endswith(":") else text
+            metadata[name] = json.loads(text) if key.endswith(":") else text
         except ValueError:
             raise InvalidInputError(f"{text!r} is not JSON. For text, write = alone.") from None
     return metadata
@@ -62,12 +65,12 @@ def parse_time(text: str | None) -> dt.datetime | None:
     if text is None:
         return None
     try:
-        if age := re.fullmatch(r"(\d+)([mhd])", text):
+        if age := re.fullmatch(r"(\d+)(min|h|d)", text):
             return dt.datetime.now(dt.UTC) - dt.timedelta(**{_UNITS[age[2]]: int(age[1])})
         time = dt.datetime.fromisoformat(text)
     except (ValueError, OverflowError):
         raise InvalidInputError(
             f"{text!r} is no time. Give one like 2026-03-01 or 2026-03-01T14:30Z, or an age like "
-            "30m, 12h or 90d."
+            "30min, 12h or 90d."
         ) from None
     return time if time.tzinfo else time.replace(tzinfo=dt.UTC)

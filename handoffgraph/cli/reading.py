@@ -1,10 +1,11 @@
 """The commands that read the journal. None needs the user's code."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -32,7 +33,7 @@ def threads(
     """List the threads, the latest first."""
     selection = {"where": parse_items(where), "status": status, "since": parse_time(since)}
     with store.existing(db) as saver:
-        found = list(_listed(saver, limit, order="newest", **selection))
+        found = _listed(saver, limit, order="newest", **selection)
     if as_json:
         return dump(found)
     rows = [(t.thread_id, t.updated, t.entries, t.status, t.metadata or None) for t in found]
@@ -40,11 +41,15 @@ def threads(
     table(("THREAD", "UPDATED", "ENTRIES", "STATUS", "METADATA"), rows, empty)
 
 
-def _listed(saver: Saver, limit: int | None, **selection: Any) -> Iterator[ThreadInfo]:
-    """Yield the threads that `Saver.threads` selects: all of them, or the first `limit`."""
+def _listed(
+    saver: Saver, limit: int | None, order: Literal["newest", "oldest"], **selection: Any
+) -> list[ThreadInfo]:
+    """Return the threads that `Saver.threads` selects: all of them, or the first `limit`."""
     if limit:
-        return iter(saver.threads(limit=limit, **selection))
-    return unpaged(partial(saver.threads, limit=PAGE, **selection))
+        return saver.threads(limit=limit, order=order, **selection)
+    # In pages by time, a thread that is written to meanwhile would be missed, or listed twice.
+    found = unpaged(partial(saver.threads, limit=PAGE, **selection))
+    return sorted(found, key=attrgetter("listed", "thread_id"), reverse=order == "newest")
 
 
 def pending(db: Db = None, where: Where = None, limit: Limit = None, as_json: Json = False) -> None:

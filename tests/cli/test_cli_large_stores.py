@@ -45,7 +45,7 @@ def test_threads_are_listed_latest_first_and_selected(cli, saver):
         (("--limit", "2"), "db"),
         (("--status", "paused"), "bc"),
         (("--since", since), "db"),
-        (("--since", "1h", "--where", "tier:=2"), "da"),
+        (("--since", "60min", "--where", "tier:=2"), "da"),
         (("--where", "owner=a"), "a"),
     ]:
         assert ids(cli("threads", "--json", *options)) == expected
@@ -56,6 +56,21 @@ def test_requests_are_listed_longest_wait_first(cli, saver):
     assert ids(cli("pending", "--json")) == "cb"
     assert ids(cli("pending", "--json", "--limit", "1")) == "c"
     assert ids(cli("pending", "--json", "--where", "owner=b")) == "b"
+
+
+def test_a_thread_that_is_written_to_during_a_listing_is_listed_once(cli, saver, monkeypatch):
+    read_page = SqliteSaver.threads
+    unwritten = ["a"]
+
+    def read_and_write(self, *args, **selection):
+        page = read_page(self, *args, **selection)
+        if unwritten:
+            agent.chat(unwritten.pop(), saver).send("hi")
+        return page
+
+    monkeypatch.setattr("handoffgraph.cli.reading.PAGE", 2)
+    monkeypatch.setattr(SqliteSaver, "threads", read_and_write)
+    assert sorted(ids(cli("threads", "--json"))) == ["a", "b", "c", "d"]
 
 
 def test_a_long_thread_is_read_in_part(cli, saver):
@@ -113,6 +128,9 @@ def test_a_change_of_metadata_is_recorded(cli, saver):
         ("threads --limit 0", "--limit"),
         ("audit a --limit 0", "limit"),
         ("erase-all --yes", "--before"),
+        ("erase-all --yes --before 0m", "30min"),
+        ("erase-all --yes --before 2962-03-01", "future"),
+        ("erase-all --yes --where owner=a --where owner=b", "twice"),
         ("metadata nobody --set a=b", "no thread"),
     ],
 )
