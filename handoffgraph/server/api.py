@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from .. import Approve, IncompatibleThreadError, InvalidInputError, Reject, UnknownInterruptError
 from .guards import read_count, read_json
-from .service import PAGE, Identity, Service, check_answer, stopping
+from .service import Identity, Service, check_answer, stopping
 
 POLL_SECONDS = 0.2
 FOLLOW_SECONDS = 50
@@ -71,10 +71,10 @@ async def me(service: Service, request: Request) -> Response:
 
 
 async def chat(service: Service, request: Request) -> Response:
-    """`GET api/chat`: give a page of the customer's view, and whether a turn runs here."""
+    """`GET api/chat`: give the customer's view or a page of it, and whether a turn runs here."""
     who = await service.identify(request)
     thread_id = request.query_params.get("thread", "")
-    limit = read_count(request.query_params, "limit", PAGE)
+    limit = read_count(request.query_params, "limit", 0) or None
     thread = await service.reach(who, thread_id)
     was_running = service.running(thread_id)  # a turn may end, or begin, during the read
     view = await service.view(thread_id, thread, limit, request.query_params.get("before"))

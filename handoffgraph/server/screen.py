@@ -1,19 +1,22 @@
 """What an AG-UI client shows of a chat, and the events that bring it up to date.
 
 A snapshot makes a client drop every message that it lacks. So a client that shows more than the
-latest page gets one only when it must drop or change a message, with its own older ones in it.
+latest page gets one only when it must drop, move or change a message, with its older ones in it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from ag_ui import core as ag
 
 from .. import Chat, ChatView, ShownMessage
-from .service import PAGE
+
+PAGE = 50
+"""How many of a chat's latest messages a run shows its client."""
 
 Posted = dict[str, Any]
 """A message as the client posted it. A long history is too costly to validate on every run."""
@@ -53,10 +56,10 @@ class Screen:
 
     def __init__(self, posted: list[Posted], view: ChatView) -> None:
         stored = {message.id for message in view.messages}
-        start = _first_stored(posted, stored) if view.earlier else None
-        self._older = posted[:start] if start else []
+        start = _first_stored(posted, stored)
+        self._older = posted[:start] if start and view.earlier else []
         """What it shows from before the view. That is never stored, and only ever sent back."""
-        recent = posted[start:] if start else []
+        recent = posted[-PAGE:] if start is None else posted[start:]
         self._shown = {message.id: message for message in _as_shown(recent)}
         self._begins_at = view.messages[0].id if view.earlier else None
 
@@ -73,6 +76,12 @@ class Screen:
         if view.earlier is None:  # nothing is stored before it, as after an erasure
             self._older = []
         wanted = {message.id: message for message in (*view.messages, *more)}
+        # npm's client leaves a message where it has it, so one moves by going and coming back.
+        misplaced = self._misplaced(wanted)
+        if misplaced:
+            self._shown = dict(takewhile(lambda item: item[0] not in misplaced, wanted.items()))
+            yield self.snapshot()
+
         can_append = bool(self._older) and self._only_lacks_last(wanted)
         missing = [message for message in wanted.values() if message.id not in self._shown]
         self._shown = wanted
@@ -82,11 +91,16 @@ class Screen:
         for message in missing:
             yield from _whole(message)
 
-    def _only_lacks_last(self, wanted: dict[str, ShownMessage]) -> bool:
-        """Return whether the client shows the first of these messages, and no others.
+    def _misplaced(self, wanted: dict[str, ShownMessage]) -> set[str]:
+        """Return the ids that the client has of these, from the first that is out of its place."""
+        kept = [id for id in self._shown if id in wanted]
+        for place, (id, due) in enumerate(zip(kept, wanted, strict=False)):
+            if id != due:
+                return set(kept[place:])
+        return set()
 
-        Their order is not compared: npm's client keeps its own, whatever a snapshot says.
-        """
+    def _only_lacks_last(self, wanted: dict[str, ShownMessage]) -> bool:
+        """Return whether the client shows the first of these messages, and no others."""
         first = list(wanted.values())[: len(self._shown)]
         texts = {message.id: message.text for message in self._shown.values()}
         return texts == {message.id: message.text for message in first}

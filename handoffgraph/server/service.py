@@ -28,8 +28,6 @@ from .running import Slots, Turn
 
 OWNER = "owner"
 """The key of a thread's metadata that holds its customer's id."""
-PAGE = 50
-"""How many of a chat's latest messages a client is sent, unless it asks for others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +110,11 @@ class Service:
         return self.agent.chat(thread_id, self.saver)
 
     async def view(
-        self, thread_id: str, thread: ThreadInfo | None, limit: int, before: str | None = None
+        self,
+        thread_id: str,
+        thread: ThreadInfo | None,
+        limit: int | None,
+        before: str | None = None,
     ) -> ChatView:
         """Return a page of the customer's view. `thread` is what `reach` gave for the thread."""
         if thread is None:

@@ -72,7 +72,7 @@ def whole(saver: Saver, info: ThreadInfo) -> Json:
 def _totals(saver: Saver, info: ThreadInfo, turns: list[Json]) -> Json:
     moves = Counter(move for each in turns for move in each["moves"])
     return {
-        "chain": _chain(saver, info.thread_id),
+        "chain": _chain(saver, info),
         "count": len(turns),
         "tokens": sum(each["tokens"] for each in turns),
         "agents": sorted({name for each in turns for name in each["agents"]}),
@@ -80,11 +80,14 @@ def _totals(saver: Saver, info: ThreadInfo, turns: list[Json]) -> Json:
     }
 
 
-def _chain(saver: Saver, thread_id: str) -> Json:
+def _chain(saver: Saver, info: ThreadInfo) -> Json:
+    """Verify a thread, and return the head of the entries that `info` counts: it may have grown."""
     try:
-        return {"head": saver.verify(thread_id)}
+        saver.verify(info.thread_id)
     except AuditError as error:
         return {"error": str(error)}
+    [last] = saver.audit(info.thread_id, before=info.entries + 1, limit=1)
+    return {"head": last.hash}
 
 
 def model_request(saver: Saver, info: ThreadInfo, seq: int) -> Json:

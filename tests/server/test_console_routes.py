@@ -240,3 +240,19 @@ def test_an_agents_row_spans_its_model_call():
     [agent] = console.get("/api/thread?thread=a").json()["turns"][0]["rows"]
     [model] = agent["rows"]
     assert agent["start"] <= model["start"] <= model["end"] <= agent["end"]
+
+
+def test_the_head_that_is_shown_is_that_of_the_entries_that_are_counted(monkeypatch):
+    saver = InMemorySaver()
+    agent = Agent(model=FunctionModel(lambda request: "Hello."))
+    agent.chat("a", saver).send("Hi")
+    counted = (saver.thread("a").entries, saver.verify("a"))
+    verify = InMemorySaver.verify
+
+    def verify_after_a_turn(self, *args):
+        agent.chat("a", saver).send("Again")
+        return verify(self, *args)
+
+    monkeypatch.setattr(InMemorySaver, "verify", verify_after_a_turn)
+    whole = client(agent, saver).get("/api/verify?thread=a").json()
+    assert (whole["entries"], whole["chain"]["head"]) == counted

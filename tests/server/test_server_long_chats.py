@@ -83,7 +83,9 @@ def test_what_a_run_sends_does_not_grow_with_the_chat():
 def test_the_chat_is_read_back_a_page_at_a_time():
     site = Site(40)
     site.run([], "hi")
-    page = site.http.get("/api/chat?thread=t").json()
+    whole = site.http.get("/api/chat?thread=t").json()
+    assert (len(whole["messages"]), whole["earlier"]) == (82, None)
+    page = site.http.get("/api/chat?thread=t&limit=50").json()
     assert len(page["messages"]) == 50
     read = page["messages"]
     while page["earlier"]:
@@ -109,7 +111,7 @@ def test_a_message_from_before_the_page_is_not_taken_again(posted):
     st.integers(0, 12),
     st.lists(st.sampled_from(["hi", "flaky", "fail", "refund", "approve", 1, 6, None]), max_size=9),
 )
-def test_a_client_that_posts_its_history_neither_loses_nor_doubles_a_message(turns, steps):
+def test_a_client_that_posts_its_history_has_each_message_once_and_in_order(turns, steps):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("handoffgraph.server.screen.PAGE", 5)
         site = Site(turns, thread_context=lambda thread: "context")
@@ -127,7 +129,7 @@ def test_a_client_that_posts_its_history_neither_loses_nor_doubles_a_message(tur
                 ids = had | {each["id"] for each in messages}
                 stored = list(dropwhile(lambda each, ids=ids: each["id"] not in ids, site.stored()))
                 notes = [(each.id, "assistant", each.prompt) for each in site.chat.view().pauses]
-                assert sorted(said(messages)) == sorted(said(stored) + notes)
+                assert said(messages) == said(stored) + notes
                 assert len(stored) >= min(5, len(site.stored()))
 
 
@@ -153,7 +155,7 @@ def test_an_erasure_empties_a_long_client():
     site.http.headers.update(bearer("ops"))
     site.shop.chat("t", site.saver, metadata={"owner": "ops"}).send("anew")
     site.run(messages, "hi")
-    assert sorted(said(messages)) == sorted(said(site.stored()))
+    assert said(messages) == said(site.stored())
 
 
 def test_history_has_a_limit_of_its_own():

@@ -62,7 +62,7 @@ for (const each of [agent, open()]) {
 LONG_CHAT = """
 const read = async (query) =>
   (await fetch(`${base}api/chat?${query}`, { headers: as("ann") })).json();
-const stored = async () => (await read("thread=t&limit=1000")).messages;
+const stored = async () => (await read("thread=t")).messages;
 const sameAs = (agent, messages) =>
   assert.deepEqual(
     agent.messages.map(({ id, role, content }) => [id, role, content]),
@@ -94,6 +94,14 @@ await run(other);
 sameAs(other, (await stored()).slice(-54));
 await run(agent);
 sameAs(agent, await stored());
+
+// It keeps each message where it has it, whatever the order of a snapshot.
+await run(other, "elsewhere");
+await run(agent, "from behind");
+sameAs(agent, await stored());
+const reloaded = open();
+await run(reloaded, "before catching up");
+sameAs(reloaded, (await stored()).slice(-52));
 """
 
 pytestmark = pytest.mark.service

@@ -3,6 +3,7 @@
 import { events, get, post, request, sleep, UNREACHABLE } from "./api.js";
 import { report } from "./poll.js";
 
+const PAGE = 50;
 const ENDINGS = { failed: "Something went wrong. Please try again.", cancelled: "Stopped." };
 
 export const newId = () =>
@@ -110,11 +111,15 @@ export class Conversation {
   async loadEarlier() {
     const before = this.earlier;
     try {
-      const { messages, earlier } = await get("chat", { thread: this.thread, before });
+      const { messages, earlier } = await this.#page({ before });
       if (before === this.earlier) this.#set({ messages: [...messages, ...this.messages], earlier });
     } catch (error) {
       this.#set({ notice: error.message });
     }
+  }
+
+  #page(query) {
+    return get("chat", { thread: this.thread, limit: PAGE, ...query });
   }
 
   /** The latest page, after the older messages that are shown if it joins up with those. */
@@ -130,7 +135,7 @@ export class Conversation {
   }
 
   async #load(signal) {
-    const { pauses, seq, ...turn } = await get("chat", { thread: this.thread });
+    const { pauses, seq, ...turn } = await this.#page();
     if (signal.aborted || seq < this.#seq) return; // a later read has overtaken this one
     this.#seq = seq;
     if (this.notice === UNREACHABLE) this.notice = "";
