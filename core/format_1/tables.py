@@ -18,18 +18,22 @@ from ..journal.listing import Indexed, Selection
 from ..journal.view import View
 from ..journal.view_status import status_of
 from ..stores.sql_listing import Query, bounds
-from ..stores.sql_tables import INDEXES
+from ..stores.sql_tables import INDEXES, SQLITE_TABLES
 from .stores import FORMAT_1
 
 HEAD_COLUMNS = "t.head, t.hash, t.keyed, 1"
 """What stands for today's columns of a `Head`."""
 
+REFUSAL = "The store now has journal format 2. Upgrade handoffgraph"
+"""What release 0.1.0 is told when it inserts a row, which it does with no status. A run of it
+begins so. PostgreSQL gives this as the name of a constraint, which has at most 63 characters."""
+
 _PAGE = 200
 _STRETCH = 1000
-_VERSION = "SELECT max(version) FROM hg_format"
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError)
 _THREADS = """SELECT t.id, t.n, t.head, t.updated, t.paused,
-(SELECT kind FROM hg_entries WHERE thread = t.n AND seq = t.head),
+EXISTS (SELECT 1 FROM hg_entries WHERE thread = t.n AND seq = t.head AND kind = 'erase'
+    AND NOT EXISTS (SELECT 1 FROM hg_metadata WHERE id = t.id)),
 (SELECT content FROM hg_entries WHERE thread = t.n AND path = ''
     AND kind IN ('input', 'step', 'handoff', 'edit', 'cancel', 'fork') ORDER BY seq DESC LIMIT 1)
 FROM hg_threads t WHERE {tests} ORDER BY {order} LIMIT {limit}"""
@@ -43,13 +47,15 @@ _NEW_COLUMNS = (
     # Release 0.1.0 names this column whenever it takes, reads or appends to a thread. So one of its
     # processes that already has the store open fails, and cannot misread or write anything.
     "ALTER TABLE hg_threads RENAME COLUMN keyed TO sealed",
-    "ALTER TABLE hg_threads ADD COLUMN status TEXT NOT NULL DEFAULT 'new'",
+    "ALTER TABLE hg_threads ADD COLUMN status TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE hg_threads ADD COLUMN listed BIGINT NOT NULL DEFAULT 0",
-    "ALTER TABLE hg_metadata ADD COLUMN status TEXT NOT NULL DEFAULT 'new'",
+    "ALTER TABLE hg_metadata ADD COLUMN status TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE hg_metadata ADD COLUMN listed BIGINT NOT NULL DEFAULT 0",
 )
 _ROWS_FOR_CLAIMS = """INSERT INTO hg_threads (id)
 SELECT DISTINCT id FROM hg_metadata WHERE id NOT IN (SELECT id FROM hg_threads)"""
+_USUAL_STATUS = f"""UPDATE hg_threads
+SET status = CASE WHEN head > 0 THEN '{status.IDLE}' ELSE '{status.NEW}' END"""
 _HAS_METADATA = "EXISTS (SELECT 1 FROM hg_metadata m WHERE m.id = hg_threads.id)"
 _DATE_CLAIMS = f"UPDATE hg_threads SET updated = ? WHERE head = 0 AND {_HAS_METADATA}"
 _FILL = (
@@ -60,33 +66,33 @@ _FILL = (
     SET (status, listed) = (SELECT status, listed FROM hg_threads t WHERE t.id = hg_metadata.id)""",
 )
 
-_POSTGRES_LOCKS = (
-    "SET LOCAL idle_in_transaction_session_timeout = '60s'",
-    "SET LOCAL statement_timeout = 0",
-    "LOCK TABLE hg_threads, hg_entries, hg_metadata, hg_format",
-)
-_POSTGRES_CHANGES = (
-    # In a database that publishes all its tables, one with no key cannot otherwise be updated.
-    "ALTER TABLE hg_format REPLICA IDENTITY FULL",
-    # With a default, a claim by release 0.1.0 would still be stored.
-    "ALTER TABLE hg_metadata ALTER status DROP DEFAULT, ALTER listed DROP DEFAULT",
-    # What lets a job outlive its workflow, and its events pass a pool of connections.
-    "ALTER TABLE hg_inbox ADD COLUMN queue TEXT, ADD COLUMN notices TEXT",
+_SQLITE_CHANGES = (
+    *SQLITE_TABLES,
+    f"""CREATE TRIGGER hg_refuse_format_1 BEFORE INSERT ON hg_threads WHEN NEW.status = ''
+    BEGIN SELECT RAISE(ABORT, '{REFUSAL}'); END""",
 )
 
 
-class _Transaction(Protocol):
+class Transaction(Protocol):
     """The part of a `SqlStore` that an upgrade uses."""
 
     @property
-    def NOW(self) -> str: ...
+    def NOW(self) -> str:
+        """SQL for the database's clock, in seconds."""
 
-    def write(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+    def write(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Run a statement, and return its rows."""
 
-    def write_many(self, sql: str, rows: list[Any]) -> None: ...
+    def write_many(self, sql: str, rows: list[Any]) -> None:
+        """Run a statement once for each row of parameters."""
 
 
-def upgrade(store: _Transaction, also: Sequence[str] = ()) -> bool:
+def is_outdated(store: Transaction) -> bool:
+    """Return whether the tables still have format 1. Another process may have been quicker."""
+    return store.write("SELECT max(version) FROM hg_format") == [(FORMAT_1,)]
+
+
+def upgrade(store: Transaction, also: Sequence[str]) -> bool:
     """Give the tables format 2, in an open transaction that keeps every other writer out.
 
     No entry is touched. `also` has further statements, for one kind of database.
@@ -94,36 +100,27 @@ def upgrade(store: _Transaction, also: Sequence[str] = ()) -> bool:
     Returns:
         False, with nothing changed, if a run of release 0.1.0 holds a thread.
     """
-    if store.write(_VERSION) != [(FORMAT_1,)]:
-        return True  # another process was quicker
     if store.write(f"SELECT 1 FROM hg_threads WHERE owner IS NOT NULL AND expires >= {store.NOW}"):
         return False
 
-    for statement in (*_NEW_COLUMNS, *also, _ROWS_FOR_CLAIMS):
+    for statement in (*_NEW_COLUMNS, _ROWS_FOR_CLAIMS, _USUAL_STATUS):
         store.write(statement)
     store.write(_DATE_CLAIMS, (time.time_ns() // 1000,))
-    store.write(f"UPDATE hg_threads SET status = '{status.IDLE}' WHERE head > 0")
     others = tuple(each for each in status.LISTED if each != status.IDLE)
     threads = _walk(store.write, Selection({}, others))
     while page := list(islice(threads, _PAGE)):
         rows = [(thread.status, thread.thread_id) for thread in page]
         store.write_many("UPDATE hg_threads SET status = ? WHERE id = ?", rows)
-    for statement in (*_FILL, *INDEXES, "UPDATE hg_format SET version = 2"):
+    for statement in (*_FILL, *INDEXES, *also, "UPDATE hg_format SET version = 2"):
         store.write(statement)
     return True
 
 
-def upgrade_postgres(store: _Transaction, take_turns: str) -> bool:
-    """Lock the tables and `upgrade` them. `take_turns` is a statement that queues upgrades."""
-    store.write(take_turns)
-    if store.write(_VERSION) != [(FORMAT_1,)]:
-        return True  # and a role that could not have upgraded needs no lock to learn that
-    for statement in _POSTGRES_LOCKS:
-        store.write(statement)
-    upgraded = upgrade(store, _POSTGRES_CHANGES)
-    if upgraded:  # or the new indexes are passed over until the server next looks at the tables
-        store.write("ANALYZE hg_threads, hg_metadata")
-    return upgraded
+def upgrade_sqlite(store: Transaction) -> bool:
+    """`upgrade` a file, in a transaction that has its write lock."""
+    if not is_outdated(store):
+        return True
+    return upgrade(store, _SQLITE_CHANGES)
 
 
 def indexed(query: Query, thread_id: str) -> Indexed | None:
@@ -176,9 +173,9 @@ def _statement(selection: Selection) -> tuple[str, list[Any]]:
 
 
 def _to_indexed(query: Query, row: Sequence[Any]) -> Indexed:
-    thread_id, number, head, updated, paused, last_kind, checkpoint = row
+    thread_id, number, head, updated, paused, is_erased, checkpoint = row
     try:
-        found = _status(last_kind, checkpoint, _entries(query, number, head))
+        found = _status(is_erased, checkpoint, _entries(query, number, head))
     except _DAMAGE:  # one damaged thread must not hold the others up; `verify` names its entry
         found = status.PAUSED if paused else status.UNFINISHED
     return Indexed(thread_id, {}, head, updated, found if head else status.NEW, updated)
@@ -193,9 +190,9 @@ def _entries(query: Query, number: int, head: int) -> Iterator[Entry]:
         yield from map(Entry._make, rows)
 
 
-def _status(last_kind: str, checkpoint: bytes | None, entries: Iterator[Entry]) -> str:
+def _status(is_erased: bool, checkpoint: bytes | None, entries: Iterator[Entry]) -> str:
     """Return a thread's status. It is read only if the root's last checkpoint left tasks."""
-    if last_kind == "erase":
+    if is_erased:
         return status.ERASED
     if checkpoint is None or not unpack(checkpoint).get("next"):
         return status.IDLE

@@ -31,7 +31,7 @@ class ThreadInfo:
         updated: When its last entry was written, in UTC.
         paused: Whether a pause in it waits for an answer.
         status: `"paused"` if one does. Otherwise `"unfinished"` if a run is under way, failed or
-            was cut off, `"erased"` if nothing has run since it was erased, or else `"idle"`.
+            was cut off, `"erased"` if it has held nothing since its erasure, or else `"idle"`.
         listed: The time that it is ordered by. That is `updated`, except that a run which has not
             ended counts from when it began or last changed the status.
     """

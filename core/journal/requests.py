@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..control import Interrupt
@@ -27,6 +27,7 @@ class Request:
         agent: The name of the agent whose tool call paused, if one did.
         tool: The name of the tool whose call paused, if one did.
         arguments: The arguments to approve, as JSON data. None if it is not an approval.
+        listed: From `Saver.pending`, the `ThreadInfo.listed` that its thread had then.
     """
 
     id: str
@@ -39,6 +40,7 @@ class Request:
     agent: str | None = None
     tool: str | None = None
     arguments: dict[str, Any] | None = None
+    listed: dt.datetime | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_approval(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..concurrency import run_sync
+from ..errors import AuditError, HandoffgraphError, LeaseLostError, ThreadBusyError
 from . import status
 from .journals import Journals
 from .listing import Indexed, Order, Selection
@@ -30,11 +31,19 @@ class Retention:
 
     def erase(self, actor: str) -> list[str]:
         """Erase the threads that match, and return their ids. Age alone stops no run."""
+        self._store.upgrade()  # only today's index lists a thread that has metadata and no entries
         erased = []
+        failure: HandoffgraphError | None = None
         for thread_id in self._candidates():
             is_due = partial(self._is_due, thread_id)
-            if run_sync(self._journals.erase(thread_id, actor, is_due, self._cutoff is None)):
-                erased.append(thread_id)
+            try:
+                if run_sync(self._journals.erase(thread_id, actor, is_due, self._cutoff is None)):
+                    erased.append(thread_id)
+            except (AuditError, LeaseLostError, ThreadBusyError) as error:
+                failure = failure or error
+        self._store.scrub()
+        if failure:
+            raise failure
         return erased
 
     def _candidates(self) -> Iterator[str]:
@@ -48,8 +57,7 @@ class Retention:
 
     def _indexed(self) -> Iterator[Indexed]:
         statuses = [status.NEW, *status.LISTED]
-        if not self._where:
-            statuses.remove(status.ERASED)
+        statuses.remove(status.ERASED)
         order: Order = "id" if self._cutoff is None else "oldest"
         selection = Selection(self._where, tuple(statuses), order)
         while page := self._store.threads(selection, _PAGE):
@@ -64,11 +72,12 @@ class Retention:
             return self._matches(thread)
         if self._cutoff is not None:  # it is about to be written to
             return False
-        return self._matches(thread._replace(metadata=promised | thread.metadata))
+        return self._where.items() <= (promised | thread.metadata).items()
 
     def _matches(self, thread: Indexed) -> bool:
-        is_empty = not thread.entries or thread.status == status.ERASED
-        if is_empty and not thread.metadata:
+        if thread.status == status.ERASED:
+            return False
+        if not thread.entries and not thread.metadata:
             return False
         if self._cutoff is not None and thread.updated >= self._cutoff:
             return False

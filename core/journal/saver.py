@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 from uuid import UUID
@@ -22,7 +23,7 @@ from .requests import Request, to_request
 from .retention import Retention
 from .store import Store
 
-After = ThreadInfo | tuple[dt.datetime, str] | str | None
+After = ThreadInfo | Request | tuple[dt.datetime, str] | str | None
 
 
 def thread_name(thread_id: object) -> str:
@@ -38,6 +39,29 @@ def thread_name(thread_id: object) -> str:
 
 def _actor_name(actor: str | None) -> str:
     return "" if actor is None else check_label("The actor", actor)
+
+
+def _place(after: After, order: Order) -> tuple[int, str] | None:
+    """Return the `listed` and the id that a caller's `after` stands for.
+
+    A thread moves when it is written to, so its place is never looked up anew.
+    """
+    if after is None:
+        return None
+    listed: dt.datetime | None = None
+    if isinstance(after, ThreadInfo | Request):
+        listed = after.listed
+        after = after.thread_id
+    elif isinstance(after, tuple) and len(after) == 2:
+        listed, after = after
+    name = thread_name(after)
+    if order == "id":
+        return 0, name
+    if listed is None:
+        raise InvalidInputError(
+            f"With order={order!r}, after= takes the last item of the page before, not its id."
+        )
+    return listing.to_microseconds("The time in after", listed), name
 
 
 class Saver:
@@ -102,8 +126,8 @@ class Saver:
             containing: Text that a thread's id must contain, with A to Z in either case. Unlike
                 the other filters, it has no index.
             order: `"id"`, or by `ThreadInfo.listed` with the `"newest"` or the `"oldest"` first.
-            after: The last thread of the page before, or the pair of its `listed` and its id. Its
-                id alone stands for the place that it has now.
+            after: The last thread of the page before, or the pair of its `listed` and its id. In
+                order of id, its id will do.
             limit: The most threads to return.
 
         Returns:
@@ -118,28 +142,10 @@ class Saver:
             order=listing.check_order(order),
             since=None if since is None else listing.to_microseconds("since", since),
             containing="" if containing == "" else check_label("The text to find", containing),
-            after=self._place(after, order),
+            after=_place(after, order),
         )
         page = self.store.threads(selection, listing.check_limit(limit))
         return [thread.to_info() for thread in page]
-
-    def _place(self, after: After, order: Order) -> tuple[int, str] | None:
-        """Return the `listed` and the id that a caller's `after` stands for."""
-        if after is None:
-            return None
-        if isinstance(after, ThreadInfo):
-            after = (after.listed, after.thread_id)
-        if isinstance(after, tuple) and len(after) == 2:
-            return listing.to_microseconds("The time in after", after[0]), thread_name(after[1])
-        name = thread_name(after)
-        if order == "id":
-            return 0, name
-        found = self.store.indexed(name)
-        if found is None:
-            raise InvalidInputError(
-                f"There is no thread {name!r} to list after. Give the last one of the page before."
-            )
-        return found.listed, name
 
     def count(
         self,
@@ -248,9 +254,10 @@ class Saver:
         who = _actor_name(actor)
         if isinstance(remove, str) or not isinstance(remove, Collection):
             raise InvalidInputError(f"remove takes a list of keys, such as [{remove!r}].")
+        removed = [check_label("A key to remove", key) for key in remove]
         if not await in_thread(self.exists, name):
             raise InvalidInputError(f"There is no thread {name!r}. Check the id and the store.")
-        await self._journals.update_metadata(name, items, remove, who)
+        await self._journals.update_metadata(name, items, removed, who)
 
     def pending(
         self,
@@ -269,14 +276,14 @@ class Saver:
             where: Items that a thread's metadata must all have.
             for_operator: Whether to list only the pauses that an operator must answer.
             order: The order of the threads, as in `threads`.
-            after: The `thread_id` of the last request of the page before, or as in `threads`.
+            after: The last request of the page before, or as in `threads`.
             limit: The most threads to take pauses from. One thread may have several.
 
         Returns:
             The requests, or an empty list past the last page.
 
         Raises:
-            InvalidInputError: There is no such order, or `limit` is less than 1.
+            InvalidInputError: An argument is none of the above, or `limit` is less than 1.
             AuditError: One of the threads is damaged.
         """
         paused = partial(self.threads, where, status="paused", for_operator=for_operator)
@@ -286,17 +293,18 @@ class Saver:
             if not page:
                 break
             for thread in page:
-                requests += self._requests_in(thread.thread_id)
+                requests += self._requests_in(thread)
             if for_operator:
                 requests = [request for request in requests if request.approver == "operator"]
             after = page[-1]
         return requests
 
-    def _requests_in(self, thread_id: str) -> list[Request]:
-        view = self._journals.read(thread_id)
+    def _requests_in(self, thread: ThreadInfo) -> list[Request]:
+        name = thread.thread_id
+        view = self._journals.read(name)
         with view.lock:
-            pauses = view.pauses()
-            return [to_request(thread_id, pause, view.pool, audit.ANY) for pause in pauses]
+            requests = [to_request(name, pause, view.pool, audit.ANY) for pause in view.pauses()]
+        return [replace(request, listed=thread.listed) for request in requests]
 
     def audit(
         self,
@@ -424,11 +432,12 @@ class Saver:
         before: dt.datetime | None = None,
         actor: str | None = None,
     ) -> list[str]:
-        """Erase each thread that matches, as `erase` does, and rebuild a SQLite file only once.
+        """Erase each thread that matches, as `erase` does, and rebuild a SQLite file at most once.
 
         A thread is checked again once it is held. With `before`, one that has been written to
-        meanwhile, that a run holds, or for which a message waits, is left as it is. If this raises,
-        some threads may have been erased: call it again for the rest.
+        meanwhile, that a run holds, or for which a message waits, is left as it is. One that
+        cannot be erased does not hold up the rest: its error is raised at the end. After any error,
+        calling this again finishes the work, also a rebuild that failed.
 
         Args:
             where: Items that a thread's metadata must all have.
@@ -450,9 +459,7 @@ class Saver:
                 "give before=datetime.now(UTC)."
             )
         cutoff = None if before is None else listing.to_microseconds("before", before)
-        erased = Retention(self._journals, items, cutoff).erase(who)
-        self.store.scrub()
-        return erased
+        return Retention(self._journals, items, cutoff).erase(who)
 
     def upgrade(self) -> None:
         """Give a store of an older format today's, now. Otherwise its first write does that.

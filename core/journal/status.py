@@ -8,6 +8,7 @@ PAUSED = "paused"
 PAUSED_FOR_OPERATOR = "operator"
 """Paused, and at least one pause is an operator's to answer. Users see it as `PAUSED`."""
 ERASED = "erased"
+"""It holds nothing since its erasure, not even metadata."""
 
 BY_PUBLIC_NAME = {
     IDLE: (IDLE,),

@@ -157,7 +157,10 @@ class Store(Protocol):
         """Give the store today's format, if it has an older one. `transact` does so by itself."""
 
     def scrub(self) -> None:
-        """Remove the copies of erased content that the store can reach, such as in free pages."""
+        """Remove the copies of erased content that the store can reach, such as in free pages.
+
+        It costs next to nothing if every erasure, by any process, has been scrubbed.
+        """
 
     def close(self) -> None:
         """Close the store's files or connections. It may be called twice."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..errors import AuditError
-from .chain import Chain, Entry, Head
+from .chain import Chain, Entry
 from .listing import Indexed
 from .snapshots import fold_all
 from .store import Store
@@ -26,7 +26,11 @@ def verify(store: Store, chain: Chain, kept: str | None) -> str:
         return verify(store, chain, kept)
     if added:
         view = fold_all(View(), chain, known)
-    if wrong := _difference(indexed, view, known, end):
+    if view.metadata is None and end.inherited:  # no entry covers it yet
+        view.metadata = indexed.metadata
+    elif view.metadata is None and added:  # it may have been inherited when the index was read
+        return verify(store, chain, kept)
+    if wrong := _difference(indexed, view, known):
         raise AuditError(
             f"The {wrong} of thread {chain.thread_id!r} was changed in the store, and is not what "
             "its entries say. The entries hold; restore the store from a backup."
@@ -34,10 +38,9 @@ def verify(store: Store, chain: Chain, kept: str | None) -> str:
     return verified
 
 
-def _difference(indexed: Indexed, view: View, entries: list[Entry], head: Head) -> str | None:
+def _difference(indexed: Indexed, view: View, entries: list[Entry]) -> str | None:
     """Name the first fact in the index that the entries do not bear out, if there is one."""
-    is_covered = view.metadata is not None or not head.inherited
-    if is_covered and indexed.metadata != (view.metadata or {}):
+    if indexed.metadata != (view.metadata or {}):
         return "metadata"
     if indexed.status != status_of(view) or not indexed.agrees:
         return "status"

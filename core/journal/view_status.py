@@ -32,7 +32,9 @@ def work_status(view: View) -> str:
         return UNFINISHED if head.tasks else IDLE
     if view.size:
         return IDLE
-    return ERASED if view.erased else NEW
+    if not view.erased:
+        return NEW
+    return IDLE if view.metadata else ERASED
 
 
 def _needs_operator(view: View, waiting: Waiting) -> bool:

@@ -8,7 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import StoreError
-from ..format_1 import tables as format_1
+from ..format_1 import postgres as format_1
+from ..journal.chain import FORMAT
 from ..journal.listing import Indexed, ThreadInfo
 from ..journal.metadata import to_index
 from ..journal.saver import Saver, thread_name
@@ -114,12 +115,12 @@ class PostgresStore(SqlStore):
         def work(connection: Connection[Any]) -> bool:
             try:
                 with self._connections.transaction(connection):
-                    return format_1.upgrade_postgres(_Transaction(connection), LOCK_SCHEMA)
+                    return format_1.upgrade(_Transaction(connection))
             except self._connections.error as error:
                 if error.sqlstate != _INSUFFICIENT_PRIVILEGE:
                     raise
                 raise StoreError(
-                    f"Cannot upgrade {self.address} from journal format 1: {first_line(error)}. "
+                    f"Cannot upgrade {self.address} to format {FORMAT}: {first_line(error)}. "
                     "Run saver.upgrade() once as the role that owns the hg_ tables."
                 ) from None
 

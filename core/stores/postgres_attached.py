@@ -34,9 +34,6 @@ JOIN pg_namespace n ON n.oid = parent.relnamespace AND n.oid = child.relnamespac
 WHERE parent.relname = ? AND n.nspname = current_schema()"""
 _HAS_PRIMARY_KEY = """SELECT 1 FROM pg_index
 WHERE indrelid = ?::regclass AND indisprimary AND indimmediate"""
-_GRANTS = """SELECT privilege_type,
-CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = ?::regclass"""
 _HAS_ROWS = "EXISTS (SELECT FROM {table} WHERE thread_id = ?)"
 _METADATA = """ARRAY(SELECT metadata FROM {table}
 WHERE thread_id = ? AND metadata IS NOT NULL ORDER BY accepted)"""
@@ -55,8 +52,7 @@ def has_table(connection: Connection[Any], name: str) -> bool:
 class AttachedTables:
     """All the attached tables of one store.
 
-    A store that format 1 created has no parent, and one table that stands for it. It gets the
-    parent when any process attaches another table, so until then each use looks for the parent.
+    Until a store is upgraded it has no parent, and `INBOX` is read in its place.
     """
 
     def __init__(self, connections: Connections, opening: Connection[Any]) -> None:
@@ -130,9 +126,7 @@ class AttachedTables:
 
     def erase(self, connection: Connection[Any], thread_id: str) -> None:
         """Delete the thread's rows, as part of the connection's open transaction."""
-        has_parent = self._has_parent or has_table(connection, PARENT)
-        table = PARENT if has_parent else INBOX
-        fetch(connection, f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+        fetch(connection, f"DELETE FROM {PARENT} WHERE thread_id = ?", (thread_id,))
 
 
 def _attached_names(connection: Connection[Any]) -> set[str]:
@@ -153,18 +147,8 @@ def _is_attached(connection: Connection[Any], name: str) -> bool:
 
 
 def _create(connection: Connection[Any], name: str, columns: str, indexed: tuple[str, ...]) -> None:
-    if not has_table(connection, PARENT):
-        _add_parent(connection)
     connection.execute(f'CREATE TABLE "{name}" ({columns}) INHERITS ({PARENT})'.encode())
     if not fetch(connection, _HAS_PRIMARY_KEY, (f'"{name}"',)):
         connection.execute(f'ALTER TABLE "{name}" REPLICA IDENTITY FULL'.encode())
     for column in ("thread_id", *indexed):
         connection.execute(f'CREATE INDEX ON "{name}" ({column})'.encode())
-
-
-def _add_parent(connection: Connection[Any]) -> None:
-    """Give a store of format 1 its parent table, so that whoever could erase there still can."""
-    connection.execute(CREATE_PARENT.encode())
-    connection.execute(f"ALTER TABLE {INBOX} INHERIT {PARENT}".encode())
-    for privilege, quoted_role in fetch(connection, _GRANTS, (INBOX,)):
-        connection.execute(f"GRANT {privilege} ON {PARENT} TO {quoted_role}".encode())

@@ -10,16 +10,17 @@ from collections.abc import Sequence
 from functools import cache
 
 from ..journal.chain import Head
+from ..journal.status import NEW
 from ..journal.store import Append, Lease
 from .postgres_arrays import Table
 from .postgres_pool import Connections
-from .sql import EVICTOR_SECONDS, HEAD_COLUMNS, TAKE_IF_FREE, Row, to_head
+from .sql import EVICTOR_SECONDS, HEAD_COLUMNS, INSERT_THREAD, TAKE_IF_FREE, Row, to_head
 
 NOW = "extract(epoch FROM clock_timestamp())::float8"
 
 _LEASES = Table("a", id="text", owner="text", seconds="float8")
-_ACQUIRE = f"""INSERT INTO hg_threads AS t (id, owner, expires)
-SELECT id, owner, {NOW} + seconds FROM {_LEASES.sql} ORDER BY id COLLATE "C"
+_ACQUIRE = f"""{INSERT_THREAD}
+SELECT '{NEW}', id, owner, {NOW} + seconds FROM {_LEASES.sql} ORDER BY id COLLATE "C"
 {TAKE_IF_FREE.format(now=NOW)} RETURNING t.id, {HEAD_COLUMNS}"""
 
 _COMMITS = Table(

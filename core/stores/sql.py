@@ -13,6 +13,7 @@ from ..format_1 import tables as format_1
 from ..journal.chain import FORMAT, READABLE_FORMATS, Entry, Head
 from ..journal.leases import LEASE_SECONDS
 from ..journal.listing import Indexed, Selection
+from ..journal.status import NEW
 from ..journal.store import EVICTOR, Append, Lease
 from . import sql_listing
 from .sql_tables import INDEXES, IS_SNAPSHOT, TABLES
@@ -22,6 +23,8 @@ Row = Sequence[Any]
 
 HEAD_COLUMNS = "t.head, t.hash, t.sealed, t.inherited"
 """The columns of `hg_threads t` that `to_head` reads."""
+INSERT_THREAD = "INSERT INTO hg_threads AS t (status, id, owner, expires)"
+"""Begins the statement that takes a lease. An upgraded store refuses one that gives no status."""
 TAKE_IF_FREE = f"""ON CONFLICT (id) DO UPDATE
 SET owner = excluded.owner, expires = excluded.expires, cancel = 0
 WHERE t.owner IS NULL AND (t.cancel = 0 OR substr(excluded.owner, 1, 1) = '{EVICTOR}')
@@ -283,8 +286,7 @@ class SqlStore(ABC):
 
 @cache
 def _acquiring(now: str) -> str:
-    insert = f"INSERT INTO hg_threads AS t (id, owner, expires) VALUES (?, ?, {now} + ?)"
-    return f"{insert} {TAKE_IF_FREE.format(now=now)}"
+    return f"{INSERT_THREAD} VALUES ('{NEW}', ?, ?, {now} + ?) {TAKE_IF_FREE.format(now=now)}"
 
 
 def to_head(row: Row) -> Head:

@@ -26,6 +26,12 @@ TABLES = (
 )""",
 )
 
+SQLITE_TABLES = (
+    "CREATE TABLE hg_erasures (made INTEGER NOT NULL, scrubbed INTEGER NOT NULL)",
+    "INSERT INTO hg_erasures VALUES (0, 0)",
+)
+"""Counts by which any process knows whether the file has been rebuilt since the last erasure."""
+
 IS_SNAPSHOT = "kind = 'snapshot' AND content IS NOT NULL"
 _IS_SET_ASIDE = "status = 'paused' OR status = 'operator' OR status = 'erased'"
 """The statuses that an ordinary turn never has, so that it never writes to their indexes."""

@@ -19,9 +19,10 @@ from ..concurrency import around_fork
 from ..errors import InvalidInputError, StoreError
 from ..format_1 import tables as format_1
 from ..journal.saver import Saver
-from ..journal.store import Lease
+from ..journal.store import Append, Lease
 from . import sqlite_log
 from .sql import Row, SqlStore
+from .sql_tables import SQLITE_TABLES
 
 APPLICATION_ID = 0x48474A4C  # "HGJL"
 LOCK_SECONDS = 30
@@ -144,6 +145,8 @@ class SqliteStore(SqlStore):
     def _create(self) -> None:
         if self._is_blank():  # another process may have been quicker
             self.create_tables(serial="INTEGER PRIMARY KEY", text="TEXT", blob="BLOB")
+            for statement in SQLITE_TABLES:
+                self.write(statement)
             self.write(f"PRAGMA application_id = {APPLICATION_ID}")
 
     def _failure(self, error: Exception) -> StoreError:
@@ -160,7 +163,7 @@ class SqliteStore(SqlStore):
 
     def migrate(self) -> bool:
         """Upgrade the tables, if no older version's run holds a thread, and say whether it did."""
-        [upgraded] = self._transact([lambda: format_1.upgrade(self)], durable=True)
+        [upgraded] = self._transact([lambda: format_1.upgrade_sqlite(self)], durable=True)
         return bool(upgraded)
 
     def _transact(self, operations: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
@@ -217,7 +220,22 @@ class SqliteStore(SqlStore):
         owners = json.dumps([lease.owner for lease in leases])
         self.transact([lambda: self.write(sql, (seconds, thread_ids, owners))], False)
 
+    def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
+        """Erase the thread and, in the same transaction, note that a `scrub` is owed."""
+        erased = super().erase(lease, digests, batch)
+        if erased:
+            self.write("UPDATE hg_erasures SET made = made + 1")
+        return erased
+
     def scrub(self) -> None:
+        """Rebuild the file, unless that has been done since the last erasure."""
+        [(made, scrubbed)] = self.query("SELECT made, scrubbed FROM hg_erasures")
+        if scrubbed < made:
+            self._rebuild()
+            done = "UPDATE hg_erasures SET scrubbed = max(scrubbed, ?)"
+            self.transact([partial(self.write, done, (made,))], durable=False)
+
+    def _rebuild(self) -> None:
         """Rebuild the file and empty its write-ahead log.
 
         `secure_delete` alone misses the copies that a row leaves behind as it moves.

@@ -173,8 +173,7 @@ def unpaged(read_page: Callable[..., list[Listed]]) -> Iterator[Listed]:
     page = read_page(after=None)
     while page:
         yield from page
-        last = page[-1]
-        page = read_page(after=last if isinstance(last, ThreadInfo) else last.thread_id)
+        page = read_page(after=page[-1])
 
 
 def _read(saver: Saver, thread_id: str) -> ThreadReader:

@@ -15,11 +15,13 @@ def is_postgres(database):
     return database.startswith("postgresql://")
 
 
-def execute(database, statement):
+def execute(database, statement, parameters=()):
     """Run SQL past the saver, and return its rows."""
     connect = psycopg.connect if is_postgres(database) else sqlite3.connect
     with closing(connect(database)) as connection:
-        cursor = connection.execute(statement)
+        if parameters and is_postgres(database):
+            statement = statement.replace("?", "%s")
+        cursor = connection.execute(statement, *([parameters] if parameters else []))
         rows = cursor.fetchall() if cursor.description else []
         connection.commit()
     return rows

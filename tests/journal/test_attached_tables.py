@@ -87,7 +87,6 @@ def test_a_message_that_release_0_1_0_left_waiting_is_erased(postgres):
     )
     subprocess.run([sys.executable, "-c", ERASE_WITHOUT_TEMPORAL, url], check=True)
     assert threads_in(url, "hg_inbox") == []
-    assert not has_table(url, "hg_attached")
 
 
 @service

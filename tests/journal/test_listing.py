@@ -2,12 +2,14 @@
 
 import datetime as dt
 import itertools
+from functools import partial
 
 import pytest
 from format_1_stores import execute, is_postgres, restore
 from test_stores import graph, ids, on, send
 
 import handoffgraph as hg
+from handoffgraph.hosting import unpaged
 from handoffgraph.testing import ScriptedModel, call
 
 ORDERS = ("id", "newest", "oldest")
@@ -83,7 +85,7 @@ def test_every_filter_and_order_gives_the_right_pages(fresh):
         saver.verify(thread.thread_id)
     check_every_filter(fresh(), [{}, {"half": 1}, {"all": 1, "third": 0}, {"all": 2}])
 
-    assert paged(saver, lambda thread: thread.thread_id, order="oldest") == oldest
+    assert paged(saver, lambda thread: (thread.listed, thread.thread_id), order="oldest") == oldest
     assert paged(saver, lambda thread: (thread.listed, thread.thread_id), order="oldest") == oldest
     found = [ids(saver.threads(containing=text, order="newest")) for text in "b_%!"]
     assert found == [["B", "b"], ["_"], ["%"], ["!"]]
@@ -93,12 +95,38 @@ def test_the_inbox_is_listed_by_time_and_by_who_must_answer(fresh):
     saver = fresh()
     fill(saver)
     assert ids(saver.pending(order="oldest")) == ["A", "_", "c", "y"]
-    assert ids(saver.pending(order="newest", after="c", limit=1)) == ["_"]
+    assert ids(saver.pending(order="newest", after=saver.thread("c"), limit=1)) == ["_"]
     assert ids(saver.pending(for_operator=True, order="newest")) == ["y", "_"]
     assert (saver.count(status="paused"), saver.count(for_operator=True)) == (4, 2)
     agent = hg.Agent(model=ScriptedModel("Done."), tools=(refund,))
     agent.chat("y", saver).resume(hg.Approve(), role="operator")
     assert ids(saver.pending({"all": 1}, for_operator=True)) == ["_"]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_answering_a_page_of_the_inbox_loses_and_doubles_none_of_the_rest(fresh, order):
+    saver = fresh()
+    agent = hg.Agent(model=ScriptedModel(*[call("refund")] * 6, *["Done."] * 6), tools=(refund,))
+    for name in "abcdef":
+        agent.chat(name, saver).send("Refund me")
+    seen = []
+    for request in unpaged(partial(saver.pending, order=order, limit=2)):
+        seen.append(request.thread_id)
+        chat = agent.chat(request.thread_id, saver)
+        assert chat.pending() == [request]
+        if request.thread_id != "f":
+            chat.resume(hg.Approve(), role="operator")
+    assert "".join(seen) == ("fedcba" if order == "newest" else "abcdef")
+
+
+def test_a_request_from_a_chat_is_no_place_in_order_of_time():
+    saver = hg.InMemorySaver()
+    chat = hg.Agent(model=ScriptedModel(call("refund")), tools=(refund,)).chat("t", saver)
+    chat.send("Refund me")
+    [request] = chat.pending()
+    assert saver.pending(after=request) == []
+    with pytest.raises(hg.InvalidInputError, match="page before"):
+        saver.pending(order="oldest", after=request)
 
 
 def test_a_format_1_store_lists_the_same_before_and_after_its_upgrade(database):
@@ -123,7 +151,7 @@ def test_a_format_1_store_lists_the_same_before_and_after_its_upgrade(database):
         ({"order": "time"}, "no order 'time'.*'newest'"),
         ({"since": dt.datetime.min}, "time zone"),
         ({"since": 5}, "time zone"),
-        ({"order": "newest", "after": "misspelt"}, "no thread 'misspelt'"),
+        ({"order": "newest", "after": "t"}, "not its id"),
         ({"containing": "\0"}, "NUL"),
     ],
 )

@@ -188,3 +188,18 @@ def test_a_format_1_thread_is_covered_from_its_next_write(database):
         for name in ("fork", "claimed", "late"):
             with pytest.raises(hg.AuditError, match="metadata"):
                 saver.verify(name)
+
+
+def test_a_format_1_thread_may_get_its_first_write_during_verify(database, monkeypatch):
+    restore(database)
+    with hg.open_saver(database) as auditor, hg.open_saver(database) as writer:
+        look_up = auditor.store.indexed
+
+        def look_up_and_write(thread_id):
+            monkeypatch.undo()
+            found = look_up(thread_id)
+            writer.update_metadata(thread_id, {"owner": "ann"})
+            return found
+
+        monkeypatch.setattr(auditor.store, "indexed", look_up_and_write)
+        assert auditor.verify("paused") == writer.verify("paused")

@@ -1,17 +1,26 @@
 """Erasing many threads at once."""
 
 import datetime as dt
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
+from format_1_stores import execute, restore
 from test_stores import graph, ids, on, send
 
 import handoffgraph as hg
+from handoffgraph.core.journal.chain import Chain
+from handoffgraph.core.stores import sqlite
 
 
 def now():
     return dt.datetime.now(dt.UTC)
+
+
+def bytes_in(folder):
+    return b"".join(path.read_bytes() for path in folder.iterdir())
 
 
 def test_only_what_matches_both_filters_is_erased(fresh):
@@ -96,9 +105,6 @@ def test_a_message_that_waits_is_erased_for_its_metadata_and_never_for_age(postg
 
 
 def test_one_rebuild_leaves_no_byte_in_entries_snapshots_or_indexes(tmp_path):
-    def stored():
-        return b"".join(path.read_bytes() for path in tmp_path.iterdir())
-
     with hg.SqliteSaver(tmp_path / "a.db") as saver:
         while not any(event.kind == "snapshot" for event in saver.audit("long")):
             send(saver, "long", "hush text", tenant="hush tenant", hush_key=1)
@@ -106,10 +112,84 @@ def test_one_rebuild_leaves_no_byte_in_entries_snapshots_or_indexes(tmp_path):
             send(saver, f"t{number}", "ask", tenant="hush tenant", owner=f"hush {number}")
             send(saver, f"kept{number}", "public text", tenant="public tenant")
         saver.update_metadata("t0", {"owner": "hush again"})
-        assert b"hush" in stored()
+        assert b"hush" in bytes_in(tmp_path)
         statements = []
         saver.store._writer.set_trace_callback(statements.append)
         assert len(saver.erase_all({"tenant": "hush tenant"})) == 31
         assert statements.count("VACUUM") == 1
-        assert b"hush" not in stored()
-        assert b"public text" in stored()
+        assert b"hush" not in bytes_in(tmp_path)
+        assert b"public text" in bytes_in(tmp_path)
+
+
+def test_a_file_is_rebuilt_only_while_a_scrub_is_owed(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "SCRUB_SECONDS", 0)
+    path = tmp_path / "a.db"
+    with hg.SqliteSaver(path) as first, hg.SqliteSaver(path) as second:
+        statements = []
+        second.store._writer.set_trace_callback(statements.append)
+        send(first, "t", "hush text", owner="ann")
+        assert second.erase_all({"owner": "bob"}) == []
+        assert "VACUUM" not in statements
+
+        with closing(sqlite3.connect(path)) as reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT count(*) FROM hg_entries").fetchall()
+            with pytest.raises(hg.StoreError, match="open reader"):
+                first.erase_all({"owner": "ann"})
+        assert b"hush" in bytes_in(tmp_path)
+        for _ in range(2):
+            assert second.erase_all({"owner": "ann"}) == []
+        assert statements.count("VACUUM") == 1
+        assert b"hush" not in bytes_in(tmp_path)
+
+
+def test_a_thread_that_cannot_be_erased_does_not_shield_the_others(tmp_path):
+    path = tmp_path / "a.db"
+    with hg.SqliteSaver(path) as plain, hg.SqliteSaver(path, audit_key="key") as keyed:
+        send(plain, "first", "hush text")
+        send(keyed, "keyed")
+        send(plain, "last", "hush text")
+        with pytest.raises(hg.AuditError, match=r"'keyed'.*audit_key"):
+            plain.erase_all(before=now())
+        assert ids(plain.threads(status="erased")) == ["first", "last"]
+        assert b"hush" not in bytes_in(tmp_path)
+
+
+def test_metadata_that_came_after_an_erasure_is_erased_for_age_too(fresh):
+    saver = fresh()
+    send(saver, "t", owner="ann")
+    saver.erase("t")
+    saver.update_metadata("t", {"owner": "ann"})
+    assert saver.thread("t").status == "idle"
+    saver.verify("t")
+    assert saver.erase_all(before=now()) == ["t"]
+    assert (saver.thread("t").status, saver.thread("t").metadata) == ("erased", {})
+
+
+def test_a_format_1_store_loses_metadata_that_has_no_entries_beside_it(database):
+    restore(database)
+    execute(database, "INSERT INTO hg_metadata VALUES ('claimed', 'n', '1')")
+    with hg.open_saver(database) as saver:
+        assert "claimed" in saver.erase_all({"n": 1})
+    assert execute(database, "SELECT * FROM hg_metadata") == []
+
+
+def test_metadata_that_format_1_kept_after_an_erasure_is_erased_for_age(database):
+    restore(database)
+    number, head, previous = execute(
+        database, "SELECT n, head, hash FROM hg_threads WHERE id = 'cancelled'"
+    )[0]
+    mark = Chain("cancelled", None).seal(head + 1, previous, "erase", "", "", "", {})
+    values = [number, *mark]
+    execute(database, f"INSERT INTO hg_entries VALUES ({', '.join('?' * len(values))})", values)
+    execute(
+        database,
+        "UPDATE hg_threads SET head = ?, hash = ?, updated = ? WHERE n = ?",
+        (mark.seq, mark.hash, mark.time, number),
+    )
+    with hg.open_saver(database) as saver:
+        saver.verify("cancelled")
+        saver.upgrade()
+        saver.verify("cancelled")
+        assert "cancelled" in saver.erase_all(before=now())
+    assert execute(database, "SELECT * FROM hg_metadata") == []

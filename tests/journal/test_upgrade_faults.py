@@ -23,7 +23,7 @@ database, last_words = sys.argv[1:]
 upgrade = tables.upgrade
 
 
-def upgrade_and_die(store, *also):
+def upgrade_and_die(store, also):
     write = store.write
 
     def write_and_die(sql, parameters=()):
@@ -32,10 +32,10 @@ def upgrade_and_die(store, *also):
             os.kill(os.getpid(), signal.SIGKILL)
         return rows
 
-    if not also:  # SQLite must spill its changes to the disk, as it does in a large store
+    if "://" not in database:  # SQLite must spill its changes to the disk, as in a large store
         write("PRAGMA cache_size = 1")
     store.write = write_and_die
-    return upgrade(store, *also)
+    return upgrade(store, also)
 
 
 if last_words:
@@ -117,6 +117,19 @@ def test_the_older_version_cannot_use_a_store_that_it_had_open(database, stateme
         saver.upgrade()
     with pytest.raises(psycopg.Error if is_postgres(database) else sqlite3.OperationalError):
         execute(database, statement)
+
+
+@pytest.mark.parametrize("thread_id", ["paused", "new"])
+def test_the_older_version_is_told_why_it_cannot_take_a_thread(database, thread_id):
+    restore(database)
+    with hg.open_saver(database) as saver:
+        saver.upgrade()
+    first_statement_of_any_run = (
+        "INSERT INTO hg_threads AS t (id, owner, expires) VALUES (?, 'old', 1e12) "
+        "ON CONFLICT (id) DO UPDATE SET owner = excluded.owner"
+    )
+    with pytest.raises((psycopg.Error, sqlite3.Error), match=r"format 2\. Upgrade handoffgraph"):
+        execute(database, first_statement_of_any_run, (thread_id,))
 
 
 def test_a_damaged_thread_does_not_stop_the_upgrade(database):
