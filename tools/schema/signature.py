@@ -126,7 +126,10 @@ def _form_of(tool: str, fields: list[_Field]) -> Form:
 
 def _model_of(tool: str, fields: list[_Field]) -> type[BaseModel]:
     """Make a model of these fields. They are numbered, since pydantic reserves some names."""
-    numbered = {f"p{number}": _declaration(field) for number, field in enumerate(fields)}
+    numbered = {
+        f"p{number}": _declaration(field.name, field.hint, field.default)
+        for number, field in enumerate(fields)
+    }
     config = ConfigDict(extra="forbid", allow_inf_nan=False, cache_strings=False)
     return create_model(tool, __config__=config, **numbered)
 
@@ -203,9 +206,8 @@ def _hint(fn: Callable[..., Any], parameter: inspect.Parameter, names: Mapping[s
     return typing.get_type_hints(holder, scope, dict(names), include_extras=True)["it"]
 
 
-def _declaration(field: _Field) -> Any:
+def _declaration(name: str, hint: Any, default: Any) -> Any:
     """Return a field as `create_model` takes it."""
-    name, hint, default, _ = field
     parts = []
     if isinstance(default, FieldInfo):
         parts.append(default)
