@@ -229,9 +229,9 @@ class TaskRuntime(TaskState):
             origin = origin.origin
         return found[-1] if found else None
 
-    async def commit(self, *, durable: bool = False) -> None:
+    def commit(self, *, durable: bool = False) -> Coro[None]:
         """Wait until all entries so far are stored; with `durable`, safe from power loss too."""
-        await self.thread.commit(durable=durable)
+        return self.thread.commit(durable=durable)
 
     def commit_soon(self) -> None:
         """Start a commit and do not wait for it."""

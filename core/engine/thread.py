@@ -179,9 +179,7 @@ class ThreadReader:
         return self._record(note, codec) if note else None
 
     def _record(self, note: Note, codec: Codec | None = None) -> Record:
-        if not self.pool:
-            return Record(note, isolate)
-        return Record(note, partial(self.pool.decode, codec=codec or self.codec))
+        return Record(note, self.pool, codec or self.codec)
 
     def pending(self, ids: Iterable[Any] | None = None) -> list[Request]:
         """Return the pauses that wait for an answer: all in the order of their tasks, or `ids`."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from ..errors import InvalidInputError
@@ -35,7 +34,7 @@ def request_at(thread_id: str, view: View, seq: int) -> Any:
         for kind, reader in _readers.items():
             note = view.records.at(kind, seq)
             if note:
-                record = Record(note, partial(pool.decode, codec=ANY))
+                record = Record(note, pool, ANY)
                 return reader(record, lambda ref: pool.cell(ref, ANY).value)
         raise InvalidInputError(_why_not(thread_id, view, seq))
 

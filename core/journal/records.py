@@ -12,7 +12,10 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
+from ..encoding.codec import Codec
 from ..encoding.packing import unpack
+from ..encoding.pool import Pool
+from ..values import isolate
 
 Ranges = tuple[tuple[float, float], ...]
 """Stretches of a journal. Each is the entries between two `seq`, without those two."""
@@ -72,14 +75,18 @@ class Record:
         name: What it is about, such as a node or a tool, or empty.
     """
 
-    __slots__ = ("_decode", "_note", "kind", "name", "seq")
+    __slots__ = ("_codec", "_note", "_pool", "kind", "name", "seq")
 
-    def __init__(self, note: Note, decode: Callable[[Any], Any]) -> None:
+    def __init__(self, note: Note, pool: Pool | None, codec: Codec) -> None:
         self._note = note
-        self._decode = decode
+        self._pool = pool  # None in a run that has no store
+        self._codec = codec
         self.seq = note.seq
         self.kind = note.kind
         self.name = note.name
+
+    def _decode(self, data: Any) -> Any:
+        return self._pool.decode(data, self._codec) if self._pool else isolate(data)
 
     @property
     def content(self) -> Any:

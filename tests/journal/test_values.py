@@ -278,3 +278,32 @@ def test_a_class_with_an_annotation_only_for_checkers_is_stored():
 
     codec = Codec(frozenset({Parcel}))
     assert load_value(dump_value(Parcel(3), codec, "the parcel"), codec) == Parcel(3)
+
+
+def test_messages_are_stored_by_the_places_of_their_fields(saver):
+    """Stored threads rest on this order, so a new field can only go last."""
+    call = hg.ToolCall("c", "look", "{ }")
+    messages = [
+        hg.HumanMessage(("a", hg.Image("data:,", "low")), id="1", name="n", origin="task"),
+        hg.AIMessage(
+            "b", id="2", tool_calls=(call,), usage=hg.Usage(1, 2, 3), source="s", opaque="o"
+        ),
+        hg.ToolMessage("c", id="3", name="look", tool_call_id="c", status="error"),
+        hg.SystemMessage("d", id="4"),
+    ]
+    builder = hg.StateGraph(hg.MessagesState).add_node("a", lambda state: None)
+    graph = builder.add_edge(hg.START, "a").compile(saver)
+    config = {"configurable": {"thread_id": "t"}}
+    graph.invoke({"messages": messages}, config)
+    assert graph.get_state(config).values["messages"] == messages
+
+    entries, _ = saver.store.read("t", 0)
+    values = [value for entry in entries for value in entry.parse().get("values", ())]
+    parts = {"$": "tuple", "v": ["a", {"$": "image", "v": ["data:,", "low"]}]}
+    calls = [{"$": "call", "v": ["c", "look", "{ }"]}]
+    assert values[:4] == [
+        {"$": "human", "v": [parts, "1", "n", "task"]},
+        {"$": "ai", "v": ["b", "2", None, calls, {"$": "usage", "v": [1, 2, 3]}, "s", "o"]},
+        {"$": "tool", "v": ["c", "3", "look", "c", "error"]},
+        {"$": "system", "v": ["d", "4"]},
+    ]

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NoReturn
 
 from ...concurrency import Coro, Gate, on_loop
 from ...control import Paused
@@ -131,23 +131,39 @@ async def call(
         prepare: Sets up the frame before it runs, whether it is new or continued.
     """
     _check_depth(caller, plan)
-    if memory is None:
-        return await _call(caller, plan, start, earlier, None, prepare)
+    gate = None if memory is None else _gate_of(caller, plan, memory)
+    if gate:
+        await gate.enter()
+    try:
+        if memory and earlier is None and _is_taken(caller, memory):
+            _queue(caller, memory)
+        frame = await _set_up(caller, plan, start, earlier, memory, prepare)
+        await (steps.traced_loop(frame) if tracer.on else steps.loop(frame))
+    finally:
+        if gate:
+            gate.leave()
+    return frame
+
+
+def _gate_of(caller: TaskState, plan: Plan, memory: str) -> Gate:
+    """Return the gate at which the calls of a child with memory take turns."""
     if memory in map(_where, caller.graph_calls):
         raise GraphRecursionError(f"Graph {plan.name!r} has memory, and so cannot call itself.")
     gates = caller.frame.run.memory_gates
     if memory not in gates:
         gates.setdefault(memory, Gate())  # another thread may have just added one
-    async with gates[memory]:
-        if earlier is None and _is_taken(caller, memory):
-            is_free = partial(_is_free, caller.frame.run, memory)
-            for outer in caller.lineage():
-                outer.task.awaits = is_free
-            raise Paused
-        return await _call(caller, plan, start, earlier, memory, prepare)
+    return gates[memory]
 
 
-async def _call(
+def _queue(caller: TaskState, memory: str) -> NoReturn:
+    """Stop a task until the child with memory that it calls is free."""
+    is_free = partial(_is_free, caller.frame.run, memory)
+    for outer in caller.lineage():
+        outer.task.awaits = is_free
+    raise Paused
+
+
+async def _set_up(
     caller: TaskState,
     plan: Plan,
     start: Start,
@@ -155,6 +171,7 @@ async def _call(
     memory: str | None,
     prepare: Callable[[Frame], None] | None,
 ) -> Frame:
+    """Return a child's frame, ready for its next step: with its input applied, if it is new."""
     frame = _place(caller, plan, earlier, memory)
     frame.listeners = streams.inherited(caller.frame)
     if prepare:
@@ -170,7 +187,6 @@ async def _call(
         except BaseException:
             _forget_if_not_begun(caller.task, frame)
             raise
-    await (steps.traced_loop(frame) if tracer.on else steps.loop(frame))
     return frame
 
 

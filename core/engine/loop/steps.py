@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ...concurrency import Coro
 from ...control import START, Paused
 from ...errors import GraphRecursionError
 from ...journal.view import Checkpoint
@@ -28,12 +29,12 @@ _NEAR = 8
 """A move names the task that called a child by its place, if that is among so many first."""
 
 
-async def begin(frame: Frame, given: list[Write], fork: dict[str, Any] | None = None) -> None:
+def begin(frame: Frame, given: list[Write], fork: dict[str, Any] | None = None) -> Coro[None]:
     """Apply a frame's input, and choose its first tasks. `fork` goes into the entry."""
     frame.given = given
     frame.deferred = []
     frame.step += 1
-    await _enter(frame, "input", given, fork | _describe_call(frame) if fork else {})
+    return _enter(frame, "input", given, fork | _describe_call(frame) if fork else {})
 
 
 async def _enter(frame: Frame, kind: str, given: list[Write], content: dict[str, Any]) -> None:
