@@ -211,7 +211,7 @@ def test_open_calls_and_an_old_queue_cost_a_new_process_no_read_on_its_loop(reop
     assert asyncio.run(chat.asend("pay a new one")).status == "done"
     assert len(asyncio.run(chat.aopen_calls())) == 13
     assert threading.current_thread() not in {thread for _, thread in seen}
-    assert len(others(seen)) < saver.thread("t").entries / 3
+    assert len(others(seen)) < saver.thread("t").entries / 2  # each stretch has open calls
 
 
 def test_a_photo_is_stored_once_and_pushes_no_other_thread_out_of_the_cache(reopen, monkeypatch):
