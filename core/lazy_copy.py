@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .values import FROZEN, isolate
+from .values import FROZEN, Cell, isolate
 
 LARGE = 500
 """How many items, at any depth, make a value too large to copy before anyone asks for it."""
 
 
-def is_large(value: Any) -> bool:
+def _is_large(value: Any) -> bool:
     """Return whether a value has more than `LARGE` items. It looks at no more than that many."""
     room = LARGE
     todo = [value]
@@ -36,13 +36,21 @@ def _parts(value: Any) -> Any:
     return getattr(value, "__dict__", {}).values()
 
 
-def copy_of(values: dict[str, Any]) -> dict[str, Any]:
-    """Return a dict through which none of `values` can be changed. It takes `values` over."""
+def copy_of(values: dict[str, Any], cells: Mapping[str, Cell]) -> dict[str, Any]:
+    """Return a dict through which none of `values` can be changed. It takes `values` over.
+
+    Those that are the values of `cells` are measured only once.
+    """
     large = {}
     for key, value in values.items():
         if type(value) in FROZEN:
             continue
-        if is_large(value):
+        cell = cells.get(key)
+        if cell is None or cell.value is not value:
+            cell = Cell(value)
+        if cell.is_large is None:
+            cell.is_large = _is_large(value)
+        if cell.is_large:
             large[key] = value
         else:
             values[key] = isolate(value)

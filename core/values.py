@@ -32,11 +32,13 @@ UNSTORED = -1
 class Cell:
     """A value that the runtime owns and never changes, and its number in the journal's pool."""
 
-    __slots__ = ("ref", "value")
+    __slots__ = ("is_large", "ref", "value")
 
     def __init__(self, value: Any, ref: int | None = None) -> None:
         self.value = value
         self.ref = ref
+        self.is_large: bool | None = None
+        """Whether it is too large to copy unasked, once `lazy_copy` has looked."""
 
 
 def isolate(value: Any) -> Any:

@@ -74,7 +74,7 @@ class Returns:
             meaning.builds_on = earlier.builds_on
         else:
             meaning.builds_on = self._built_on(child, written)
-        output = make_output(unread(copy_of(dict(shown))), meaning)
+        output = make_output(unread(copy_of(dict(shown), child.cells)), meaning)
         self.calls[id] = call
         self.outputs.append(output)
         return output

@@ -325,7 +325,7 @@ class Frame(GraphCall):
             values = {key: cell.value for key, cell in cells.items()}
         else:
             values = self.values(schema, cells, copy=False)
-        return copy_of(values) if copy else values
+        return copy_of(values, cells) if copy else values
 
     def values(
         self, schema: Schema, cells: dict[str, Cell], *, copy: bool = True
@@ -349,7 +349,7 @@ class Frame(GraphCall):
         if isinstance(arg, Cell):
             return isolate(arg.value) if copy else arg.value
         values = {key: cell.value for key, cell in arg.items()}
-        return copy_of(values) if copy else values
+        return copy_of(values, arg) if copy else values
 
     def output(self, *, copy: bool = True) -> dict[str, Any]:
         """Return the keys of the output that have a value, as the state's class leaves them."""

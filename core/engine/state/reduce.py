@@ -28,8 +28,7 @@ class _Conversation(Cell):
     __slots__ = ("places",)
 
     def __init__(self, cell: Cell, places: dict[str, int]) -> None:
-        self.value = cell.value
-        self.ref = cell.ref
+        super().__init__(cell.value, cell.ref)
         self.places = places
 
 
