@@ -8,5 +8,7 @@ It is both the thread's checkpoints and its audit log. An entry takes this way:
 3. At a commit, `group_commit` puts it in the `store`, with those of other threads.
 4. Another process reads it through `journals`, which checks it and folds it into its own view.
 
+`snapshots` sum a thread up now and then, so `loading` reads its `past` only on demand.
+
 `saver` is what users call, with `audit`, `requests` and `export` for what it returns.
 """
