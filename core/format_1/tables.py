@@ -52,8 +52,9 @@ _NEW_COLUMNS = (
     "ALTER TABLE hg_metadata ADD COLUMN status TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE hg_metadata ADD COLUMN listed BIGINT NOT NULL DEFAULT 0",
 )
-_ROWS_FOR_CLAIMS = """INSERT INTO hg_threads (id)
-SELECT DISTINCT id FROM hg_metadata WHERE id NOT IN (SELECT id FROM hg_threads)"""
+# Not NOT IN, which on PostgreSQL is quadratic once the ids outgrow its working memory.
+_ROWS_FOR_CLAIMS = """INSERT INTO hg_threads (id) SELECT DISTINCT id FROM hg_metadata m
+WHERE NOT EXISTS (SELECT 1 FROM hg_threads t WHERE t.id = m.id)"""
 _USUAL_STATUS = f"""UPDATE hg_threads
 SET status = CASE WHEN head > 0 THEN '{status.IDLE}' ELSE '{status.NEW}' END"""
 _HAS_METADATA = "EXISTS (SELECT 1 FROM hg_metadata m WHERE m.id = hg_threads.id)"

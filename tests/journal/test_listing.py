@@ -174,14 +174,16 @@ def add_rows(database, first, last):
     execute(database, f"INSERT INTO hg_metadata SELECT id, 'few', '1', {new} AND listed < 100")
 
 
+def rows_in(plan):
+    """Return how many rows a PostgreSQL plan went through."""
+    rows = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
+    return rows + sum(map(rows_in, plan.get("Plans", ())))
+
+
 def work_of(saver, database, filters, monkeypatch):
     """Return SQLite's steps for a listing, or the rows that PostgreSQL's plans went through."""
     work = []
     query = saver.store.query
-
-    def rows_in(plan):
-        rows = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
-        return rows + sum(map(rows_in, plan.get("Plans", ())))
 
     def explained(sql, parameters):
         [([explanation],)] = query(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", parameters)

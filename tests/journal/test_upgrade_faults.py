@@ -9,9 +9,11 @@ import psycopg
 import pytest
 from format_1_stores import execute, is_postgres, restore
 from test_format_upgrade import ENTRIES, format_of
+from test_listing import rows_in
 from test_stores import send
 
 import handoffgraph as hg
+from handoffgraph.core.stores import postgres as postgres_store
 from handoffgraph.core.stores import sql
 
 UPGRADER = """
@@ -160,3 +162,29 @@ def test_a_limited_role_is_told_who_can_upgrade_and_keeps_its_grants(postgres):
         send(app, "new", owner="ann")
         app.update_metadata("new", {"owner": "bob"})
         assert app.erase_all({"owner": "bob"}) == ["new"]
+
+
+@pytest.mark.service
+def test_the_work_is_linear_also_where_the_ids_outgrow_the_working_memory(postgres, monkeypatch):
+    url = postgres.new_database()
+    restore(url)
+    execute(
+        url,
+        "INSERT INTO hg_threads (id) SELECT md5(i::text) FROM generate_series(1, 4000) i; "
+        "INSERT INTO hg_metadata SELECT id, 'owner', '1' FROM hg_threads; ANALYZE",
+    )
+    work = []
+    write = postgres_store._Transaction.write
+
+    def explained(self, statement, parameters=()):
+        if not statement.startswith(("INSERT", "UPDATE")):
+            return write(self, statement, parameters)
+        write(self, "SET LOCAL work_mem = '64kB'")
+        [([explanation],)] = write(self, f"EXPLAIN (ANALYZE, FORMAT JSON) {statement}", parameters)
+        work.append(rows_in(explanation["Plan"]))
+        return []
+
+    monkeypatch.setattr(postgres_store._Transaction, "write", explained)
+    with hg.open_saver(url) as saver:
+        saver.upgrade()
+    assert 4000 < sum(work) < 100 * 4000
