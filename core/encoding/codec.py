@@ -29,7 +29,7 @@ class Registered(NamedTuple):
         renamed: The name of each field that the journal spells otherwise, by that spelling.
         lenient: Whether an object inside it whose class is gone is read as plain data.
         in_order: For a class that is stored as a list of its fields, a function that gives them.
-        names: Each field's name, in order.
+        setters: For such a class, what sets each field's slot, in order.
         defaults: Each field's default, in order.
         tuples: The places of the fields whose default is a tuple. Those are stored as lists.
     """
@@ -40,16 +40,23 @@ class Registered(NamedTuple):
     renamed: dict[str, str]
     lenient: bool
     in_order: Callable[[Any], tuple[Any, ...]] | None
-    names: tuple[str, ...]
+    setters: tuple[Callable[[Any, Any], None], ...]
     defaults: tuple[Any, ...]
     tuples: tuple[int, ...]
 
     def build(self, stored: list[Any]) -> Any:
-        """Return the object that was stored as this list of its first fields, now decoded."""
+        """Return the object that was stored as this list of its first fields, now decoded.
+
+        Its constructor does not run: the fields were checked when it was first made.
+        """
+        stored += self.defaults[len(stored) :]
         for place in self.tuples:
-            if place < len(stored) and type(stored[place]) is list:
+            if type(stored[place]) is list:
                 stored[place] = tuple(stored[place])
-        return self.cls(**dict(zip(self.names, stored, strict=False)))
+        value: Any = object.__new__(self.cls)
+        for place, set_field in enumerate(self.setters):
+            set_field(value, stored[place])
+        return value
 
 
 REGISTERED: dict[type, Registered] = {}
@@ -67,8 +74,8 @@ def storable(
 
     Args:
         tag: What stands for the class in a journal. It can never change.
-        frozen: Whether its objects never change, and so are shared and not copied. Their fields
-            are stored by position, so a new field goes last, and none is ever removed.
+        frozen: Whether its objects never change, and so are shared and not copied. It needs
+            slots. Its fields are stored by position, so a new one goes last, and none is removed.
         lenient: Whether an object inside it whose class is gone is read as plain data.
         stored_names: The journal's spelling of each field that has been renamed, by its name now.
     """
@@ -85,9 +92,10 @@ def storable(
         renamed = {spelling: name for name, spelling in spellings.items()}
         names, _, defaults = zip(*fields, strict=True)
         in_order = attrgetter(*names) if frozen and len(names) > 1 else None
+        setters = tuple(getattr(cls, name).__set__ for name in names) if in_order else ()
         tuples = tuple(place for place, each in enumerate(defaults) if type(each) is tuple)
         registered = Registered(
-            cls, tag, fields, renamed, lenient, in_order, names, defaults, tuples
+            cls, tag, fields, renamed, lenient, in_order, setters, defaults, tuples
         )
         REGISTERED[cls] = registered
         REGISTERED_BY_TAG[tag] = registered

@@ -43,7 +43,7 @@ class Decoder:
         """
         kind = type(raw)
         if kind is list:
-            return [self.decode(item) for item in raw]
+            return [item if type(item) is str else self.decode(item) for item in raw]
         if kind is not dict:
             return raw
         tag = raw.get("$")
@@ -58,7 +58,7 @@ class Decoder:
         if registered.lenient and not self._codec.lenient:
             return self._leniently(raw)
         if "v" in raw:
-            return registered.build(self.decode(raw["v"]))
+            return registered.build([v if type(v) is str else self.decode(v) for v in raw["v"]])
         fields = {key: self.decode(item) for key, item in raw.items() if key != "$"}
         if registered.renamed:
             fields = {registered.renamed.get(key, key): item for key, item in fields.items()}

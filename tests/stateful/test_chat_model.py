@@ -2,7 +2,7 @@
 
 | Variable | Default | |
 |---|---|---|
-| `STATEFUL_SEQUENCES` | 160 | How many sequences to run |
+| `STATEFUL_SEQUENCES` | 160 | How many sequences to run, and half as many again with snapshots |
 | `STATEFUL_SEED` | 0 | Runs with different seeds are shards of one longer run |
 | `STATEFUL_SHRINK` | 0 | With 1, shrink a failure, which may take minutes |
 
@@ -35,8 +35,16 @@ def no_logs():
 
 
 def test_conversations_agree_with_the_reference(no_logs):
+    _run(SEQUENCES)
+
+
+def test_so_do_those_that_go_on_from_snapshots(no_logs, many_snapshots):
+    _run(SEQUENCES // 2)
+
+
+def _run(sequences: int) -> None:
     options = settings(
-        max_examples=SEQUENCES,
+        max_examples=sequences,
         stateful_step_count=14,
         phases=(Phase.generate, Phase.shrink) if SHRINKS else (Phase.generate,),
         database=None,
