@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any
 
 from ..errors import (
@@ -153,6 +154,7 @@ def check_finish(reason: str | None) -> None:
             raise ModelError(f"The reply ended as {reason!r}, which is not known to mean success.")
 
 
+@lru_cache(maxsize=64)
 def _ending_of(reason: str) -> Ending | None:
     """Look up a finish reason. Of "content_filter: SAFETY", the last known part wins."""
     for part in reversed(reason.lower().split(":")):

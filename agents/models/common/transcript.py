@@ -121,32 +121,33 @@ class Arranger:
 class _UsersTurn:
     """Messages in the user's role that follow each other, and are sent as one."""
 
-    __slots__ = ("_has_image", "_is_alone", "_last", "_parts")
+    __slots__ = ("_has_image", "_last", "_parts")
 
     def __init__(self, first: HumanMessage) -> None:
         self._last = first
-        self._is_alone = True
-        self._parts: list[Any] = list(_parts(first))
-        self._has_image = _has_image(first)
+        self._parts: list[Any] | None = None
+        """Those of all the messages, once there are two."""
+        self._has_image = False
 
     def copy(self) -> _UsersTurn:
         twin = _UsersTurn(self._last)
-        twin._is_alone = self._is_alone
-        twin._parts = self._parts.copy()
+        twin._parts = None if self._parts is None else self._parts.copy()
         twin._has_image = self._has_image
         return twin
 
     def add(self, message: HumanMessage) -> None:
         """Add a message, and mark where the user's own words begin again."""
+        if self._parts is None:
+            self._parts = list(_parts(self._last))
+            self._has_image = _has_image(self._last)
         user_resumes = message.origin == "user" and self._last.origin != "user"
         self._parts.append(f"\n\n{_FROM_USER} " if user_resumes else "\n\n")
         self._parts += _parts(message)
         self._has_image = self._has_image or _has_image(message)
         self._last = message
-        self._is_alone = False
 
     def message(self) -> HumanMessage:
-        if self._is_alone:
+        if self._parts is None:
             return self._last
         return HumanMessage(_content(self._parts) if self._has_image else "".join(self._parts))
 

@@ -22,7 +22,7 @@ _CALL_THE_TOOL = "When you have finished with your other tools, call {name}."
 _FIT_THE_SCHEMA = "Your final answer is JSON alone, and fits this JSON Schema: {schema}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PreparedRequest:
     """A request as it is sent, with the form in which it asks for its typed answer."""
 

@@ -4,12 +4,13 @@
 Import `aiohttp_request` where it is first needed, so that importing the package loads no aiohttp.
 """
 
-from .connections import Destination, Response, Take, of_this_loop
+from .connections import LINGER_SECONDS, Destination, Response, Take, of_this_loop
 from .reader import Piece, Reader
 from .reading import read_reply
 from .sending import needs_httpx
 
 __all__ = [
+    "LINGER_SECONDS",
     "Destination",
     "Piece",
     "Reader",

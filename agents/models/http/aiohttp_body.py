@@ -16,21 +16,24 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 
 from ..common.provider_errors import no_reply
-from .connections import Take
+from .connections import LINGER_SECONDS, Take
 
 FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
 async def drain(response: aiohttp.ClientResponse, timeout: float, take: Take) -> None:
     """Give the whole body to `take`. Fail after `timeout` seconds of silence."""
+    has_enough = False
     while chunk := _arrived(response.content):
-        take(chunk)
+        has_enough = take(chunk)
     if response.content.is_eof():
         return
     transport = response.connection.transport if response.connection else None
     if transport is None:
         raise no_reply(_closed_early())
     protocol = _BodyProtocol(transport, response.content, timeout, take)
+    if has_enough:
+        protocol.linger()
     try:
         await protocol.ended
     finally:
@@ -68,6 +71,7 @@ class _BodyProtocol(asyncio.Protocol):
         self._taken = content.total_bytes
         self._context = copy_context()  # the connection's own is that of its first request
         self._timeout = timeout
+        self._lingers = False
         self._heard_at = time.monotonic()
         self._timer = self._loop.call_later(timeout, self._check_silence)
         transport.set_protocol(self)
@@ -78,6 +82,14 @@ class _BodyProtocol(asyncio.Protocol):
         if self._transport and not self._transport.is_closing():
             self._transport.set_protocol(self._inner)
         self._transport = None
+
+    def linger(self) -> None:
+        """Wait only a moment more for the body's end, since the rest is not needed."""
+        if self._lingers:
+            return
+        self._lingers = True
+        self._timer.cancel()
+        self._timer = self._loop.call_later(LINGER_SECONDS, self._end, None)
 
     def data_received(self, data: bytes) -> None:
         self._heard_at = time.monotonic()
@@ -106,7 +118,8 @@ class _BodyProtocol(asyncio.Protocol):
         try:
             while self._taken < self._content.total_bytes:  # reading may decompress more
                 self._taken = self._content.total_bytes
-                self._context.run(self._take, _arrived(self._content))
+                if self._context.run(self._take, _arrived(self._content)):
+                    self.linger()
         except BaseException as error:  # it belongs to the task that waits
             self._end(error)
             return

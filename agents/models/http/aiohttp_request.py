@@ -6,9 +6,9 @@ import asyncio
 import os
 import ssl
 import string
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
+from typing import TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -19,53 +19,46 @@ from ..common.encoded import Pieces, to_bytes
 from ..common.provider_errors import no_reply, unreachable
 from ..errors import ModelConfigError, ModelError
 from .aiohttp_body import FAILURES, drain
+from .aiohttp_session import open_session
 from .connections import Destination, Response, of_this_loop
 
-_KEEP_ALIVE_SECONDS = 5.0
+T = TypeVar("T")
+
 _LARGE_BYTES = 1 << 20
 _SLICE_BYTES = 1 << 18
 _NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
-@asynccontextmanager
-async def post(destination: Destination, path: str, content: Pieces) -> AsyncIterator[Response]:
-    """Send `content` on the running loop's connections."""
-    # A session is cheap, and one that ends with its request is never left open at exit.
-    async with aiohttp.ClientSession(
-        connector=await of_this_loop(_connector),
-        connector_owner=False,
-        cookie_jar=aiohttp.DummyCookieJar(),
-    ) as session:
-        response = await _send(session, destination, path, content)
-        try:
-            body = partial(drain, response, destination.timeout)
-            yield Response(response.status, response.headers, body)
-        finally:
-            response.release()  # this closes a connection whose reply was not read to its end
-
-
-async def _send(
-    session: aiohttp.ClientSession, destination: Destination, path: str, content: Pieces
-) -> aiohttp.ClientResponse:
+async def post(
+    destination: Destination, path: str, content: Pieces, read: Callable[[Response], Awaitable[T]]
+) -> T:
+    """Send `content` on the running loop's connections, and `read` the reply."""
     url = destination.url(path)
     headers = destination.headers()
-    # A sync caller's loop rests between calls. Let it see which connections were closed meanwhile.
-    await asyncio.sleep(0)
+    session, deadlines = await of_this_loop(open_session)
     data = _LargeBody(content) if sum(map(len, content)) > _LARGE_BYTES else to_bytes(content)
+    in_time = asyncio.timeout(None)
+    deadlines.add(in_time, destination.timeout)
     try:
-        async with asyncio.timeout(destination.timeout):
-            return await session.post(
+        async with in_time:
+            response = await session.post(
                 _as_written(url),
                 data=data,
                 headers=headers,
                 ssl=_ssl_context() if destination.scheme == "https" else True,
-                timeout=aiohttp.ClientTimeout(connect=destination.connect_timeout),
-                max_field_size=1 << 16,
+                timeout=_connecting_within(destination.connect_timeout),
             )
     except FAILURES as error:
         raise _failure(error, destination) from None
     except ValueError as error:
         raise ModelConfigError(f"Check base_url and extra_headers: {error}") from None
+    finally:
+        deadlines.remove(in_time)
+    try:
+        body = partial(drain, response, destination.timeout)
+        return await read(Response(response.status, response.headers, body))
+    finally:
+        response.release()  # this closes a connection whose reply was not read to its end
 
 
 class _LargeBody(aiohttp.Payload):
@@ -94,6 +87,11 @@ def _as_written(url: str) -> URL:
     return URL(f"{URL(address)}{mark}{quote(query, safe=string.punctuation)}", encoded=True)
 
 
+@lru_cache(maxsize=16)
+def _connecting_within(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=seconds)
+
+
 def _failure(error: Exception, destination: Destination) -> ModelError:
     if isinstance(error, aiohttp.InvalidURL):
         return ModelConfigError(f"{destination.url_setting} is not a valid URL.")
@@ -115,13 +113,3 @@ def _cached_ssl_context(cert_file: str | None, cert_dir: str | None) -> ssl.SSLC
     import httpx2
 
     return httpx2.create_ssl_context()
-
-
-class _Connector(aiohttp.TCPConnector):
-    def __del__(self, _warnings: object = None) -> None:
-        """Give no warning of a leak, since a sync caller's loop is not shut down at exit."""
-
-
-async def _connector() -> AsyncGenerator[aiohttp.BaseConnector, None]:
-    async with _Connector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS) as connector:
-        yield connector

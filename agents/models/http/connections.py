@@ -8,8 +8,13 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 T = TypeVar("T")
-Take = Callable[[bytes], None]
-"""A function that takes the next piece of a body."""
+Take = Callable[[bytes], bool]
+"""A function that takes the next piece of a body, and returns whether it has all that it needs."""
+
+LINGER_SECONDS = 0.1
+"""How long to wait for a body's end after that, without which its connection is not used again."""
+
+_HELD = "_handoffgraph_held"
 
 
 class Destination(Protocol):
@@ -28,11 +33,11 @@ class Destination(Protocol):
     def url(self, path: str) -> str:
         """Return the whole URL of `path`."""
 
-    def headers(self) -> dict[str, str]:
+    def headers(self) -> Mapping[str, str]:
         """Return the request's headers, with its credentials."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Response:
     """A reply whose body is still to be read."""
 
@@ -48,7 +53,11 @@ async def of_this_loop(make: Callable[[], AsyncGenerator[T, None]]) -> T:
     A loop that shuts down closes its open generators, and so whatever they hold. It is kept on the
     loop itself: its connections refer to the loop, so even a weak table would keep both alive.
     """
-    held = vars(asyncio.get_running_loop()).setdefault("_handoffgraph_held", {})
+    loop = asyncio.get_running_loop()
+    held = getattr(loop, _HELD, None)
+    if held is None:
+        held = {}
+        setattr(loop, _HELD, held)
     if make not in held:
         owner = make()
         value = await anext(owner)

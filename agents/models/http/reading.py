@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -21,20 +20,17 @@ from .reader import Piece, Reader
 
 MAX_REPLY_BYTES = 128 << 20
 
-_LINGER_SECONDS = 0.1
 _ONE_EVENT = re.compile(rb"(?:event:.*\n)?data: (\{.*)\n\n")
 """How nearly every token arrives."""
 _WRONG_SHAPE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
-async def read_reply(response: Response, reader: Reader, listener: ModelListener) -> AIMessage:
+async def read_reply(reader: Reader, listener: ModelListener, response: Response) -> AIMessage:
     """Return the reply, and tell `listener` its text as that arrives."""
-    deadline = asyncio.timeout(None)
-    body = _Body(response, reader, listener, deadline)
+    body = _Body(response, reader, listener)
     try:
-        async with deadline:
-            await response.drain(body.take)
-    except (TimeoutError, ModelError):
+        await response.drain(body.take)
+    except ModelError:
         if not body.has_last_event:  # after that event, the reply is whole whatever follows
             raise
     body.finish()
@@ -47,14 +43,11 @@ async def read_reply(response: Response, reader: Reader, listener: ModelListener
 class _Body:
     """A reply's bytes. Events are read as they come, and a document or an error at its end."""
 
-    def __init__(
-        self, response: Response, reader: Reader, listener: ModelListener, deadline: asyncio.Timeout
-    ) -> None:
+    def __init__(self, response: Response, reader: Reader, listener: ModelListener) -> None:
         self.has_last_event = False
         self._response = response
         self._reader = reader
         self._listener = listener
-        self._deadline: asyncio.Timeout | None = deadline
         self._room = MAX_REPLY_BYTES
         self._failed = not 200 <= response.status < 300
         self._kept: list[bytes] = []
@@ -62,8 +55,8 @@ class _Body:
         if not self._failed and "event-stream" in response.headers.get("content-type", ""):
             self._events = _Events()
 
-    def take(self, chunk: bytes) -> None:
-        """Take the next piece of the body."""
+    def take(self, chunk: bytes) -> bool:
+        """Take the next piece of the body, and return whether the reply's last event has come."""
         self._room -= len(chunk)
         if self._room < 0:
             raise ModelError(f"The reply is longer than {MAX_REPLY_BYTES >> 20} MiB.")
@@ -74,10 +67,10 @@ class _Body:
             self._take_events(self._events.split(chunk))
         elif chunk:
             self._kept.append(chunk)
+        return self.has_last_event
 
     def finish(self) -> None:
         """Read what waited for the body's end. Raise if that is an error."""
-        self._deadline = None
         whole = b"".join(self._kept)
         if self._failed:
             text = whole.decode(errors="replace")
@@ -102,14 +95,7 @@ class _Body:
                 self._reader.ended = True
             elif data:
                 _feed(data, self._reader.take_event, self._listener)
-            if self._reader.ended:
-                self._linger()
-
-    def _linger(self) -> None:
-        """Wait a moment for the body's end, without which its connection cannot be used again."""
-        self.has_last_event = True
-        if self._deadline:
-            self._deadline.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
+            self.has_last_event = self._reader.ended
 
 
 class _Events:

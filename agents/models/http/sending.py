@@ -14,10 +14,7 @@ async def needs_httpx() -> bool:
     respx, and so `mock_openai`, cannot see aiohttp: a request would reach the real server. And only
     the SDK's client knows the system's proxies.
     """
-    if _respx_is_active():
-        return True
-    proxies = await of_this_loop(_proxies)
-    return any(scheme in proxies for scheme in ("http", "https", "all"))
+    return _respx_is_active() or await of_this_loop(_has_proxies)
 
 
 def _respx_is_active() -> bool:
@@ -27,8 +24,9 @@ def _respx_is_active() -> bool:
     return any(each.routers for each in mocks.Mocker.registry.values())
 
 
-async def _proxies() -> AsyncGenerator[dict[str, str], None]:
-    """Yield the system's proxies. The SDK's client also reads them once, when it is made."""
+async def _has_proxies() -> AsyncGenerator[bool, None]:
+    """Yield whether the system has proxies. The SDK's client also reads them only once."""
     from urllib.request import getproxies
 
-    yield getproxies()
+    proxies = getproxies()
+    yield any(scheme in proxies for scheme in ("http", "https", "all"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -40,7 +40,11 @@ class Endpoint:
         self.client = client
         self.extra_headers = headers
         self.timeout = timeout
-        url = base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+        self.connect_timeout = _CONNECT_SECONDS if client else min(timeout, _CONNECT_SECONDS)
+        self._variables: dict[str, str | None] = {}
+        """What was read from the environment."""
+        self._headers: dict[str, str] | None = None
+        url = base_url or self._read("OPENAI_BASE_URL") or OPENAI_URL
         location = _locate(url)
         self._url = location.url
         self._login = location.login
@@ -53,13 +57,21 @@ class Endpoint:
         # The environment's credentials are for OpenAI, or for the server that it names itself.
         self._uses_environment = not base_url or (self.is_openai and self.scheme == "https")
         if api_key is None and self._uses_environment:
-            api_key = os.environ.get("OPENAI_API_KEY")
+            api_key = self._read("OPENAI_API_KEY")
         self._key = (api_key or "").strip()
+        self._account = _account_headers(self._read) if self._uses_environment else {}
 
-    @property
-    def connect_timeout(self) -> float:
-        """The longest wait for a connection, in seconds."""
-        return min(self.timeout, _CONNECT_SECONDS)
+    def _read(self, variable: str) -> str | None:
+        value = os.environ.get(variable)
+        self._variables[variable] = value
+        return value
+
+    def is_current(self) -> bool:
+        """Return whether one made now would be the same. A user's client may change at any time."""
+        for variable, value in self._variables.items():
+            if os.environ.get(variable) != value:
+                return False
+        return self.client is None
 
     @property
     def is_azure_client(self) -> bool:
@@ -94,8 +106,13 @@ class Endpoint:
         query = f"?{self._url.query}" if self._url.query else ""
         return f"{self.scheme}://{self.address}{path}{query}"
 
-    def headers(self) -> dict[str, str]:
+    def headers(self) -> Mapping[str, str]:
         """Return a request's headers, by their names in lower case."""
+        if self._headers is None:
+            self._headers = self._make_headers()
+        return self._headers
+
+    def _make_headers(self) -> dict[str, str]:
         if self.is_openai and not self._key:
             raise ModelConfigError("There is no API key.", status=401)
         if not (self._key.isascii() and self._key.isprintable()):
@@ -104,9 +121,8 @@ class Endpoint:
             "accept": "application/json",
             "content-type": "application/json",
             "user-agent": "handoffgraph",
+            **self._account,
         }
-        if self._uses_environment:
-            headers |= _environment_headers()
         if self._key:
             headers["authorization"] = f"Bearer {self._key}"
         for name, value in self.extra_headers.items():
@@ -144,13 +160,14 @@ def _basic_auth(username: str | None, password: str | None) -> str:
     return f"Basic {encoded}"
 
 
-def _environment_headers() -> dict[str, str]:
+def _account_headers(read: Callable[[str], str | None]) -> dict[str, str]:
     """Return the headers that the SDK takes from the environment."""
     headers = {}
     for name, variable in _ACCOUNT_HEADERS.items():
-        if value := os.environ.get(variable):
+        if value := read(variable):
             headers[name] = value
-    for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+    custom = read("OPENAI_CUSTOM_HEADERS") or ""
+    for line in custom.splitlines():
         name, colon, value = line.partition(":")
         if colon:
             headers[name.strip().lower()] = value.strip()

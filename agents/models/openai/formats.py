@@ -27,7 +27,7 @@ TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Dialect:
     """What the writers and readers need to know of the model that is asked."""
 

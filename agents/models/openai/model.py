@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ....core import AIMessage
 from ..common.conversation import kept_for
+from ..common.encoded import encode
 from ..common.retries import with_retries
 from ..common.schemas import Json
 from ..common.typed_output import OutputMode
@@ -22,7 +23,7 @@ from .endpoint import Endpoint
 from .formats import Dialect, Writer
 from .negotiation import Negotiation, Preferences
 from .responses_request import ResponsesWriter
-from .transport import post
+from .transport import choose_post
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -105,8 +106,9 @@ class OpenAIModel:
         self._replay_reasoning = replay_reasoning
         self._preferences = Preferences(settings, stream, output_mode)
         headers = dict(extra_headers or {})
-        # Made for each call, so a model defined at import sees an environment loaded after it.
-        self._endpoint = partial(Endpoint, base_url, api_key, client, headers, timeout)
+        # Made at a call, so a model defined at import sees an environment loaded after it.
+        self._make_endpoint = partial(Endpoint, base_url, api_key, client, headers, timeout)
+        self._last_endpoint: Endpoint | None = None
 
     def __repr__(self) -> str:
         return f"OpenAIModel({self.name!r})"
@@ -148,6 +150,14 @@ class OpenAIModel:
         finally:
             outgoing_request.reset(token)
 
+    def _endpoint(self) -> Endpoint:
+        """Return the last call's endpoint, or a new one if what it was made from has changed."""
+        endpoint = self._last_endpoint
+        if endpoint is None or not endpoint.is_current():
+            endpoint = self._make_endpoint()
+            self._last_endpoint = endpoint
+        return endpoint
+
     async def _ask(
         self, endpoint: Endpoint, negotiation: Negotiation, listener: ModelListener
     ) -> AIMessage:
@@ -180,9 +190,11 @@ class OpenAIModel:
         attempt = Attempt(negotiation.profile.name, endpoint.host, endpoint.port, body["stream"])
         listener.attempt(attempt)
         reader = writer.reader(prepared, dialect, body, attempt)
+        post = await choose_post(endpoint)
         try:
-            async with await post(endpoint, writer.path, body) as response:
-                return await read_reply(response, reader, listener)
+            return await post(
+                endpoint, writer.path, encode(body), partial(read_reply, reader, listener)
+            )
         except ModelError as error:
             error.usage = reader.usage
             raise

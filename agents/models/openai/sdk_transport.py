@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
 import openai
 
+from ..common.encoded import Pieces, to_bytes
 from ..common.provider_errors import no_reply, provider_error, unreachable
 from ..errors import ModelError
-from ..http import Response, Take, of_this_loop
+from ..http import LINGER_SECONDS, Response, Take, of_this_loop
 from .endpoint import OPENAI_URL, Endpoint
+
+T = TypeVar("T")
 
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
-@asynccontextmanager
-async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[Response]:
-    """Send `content` with the user's client, or else with the running loop's."""
+async def post(
+    endpoint: Endpoint, path: str, content: Pieces, read: Callable[[Response], Awaitable[T]]
+) -> T:
+    """Send `content` with the user's client, or else the running loop's, and `read` the reply."""
     try:
-        stream = await _send(endpoint, path, content)
+        stream = await _send(endpoint, path, to_bytes(content))
     except openai.APIStatusError as error:
         raise provider_error(error.body, error.status_code, error.response.headers) from None
     except openai.APIConnectionError as error:
@@ -32,7 +37,8 @@ async def post(endpoint: Endpoint, path: str, content: bytes) -> AsyncIterator[R
         raise _failure(error) from None
     response = stream.response
     async with stream:
-        yield Response(response.status_code, response.headers, partial(_drain, response))
+        body = partial(_drain, response)
+        return await read(Response(response.status_code, response.headers, body))
 
 
 async def _send(endpoint: Endpoint, path: str, content: bytes) -> openai.AsyncStream[object]:
@@ -58,7 +64,7 @@ async def _send(endpoint: Endpoint, path: str, content: bytes) -> openai.AsyncSt
     )
 
 
-def _replace_sdk_headers(headers: dict[str, str], client: openai.AsyncOpenAI) -> dict[str, Any]:
+def _replace_sdk_headers(headers: Mapping[str, str], client: openai.AsyncOpenAI) -> dict[str, Any]:
     """Return `headers`, in place of those that the SDK takes from the environment for any host."""
     sdk_names = ("Authorization", *client.default_headers)
     spellings = {name.lower(): name for name in sdk_names}
@@ -70,7 +76,17 @@ def _replace_sdk_headers(headers: dict[str, str], client: openai.AsyncOpenAI) ->
 async def _drain(response: httpx2.Response, take: Take) -> None:
     async with aclosing(_chunks(response)) as chunks:
         async for chunk in chunks:
-            take(chunk)
+            if take(chunk):
+                await _linger(chunks)
+                return
+
+
+async def _linger(chunks: AsyncGenerator[bytes, None]) -> None:
+    """Wait a moment for the end of a body whose rest is not needed."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LINGER_SECONDS):
+            async for _ in chunks:
+                pass
 
 
 async def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:

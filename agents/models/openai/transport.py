@@ -6,20 +6,35 @@ alone can be trusted with: requests of a user's `client`, to respx, or through a
 
 from __future__ import annotations
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable
+from functools import cache
 
-from ..common.encoded import encode, to_bytes
-from ..common.schemas import Json
+from ....core import AIMessage
+from ..common.encoded import Pieces
 from ..http import Response, needs_httpx
 from .endpoint import Endpoint
 
+Read = Callable[[Response], Awaitable[AIMessage]]
+Post = Callable[[Endpoint, str, Pieces, Read], Awaitable[AIMessage]]
+"""Sends a body to a path. Once the reply's headers are in, `Read` takes the rest."""
 
-async def post(endpoint: Endpoint, path: str, body: Json) -> AbstractAsyncContextManager[Response]:
-    """Return a block that sends `body`, and gives the reply once its headers are in."""
+
+async def choose_post(endpoint: Endpoint) -> Post:
+    """Return the function that sends a request to `endpoint` now."""
     if endpoint.client is not None or await needs_httpx():
-        from . import sdk_transport
+        return _sdk_post()
+    return _aiohttp_post()
 
-        return sdk_transport.post(endpoint, path, to_bytes(encode(body)))
-    from ..http import aiohttp_request
 
-    return aiohttp_request.post(endpoint, path, encode(body))
+@cache
+def _sdk_post() -> Post:
+    from .sdk_transport import post
+
+    return post
+
+
+@cache
+def _aiohttp_post() -> Post:
+    from ..http.aiohttp_request import post
+
+    return post

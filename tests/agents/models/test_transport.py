@@ -2,16 +2,30 @@
 
 import asyncio
 import base64
+import gc
 import os
 import ssl
 import subprocess
 import sys
+import weakref
 from contextvars import ContextVar
 from dataclasses import replace
 
 import pytest
 import trustme
-from fake_provider import Heard, Provider, Reply, answer, ask, chunk, half_answer, sse, whole
+from fake_provider import (
+    SILENCE,
+    Heard,
+    Provider,
+    Reply,
+    answer,
+    ask,
+    chunk,
+    half_answer,
+    sse,
+    whole,
+)
+from openai import AsyncOpenAI
 
 from handoffgraph import (
     Agent,
@@ -231,3 +245,97 @@ def test_calls_that_share_connections_get_their_own_replies_while_others_are_can
 
     with Provider(answer=echo) as server:
         asyncio.run(run(server.model(max_retries=0, timeout=20)))
+
+
+def test_a_connection_that_was_closed_while_the_loop_was_busy_is_not_used():
+    async def ask_twice(server):
+        model = server.model(max_retries=0, stream=False)
+        await model.complete(HI, Heard())
+        assert server.closed.acquire(timeout=10)  # blocks the loop
+        return await model.complete(HI, Heard())
+
+    with Provider(OK, OK, closes=True) as server:
+        assert asyncio.run(ask_twice(server)).text == "ok"
+    assert len(server.bodies) == 2
+
+
+def test_each_of_several_calls_has_its_own_timeout():
+    async def run(server):
+        def call(seconds):
+            model = server.model(timeout=seconds, max_retries=0, stream=False)
+            return asyncio.create_task(model.complete(HI, Heard()))
+
+        patient = call(300)
+        for _ in range(2):
+            failures = await asyncio.gather(call(0.2), call(0.05), return_exceptions=True)
+            assert [type(failure) for failure in failures] == [ModelUnavailableError] * 2
+        assert not patient.done()
+        patient.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await patient
+
+    with Provider(answer=lambda body: SILENCE) as server:
+        asyncio.run(run(server))
+
+
+def test_the_loop_holds_on_to_no_request_that_has_been_answered():
+    class Messages(list):
+        """A list that can be referred to weakly."""
+
+    async def run(model):
+        await model.complete(HI, Heard())  # a connection keeps the context that it was made in
+        request = ModelRequest(Messages([HumanMessage("hi")]))
+        messages = weakref.ref(request.messages)
+        asyncio.get_running_loop().call_later(60, int)  # cancelled timers stay behind this one
+        await model.complete(request, Heard())
+        del request
+        await model.complete(HI, Heard())
+        gc.collect()
+        assert messages() is None
+
+    with Provider(OK, OK, OK) as server:
+        asyncio.run(run(server.model()))
+
+
+@pytest.mark.parametrize("pause", [0, 0.01])
+@pytest.mark.parametrize("by_sdk", [False, True])
+def test_a_stream_left_open_after_its_last_event_is_not_waited_for(pause, by_sdk):
+    reply = replace(answer("responses"), ending="hang", pause=pause)
+    with Provider(reply) as server:
+        model = server.model(api="responses")
+        if by_sdk:
+            model = OpenAIModel(
+                "m", api="responses", client=AsyncOpenAI(base_url=server.url, api_key="k")
+            )
+        assert asyncio.run(asyncio.wait_for(model.complete(HI, Heard()), 60)).text == "ok"
+
+
+def test_a_model_follows_the_environment_from_call_to_call(monkeypatch):
+    model = OpenAIModel("m")
+    with Provider(OK, OK, OK) as first, Provider(OK) as second:
+        monkeypatch.setenv("OPENAI_BASE_URL", first.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "old")
+        monkeypatch.delenv("OPENAI_ORG_ID", raising=False)
+        ask(model)
+        monkeypatch.setenv("OPENAI_API_KEY", "new")
+        ask(model)
+        monkeypatch.setenv("OPENAI_ORG_ID", "ours")
+        ask(model)
+        monkeypatch.setenv("OPENAI_BASE_URL", second.url)
+        ask(model)
+    sent = [(each["authorization"], each["openai-organization"]) for each in first.headers]
+    assert sent == [("Bearer old", None), ("Bearer new", None), ("Bearer new", "ours")]
+    assert len(second.headers) == 1
+
+
+def test_a_thread_that_has_called_a_model_ends_without_a_warning():
+    program = (
+        "import gc, sys, threading, handoffgraph as hg;"
+        "chat = hg.Agent(model=hg.OpenAIModel('m', sys.argv[1])).chat();"
+        "thread = threading.Thread(target=lambda: print(chat.send('hi').text));"
+        "thread.start(); thread.join(); del chat; gc.collect()"
+    )
+    with Provider(OK) as server:
+        command = [sys.executable, "-c", program, server.url]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["ok"], "")
