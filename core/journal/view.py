@@ -213,6 +213,21 @@ class Checkpoint:
         return earlier.tasks
 
 
+class _BeforeInput(Checkpoint):
+    """The state before an input. Only history asks for its one task, which is made then."""
+
+    __slots__ = ("id_prefix",)
+    id_prefix: str
+
+    def __getattr__(self, name: str) -> tuple[TaskLog, ...]:
+        if name != "tasks":
+            raise AttributeError(name)
+        start = TaskLog(f"{self.id_prefix}ffffffff", START, self)
+        start.packed = b'{"writes":%b}' % self.call.packed
+        self.tasks = (start,)
+        return self.tasks
+
+
 class EffectStart(NamedTuple):
     """The start of a call that must not run twice.
 
@@ -281,6 +296,16 @@ class View:
         self.running: dict[str, bool] = {}
         self.erased = 0
         self._clear()
+
+    def __del__(self) -> None:
+        """Break the cycles among its checkpoints, tasks and calls, so that they are freed now.
+
+        Left to the garbage collector, the views that the cache drops lengthen its longest pause.
+        """
+        for checkpoint in self.checkpoints.values():
+            checkpoint.tasks = ()
+            checkpoint.call.head = None  # type: ignore[assignment]
+            checkpoint.call.task = None
 
     def _clear(self) -> None:
         self.metadata: dict[str, str] | None = None
@@ -459,10 +484,9 @@ class View:
         self, id: float, place: Place, parent: Checkpoint | None, call: CallLog, id_prefix: str
     ) -> Checkpoint:
         """Add the first of the two checkpoints that an input makes: that before it is applied."""
-        before = Checkpoint(id, place, "input", parent, call)
-        start = TaskLog(id_prefix + "ffffffff", START, before)
-        start.packed = b'{"writes":' + call.packed + b"}"
-        before.tasks = (start,)
+        before = _BeforeInput(id, place, "input", parent, call)
+        before.id_prefix = id_prefix
+        del before.tasks
         return self._add(before, None, None, "")
 
     def _call_of(self, entry: Entry, content: dict[str, Any], parent: Checkpoint | None) -> CallLog:

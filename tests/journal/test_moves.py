@@ -1,5 +1,6 @@
 """The steps of an agent's own graph ride in its records, and are checkpoints all the same."""
 
+import gc
 import operator
 from typing import Annotated, TypedDict
 
@@ -11,6 +12,7 @@ from handoffgraph import (
     AIMessage,
     Approve,
     Command,
+    InMemorySaver,
     InvalidInputError,
     MessagesState,
     RepeatedEffectError,
@@ -151,3 +153,25 @@ def test_a_users_graph_keeps_an_entry_for_each_step_around_an_agent(saver):
     builder.add_edge(START, "desk").compile(saver).invoke({"messages": ["look"]}, THREAD)
     own = [(event.kind, event.name) for event in saver.audit("t") if not event.path]
     assert own == [("run", ""), ("input", ""), ("step", "desk"), ("step", "b"), ("end", "done")]
+
+
+def test_turns_and_dropped_views_leave_nothing_for_the_garbage_collector(monkeypatch):
+    monkeypatch.setattr("handoffgraph.core.journal.cache.MAX_THREADS", 1)
+    team = desk()
+    saver = InMemorySaver()
+    team.chat("first", saver).send("look")
+
+    def count():
+        kinds = ("Checkpoint", "TaskLog", "CallLog", "Frame", "Thread")
+        ours = (each for each in gc.get_objects() if type(each).__name__ in kinds)
+        return sum(type(each).__module__.startswith("handoffgraph") for each in ours)
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = count()
+        for thread in "abc":
+            team.chat(thread, saver).send("look")
+        assert count() <= before
+    finally:
+        gc.enable()
