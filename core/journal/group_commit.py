@@ -162,4 +162,7 @@ class Committer:
         durable = any(map(_DURABLE, batch))
         results = self._store.transact(operations, durable)
         for commit, result in zip(batch, results, strict=True):
-            commit.result = result
+            if isinstance(result, Exception):
+                commit.error = result
+            else:
+                commit.result = result

@@ -79,7 +79,8 @@ class Store(Protocol):
         Each is one of the four methods below with its arguments bound, so a store may read its
         `func` and `args` and merge several, keeping the order of each thread's. A blocking store is
         given one batch at a time. A `durable` one must survive a loss of power, and any other must
-        survive the end of the process. If this raises, some may have taken effect.
+        survive the end of the process. If this raises, some may have taken effect. A blocking store
+        may instead give an error as the result of one operation, and of its thread's later ones.
         """
 
     # The operations.

@@ -146,8 +146,11 @@ class Connections:
                         lost = connection.broken
             except self.error as error:
                 may_pass = lost or error.sqlstate in _TRANSIENT
-                if not may_pass or pool.closed or time.monotonic() > deadline:
+                if not may_pass or pool.closed:
                     raise self.failure(error) from None
+                if time.monotonic() > deadline:
+                    waited = f"The reconnect_timeout of {self._reconnect_timeout:g} s has run out."
+                    raise self.failure(error) from TimeoutError(waited)
                 if error.sqlstate == _LOCK_TIMEOUT:
                     self._end_frozen_sessions()
             if lost:
@@ -183,6 +186,11 @@ class Connections:
 def _close_all(pools: list[ConnectionPool[Any]]) -> None:
     for pool in pools:
         pool.close()
+
+
+def is_outage(error: Exception) -> bool:
+    """Return whether `Connections.run` raised an error because it had tried for long enough."""
+    return isinstance(error.__cause__, TimeoutError)
 
 
 def first_line(error: Exception) -> str:

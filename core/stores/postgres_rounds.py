@@ -9,17 +9,26 @@ from typing import Any
 
 from ..journal.store import Append, Lease
 from .postgres_bulk import acquire_all, append_all
-from .postgres_pool import Connections
+from .postgres_pool import Connections, is_outage
 from .sql import SqlStore
+
+_Statement = Callable[[list[partial[Any]]], list[Any]]
+"""Runs operations of one kind, for different threads, as one transaction."""
 
 
 class _Step:
-    """One operation, which may stand for several commits of one holder."""
+    """One operation, which may stand for several commits of one holder.
 
-    __slots__ = ("operation", "result")
+    Attributes:
+        before: The thread's previous step in the batch.
+        result: What the operation returned, or the error with which it failed.
+    """
 
-    def __init__(self, operation: partial[Any]) -> None:
+    __slots__ = ("before", "operation", "result")
+
+    def __init__(self, operation: partial[Any], before: _Step | None) -> None:
         self.operation = operation
+        self.before = before
         self.result: Any = None
 
 
@@ -29,54 +38,86 @@ def run_operations(
     operations: Sequence[partial[Any]],
     run_other: Callable[[partial[Any]], Any],
 ) -> list[Any]:
-    """Run the operations, those of each thread in order, and return their results.
+    """Run the operations, those of each thread in order, and return the result or error of each.
 
     Each round takes the next step of every thread. Its leases are one statement, and its commits
-    another. `run_other` is given each operation of any other kind.
+    another. `run_other` is given each operation of any other kind. An operation that fails takes
+    the later ones of its thread with it, and no others unless the server is lost.
     """
     by_thread: dict[str, list[_Step]] = {}
     steps = []
     for operation in operations:
         earlier = by_thread.setdefault(_thread_of(operation), [])
-        if earlier and _continues(store, earlier[-1].operation, operation):
-            lease, first = earlier[-1].operation.args
-            earlier[-1].operation = partial(store.append, lease, _joined(first, operation.args[1]))
+        last = earlier[-1] if earlier else None
+        if last and _continues(store, last.operation, operation):
+            lease, first = last.operation.args
+            last.operation = partial(store.append, lease, _joined(first, operation.args[1]))
         else:
-            earlier.append(_Step(operation))
+            earlier.append(_Step(operation, last))
         steps.append(earlier[-1])
 
+    rounds = _Rounds(store, connections, run_other)
     for next_steps in zip_longest(*by_thread.values()):
-        _run_round(store, connections, [step for step in next_steps if step], run_other)
+        rounds.run([step for step in next_steps if step])
     return [step.result for step in steps]
 
 
-def _run_round(
-    store: SqlStore,
-    connections: Connections,
-    steps: list[_Step],
-    run_other: Callable[[partial[Any]], Any],
-) -> None:
-    acquires = []
-    appends = []
-    for step in steps:
-        if step.operation.func == store.acquire:
-            acquires.append(step)
-        elif step.operation.func == store.append:
-            appends.append(step)
-        else:
-            step.result = run_other(step.operation)
-    _run_merged(connections, acquire_all, acquires)
-    _run_merged(connections, append_all, appends)
+class _Rounds:
+    """Runs the steps of one batch."""
 
+    def __init__(
+        self, store: SqlStore, connections: Connections, run_other: Callable[[partial[Any]], Any]
+    ) -> None:
+        self._store = store
+        self._connections = connections
+        self._run_other = run_other
+        self._outage: Exception | None = None
+        """Set once the server has been waited for in vain, so that no other step waits as long."""
 
-def _run_merged(
-    connections: Connections, run: Callable[..., list[Any]], steps: list[_Step]
-) -> None:
-    if not steps:
-        return
-    results = run(connections, [step.operation.args for step in steps])
-    for step, result in zip(steps, results, strict=True):
-        step.result = result
+    def run(self, steps: list[_Step]) -> None:
+        """Run steps of different threads."""
+        acquires = []
+        appends = []
+        for step in steps:
+            if step.before and isinstance(step.before.result, Exception):
+                step.result = step.before.result
+            elif step.operation.func == self._store.acquire:
+                acquires.append(step)
+            elif step.operation.func == self._store.append:
+                appends.append(step)
+            else:
+                self._settle(self._others, [step])
+        if acquires:
+            self._settle(self._acquires, acquires)
+        if appends:
+            self._settle(self._appends, appends)
+
+    def _others(self, operations: list[partial[Any]]) -> list[Any]:
+        return [self._run_other(each) for each in operations]
+
+    def _acquires(self, operations: list[partial[Any]]) -> list[Any]:
+        return acquire_all(self._connections, [each.args for each in operations])
+
+    def _appends(self, operations: list[partial[Any]]) -> list[Any]:
+        return append_all(self._connections, [each.args for each in operations])
+
+    def _settle(self, statement: _Statement, steps: list[_Step]) -> None:
+        operations = [step.operation for step in steps]
+        for step, result in zip(steps, self._results(statement, operations), strict=True):
+            step.result = result
+
+    def _results(self, statement: _Statement, operations: list[partial[Any]]) -> list[Any]:
+        """Return each operation's result or error. If they fail together, each is tried alone."""
+        if self._outage:
+            return [self._outage] * len(operations)
+        try:
+            return statement(operations)
+        except Exception as error:
+            if is_outage(error):
+                self._outage = error
+            if len(operations) == 1:
+                return [error]
+        return [self._results(statement, [each])[0] for each in operations]
 
 
 def _thread_of(operation: partial[Any]) -> str:

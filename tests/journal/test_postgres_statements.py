@@ -8,6 +8,7 @@ from functools import partial
 
 import psycopg
 import pytest
+from format_1_stores import execute
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from postgres_proxy import Proxy
@@ -15,6 +16,7 @@ from postgres_proxy import Proxy
 import handoffgraph as hg
 from handoffgraph.core.journal import leases
 from handoffgraph.core.journal.chain import Entry
+from handoffgraph.core.journal.group_commit import Committer
 from handoffgraph.core.journal.store import Append, Lease
 from handoffgraph.testing import FunctionModel, call
 
@@ -182,3 +184,84 @@ def test_a_batch_does_what_its_operations_do_one_by_one(stores, drawn):
             "SELECT key, value, status FROM hg_metadata WHERE id = ? ORDER BY key",
         ):
             assert merged.query(sql, (thread_id,)) == sqlite.query(sql, (thread_id,))
+
+
+def refuse(url, table, event, condition):
+    """Have the server refuse some rows, as a constraint, a policy or an encoding can."""
+    execute(
+        url,
+        f"""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS
+        $$ BEGIN RAISE 'not this one'; END $$;
+        CREATE TRIGGER refuse BEFORE {event} ON {table} FOR EACH ROW WHEN ({condition})
+        EXECUTE FUNCTION refuse()""",
+    )
+
+
+def as_one_group(saver, operations):
+    """Commit the operations together, and return what each one's caller gets."""
+    committer = Committer(saver.store)
+    commits = [committer.submit(each.args[0].thread_id, each) for each in operations]
+
+    async def finish():
+        return await asyncio.gather(*map(committer.finish, commits), return_exceptions=True)
+
+    return [type(each) if isinstance(each, Exception) else each for each in asyncio.run(finish())]
+
+
+def test_a_run_that_the_server_refuses_fails_no_other(postgres):
+    url = postgres.new_database()
+    with hg.PostgresSaver(url) as saver:
+        refuse(
+            url, "hg_threads", "INSERT OR UPDATE", "NEW.id = '7' OR NEW.id = '9' AND NEW.head > 0"
+        )
+
+        async def main():
+            turns = [Desk().chat(str(number), saver).asend("Hi") for number in range(24)]
+            return await asyncio.gather(*turns, return_exceptions=True)
+
+        failed = {
+            n: each for n, each in enumerate(asyncio.run(main())) if type(each) is not hg.Reply
+        }
+    assert failed.keys() == {7, 9}
+    assert all(type(each) is hg.StoreError for each in failed.values())
+    assert all("not this one" in str(each) for each in failed.values())
+
+
+def test_each_operation_of_a_group_is_told_its_own_outcome(postgres):
+    url = postgres.new_database()
+    with hg.PostgresSaver(url) as saver:
+        store = saver.store
+        refuse(url, "hg_threads", "UPDATE", "NEW.id IN ('b', 'd') AND NEW.head = 1")
+        a, b, c, d = take_all(store, "abcd")
+        first, release = Append(entries(1, 1), False), Append([], False, release=True)
+        outcomes = as_one_group(
+            saver,
+            [
+                partial(store.append, a, first),
+                partial(store.erase, b, [], first),
+                partial(store.append, b, release),  # it must not seem to follow a success
+                partial(store.erase, c, [], first),
+                partial(store.append, d, first),
+            ],
+        )
+        assert outcomes == [True, hg.StoreError, hg.StoreError, True, hg.StoreError]
+        assert [store.head(name).seq for name in "abcd"] == [1, 0, 1, 0]
+
+
+def test_a_group_waits_for_a_lost_server_once_and_keeps_what_was_stored(postgres, monkeypatch):
+    with hg.PostgresSaver(postgres.new_database(), reconnect_timeout=0) as saver:
+        store = saver.store
+        a, b, c = take_all(store, "abc")
+        tries = []
+
+        def lost(*arguments):
+            tries.append(arguments)
+            raise psycopg.errors.LockNotAvailable("no answer in time")
+
+        monkeypatch.setattr(store._connections, "_run_alone", lost)
+        first = Append(entries(1, 1), False)
+        appends = [partial(store.append, lease, first) for lease in (b, c)]
+        later = partial(store.acquire, a, 600)
+        outcomes = as_one_group(saver, [partial(store.erase, a, [], first), *appends, later])
+        assert outcomes == [True, hg.StoreError, hg.StoreError, hg.StoreError]
+        assert len(tries) == 1
