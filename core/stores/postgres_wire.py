@@ -35,6 +35,8 @@ _PARAMETER = re.compile(r"\?")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 """Unlike the default one, it takes no system call to make."""
 _MOST_PREPARED = 100
+_STALE_PLAN = errors.FeatureNotSupported
+"""What a prepared statement raises once a change to a table has given it other columns."""
 
 
 class _Statement(NamedTuple):
@@ -85,7 +87,11 @@ def run_alone(connection: Connection[Any], sql: str, parameters: Row, prepare: b
         raise
     for result in results:
         if result.status == ExecStatus.FATAL_ERROR:
-            raise _error(result)
+            error = _error(result)
+            had_names = pipeline.forget()
+            if had_names and prepare and isinstance(error, _STALE_PLAN):
+                return run_alone(connection, sql, parameters, prepare=False)
+            raise error
     pipeline.remember(results)
     answer = results[-2]
     if answer.status != ExecStatus.TUPLES_OK:
@@ -145,6 +151,17 @@ class _Pipeline:
             self._names.update(self._new_names)
         elif is_direct(self._connection, int(results[1].get_value(0, 0) or 0)):
             _prepared[self._connection] = {}
+
+    def forget(self) -> bool:
+        """Drop the session's statements after a failure, and return whether it may have had any.
+
+        One of them may be the cause, and those that were just prepared outlast the rollback.
+        """
+        if self._names is None:
+            return False
+        self._names.clear()
+        self._connection.execute(b"ROLLBACK; DEALLOCATE ALL")
+        return True
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from services import PgBouncer
 from test_stores import send
 
 import handoffgraph as hg
+from handoffgraph.hosting import Database
 
 pytestmark = pytest.mark.service
 
@@ -52,13 +53,26 @@ def test_statements_are_prepared_where_the_server_itself_answers(postgres):
     prepared = "SELECT count(*) FROM pg_prepared_statements"
     with hg.PostgresSaver(postgres.new_database(), connections=1) as saver:
         send(saver, "t")
-        with pytest.raises(hg.StoreError, match="division by zero"):
-            saver.store.query("SELECT 6 / ?::int", (0,))
+        for _ in range(3):
+            with pytest.raises(hg.StoreError, match="division by zero"):
+                saver.store.query("SELECT 6 / ?::int", (0,))
         assert saver.store.query("SELECT 6 / ?::int", (2,)) == [(3,)]
         for number in range(150):
             assert saver.store.query(f"SELECT {number}") == [(number,)]
-        assert saver.store.query(prepared) == [(101,)]  # one is left from the statement that failed
+        assert saver.store.query(prepared) == [(100,)]
         assert send(saver, "t") == {"log": ["hi", "ok"] * 2}
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_statement_follows_a_change_to_its_table(postgres, pgbouncer, pooled):
+    url = postgres.new_database()
+    with hg.PostgresSaver(pgbouncer.before(url) if pooled else url, connections=1) as saver:
+        database = Database(saver)
+        database.write("CREATE TABLE notes AS SELECT 1 AS first")
+        assert database.read("SELECT * FROM notes") == [(1,)]
+        execute(url, "ALTER TABLE notes ADD COLUMN second int DEFAULT 2")
+        for _ in range(2):
+            assert database.read("SELECT * FROM notes") == [(1, 2)]
 
 
 @pytest.mark.parametrize("pooled", [False, True])
