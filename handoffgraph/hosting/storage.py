@@ -51,6 +51,16 @@ class Database:
         """
         return self._store.is_direct
 
+    def is_outdated(self) -> bool:
+        """Say whether the store still has an older format, which `write` would upgrade.
+
+        Raises:
+            StoreError: It had one when last seen, and the server cannot be reached.
+        """
+        if self._store.outdated:
+            self._store.check_format()  # another process may have upgraded it
+        return self._store.outdated
+
     def attach(self, table: str, columns: str, *, indexed: Sequence[str] = ()) -> None:
         """Create a table whose rows belong to threads, unless it is there already.
 

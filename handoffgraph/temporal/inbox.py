@@ -149,7 +149,9 @@ class Inbox:
 
         It gives up to `limit` threads, in order of id, past the id `after`.
         """
-        return dict(self.database.write(_OVERDUE, (self._task_queue, after, seconds, limit)))
+        if self.database.is_outdated():  # storing a job with its task queue would have upgraded it
+            return {}
+        return dict(self.database.read(_OVERDUE, (self._task_queue, after, seconds, limit)))
 
     def waiting(self, thread_id: str) -> list[bytes]:
         """Return a thread's accepted jobs that have not ended, oldest first."""

@@ -1,13 +1,20 @@
 """An accepted message gets its turn, once and in order, whatever becomes of its workflow."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 
+import psycopg
 import pytest
-from remote_kit import Site, until
+from remote_kit import Desk, Site, until
 
+from handoffgraph import HumanMessage, PostgresSaver
+from handoffgraph.hosting import ChatInput
 from handoffgraph.temporal import StillWaitingError, inbox, recovery
+from handoffgraph.temporal.jobs import Job
 
 pytestmark = pytest.mark.service
+FORMAT_1 = Path(__file__).parents[1] / "journal" / "format_1"
 
 
 @pytest.fixture(autouse=True)
@@ -87,14 +94,20 @@ def test_every_thread_is_reached_when_one_look_cannot_take_them_all(site, monkey
         (tmp_path / "go").touch()
 
 
-def test_a_worker_takes_up_no_message_of_another_task_queue(site, monkeypatch):
-    looks, overdue = [], inbox.Inbox.overdue
+@pytest.fixture
+def looks(monkeypatch):
+    """What each look of a worker has found, with no job too young to count."""
+    found, overdue = [], inbox.Inbox.overdue
 
     def noted(jobs, seconds, *page):
-        looks.append(overdue(jobs, 0, *page))
-        return looks[-1]
+        found.append(overdue(jobs, 0, *page))
+        return found[-1]
 
     monkeypatch.setattr(inbox.Inbox, "overdue", noted)
+    return found
+
+
+def test_a_worker_takes_up_no_message_of_another_task_queue(site, looks):
     chat = site.chat(timeout=0)
     leave(chat, "a")
     site.end_workflow(chat)
@@ -104,3 +117,45 @@ def test_a_worker_takes_up_no_message_of_another_task_queue(site, monkeypatch):
     assert looks[0] == {}
     site.work()
     until(lambda: texts(chat) == answered("a"))
+
+
+@pytest.mark.parametrize("how", ["cancel", "erase"])
+def test_a_message_that_was_called_off_is_not_brought_back(site, looks, tmp_path, how):
+    site.work()
+    chat = site.chat(timeout=0)
+    leave(chat, f"hold {tmp_path}", "waiting")
+    until((tmp_path / "began").exists)
+    site.end_workflow(chat)
+    with ThreadPoolExecutor() as pool:
+        work = chat.cancel if how == "cancel" else partial(site.saver.erase, chat.thread_id)
+        calling_off = pool.submit(work)
+        if how == "cancel":
+            wait_until_done(site, chat)
+        (tmp_path / "go").touch()
+        calling_off.result()
+    left = texts(chat)
+    assert "waiting" not in left
+    looks.clear()
+    until(lambda: {} in looks)
+    assert site.chat(thread_id=chat.thread_id).send("last").text == "You said last"
+    assert texts(chat) == left + answered("last")
+    assert (tmp_path / "began").read_text() == "x"
+
+
+def test_an_idle_worker_leaves_an_older_store_as_it_is(postgres, temporal, looks):
+    url = postgres.new_database()
+    with psycopg.connect(url) as connection:
+        connection.execute((FORMAT_1 / "threads.sql").read_text())
+        connection.execute("UPDATE hg_threads SET expires = 0")
+    with PostgresSaver(url) as saver, Site(saver, temporal.address) as site:
+        site.work()
+        until(lambda: looks)
+        assert saver.store.query("SELECT version FROM hg_format") == [(1,)]
+
+        with PostgresSaver(url) as upgrading:  # the worker learns of it only by looking
+            jobs = inbox.Inbox(upgrading, site.queue)
+            chat = Desk().chat("lost", upgrading)
+            message = ChatInput(id="job", message=HumanMessage("a", id="job"))
+            jobs.put("job", "lost", Job(message, {}, {}, "", None).encode(chat), {})
+            jobs.accept("job")
+            until(lambda: texts(chat) == answered("a"))
