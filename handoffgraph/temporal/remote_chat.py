@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Collection, Coroutine
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -33,6 +33,8 @@ SIGNAL_SECONDS = 10
 """How long Temporal may take to accept a job's id."""
 LAST_NOTICE_SECONDS = 0.25
 """How long a stream waits for the relay's last notices, once a poll has found its outcome."""
+_NOT_SIGNALLED = (TemporalError, RPCError, TimeoutError, AssertionError)
+"""The last is how Temporal refuses a client that was connected before a fork."""
 
 
 def remote(
@@ -52,7 +54,8 @@ def remote(
         agent: The agent, or the supervisor of a team, that the workers run too.
         checkpointer: A `PostgresSaver` on the workers' database.
         temporal: Temporal's address, as `"HOST:PORT"`, or a connected client. An address is not
-            tried until the first turn.
+            tried until the first turn. A client does not work in a forked child, so give an
+            address if the process will fork.
         task_queue: The workers' task queue. Give each team its own.
         timeout: How many seconds a call waits for its turn, before it raises `StillWaitingError`.
             None waits for as long as it takes.
@@ -81,6 +84,14 @@ def remote(
     return remote_agent
 
 
+@dataclass
+class _InProcess:
+    """What a link has in one process. A forked child can use neither part of its parent's."""
+
+    receiver: relay.Receiver
+    temporal: str | Client
+
+
 class _Link:
     """The way to the workers, which the chats of one remote agent share."""
 
@@ -89,10 +100,22 @@ class _Link:
     ) -> None:
         self.saver = saver
         self.inbox = inbox.Inbox(saver, task_queue)
-        self.receiver = relay.Receiver(self.inbox)
         self._temporal = temporal
         self._task_queue = task_queue
         self._timeout = timeout
+        self._by_process: dict[int, _InProcess] = {}
+
+    @property
+    def receiver(self) -> relay.Receiver:
+        """What hears the notices for this process."""
+        return self._in_process().receiver
+
+    def _in_process(self) -> _InProcess:
+        process = os.getpid()
+        if process not in self._by_process:
+            new = _InProcess(relay.Receiver(self.inbox), self._temporal)
+            self._by_process.setdefault(process, new)  # another thread may have been quicker
+        return self._by_process[process]
 
     async def submit(
         self, job_id: str, thread_id: str, job: bytes, metadata: dict[str, Any]
@@ -101,7 +124,7 @@ class _Link:
         await arun_callback(self.inbox.put, job_id, thread_id, job, metadata)
         try:
             await self._signal(job_id, thread_id)
-        except (TemporalError, RPCError, TimeoutError) as error:
+        except _NOT_SIGNALLED as error:
             # The signal may have arrived all the same. If a worker has begun the job, it did.
             if await arun_callback(self.inbox.withdraw, job_id):
                 raise _not_accepted(error) from None
@@ -115,9 +138,10 @@ class _Link:
 
     async def _signal(self, job_id: str, thread_id: str) -> None:
         """Give the id to the thread's workflow, which is started if it does not run."""
+        own = self._in_process()
         async with asyncio.timeout(SIGNAL_SECONDS):
-            client = await workflow.connect(self._temporal)
-            self._temporal = client
+            client = await workflow.connect(own.temporal)
+            own.temporal = client
             await workflow.start(
                 client,
                 self._task_queue,

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from temporalio import workflow
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, CancelledError
+from temporalio.runtime import Runtime, TelemetryConfig
 
 from .errors import TemporalError
 
@@ -104,12 +107,21 @@ async def start(
     )
 
 
+@cache
+def _runtime_of(process: int) -> Runtime:
+    """Return the runtime of a forked process, which cannot use its parent's."""
+    return Runtime(telemetry=TelemetryConfig())
+
+
 async def connect(temporal: str | Client) -> Client:
     """Return a client for an address, or the client that was given in its place."""
     if isinstance(temporal, Client):
         return temporal
     try:
-        return await Client.connect(temporal)
+        try:
+            return await Client.connect(temporal)
+        except AssertionError:  # how Temporal refuses a runtime that was made before a fork
+            return await Client.connect(temporal, runtime=_runtime_of(os.getpid()))
     except (RuntimeError, ValueError):
         raise TemporalError(
             f"Cannot reach Temporal at {temporal!r}. Check that it runs, and give it as HOST:PORT."
