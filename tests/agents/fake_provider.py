@@ -54,10 +54,6 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body[start : start + size])
         self.close_connection = reply.ending == "drop" or server.closes
 
-    def finish(self):
-        super().finish()
-        self.server.closed.release()
-
     def log_message(self, *args):
         pass
 
@@ -80,6 +76,10 @@ class Provider(ThreadingHTTPServer):
     def __exit__(self, *error):
         self.shutdown()
         self.server_close()
+
+    def shutdown_request(self, request):
+        super().shutdown_request(request)
+        self.closed.release()  # only now can a client tell
 
     def model(self, name="m", **options):
         return OpenAIModel(name, base_url=self.url, **options)

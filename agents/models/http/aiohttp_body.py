@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextvars import copy_context
+from collections.abc import Callable
+from contextvars import Context, copy_context
 from typing import cast
 
 import aiohttp
@@ -73,7 +74,7 @@ class _BodyProtocol(asyncio.Protocol):
         self._timeout = timeout
         self._lingers = False
         self._heard_at = time.monotonic()
-        self._timer = self._loop.call_later(timeout, self._check_silence)
+        self._timer = self._later(timeout, self._check_silence)
         transport.set_protocol(self)
 
     def remove(self) -> None:
@@ -89,7 +90,7 @@ class _BodyProtocol(asyncio.Protocol):
             return
         self._lingers = True
         self._timer.cancel()
-        self._timer = self._loop.call_later(LINGER_SECONDS, self._end, None)
+        self._timer = self._later(LINGER_SECONDS, lambda: self._end(None))
 
     def data_received(self, data: bytes) -> None:
         self._heard_at = time.monotonic()
@@ -130,11 +131,15 @@ class _BodyProtocol(asyncio.Protocol):
         elif failure := self._inner.exception():  # the body's framing was broken
             self._end(no_reply(failure))
 
+    def _later(self, seconds: float, callback: Callable[[], None]) -> asyncio.TimerHandle:
+        """Start a timer outside the request's context, which even a cancelled one keeps alive."""
+        return self._loop.call_later(seconds, callback, context=Context())
+
     def _check_silence(self) -> None:
         """Fail if the server has been silent too long. One timer serves, not one for each piece."""
         left = self._heard_at + self._timeout - time.monotonic()
         if left > 0:
-            self._timer = self._loop.call_later(left, self._check_silence)
+            self._timer = self._later(left, self._check_silence)
         else:
             self._end(no_reply())
 

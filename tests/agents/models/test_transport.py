@@ -278,23 +278,24 @@ def test_each_of_several_calls_has_its_own_timeout():
         asyncio.run(run(server))
 
 
-def test_the_loop_holds_on_to_no_request_that_has_been_answered():
+@pytest.mark.parametrize("pause", [0, 0.002])
+def test_answered_requests_do_not_pile_up_in_the_loop(pause):
     class Messages(list):
         """A list that can be referred to weakly."""
 
-    async def run(model):
-        await model.complete(HI, Heard())  # a connection keeps the context that it was made in
-        request = ModelRequest(Messages([HumanMessage("hi")]))
-        messages = weakref.ref(request.messages)
+    async def count_kept(model):
         asyncio.get_running_loop().call_later(60, int)  # cancelled timers stay behind this one
-        await model.complete(request, Heard())
-        del request
-        await model.complete(HI, Heard())
+        asked = []
+        for _ in range(20):
+            request = ModelRequest(Messages([HumanMessage("hi")]))
+            asked.append(weakref.ref(request.messages))
+            await model.complete(request, Heard())
         gc.collect()
-        assert messages() is None
+        return sum(messages() is not None for messages in asked)
 
-    with Provider(OK, OK, OK) as server:
-        asyncio.run(run(server.model()))
+    with Provider(answer=lambda body: replace(OK, pause=pause)) as server:
+        # The last is in use, and a connection or a pool keeps the context that it began in.
+        assert asyncio.run(count_kept(server.model())) <= 5
 
 
 @pytest.mark.parametrize("pause", [0, 0.01])
@@ -339,3 +340,23 @@ def test_a_thread_that_has_called_a_model_ends_without_a_warning():
         command = [sys.executable, "-c", program, server.url]
         done = subprocess.run(command, capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["ok"], "")
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_a_tls_connection_is_used_again_unless_it_was_closed(monkeypatch, tmp_path, closes):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    server = Provider(OK, OK, OK, closes=closes)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        model = OpenAIModel("m", server.url.replace("http", "https"), max_retries=0, stream=False)
+        chat = Agent(model=model).chat()
+        for text in "abc":
+            assert chat.send(text).text == "ok"
+            if closes:
+                assert server.closed.acquire(timeout=10)
+    assert len(server.bodies) == 3
+    assert (len(set(server.ports)) == 1) is not closes
