@@ -319,7 +319,8 @@ class Chat:
 
     async def ahistory(self) -> list[AnyMessage]:
         """The async form of `history`."""
-        return history_of(await self._read())
+        thread = await self._read()
+        return await thread.looking_back(history_of, thread)
 
     def view(
         self,

@@ -102,7 +102,7 @@ class ChatHost:
             error: Why it is given up.
         """
         async with self._hold() as thread:
-            self._chat._turns(thread).abandon(chat_input, error)
+            await self._chat._turns(thread).abandon(chat_input, error)
 
     async def read_reply(self, seq: int, earlier: Iterable[int] = ()) -> Reply:
         """Return a reply that another process got, read from the journal.

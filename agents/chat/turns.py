@@ -26,7 +26,8 @@ from ...core import (
     describe,
     effects,
 )
-from ...tools import fetch_owed
+from ...tools import TOOL, fetch_owed
+from .. import records
 from ..state_keys import MESSAGES
 from ..team.member import Member
 from ..team.shared import first_to_write, keep_late_writes
@@ -37,6 +38,17 @@ from .replies import Reply, conclude, in_charge, read_reply, turn_after
 
 _NO_STEP_LIMIT = 10**9
 """An agent's limits end a turn, so the graph's own count of steps must not end it first."""
+_KINDS_IN_TURN = (
+    "run",
+    kinds.PAUSE,
+    kinds.ANSWER,
+    kinds.REPLY,
+    records.MODEL_CALL,
+    records.TRANSFER,
+    records.RESULT,
+    TOOL.start,
+    TOOL.end,
+)
 
 
 class Turns:
@@ -71,8 +83,22 @@ class Turns:
 
     def _look_back(self) -> None:
         """Ask what any turn may ask of the turns before it, however long ago they were."""
+        thread = self._thread
         self._next_queued()
-        in_charge(self._thread, self._top)
+        in_charge(thread, self._top)
+        if thread.unfinished:  # it goes on or is closed, and snapshots may have cut it in pieces
+            self._read_turn(thread.last(kinds.MESSAGE))
+
+    def _read_turn(self, turn: Record | None) -> None:
+        """Ask for all that a turn's replies, limits and calls need from behind a snapshot."""
+        thread = self._thread
+        older = thread.view.records.older
+        if turn is None or older is None:
+            return
+        next_turn = turn_after(thread, turn.seq)
+        end = min(next_turn.seq, older.seq) if next_turn else older.seq
+        for kind in _KINDS_IN_TURN:
+            list(thread.latest(kind, after=turn.seq, before=end))
 
     # A message
 
@@ -159,8 +185,10 @@ class Turns:
         """Continue the turn with an input's answers, unless it has none or they are stored."""
         thread = self._thread
         answers = chat_input.answers
-        if chat_input.id and thread.last(kinds.ANSWERED, chat_input.id):
-            return await self._continue()
+        if chat_input.id:
+            await thread.fetch([kinds.ANSWERED], chat_input.id)
+            if thread.last(kinds.ANSWERED, chat_input.id):
+                return await self._continue()
         if answers is None or answers == {}:
             return await self._continue()
 
@@ -177,6 +205,7 @@ class Turns:
     async def _continue(self) -> Reply:
         """Do what is left: the unfinished turn, then the queue. If nothing is, repeat the reply."""
         thread = self._thread
+        await thread.prefetch(lambda: self._read_turn(thread.last(kinds.MESSAGE)))
         if not thread.last(kinds.MESSAGE):
             raise InvalidInputError(f"Chat {thread.id!r} has no turn to continue. Send a message.")
         if thread.unfinished:
@@ -254,7 +283,8 @@ class Turns:
     async def _repeat(self, sent: Record) -> Reply:
         """Return the reply to a message that was sent before, after any work that it needs."""
         thread = self._thread
-        await thread.looking_back(turn_after, thread, sent.seq)  # which reads that turn's entries
+        await thread.prefetch(lambda: self._read_turn(thread.last(kinds.MESSAGE, sent.key)))
+        await thread.fetch([kinds.MESSAGE], most=1)
         if sent.kind == kinds.QUEUED:
             latest = await self._continue()
             turn = thread.last(kinds.MESSAGE, sent.key)
@@ -331,14 +361,16 @@ class Turns:
 
     async def cancel(self, actor: str | None) -> bool:
         """Close the open turn, and return whether there was one."""
+        await self._thread.prefetch(self._look_back)
         was_open = await self._graph.cancel_on(self._thread, actor)
         if was_open:
             self._record_unanswered("cancelled")
         return was_open
 
-    def abandon(self, chat_input: ChatInput | None, error: Exception) -> None:
+    async def abandon(self, chat_input: ChatInput | None, error: Exception) -> None:
         """Record an input that will not be tried again. Its message is kept, begun or not."""
         thread = self._thread
+        await thread.prefetch(self._look_back)
         if chat_input is None:
             chat_input = ChatInput()
         agent = in_charge(thread, self._top)
