@@ -38,9 +38,9 @@ WHERE finished IS NULL AND queue = ? AND thread_id > ? GROUP BY thread_id
 HAVING min(accepted) < now() - make_interval(secs => ?) ORDER BY thread_id LIMIT ?"""
 _MAX_NOTICES = 2**18
 """Characters that wait in a job's row. A caller who lets more gather has probably gone."""
-_LEAVE_NOTICES = f"""UPDATE hg_inbox job SET notices = concat(job.notices, new.text)
+_LEAVE_NOTICES = """UPDATE hg_inbox job SET notices = concat(job.notices, new.text)
 FROM unnest(?::text[], ?::text[]) new (id, text)
-WHERE job.id = new.id AND coalesce(octet_length(job.notices), 0) < {_MAX_NOTICES}"""
+WHERE job.id = new.id AND (coalesce(octet_length(job.notices), 0) < ? OR job.id = ANY(?))"""
 _COLLECT_NOTICES = """WITH waiting AS (SELECT id, notices FROM hg_inbox
     WHERE id = ANY(?) AND notices IS NOT NULL FOR UPDATE SKIP LOCKED)
 UPDATE hg_inbox job SET notices = NULL FROM waiting WHERE job.id = waiting.id
@@ -227,9 +227,13 @@ class Inbox:
             return None
         return {**json.loads(outcome), "began": began}
 
-    def leave_notices(self, texts: dict[str, str]) -> None:
-        """Add to the notices that wait in each job's row, for a caller that cannot listen."""
-        self.database.write(_LEAVE_NOTICES, (list(texts), list(texts.values())))
+    def leave_notices(self, texts: dict[str, str], ending: list[str]) -> None:
+        """Add to the notices that wait in each job's row, for a caller that cannot listen.
+
+        A row that is full takes no more, except for the jobs in `ending`, whose last these are.
+        """
+        given = (list(texts), list(texts.values()), _MAX_NOTICES, ending)
+        self.database.write(_LEAVE_NOTICES, given)
 
     def collect_notices(self, ids: list[str]) -> list[str]:
         """Take the notices out of these jobs' rows, and return the text that each had."""

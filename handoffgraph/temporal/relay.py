@@ -88,11 +88,14 @@ class Sender:
 
     def _leave(self, payloads: list[str]) -> None:
         lines: dict[str, list[str]] = {}
+        ending = []
         for payload in payloads:
-            job, _, _ = payload.partition(" ")
+            job, _, piece = payload.split(" ", 2)
             lines.setdefault(job, []).append(payload + "\n")
+            if piece == _LAST + END:
+                ending.append(job)
         if lines:
-            self._inbox.leave_notices({job: "".join(each) for job, each in lines.items()})
+            self._inbox.leave_notices({job: "".join(each) for job, each in lines.items()}, ending)
 
 
 class Line:

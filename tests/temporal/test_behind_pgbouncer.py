@@ -8,6 +8,7 @@ from remote_kit import Site, until
 from services import PgBouncer
 
 from handoffgraph import Approve, PostgresSaver
+from handoffgraph.temporal import inbox
 
 pytestmark = pytest.mark.service
 
@@ -28,7 +29,8 @@ def site(pooled_url, temporal, monkeypatch):
         yield made
 
 
-def test_a_chat_gets_its_replies_and_leaves_the_session_alone(site, pooled_url, run):
+def test_a_chat_gets_its_replies_and_leaves_the_session_alone(site, pooled_url, run, monkeypatch):
+    monkeypatch.setattr(inbox, "_MAX_NOTICES", 2**30)  # so that a slow caller misses none
     chat = site.chat(timeout=600)
     long = "é\n\r\x1c\u2028" * 3000
     events = run.stream(chat, long)
@@ -38,6 +40,13 @@ def test_a_chat_gets_its_replies_and_leaves_the_session_alone(site, pooled_url, 
     until(lambda: site.inbox(chat) == [])
     with psycopg.connect(pooled_url, autocommit=True) as other:
         assert other.execute("SELECT pg_listening_channels()").fetchall() == []
+
+
+def test_a_caller_whose_row_was_full_hears_of_the_end_and_catches_up(site, monkeypatch):
+    monkeypatch.setattr(inbox, "_MAX_NOTICES", 0)
+    events = list(site.chat(timeout=600).stream("hello there"))
+    assert "".join(event.text for event in events if event.type == "text") == "You said hello there"
+    assert (events[-1].type, events[-1].status) == ("done", "done")
 
 
 def test_events_arrive_while_the_turn_runs(site, tmp_path):
