@@ -19,9 +19,14 @@ def free_port():
 
 
 class Postgres:
-    """A throwaway PostgreSQL server. Use it with `with`."""
+    """A throwaway PostgreSQL server. Use it with `with`.
 
-    def __init__(self):
+    Turn `fsync` off for one that is restarted in a test. Its recovery would first wait for the disk
+    to take each of its files, and a crash of the server alone loses nothing either way.
+    """
+
+    def __init__(self, fsync=True):
+        self._fsync = fsync
         installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         initdb = shutil.which("initdb") or (installed and installed[-1])
         if not initdb:
@@ -43,7 +48,7 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
         self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
 
     def stop(self):

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 from postgres_proxy import Proxy
+from services import Postgres
 from test_stores import graph, on, send
 
 import handoffgraph as hg
@@ -44,30 +45,37 @@ def test_a_connection_cut_at_any_commit_repeats_and_loses_nothing(proxied, run, 
     assert n > 5 and len(kinds) == 1
 
 
-def test_a_run_goes_on_through_a_restart(postgres):
+@pytest.fixture(scope="module")
+def server():
+    """A server to crash. The shared one would have to recover every other test's database."""
+    with Postgres(fsync=False) as own:
+        yield own
+
+
+def test_a_run_goes_on_through_a_restart(server):
     def restart(state):
-        postgres.stop()
+        server.stop()
         starting.start()
         return {"log": ["after"]}
 
-    starting = threading.Thread(target=postgres.start)
-    with hg.PostgresSaver(postgres.new_database()) as saver:
+    starting = threading.Thread(target=server.start)
+    with hg.PostgresSaver(server.new_database()) as saver:
         state = graph(saver, restart).invoke({"log": ["before"]}, on("t"))
         starting.join()
         assert state == {"log": ["before", "after"]}
         saver.verify("t")
 
 
-def test_a_server_that_stays_down_is_an_error_until_it_is_back(postgres, caplog):
-    url = postgres.new_database().replace("test@", "test:hunter2@")
+def test_a_server_that_stays_down_is_an_error_until_it_is_back(server, caplog):
+    url = server.new_database().replace("test@", "test:hunter2@")
     with hg.PostgresSaver(url, reconnect_timeout=1.5) as saver:
         send(saver, "t", "kept")
-        postgres.stop()
+        server.stop()
         try:
             with pytest.raises(hg.StoreError, match="Check the server") as caught:
                 saver.verify("t")
         finally:
-            postgres.start()
+            server.start()
         assert send(saver, "t")["log"][::2] == ["kept", "hi"]
     assert "hunter2" not in "".join(traceback.format_exception(caught.value)) + caplog.text
 

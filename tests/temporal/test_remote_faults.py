@@ -156,7 +156,7 @@ def test_an_unreachable_temporal_accepts_nothing(site, monkeypatch):
 
 def test_an_unreachable_postgres_is_named_and_loses_nothing(temporal):
     with (
-        Postgres() as own,
+        Postgres(fsync=False) as own,
         PostgresSaver(own.new_database(), reconnect_timeout=0) as saver,
         Site(saver, temporal.address) as site,
     ):
