@@ -49,6 +49,7 @@ from .engine.history.snapshots import PregelTask, StateSnapshot
 from .engine.listener import Listener
 from .engine.node_runtime import Runtime
 from .engine.pauses.answers import Approve, Reject, check_answer, check_role
+from .engine.reader import ThreadReader
 from .engine.runtime import (
     TaskRuntime,
     current_runtime,
@@ -59,7 +60,7 @@ from .engine.runtime import (
 )
 from .engine.state.frames import GraphCall
 from .engine.state.results import Jumped
-from .engine.thread import Thread, ThreadReader
+from .engine.thread import Thread
 from .engine.unfinished import Closing
 from .errors import (
     AuditError,

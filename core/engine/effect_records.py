@@ -17,7 +17,8 @@ from ..ends import End
 from ..errors import InvalidInputError
 from ..format_1.calls import end_in
 from ..journal.records import Record
-from .thread import Thread, ThreadReader
+from .reader import ThreadReader
+from .thread import Thread
 
 
 class Kinds(NamedTuple):

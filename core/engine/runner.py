@@ -26,7 +26,7 @@ from ..errors import (
     PendingInterruptError,
     RunCancelledError,
 )
-from ..journal.view import Checkpoint
+from ..journal.checkpoints import Checkpoint
 from ..logs import log
 from ..plan.plan import Plan
 from ..tracing import tracer

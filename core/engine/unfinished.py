@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..control import START
 from ..errors import IncompatibleThreadError
 from ..journal.chain import check_label
-from ..journal.view import CallLog, Checkpoint, TaskLog
+from ..journal.checkpoints import CallLog, Checkpoint, TaskLog
 from ..plan.plan import Child, Function, Node, Plan
 from ..values import UNSTORED, same
 from .runtime import TaskRuntime

@@ -10,9 +10,10 @@ from ..engine.effect_records import OpenCall
 from ..engine.history import edits, forks
 from ..engine.history.snapshots import config_of, plans_to
 from ..engine.listener import Listener
+from ..engine.reader import ThreadReader
 from ..engine.runner import Runner
 from ..engine.state.frames import Frame, Run
-from ..engine.thread import Thread, ThreadReader
+from ..engine.thread import Thread
 from ..errors import InvalidInputError
 from ..journal.saver import Saver, journals_of, thread_name
 from ..plan.plan import Plan

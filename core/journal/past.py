@@ -20,11 +20,12 @@ from ..encoding.kept import Kept
 from ..encoding.packing import pack
 from ..errors import AuditError, StoreError
 from .chain import Chain, Entry, Head
+from .checkpoints import CallLog, Checkpoint, TaskLog
 from .records import Records
 from .snapshots import fold_all, refs_of
 from .store import Store
 from .summary import Summary
-from .view import CallLog, Checkpoint, TaskLog, View
+from .view import View
 
 _may_not_read: ContextVar[bool] = ContextVar("handoffgraph_may_not_read", default=False)
 

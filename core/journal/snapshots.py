@@ -13,8 +13,9 @@ from typing import Any
 from ..encoding.kept import is_ref, refs_in
 from ..encoding.packing import pack
 from .chain import Chain, Entry
+from .checkpoints import Checkpoint, TaskLog
 from .summary import SNAPSHOT, Summary, pack_keys
-from .view import Checkpoint, TaskLog, View
+from .view import View
 
 
 def is_ready(view: View, *, between_runs: bool) -> bool:

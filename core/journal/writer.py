@@ -10,12 +10,13 @@ from ..errors import LeaseLostError, StoreError
 from . import moves, snapshots
 from .cache import Cache
 from .chain import Chain, Entry, Header
+from .checkpoints import Checkpoint
 from .group_commit import Commit, Committer
 from .leases import Hold, Leases
 from .records import Note
 from .store import Append, Store
 from .summary import SNAPSHOT
-from .view import Checkpoint, View
+from .view import View
 from .view_status import pause_status, work_status
 
 _MOVES_PAUSES = frozenset({"pause", "answer", "withdraw", "cancel", "fork", "edit", "end"})

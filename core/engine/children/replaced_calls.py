@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...errors import RepeatedEffectError
-from ...journal.view import CallLog
+from ...journal.checkpoints import CallLog
 from ..state.frames import Frame, TaskState
 
 

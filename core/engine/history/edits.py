@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...control import START, Command
 from ...errors import InvalidUpdateError
 from ...journal.chain import check_label
-from ...journal.view import Checkpoint, TaskLog
+from ...journal.checkpoints import Checkpoint, TaskLog
 from ...values import Cell
 from ..routing import route, schedule
 from ..state.frames import Frame

@@ -7,9 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 from ...errors import InvalidInputError, RepeatedEffectError
+from ...journal.checkpoints import CallLog, Checkpoint, TaskLog
 from ...journal.past import checkpoints_in, find_checkpoint
-from ...journal.view import CallLog, Checkpoint, TaskLog, View
-from ..thread import Thread, ThreadReader
+from ...journal.view import View
+from ..reader import ThreadReader
+from ..thread import Thread
 
 
 def locate(thread: ThreadReader, config: Mapping[str, Any]) -> Checkpoint | None:

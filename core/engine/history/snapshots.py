@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 from ...control import START, Interrupt
 from ...encoding.codec import Codec
+from ...journal.checkpoints import CallLog, Checkpoint, TaskLog
 from ...journal.past import checkpoints_in
 from ...journal.records import Note, to_time
 from ...journal.requests import to_interrupt
-from ...journal.view import CallLog, Checkpoint, TaskLog
 from ...plan.plan import Plan
 from ...values import Cell, isolate
+from ..reader import ThreadReader
 from ..state.preview import as_update, with_writes
 from ..state.results import Write, unpack_writes
-from ..thread import ThreadReader
 from .forks import locate
 
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from ...concurrency import Coro, Gate, on_loop
 from ...control import Paused
 from ...errors import GraphRecursionError
-from ...journal.view import CallLog
+from ...journal.checkpoints import CallLog
 from ...plan.plan import Child, Plan
 from ...tracing import tracer
 from ...values import Cell

@@ -11,7 +11,7 @@ from typing import Any
 from ...concurrency import Coro
 from ...control import START, Paused
 from ...errors import GraphRecursionError
-from ...journal.view import Checkpoint
+from ...journal.checkpoints import Checkpoint
 from ...tracing import tracer
 from ...values import Cell
 from .. import streams

@@ -9,7 +9,7 @@ from typing import Any
 from ...control import UNSET, Command, Overwrite
 from ...errors import IncompatibleThreadError, InvalidInputError
 from ...format_1.outputs import with_stored_origin
-from ...journal.view import CallLog
+from ...journal.checkpoints import CallLog
 from ...messages import add_messages, as_messages
 from ...output import Output, peek
 from ...plan.plan import Plan

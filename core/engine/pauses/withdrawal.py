@@ -5,8 +5,8 @@ No answer to them could ever be used.
 
 from __future__ import annotations
 
+from ...journal.checkpoints import CallLog, TaskLog
 from ...journal.records import Note, Record
-from ...journal.view import CallLog, TaskLog
 from ..state.frames import Frame, TaskState
 
 

@@ -18,9 +18,9 @@ from typing import Any
 from ...concurrency import Gate, Stop, current_stop
 from ...control import START, UNSET, Interrupt
 from ...encoding.codec import Codec
+from ...journal.checkpoints import CallLog, Checkpoint, TaskLog
 from ...journal.records import Record, split_path
 from ...journal.requests import to_interrupt
-from ...journal.view import CallLog, Checkpoint, TaskLog
 from ...lazy_copy import copy_of
 from ...plan.plan import Function, Node, Plan
 from ...plan.schema import Schema, is_schema

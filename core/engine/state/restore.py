@@ -8,7 +8,7 @@ from typing import Any
 from ...control import START
 from ...encoding.objects import migrate
 from ...errors import IncompatibleThreadError
-from ...journal.view import Checkpoint, TaskLog
+from ...journal.checkpoints import Checkpoint, TaskLog
 from ...plan.schema import as_mapping
 from ...values import Cell
 from .frames import Frame, Task
