@@ -54,10 +54,15 @@ def after_fork(method: Callable[[], None]) -> None:
     _after.add(method)
 
 
+def call_in_child(fn: Callable[[], object]) -> None:
+    """Have each forked child call a module's function first."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=fn)
+
+
 def freed_in_child(lock: T) -> T:
     """Return a module's lock, and have each forked child find it free, as `logging` does."""
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+    call_in_child(lock._at_fork_reinit)  # type: ignore[attr-defined]
     return lock
 
 
@@ -75,4 +80,4 @@ def _leave() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_enter, after_in_parent=_leave, after_in_child=_leave)
-    os.register_at_fork(after_in_child=_after.call_each)
+call_in_child(_after.call_each)

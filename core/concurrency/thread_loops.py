@@ -6,11 +6,12 @@ It lasts between calls, and so do the connections that were made on it.
 from __future__ import annotations
 
 import asyncio
-import os
 import selectors
 import sys
 import threading
 import weakref
+
+from .forks import call_in_child
 
 
 class ThreadLoop:
@@ -47,5 +48,4 @@ def _forget_loop() -> None:
     this_thread.kept = None
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_loop)
+call_in_child(_forget_loop)

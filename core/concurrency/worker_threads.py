@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import queue
 import threading
 from collections import deque
@@ -14,6 +13,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from .forks import call_in_child
 from .stopping import NEVER, Stop, current_stop
 from .sync_calls import inline
 from .thread_loops import this_thread
@@ -27,8 +27,7 @@ IDLE_SECONDS = 30
 _idle: deque[queue.SimpleQueue[Callable[[], None]]] = deque()
 """The job queue of each worker that waits for work."""
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+call_in_child(_idle.clear)
 
 
 async def in_thread(fn: Callable[..., T], *args: Any) -> T:
