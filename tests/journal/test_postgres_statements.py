@@ -15,7 +15,7 @@ from postgres_proxy import Proxy
 
 import handoffgraph as hg
 from handoffgraph.core.journal import leases
-from handoffgraph.core.journal.chain import Entry
+from handoffgraph.core.journal.chain import Entry, Head
 from handoffgraph.core.journal.group_commit import Committer
 from handoffgraph.core.journal.store import Append, Lease
 from handoffgraph.testing import FunctionModel, call
@@ -126,7 +126,42 @@ def test_a_group_that_waits_for_a_thread_holds_none_that_sorts_after_it(postgres
             assert not group.done()
         other.execute("SELECT FROM hg_threads FOR UPDATE NOWAIT")
         other.rollback()
-        assert None not in group.result() and False not in group.result()
+        results = group.result()
+        assert results == ([Head()] * 3 if kind == "leases" else [True] * 6)
+
+
+FIRST_TRY = """UPDATE hg_threads SET head = 1, owner = NULL WHERE id = 'a';
+INSERT INTO hg_entries SELECT n, 1, 1001, 'kind', '', '', '', '', '', 'hash 1'
+FROM hg_threads WHERE id = 'a'"""
+
+
+@pytest.mark.parametrize("names", ["a", "ab"])
+@pytest.mark.parametrize(
+    ("meanwhile", "is_stored"),
+    [
+        pytest.param("UPDATE hg_threads SET owner = 'other' WHERE id = 'a'", False, id="takeover"),
+        pytest.param("UPDATE hg_threads SET expires = expires + 1", True, id="renewal"),
+        pytest.param(FIRST_TRY, True, id="its own first try"),
+    ],
+)
+def test_a_commit_goes_by_what_happened_while_it_waited(postgres, names, meanwhile, is_stored):
+    url = postgres.new_database()
+    with (
+        hg.PostgresSaver(url) as saver,
+        ThreadPoolExecutor() as pool,
+        closing(psycopg.connect(url)) as other,
+    ):
+        store = saver.store
+        batch = Append(entries(1, 1), False, "idle", release=True)
+        operations = [partial(store.append, lease, batch) for lease in take_all(store, names)]
+        other.execute(meanwhile)
+        group = pool.submit(store.transact, operations, True)
+        while not other.execute("SELECT FROM pg_locks WHERE NOT granted").fetchall():
+            assert not group.done()
+        other.commit()
+        expected = [is_stored, True][: len(names)]
+        assert group.result() == expected
+        assert [len(store.read(name, 0)[0]) for name in names] == expected
 
 
 OPERATIONS = st.tuples(
@@ -249,7 +284,7 @@ def test_each_operation_of_a_group_is_told_its_own_outcome(postgres):
 
 
 def test_a_group_waits_for_a_lost_server_once_and_keeps_what_was_stored(postgres, monkeypatch):
-    with hg.PostgresSaver(postgres.new_database(), reconnect_timeout=0) as saver:
+    with hg.PostgresSaver(postgres.new_database()) as saver:
         store = saver.store
         a, b, c = take_all(store, "abc")
         tries = []
@@ -259,6 +294,7 @@ def test_a_group_waits_for_a_lost_server_once_and_keeps_what_was_stored(postgres
             raise psycopg.errors.LockNotAvailable("no answer in time")
 
         monkeypatch.setattr(store._connections, "_run_alone", lost)
+        monkeypatch.setattr(store._connections, "_reconnect_timeout", 0)
         first = Append(entries(1, 1), False)
         appends = [partial(store.append, lease, first) for lease in (b, c)]
         later = partial(store.acquire, a, 600)
