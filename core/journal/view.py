@@ -121,13 +121,13 @@ class View:
             self._clear()
             self.metadata = content.get("metadata")
             return None
+        if "values" in content:  # any kind of entry may carry them
+            self.pool.load(content.pop("values"))
         if "metadata" in content:
             self.metadata = content["metadata"]
             if kind == "metadata":
                 return None
         self.count(entry.content)
-        if "values" in content:
-            self.pool.load(content.pop("values"))
         if kind in _SOURCES:
             return self._fold_checkpoint(entry, content)
         if kind == "task":

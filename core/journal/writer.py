@@ -66,7 +66,9 @@ class Writer:
         self._pauses_moved = True  # at first, nothing is known of the pauses
         self._metadata_moved = False
         self._starts_effect = False
-        view.held = True
+        with view.lock:
+            view.held = True
+            view.pool.forget_from(view.pool.written)  # left by work that outlived its run
 
     @property
     def untouched(self) -> bool:

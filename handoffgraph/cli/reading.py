@@ -133,7 +133,12 @@ def audit(
     if as_json:
         return dump(entries)
     heads = ("SEQ", "TIME", "KIND", "PATH", "NAME", "ACTOR", "CONTENT" if content else "")
-    rows = [(e.seq, e.time, e.kind, _path(e.path), e.name, e.actor, e.content) for e in entries]
+    rows: list[tuple[object, ...]] = []
+    for e in entries:
+        rows.append((e.seq, e.time, e.kind, _path(e.path), e.name, e.actor, e.content))
+        for move in e.moves:  # a step that has no entry of its own
+            shown = {"writes": move["writes"], "next": move["next"]}
+            rows.append((e.seq, e.time, f"+{move['kind']}", _path(move["path"]), "", None, shown))
     table(heads, rows, "It has no such entries.")
 
 

@@ -137,3 +137,10 @@ def test_a_change_of_metadata_is_recorded(cli, saver):
 def test_a_mistake_is_named(cli, saver, command, hint):
     assert hint in cli(*command.split(), fails=True)
     assert saver.count(status="erased") == 0
+
+
+def test_an_audit_shows_the_writes_of_steps_that_have_no_entry(cli, saver):
+    config = {"configurable": {"thread_id": "g"}}
+    agent.compile(saver).invoke({"messages": [("user", "Good morning")]}, config)
+    lines = cli("audit", "g", "--content").splitlines()
+    assert any("+input" in line and "Good morning" in line for line in lines)

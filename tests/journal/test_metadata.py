@@ -1,7 +1,9 @@
 """A thread's metadata is in its journal, and `verify` holds the store's index to that."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypedDict
 
 import pytest
 from format_1_stores import execute, restore
@@ -203,3 +205,37 @@ def test_a_format_1_thread_may_get_its_first_write_during_verify(database, monke
 
         monkeypatch.setattr(auditor.store, "indexed", look_up_and_write)
         assert auditor.verify("paused") == writer.verify("paused")
+
+
+def test_what_late_work_leaves_behind_does_not_shift_the_values_after_a_change(reopen):
+    class State(TypedDict, total=False):
+        payee: str
+        note: str
+
+    began, go, done = threading.Event(), threading.Event(), threading.Event()
+
+    def work(state):
+        if state["note"] != "slow":
+            return
+        began.set()
+        go.wait()
+        try:
+            hg.interrupt("May I go on with the transfer to the account that you named earlier?")
+        finally:
+            done.set()
+
+    builder = hg.StateGraph(State).add_node(work).add_edge(hg.START, "work")
+    live = builder.compile(reopen())
+
+    async def give_up():
+        run = asyncio.create_task(live.ainvoke({"note": "slow"}, on("t")))
+        await asyncio.to_thread(began.wait)
+        run.cancel()
+        await asyncio.wait([run])
+
+    asyncio.run(give_up())
+    go.set()
+    done.wait()
+    written = {"payee": "alice", "note": "mallory"}
+    live.invoke(written, on("t") | {"metadata": {"request": 2}})
+    assert builder.compile(reopen()).get_state(on("t")).values == written
