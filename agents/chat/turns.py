@@ -86,7 +86,8 @@ class Turns:
         thread = self._thread
         self._next_queued()
         in_charge(thread, self._top)
-        if thread.unfinished:  # it goes on or is closed, and snapshots may have cut it in pieces
+        head = thread.view.head()
+        if head and (head.tasks or head.is_cancel):  # the last turn is yet to go on, or be closed
             self._read_turn(thread.last(kinds.MESSAGE))
 
     def _read_turn(self, turn: Record | None) -> None:

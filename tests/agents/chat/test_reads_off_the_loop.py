@@ -114,3 +114,10 @@ def test_a_finished_turn_is_read_off_the_loop(open_chat, monkeypatch, action, la
     for _ in range(later_turns):
         chat.send("Thanks")
     assert threading.current_thread() not in _readers(open_chat(), WHEN_DONE[action], monkeypatch)
+
+
+def test_a_cancelled_turn_is_read_off_the_loop_by_the_next(open_chat, monkeypatch):
+    chat = open_chat()
+    chat.send("Pay")
+    assert chat.cancel()
+    assert threading.current_thread() not in _readers(open_chat(), WHEN_DONE["send"], monkeypatch)
