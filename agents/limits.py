@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
@@ -164,11 +164,11 @@ class Budgets:
         gates: What a call may have to wait at, under the limits on concurrency.
     """
 
-    def __init__(self, runtime: TaskRuntime) -> None:
+    def __init__(self, runtime: TaskRuntime, calls: Iterable[GraphCall]) -> None:
         self._all: list[Budget] = []
         self.deadline: float | None = None
         self.gates: list[Gate] = []
-        for call in runtime.graph_calls:
+        for call in calls:
             if call.tags.get("limits"):
                 self._add(call.locals.get("budget") or _open(call, runtime))
 

@@ -27,9 +27,15 @@ Commands = Command[Any] | list[Command[Any]]
 
 
 class Step:
-    """Holds what one step of an agent reads from its state, and gathers what the step writes."""
+    """Holds what one step of an agent reads from its state, and gathers what the step writes.
 
-    def __init__(self, member: Member, state: Mapping[str, Any], runtime: TaskRuntime) -> None:
+    One that is `closing` an unfinished run makes no call, and opens no budget. Its graph's next
+    call may be about to begin, and would be charged for all those before it.
+    """
+
+    def __init__(
+        self, member: Member, state: Mapping[str, Any], runtime: TaskRuntime, closing: bool = False
+    ) -> None:
         self.member = member
         self.state = state
         self.runtime = runtime
@@ -40,10 +46,10 @@ class Step:
         self.transcript = Transcript(
             state[MESSAGES], state[TRANSCRIPT], self.update, member.in_chat
         )
-        kept = runtime.frame.locals
+        kept = {} if closing else runtime.frame.locals
         if "budgets" not in kept:
             kept["memo"] = memo_of(runtime, member.name, member.in_chat)
-            kept["budgets"] = Budgets(runtime)
+            kept["budgets"] = Budgets(runtime, () if closing else runtime.graph_calls)
         self.memo: Memo = kept["memo"]
         self.budgets: Budgets = kept["budgets"]
         self.scratch = Scratch(member.name, member.agent.Scratch, state.get(SCRATCH))

@@ -26,7 +26,7 @@ async def close(member: Member, closing: Closing, runtime: TaskRuntime) -> list[
     """Answer the reply's calls, and return those answers with the finished calls' writes."""
     if closing.input is None:
         return []
-    step = Step(member, closing.state, runtime)
+    step = Step(member, closing.state, runtime, closing=True)
     answer_calls(step)
     update = step.update | step.scratch.as_update(None)
     return [Command(update=update), *step.commands]
