@@ -12,6 +12,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from .packing import pack
+
 LARGE = 16_384
 """A value of more characters than this is not copied. It is read from the entry that has it."""
 _MOST_LISTS = 8
@@ -45,7 +47,8 @@ class Kept:
 
     Attributes:
         count: How many values the pool had at the last snapshot.
-        forms: The values that were kept, by number.
+        forms: The values that were kept, by number, packed.
+        bases: For each of those that is a join, the number of the list that it adds to.
         room: For each of those, how much may be added in deltas before it is kept whole again.
         needs: For each of those that refers to others, their numbers.
         large: The numbers of the values that were too large to copy.
@@ -58,7 +61,8 @@ class Kept:
 
     def __init__(self) -> None:
         self.count = 0
-        self.forms: dict[int, Any] = {}
+        self.forms: dict[int, bytes] = {}
+        self.bases: dict[int, int] = {}
         self.room: dict[int, int] = {}
         self.needs: dict[int, list[int]] = {}
         self.large: set[int] = set()
@@ -71,7 +75,9 @@ class Kept:
         """Take in the next snapshot's part on values."""
         self.count = stored["count"]
         for ref, room, needs, form in stored["kept"]:
-            self.forms[ref] = form
+            self.forms[ref] = pack(form)
+            if change_in(form) == "+":
+                self.bases[ref] = form["v"][0]
             self.room[ref] = room
             if needs:
                 self.needs[ref] = needs
@@ -83,6 +89,7 @@ class Kept:
         other = Kept()
         other.count = self.count
         other.forms = self.forms.copy()
+        other.bases = self.bases.copy()
         other.room = self.room.copy()
         other.needs = self.needs.copy()
         other.large = self.large.copy()

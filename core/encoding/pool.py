@@ -96,7 +96,7 @@ class Pool:
     def _item(self, ref: int) -> Any:
         kept = self.kept
         if kept and ref in kept.forms:
-            return kept.forms[ref]
+            return unpack(kept.forms[ref])
         item = self.items[ref]
         if item is ABSENT:
             item = self.fetch(ref)
@@ -247,7 +247,7 @@ class Pool:
         A list that has grown from one of the cells `held`, by their numbers, shares its items.
         """
         decoder = Decoder(codec, self.raw)
-        if self.kept and change_in(self._item(ref)) == "+":
+        if self.kept and (ref in self.kept.bases or change_in(self._item(ref)) == "+"):
             value = self._joined(ref, decoder, self.kept, held)
         else:
             value = decoder.decode(self.raw(ref))
@@ -264,9 +264,12 @@ class Pool:
             if whole is not None:
                 pieces.append((at, whole, at not in held))
                 break
-            item = self._item(at)
-            base, *parts = item["v"] if change_in(item) == "+" else (None, at)
+            base = kept.bases.get(at)
             piece = kept.decoded.get((at, base))
+            if piece is None:
+                item = self._item(at)
+                base, *parts = item["v"] if change_in(item) == "+" else (None, at)
+                piece = kept.decoded.get((at, base))
             if piece is None:
                 piece = decoder.decode([each for part in parts for each in self._tail(part)])
                 if not decoder.met_class and FROZEN.issuperset(map(type, piece)):

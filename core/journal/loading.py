@@ -16,6 +16,8 @@ from .view import View
 MOST_FOLDED = 1024
 """A view that has folded more entries than this before its last snapshot starts anew from there."""
 _FEW_STRETCHES = 4
+_NEAR = 64
+"""A view that lacks fewer entries than this folds them all, and so keeps what it has decoded."""
 
 
 class Loader:
@@ -81,10 +83,17 @@ class Loader:
         """
         last_seq = known.seq
         # The last entry that we know is read again, to see that the store still has it.
-        first_wanted = known.stretch_start[0] if _holds_too_much(known) else last_seq
+        starts_anew = not last_seq or _holds_too_much(known)
+        first_wanted = known.stretch_start[0] if starts_anew else last_seq
         entries, head = self.store.read_snapshots(thread_id, max(first_wanted - 1, 0))
+        from_snapshot = bool(entries) and _is_snapshot(entries[0])
+        if from_snapshot and not starts_anew and head.seq - last_seq < _NEAR:
+            last = _last_snapshot(entries)
+            between, _ = self.store.read(thread_id, last_seq - 1, entries[last].seq - 1)
+            entries = between + entries[last:]
+            from_snapshot = False
         try:
-            if entries and entries[0].kind == SNAPSHOT and entries[0].content is not None:
+            if from_snapshot:
                 return self._from_snapshots(thread_id, known, entries, head)
             with known.lock:
                 if not known.held:
@@ -119,7 +128,7 @@ class Loader:
             summary = known.summary.copy() if known.summary else Summary()
             kept = known.pool.kept.copy() if known.pool.kept else Kept()
             known_hash = known.hash
-        last = max(index for index, entry in enumerate(entries) if entry.kind == SNAPSHOT)
+        last = _last_snapshot(entries)
         for entry in entries[: last + 1]:
             _add_snapshot(summary, kept, entry, chain if is_checked else None)
         view = Past(self.store, chain, is_checked, summary, kept).resume()
@@ -151,6 +160,14 @@ class Loader:
             view.pool.fetch_needs(first_new)
 
 
+def _is_snapshot(entry: Entry) -> bool:
+    return entry.kind == SNAPSHOT and entry.content is not None
+
+
+def _last_snapshot(entries: list[Entry]) -> int:
+    return max(index for index, entry in enumerate(entries) if _is_snapshot(entry))
+
+
 def _holds_too_much(view: View) -> bool:
     """Return whether a view should start anew from its last snapshot.
 
@@ -159,7 +176,7 @@ def _holds_too_much(view: View) -> bool:
     if view.summary is None:
         return False
     earlier = before(view)
-    if earlier and earlier.end > _FEW_STRETCHES and earlier.past.has_read_all:
+    if earlier and earlier.past.stretches_read >= earlier.end > _FEW_STRETCHES:
         return False
     last_fork = max((end for _, end in view.records.abandoned), default=0)
     began = earlier.seq if earlier else 0

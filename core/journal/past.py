@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import threading
+import weakref
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -57,8 +58,11 @@ class Past:
         kept: The values that they keep.
     """
 
-    _resumed: View
-    """The view whose past this is. Its size includes the stretches that have been read."""
+    _resumed: weakref.ref[View]
+    """The view whose past this is. Its size includes the stretches that have been read.
+
+    A cycle would leave a long thread's whole state to the garbage collector.
+    """
 
     def __init__(
         self, store: Store, chain: Chain, is_checked: bool, summary: Summary, kept: Kept
@@ -76,7 +80,7 @@ class Past:
         """Return a view that stands at the last snapshot, with all that a run is sure to need."""
         summary = self.summary
         view = self._view_at(len(summary.marks), summary.heads)
-        self._resumed = view
+        self._resumed = weakref.ref(view)
         view.summary = summary
         view.size = summary.size
         view.metadata = summary.metadata
@@ -87,10 +91,9 @@ class Past:
         return view
 
     @property
-    def has_read_all(self) -> bool:
-        """Whether it has read every stretch before the view that it resumed."""
-        earlier = before(self._resumed)
-        return earlier is not None and len(self._stretches) >= earlier.end
+    def stretches_read(self) -> int:
+        """How many stretches it has read."""
+        return len(self._stretches)
 
     def _view_at(self, end: int, heads: dict[str, Any]) -> View:
         """Return a view that stands after the first `end` stretches."""
@@ -152,8 +155,9 @@ class Past:
             self._values[each] = values
             self._stretches[each] = view
         view.pool.items = []  # it has a place for each older value, and is not read again
-        self._resumed.size += view.size
-        self._resumed.large += view.large
+        if resumed := self._resumed():
+            resumed.size += view.size
+            resumed.large += view.large
 
     def _first_ref(self, index: int) -> int:
         return self.summary.marks[index - 1].count if index else 0

@@ -20,7 +20,9 @@ from handoffgraph import (
     AIMessage,
     AuditError,
     Command,
+    HumanMessage,
     Image,
+    MessagesState,
     Overwrite,
     Reject,
     RepeatedEffectError,
@@ -493,3 +495,19 @@ def test_a_process_forgets_snapshots_that_a_restored_backup_lacks(path, tmp_path
             assert chat.history() == new_desk().chat("t", other).history()
         chat.send("Hello")
         saver.verify("t")
+
+
+def test_a_message_that_another_process_added_is_replaced_by_its_id(reopen):
+    def writer():
+        builder = StateGraph(MessagesState).add_node("idle", lambda state: None)
+        return builder.add_edge(START, "idle").compile(reopen())
+
+    def say(graph, id, text):
+        said = graph.invoke({"messages": [HumanMessage(text, id=id)]}, CONFIG)["messages"]
+        return [message.text for message in said]
+
+    one, other = writer(), writer()
+    for number in range(60):
+        say(one, f"a{number}", "mine")
+        say(other, f"b{number}", "draft")
+        assert say(one, f"b{number}", "final") == ["mine", "final"] * (number + 1)

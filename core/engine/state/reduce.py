@@ -8,7 +8,13 @@ from itertools import count
 from typing import Any
 
 from ...errors import InvalidUpdateError
-from ...messages import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages, merge_messages
+from ...messages import (
+    REMOVE_ALL_MESSAGES,
+    BaseMessage,
+    RemoveMessage,
+    add_messages,
+    merge_messages,
+)
 from ...plan.schema import Reducer
 from ...values import UNSTORED, Cell, isolate, same
 from .frames import Frame
@@ -159,6 +165,20 @@ def _places_with(old: Cell, added: list[Any]) -> dict[str, int] | None:
         if isinstance(message, RemoveMessage) or places.setdefault(message.id, place) != place:
             return None
     return places
+
+
+def grown_from(cell: Cell, earlier: Cell | None) -> Cell:
+    """Return a newly decoded cell, with the `places` of an earlier one if it only adds to that."""
+    if not isinstance(earlier, _Conversation) or type(cell.value) is not list:
+        return cell
+    length = len(earlier.value)
+    if cell.value[:length] != earlier.value:
+        return cell
+    added = cell.value[length:]
+    if not all(isinstance(message, BaseMessage) for message in added):
+        return cell
+    places = _places_with(earlier, added)
+    return cell if places is None else _Conversation(cell, places)
 
 
 def _append(frame: Frame, old: Cell, parts: list[Cell], value: list[Any]) -> Cell:

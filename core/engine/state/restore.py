@@ -12,6 +12,7 @@ from ...journal.checkpoints import Checkpoint, TaskLog
 from ...plan.schema import as_mapping
 from ...values import Cell
 from .frames import Frame, Task
+from .reduce import grown_from
 from .results import Loader, Write, merge_jumps, unpack, unpack_target, unpack_writes
 
 
@@ -40,6 +41,10 @@ def restore_state(frame: Frame, checkpoint: Checkpoint, load: Loader | None = No
     if load is None:
         load = loader(frame)
     cells = {key: load(ref) for key, ref in checkpoint.refs.items()}
+    _, warm = frame.run.thread.view.warm.get(frame.where, (None, {}))
+    for key, earlier in warm.items():
+        if cells.get(key, earlier) is not earlier and not frame.caller:  # another process has run
+            cells[key] = grown_from(cells[key], earlier)
     if not frame.plan.state.is_dict and not cells.keys() <= frame.plan.keys.keys():
         cells = _adopt(frame, cells)
     frame.cells = frame.plan.empty | cells
