@@ -33,9 +33,11 @@ class Loader:
         view = self.cache.get(thread_id)
         if view is None and not head.seq:
             return View()
-        if view is None or view.hash != head.hash or _holds_too_much(view):
-            view = await self.aread(thread_id)
-        return view
+        if view is not None:
+            with view.lock:  # a reader may be in the middle of an entry
+                if view.hash == head.hash and not (view.spoiled or _holds_too_much(view)):
+                    return view
+        return await self.aread(thread_id)
 
     async def aread(self, thread_id: str) -> View:
         """The async form of `read`."""
@@ -96,9 +98,9 @@ class Loader:
             if from_snapshot:
                 return self._from_snapshots(thread_id, known, entries, head)
             with known.lock:
-                if not known.held:
+                if not (known.held or known.spoiled):
                     self._catch_up(thread_id, known, last_seq, entries, head)
-            return known
+                return None if known.spoiled else known
         except (AuditError, ValueError, LookupError, TypeError, AttributeError):
             self.cache.withdraw(thread_id, known)
             return None
@@ -110,14 +112,15 @@ class Loader:
         self, thread_id: str, view: View, last_seq: int, entries: list[Entry], head: Head
     ) -> None:
         """Fold those of the entries that a view lacks. It stood at `last_seq` before the read."""
-        if not view.seq:
-            self._fold(thread_id, view, entries, head)
-            return
         if view.seq > head.seq >= last_seq and entries:  # another reader has been quicker
             return
-        if not any(entry.hash == view.hash for entry in entries):
-            raise LookupError("The store no longer has the view's last entry.")
-        self._fold(thread_id, view, [entry for entry in entries if entry.seq > view.seq], head)
+        if view.seq:
+            if not any(entry.hash == view.hash for entry in entries):
+                raise LookupError("The store no longer has the view's last entry.")
+            entries = [entry for entry in entries if entry.seq > view.seq]
+        view.spoiled = True  # and so it stays, if it stops in the middle of an entry
+        self._fold(thread_id, view, entries, head)
+        view.spoiled = False
 
     def _from_snapshots(
         self, thread_id: str, known: View, entries: list[Entry], head: Head
@@ -125,6 +128,8 @@ class Loader:
         """Return a new view, from the snapshots that `known` has and those among `entries`."""
         chain, is_checked = self._chain(thread_id, head)
         with known.lock:
+            if known.spoiled:
+                raise LookupError("Another reader could not bring the view up to date.")
             summary = known.summary.copy() if known.summary else Summary()
             kept = known.pool.kept.copy() if known.pool.kept else Kept()
             known_hash = known.hash

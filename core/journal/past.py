@@ -153,7 +153,7 @@ class Past:
         for each in range(first, index + 1):
             values = view.pool.items[self._first_ref(each) : self._first_ref(each + 1)]
             self._values[each] = values
-            self._stretches[each] = view
+            self._stretches.setdefault(each, view)  # one that is there may be in use
         view.pool.items = []  # it has a place for each older value, and is not read again
         if resumed := self._resumed():
             resumed.size += view.size

@@ -54,6 +54,7 @@ class View:
         seq: The number of the last entry that was folded in, and `hash` is that entry's.
         committed: The number of the last entry that is known to be in the store.
         held: Whether a writer in this process is adding to it.
+        spoiled: Whether a reader failed to fold entries into it, so that nobody may go on from it.
         running: The calls that this process waits for, by key, and whether each is read-only.
         erased: The time of the last erasure, or 0. An erasure empties all that follows here.
         metadata: The thread's metadata as JSON texts, or None if no entry has told of it yet.
@@ -80,6 +81,7 @@ class View:
         self.hash = b""
         self.committed = 0
         self.held = False
+        self.spoiled = False
         self.running: dict[str, bool] = {}
         self.erased = 0
         self._clear()

@@ -511,3 +511,36 @@ def test_a_message_that_another_process_added_is_replaced_by_its_id(reopen):
         say(one, f"a{number}", "mine")
         say(other, f"b{number}", "draft")
         assert say(one, f"b{number}", "final") == ["mine", "final"] * (number + 1)
+
+
+def test_two_readers_at_once_both_see_the_fork_of_another_process(reopen):
+    other = counter(reopen(), count, 400)
+    other.invoke({"n": 0}, CONFIG)
+    graph = counter(reopen(), count, 400)
+    earlier = list(graph.get_state_history(CONFIG, limit=3))[-1]
+    other.update_state(earlier.config, {"log": [-1]})
+
+    store = graph.checkpointer.store
+    read = store.read_snapshots
+    seen = []
+
+    def let_another_go_first(*args):
+        found = read(*args)
+        store.read_snapshots = read
+        seen.append(graph.get_state(CONFIG).values["log"][-2:])
+        return found
+
+    store.read_snapshots = let_another_go_first
+    seen.append(graph.get_state(CONFIG).values["log"][-2:])
+    assert seen == [[397, -1], [397, -1]]
+
+
+def test_a_checkpoint_keeps_its_tasks_while_history_is_read_across_a_fork(reopen):
+    graph = counter(reopen(), count, 600)
+    graph.invoke({"n": 0}, CONFIG)
+    states = list(graph.get_state_history(CONFIG))
+    counter(reopen(), count, 900).invoke(None, states[1].config)
+    cold = counter(reopen(), count, 900)
+    unread = cold.get_state_history(states[-10].config)
+    list(cold.get_state_history(CONFIG))
+    assert [each.next for each in unread] == [("count",)]
