@@ -46,7 +46,10 @@ def test_each_is_indexed_and_released(postgres):
 
 
 def test_only_the_thread_that_was_taken_over_is_fenced(postgres):
+    all_begun = asyncio.Barrier(len(NAMES))
+
     async def lose_one(state):
+        await all_begun.wait()
         saver.store.query("UPDATE hg_threads SET owner = 'another' WHERE id = 'a'")
         return {"log": ["done"]}
 
