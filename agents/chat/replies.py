@@ -105,6 +105,16 @@ def in_charge(thread: ThreadReader, top: Member) -> str:
     return top.name
 
 
+def still_queued(thread: ThreadReader) -> list[Record]:
+    """Return the entries of the queued messages whose turns have not begun, oldest first."""
+    found = []
+    for queued in thread.latest(kinds.QUEUED):
+        if thread.last(kinds.MESSAGE, queued.key):
+            break
+        found.append(queued)
+    return found[::-1]
+
+
 def reply_at(thread: ThreadReader, seq: int) -> Reply:
     """Return the reply that another process recorded as entry `seq`."""
     with thread.lock:

@@ -34,7 +34,7 @@ from ..team.shared import first_to_write, keep_late_writes
 from . import kinds
 from .answers import check_answers
 from .inputs import ChatInput
-from .replies import Reply, conclude, in_charge, read_reply, turn_after
+from .replies import Reply, conclude, in_charge, read_reply, still_queued, turn_after
 
 _NO_STEP_LIMIT = 10**9
 """An agent's limits end a turn, so the graph's own count of steps must not end it first."""
@@ -246,13 +246,7 @@ class Turns:
 
     def _next_queued(self) -> Record | None:
         """Return the oldest queued message whose turn has not begun."""
-        thread = self._thread
-        oldest = None
-        for queued in thread.latest(kinds.QUEUED):
-            if thread.last(kinds.MESSAGE, queued.key):
-                break
-            oldest = queued
-        return oldest
+        return next(iter(still_queued(self._thread)), None)
 
     async def _drain(self, reply: Reply | None) -> Reply:
         """Give the queued messages their turns, in order, until one pauses.

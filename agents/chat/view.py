@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ...core import AIMessage, AnyMessage, HumanMessage, Record, Request, ThreadReader
+from ...core import AIMessage, AnyMessage, HumanMessage, Request, ThreadReader
 from .. import records
 from ..state_keys import MESSAGES
 from ..team.member import Member
 from . import kinds
 from .audience import prompt_of
 from .paging import Cursor, Page, find_page, is_shown, turns_of
+from .replies import still_queued
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,13 +138,7 @@ def _queued(
 ) -> list[ShownMessage]:
     """Return the messages whose turns have not begun: the thread's own, and then `waiting`."""
 
-    def waits(record: Record) -> bool:
-        return not thread.last(kinds.MESSAGE, record.key)
-
-    newest_first = list(takewhile(waits, thread.latest(kinds.QUEUED)))
-    queued = [
-        _shown_message(top, record.part("message"), record.key) for record in reversed(newest_first)
-    ]
+    queued = [_shown_message(top, each.part("message"), each.key) for each in still_queued(thread)]
     for id, message in waiting.items():
         if not (thread.last(kinds.MESSAGE, id) or thread.last(kinds.QUEUED, id)):
             queued.append(_shown_message(top, message, id))

@@ -261,8 +261,7 @@ async def _complete_in_time(
 def _tidy(reply: AIMessage, reply_id: str, agent: str) -> AIMessage:
     """Make the reply one that providers take back: each call has a valid name and its own id."""
     calls: dict[str, ToolCall] = {}
-    given = reply.tool_calls
-    for each in distinct_calls(given) if len(given) > 1 else given:
+    for each in distinct_calls(reply.tool_calls):
         if not each.id or each.id in calls:
             each = replace(each, id=f"call_{new_id()}")
         if not VALID_NAME.fullmatch(each.name):

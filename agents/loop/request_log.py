@@ -132,7 +132,7 @@ def _usual_specs(step: Step) -> list[str]:
     member = step.member
     asked_by_parent = step.recipient.is_parent
     if asked_by_parent not in member.spec_texts:
-        bare = ModelRequest([], member.specs[asked_by_parent], member.output)
+        bare = ModelRequest([], step.usual_specs(), member.output)
         member.spec_texts[asked_by_parent] = _spec_texts(bare)
     return member.spec_texts[asked_by_parent]
 

@@ -161,3 +161,7 @@ class Codec:
             if len(candidates) == 1:
                 return candidates[0]
         return None
+
+
+ANY = Codec(lenient=True)
+"""Reads any thread without its code: objects of users' classes come back as dicts."""

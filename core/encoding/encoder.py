@@ -12,7 +12,7 @@ from ..errors import UnstorableValueError
 from ..output import Output
 from ..values import MAX_DEPTH
 from . import classes, objects
-from .codec import MESSAGE_TYPES, REGISTERED, Codec
+from .codec import MESSAGE_TYPES, REGISTERED, Codec, is_plain
 from .standard import STANDARD
 
 MAX_BYTES = 64 * 2**20
@@ -26,7 +26,6 @@ _BARE: frozenset[type] = frozenset({bool, type(None)})
 """The types whose values all stand for themselves."""
 _SCALARS = _BARE | {str, int, float}
 _MESSAGES = frozenset(MESSAGE_TYPES)
-_TEXT = frozenset({str})
 
 
 class Numbering(Protocol):
@@ -141,7 +140,7 @@ class Encoder:
         return raw
 
     def _dict(self, value: dict[Any, Any], depth: int) -> Any:
-        if "$" in value or not _TEXT.issuperset(map(type, value)):
+        if not is_plain(value):
             return self._other(value, depth)
         methods = self._enter(8 * len(value) + len("".join(value)), depth)
         raw = value.copy()

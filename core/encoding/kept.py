@@ -264,7 +264,7 @@ class Keeper:
             return [item if type(item) is str else self._inline(item) for item in raw]
         if type(raw) is not dict:
             return raw
-        if type(raw.get("$")) is int:
+        if is_ref(raw):
             return self._mention(raw["$"])
         return {key: item if type(item) is str else self._inline(item) for key, item in raw.items()}
 

@@ -162,7 +162,7 @@ class Pool:
                     raw = encoder.encode(value)
             except UnstorableValueError as error:
                 raise self._refuse(what, error, count) from None
-            if type(raw) is dict and is_ref(raw):
+            if is_ref(raw):
                 return Cell(value, raw["$"])
             items.append(raw)
             return Cell(value, len(items) - 1)

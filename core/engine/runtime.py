@@ -275,11 +275,7 @@ class TaskRuntime(TaskState):
 
     def place(self) -> dict[str, Any]:
         """Return what the record of an effect's start must hold for `begun_within` to find it."""
-        ids = list(self.within)
-        caller = self.frame.caller
-        while caller:
-            ids += caller.within
-            caller = caller.frame.caller
+        ids = [id for each in self.lineage() for id in each.within]
         return {"within": ids} if ids else {}
 
     async def protect(self, work: Callable[[], Coro[T]]) -> T:

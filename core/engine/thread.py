@@ -15,7 +15,7 @@ from ..concurrency import run_sync, spawn, wait
 from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
-from ..journal.chain import check_label
+from ..journal.chain import actor_name, check_label
 from ..journal.past import newest_first
 from ..journal.records import Note, Record
 from ..journal.saver import Saver, journals_of
@@ -174,7 +174,7 @@ class Thread(ThreadReader):
         """
         if not ours:
             _check_labels(kind, name)
-        who = "" if actor is None else check_label("The actor", actor)
+        who = actor_name(actor)
         body = extra if extra else {}
         if key is not None:
             body["key"] = key
@@ -232,7 +232,7 @@ class Thread(ThreadReader):
         head = self.view.head()
         if not (self.writer and head and head.tasks):
             return False
-        who = "" if actor is None else check_label("The actor", actor)
+        who = actor_name(actor)
         self.writer.append("cancel", "", "", {"parent": head.id}, who)
         return True
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..control import START
 from ..errors import IncompatibleThreadError
-from ..journal.chain import check_label
+from ..journal.chain import actor_name
 from ..journal.checkpoints import CallLog, Checkpoint, TaskLog
 from ..plan.plan import Child, Function, Node, Plan
 from ..values import UNSTORED, same
@@ -45,7 +45,7 @@ async def cancel(frame: Frame, actor: str | None) -> bool:
     head = thread.view.head()
     if not (head and head.tasks):
         return False
-    who = "" if actor is None else check_label("The actor", actor)
+    who = actor_name(actor)
     walk = _Walk([])
     try:
         restore_state(frame, head)

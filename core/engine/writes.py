@@ -230,9 +230,7 @@ def _copy(frame: Frame, value: Any, what: str, like: Cell | None) -> Cell:
     """Return a cell with a copy of `value`, or `like` if it holds this very object."""
     if like and like.value is value and like.ref != UNSTORED:
         return like
-    if type(value) not in FROZEN:
-        value = isolate(value)
-    return frame.pool.put(value, frame.codec, what, like) if frame.pool else Cell(value)
+    return frame.keep(isolate(value), what, like)
 
 
 def crossing(parent: Frame, name: str, child: Frame) -> list[Write]:

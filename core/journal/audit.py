@@ -10,21 +10,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..encoding.codec import Codec
+from ..encoding.codec import ANY
 from ..encoding.pool import Pool
 from ..errors import AuditError, InvalidInputError
 from . import moves
 from .chain import Entry
+from .listing import MAX_LIMIT
 from .loading import Loader
 from .records import split_path, to_time
 from .store import Store
+from .summary import SNAPSHOT
 
-ANY = Codec(lenient=True)
-"""Reads any thread without its code: objects of users' classes come back as dicts."""
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What decoding a damaged entry may raise."""
-_LAST_SEQ = 2**62
-"""No thread is longer, and a larger number might not fit a database's integer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,9 +71,9 @@ def bounds(
     for name, number, least in (("after", after, 0), ("before", before, 1), ("limit", limit, 1)):
         if number is not None and not (isinstance(number, int) and number >= least):
             raise InvalidInputError(f"{name} must be a whole number, {least} or more.")
-    start = min(after or 0, _LAST_SEQ)
+    start = min(after or 0, MAX_LIMIT)
     if before is None:
-        return start, None if limit is None else min(start + limit, _LAST_SEQ)
+        return start, None if limit is None else min(start + limit, MAX_LIMIT)
     until = min(before - 1, store.head(thread_id).seq)
     if limit is None:
         return start, until
@@ -160,7 +158,7 @@ def _event(entry: Entry, stored: Any, pool: Pool) -> AuditEvent:
 def _content_and_key(entry: Entry, stored: Any, pool: Pool) -> tuple[Any, str | None]:
     """Decode an entry, or return two Nones if it has nothing to show."""
     try:
-        if entry.kind == "snapshot":  # it repeats what the entries before it hold
+        if entry.kind == SNAPSHOT:  # it repeats what the entries before it hold
             return None, None
         if entry.kind == "metadata":
             return {key: json.loads(text) for key, text in stored["metadata"].items()}, None

@@ -121,6 +121,11 @@ def check_label(what: str, text: object) -> str:
     return text
 
 
+def actor_name(actor: str | None) -> str:
+    """Return an actor as an entry has it, which is empty for none. It raises as `check_label`."""
+    return "" if actor is None else check_label("The actor", actor)
+
+
 class Chain:
     """Seals and checks the entries of one thread. With a key, each link is an HMAC."""
 

@@ -10,7 +10,7 @@ from .chain import Chain, Entry, Head
 from .past import Past, before
 from .snapshots import fold_all
 from .store import Store
-from .summary import SNAPSHOT, Summary
+from .summary import Summary, is_snapshot
 from .view import View
 
 MOST_FOLDED = 1024
@@ -88,7 +88,7 @@ class Loader:
         starts_anew = not last_seq or _holds_too_much(known)
         first_wanted = known.stretch_start[0] if starts_anew else last_seq
         entries, head = self.store.read_snapshots(thread_id, max(first_wanted - 1, 0))
-        from_snapshot = bool(entries) and _is_snapshot(entries[0])
+        from_snapshot = bool(entries) and is_snapshot(entries[0])
         if from_snapshot and not starts_anew and head.seq - last_seq < _NEAR:
             last = _last_snapshot(entries)
             between, _ = self.store.read(thread_id, last_seq - 1, entries[last].seq - 1)
@@ -165,12 +165,8 @@ class Loader:
             view.pool.fetch_needs(first_new)
 
 
-def _is_snapshot(entry: Entry) -> bool:
-    return entry.kind == SNAPSHOT and entry.content is not None
-
-
 def _last_snapshot(entries: list[Entry]) -> int:
-    return max(index for index, entry in enumerate(entries) if _is_snapshot(entry))
+    return max(index for index, entry in enumerate(entries) if is_snapshot(entry))
 
 
 def _holds_too_much(view: View) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ..encoding.codec import ANY
 from ..errors import InvalidInputError
-from .audit import ANY
 from .records import Record
 from .view import View
 

@@ -284,14 +284,14 @@ class Records:
             if (name is None or note.name == name) and self.is_live(note.seq):
                 yield note
 
-    def on_any_branch(self, kind: str, key: str | None, before: float) -> list[Note]:
+    def on_any_branch(self, kind: str, key: str | None, before: float = math.inf) -> list[Note]:
         """Return the notes of this kind and key that come before an entry, newest first."""
-        return list(map(Note._make, self._newest_first(kind, key, None, 0, before)))
+        return list(map(_note, self._newest_first(kind, key, None, 0, before)))
 
     def first(self, kind: str, key: str | None) -> Note | None:
         """Return the earliest note of this kind and key, on any branch."""
-        rows = list(self._newest_first(kind, key, None, 0))
-        return _note(rows[-1]) if rows else None
+        notes = self.on_any_branch(kind, key)
+        return notes[-1] if notes else None
 
     def last(self, kind: str, key: str | None = None) -> Note | None:
         """Return the latest note that `find` would, or None."""

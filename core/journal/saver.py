@@ -10,11 +10,12 @@ from typing import Any, Self
 from uuid import UUID
 
 from ..concurrency import in_thread, run_sync
+from ..encoding.codec import ANY
 from ..errors import InvalidInputError
 from . import audit, export, listing, verification
 from . import status as statuses
 from .audit import AuditEvent
-from .chain import Chain, check_label
+from .chain import Chain, actor_name, check_label
 from .journals import Journals
 from .listing import Order, Selection, Status, ThreadInfo
 from .metadata import Metadata, to_index
@@ -35,10 +36,6 @@ def thread_name(thread_id: object) -> str:
     if isinstance(thread_id, int | UUID):
         thread_id = str(thread_id)
     return check_label("The thread id", thread_id)
-
-
-def _actor_name(actor: str | None) -> str:
-    return "" if actor is None else check_label("The actor", actor)
 
 
 def _place(after: After, order: Order) -> tuple[int, str] | None:
@@ -251,7 +248,7 @@ class Saver:
         """The async form of `update_metadata`."""
         name = thread_name(thread_id)
         items = to_index(metadata)
-        who = _actor_name(actor)
+        who = actor_name(actor)
         if isinstance(remove, str) or not isinstance(remove, Collection):
             raise InvalidInputError(f"remove takes a list of keys, such as [{remove!r}].")
         removed = [check_label("A key to remove", key) for key in remove]
@@ -303,7 +300,7 @@ class Saver:
         name = thread.thread_id
         view = self._journals.read(name)
         with view.lock:
-            requests = [to_request(name, pause, view.pool, audit.ANY) for pause in view.pauses()]
+            requests = [to_request(name, pause, view.pool, ANY) for pause in view.pauses()]
         return [replace(request, listed=thread.listed) for request in requests]
 
     def audit(
@@ -416,7 +413,7 @@ class Saver:
             AuditError: The thread was not written with this saver's `audit_key`.
             StoreError: The store failed, or could not remove its own copies of the content.
         """
-        who = _actor_name(actor)
+        who = actor_name(actor)
         if not self.exists(thread_id):
             raise InvalidInputError(
                 f"There is no thread {thread_id!r}, so nothing was erased. "
@@ -451,7 +448,7 @@ class Saver:
             InvalidInputError: Neither `where` nor `before` selects anything, or `before` is not a
                 datetime with a time zone. It also raises what `erase` does.
         """
-        who = _actor_name(actor)
+        who = actor_name(actor)
         items = to_index(where)
         if not items and before is None:
             raise InvalidInputError(

@@ -14,7 +14,7 @@ from ..encoding.kept import is_ref, refs_in
 from ..encoding.packing import pack
 from .chain import Chain, Entry
 from .checkpoints import Checkpoint, TaskLog
-from .summary import SNAPSHOT, Summary, pack_keys
+from .summary import Summary, is_snapshot, pack_keys
 from .view import View
 
 
@@ -25,13 +25,17 @@ def is_ready(view: View, *, between_runs: bool) -> bool:
     together, unless the wait has made its stretch twice as long.
     """
     head = view.head()
-    if head is None or head.source != "loop":
+    if head is None:
         return False
-    if between_runs and not head.tasks:
-        return True
     start, _, _ = view.stretch_start
     is_overdue = view.seq - view.due >= view.due - start
-    return is_overdue and bool(head.tasks) and not any(map(_has_begun, head.tasks))
+    is_time = is_overdue if head.tasks else between_runs
+    return is_time and _is_at_rest(head)
+
+
+def _is_at_rest(head: Checkpoint) -> bool:
+    """Return whether the root stands after an input or a step, with no task begun."""
+    return head.source == "loop" and not any(map(_has_begun, head.tasks))
 
 
 def _has_begun(task: TaskLog) -> bool:
@@ -54,7 +58,7 @@ def make(view: View) -> dict[str, Any]:
         content["metadata"] = view.metadata
 
     paths = {each.path for each in new if ":" not in each.path}  # the root, and each memory
-    if view.records.abandoned != (summary.marks[-1].abandoned if summary.marks else ()):
+    if view.records.abandoned != summary.abandoned:
         content["abandoned"] = view.records.abandoned
         paths.update(summary.heads)
     heads = {path: _describe(view.head(path)) for path in sorted(paths)}
@@ -157,8 +161,7 @@ def fold_all(view: View, chain: Chain, entries: list[Entry], *, check: bool = Fa
     for entry in entries:
         try:
             content = entry.parse()
-            is_checked = check and entry.kind == SNAPSHOT and entry.content is not None
-            if is_checked and not _agrees(view, content):
+            if check and is_snapshot(entry) and not _agrees(view, content):
                 raise chain.broken(
                     entry.seq, "is a snapshot that the entries before it do not give"
                 )
@@ -171,6 +174,4 @@ def fold_all(view: View, chain: Chain, entries: list[Entry], *, check: bool = Fa
 
 def _agrees(view: View, snapshot: dict[str, Any]) -> bool:
     head = view.head()
-    if head is None or head.source != "loop" or any(map(_has_begun, head.tasks)):
-        return False
-    return pack(snapshot) == pack(make(view))
+    return head is not None and _is_at_rest(head) and pack(snapshot) == pack(make(view))

@@ -16,10 +16,15 @@ from typing import Any, NamedTuple
 
 from ..encoding.packing import pack
 from .chain import Entry
-from .records import Note, Records
+from .records import Note, Ranges, Records
 
 SNAPSHOT = "snapshot"
 """The kind of entry."""
+
+
+def is_snapshot(entry: Entry) -> bool:
+    """Return whether an entry is a snapshot that has not been erased."""
+    return entry.kind == SNAPSHOT and entry.content is not None
 
 
 class Mark(NamedTuple):
@@ -42,7 +47,7 @@ class Mark(NamedTuple):
     kinds: dict[str, list[str]]
     keys: bytes
     heads: dict[str, Any]
-    abandoned: tuple[tuple[float, float], ...]
+    abandoned: Ranges
 
 
 def _checksum(key: str) -> int:
@@ -84,6 +89,11 @@ class Summary:
         self.size = 0
         self._checksums: set[int] = set()
 
+    @property
+    def abandoned(self) -> Ranges:
+        """The entries that were not on the current branch at the last snapshot."""
+        return self.marks[-1].abandoned if self.marks else ()
+
     def copy(self) -> Summary:
         """Return a copy for another view."""
         other = Summary()
@@ -93,7 +103,7 @@ class Summary:
 
     def add(self, entry: Entry, content: dict[str, Any]) -> None:
         """Take in the next snapshot."""
-        abandoned = self.marks[-1].abandoned if self.marks else ()
+        abandoned = self.abandoned
         if "abandoned" in content:
             abandoned = tuple((low, high) for low, high in content["abandoned"])
         if "origin" in content:

@@ -335,7 +335,7 @@ class View:
         if targets:
             tasks: list[TaskLog] = []
             for target in targets:
-                id = f"{id_prefix}{len(tasks):x}" if tasks else id_prefix + "0"
+                id = f"{id_prefix}{len(tasks):x}"
                 if type(target) is dict:
                     task = self._carried_task(id, target, checkpoint)
                 else:

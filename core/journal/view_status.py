@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from ..encoding.codec import Codec
+from ..encoding.codec import ANY
 from .status import ERASED, IDLE, NEW, PAUSED, PAUSED_FOR_OPERATOR, UNFINISHED
 from .view import View
 from .waiting import Waiting
-
-_ANY = Codec(lenient=True)
 
 
 def status_of(view: View) -> str:
@@ -41,6 +39,6 @@ def _needs_operator(view: View, waiting: Waiting) -> bool:
     """Return whether one of a task's pauses is an operator's. Each is read only once."""
     with view.lock:
         for id in waiting.notes.keys() - waiting.approvers.keys():
-            about = view.pool.decode(waiting.notes[id].data.get("about", {}), _ANY)
+            about = view.pool.decode(waiting.notes[id].data.get("about", {}), ANY)
             waiting.approvers[id] = about.get("approver")
         return "operator" in waiting.approvers.values()

@@ -15,6 +15,7 @@ from ..journal.listing import Indexed, Selection
 from ..journal.saver import Saver
 from ..journal.status import NEW
 from ..journal.store import Append, Lease
+from ..journal.summary import SNAPSHOT
 from .memory_index import MemoryIndex
 
 
@@ -95,7 +96,7 @@ class MemoryStore:
             last = batch.entries[-1]
             for entry in batch.entries:
                 thread.entries.append(tuple(entry))
-                if entry.kind == "snapshot":
+                if entry.kind == SNAPSHOT:
                     thread.snapshots += (entry.seq,)
             thread.head = Head(last.seq, last.hash, batch.keyed)
             thread.updated = last.time

@@ -14,7 +14,13 @@ from ..journal.listing import Indexed, ThreadInfo
 from ..journal.metadata import to_index
 from ..journal.saver import Saver, thread_name
 from ..journal.store import Append, Lease
-from .postgres_attached import CREATE_PARENT, LOCK_SCHEMA, AttachedTables, has_table
+from .postgres_attached import (
+    CREATE_PARENT,
+    INSUFFICIENT_PRIVILEGE,
+    LOCK_SCHEMA,
+    AttachedTables,
+    has_table,
+)
 from .postgres_bulk import NOW
 from .postgres_pool import Connections, fetch, first_line, to_psycopg
 from .postgres_rounds import run_operations
@@ -25,7 +31,6 @@ if TYPE_CHECKING:
 
 _PATIENT = "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 """For opening a store, which is tried once, and may have to wait for another process's upgrade."""
-_INSUFFICIENT_PRIVILEGE = "42501"
 
 
 class _Transaction:
@@ -117,7 +122,7 @@ class PostgresStore(SqlStore):
                 with self._connections.transaction(connection):
                     return format_1.upgrade(_Transaction(connection))
             except self._connections.error as error:
-                if error.sqlstate != _INSUFFICIENT_PRIVILEGE:
+                if error.sqlstate != INSUFFICIENT_PRIVILEGE:
                     raise
                 raise StoreError(
                     f"Cannot upgrade {self.address} to format {FORMAT}: {first_line(error)}. "

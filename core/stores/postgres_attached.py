@@ -40,7 +40,7 @@ WHERE thread_id = ? AND metadata IS NOT NULL ORDER BY accepted)"""
 _WITH_METADATA = """ARRAY(SELECT DISTINCT thread_id FROM {table}
 WHERE thread_id > ? AND metadata IS NOT NULL)"""
 _NAME = re.compile("[a-z_][a-z0-9_]{0,39}")
-_INSUFFICIENT_PRIVILEGE = "42501"
+INSUFFICIENT_PRIVILEGE = "42501"
 
 
 def has_table(connection: Connection[Any], name: str) -> bool:
@@ -90,7 +90,7 @@ class AttachedTables:
                     if not _is_attached(connection, name):
                         _create(connection, name, columns, indexed)
             except self._connections.error as error:
-                if error.sqlstate != _INSUFFICIENT_PRIVILEGE:
+                if error.sqlstate != INSUFFICIENT_PRIVILEGE:
                     raise
                 raise StoreError(
                     f"Cannot create the table {name} in {self._connections.address}: "

@@ -157,8 +157,7 @@ class SqliteStore(SqlStore):
 
     def transact(self, operations: Sequence[Callable[[], Any]], durable: bool) -> list[Any]:
         """Run the operations as one transaction. Only a `durable` one waits for the disk."""
-        if self.outdated:
-            self.upgrade()
+        self.upgrade()
         return self._transact(operations, durable)
 
     def migrate(self) -> bool:

@@ -19,7 +19,9 @@ def inbox(saver: Saver, after: str, limit: int, watched: str) -> Json:
     found, later = _page(saver, after, limit, for_operator=True, status="paused", order="oldest")
     waiting = {info.thread_id: _waiting(saver, info.thread_id) for info in found}
     requests = [request for each in waiting.values() for request in each or ()]
-    of_watched = _waiting(saver, watched) if watched else None
+    of_watched = waiting.get(watched)
+    if watched and watched not in waiting:
+        of_watched = _waiting(saver, watched)
     return {
         "requests": sorted(requests, key=lambda request: request["time"]),
         "damaged": [thread_id for thread_id, each in waiting.items() if each is None],

@@ -15,13 +15,10 @@ from ..state.frames import Frame, TaskState
 
 def check_effect(attempt: TaskState, name: str) -> None:
     """Refuse an effect that a replaced call already had, or that a replacing call will have."""
-    around: TaskState | None = attempt
-    while around:
-        if around.given_up:
-            raise RepeatedEffectError(
-                f"{name!r} did not start: its call timed out, and may be made anew."
-            )
-        around = around.frame.caller
+    if any(each.given_up for each in attempt.lineage()):
+        raise RepeatedEffectError(
+            f"{name!r} did not start: its call timed out, and may be made anew."
+        )
     frame = attempt.frame
     if frame.run.repeat_effects:
         return

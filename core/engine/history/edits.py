@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...control import START, Command
 from ...errors import InvalidUpdateError
-from ...journal.chain import check_label
+from ...journal.chain import actor_name
 from ...journal.checkpoints import Checkpoint, TaskLog
 from ...values import Cell
 from ..routing import route, schedule
@@ -54,7 +54,7 @@ async def update_state(
         in_place: Whether the thread stands at `target`. If not, the edit is a fork.
     """
     thread = frame.run.thread
-    who = "" if actor is None else check_label("The actor", actor)
+    who = actor_name(actor)
     if target:
         restore(frame, target, with_tasks=in_place and as_node is None)
     # Tasks that have begun keep their ids, so pauses stay open and finished calls stay finished.

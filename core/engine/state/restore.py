@@ -41,10 +41,11 @@ def restore_state(frame: Frame, checkpoint: Checkpoint, load: Loader | None = No
     if load is None:
         load = loader(frame)
     cells = {key: load(ref) for key, ref in checkpoint.refs.items()}
-    _, warm = frame.run.thread.view.warm.get(frame.where, (None, {}))
-    for key, earlier in warm.items():
-        if cells.get(key, earlier) is not earlier and not frame.caller:  # another process has run
-            cells[key] = grown_from(cells[key], earlier)
+    if not frame.caller:
+        _, warm = frame.run.thread.view.warm.get(frame.where, (None, {}))
+        for key, earlier in warm.items():
+            if cells.get(key, earlier) is not earlier:  # another process has run
+                cells[key] = grown_from(cells[key], earlier)
     if not frame.plan.state.is_dict and not cells.keys() <= frame.plan.keys.keys():
         cells = _adopt(frame, cells)
     frame.cells = frame.plan.empty | cells
