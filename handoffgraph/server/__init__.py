@@ -6,7 +6,7 @@ if not all(map(find_spec, ("ag_ui", "starlette", "uvicorn"))):
     raise ImportError('The server needs an extra: pip install "handoffgraph[server]"')
 
 from .app import create_app
-from .service import Identity
+from .identity import Identity
 from .serving import serve
 
 __all__ = ["Identity", "create_app", "serve"]

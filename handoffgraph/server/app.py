@@ -18,6 +18,7 @@ from starlette.routing import Route
 from .. import Agent, InMemorySaver, InvalidInputError, Saver, ThreadInfo
 from . import agui, api, console
 from .guards import LOOPBACK, Guard
+from .refusals import RefusalError
 from .running import Slots
 from .service import Authenticate, Service
 
@@ -116,7 +117,8 @@ def _check_names(hosts: Collection[str], origins: Collection[str]) -> None:
 
 async def _as_json(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        response = api.json_response({"error": error.detail}, error.status_code)
+        more = error.more if isinstance(error, RefusalError) else {}
+        response = api.json_response({"error": error.detail, **more}, error.status_code)
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, InvalidInputError):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
+from urllib.parse import unquote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,44 +17,22 @@ from .. import (
     Chat,
     ChatView,
     Event,
-    InvalidInputError,
     Reject,
     Saver,
     ShownPause,
     ThreadInfo,
 )
-from ..hosting import arun_callback, check_id
+from ..hosting import StoredThread, arun_callback
 from .guards import afterwards
+from .identity import OWNER, Identity
+from .presence import Presence
+from .refusals import no_such_thread, not_allowed, not_yours, refusal
 from .running import Slots, Turn
 
-OWNER = "owner"
-"""The key of a thread's metadata that holds its customer's id."""
+__all__ = ["OWNER", "Authenticate", "Identity", "Service", "check_answer", "stopping"]
 
-
-@dataclass(frozen=True, slots=True)
-class Identity:
-    """A caller of the server, as your `authenticate` function names them.
-
-    Attributes:
-        id: Who they are. It owns the threads that they begin. It is also the journal's actor,
-            which an erasure does not remove, so keep personal data out of it.
-        role: A `"user"` reaches only their own threads. An `"operator"` reaches every thread and
-            the console, and may answer any request.
-        context: The context for the turns of their own threads. It is never stored.
-
-    Raises:
-        InvalidInputError: The id cannot be stored, or there is no such role.
-    """
-
-    id: str
-    role: Literal["user", "operator"] = "user"
-    context: Any = field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        check_id("An identity's id", self.id)
-        if self.role not in ("user", "operator"):
-            raise InvalidInputError(f'role is {self.role!r}. Use "user" or "operator".')
-
+EXPECTED_USER = "handoffgraph-user"
+"""The header in which a page says whom it believes that it acts for, percent-encoded."""
 
 Authenticate = Callable[[Request], Identity | Awaitable[Identity | None] | None]
 
@@ -72,23 +51,51 @@ class Service:
     answer_slots: Slots
     follower_slots: Slots
     turns: set[Turn] = field(default_factory=set)
+    presence: Presence = field(default_factory=Presence)
 
     async def identify(self, request: Request) -> Identity:
-        """Return the caller, or refuse the request with a 401."""
+        """Return the caller, or refuse the request if there is none, or it expected another."""
         who = await arun_callback(self.authenticate, request)
         if who is None:
-            reason = "Credentials are missing or wrong."
-            raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+            words = "You are not signed in. Sign in, and try again."
+            raise refusal(401, words, "signed_out", headers={"WWW-Authenticate": "Bearer"})
         if not isinstance(who, Identity):
             raise TypeError(f"authenticate must return an Identity or None, not {type(who)}.")
+        expected = request.headers.get(EXPECTED_USER)
+        if expected is not None and unquote(expected) != who.id:
+            raise refusal(412, "Someone else has signed in. Reload this page.", "user_changed")
         return who
 
     async def operator(self, request: Request) -> Identity:
         """Return the caller, or refuse the request unless they are an operator."""
         who = await self.identify(request)
-        if who.role != "operator":
-            raise HTTPException(403, "Only an operator may do this.")
+        if not who.is_operator:
+            raise not_allowed("Only an operator may do this.")
         return who
+
+    async def staff(self, request: Request) -> Identity:
+        """Return the caller, or refuse the request unless they are an operator or hold a role."""
+        who = await self.identify(request)
+        if not (who.is_operator or who.roles):
+            raise not_allowed("Only staff may do this.")
+        return who
+
+    def check_staff_reads(self, who: Identity, thread_id: str) -> ThreadInfo:
+        """Return a thread's summary, or refuse one that the caller may not read as staff.
+
+        It reads the store, and so blocks.
+        """
+        thread = self.saver.thread(thread_id)
+        if who.is_operator:
+            if thread is None:
+                raise no_such_thread()
+            return thread
+        if thread and not who.owns(thread.metadata):
+            stored = StoredThread(self.saver, thread_id)
+            awaited = {request.approver for request in stored.pending() if request.is_approval}
+            if not awaited.isdisjoint(who.roles):
+                return thread
+        raise not_allowed("Nothing in this thread waits for a role of yours.")
 
     async def reach(self, who: Identity, thread_id: str) -> ThreadInfo | None:
         """Return a thread's summary, or refuse the request if it is not the caller's.
@@ -97,13 +104,13 @@ class Service:
         """
         thread = await arun_callback(self.saver.thread, thread_id)
         if thread and who.role != "operator" and thread.metadata.get(OWNER) != who.id:
-            raise _not_yours()
+            raise not_yours()
         return thread
 
     async def claim(self, who: Identity, thread_id: str) -> None:
         """Make the caller the owner of a new thread, or refuse them if another came first."""
         if not await self.saver.aclaim(thread_id, OWNER, who.id):
-            raise _not_yours()
+            raise not_yours()
 
     def reader(self, thread_id: str) -> Chat:
         """Return a chat with no context, for reading and cancelling."""
@@ -199,7 +206,3 @@ async def _outlast(turn: Turn) -> None:
 
 def _customer(who: Identity) -> str | None:
     return None if who.role == "operator" else who.id
-
-
-def _not_yours() -> HTTPException:
-    return HTTPException(403, "This thread is not yours. Use a new thread id.")

@@ -1,0 +1,116 @@
+"""Who is calling, and in which roles they act on a thread."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from .. import InvalidInputError
+from ..hosting import check_id
+
+OWNER = "owner"
+"""The key of a thread's metadata that holds its customer's id."""
+
+
+class _Item(Protocol):
+    """The part of an inbox's item that says whose it is."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def role(self) -> str: ...
+    @property
+    def metadata(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """A caller of the server, as your `authenticate` function names them.
+
+    Attributes:
+        id: Who they are. It owns the threads that they begin. It is also the journal's actor,
+            which an erasure does not remove, so keep personal data out of it.
+        role: A `"user"` is the customer of their own threads. An `"operator"` reaches every thread
+            and the console, and answers the requests for a customer or an operator.
+        context: The context for the turns of their own threads. It is never stored.
+        roles: The approvers' roles and the desks that they hold, such as `{"finance"}`. Each gives
+            them that role's items of the inbox, and the threads that have one. An operator too
+            needs a role to answer its requests.
+
+    Raises:
+        InvalidInputError: The id or a role cannot be stored, `role` is neither of the two, or a
+            `"user"` has `"operator"` among their `roles`.
+    """
+
+    id: str
+    role: Literal["user", "operator"] = "user"
+    context: Any = field(default=None, repr=False)
+    roles: Collection[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        check_id("An identity's id", self.id)
+        if self.role not in ("user", "operator"):
+            raise InvalidInputError(
+                f'role is {self.role!r}. Use "user" or "operator", and give any other in roles=.'
+            )
+        if isinstance(self.roles, str) or not isinstance(self.roles, Collection):
+            raise InvalidInputError('roles takes a list of names: roles=["finance"].')
+        roles = frozenset(check_id("A role", each) for each in self.roles)
+        if "operator" in roles and not self.is_operator:
+            raise InvalidInputError('Make an operator with role="operator", and not in roles=.')
+        object.__setattr__(self, "roles", roles - {"user", "operator"})
+
+    @property
+    def is_operator(self) -> bool:
+        """Whether their `role` is `"operator"`."""
+        return self.role == "operator"
+
+    @property
+    def all_roles(self) -> frozenset[str]:
+        """Their `role` and their `roles` together."""
+        return frozenset({self.role, *self.roles})
+
+    @property
+    def inbox_roles(self) -> frozenset[str] | None:
+        """The roles whose items of the inbox they see. None for an operator, who sees them all."""
+        return None if self.is_operator else frozenset(self.roles)
+
+    def owns(self, metadata: Mapping[str, Any]) -> bool:
+        """Return whether they are the customer of a thread.
+
+        Args:
+            metadata: The thread's metadata.
+        """
+        return bool(metadata.get(OWNER) == self.id)
+
+    def roles_on(self, metadata: Mapping[str, Any]) -> frozenset[str]:
+        """Return the roles in which they act on a thread.
+
+        Anyone but an operator is only a customer on their own, and so signs no refund to
+        themselves. On another's they are never its customer.
+
+        Args:
+            metadata: The thread's metadata.
+        """
+        if self.is_operator:
+            return self.all_roles
+        return frozenset({"user"} if self.owns(metadata) else self.roles)
+
+    def may_see(self, item: _Item) -> bool:
+        """Return whether they may read an item of the inbox.
+
+        Args:
+            item: An `InboxItem`.
+        """
+        return self.is_operator or item.role in self.roles_on(item.metadata)
+
+    def may_act(self, item: _Item) -> bool:
+        """Return whether they may do what an item of the inbox asks for.
+
+        Args:
+            item: An `InboxItem`.
+        """
+        if self.is_operator and item.kind == "staff":
+            return True
+        return item.role in self.roles_on(item.metadata)
