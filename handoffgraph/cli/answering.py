@@ -88,7 +88,7 @@ def _answer(
         request = _find_approval(stored, request_id)
         store.require_context(stored, context_target)
         app = load_app(target, model)
-        context = run_callback(context_factory(context_target), info)
+        context = run_callback(context_factory(context_target, db), info)
         summary = _summarize(saver, request, answer, actor)
         answers = {request_id: answer}
         try:

@@ -32,7 +32,7 @@ def chat(
 ) -> None:
     """Talk to an agent, and answer its requests for approval."""
     agent = as_agent(load_app(app, model))
-    run_context = load_context(context)
+    run_context = load_context(context, db)
     if sys.stdin.isatty():
         with suppress(ImportError):  # it gives input() line editing, and Windows has none
             importlib.import_module("readline")

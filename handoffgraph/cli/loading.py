@@ -89,11 +89,16 @@ def as_agent(app: Agent | CompiledGraph) -> Agent:
     return agent
 
 
-def load_context(target: str | None) -> Any:
-    """Return the object that `target` names, or what it makes if it is a class or a function."""
+def load_context(target: str | None, db: str | None) -> Any:
+    """Return the object that `target` names, or what it makes if it is a class or a function.
+
+    A class with a method `beside_threads` is made by that, so that it can keep its data in `db`.
+    """
     if target is None:
         return None
     found = find(target)
+    if db and inspect.isclass(found) and hasattr(found, "beside_threads"):
+        return found.beside_threads(db)
     if inspect.iscoroutinefunction(found):
         raise InvalidInputError(f"{target} is async. Give an object, or a plain function.")
     if not (inspect.isclass(found) or _is_function(found)):
@@ -120,7 +125,7 @@ def _needs_arguments(factory: Any) -> bool:
     return False
 
 
-def context_factory(target: str | None) -> Callable[[ThreadInfo], Any]:
+def context_factory(target: str | None, db: str | None) -> Callable[[ThreadInfo], Any]:
     """Return a function that gives a thread's context.
 
     A target that is a function with an argument is called for each run. Any other is made once.
@@ -128,7 +133,7 @@ def context_factory(target: str | None) -> Callable[[ThreadInfo], Any]:
     found: Any = find(target) if target else None
     if _is_function(found) and _takes_argument(found):
         return cast("Callable[[ThreadInfo], Any]", found)
-    made = load_context(target)
+    made = load_context(target, db)
     return lambda thread: made
 
 

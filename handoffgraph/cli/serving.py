@@ -32,7 +32,7 @@ def serve(
     """Serve an agent and its console, and print a link to it."""
     if temporal is None:
         agent = as_agent(load_app(app, model))
-        return _serve(agent, db, load_context(context), host, port)
+        return _serve(agent, db, load_context(context, db), host, port)
 
     if context or model:
         raise InvalidInputError("With --temporal, give --context and --model to the workers.")
@@ -61,7 +61,8 @@ def demo(
     """Serve a refund desk and its console. It needs no key."""
     from ..demo import NOTICE, Shop, desk
 
-    _serve(desk, db, Shop(), "127.0.0.1", port, NOTICE)
+    shop = Shop.beside_threads(db) if db else Shop()
+    _serve(desk, db, shop, "127.0.0.1", port, NOTICE)
 
 
 class _Log(logging.Handler):

@@ -29,7 +29,7 @@ def worker(
     """Run turns that Temporal hands out. SIGTERM lets the running ones end."""
     run_worker = temporal_extra(db).run_worker
     agent = as_agent(load_app(app, model))
-    factory = context_factory(context)
+    factory = context_factory(context, db)
     show_logs()
     logging.getLogger("temporalio").addHandler(logging.NullHandler())  # it repeats our warnings
     with store.writable(db) as saver:

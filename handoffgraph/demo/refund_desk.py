@@ -1,8 +1,5 @@
 """A refund desk: a supervisor, an agent that checks eligibility, and one that pays."""
 
-from dataclasses import dataclass, field
-from typing import Literal
-
 from pydantic import BaseModel
 
 from handoffgraph import (
@@ -19,57 +16,9 @@ from handoffgraph import (
     tool,
 )
 
-REFUND_DAYS = {"annual": 30, "monthly": 7}
-TRAFFIC_LIMIT_GB = 100
+from .shop import Order, Shop, Verdict
 
-
-class Order(BaseModel):
-    """A customer's purchase of a plan, and how much of it has been used."""
-
-    plan: Literal["annual", "monthly"]
-    days_since_purchase: int
-    traffic_gb: float
-    cents: int
-
-
-# Whether an order may be refunded, and why. A docstring would be sent to models, in the schema.
-class Verdict(BaseModel):  # noqa: D101
-    order_id: str
-    eligible: bool
-    reason: str
-
-
-def sample_orders() -> dict[str, Order]:
-    """Return three orders, of which only 17 meets the policy."""
-    return {
-        "17": Order(plan="annual", days_since_purchase=12, traffic_gb=42, cents=9900),
-        "18": Order(plan="monthly", days_since_purchase=3, traffic_gb=250, cents=1200),
-        "19": Order(plan="monthly", days_since_purchase=20, traffic_gb=5, cents=1200),
-    }
-
-
-@dataclass
-class Shop:
-    """The run's context. Tools reach it as `ctx.context`, and it is never stored."""
-
-    orders: dict[str, Order] = field(default_factory=sample_orders)
-    refunds: dict[str, int] = field(default_factory=dict)
-
-    def judge(self, order_id: str) -> Verdict:
-        """Apply the refund policy to an order."""
-        order = self.orders.get(order_id)
-        if order is None:
-            fault = "There is no such order."
-        elif order_id in self.refunds:
-            fault = "It has been refunded already."
-        elif order.days_since_purchase > REFUND_DAYS[order.plan]:
-            days = REFUND_DAYS[order.plan]
-            fault = f"The {order.plan} plan can be refunded for {days} days."
-        elif order.traffic_gb >= TRAFFIC_LIMIT_GB:
-            fault = f"It used {order.traffic_gb:g} GB, and must be under {TRAFFIC_LIMIT_GB} GB."
-        else:
-            return Verdict(order_id=order_id, eligible=True, reason="It meets the policy.")
-        return Verdict(order_id=order_id, eligible=False, reason=fault)
+__all__ = ["Desk", "Eligibility", "Order", "Refunds", "Shop", "Verdict", "found_eligible"]
 
 
 class Eligibility(Agent):
@@ -122,14 +71,12 @@ class Refunds(Agent):
     instructions = "Refund the order. For any other order or matter, transfer to desk."
 
     @tool(approval=True, check=found_eligible, prompt="An operator is reviewing your refund.")
-    async def refund(self, ctx: ToolContext[Shop], order_id: str) -> str:
+    def refund(self, ctx: ToolContext[Shop], order_id: str) -> str:
         """Pay an order back in full."""
         shop = ctx.context
-        if order_id in shop.refunds:  # another chat may have paid it since the check
+        if not shop.pay(order_id, ctx.idempotency_key):  # another chat paid it since the check
             raise ToolError("It has been refunded already.")
-        cents = shop.orders[order_id].cents
-        shop.refunds[order_id] = cents
-        return f"Paid ${cents / 100:.2f}."
+        return f"Paid ${shop.orders[order_id].cents / 100:.2f}."
 
 
 class Desk(Supervisor):

@@ -27,6 +27,11 @@ def test_chat_shows_progress_asks_for_approval_and_takes_any_order(cli):
     assert sorted(expected, key=out.index) == expected
 
 
+def test_the_demos_shop_does_not_pay_again_after_a_restart(cli, paused):
+    assert "$99.00" in cli("approve", *DESK, "t", paused)
+    assert "refunded already" in cli("chat", *DESK, typed="Refund order 17\n")
+
+
 def test_chat_reopens_a_pause_and_asks_again_after_a_bad_edit(cli, paused):
     out = cli("chat", *DESK, "--thread", "t", typed="e\nnot json\nr\nNo.\n17\na\n")
     assert out.index("user: Refund order 17") < out.index("nothing was paid") < out.index("$99")
