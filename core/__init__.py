@@ -21,6 +21,7 @@ from . import ends
 from .annotations import annotations_of, signature_of, takes
 from .cached import cached_property
 from .class_results import per_class
+from .clock import to_span
 from .concurrency import (
     Channel,
     Coro,
@@ -49,6 +50,9 @@ from .engine.history.snapshots import PregelTask, StateSnapshot
 from .engine.listener import Listener
 from .engine.node_runtime import Runtime
 from .engine.pauses.answers import Approve, Reject, check_answer, check_role
+from .engine.pauses.endings import Ending, Expired, earlier_approvers, ending_of, expire_due
+from .engine.pauses.resume import admit_answer, answerable_ids, not_waiting
+from .engine.pauses.signals import check_signal, fetch_signal, give_signal
 from .engine.reader import ThreadReader
 from .engine.runtime import (
     TaskRuntime,
@@ -62,6 +66,7 @@ from .engine.state.frames import GraphCall
 from .engine.state.results import Jumped
 from .engine.thread import Thread
 from .engine.unfinished import Closing
+from .engine.waits import wait_for
 from .errors import (
     AuditError,
     GraphDefinitionError,
@@ -75,6 +80,7 @@ from .errors import (
     NotAllowedError,
     PendingInterruptError,
     RepeatedEffectError,
+    RequestExpiredError,
     RunCancelledError,
     StoreError,
     ThreadBusyError,
@@ -99,7 +105,7 @@ from .journal.listing import ThreadInfo
 from .journal.metadata import indexable
 from .journal.model_requests import read_requests
 from .journal.records import Record
-from .journal.requests import Request
+from .journal.requests import Request, Roles
 from .journal.saver import Saver, journals_of, thread_name
 from .journal.store import Append, Lease
 from .logs import add_failure_field, frames, log
@@ -163,6 +169,7 @@ __all__ = [
     "aonce",
     "interrupt",
     "once",
+    "wait_for",
     # Messages
     "REMOVE_ALL_MESSAGES",
     "AIMessage",
@@ -202,6 +209,7 @@ __all__ = [
     "NotAllowedError",
     "PendingInterruptError",
     "RepeatedEffectError",
+    "RequestExpiredError",
     "RunCancelledError",
     "StoreError",
     "ThreadBusyError",
@@ -233,16 +241,30 @@ __all__ += [
     "Record",
     "Thread",
     "ThreadReader",
-    # Effects and answers
+    # Effects
     "Attempt",
     "Effect",
     "End",
     "Stage",
     "call",
-    "check_answer",
-    "check_role",
     "effects",
     "ends",
+    # Answers, deadlines and signals
+    "Ending",
+    "Expired",
+    "Roles",
+    "admit_answer",
+    "answerable_ids",
+    "check_answer",
+    "check_role",
+    "check_signal",
+    "earlier_approvers",
+    "ending_of",
+    "expire_due",
+    "fetch_signal",
+    "give_signal",
+    "not_waiting",
+    "to_span",
     # Sync and async callers
     "Channel",
     "Coro",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Final, Generic, TypeVar
 
@@ -90,8 +90,7 @@ class Command(Generic[N]):
         goto: What runs next: a node's name, `END`, a `Send`, or a list of those. A name replaces
             the node's edges, while a `Send` adds to them.
         actor: Who gives the answer, for the audit log.
-        role: The role of who answers, `"user"` or `"operator"`. An operator's approval needs the
-            latter.
+        role: The role of who answers, or all their roles. A request needs that of its `approver`.
     """
 
     PARENT: ClassVar[str] = "__parent__"
@@ -101,7 +100,7 @@ class Command(Generic[N]):
     resume: Any = UNSET
     goto: Send | Sequence[Send | N] | N = ()
     actor: str | None = None
-    role: str = "user"
+    role: str | Collection[str] = "user"
 
 
 @dataclass(frozen=True, slots=True)

@@ -115,8 +115,8 @@ class ToolError(HandoffgraphError):
 class NotAllowedError(HandoffgraphError):
     """Someone answered a request that is not theirs to answer.
 
-    Nothing was changed, and the request still waits. Have an operator answer, with
-    `role="operator"`.
+    Nothing was changed, and the request still waits. Have someone with its `approver`'s role
+    answer, and pass that as `role=`. Each of several approvals needs another `actor`.
     """
 
 
@@ -151,6 +151,13 @@ class UnknownInterruptError(HandoffgraphError):
 
     The pause has been answered or closed, its id is mistyped, or several wait and the answer names
     none. Take the ids from `chat.pending()` or `graph.get_state(config)`, and answer by id.
+    """
+
+
+class RequestExpiredError(UnknownInterruptError):
+    """An answer came at or after its request's deadline.
+
+    Nothing was changed. The request counts as rejected, whether or not a timer has fired yet.
     """
 
 

@@ -76,7 +76,9 @@ class ToolContext(Generic[ContextT]):
         tool_call_id: The model's id for this call. None outside a tool call.
         idempotency_key: A key to give a payment provider or the like. It is the same for every
             attempt at one call and for a repeat of an open call, and different for any other.
-        approved_by: The actor who approved this call, if one was asked and named.
+        approved_by: The actor who approved this call, if one was asked and named. Of several, the
+            last.
+        approvers: All the actors who approved it, in order.
     """
 
     context: ContextT
@@ -88,6 +90,7 @@ class ToolContext(Generic[ContextT]):
     tool_call_id: str | None = None
     idempotency_key: str = ""
     approved_by: str | None = None
+    approvers: tuple[str, ...] = ()
     _progress: Callable[[str], None]
     _outputs: Callable[[Any], list[Any]]
 

@@ -6,11 +6,12 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
+from datetime import timedelta
 from functools import partial
 from types import FunctionType
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
-from ..core import GraphDefinitionError, cached_property, is_async, signature_of, takes
+from ..core import GraphDefinitionError, cached_property, is_async, signature_of, takes, to_span
 from .context import ToolContext
 from .hidden import AnyTool, covered_tool, record_if_covered
 from .not_tools import mistake_in
@@ -23,6 +24,7 @@ Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
 
 VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 """The names that every provider takes for a tool."""
+VALID_ROLE = re.compile(r"\S(?:[^\x00-\x1f\ud800-\udfff]{0,62}\S)?")
 
 
 class ToolOptions(TypedDict, total=False):
@@ -34,7 +36,9 @@ class ToolOptions(TypedDict, total=False):
     read_only: bool
     unique: Sequence[str]
     approval: bool | Rule
-    approver: Literal["operator", "user"]
+    approver: str
+    approvals: int
+    expires: timedelta | float
     prompt: str | Rule
     check: Rule
     timeout: float
@@ -65,7 +69,11 @@ class Tool:
             set of their values, and a later call gets that one's result.
         approval: True to pause before each call until the approver answers. Or a function of
             `(ctx, args)`: the call pauses unless that returns False.
-        approver: Who answers: `"operator"`, which is the default, or `"user"`.
+        approver: The role that answers: `"operator"`, which is the default, `"user"`, or one of
+            your own, such as `"finance"`.
+        approvals: How many different people with that role must approve the same arguments.
+        expires: How long a request waits before it is rejected: a timedelta, or a number of
+            seconds. By default there is no limit.
         prompt: What the user is shown during that pause: text, or a function of `(ctx, args)`.
         check: A function of `(ctx, args)` that runs before the pause, and again after it. It allows
             the call by returning None or True. It refuses by returning False or a reason, or by
@@ -95,7 +103,9 @@ class Tool:
         read_only: bool = False,
         unique: Sequence[str] = (),
         approval: bool | Rule | None = None,
-        approver: Literal["operator", "user"] | None = None,
+        approver: str | None = None,
+        approvals: int = 1,
+        expires: timedelta | float | None = None,
         prompt: str | Rule | None = None,
         check: Rule | None = None,
         timeout: float | None = None,
@@ -114,7 +124,9 @@ class Tool:
         self.read_only = read_only
         self.unique = _as_names(self.name, unique)
         self.approval = approval if approval or callable(approval) else False
-        self.approver = approver or "operator"
+        self.approver = "operator" if approver is None else approver
+        self.approvals = approvals
+        self.expires = expires
         self.prompt = prompt
         self.check = check
         self.timeout = timeout
@@ -124,8 +136,12 @@ class Tool:
         self._parameters = parameters
         self._names: dict[str, Any] = {}
 
-        forgot_approval = approval is None and bool(approver or prompt)
-        problem = self._problem_in_rules(forgot_approval) or self._problem_in_running()
+        forgot_approval = approval is None and bool(approver or prompt or expires)
+        problem = (
+            self._problem_in_approvers()
+            or self._problem_in_rules(forgot_approval)
+            or self._problem_in_running()
+        )
         if problem:
             raise GraphDefinitionError(f"Tool {self.name!r} {problem}.")
         if self.unique:  # annotations may not be readable yet, but names are
@@ -133,15 +149,28 @@ class Tool:
             self._check_unique(names)
         record_if_covered(self)
 
+    def _problem_in_approvers(self) -> str | None:
+        """Return what is wrong with who must approve, and by when, as the rest of a sentence."""
+        approver = self.approver
+        if not isinstance(approver, str) or not VALID_ROLE.fullmatch(approver):
+            return f'has approver={approver!r}. Name one role, such as "user" or "finance"'
+        if approver == "signal":
+            return 'has approver="signal", which is no role. To wait for a signal, use wait_for'
+        if type(self.approvals) is not int or self.approvals < 1:
+            return "needs a whole number from 1 as approvals. To ask at all, add approval=True"
+        if self.approvals > 1 and approver == "user":
+            return 'needs several approvals, and a chat has one user. Use a role such as "finance"'
+        if self.approval is False and (approver != "operator" or self.approvals > 1):
+            return "names an approver but never asks. Add approval=True"
+        if self.expires is not None and to_span(self.expires) is None:
+            return "needs a timedelta or seconds as expires, above zero and of 100 years at most"
+        return None
+
     def _problem_in_rules(self, forgot_approval: bool) -> str | None:
         """Return what is wrong with the options that clear a call, as the rest of a sentence."""
-        if self.approver not in ("operator", "user"):
-            return f'has approver={self.approver!r}. Use "operator" or "user"'
-        if self.approver == "user" and self.approval is False:
-            return "names an approver but never asks. Add approval=True"
         if forgot_approval:
             return (
-                "has an approver or a prompt, and no approval. Add approval=True, or "
+                "has an approver, a prompt or expires, and no approval. Add approval=True, or "
                 "approval=False to ask only before a repeat"
             )
         if not (isinstance(self.approval, bool) or callable(self.approval)):
@@ -225,7 +254,8 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
     Args:
         fn: The function or method, sync or async.
         **options: The tool's `name`, `description`, `idempotent`, `read_only`, `unique`,
-            `approval`, `approver`, `prompt`, `check` and `timeout`. `Tool` describes each.
+            `approval`, `approver`, `approvals`, `expires`, `prompt`, `check` and `timeout`.
+                `Tool` describes each.
 
     Returns:
         The `Tool`. Without `fn`, a decorator that makes one.

@@ -46,6 +46,11 @@ class ThreadReader:
         run = self.last("run")
         return bool(run and run.content)
 
+    @property
+    def lenient_codec(self) -> Codec:
+        """A codec that reads a value of an unknown class as plain data."""
+        return Codec(self.codec.types, lenient=True)
+
     def recorded(
         self,
         kind: str,
@@ -115,7 +120,7 @@ class ThreadReader:
         A value of an unknown class is read as plain data.
         """
         view = self.view
-        codec = Codec(self.codec.types, lenient=True)
+        codec = self.lenient_codec
         with self.lock:
             notes = sorted(note for kind in kinds for note in view.records.find(kind, None, after))
         return [self._record(note, codec) for note in notes if note.seq <= view.committed]
@@ -146,7 +151,7 @@ class ThreadReader:
             else:
                 waiting = view.waiting()
                 notes = [waiting[id] for id in ids if id in waiting]
-            return [to_request(thread_id, note, view.pool, self.codec) for note in notes]
+            return [to_request(thread_id, note, view, self.codec) for note in notes]
 
     def value(self, key: str, default: Any = None) -> Any:
         """Return one key of the root's state, or `default` if it has no value."""

@@ -35,6 +35,7 @@ from .failures import report_failure
 from .history import edits, forks
 from .listener import Listener
 from .loop import steps
+from .pauses.endings import expire_due, has_unused_answer
 from .pauses.resume import prepare_answers
 from .runtime import current
 from .state.frames import Frame, Run
@@ -190,12 +191,14 @@ class Runner:
         if fork_at:
             head = forks.fork(thread, fork_at, repeat_effects=self._run.repeat_effects)
         restore(frame, head)
+        was_answered = has_unused_answer(thread)
         self._begin(command.actor)
         if has_edit:
             await edits.apply_command(frame, command)
         for append_answer in answers:
             append_answer()
-        self._run.answering = bool(answers)
+        has_expired = expire_due(thread)
+        self._run.answering = bool(answers) or was_answered or has_expired
 
     def _begin(self, actor: str | None = None, *, may_ride: bool = False) -> None:
         """Record the start of the run: if it `may_ride`, in the record that led to it."""

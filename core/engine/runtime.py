@@ -28,6 +28,7 @@ from .failures import log_task_failure
 from .node_runtime import ContextT, Runtime
 from .pauses import withdrawal
 from .pauses.questions import Questions
+from .pauses.signals import take_signal
 from .state.frames import Task, TaskState
 from .state.reduce import reduce
 from .state.results import Jumped
@@ -318,12 +319,14 @@ class TaskRuntime(TaskState):
                 raise GraphDefinitionError(each.why_no_pause)
         is_open = len(self.recorded("pause", id)) > len(self.recorded("withdraw", id))
         if not is_open:
-            self._record_pause(id, value, named, about)
+            pause = self._record_pause(id, value, named, about)
+            if "signal" in about and take_signal(self.thread, about["signal"], pause):
+                return self.interrupt(value, label)
         met = self.frame.run.pauses.setdefault(self.task, {})
         met[id] = (self.slot, Interrupt(isolate(value), id))
         raise Paused
 
-    def _record_pause(self, id: str, value: Any, named: str | None, own: dict[str, Any]) -> None:
+    def _record_pause(self, id: str, value: Any, named: str | None, own: dict[str, Any]) -> Note:
         name = self.task.node.name
         about: dict[str, Any] = {}
         for each in reversed(list(self.lineage())):  # the innermost has the last word
@@ -331,20 +334,24 @@ class TaskRuntime(TaskState):
             if each.name:
                 name = each.name
         about |= own
+        if "expires" in about:
+            about["graph"] = self.frame.run.plan.name
         content = {"value": value, "about": about, "slot": self.slot}
         if named is not None:
             content["named"] = named
         extra = {"task": self.task.id} if self.task.log else None
         thread = self.thread
-        thread.prepare("pause", content, name, id, frame=self.frame, extra=extra, ours=True)()
+        return thread.prepare(
+            "pause", content, name, id, frame=self.frame, extra=extra, ours=True
+        )()
 
-    def ask(self, value: Any, key: str | None) -> Any:
+    def ask(self, value: Any, key: str | None, **about: Any) -> Any:
         """Return the answer to a question that is known by its value or its `key`, or pause."""
         with self.thread.lock:
             if self._questions is None:
                 self._questions = Questions(self)
             label = self._questions.label(value, key)
-        return self.interrupt(value, label, key).content
+        return self.interrupt(value, label, key, **about).content
 
     @contextmanager
     def unpausable(self, why: str) -> Iterator[None]:

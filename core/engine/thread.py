@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
 
+from ..cached import cached_property
+from ..clock import SYSTEM
 from ..concurrency import run_sync, spawn, wait
 from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
@@ -135,6 +137,18 @@ class Thread(ThreadReader):
     def is_held(self) -> bool:
         """Whether entries can still be added."""
         return self.writer is None or self.writer.open
+
+    def now(self) -> int:
+        """Return the time by the saver's clock, in microseconds since 1970."""
+        return (journals_of(self._saver).time if self._saver else SYSTEM).now()
+
+    @cached_property
+    def decided_at(self) -> int:
+        """The one moment by which this hold tells what is in time from what is late.
+
+        With two, an answer could pass one check and fail the next.
+        """
+        return self.now()
 
     def record(
         self,

@@ -316,6 +316,46 @@ class CompiledGraph:
             _thread_id(config), call_id, took_effect=took_effect, actor=actor, note=note
         )
 
+    # Signals
+
+    def signal(
+        self,
+        config: Config,
+        name: str,
+        value: Any = True,
+        *,
+        actor: str | None = None,
+        signal_id: str | None = None,
+    ) -> bool:
+        """Store a signal for a `wait_for`. It runs nothing: `invoke(None, config)` goes on.
+
+        Args:
+            config: Names the thread.
+            name: The name that is waited for. If nothing waits for it yet, the signal is kept.
+            value: What `wait_for` returns: any value that can be stored, but None.
+            actor: Who sent it, for the audit log.
+            signal_id: An id that makes the call safe to repeat, such as a webhook's.
+
+        Returns:
+            Whether it ended a wait.
+
+        Raises:
+            InvalidInputError: An argument cannot be used, or the id was that of another signal.
+        """
+        return run_sync(self.asignal(config, name, value, actor=actor, signal_id=signal_id))
+
+    async def asignal(
+        self,
+        config: Config,
+        name: str,
+        value: Any = True,
+        *,
+        actor: str | None = None,
+        signal_id: str | None = None,
+    ) -> bool:
+        """Store a signal. The async form of `signal`."""
+        return await self._threads().signal(_thread_id(config), name, value, actor, signal_id)
+
     # State
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:

@@ -10,6 +10,7 @@ from ..engine.effect_records import OpenCall
 from ..engine.history import edits, forks
 from ..engine.history.snapshots import config_of, plans_to
 from ..engine.listener import Listener
+from ..engine.pauses import signals
 from ..engine.reader import ThreadReader
 from ..engine.runner import Runner
 from ..engine.state.frames import Frame, Run
@@ -54,6 +55,14 @@ class GraphThreads:
         """Hold a thread, and close one of its open calls."""
         async with self.hold(thread_id) as thread:
             effect_records.settle(thread, call_id, took_effect, actor, note)
+
+    async def signal(
+        self, thread_id: str, name: str, value: Any, actor: str | None, signal_id: str | None
+    ) -> bool:
+        """Hold a thread, store a signal, and return whether it ended a wait."""
+        async with self.hold(thread_id) as thread:
+            await signals.fetch_signal(thread, signal_id)
+            return signals.give_signal(thread, name, value, actor, signal_id)
 
     async def run_on(
         self,

@@ -6,11 +6,11 @@ import hmac
 import os
 import re
 import struct
-import time
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from ..clock import SYSTEM, Time
 from ..encoding.packing import pack, unpack
 from ..errors import AuditError, InvalidInputError
 from ..format_1.stores import FORMAT_1
@@ -129,8 +129,9 @@ def actor_name(actor: str | None) -> str:
 class Chain:
     """Seals and checks the entries of one thread. With a key, each link is an HMAC."""
 
-    def __init__(self, thread_id: str, key: str | bytes | None) -> None:
+    def __init__(self, thread_id: str, key: str | bytes | None, time: Time = SYSTEM) -> None:
         self.thread_id = thread_id
+        self.stamp_ns = time.stamp_ns
         self.key = key.encode() if isinstance(key, str) else key
         self.genesis = sha256(_GENESIS + thread_id.encode()).digest()
         self._salts: list[bytes] = []
@@ -148,7 +149,7 @@ class Chain:
         self, seq: int, previous: bytes, kind: str, path: str, name: str, actor: str, content: Any
     ) -> Entry:
         """Make the entry that follows the hash `previous`, with the time now and a new salt."""
-        header = (seq, time.time_ns() // 1000, kind, path, name, actor)
+        header = (seq, self.stamp_ns() // 1000, kind, path, name, actor)
         return self.seal_draft(header, self.salt(), content, previous)
 
     def salt(self) -> bytes:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from functools import partial
 
+from ..clock import Time
 from ..concurrency import after_fork, in_thread
 from ..errors import LeaseLostError, RunCancelledError, ThreadBusyError
 from . import status
@@ -29,8 +30,11 @@ EVICTION_SECONDS = 60
 class Journals(Loader):
     """The journals of one store's threads, with the cache, commits and leases that they share."""
 
-    def __init__(self, store: Store, busy_timeout: float, audit_key: str | bytes | None) -> None:
+    def __init__(
+        self, store: Store, busy_timeout: float, audit_key: str | bytes | None, time: Time
+    ) -> None:
         super().__init__(store, audit_key)
+        self.time = time
         self.busy_timeout = busy_timeout
         self._begin()
         after_fork(self._begin)
@@ -69,10 +73,10 @@ class Journals(Loader):
         return writer
 
     async def _take(self, thread_id: str, timeout: float, evict: bool = False) -> Writer:
-        began = time.time_ns() // 1000
+        began = self.time.stamp_ns() // 1000
         hold = await self.leases.take(thread_id, timeout, evict)
         try:
-            chain = Chain(thread_id, self.audit_key)
+            chain = Chain(thread_id, self.audit_key, self.time)
             chain.check_key(hold.head)
             view = await self.view_at(thread_id, hold.head)
             if hold.waited and view.erased > began and not evict:
@@ -151,7 +155,7 @@ class Journals(Loader):
             is_due: Asked once the thread is held, when nobody can write to it. It may call it off.
             evict: Whether to stop the thread's run. Otherwise a held thread is left as it is.
         """
-        chain = Chain(thread_id, self.audit_key)
+        chain = Chain(thread_id, self.audit_key, self.time)
         try:
             hold = await self.leases.take(
                 thread_id, self._eviction_timeout() if evict else 0, evict

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
+from ..clock import Clock, Time
 from ..concurrency import in_thread, run_sync
 from ..encoding.codec import ANY
 from ..errors import InvalidInputError
@@ -20,6 +21,7 @@ from .journals import Journals
 from .listing import Order, Selection, Status, ThreadInfo
 from .metadata import Metadata, to_index
 from .model_requests import request_at
+from .records import to_time
 from .requests import Request, to_request
 from .retention import Retention
 from .store import Store
@@ -76,21 +78,28 @@ class Saver:
             raises `ThreadBusyError`.
         audit_key: A secret that makes each link of the chain an HMAC, so that nobody can rewrite a
             journal without it. A thread keeps the key, or the lack of one, that it began with.
+        clock: A function that returns the time, with a time zone, such as `testing.Clock()`.
+            Entries and deadlines follow it. By default, the system's clock.
 
     Attributes:
         store: The store that was given. Only a saver should call it.
 
     Raises:
-        InvalidInputError: `audit_key` is empty.
+        InvalidInputError: `audit_key` is empty, or `clock` is no such function.
     """
 
     def __init__(
-        self, store: Store, *, busy_timeout: float = 60, audit_key: str | bytes | None = None
+        self,
+        store: Store,
+        *,
+        busy_timeout: float = 60,
+        audit_key: str | bytes | None = None,
+        clock: Clock | None = None,
     ) -> None:
         if audit_key is not None and not audit_key:
             raise InvalidInputError("audit_key is empty. Give a secret, or None for a plain chain.")
         self.store = store
-        self._journals = Journals(store, busy_timeout, audit_key)
+        self._journals = Journals(store, busy_timeout, audit_key, Time(clock))
 
     @property
     def busy_timeout(self) -> float:
@@ -100,6 +109,10 @@ class Saver:
     @busy_timeout.setter
     def busy_timeout(self, seconds: float) -> None:
         self._journals.busy_timeout = seconds
+
+    def now(self) -> dt.datetime:
+        """Return the time by the saver's clock, in UTC."""
+        return to_time(self._journals.time.now())
 
     def threads(
         self,
@@ -300,7 +313,7 @@ class Saver:
         name = thread.thread_id
         view = self._journals.read(name)
         with view.lock:
-            requests = [to_request(name, pause, view.pool, ANY) for pause in view.pauses()]
+            requests = [to_request(name, pause, view, ANY) for pause in view.pauses()]
         return [replace(request, listed=thread.listed) for request in requests]
 
     def audit(

@@ -15,16 +15,28 @@ class Waiting:
         notes: Their records by id, oldest first.
         by_slot: Their ids, by the branch that raised them. No branch has an empty set.
         approvers: Who must answer each, by id, as far as that has been read from their records.
+        deadlines: When each expires, by id, if it does and is not among the `unread`.
         derived: What an attempt at the task has worked out from the journal, to save the next
             one that work. It is never stored, so nothing may depend on its being there.
     """
 
-    __slots__ = ("_inside", "_slots", "approvers", "by_slot", "derived", "notes")
+    __slots__ = (
+        "_inside",
+        "_slots",
+        "approvers",
+        "by_slot",
+        "deadlines",
+        "derived",
+        "notes",
+        "unread",
+    )
 
     def __init__(self) -> None:
         self.notes: dict[str, Note] = {}
         self.by_slot: dict[str, set[str]] = {}
         self.approvers: dict[str, object] = {}
+        self.deadlines: dict[str, int] = {}
+        self.unread: set[str] = set()
         self.derived: dict[Any, Any] = {}
         self._slots: dict[str, str] = {}
         self._inside: dict[str, set[str]] = {}  # as `by_slot`, with the branches inside each
@@ -32,6 +44,7 @@ class Waiting:
     def add(self, id: str, note: Note, slot: str) -> None:
         """Take in a new pause, which the branch `slot` has raised."""
         self.notes[id] = note
+        self.unread.add(id)
         self._slots[id] = slot
         self.by_slot.setdefault(slot, set()).add(id)
         for outer in _slots_around(slot):
@@ -41,6 +54,8 @@ class Waiting:
         """Drop a pause that has been answered or withdrawn."""
         del self.notes[id]
         self.approvers.pop(id, None)
+        self.deadlines.pop(id, None)
+        self.unread.discard(id)
         slot = self._slots.pop(id)
         _drop(self.by_slot, slot, id)
         for outer in _slots_around(slot):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from functools import partial
 from typing import Any
 
@@ -103,7 +102,7 @@ class Writer:
         """Add a record, and return its note. It takes `content` over. Hold the view's lock."""
         view = self.view
         self._make_room(kind, content)
-        header = (view.seq + 1, time.time_ns() // 1000, kind, path, name, actor)
+        header = (view.seq + 1, self._chain.stamp_ns() // 1000, kind, path, name, actor)
         self._draft = (header, self._chain.salt(), content)
         view.seq += 1
         return view.fold_record(header, content)

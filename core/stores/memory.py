@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from ..clock import Clock
 from ..concurrency import around_fork
 from ..journal.chain import Entry, Head
 from ..journal.listing import Indexed, Selection
@@ -197,10 +198,17 @@ class InMemorySaver(Saver):
     Args:
         busy_timeout: How many seconds a run waits for a thread that another run holds.
         audit_key: A secret that seals each thread's chain, as in `Saver`.
+        clock: A function that returns the time, as in `Saver`.
 
     Raises:
         InvalidInputError: `audit_key` is empty.
     """
 
-    def __init__(self, *, busy_timeout: float = 60, audit_key: str | bytes | None = None) -> None:
-        super().__init__(MemoryStore(), busy_timeout=busy_timeout, audit_key=audit_key)
+    def __init__(
+        self,
+        *,
+        busy_timeout: float = 60,
+        audit_key: str | bytes | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        super().__init__(MemoryStore(), busy_timeout=busy_timeout, audit_key=audit_key, clock=clock)

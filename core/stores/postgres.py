@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..clock import Clock
 from ..errors import StoreError
 from ..format_1 import postgres as format_1
 from ..journal.chain import FORMAT
@@ -214,6 +215,7 @@ class PostgresSaver(Saver):
         url: A URL such as `postgresql://user@host/database`, or a libpq connection string.
         busy_timeout: How many seconds a run waits for a thread that another run holds.
         audit_key: A secret that seals each thread's chain, as in `Saver`.
+        clock: A function that returns the time, as in `Saver`.
         create: Whether to create the tables if the schema has none.
         connections: The most connections in its pool.
         reconnect_timeout: How many seconds a call keeps trying after the server is lost, before
@@ -231,12 +233,15 @@ class PostgresSaver(Saver):
         *,
         busy_timeout: float = 60,
         audit_key: str | bytes | None = None,
+        clock: Clock | None = None,
         create: bool = True,
         connections: int = 4,
         reconnect_timeout: float = 30,
     ) -> None:
         self._postgres = PostgresStore(url, create, connections, reconnect_timeout)
-        super().__init__(self._postgres, busy_timeout=busy_timeout, audit_key=audit_key)
+        super().__init__(
+            self._postgres, busy_timeout=busy_timeout, audit_key=audit_key, clock=clock
+        )
 
     def thread(self, thread_id: str) -> ThreadInfo | None:
         """Look up one thread, even one whose first message still waits for a worker.

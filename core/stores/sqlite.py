@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..cached import cached_property
+from ..clock import Clock
 from ..concurrency import around_fork
 from ..errors import InvalidInputError, StoreError
 from ..format_1 import tables as format_1
@@ -272,6 +273,7 @@ class SqliteSaver(Saver):
         path: The file. A new one can be read and written only by its owner.
         busy_timeout: How many seconds a run waits for a thread that another run holds.
         audit_key: A secret that seals each thread's chain, as in `Saver`.
+        clock: A function that returns the time, as in `Saver`.
         create: Whether to create the file if there is none.
 
     Raises:
@@ -286,6 +288,9 @@ class SqliteSaver(Saver):
         *,
         busy_timeout: float = 60,
         audit_key: str | bytes | None = None,
+        clock: Clock | None = None,
         create: bool = True,
     ) -> None:
-        super().__init__(SqliteStore(path, create), busy_timeout=busy_timeout, audit_key=audit_key)
+        super().__init__(
+            SqliteStore(path, create), busy_timeout=busy_timeout, audit_key=audit_key, clock=clock
+        )

@@ -4,6 +4,7 @@ The pytest fixture `no_real_models` is in `plugin`, which pytest loads by itself
 """
 
 from ..tools import tool_context
+from .clock import Clock
 from .contracts import assert_contract
 from .crashes import CrashRun, crash_test
 from .mock import mock_openai
@@ -12,6 +13,7 @@ from .replay import DivergenceError, ReplayModel
 from .steps import ScriptError, call, say
 
 __all__ = [
+    "Clock",
     "CrashRun",
     "DivergenceError",
     "FunctionModel",

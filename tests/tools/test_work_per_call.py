@@ -1,5 +1,6 @@
 """What a call costs does not grow with its reply's other calls, nor with its thread's past."""
 
+import gc
 import operator
 import sys
 import threading
@@ -44,11 +45,13 @@ def counting(folder=""):
             entered.append(frame.f_code.co_name)
 
     before = sys.getprofile()
+    gc.disable()  # or the finalizers of other tests' objects would be counted
     sys.setprofile(note)
     try:
         yield entered
     finally:
         sys.setprofile(before)
+        gc.enable()
 
 
 class Till(MessagesState):

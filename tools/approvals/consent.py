@@ -8,23 +8,28 @@ from typing import Any, NamedTuple, Protocol
 
 from ...core import (
     Effect,
+    Expired,
     GraphDefinitionError,
     Record,
     Reject,
     Request,
     TaskRuntime,
     call,
+    earlier_approvers,
     isolate,
+    to_span,
 )
 from ..arguments import Arguments, restore, revise
 from ..context import ToolContext
 from ..definition import Tool
 from ..errors import ToolError
 from . import earlier_calls
-from .rules import Ask, Doubt, Facts, Yes, clear
+from .rules import Ask, Doubt, Facts, Yes, actors_of, clear
 
 _ARGUMENTS = "tool_arguments"
 """The kind of entry that keeps a call's JSON over a pause, where that is not what was sent."""
+_ABOUT = ("arguments", "approver", "prompt", "approvals", "approved_by")
+"""The parts of a request that are also fields of its `Request`."""
 
 _WHY_REPEAT = (
     "An earlier call of this tool is open: it may have taken effect. Find out, and say so with "
@@ -104,6 +109,7 @@ class Consent:
         self._early = early
         self._given: list[Yes] = []
         self._approved: dict[str, Any] | None = None  # the last request, if it got a plain yes
+        self._deadline: int | None = None  # that of the last request, if its answer was an edit
 
     async def obtain(self, arguments: Arguments | None, text: str) -> Cleared:
         """Return what may run, or pause, or raise.
@@ -134,7 +140,11 @@ class Consent:
 
     def _answer_to(self, request: dict[str, Any], label: str) -> Record:
         """Return the answer to a request for approval, or pause until there is one."""
-        about = {key: request[key] for key in ("arguments", "approver", "prompt")}
+        about = {key: request[key] for key in _ABOUT if key in request}
+        if self._deadline:
+            about["expires"] = self._deadline
+        elif span := to_span(self._tool.expires):
+            about["expires"] = self._runtime.thread.now() + span
         return self._runtime.interrupt(request, label, **about)
 
     def _keep_text(self, label: str, text: str, arguments: Arguments) -> None:
@@ -188,7 +198,8 @@ class Consent:
         if not (same or tool.read_only or self._has_begun):
             self._refuse_if_repeated(arguments)
         approver = tool.approver if needs_approval else None
-        facts = Facts(approver, tool.idempotent, tuple(doubts.values()), tuple(self._given))
+        given = tuple(self._given)
+        facts = Facts(approver, tool.idempotent, tuple(doubts.values()), given, tool.approvals)
         if ask := clear(facts):
             return await self._request(ask, arguments, reworded)
         return Cleared(arguments, earlier_calls.least_busy(self._runtime, same))
@@ -246,6 +257,8 @@ class Consent:
             "prompt": prompt,
             "repeat": ask.repeat,
         }
+        if ask.approvals > 1:
+            request |= {"approvals": ask.approvals, "approved_by": list(ask.approved_by)}
         if ask.repeat:
             request["why"] = _WHY_REPEAT
         if reworded is not None:
@@ -266,6 +279,8 @@ class Consent:
         decision = answer.content
         if isinstance(decision, Reject):
             raise Rejected(f"The call was not approved, and did not run. {decision.reason}".strip())
+        if isinstance(decision, Expired):
+            raise Rejected("The call was not approved in time, and did not run.")
         edit = getattr(decision, "arguments", None)
         is_yes = hasattr(decision, "arguments")
         if edit is None:
@@ -276,10 +291,15 @@ class Consent:
         is_unchanged = arguments.shown == request["arguments"]
         if not is_unchanged or request.get("reworded"):
             self._given.clear()
-        if is_yes:
-            self._given.append(Yes(request["approver"], request["repeat"], asked.seq))
+        actors = earlier_approvers(self._runtime.thread, asked) if is_unchanged else ()
+        if is_yes and answer.actor:
+            actors += (answer.actor,)
+        if is_yes or actors:
+            self._given.append(Yes(request["approver"], request["repeat"], asked.seq, actors))
+        self._deadline = None if edit is None else asked.part("about").get("expires")
         self._approved = request if is_yes and is_unchanged else None
         self._ctx.approved_by = answer.actor if is_yes else None
+        self._ctx.approvers = actors_of(self._given)
         return arguments, text
 
     async def _edited(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -30,6 +31,8 @@ class Yes(NamedTuple):
     """Whether its request said that earlier calls were open."""
     asked_at: int = 0
     """The entry of its request."""
+    actors: tuple[str, ...] = ()
+    """Who gave it, as far as they were named."""
 
 
 class Facts(NamedTuple):
@@ -40,6 +43,8 @@ class Facts(NamedTuple):
     idempotent: bool = False
     doubts: tuple[Doubt, ...] = ()
     given: tuple[Yes, ...] = ()
+    approvals: int = 1
+    """How many different people the tool's own rule needs."""
 
 
 class Ask(NamedTuple):
@@ -47,15 +52,27 @@ class Ask(NamedTuple):
 
     approver: str
     repeat: bool
+    approvals: int = 1
+    approved_by: tuple[str, ...] = ()
+    """Those of the `approvals` that have been given."""
 
 
 def clear(facts: Facts) -> Ask | None:
     """Return whom to ask before the call may run, or None if it may run now."""
     if not all(_is_accepted(doubt, facts.given) for doubt in _in_the_way(facts)):
         return Ask("operator", repeat=True)
-    if facts.approver and not any(_satisfies(yes, facts) for yes in facts.given):
-        return Ask(facts.approver, repeat=False)
-    return None
+    if facts.approver is None:
+        return None
+    counted = [yes for yes in facts.given if _satisfies(yes, facts)]
+    actors = actors_of(counted)
+    if counted and (facts.approvals == 1 or len(actors) >= facts.approvals):
+        return None
+    return Ask(facts.approver, False, facts.approvals, actors)
+
+
+def actors_of(given: Iterable[Yes]) -> tuple[str, ...]:
+    """Return each person who gave one of these approvals, once."""
+    return tuple(dict.fromkeys(actor for yes in given for actor in yes.actors))
 
 
 def _in_the_way(facts: Facts) -> list[Doubt]:
@@ -86,7 +103,7 @@ def _is_accepted(doubt: Doubt, given: tuple[Yes, ...]) -> bool:
 
 def _satisfies(yes: Yes, facts: Facts) -> bool:
     """Whether an approval meets the tool's own rule."""
-    if facts.approver == "operator":
-        return yes.approver == "operator"
+    if facts.approver != "user":
+        return yes.approver == facts.approver
     # An operator who lets a call past an open one has not confirmed new arguments for the user.
     return not yes.for_repeat or any(doubt.is_same for doubt in facts.doubts)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ...core import GraphDefinitionError
 from ..definition import VALID_NAME, Rule, Tool
@@ -21,7 +22,9 @@ class MCPOptions(TypedDict, total=False):
     only: Collection[str]
     prefix: str
     approval: bool | Rule | Collection[str]
-    approver: Literal["operator", "user"]
+    approver: str
+    approvals: int
+    expires: timedelta | float
     idempotent: bool | Collection[str]
     read_only: bool | Collection[str]
     timeout: float
@@ -52,6 +55,8 @@ def make_tools(
             read_only=name in read_only,
             approval=approvals.get(name, False),
             approver=approver if name in approvals else "operator",
+            approvals=options.get("approvals", 1) if name in approvals else 1,
+            expires=options.get("expires"),
             timeout=options.get("timeout", 60),
         )
         for name, each in listed.items()
@@ -61,7 +66,7 @@ def make_tools(
 
 def _approvals(options: MCPOptions, names: Collection[str]) -> dict[str, bool | Rule]:
     """Return the `approval` of each tool that has one."""
-    if "approver" in options and "approval" not in options:
+    if options.keys() & {"approver", "approvals", "expires"} and "approval" not in options:
         raise GraphDefinitionError("These tools name an approver but never ask. Add approval=.")
     approval = options.get("approval", False)
     if callable(approval):

@@ -83,7 +83,9 @@ class MCPServer:
                 - `only`: The names of the tools to take. By default, all.
                 - `prefix`: Text to put before each name.
                 - `approval`: True for all, the names of some, or a function of `(ctx, args)`.
-                - `approver`: Who answers: `"operator"`, which is the default, or `"user"`.
+                - `approver`: The role that answers. By default, `"operator"`.
+                - `approvals`: How many different people must approve.
+                - `expires`: How long a request waits before it is rejected.
                 - `idempotent`: True for all, or the names of some.
                 - `read_only`: True for all, or the names of some.
                 - `timeout`: How many seconds to wait for one call. By default, 60.

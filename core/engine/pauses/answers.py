@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from ...encoding.codec import storable
 from ...errors import InvalidInputError, NotAllowedError
-from ...journal.requests import Request
+from ...journal.chain import check_label
+from ...journal.requests import Request, Roles
 
 
 @storable("approve")
@@ -35,18 +37,19 @@ class Reject:
     reason: str = ""
 
 
-def check_role(role: str) -> str:
-    """Return `role`, or raise InvalidInputError if there is no such role."""
-    if role not in ("user", "operator"):
-        raise InvalidInputError(f'role is {role!r}. Use "user" or "operator".')
-    return role
+def check_role(role: Roles) -> Roles:
+    """Return a role, or several as a tuple, or raise InvalidInputError if it is neither."""
+    if isinstance(role, str):
+        return check_label("The role", role)
+    if not isinstance(role, Collection) or not role:
+        raise InvalidInputError(f'role is {role!r}. Give a role such as "operator", or several.')
+    return tuple(sorted(check_label("The role", each) for each in role))
 
 
-def check_answer(request: Request, answer: Any, role: str) -> None:
+def check_answer(request: Request, answer: Any, role: Roles) -> None:
     """Raise unless someone in `role` may answer `request`, and `answer` is of its kind."""
-    check_role(role)
-    if request.approver == "operator" and role != "operator":
-        raise NotAllowedError(f'Only an operator may answer {request.id}: pass role="operator".')
+    if not request.allows(check_role(role)):
+        raise NotAllowedError(_who_may_answer(request))
     is_decision = isinstance(answer, Approve | Reject)
     if request.is_approval and not is_decision:
         raise InvalidInputError(f"Answer {request.id} with Approve() or Reject(reason).")
@@ -55,3 +58,37 @@ def check_answer(request: Request, answer: Any, role: str) -> None:
             f"Request {request.id} is a question, not an approval. Answer it with a value, "
             "or close it with cancel()."
         )
+
+
+def check_approver(request: Request, answer: Any, actor: str | None) -> None:
+    """Raise unless a yes to a request that needs several comes from one more person."""
+    if request.approvals == 1 or not isinstance(answer, Approve):
+        return
+    if actor is None:
+        raise NotAllowedError(
+            f"Request {request.id} needs {request.approvals} different people. "
+            "Say who approves, with actor=."
+        )
+    if actor in request.approved_by and not _edits(request, answer):
+        raise NotAllowedError(
+            f"{actor!r} has approved {request.id} already. It needs someone else's approval too."
+        )
+
+
+def ends_request(request: Request, answer: Any) -> bool:
+    """Return False for a yes that leaves its request waiting for more."""
+    if not isinstance(answer, Approve) or _edits(request, answer):
+        return True
+    return len(request.approved_by) + 1 >= request.approvals
+
+
+def _edits(request: Request, answer: Approve) -> bool:
+    return answer.arguments is not None and answer.arguments != request.arguments
+
+
+def _who_may_answer(request: Request) -> str:
+    if request.signal is not None:
+        return f"Request {request.id} waits for a signal, and takes no answer. Use signal()."
+    if request.approver == "operator":
+        return f'Only an operator may answer {request.id}: pass role="operator".'
+    return f'Only the role "{request.approver}" may answer {request.id}: pass it as role=.'

@@ -7,9 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...control import Command
-from ...errors import UnknownInterruptError
+from ...errors import RequestExpiredError, UnknownInterruptError
+from ...journal.records import to_time
+from ...journal.requests import APPROVAL, Request, Roles
+from ..reader import ThreadReader
 from ..thread import Thread
-from .answers import check_answer
+from .answers import check_answer, check_approver, ends_request
+from .endings import ending_of
 
 _PAUSE_ID = re.compile("[0-9a-f]{32}")
 
@@ -25,28 +29,58 @@ def prepare_answers(
         pending = {} if is_fork else thread.view.waiting()
     answers = command.resume
     if not _is_by_id(answers, pending):
-        if len(pending) != 1:
-            raise UnknownInterruptError(_no_single_pause(thread, is_fork=is_fork))
-        answers = dict.fromkeys(pending, answers)
-    unknown = [id for id in answers if id not in pending]
-    if unknown:
-        raise UnknownInterruptError(
-            f"No pause has the id {unknown[0]!r}: it was answered or closed, or is mistyped. "
-            f"The pending ids are {_pending_ids(thread, is_fork=is_fork)}."
-        )
+        ids = [] if is_fork else answerable_ids(thread)
+        if len(ids) != 1:
+            raise UnknownInterruptError(_no_single_pause(thread, ids, is_fork=is_fork))
+        answers = {ids[0]: answers}
+    for id in answers:
+        if id not in pending:
+            ids = [] if is_fork else answerable_ids(thread)
+            raise not_waiting(thread, id, f"The pending ids are {ids}.")
     prepared: list[Callable[[], object]] = []
     for request in thread.pending(answers):
         answer = answers[request.id]
-        check_answer(request, answer, command.role)
+        admit_answer(thread, request, answer, command.role, command.actor)
+        kind = "answer" if ends_request(request, answer) else APPROVAL
         name = pending[request.id].name
-        append = thread.prepare("answer", answer, name, request.id, command.actor, ours=True)
-        prepared.append(append)
+        prepared.append(thread.prepare(kind, answer, name, request.id, command.actor, ours=True))
     return prepared
 
 
-def _pending_ids(thread: Thread, *, is_fork: bool) -> list[str]:
-    """Return the ids that may be answered, in the order in which their pauses are shown."""
-    return [] if is_fork else [request.id for request in thread.pending()]
+def admit_answer(
+    thread: Thread, request: Request, answer: Any, role: Roles, actor: str | None
+) -> None:
+    """Raise unless this person may give this answer to a request that waits, and is in time."""
+    check_answer(request, answer, role)
+    if request.expires and request.expires <= to_time(thread.decided_at):
+        raise _expired(request.id)
+    check_approver(request, answer, actor)
+
+
+def answerable_ids(thread: ThreadReader) -> list[str]:
+    """Return the ids that an answer with no id may be meant for, in the order of their tasks.
+
+    Waits for signals count only if nothing else waits, so that the refusal says why.
+    """
+    requests = thread.pending()
+    asked = [request for request in requests if request.signal is None]
+    return [request.id for request in asked or requests]
+
+
+def not_waiting(thread: ThreadReader, id: Any, hint: str) -> UnknownInterruptError:
+    """Return the error for an answer to `id`, which no request that waits has."""
+    ending = ending_of(thread, id) if isinstance(id, str) else None
+    if ending and ending.how == "expired":
+        return _expired(id)
+    return UnknownInterruptError(
+        f"No pause has the id {id!r}: it was answered or closed, or is mistyped. {hint}"
+    )
+
+
+def _expired(id: str) -> RequestExpiredError:
+    return RequestExpiredError(
+        f"Request {id} has expired, and takes no answer. If it is still wanted, have it asked anew."
+    )
 
 
 def _is_by_id(resume: Any, pending: Mapping[Any, Any]) -> bool:
@@ -58,8 +92,8 @@ def _is_by_id(resume: Any, pending: Mapping[Any, Any]) -> bool:
     return all(isinstance(key, str) and _PAUSE_ID.fullmatch(key) for key in resume)
 
 
-def _no_single_pause(thread: Thread, *, is_fork: bool) -> str:
-    if ids := _pending_ids(thread, is_fork=is_fork):
+def _no_single_pause(thread: Thread, ids: list[str], *, is_fork: bool) -> str:
+    if ids:
         return f"{len(ids)} pauses wait. Answer by id: Command(resume={{{ids[0]!r}: answer, ...}})"
     if is_fork:
         return "A past checkpoint has no pause to answer. Fork it with invoke(None, config) first."
