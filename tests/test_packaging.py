@@ -1,5 +1,6 @@
 """The lists that are kept by hand agree with the package."""
 
+import hashlib
 import importlib
 import pkgutil
 import re
@@ -58,3 +59,11 @@ def test_no_export_hides_a_module_which_the_reference_would_show_in_its_place(na
     modules = {module.name for module in pkgutil.iter_modules(package.__path__)}
     exported = [getattr(package, each) for each in modules.intersection(package.__all__)]
     assert list(filter(callable, exported)) == []
+
+
+def test_the_shipped_markdown_library_is_the_one_that_its_licence_names():
+    static = ROOT / "handoffgraph/server/static"
+    library = (static / "markdown-it.min.js").read_bytes()
+    notice = (static / "markdown-it.LICENSE.txt").read_text("utf-8")
+    assert f"SHA-256: {hashlib.sha256(library).hexdigest()}" in notice
+    assert re.search(r"markdown-it [\d.]+\d", library.decode())[0] in notice

@@ -4,12 +4,24 @@ const TOKEN = `handoffgraph token ${location.pathname}`;
 
 /** Moves a `#token=` out of the address, into storage that ends with the tab. */
 export function takeToken() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token === null) return false;
-  sessionStorage.setItem(TOKEN, token);
-  history.replaceState(null, "", location.pathname + location.search);
+  const query = new URLSearchParams(location.hash.slice(1));
+  if (!query.has("token")) return false;
+  sessionStorage.setItem(TOKEN, query.get("token"));
+  query.delete("token");
+  const rest = query.size ? `#${query}` : "";
+  history.replaceState(null, "", location.pathname + location.search + rest);
   return true;
 }
+
+let user = null;
+
+/** From now on the server refuses this tab's requests if they come from anyone but `id`. */
+export function actAs(id) {
+  user = id;
+}
+
+/** Fires "doubt" when a response suggests that the tab's user has changed or signed out. */
+export const session = new EventTarget();
 
 export const UNREACHABLE = "The server cannot be reached.";
 
@@ -20,19 +32,27 @@ function unreachable() {
 export async function request(url, { body, signal } = {}) {
   const token = sessionStorage.getItem(TOKEN);
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  if (user !== null && !url.startsWith("api/me?")) {
+    headers["Handoffgraph-User"] = encodeURIComponent(user);
+  }
   if (body) headers["Content-Type"] = "application/json";
   const response = await fetch(url, { method: body ? "POST" : "GET", headers, body, signal }).catch(
     unreachable,
   );
   if (response.ok) return response;
-  const { error } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(error ?? `The server answered ${response.status}.`), {
-    status: response.status,
-  });
+  const { status } = response;
+  if (headers["Handoffgraph-User"] && [401, 403, 412].includes(status)) {
+    session.dispatchEvent(new Event("doubt"));
+  }
+  const details = await response.json().catch(() => ({}));
+  const message = details.error ?? `The server answered ${status}.`;
+  throw Object.assign(new Error(message), { status, code: details.code, details });
 }
 
-export const get = async (name, query = {}) =>
-  (await request(`api/${name}?${new URLSearchParams(query)}`)).json();
+export async function get(name, query = {}, signal = undefined) {
+  const response = await request(`api/${name}?${new URLSearchParams(query)}`, { signal });
+  return response.json().catch(unreachable);
+}
 
 export const post = (name, body) => request(`api/${name}`, { body: JSON.stringify(body) });
 

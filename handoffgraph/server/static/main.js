@@ -1,56 +1,98 @@
-// Signing in, and switching between the views.
+// Signing in, noticing a change of user, and switching between the views.
 
-import { get, takeToken } from "./api.js";
+import { actAs, get, session, takeToken } from "./api.js";
 import { chatView } from "./chat.js";
-import { empty, h, setText } from "./dom.js";
-import { inboxView } from "./inbox.js";
-import { threadsView } from "./threads.js";
+import { empty, guardTaps, h, setText } from "./dom.js";
+
+const RECHECK_MS = 15000;
 
 const main = document.querySelector("main");
+const nav = document.querySelector("nav");
 
-function start(me) {
+/** The views that only staff get, with their links. A customer's browser loads none of their code. */
+async function staffViews(me) {
+  const [{ inboxView }, { threadsView }] = await Promise.all([
+    import("./inbox.js"),
+    import("./threads.js"),
+  ]);
+  const waiting = h("span.badge.warn");
+  function counted(size) {
+    setText(waiting, size);
+    document.title = size ? `(${size}) ${me.agent}` : me.agent;
+  }
+  nav.append(
+    h("a", { href: "#view=chat" }, "Chat"),
+    h("a", { href: "#view=inbox" }, "Inbox", waiting),
+  );
+  if (me.role === "operator") nav.append(h("a", { href: "#view=threads" }, "Threads"));
+  nav.hidden = false;
+  setText(document.getElementById("who"), me.id);
+  return { inbox: inboxView(counted, me), threads: threadsView(me) };
+}
+
+async function start(me) {
+  actAs(me.id);
   setText(document.getElementById("desk"), me.agent);
   document.title = me.agent;
-  const views = { chat: chatView(me) };
-  const links = {};
-  if (me.role === "operator") {
-    const waiting = h("span.badge.warn");
-    views.inbox = inboxView((size) => {
-      setText(waiting, size);
-      document.title = size ? `(${size}) ${me.agent}` : me.agent;
-    });
-    views.threads = threadsView();
-    links.chat = h("a", { href: "#view=chat" }, "Chat");
-    links.inbox = h("a", { href: "#view=inbox" }, "Inbox", waiting);
-    links.threads = h("a", { href: "#view=threads" }, "Threads");
-    document.querySelector("nav").append(...Object.values(links));
-    setText(document.getElementById("who"), me.id);
-  }
+  const isStaff = me.role === "operator" || me.staff;
+  const views = { chat: chatView(me), ...(isStaff && (await staffViews(me))) };
+  const home = isStaff && me.role !== "operator" ? "inbox" : "chat";
   main.replaceChildren(...Object.values(views).map((view) => view.node));
 
   function route() {
     const query = new URLSearchParams(location.hash.slice(1));
-    const current = Object.hasOwn(views, query.get("view")) ? query.get("view") : "chat";
-    for (const [name, view] of Object.entries(views)) {
-      view.node.hidden = name !== current;
-      links[name]?.setAttribute("aria-current", name === current ? "page" : "false");
+    const asked = query.get("view") ?? home;
+    const current = Object.hasOwn(views, asked) ? asked : "chat";
+    for (const [name, view] of Object.entries(views)) view.node.hidden = name !== current;
+    for (const link of nav.children) {
+      link.setAttribute("aria-current", link.hash === `#view=${current}` ? "page" : "false");
     }
     views[current].enter(query);
   }
   addEventListener("hashchange", route);
   route();
+  watchUser(me);
+}
+
+/** Starts afresh, so that nothing of the last user stays on the screen or in memory. */
+function restart() {
+  document.body.replaceChildren();
+  location.reload();
+}
+
+/** Restarts the page when its user is no longer `me`, who is null while nobody is signed in. */
+function watchUser(me) {
+  const rights = (who) => JSON.stringify(who && [who.id, who.role, who.roles]);
+  async function check() {
+    if (document.hidden) return;
+    const now = await get("me").catch((error) => (error.status === 401 ? null : me));
+    if (rights(now) === rights(me)) return;
+    if (now && me && now.id !== me.id) {
+      history.replaceState(null, "", location.pathname + location.search);
+    }
+    restart();
+  }
+  session.addEventListener("doubt", check);
+  document.addEventListener("visibilitychange", check);
+  addEventListener("focus", check);
+  addEventListener("pageshow", (event) => event.persisted && check());
+  setInterval(check, RECHECK_MS);
 }
 
 function refuse(error) {
-  const hint =
-    "Open the link that the server printed, or sign in to the site that hosts this page.";
   main.replaceChildren(
     error.status === 401
-      ? empty("You are not signed in", hint)
-      : empty("This page could not load", `${error.message} Reload to try again.`),
+      ? empty("You are not signed in", "Sign in, or open the link that you were given.")
+      : empty("This page could not load", "It will open as soon as it can."),
   );
+  watchUser(null);
 }
 
+guardTaps();
 takeToken();
-addEventListener("hashchange", () => takeToken() && location.reload());
+addEventListener("hashchange", (event) => {
+  if (!takeToken()) return;
+  event.stopImmediatePropagation();
+  restart();
+});
 get("me").then(start, refuse);
