@@ -21,6 +21,8 @@ from .schema.signature import Signature, local_names
 
 Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
 """A function of `(ctx, args)`, sync or async: a check, a rule for approval, or a prompt."""
+Receipt = Callable[[ToolContext[Any], dict[str, Any], Any], Any]
+"""A function of `(ctx, args, result)`, sync or async, that words a done call for a customer."""
 
 VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 """The names that every provider takes for a tool."""
@@ -41,6 +43,7 @@ class ToolOptions(TypedDict, total=False):
     expires: timedelta | float
     prompt: str | Rule
     check: Rule
+    receipt: str | Receipt | None
     timeout: float
 
 
@@ -78,6 +81,9 @@ class Tool:
         check: A function of `(ctx, args)` that runs before the pause, and again after it. It allows
             the call by returning None or True. It refuses by returning False or a reason, or by
             raising `ToolError`.
+        receipt: What a customer is told once a call is done, however its turn then ends: text, or a
+            function of `(ctx, args, result)`. If that returns None or raises, and by default, they
+            are told only that an action was completed.
         timeout: How many seconds to wait for a call, whose outcome is then unknown. By default
             there is no limit.
         parameters: A schema and a parser to use in place of the function's signature, as the
@@ -108,6 +114,7 @@ class Tool:
         expires: timedelta | float | None = None,
         prompt: str | Rule | None = None,
         check: Rule | None = None,
+        receipt: str | Receipt | None = None,
         timeout: float | None = None,
         parameters: Parameters | None = None,
     ) -> None:
@@ -129,6 +136,7 @@ class Tool:
         self.expires = expires
         self.prompt = prompt
         self.check = check
+        self.receipt = receipt
         self.timeout = timeout
         self.is_async = is_async(fn)
         self.is_method = _first_parameter(fn) == "self"
@@ -141,6 +149,7 @@ class Tool:
             self._problem_in_approvers()
             or self._problem_in_rules(forgot_approval)
             or self._problem_in_running()
+            or self._problem_in_receipt()
         )
         if problem:
             raise GraphDefinitionError(f"Tool {self.name!r} {problem}.")
@@ -194,6 +203,17 @@ class Tool:
         if inspect.isgeneratorfunction(self.fn) or inspect.isasyncgenfunction(self.fn):
             return "is a generator. Return its result, and report progress with ctx.progress()"
         return None
+
+    def _problem_in_receipt(self) -> str | None:
+        """Return what is wrong with its `receipt`, as the rest of a sentence."""
+        receipt = self.receipt
+        if receipt is None:
+            return None
+        if self.read_only:
+            return "is read-only, so it has no effect for a receipt to tell of. Drop one of the two"
+        if isinstance(receipt, str) or (callable(receipt) and takes(receipt, 3)):
+            return None
+        return "needs text or a function of (ctx, args, result), with no self, as its receipt"
 
     def _check_unique(self, names: Collection[str]) -> None:
         if unknown := [name for name in self.unique if name not in names]:
@@ -254,8 +274,8 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
     Args:
         fn: The function or method, sync or async.
         **options: The tool's `name`, `description`, `idempotent`, `read_only`, `unique`,
-            `approval`, `approver`, `approvals`, `expires`, `prompt`, `check` and `timeout`.
-                `Tool` describes each.
+            `approval`, `approver`, `approvals`, `expires`, `prompt`, `check`, `receipt` and
+            `timeout`. `Tool` describes each.
 
     Returns:
         The `Tool`. Without `fn`, a decorator that makes one.

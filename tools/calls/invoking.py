@@ -98,7 +98,16 @@ class Invocation:
             if isinstance(others, Exception):
                 return await self._failed(others)
             raise
-        return await self._returned(result)
+        ending = await self._returned(result)
+        return await self._with_receipt(ending, result) if self._tool.receipt else ending
+
+    async def _with_receipt(self, ending: Ending, result: Any) -> Ending:
+        """Add to the ending of a call that is done what its tool tells a customer of it."""
+        if ending.end is End.DONE and self._tool.receipt:
+            from .receipts import receipt_of  # most tools have none
+
+            ending.outcome.receipt = await receipt_of(self._tool, self._ctx, self._values, result)
+        return ending
 
     def _seconds(self) -> float | None:
         """Return how long to wait for the call: its own timeout, or less under a time limit."""
@@ -116,7 +125,7 @@ class Invocation:
         """Return how the call has ended, now that its function has raised."""
         end = self._end_after(error)
         if isinstance(error, EndTurn):
-            return Ending(end, failure(error, "ended"))
+            return await self._with_receipt(Ending(end, failure(error, "ended")), error.text)
         if isinstance(error, ErrorResult):
             _, outcome = await self._returned(str(error))
             if outcome.status == "ok":
@@ -169,7 +178,7 @@ class Invocation:
         async def judge(_: TaskRuntime) -> Ending:
             if error:
                 return await self._failed(error)
-            return await self._returned(result)
+            return await self._with_receipt(await self._returned(result), result)
 
         end, outcome = await self._runtime.branch("late", judge)
         try:

@@ -51,6 +51,8 @@ class Outcome:
     """With "ended": whether the work was done before a guardrail ended the turn."""
     in_turn: bool = False
     """Whether the call took its turn, and so saw the writes of those before it."""
+    receipt: str = ""
+    """What its tool tells a customer of it. It is stored once, and `of` does not read it back."""
 
     @classmethod
     def of(cls, record: Record) -> Outcome:
@@ -73,6 +75,8 @@ class Outcome:
             content["in_turn"] = True
         if self.ran:
             content["ran"] = True
+        if self.receipt:
+            content["receipt"] = self.receipt
         if self.error:
             content["error"] = describe(self.error)
         return content

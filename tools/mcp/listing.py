@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from ...core import GraphDefinitionError
-from ..definition import VALID_NAME, Rule, Tool
+from ..definition import VALID_NAME, Receipt, Rule, Tool
 from .json_schema import JSONSchema
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class MCPOptions(TypedDict, total=False):
     expires: timedelta | float
     idempotent: bool | Collection[str]
     read_only: bool | Collection[str]
+    receipt: str | Receipt | Mapping[str, str | Receipt]
     timeout: float
 
 
@@ -44,6 +45,7 @@ def make_tools(
     idempotent = _chosen("idempotent", options.get("idempotent", False), listed)
     read_only = _chosen("read_only", options.get("read_only", False), listed)
     approvals = _approvals(options, listed)
+    receipts = _receipts(options, listed, read_only)
     approver = options.get("approver", "operator")
     return [
         Tool(
@@ -57,6 +59,7 @@ def make_tools(
             approver=approver if name in approvals else "operator",
             approvals=options.get("approvals", 1) if name in approvals else 1,
             expires=options.get("expires"),
+            receipt=receipts.get(name),
             timeout=options.get("timeout", 60),
         )
         for name, each in listed.items()
@@ -72,6 +75,17 @@ def _approvals(options: MCPOptions, names: Collection[str]) -> dict[str, bool | 
     if callable(approval):
         return dict.fromkeys(names, approval)
     return dict.fromkeys(_chosen("approval", approval, names), True)
+
+
+def _receipts(
+    options: MCPOptions, names: Collection[str], read_only: set[str]
+) -> Mapping[str, str | Receipt]:
+    """Return the `receipt` of each tool that has one."""
+    receipt = options.get("receipt", {})
+    if isinstance(receipt, Mapping):
+        _chosen("receipt", receipt.keys(), names)
+        return receipt
+    return {name: receipt for name in names if name not in read_only}
 
 
 def _chosen(option: str, given: bool | Collection[str], names: Collection[str]) -> set[str]:

@@ -88,6 +88,8 @@ class MCPServer:
                 - `expires`: How long a request waits before it is rejected.
                 - `idempotent`: True for all, or the names of some.
                 - `read_only`: True for all, or the names of some.
+                - `receipt`: Text or a function of `(ctx, args, result)` for all that are not
+                  read-only, or a dict of those by name.
                 - `timeout`: How many seconds to wait for one call. By default, 60.
 
         Returns:
