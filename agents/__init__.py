@@ -38,6 +38,8 @@ from .models import (
     RefusalError,
     ToolSpec,
 )
+from .staff import Staff, StaffHold, hold_of
+from .team.roles import roles_in
 from .team.settings import is_graph_agent
 
 __all__ = [
@@ -74,6 +76,8 @@ __all__ = [
     "Reply",
     "ShownMessage",
     "ShownPause",
+    "Staff",
+    "StaffHold",
     "Subscriber",
     "Supervisor",
     "TextEvent",
@@ -83,6 +87,8 @@ __all__ = [
     "codec_of",
     "history_of",
     "is_graph_agent",
+    "hold_of",
+    "roles_in",
     "records",
     "state_keys",
 ]

@@ -22,6 +22,7 @@ from .handoffs import Handoff
 from .instance_state import forget_team, state_of
 from .limits import Limits
 from .models import Model, ModelRequest
+from .staff import Staff
 from .team.member import Member
 from .team.settings import base_class, placeholder
 
@@ -57,8 +58,8 @@ class Agent:
     """
     tools: Sequence[Any] = ()
     """Tools, or plain functions, besides the class's own `@tool` methods."""
-    handoffs: Sequence[str | Handoff | type[Agent] | Agent] = ()
-    """The agents that it may transfer to: names, classes, instances, or `Handoff`s with rules.
+    handoffs: Sequence[str | Handoff | Staff | type[Agent] | Agent] = ()
+    """Whom it may transfer to: agents' names, classes or instances, `Staff`, or `Handoff`s.
 
     A member can also hand back to its supervisor, without listing it.
     """

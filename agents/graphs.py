@@ -26,6 +26,7 @@ from ..core import (
     InvalidInputError,
     Key,
     Saver,
+    Send,
     add_messages,
     as_mapping,
     codec_of,
@@ -40,6 +41,7 @@ from .limits import Limits
 from .loop import unfinished_calls
 from .loop.model_node import model_node
 from .loop.step import MODEL_NODE, TOOL_NODE
+from .loop.to_staff import desk_node
 from .loop.tool_node import tool_node
 from .loop.transfer import LEAVE
 from .models import ModelError
@@ -83,14 +85,18 @@ def _team_graph(member: Member, checkpointer: Saver | bool | None, codec: Codec)
     _add_supervisor(builder, member, codec)
     for each in member.members.values():
         _add_member(builder, each, codec)
+    lone_members = [each for each in member.members.values() if not each.members]
+    _add_desks(builder, [member, *lone_members])
 
     @native
-    def in_charge(state: Mapping[str, Any]) -> str:
-        """Return the member that was last transferred to, or else the supervisor."""
+    def in_charge(state: Mapping[str, Any]) -> str | Send:
+        """Return the member that was last transferred or handed back to, or else the supervisor."""
         transfer: Assignment | None = state.get(member.members_assignment_key)
         own = state.get(member.assignment_key)
-        if transfer and transfer.is_under(own) and transfer.to in member.members:
-            return transfer.to
+        if transfer and transfer.is_under(own):
+            return transfer.to if transfer.to in member.members else member.name
+        if own and own.onward and own.onward.to in member.members:
+            return Send(own.onward.to, {member.members_assignment_key: own.onward})
         return member.name
 
     builder.add_conditional_edges(START, in_charge, [member.name, *member.members])
@@ -157,20 +163,23 @@ def _loop_graph(
     close = partial(unfinished_calls.close, member)
     tools = native(partial(tool_node, member), commits=True, close=close)
     builder.add_node(MODEL_NODE, model, destinations=(TOOL_NODE, MODEL_NODE, END))
-    after_tools = (TOOL_NODE, MODEL_NODE, END) if member.in_chat else (MODEL_NODE, END)
+    after_tools = [TOOL_NODE, MODEL_NODE, END] if member.in_chat else [MODEL_NODE, END]
+    if member.is_alone and not member.in_chat:  # no team's graph is there to show its desks
+        after_tools += _add_desks(builder, [member])
     builder.add_node(TOOL_NODE, tools, destinations=after_tools)
     builder.add_edge(START, MODEL_NODE)
     return builder.compile(checkpointer, name=member.name)
 
 
 def _add_supervisor(builder: InnerGraph, supervisor: Member, codec: Codec) -> None:
-    tools = supervisor.team_tools.values()
+    tools = [tool for tool in supervisor.team_tools.values() if not tool.to_staff]
     destinations = {tool.to: tool.spec.name for tool in tools if tool.to in supervisor.members}
     if any(tool.handoff is None for tool in tools):
         destinations[supervisor.name] = "answers"
     if outside := [tool.to for tool in tools if tool.to not in supervisor.members]:
         builder.add_node(LEAVE, _leave)
         destinations[LEAVE] = ", ".join(outside)
+    destinations |= _to_desks(supervisor)
     node = _loop_graph(supervisor, None, codec, {}).as_node(remember=lambda _: True)
     # Deferred, the supervisor goes on only when every member that it asked has answered.
     builder.add_node(supervisor.name, node, destinations=destinations, defer=True)
@@ -179,9 +188,30 @@ def _add_supervisor(builder: InnerGraph, supervisor: Member, codec: Codec) -> No
 def _add_member(builder: InnerGraph, member: Member, codec: Codec) -> None:
     graph = _member_graph(member, None, codec)
     node = graph.as_node(remember=partial(_remembers, member), inherit=True)
-    tools = member.team_tools.values()
+    tools = [tool for tool in member.team_tools.values() if not tool.to_staff]
     destinations = {tool.to: tool.spec.name for tool in tools if tool.to not in member.members}
+    if not member.members:  # a nested team has nodes of its own for them
+        destinations |= _to_desks(member)
     builder.add_node(member.name, node, destinations=destinations)
+
+
+def _to_desks(member: Member) -> dict[str, str]:
+    """Return the tool by which an agent reaches each of its desks, by the desk's node."""
+    tools = member.team_tools.values()
+    return {desk_node(tool.to): tool.spec.name for tool in tools if tool.to_staff}
+
+
+def _add_desks(builder: InnerGraph, members: list[Member]) -> list[str]:
+    """Add a node for each desk that these agents may transfer to, and return their names."""
+    nodes = list(dict.fromkeys(node for each in members for node in _to_desks(each)))
+    for node in nodes:
+        builder.add_node(node, _desk)
+    return nodes
+
+
+@native
+async def _desk(state: Mapping[str, Any]) -> None:
+    """End the turn. The transfer that led here has recorded that staff hold the chat."""
 
 
 @native

@@ -18,7 +18,8 @@ class Handoff:
     """A transfer with rules, for an agent's `handoffs`.
 
     Attributes:
-        to: The agent to transfer to: its class, an instance, or its name.
+        to: The agent to transfer to: its class, an instance, or its name. Or a `Staff`, which takes
+            neither `payload` nor `sees`.
         payload: A pydantic model whose fields become arguments of the transfer. The target reads
             it as `ctx.input`. By default it is the target's `input`, except in a transfer back to
             the agent's supervisor.
@@ -72,6 +73,8 @@ class Assignment:
     """How many public messages came before the transfer."""
     hidden_count: int = 0
     """How many public messages are hidden from the team that the agent belongs to."""
+    onward: Assignment | None = None
+    """If staff handed back to an agent inside the team that this is for, the next on the way."""
 
     @property
     def delegation_ids(self) -> tuple[str, ...]:

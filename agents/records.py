@@ -38,6 +38,20 @@ LIMIT: Final = "limit"
 """The limit `name` was reached. See `LimitReached`."""
 STOPPED: Final = "stopped"
 """The agent that held the conversation stopped at a limit, for this `reason`."""
+MESSAGE: Final = "message"
+"""A chat's turn begins with the user's `message`. Its key is the `message_id`, if it had one.
+
+With `staff`, it went to the people who held the chat, and no agent ran.
+"""
+STAFF: Final = "staff"
+"""The desk `name` holds the chat: `holder`, `reason` and `answered`. It is unsettled meanwhile.
+
+The first of a hold has `from` if an agent transferred. Each later one has `since`.
+"""
+STAFF_SAID: Final = "staff_said"
+"""Staff told the user a `text`, whose `message_id` is also the entry's key."""
+HANDED_BACK: Final = "handed_back"
+"""Staff gave the chat to the agent `name`, with a private `message`. It settles `STAFF`."""
 
 INNER: Final = "inner"
 """The field that marks an entry of an agent outside the chat's team, such as one in a tool."""
@@ -103,6 +117,11 @@ def sender_of(record: Record) -> str:
 def is_inner(record: Record) -> bool:
     """Return whether an agent outside the chat's own team recorded this, so users never see it."""
     return record.has(INNER)
+
+
+def is_to_staff(message: Record) -> bool:
+    """Return whether a `MESSAGE` went to staff, and not to an agent."""
+    return message.has("staff")
 
 
 def moves_conversation(transfer: Record) -> bool:

@@ -43,11 +43,14 @@ class Seen:
 class Transcript:
     """One agent's transcript during a step. Each change is also written to the step's `update`."""
 
+    unheard: Sequence[AnyMessage] = ()
+    """What staff have said during the turn, and the conversation does not have yet."""
+
     def __init__(
         self, public: list[AnyMessage], stored: list[Any], update: dict[str, Any], in_chat: bool
     ) -> None:
         self.public = public
-        """The conversation, as it stood when the step began."""
+        """The conversation, as it stood when the step began, and then what it has heard."""
         self.stored = stored
         """The private messages and the marks that the state holds."""
         self.added: list[Any] = []
@@ -72,6 +75,27 @@ class Transcript:
         if count > covered:
             self.add(mark(self.public, count, hidden))
 
+    def expect(self, said: list[AnyMessage]) -> None:
+        """Note what staff have said during the turn, for `hear` or `publish` to bring in."""
+        if said:
+            known = {message.id for message in self.public}
+            self.unheard = [message for message in said if message.id not in known]
+
+    def hear(self) -> None:
+        """Put the unheard messages in the conversation, and show them to the agent.
+
+        A stored request refers to the conversation as the step found it. So the agent keeps its own
+        copy of these, and a mark hides them there.
+        """
+        self.add(*self.unheard)
+        self._join_conversation()
+        self.add(mark(self.public, len(self.public), hidden=True))
+
+    def _join_conversation(self) -> None:
+        self._update[MESSAGES] = list(self.unheard)
+        self.public = [*self.public, *self.unheard]
+        self.unheard = ()
+
     def publish(self, message: AIMessage) -> None:
         """Put a reply's text in the conversation. The agent keeps the whole, if that is more."""
         said = spoken(message)
@@ -79,7 +103,9 @@ class Transcript:
         if has_private_parts:
             self.add(message)
         if said:
-            self._update[MESSAGES] = [said]
+            if self.unheard:  # no model wrote this text, and the user has had those before it
+                self._join_conversation()
+            self._update[MESSAGES] = [*self._update.get(MESSAGES, ()), said]
             if has_private_parts:  # or the agent would read its own words twice
                 self.add(Seen(len(self.public) + 1, said.id, hidden=True))
 

@@ -213,6 +213,7 @@ class AIMessage(BaseMessage):
         source: Names the provider that understands `opaque`.
         opaque: JSON text that only that provider understands, such as encrypted reasoning. It is
             sent back to that source and to no other.
+        staff: Whether a person said it, with `Chat.say`. Its `name` is then `"staff"`.
 
     Raises:
         InvalidInputError: One of `tool_calls` is neither a `ToolCall` nor a dict with a name.
@@ -225,6 +226,7 @@ class AIMessage(BaseMessage):
     usage: Usage | None = None
     source: str | None = None
     opaque: str | None = None
+    staff: bool = False
 
     def __post_init__(self) -> None:
         if type(self.content) is not str:

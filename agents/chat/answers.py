@@ -6,35 +6,57 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ...core import Approve, InvalidInputError, Request, UnknownInterruptError, check_answer
+from ...core import (
+    Approve,
+    InvalidInputError,
+    Request,
+    Thread,
+    UnknownInterruptError,
+    admit_answer,
+    answerable_ids,
+    not_waiting,
+)
 from ...tools import Tool, ToolError, parse_edit
 from ..team.member import Member
+from . import kinds
+from .inputs import ChatInput
 
 
-def check_answers(top: Member, pending: list[Request], answers: Any, role: str) -> dict[str, Any]:
+def check_answers(top: Member, thread: Thread, chat_input: ChatInput) -> dict[str, Any]:
     """Return the answers by the ids of their requests, or raise if any one cannot be taken.
 
-    An answer that is no mapping is for the only request that waits.
+    An answer that is no mapping is for the only request that a person can answer.
     """
-    requests = {request.id: request for request in pending}
+    answers = chat_input.answers
     if not isinstance(answers, Mapping):
-        if len(requests) != 1:
+        ids = answerable_ids(thread)
+        if len(ids) != 1:
             raise UnknownInterruptError(
-                f"{len(requests)} requests wait. Answer by id: chat.resume({{request.id: answer}})"
+                f"{len(ids)} requests wait. Answer by id: chat.resume({{request.id: answer}})"
             )
-        answers = dict.fromkeys(requests, answers)
+        answers = {ids[0]: answers}
+    requests = {request.id: request for request in thread.pending(answers)}
     for id in answers:
         if id not in requests:
-            raise UnknownInterruptError(
-                f"No request has the id {id!r}: it was answered or closed, or is mistyped. "
-                "Take the ids from chat.pending()."
+            raise not_waiting(thread, id, "Take the ids from chat.pending().")
+    for id, answer in answers.items():
+        admit_answer(thread, requests[id], answer, chat_input.role, chat_input.actor)
+    if chat_input.seen is not None:
+        _check_nothing_new(thread, chat_input.seen)
+    return {id: _with_parsed_edit(top, requests[id], answers[id]) for id in answers}
+
+
+def _check_nothing_new(thread: Thread, seen: int) -> None:
+    """Raise if the user has written since entry `seen`."""
+    for kind in (kinds.MESSAGE, kinds.QUEUED):
+        if next(thread.latest(kind, after=seen), None):
+            raise InvalidInputError(
+                f"The user has written since entry {seen}. Read that, and then answer again."
             )
-    return {id: _checked(top, requests[id], answers[id], role) for id in answers}
 
 
-def _checked(top: Member, request: Request, answer: Any, role: str) -> Any:
-    """Return an answer that `role` may give, with any edited arguments as their tool reads them."""
-    check_answer(request, answer, role)
+def _with_parsed_edit(top: Member, request: Request, answer: Any) -> Any:
+    """Return an answer, with any edited arguments as their tool reads them."""
     if not isinstance(answer, Approve) or answer.arguments is None:
         return answer
     tool = _tool_of(top, request)

@@ -58,7 +58,7 @@ _DETAIL_KINDS = (
 )
 """The further entries that are read back for a listener who asks for detail."""
 _NEVER_DETAIL = ("run", "end", kinds.REPLY, kinds.MESSAGE)
-_LIVE_STATUSES = ("done", "paused", "limit")
+_LIVE_STATUSES = ("done", "paused", "limit", "staff")
 """The replies that a live stream shows. For the others it raises."""
 
 

@@ -1,45 +1,26 @@
 """Chat: a conversation with an agent or a team.
 
-`send`, `resume` and `stream` each make a `ChatInput`, and pass it to `Chat._deliver`. That holds
-the thread, and `Turns.take` does the rest. Each sync method steps the same coroutine that its async
-twin awaits.
+`send`, `resume`, `signal`, `tick` and `stream` each make a `ChatInput`, and pass it to
+`Chat._deliver`. That holds the thread, and `delivery.take` does the rest. Each sync method steps
+the same coroutine that its async twin awaits.
 """
 
 from __future__ import annotations
 
-import os
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from ...core import (
-    AnyMessage,
-    Channel,
-    CompiledGraph,
-    Coro,
-    GraphThreads,
-    InMemorySaver,
-    InvalidInputError,
-    OpenCall,
-    Request,
-    Saver,
-    Thread,
-    ThreadReader,
-    aiterate,
-    iterate,
-    plan_of,
-    run_sync,
-    thread_name,
-)
+from ...core import AnyMessage, Channel, Coro, InvalidInputError, Roles, aiterate, iterate, run_sync
+from .. import staff_words
 from ..handoffs import Assignment
 from ..state_keys import MESSAGES, assignment_key
-from ..team.member import Member
-from ..team.shared import check_first
-from .audience import Subscriber, stored_events, subscribe
+from . import delivery
+from .audience import Subscriber, stored_events
 from .events import Event
-from .inputs import ChatInput, Content, IfPaused, Role
+from .inputs import ChatInput, Content, IfPaused
+from .operating import OperatedChat
 from .paging import Page
 from .replies import Reply
-from .turns import Turns
 from .view import ChatView, history_of, view_of
 
 
@@ -49,10 +30,11 @@ class StreamOptions(TypedDict, total=False):
     message_id: str | None
     if_paused: IfPaused
     actor: str | None
-    role: Role
+    role: Roles
+    seen: int | None
 
 
-class Chat:
+class Chat(OperatedChat):
     """A conversation with an agent or a team. Get one from `Agent.chat`.
 
     It holds no state of its own: that is all in its thread's journal. So any number of chats, in
@@ -63,30 +45,6 @@ class Chat:
         thread_id: The id of its thread, by which it can be opened again.
         checkpointer: The saver that keeps the thread.
     """
-
-    def __init__(
-        self,
-        top: Member,
-        graph: CompiledGraph | GraphThreads,
-        thread_id: str | None,
-        checkpointer: Saver | None,
-        context: Any,
-        metadata: Mapping[str, Any] | None,
-        shared: Mapping[str, Any] | None,
-    ) -> None:
-        if not isinstance(checkpointer, Saver | None):
-            raise InvalidInputError("The checkpointer must be a saver, such as SqliteSaver(path).")
-        self.thread_id = os.urandom(16).hex() if thread_id is None else thread_name(thread_id)
-        self.checkpointer = InMemorySaver() if checkpointer is None else checkpointer
-        self._top = top
-        plan = graph.plan if isinstance(graph, GraphThreads) else plan_of(graph)
-        self._graph = GraphThreads(plan, self.checkpointer)
-        self._context = context
-        self._metadata = metadata
-        self._shared: Mapping[str, Any] = {}
-        if shared:
-            check_first(top, shared)
-            self._shared = shared
 
     # Taking turns
 
@@ -100,8 +58,10 @@ class Chat:
     ) -> Reply:
         """Send the user's message, and run the team until it answers, pauses or reaches a limit.
 
-        A turn that had failed or crashed is closed first, and queued messages go before this one.
-        If the turn fails, its error is raised here, and `resume()` continues it.
+        Pauses whose time is up expire first, and their turn goes on. A turn that had failed or
+        crashed is closed, and queued messages go before this one. If the turn fails, its error is
+        raised here, and `resume()` continues it. While staff hold the chat, the message is only
+        stored, and the reply's status is `"staff"`.
 
         Args:
             content: Text, or a list of texts and images.
@@ -123,7 +83,7 @@ class Chat:
             ModelError: A model call failed, after its retries.
         """
         chat_input = ChatInput.from_message(content, message_id, if_paused, actor)
-        return run_sync(self._deliver(chat_input))
+        return _certain(run_sync(self._deliver(chat_input)))
 
     async def asend(
         self,
@@ -135,42 +95,114 @@ class Chat:
     ) -> Reply:
         """The async form of `send`."""
         chat_input = ChatInput.from_message(content, message_id, if_paused, actor)
-        return await self._deliver(chat_input)
+        return _certain(await self._deliver(chat_input))
 
     def resume(
-        self, answers: Any = None, *, actor: str | None = None, role: Role = "user"
+        self,
+        answers: Any = None,
+        *,
+        actor: str | None = None,
+        role: Roles = "user",
+        seen: int | None = None,
     ) -> Reply:
         """Answer the requests that a turn waits for, and continue it.
 
-        With no answers, it continues a turn that failed or crashed. When the turn ends, queued
+        With no answers, it continues a turn that failed or crashed. Pauses whose time is up
+        expire, unless an answer is refused, which changes nothing. When the turn ends, queued
         messages get theirs. It raises what `send` does if the turn then fails.
 
         Args:
             answers: A dict from the ids of requests to answers: `Approve` or `Reject` for an
-                approval, and any other value for a question. If only one request waits, an answer
-                that is not a dict may be given alone.
+                approval, and any other value for a question. If only one request waits, apart from
+                waits for signals, an answer that is not a dict may be given alone.
             actor: Who the journal says answered.
-            role: `"user"` or `"operator"`. Only an operator may answer an operator's request.
+            role: The role of whoever answers, or all their roles. A request needs that of its
+                `approver`, and an `"operator"` may also answer for the user.
+            seen: The `seq` of the view that the answers rest on. If the user has written since,
+                they are refused.
 
         Returns:
-            The reply of the last turn that ran. `Reply.earlier` has the others.
+            The reply of the last turn that ran. `Reply.earlier` has the others. After a yes that
+            is not the last one needed, its status is still `"paused"`.
 
         Raises:
             UnknownInterruptError: No request with that id waits, or an answer was given alone and
                 there is not exactly one request.
-            NotAllowedError: The role may not answer that request.
+            RequestExpiredError: The request's time was up.
+            NotAllowedError: The role may not answer that request, or the actor has approved it.
             InvalidInputError: An answer is of the wrong kind, edited arguments do not fit their
-                tool, the turn had a context and this chat has none, or no turn has begun.
+                tool, the turn had a context and this chat has none, no turn has begun, or the user
+                has written since `seen`.
             IncompatibleThreadError: The team has changed, so that the turn cannot go on.
             RunCancelledError: The turn was cancelled.
         """
-        return run_sync(self._deliver(ChatInput.from_answers(answers, actor, role)))
+        return run_sync(self.aresume(answers, actor=actor, role=role, seen=seen))
 
     async def aresume(
-        self, answers: Any = None, *, actor: str | None = None, role: Role = "user"
+        self,
+        answers: Any = None,
+        *,
+        actor: str | None = None,
+        role: Roles = "user",
+        seen: int | None = None,
     ) -> Reply:
         """The async form of `resume`."""
-        return await self._deliver(ChatInput.from_answers(answers, actor, role))
+        chat_input = ChatInput.from_answers(answers, actor, role, seen=seen)
+        return _certain(await self._deliver(chat_input))
+
+    def signal(
+        self,
+        name: str,
+        value: Any = True,
+        *,
+        actor: str | None = None,
+        signal_id: str | None = None,
+    ) -> Reply | None:
+        """End a `wait_for` of this name and continue its turn, or keep the signal for a later one.
+
+        Pauses whose time is up expire first. The signal is stored even if the turn then cannot go
+        on, and this raises what `resume` does. Never let a customer call it.
+
+        Args:
+            name: The name that `wait_for` is given.
+            value: What `wait_for` returns. It cannot be None.
+            actor: Who the journal says sent it.
+            signal_id: An id that makes the call safe to repeat. A repeat stores nothing. It
+                continues the turn that the first one woke, or returns its reply.
+
+        Returns:
+            The reply of the last turn that ran, or None if none did.
+
+        Raises:
+            InvalidInputError: An argument cannot be used, or the id was another signal's.
+        """
+        return run_sync(self.asignal(name, value, actor=actor, signal_id=signal_id))
+
+    async def asignal(
+        self,
+        name: str,
+        value: Any = True,
+        *,
+        actor: str | None = None,
+        signal_id: str | None = None,
+    ) -> Reply | None:
+        """The async form of `signal`."""
+        return await self._deliver(ChatInput.from_signal(name, value, actor, signal_id))
+
+    def tick(self) -> Reply | None:
+        """Expire the pauses whose time is up, and continue their turn. Timers call this.
+
+        With nothing due it does nothing, even to a turn that failed. An expiry is stored even if
+        the turn then cannot go on, and this raises what `resume` does.
+
+        Returns:
+            The reply of the last turn that ran, or None if nothing was due.
+        """
+        return run_sync(self.atick())
+
+    async def atick(self) -> Reply | None:
+        """The async form of `tick`."""
+        return await self._deliver(ChatInput.for_tick())
 
     def stream(
         self,
@@ -186,8 +218,8 @@ class Chat:
         `cancel` stops it. What `send` or `resume` would raise is raised from the stream.
 
         Args:
-            input: Text, a list or a tuple is a message, as for `send`. Anything else is answers,
-                as for `resume`.
+            input: Text, a list or a tuple is a message, as for `send`. A `hosting.ChatInput` is
+                whatever it stands for, such as a signal. Anything else is answers, as for `resume`.
             depth: How many levels of members show by name. A deeper one shows as its supervisor.
             detail: Whether to add all that is private, as `DetailEvent`s. Not for customers.
             **options: The keyword arguments of `send` for a message, or of `resume` for answers.
@@ -213,107 +245,33 @@ class Chat:
 
     def _producer(
         self, input: Any, depth: int, detail: bool, options: Any
-    ) -> Callable[[Channel], Coro[Reply]]:
+    ) -> Callable[[Channel], Coro[Reply | None]]:
         """Check a stream's input now, and return what runs its turn into a channel of events."""
-        if isinstance(input, str | list | tuple):
+        if isinstance(input, ChatInput):
+            _check_options(options, "a ChatInput", ())
+            chat_input = input
+        elif isinstance(input, str | list | tuple):
             _check_options(options, "a message", ("message_id", "if_paused", "actor"))
             chat_input = ChatInput.from_message(input, **options)
         else:
-            _check_options(options, "answers", ("actor", "role"))
+            _check_options(options, "answers", ("actor", "role", "seen"))
             chat_input = ChatInput.from_answers(input, **options)
         return lambda channel: self._deliver(chat_input, Subscriber(channel.put, depth, detail))
 
-    async def _deliver(self, chat_input: ChatInput, subscriber: Subscriber | None = None) -> Reply:
+    async def _deliver(
+        self, chat_input: ChatInput, subscriber: Subscriber | None = None
+    ) -> Reply | None:
         """Hold the thread, and take the input. `ChatHost.deliver` does so for a worker."""
         async with self._hold() as thread:
-            return await self._turns(thread, subscriber).take(chat_input)
-
-    def _hold(self) -> Thread:
-        """Return a context in which nobody else writes to the thread. Leaving it commits."""
-        return self._graph.hold(self.thread_id, self._metadata)
-
-    def _turns(self, thread: Thread, subscriber: Subscriber | None = None) -> Turns:
-        listener = subscribe(subscriber, thread, self._top) if subscriber else None
-        return Turns(self._top, self._graph, thread, self._context, self._shared, listener)
-
-    def cancel(self, *, actor: str | None = None) -> bool:
-        """Stop the turn that is running, in any process, or close one that is paused or cut off.
-
-        A tool call that has begun may have to finish first, and what it did is kept. Queued
-        messages stay queued.
-
-        Args:
-            actor: Who the journal says cancelled it.
-
-        Returns:
-            Whether there was such a turn.
-
-        Raises:
-            ThreadBusyError: The running turn did not let go of the thread in time.
-        """
-        return run_sync(self.acancel(actor=actor))
-
-    async def acancel(self, *, actor: str | None = None) -> bool:
-        """The async form of `cancel`."""
-        async with self._graph.hold(self.thread_id, evict=True) as thread:
-            return await self._turns(thread).cancel(actor)
-
-    # What waits for a person
-
-    def pending(self) -> list[Request]:
-        """Return the requests that wait for an answer.
-
-        They hold tools' arguments, so show a customer the `pauses` of `view` in their place.
-        """
-        return run_sync(self.apending())
-
-    async def apending(self) -> list[Request]:
-        """The async form of `pending`."""
-        thread = await self._read()
-        return thread.pending()
-
-    def open_calls(self) -> list[OpenCall]:
-        """Return the calls that may or may not have taken effect, oldest first.
-
-        They hold tools' arguments, and so are not for customers. `settle` closes one.
-        """
-        return run_sync(self.aopen_calls())
-
-    async def aopen_calls(self) -> list[OpenCall]:
-        """The async form of `open_calls`."""
-        return await self._graph.open_calls(self.thread_id)
-
-    def settle(
-        self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
-    ) -> None:
-        """Close an open call with your word on whether it took effect. The agent is told.
-
-        Args:
-            call_id: The `id` of one of `open_calls`.
-            took_effect: What you found out, as from the payment provider's records.
-            actor: Who the journal says settled it.
-            note: Why, for the journal and the agent.
-
-        Raises:
-            InvalidInputError: No open call has that id.
-            ThreadBusyError: A turn held the thread for the saver's whole `busy_timeout`.
-        """
-        run_sync(self.asettle(call_id, took_effect=took_effect, actor=actor, note=note))
-
-    async def asettle(
-        self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
-    ) -> None:
-        """The async form of `settle`."""
-        await self._graph.settle(
-            self.thread_id, call_id, took_effect=took_effect, actor=actor, note=note
-        )
+            return await delivery.take(self._turns(thread, subscriber), chat_input)
 
     # What was said
 
     def history(self) -> list[AnyMessage]:
         """Return the public conversation: what the user sent and was told, oldest first.
 
-        It has no tool call, no result and no queued message.
+        It has no tool call, no result, no note and no queued message. What staff said is an
+        `AIMessage` whose `staff` is true.
         """
         return run_sync(self.ahistory())
 
@@ -383,10 +341,6 @@ class Chat:
         thread = await self._read()
         return await thread.looking_back(stored_events, thread, self._top, after, depth, detail)
 
-    def _read(self) -> Coro[ThreadReader]:
-        """Read the thread as it stands, without holding it."""
-        return self._graph.read(self.thread_id)
-
     def import_history(self, messages: Iterable[Any]) -> None:
         """Begin an empty chat with a conversation that was held elsewhere.
 
@@ -410,12 +364,18 @@ class Chat:
         public, transcript = split_history(messages, agent)
         assignment = Assignment("imported", agent, history=tuple(transcript))
         async with self._hold() as thread:
-            if thread.value(MESSAGES):
+            if thread.value(MESSAGES) or await thread.looking_back(staff_words.unheard, thread):
                 raise InvalidInputError(
                     f"Chat {self.thread_id!r} has begun. Import into a new one."
                 )
             update = {MESSAGES: public, assignment_key(0): assignment}
             await self._graph.edit_on(thread, update, agent)
+
+
+def _certain(reply: Reply | None) -> Reply:
+    """Return the reply to a message or to answers, which always have one."""
+    assert reply
+    return reply
 
 
 def _check_options(options: Mapping[str, Any], what: str, known: tuple[str, ...]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...core import Codec, Thread, on_loop
+from . import delivery
 from .audience import Subscriber
 from .chat import Chat
 from .inputs import ChatInput
@@ -17,20 +18,20 @@ from .view import ChatView, view_of
 
 
 class ForwardingChat(Chat):
-    """A chat that hands each message and answer to a function of yours, and runs no turn itself.
+    """A chat that hands each of its inputs to a function of yours, and runs no turn itself.
 
-    `send`, `resume`, `stream` and their async forms check their arguments, and return or raise what
-    `forward` does. Every other method works on the thread directly, as in any chat.
+    `send`, `resume`, `signal`, `tick`, `stream` and their async forms check their arguments, and
+    return or raise what `forward` does. Every other method works on the thread directly.
 
     Args:
         chat: An ordinary chat on the thread.
         forward: An async function of the `ChatInput` and of the `Subscriber`, which is None unless
             the caller streams. It has the input delivered, usually by a `ChatHost` elsewhere, and
-            returns the reply. It runs on an event loop even if the caller is sync.
+            returns what `deliver` does. It runs on an event loop even if the caller is sync.
     """
 
     def __init__(
-        self, chat: Chat, forward: Callable[[ChatInput, Subscriber | None], Awaitable[Reply]]
+        self, chat: Chat, forward: Callable[[ChatInput, Subscriber | None], Awaitable[Reply | None]]
     ) -> None:
         super().__init__(
             chat._top,
@@ -44,7 +45,9 @@ class ForwardingChat(Chat):
         self._shared = chat._shared
         self._forward = forward
 
-    async def _deliver(self, chat_input: ChatInput, subscriber: Subscriber | None = None) -> Reply:
+    async def _deliver(
+        self, chat_input: ChatInput, subscriber: Subscriber | None = None
+    ) -> Reply | None:
         return await on_loop(self._forward(chat_input, subscriber))
 
 
@@ -76,21 +79,23 @@ class ChatHost:
         """A copy of the `shared` that the chat was opened with, for a worker to open its own."""
         return dict(self._chat._shared)
 
-    async def deliver(self, chat_input: ChatInput, subscriber: Subscriber | None = None) -> Reply:
-        """Do what `Chat.send` or `Chat.resume` does with an input, and raise what they raise.
+    async def deliver(
+        self, chat_input: ChatInput, subscriber: Subscriber | None = None
+    ) -> Reply | None:
+        """Do what the method of `Chat` that an input stands for does, and raise what it raises.
 
         If the input has an `id`, deliver it again after an error or a crash. Its turn goes on from
         the journal, or its reply is returned, and nothing that was done is done twice.
 
         Args:
-            chat_input: The message or the answers.
+            chat_input: The message, the answers, the signal or the tick.
             subscriber: Who hears the events, as from `Chat.stream`.
 
         Returns:
-            How the turn ended, or where it stands.
+            How the turn ended, or where it stands. None if a signal or a tick ran no turn.
         """
         async with self._hold() as thread:
-            return await self._chat._turns(thread, subscriber).take(chat_input)
+            return await delivery.take(self._chat._turns(thread, subscriber), chat_input)
 
     async def abandon(self, chat_input: ChatInput | None, error: Exception) -> None:
         """Record that an input will not be delivered again, with its message and the last error.
@@ -102,7 +107,7 @@ class ChatHost:
             error: Why it is given up.
         """
         async with self._hold() as thread:
-            await self._chat._turns(thread).abandon(chat_input, error)
+            await delivery.abandon(self._chat._turns(thread), chat_input, error)
 
     async def read_reply(self, seq: int, earlier: Iterable[int] = ()) -> Reply:
         """Return a reply that another process got, read from the journal.

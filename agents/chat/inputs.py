@@ -1,4 +1,4 @@
-"""What a chat is given: a message, or answers to its pauses."""
+"""What a chat is given: a message, answers to its pauses, a signal, or a tick."""
 
 from __future__ import annotations
 
@@ -6,27 +6,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...core import HumanMessage, Image, InvalidInputError, check_label, check_role, new_id
+from ...core import (
+    HumanMessage,
+    Image,
+    InvalidInputError,
+    Roles,
+    check_label,
+    check_role,
+    check_signal,
+    new_id,
+)
 
 Content = str | Sequence[str | Image]
 IfPaused = Literal["raise", "queue", "cancel"]
-Role = Literal["user", "operator"]
 
 
 @dataclass
 class ChatInput:
-    """One call of `Chat.send` or `Chat.resume`, as data that can wait or travel.
+    """One call of `Chat.send`, `resume`, `signal` or `tick`, as data that can wait or travel.
 
-    Make one with `from_message` or `from_answers`, which check it. One with an `id` takes effect
-    once, however often it is delivered.
+    Make one with `from_message`, `from_answers`, `from_signal` or `for_tick`, which check it. One
+    with an `id` takes effect once, however often it is delivered.
 
     Attributes:
-        message: The user's message. If it is None, the input resumes a turn.
+        message: The user's message, if it is one.
         answers: The answers to resume with, as `Chat.resume` takes them.
         id: What a repeat of this input is known by. For a message, it is the `message_id`.
         actor: Who the journal says gave it.
         if_paused: What a message does on a paused chat, as in `Chat.send`.
-        role: The role of whoever answers, as in `Chat.resume`.
+        role: The role or the roles of whoever answers, as in `Chat.resume`.
+        seen: How far whoever answers has read, as in `Chat.resume`.
+        signal: The name of the signal, if it is one.
+        value: The signal's value.
+        tick: Whether it only fires what is due.
     """
 
     message: HumanMessage | None = None
@@ -34,7 +46,20 @@ class ChatInput:
     id: str | None = None
     actor: str | None = None
     if_paused: IfPaused = "raise"
-    role: Role = "user"
+    role: Roles = "user"
+    seen: int | None = None
+    signal: str | None = None
+    value: Any = None
+    tick: bool = False
+
+    @property
+    def kind(self) -> Literal["message", "answers", "signal", "tick"]:
+        """Which call it stands for. An input that only continues a turn counts as answers."""
+        if self.message:
+            return "message"
+        if self.signal is not None:
+            return "signal"
+        return "tick" if self.tick else "answers"
 
     @classmethod
     def from_message(
@@ -68,26 +93,68 @@ class ChatInput:
 
     @classmethod
     def from_answers(
-        cls, answers: Any, actor: str | None = None, role: Role = "user", id: str | None = None
+        cls,
+        answers: Any,
+        actor: str | None = None,
+        role: Roles = "user",
+        id: str | None = None,
+        seen: int | None = None,
     ) -> ChatInput:
         """Return the input of a call of `Chat.resume`.
 
         Args:
             answers: Answers by the ids of their requests, or None to continue a turn.
             actor: Who the journal says answered.
-            role: `"user"` or `"operator"`.
+            role: The role of whoever answers, or all their roles.
             id: An id that makes it safe to deliver again. A repeat continues the turn, or returns
                 its reply, where a second `Chat.resume` would raise UnknownInterruptError.
+            seen: The `seq` up to which whoever answers has read the chat.
 
         Raises:
-            InvalidInputError: The actor, the role or the id cannot be used.
+            InvalidInputError: An argument other than the answers cannot be used.
         """
         if actor is not None:
             check_label("The actor", actor)
-        check_role(role)
+        role = check_role(role)
+        if seen is not None and type(seen) is not int:
+            raise InvalidInputError(f"seen is {seen!r}. Give the seq of a view, as an int.")
         if id is not None:
             check_label("The id", id)
-        return cls(answers=answers, id=id, actor=actor, role=role)
+        return cls(answers=answers, id=id, actor=actor, role=role, seen=seen)
+
+    @classmethod
+    def from_signal(
+        cls, name: str, value: Any = True, actor: str | None = None, signal_id: str | None = None
+    ) -> ChatInput:
+        """Return the input of a call of `Chat.signal`.
+
+        Args:
+            name: The name that `wait_for` is given.
+            value: What `wait_for` returns.
+            actor: Who the journal says sent it.
+            signal_id: An id that makes it safe to deliver again.
+
+        Raises:
+            InvalidInputError: The value is None, or another argument cannot be used.
+        """
+        check_signal(name, value, signal_id)
+        if actor is not None:
+            check_label("The actor", actor)
+        return cls(signal=name, value=value, actor=actor, id=signal_id)
+
+    @classmethod
+    def for_tick(cls, id: str | None = None) -> ChatInput:
+        """Return the input of a call of `Chat.tick`.
+
+        Args:
+            id: An id by which a repeat continues the turn that it woke, or returns its reply.
+
+        Raises:
+            InvalidInputError: The id cannot be used.
+        """
+        if id is not None:
+            check_label("The id", id)
+        return cls(tick=True, id=id)
 
 
 def _user_message(content: Any) -> HumanMessage:

@@ -5,8 +5,9 @@ They are stored names, and never change.
 
 from typing import Final
 
-MESSAGE: Final = "message"
-"""A turn begins with the user's `message`. Its key is the `message_id`, if it had one."""
+from .. import records
+
+MESSAGE: Final = records.MESSAGE
 QUEUED: Final = "queued"
 """A `message` waits for its turn, under the key that its `MESSAGE` entry will have.
 
@@ -16,6 +17,10 @@ REPLY: Final = "reply"
 """A turn ended or paused, with this `status`. Its `name` is the agent that spoke last."""
 ANSWERED: Final = "answered"
 """The answers of the input with this key were stored, so a repeat of it must not give them."""
+OWN_WORDS: Final = "own_words"
+"""The user gave this answer to the request with this key, and so may be shown it again."""
+WOKEN: Final = "woken"
+"""A signal or a tick let a turn go on, which a repeat continues. Its key is its kind and its id."""
 ABANDONED: Final = "abandoned"
 """A host gave an input up after an `error`: its `message`, and whether its turn had `begun`."""
 

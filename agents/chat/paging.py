@@ -80,6 +80,8 @@ def find_page(thread: ThreadReader, messages: Sequence[AnyMessage], page: Page) 
 
 def is_shown(message: AnyMessage) -> bool:
     """Return whether a message of the chat's state is part of what the user sent and was told."""
+    if isinstance(message, HumanMessage):
+        return message.origin != "note"
     return not isinstance(message, SystemMessage)
 
 

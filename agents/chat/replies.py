@@ -33,7 +33,8 @@ class Reply:
         agent: The name of the agent that wrote the answer, or else of the one that holds the
             conversation.
         status: `"done"` if the turn has its answer, `"paused"` if it waits for the requests of
-            `Chat.pending`, and `"limit"` if one of its `Limits` stopped it.
+            `Chat.pending`, `"limit"` if one of its `Limits` stopped it, and `"staff"` if people
+            hold the chat.
         output: The typed answer of an agent that declares an `output`, and otherwise None.
         reason: Which limit stopped the turn, if one did.
         path: The agents that held the conversation in this turn, in order. After a limit it also
@@ -89,6 +90,10 @@ def conclude(thread: ThreadReader, top: Member, turn_seq: int) -> tuple[str, dic
             reply["holder"] = record.name
         return result.get("author", record.name), reply
 
+    for hold in thread.latest(records.STAFF, after=turn_seq):
+        if hold.has("from"):
+            return hold.part("from"), {"status": "staff"}
+
     stops = thread.recorded(records.STOPPED, after=turn_seq)
     limits = thread.recorded(records.LIMIT, after=turn_seq)
     stops += [limit for limit in limits if records.read_limit(limit).ends_turn]
@@ -120,9 +125,9 @@ def reply_at(thread: ThreadReader, seq: int) -> Reply:
     with thread.lock:
         reply = next(thread.latest(kinds.REPLY, after=seq - 1, before=seq + 1), None)
         turn = next(thread.latest(kinds.MESSAGE, before=seq), None)
-        if reply is None or turn is None:
+        if reply is None:
             raise RunCancelledError("The thread was erased.")
-        return read_reply(thread, turn.seq, reply, reply.content)
+        return read_reply(thread, turn.seq if turn else 0, reply, reply.content)  # staff need none
 
 
 def turn_after(thread: ThreadReader, turn_seq: int) -> Record | None:

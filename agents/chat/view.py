@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
+from operator import itemgetter
 
 from ...core import AIMessage, AnyMessage, HumanMessage, Request, ThreadReader
-from .. import records
+from .. import records, staff_words
 from ..state_keys import MESSAGES
 from ..team.member import Member
 from . import kinds
@@ -83,6 +84,12 @@ def history_of(thread: ThreadReader) -> list[AnyMessage]:
 
 
 def _said_meanwhile(thread: ThreadReader, stored: list[AnyMessage]) -> list[AnyMessage]:
+    """Return the messages that the chat's state does not have yet, in order."""
+    said = [*_said_in_turn(thread, stored), *staff_words.unheard(thread, stored)]
+    return [message for _, message in sorted(said, key=itemgetter(0))]
+
+
+def _said_in_turn(thread: ThreadReader, stored: list[AnyMessage]) -> list[tuple[int, AnyMessage]]:
     """Return what the user was told in the latest turn, and the chat's state does not have yet.
 
     An agent's words reach that state when it returns.
@@ -100,11 +107,12 @@ def _said_meanwhile(thread: ThreadReader, stored: list[AnyMessage]) -> list[AnyM
     opening = turn.part("message").id
     in_turn = takewhile(lambda message: message.id != opening, reversed(stored))
     known = {message.id for message in in_turn}
-    messages: list[AnyMessage] = []
+    messages: list[tuple[int, AnyMessage]] = []
     for record in spoken:
         said = record.content
         if not records.is_inner(record) and said["message_id"] not in known:
-            messages.append(AIMessage(said["text"], id=said["message_id"], name=record.name))
+            message = AIMessage(said["text"], id=said["message_id"], name=record.name)
+            messages.append((record.seq, message))
     return messages
 
 

@@ -39,6 +39,14 @@ def catch_up(step: Step, notes: Sequence[HumanMessage]) -> None:
     transcript.read_up_to(public_count)
 
 
+def hear_staff(step: Step) -> None:
+    """Add what staff have said while the turn stood still, unless the agent only has a task."""
+    assignment = step.assignment
+    if assignment and assignment.asker and _sees_only_task(step, assignment):
+        return
+    step.transcript.hear()
+
+
 def _take_new_assignments(step: Step) -> list[Assignment]:
     """Mark the assignments as read, and return the new ones that have something to say."""
     assignments = step.assignments()

@@ -13,7 +13,7 @@ from ..limits import LimitError
 from ..models import NOTE, MalformedReplyError, ModelError
 from ..team.member import Member
 from . import delegation_results, late_results, model_call
-from .catch_up import catch_up
+from .catch_up import catch_up, hear_staff
 from .delegation import delegate_or_transfer, only_delegates
 from .graph_agent import ask_graph
 from .step import MODEL_NODE, TOOL_NODE, Commands, Step
@@ -45,6 +45,8 @@ async def think(step: Step, reply: AIMessage | None, waiting: list[ToolCall]) ->
         catch_up(step, late_results.take_in(step))
         if step.member.is_graph:
             return await ask_graph(step)
+        if step.transcript.unheard:  # a graph is not told, since it resumes on its old input
+            hear_staff(step)
         return await _ask_model(step)
     except EndTurn as end:
         step.recipient.end_with(end.text)

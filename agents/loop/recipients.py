@@ -17,7 +17,7 @@ from ..handoffs import Assignment
 from ..limits import LimitError
 from ..models import ModelError
 from ..state_keys import OUTPUT
-from ..team.member import Member
+from ..team.member import Answers, Member
 from ..transcript import Transcript
 from .nesting import enclosing_agents, record_event
 
@@ -33,6 +33,8 @@ class Recipient(ABC):
     """Whether an error becomes the agent's result, by `fail`. Otherwise it fails the run."""
     is_parent = False
     """Whether it is the agent's own supervisor."""
+    answers: Answers = "other"
+    """Which team tools the agent is offered for it."""
 
     _result_key: str | None = None
 
@@ -91,6 +93,7 @@ class UserRecipient(Recipient):
     """The user of a chat, whose conversation the agent holds."""
 
     is_customer = True
+    answers = "user"
 
     def answer(
         self, message: AIMessage, output: BaseModel | None = None, streamed: bool = False
@@ -153,6 +156,8 @@ class SupervisorRecipient(Recipient):
         super().__init__(member, runtime, transcript)
         self._result_key = assignment.delegation_ids[-1]
         self.is_parent = member.parent is not None and assignment.asker == member.parent.name
+        if self.is_parent:
+            self.answers = "parent"
 
     def keep_calls(self, reply: AIMessage, streamed: bool) -> None:
         """Add the reply to the transcript. Its text stays private."""

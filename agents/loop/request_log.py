@@ -130,11 +130,11 @@ def _spec_texts(request: ModelRequest) -> list[str]:
 def _usual_specs(step: Step) -> list[str]:
     """Return the `_spec_texts` of a request that no guardrail has seen."""
     member = step.member
-    asked_by_parent = step.recipient.is_parent
-    if asked_by_parent not in member.spec_texts:
+    answers = step.recipient.answers
+    if answers not in member.spec_texts:
         bare = ModelRequest([], step.usual_specs(), member.output)
-        member.spec_texts[asked_by_parent] = _spec_texts(bare)
-    return member.spec_texts[asked_by_parent]
+        member.spec_texts[answers] = _spec_texts(bare)
+    return member.spec_texts[answers]
 
 
 # What a guardrail changed

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core import END, AIMessage, Command, TaskRuntime, UnstorableValueError
 from ...tools import Tool
-from .. import records
+from .. import records, staff_words
 from ..handoffs import Assignment
 from ..limits import Budgets
 from ..memo import Memo, memo_of
@@ -24,6 +24,8 @@ TOOL_NODE = "tools"
 
 Commands = Command[Any] | list[Command[Any]]
 """What a node of the loop returns."""
+
+_STAFF_SAID = (records.STAFF_SAID,)
 
 
 class Step:
@@ -50,6 +52,10 @@ class Step:
         if "budgets" not in kept:
             kept["memo"] = memo_of(runtime, member.name, member.in_chat)
             kept["budgets"] = Budgets(runtime, () if closing else runtime.graph_calls)
+            if member.in_chat and not closing and runtime.thread.view.records.has_any(_STAFF_SAID):
+                kept["staff"] = staff_words.since_last_input(runtime.thread)
+        if "staff" in kept:
+            self.transcript.expect([message for _, message in kept["staff"]])
         self.memo: Memo = kept["memo"]
         self.budgets: Budgets = kept["budgets"]
         self.scratch = Scratch(member.name, member.agent.Scratch, state.get(SCRATCH))
@@ -109,7 +115,7 @@ class Step:
 
     def usual_specs(self) -> tuple[ToolSpec, ...]:
         """Return the tools in a request that no guardrail has changed."""
-        return self.member.specs[self.recipient.is_parent]
+        return self.member.specs[self.recipient.answers]
 
     def usual_names(self) -> list[str]:
         """Return the names of the tools in a request that no guardrail has changed."""

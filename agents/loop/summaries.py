@@ -48,6 +48,8 @@ def _lines(messages: Iterable[AnyMessage], agent: str, most_chars: int) -> list[
             break
         if not isinstance(message, SystemMessage):  # a guardrail's are meant for the agent
             words = text_with_calls(message).removeprefix(_HEADING)
+            if isinstance(message, HumanMessage) and message.origin == "user":
+                words = "\n  ".join(words.splitlines())  # so that no line passes for another's
             lines.append(f"{_speaker(message, agent)}: {words}")
             length += len(lines[-1]) + 1
     return lines
@@ -62,6 +64,8 @@ def _speaker(message: AnyMessage, agent: str | None) -> str | None:
         return f"result of {message.name}"
     if isinstance(message, HumanMessage):
         return "summary so far" if message.name == _NAME else message.origin
+    if isinstance(message, AIMessage) and message.staff:
+        return "staff"
     if isinstance(message, AIMessage) and message.name not in (None, agent):
         return f"agent {message.name}"
     return message.role

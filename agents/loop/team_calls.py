@@ -22,7 +22,7 @@ ToolHandoffs = Mapping[str, Command[Any]]
 def find_team_tool(step: Step, request: ToolCall) -> TeamTool | None:
     """Return the team tool that a call names, or None if no such tool was offered."""
     tool = step.member.team_tools.get(request.name)
-    if tool is None or not step.member.offers(tool, step.recipient.is_parent):
+    if tool is None or not step.member.offers(tool, step.recipient.answers):
         return None
     return tool if step.was_offered(request.name) else None
 

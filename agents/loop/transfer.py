@@ -11,6 +11,7 @@ from .. import records
 from ..handoffs import Assignment, Handoff
 from ..team.member import Member
 from ..team.team_tools import TeamTool, transfer_tool_name
+from . import to_staff
 from .catch_up import hidden_count
 from .context import step_context
 from .nesting import record_event
@@ -100,8 +101,7 @@ async def take(
     member = step.member
     handoff = tool.handoff
     assert handoff
-    if step.recipient.is_parent and member.parent and tool.to == member.parent.name:
-        raise ToolError(f"{tool.to} waits for your answer. Answer, and do not transfer.")
+    _check_is_free(step, tool)
     reason = None
     if request:
         arguments = await guarded_arguments(step, tool, request)
@@ -111,6 +111,8 @@ async def take(
             payload = cls.model_construct(**fields)
     if handoff.when is not None and not await call(handoff.when, step_context(step), payload):
         raise ToolError(f"The transfer to {tool.to} is not allowed now: its condition is not met.")
+    if tool.to_staff:
+        return Transfer(tool.to, to_staff.transfer(step, tool.to, reason))
     if why := step.budgets.reserve(step.runtime, "handoffs", (member.name, tool.to)):
         raise ToolError(f"The transfer was not made. {why}")
 
@@ -119,6 +121,15 @@ async def take(
     record_event(member, step.runtime, records.TRANSFER, tool.to, content)
     announce_progress(step, assignment)
     return Transfer(tool.to, _jump(step, assignment))
+
+
+def _check_is_free(step: Step, tool: TeamTool) -> None:
+    """Raise `ToolError` if whoever waits for the agent's answer rules this transfer out."""
+    parent = step.member.parent
+    if tool.to_staff:
+        to_staff.check_may_transfer(step, tool.to)
+    elif step.recipient.is_parent and parent and tool.to == parent.name:
+        raise ToolError(f"{tool.to} waits for your answer. Answer, and do not transfer.")
 
 
 def _passed_on(step: Step, handoff: Handoff, reason: str | None, payload: Any) -> Assignment:
@@ -135,6 +146,7 @@ def _passed_on(step: Step, handoff: Handoff, reason: str | None, payload: Any) -
         input=own.input if keeps_input else payload,
         sees=handoff.sees,
         history=(),
+        onward=None,
         after=len(step.transcript.public),
     )
 

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from ...core import CompiledGraph, StateGraph
 from ...tools import Tool
 from ..handoffs import Handoff
+from ..staff import Staff
 from .settings import is_agent
 
 _TO_VARY = {
@@ -73,6 +74,8 @@ def _describe_item(value: Any) -> str | None:
         return f"the tool {value.name!r}"
     if isinstance(value, Handoff):
         return "a Handoff"
+    if isinstance(value, Staff):
+        return f"Staff({value.name!r})"
     if is_agent(value):
         return f"the agent {getattr(value, 'name', None)!r}"
     return None
@@ -84,6 +87,8 @@ def _belongs_elsewhere(setting: str, item: Any) -> str | None:
         return None if setting == "tools" else "A tool goes in tools."
     if isinstance(item, Handoff):
         return None if setting == "handoffs" else "A Handoff goes in handoffs."
+    if isinstance(item, Staff):
+        return None if setting == "handoffs" else "Staff go in handoffs."
     if setting == "tools" and _is_only_an_agent(item):
         return "An agent is no tool. To give it tasks, list it in the agents of a Supervisor."
     return None

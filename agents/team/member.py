@@ -14,6 +14,7 @@ from ...tools import Form, agent_name, by_name, check_name, form_of, methods_of
 from ..handoffs import Handoff
 from ..instance_state import sample_of
 from ..models import OutputSpec, ToolSpec
+from ..staff import Staff
 from ..state_keys import assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
@@ -30,6 +31,8 @@ from .team_tools import TeamTool, TeamToolMaker
 
 Mode = Literal["chat", "graph", "node", "unplaced"]
 """What the top agent is used as: through `chat()`, `compile()` or `as_node()`, if known yet."""
+Answers = Literal["user", "parent", "other"]
+"""Whom an agent answers: a chat's user, its own supervisor, or else a graph or one further up."""
 
 
 class Member:
@@ -48,7 +51,7 @@ class Member:
         """The agents that it leads directly."""
         self.team_tools: dict[str, TeamTool] = {}
         """Its delegations and transfers, by the name of the tool."""
-        self.spec_texts: dict[bool, list[str]] = {}
+        self.spec_texts: dict[Answers, list[str]] = {}
         """Its `specs` as a journal stores them, once a request has needed that."""
         if parent is None:  # only now does every agent that a handoff may name exist
             maker = TeamToolMaker(self._schema_of)
@@ -153,18 +156,21 @@ class Member:
         classes.append(self.agent.input)
         return [cls for cls in classes if cls]
 
-    def offers(self, tool: TeamTool, asked_by_parent: bool) -> bool:
+    def offers(self, tool: TeamTool, answers: Answers) -> bool:
         """Return whether its model is offered this team tool.
 
-        A member that its supervisor asked goes back by answering, not by a transfer.
+        A member that its supervisor asked goes back by answering, not by a transfer. Only an
+        agent that holds the conversation can give it to staff.
         """
-        if asked_by_parent and self.parent is not None and tool.to == self.parent.name:
+        if answers == "parent" and self.parent is not None and tool.to == self.parent.name:
+            return False
+        if tool.to_staff and answers != "user":
             return False
         return tool.handoff is None or tool.handoff.offered
 
     @cached_property
-    def specs(self) -> dict[bool, tuple[ToolSpec, ...]]:
-        """All that its model is offered, by whether its own supervisor has asked it.
+    def specs(self) -> dict[Answers, tuple[ToolSpec, ...]]:
+        """All that its model is offered, by whom it answers.
 
         Each has a schema of its own, since tools share theirs, and a guardrail may change one.
         """
@@ -173,10 +179,10 @@ class Member:
             for tool in self.tools.values()
         ]
         of_team = [(tool, _with_own_schema(tool.spec)) for tool in self.team_tools.values()]
-        specs = {}
-        for asked_by_parent in (False, True):
-            offered = [spec for tool, spec in of_team if self.offers(tool, asked_by_parent)]
-            specs[asked_by_parent] = (*own, *offered)
+        specs: dict[Answers, tuple[ToolSpec, ...]] = {}
+        for answers in ("user", "parent", "other"):
+            offered = [spec for tool, spec in of_team if self.offers(tool, answers)]
+            specs[answers] = (*own, *offered)
         return specs
 
     @cached_property
@@ -241,7 +247,13 @@ class Member:
 
     def _connect(self, maker: TeamToolMaker) -> None:
         """Make its team tools."""
-        handoffs = self._listed("handoffs")
+        handoffs = []
+        to_staff = []
+        for item in self._listed("handoffs"):
+            if isinstance(_destination(item), Staff):
+                to_staff.append(self._staff_tool(maker, item))
+            else:
+                handoffs.append(item)
         targets = [self._name_of(_destination(item)) for item in handoffs]
         if self.parent and self.parent.name not in targets:
             handoffs.append(self.parent.name)
@@ -252,7 +264,7 @@ class Member:
             self._transfer_tool(maker, item, name)
             for item, name in zip(handoffs, targets, strict=True)
         ]
-        for tool in delegations + transfers:
+        for tool in delegations + transfers + to_staff:
             name = tool.spec.name
             if name in self.tools or name in self.team_tools:
                 raise self._error(f"has two tools named {name!r}. Rename or remove one.")
@@ -285,6 +297,21 @@ class Member:
         if target is None:
             return maker.transfer(handoff, name, None, hands_back=False)
         return maker.transfer(handoff, name, target.agent, hands_back=target is self.parent)
+
+    def _staff_tool(self, maker: TeamToolMaker, item: Staff | Handoff) -> TeamTool:
+        """Return the tool for an item of its `handoffs` that leads to people."""
+        handoff = item if isinstance(item, Handoff) else Handoff(item)
+        desk = handoff.to.name
+        if desk in self.everyone:
+            raise self._error(
+                f"hands off to Staff({desk!r}), and an agent of its team has that name. Rename one."
+            )
+        if handoff.payload is not None or handoff.sees is not None:
+            raise self._error(
+                f"has payload= or sees= in its handoff to Staff({desk!r}). Leave it out: people "
+                "get the model's reason, and see the whole conversation."
+            )
+        return maker.to_staff(handoff.to, handoff)
 
     def _reaches(self, other: Member) -> bool:
         """Return whether it may hand off to `other`: its member, its peer or its supervisor."""

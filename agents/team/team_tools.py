@@ -12,17 +12,22 @@ from ...core import per_class
 from ...tools import Form, Scalar, ScalarForm, form_of
 from ..handoffs import Handoff
 from ..models import ToolSpec
+from ..staff import Staff
 from .settings import AgentSettings
 
 _HAND_OVER = "Hand over to {name}."
 # Without the condition, a small model hands straight back what it has just been given.
 _HAND_BACK = "Hand back to {name}, only if you cannot do what the user asks."
+_TO_STAFF = "Hand the conversation to the people at the {name} desk."
 
 # The default arguments of a delegation and of a transfer. Models are sent their schemas.
 _TASK = Scalar(str, description="The request, with its ids and details.")
 _REASON = Scalar(str, default="", description="Why, and what the next agent needs to know.")
 _TASK_FORM = ScalarForm("Task", {"task": _TASK}, closed=False)
 _TRANSFER_FORM = ScalarForm("Transfer", {"reason": _REASON}, closed=False)
+
+_STAFF_REASON = Scalar(str, default="", description="Why, and what they need to know.")
+_STAFF_FORM = ScalarForm("Transfer", {"reason": _STAFF_REASON}, closed=False)
 
 
 class TeamTool(NamedTuple):
@@ -32,6 +37,8 @@ class TeamTool(NamedTuple):
     arguments: Form
     spec: ToolSpec
     handoff: Handoff | None = None
+    to_staff: bool = False
+    """Whether `to` is a desk of people, and no agent."""
 
 
 def transfer_tool_name(agent: object) -> str:
@@ -83,6 +90,13 @@ class TeamToolMaker:
         if handoff.to is not name or handoff.payload is not payload:
             handoff = dataclasses.replace(handoff, to=name, payload=payload)
         return TeamTool(name, form, spec, handoff)
+
+    def to_staff(self, staff: Staff, handoff: Handoff) -> TeamTool:
+        """Return the tool that hands the conversation to a desk of people."""
+        name = staff.name
+        description = handoff.description or f"{_TO_STAFF.format(name=name)} {staff.description}"
+        spec = self._spec(transfer_tool_name(name), description, _STAFF_FORM)
+        return TeamTool(name, _STAFF_FORM, spec, handoff, to_staff=True)
 
     def _spec(self, name: str, description: str, form: Form) -> ToolSpec:
         if form not in self._schemas:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..agents import Agent, is_graph_agent
+from ..agents import Agent, is_graph_agent, roles_in
 from ..core import CompiledGraph, InvalidInputError, plan_of
 
 
@@ -24,6 +24,17 @@ def graph_as_agent(graph: CompiledGraph) -> Agent:
         )
     unsaved = CompiledGraph(plan, None)
     return Agent.from_graph(unsaved, name="graph", description=graph.name)
+
+
+def roles_of(agent: Agent) -> set[str]:
+    """Return the roles of the people that a team may need: its tools' approvers, and its desks.
+
+    `"user"` is not among them, since that is the customer.
+
+    Args:
+        agent: The top agent of a team.
+    """
+    return roles_in(agent)
 
 
 def needs_model(agent: Agent) -> bool:

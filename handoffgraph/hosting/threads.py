@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..agents import history_of
+from ..agents import StaffHold, history_of, hold_of
 from ..core import (
     AnyMessage,
     Codec,
@@ -116,6 +116,10 @@ class StoredThread:
     def pending(self) -> list[Request]:
         """Return the requests that wait for an answer, as `Chat.pending` does."""
         return self._reader.pending()
+
+    def staff(self) -> StaffHold | None:
+        """Return how staff hold the chat, or None if they do not, as `Chat.staff` does."""
+        return hold_of(self._reader)
 
     def is_answered(self, request: Request) -> bool:
         """Return whether an answer to a request is stored, even if the run then failed.

@@ -103,7 +103,9 @@ class Attempt:
         context = await arun_callback(resources.make_context, thread)
         chat = resources.agent.chat(thread_id, resources.saver, context, job.metadata, job.shared)
         subscriber = Subscriber(self._relay, *job.stream) if job.stream else None
-        return await self._host(chat).deliver(job.input, subscriber)
+        reply = await self._host(chat).deliver(job.input, subscriber)
+        assert reply  # a message or answers always have one
+        return reply
 
     def _host(self, chat: Chat) -> ChatHost:
         """Return a host that writes nothing once the job is cancelled or erased."""

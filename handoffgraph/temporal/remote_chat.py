@@ -204,12 +204,14 @@ class RemoteChat(ForwardingChat):
         self._host = ChatHost(local)
         self._link = link
 
-    async def acancel(self, *, actor: str | None = None) -> bool:
+    async def acancel(self, *, actor: str | None = None, turn: str | None = None) -> bool:
         """The async form of `cancel`. Both also call off the inputs that no worker has begun."""
         if actor is not None:
             check_id("The actor", actor)
+        if turn is not None and not await self._is_latest_turn(turn):
+            return False
         had_jobs = await arun_callback(self._link.inbox.cancel, self.thread_id)
-        had_turn = await super().acancel(actor=actor)
+        had_turn = await super().acancel(actor=actor, turn=turn)
         return had_turn or had_jobs
 
     async def aview(

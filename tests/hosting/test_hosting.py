@@ -45,7 +45,7 @@ def test_answers_with_an_id_are_taken_once():
     assert paid == ["17"]
 
 
-@pytest.mark.parametrize("bad", [{"id": ""}, {"actor": "a\0"}, {"role": "boss"}])
+@pytest.mark.parametrize("bad", [{"id": ""}, {"actor": "a\0"}, {"role": ""}])
 def test_an_input_of_answers_is_checked_when_it_is_made(bad):
     with pytest.raises(hg.InvalidInputError):
         ChatInput.from_answers(None, **bad)

@@ -16,6 +16,7 @@ from ..profiles import Profile
 from ..protocol import NOTE, ModelRequest
 
 _FROM_USER = "[From the user]"
+_STAFF = "A person on our staff"
 _LOOKS_MARKED = re.compile(r"\[\W{0,9}not\W{0,9}from\W{0,9}the\W{0,9}user", re.IGNORECASE)
 _GO_ON = HumanMessage(f"{NOTE} Go on.", origin="note")
 _ACKNOWLEDGED = AIMessage("Noted.")
@@ -101,9 +102,8 @@ class Arranger:
         """Yield the messages, with others' words marked as not the user's, and no empty reply."""
         for message in messages:
             if isinstance(message, AIMessage):
-                if _is_from_another_agent(message, self._agent):
-                    said = f"{NOTE} The agent {message.name} said: {_quoted(message.text)}"
-                    yield HumanMessage(said, origin="note")
+                if _is_from_another(message, self._agent):
+                    yield _reported(message)
                 elif message.content or message.tool_calls or message.opaque:
                     yield message
             elif not isinstance(message, HumanMessage):
@@ -157,16 +157,24 @@ def begins_task(request: ModelRequest) -> bool:
     for message in reversed(request.messages):
         if isinstance(message, HumanMessage) and message.origin != "note":
             return True
-        if isinstance(message, AIMessage) and not _is_from_another_agent(message, request.agent):
+        if isinstance(message, AIMessage) and not _is_from_another(message, request.agent):
             return False
     return True
 
 
-def _is_from_another_agent(message: AIMessage, agent: str) -> bool:
-    """Return whether `message` is plain text that an agent other than `agent` wrote."""
+def _is_from_another(message: AIMessage, agent: str) -> bool:
+    """Return whether `message` is plain text from staff, or from an agent other than `agent`."""
+    if message.staff:
+        return True
     if message.tool_calls or not agent or not message.name:
         return False
     return message.name != agent
+
+
+def _reported(message: AIMessage) -> HumanMessage:
+    """Return a note that says who said a message, and quotes it."""
+    speaker = _STAFF if message.staff else f"The agent {message.name}"
+    return HumanMessage(f"{NOTE} {speaker} said: {_quoted(message.text)}", origin="note")
 
 
 def _quote_false_mark(message: HumanMessage) -> HumanMessage:

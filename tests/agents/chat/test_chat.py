@@ -46,7 +46,8 @@ def test_wrong_answers_leave_the_request_open(open_chat):
     for error, answers, role in [
         (NotAllowedError, {request.id: Approve()}, "user"),
         (NotAllowedError, Approve(), "user"),
-        (InvalidInputError, Approve(), "admin"),
+        (NotAllowedError, Approve(), "admin"),
+        (InvalidInputError, Approve(), ()),
         (InvalidInputError, {request.id: True}, "operator"),
         (InvalidInputError, Approve(arguments={"cents": "lots"}), "operator"),
         (UnknownInterruptError, {"0" * 32: Approve()}, "operator"),

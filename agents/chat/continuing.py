@@ -1,0 +1,155 @@
+"""What lets a turn that has stopped go on: answers, a signal, a deadline, or another try."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...core import (
+    Command,
+    InvalidInputError,
+    Record,
+    Reject,
+    Roles,
+    Thread,
+    ending_of,
+    expire_due,
+    fetch_signal,
+    give_signal,
+)
+from ..staff import hold_entry
+from . import kinds
+from .answers import check_answers
+from .inputs import ChatInput
+from .replies import Reply
+from .turns import Turns
+
+
+async def fire_due(thread: Thread) -> bool:
+    """End the turn's pauses whose time is up, and return whether there was one.
+
+    That is committed, so it stands even if the turn then cannot go on.
+    """
+    if not (thread.unfinished and thread.last(kinds.MESSAGE) and expire_due(thread)):
+        return False
+    await thread.commit()
+    return True
+
+
+# Answers
+
+
+async def resume(turns: Turns, chat_input: ChatInput) -> Reply:
+    """Continue the turn with an input's answers, unless it has none or they are stored."""
+    thread = turns.thread
+    if chat_input.id:
+        await thread.fetch([kinds.ANSWERED], chat_input.id)
+        if thread.last(kinds.ANSWERED, chat_input.id):
+            return await do_what_is_left(turns)
+    if chat_input.answers is None or chat_input.answers == {}:
+        return await do_what_is_left(turns, chat_input.actor)
+
+    # They are checked before anything expires, or one with no id could meet a later request.
+    await thread.prefetch(lambda: _read_endings(thread, chat_input.answers))
+    answers = check_answers(turns.top, thread, chat_input)
+    await fire_due(thread)
+    turns.require_context()
+    _mark_own_words(thread, answers, chat_input.role)
+    if chat_input.id:
+        thread.record(kinds.ANSWERED, key=chat_input.id)  # committed with the answers
+    command: Command[Any] = Command(resume=answers, actor=chat_input.actor, role=chat_input.role)
+    return await turns.drain(await turns.run(command))
+
+
+def _read_endings(thread: Thread, answers: Any) -> None:
+    """Ask how the requests that are answered have ended, as the refusal of a late answer does."""
+    for id in answers if isinstance(answers, Mapping) else ():
+        if isinstance(id, str):
+            ending_of(thread, id)
+
+
+def _mark_own_words(thread: Thread, answers: dict[str, Any], role: Roles) -> None:
+    """Record which answers are words of the user's own, which the user may be shown again."""
+    if role == "operator" or (not isinstance(role, str) and "operator" in role):
+        return
+    for request in thread.pending(answers):
+        answer = answers[request.id]
+        has_reason = isinstance(answer, Reject) and bool(answer.reason)
+        if request.approver == "user" and (has_reason or not request.is_approval):
+            thread.record(kinds.OWN_WORDS, answer, key=request.id)
+
+
+async def do_what_is_left(turns: Turns, actor: str | None = None) -> Reply:
+    """Continue the unfinished turn, then the queue. If nothing is left, repeat the reply."""
+    thread = turns.thread
+    await thread.prefetch(lambda: turns.read_turn(thread.last(kinds.MESSAGE)))
+    is_with_staff = hold_entry(thread) is not None
+    if not (is_with_staff or thread.last(kinds.MESSAGE)):
+        raise InvalidInputError(f"Chat {thread.id!r} has no turn to continue. Send a message.")
+    if thread.unfinished:
+        await fire_due(thread)
+        return await turns.go_on(actor)
+    if turns.next_queued():
+        return await turns.drain(None)
+    if is_with_staff:
+        return turns.staff_reply()
+    return await turns.drain(turns.last_reply())
+
+
+# Signals and deadlines
+
+
+async def wake(turns: Turns, chat_input: ChatInput) -> Reply | None:
+    """Fire what is due, store any signal, and continue the turn if either has ended a pause."""
+    thread = turns.thread
+    key = f"{chat_input.kind}:{chat_input.id}" if chat_input.id else None
+    if key and (woken := await thread.looking_back(_woken_turn, thread, key)):
+        return await repeat(turns, woken)
+
+    await fetch_signal(thread, chat_input.id if chat_input.signal else None)
+    has_turn = thread.unfinished and thread.last(kinds.MESSAGE) is not None
+    has_expired = has_turn and expire_due(thread)
+    has_arrived = False
+    if chat_input.signal is not None:
+        has_arrived = give_signal(
+            thread, chat_input.signal, chat_input.value, chat_input.actor, chat_input.id
+        )
+    if not (has_turn and (has_expired or has_arrived)):
+        return None
+    if key:
+        thread.record(kinds.WOKEN, key=key)
+    await thread.commit()  # all this stands even if the turn cannot go on
+    return await turns.go_on()
+
+
+def _woken_turn(thread: Thread, key: str) -> Record | None:
+    """Return the entry that began the turn which the signal or the tick with this key woke."""
+    woken = thread.last(kinds.WOKEN, key)
+    return next(thread.latest(kinds.MESSAGE, before=woken.seq)) if woken else None
+
+
+# An input that was delivered before
+
+
+async def repeat(turns: Turns, turn: Record) -> Reply:
+    """Return the reply of the turn that an input began or woke, after any work that it needs."""
+    thread = turns.thread
+    await thread.prefetch(lambda: turns.read_turn(turn))
+    await thread.fetch([kinds.MESSAGE], most=1)
+    is_open = turn.seq == turns.latest().seq and thread.unfinished
+    if is_open:
+        await fire_due(thread)
+        if not _rests_at_pause(thread, turn):
+            return await turns.go_on()
+    return turns.last_reply(turn)
+
+
+def _rests_at_pause(thread: Thread, turn: Record) -> bool:
+    """Return whether a turn waits for an answer, and has had none since its last reply."""
+    reply = thread.last(kinds.REPLY)
+    if reply is None or reply.seq <= turn.seq:
+        return False
+    answer = thread.last(kinds.ANSWER)
+    if answer and reply.seq <= answer.seq:
+        return False
+    return bool(thread.pending())

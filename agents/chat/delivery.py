@@ -1,0 +1,51 @@
+"""Taking an input while the chat's thread is held, or giving it up."""
+
+from __future__ import annotations
+
+from ...core import Thread, describe
+from ..staff import hold_entry
+from ..team.shared import first_to_write
+from . import continuing, kinds, sending
+from .inputs import ChatInput
+from .replies import Reply, in_charge
+from .turns import Turns
+
+
+async def take(turns: Turns, chat_input: ChatInput) -> Reply | None:
+    """Take an input, and return the reply of the last turn that then runs.
+
+    Only a signal or a tick may have none.
+    """
+    thread = turns.thread
+    await thread.prefetch(turns.look_back)
+    first_to_write(thread, turns.shared)  # if it refuses, nothing has changed yet
+    if chat_input.tick or chat_input.signal is not None:
+        return await continuing.wake(turns, chat_input)
+    if hold_entry(thread):
+        await turns.close(None)
+    if chat_input.message:
+        return await sending.send(turns, chat_input.message, chat_input)
+    return await continuing.resume(turns, chat_input)
+
+
+async def abandon(turns: Turns, chat_input: ChatInput | None, error: Exception) -> None:
+    """Record an input that will not be tried again. Its message is kept, begun or not."""
+    thread = turns.thread
+    await thread.prefetch(turns.look_back)
+    if chat_input is None:
+        chat_input = ChatInput()
+    agent = in_charge(thread, turns.top)
+    is_cut_off = thread.unfinished and not thread.pending()
+    content = {"error": describe(error), "message": chat_input.message, "begun": is_cut_off}
+    thread.record(kinds.ABANDONED, content, name=agent, key=chat_input.id, actor=chat_input.actor)
+    if is_cut_off and not _has_failed_reply(thread):
+        turns.record_unanswered("failed")
+
+
+def _has_failed_reply(thread: Thread) -> bool:
+    """Return whether the latest turn's last reply says that it failed."""
+    reply = thread.last(kinds.REPLY)
+    turn = thread.last(kinds.MESSAGE)
+    if reply is None or turn is None:
+        return False
+    return reply.seq > turn.seq and reply.content["status"] == "failed"

@@ -1,0 +1,217 @@
+"""The methods of a chat that run no turn, and work on its thread directly in any process."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...core import InvalidInputError, OpenCall, Request, ThreadReader, check_label, run_sync
+from ...tools import agent_name
+from ..staff import Staff, StaffHold, desk_problem, hold_of
+from ..team.settings import is_agent
+from . import kinds, staffing
+from .base import ChatBase
+
+
+class OperatedChat(ChatBase):
+    """The part of `Chat` by which people stop it, see what it waits for, and speak in it."""
+
+    def cancel(self, *, actor: str | None = None, turn: str | None = None) -> bool:
+        """Stop the turn that is running, in any process, or close one that is paused or cut off.
+
+        A tool call that has begun may have to finish first, and what it did is kept. Queued
+        messages stay queued.
+
+        Args:
+            actor: Who the journal says cancelled it.
+            turn: The `id` that `view` shows for the user's message whose turn is meant. If another
+                turn has begun since, nothing is stopped.
+
+        Returns:
+            Whether there was such a turn.
+
+        Raises:
+            ThreadBusyError: The running turn did not let go of the thread in time.
+        """
+        return run_sync(self.acancel(actor=actor, turn=turn))
+
+    async def acancel(self, *, actor: str | None = None, turn: str | None = None) -> bool:
+        """The async form of `cancel`."""
+        if turn is not None and not await self._is_latest_turn(turn):
+            return False
+        async with self._graph.hold(self.thread_id, evict=True) as thread:
+            if turn is not None and not await _began_latest_turn(thread, turn):
+                return False
+            turns = self._turns(thread)
+            await thread.prefetch(turns.look_back)
+            return await turns.close(actor)
+
+    async def _is_latest_turn(self, shown_id: str) -> bool:
+        return await _began_latest_turn(await self._read(), shown_id)
+
+    # What waits for a person
+
+    def pending(self) -> list[Request]:
+        """Return the requests that wait for an answer.
+
+        They hold tools' arguments, so show a customer the `pauses` of `view` in their place.
+        """
+        return run_sync(self.apending())
+
+    async def apending(self) -> list[Request]:
+        """The async form of `pending`."""
+        thread = await self._read()
+        return thread.pending()
+
+    def open_calls(self) -> list[OpenCall]:
+        """Return the calls that may or may not have taken effect, oldest first.
+
+        They hold tools' arguments, and so are not for customers. `settle` closes one.
+        """
+        return run_sync(self.aopen_calls())
+
+    async def aopen_calls(self) -> list[OpenCall]:
+        """The async form of `open_calls`."""
+        return await self._graph.open_calls(self.thread_id)
+
+    def settle(
+        self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
+    ) -> None:
+        """Close an open call with your word on whether it took effect. The agent is told.
+
+        Args:
+            call_id: The `id` of one of `open_calls`.
+            took_effect: What you found out, as from the payment provider's records.
+            actor: Who the journal says settled it.
+            note: Why, for the journal and the agent.
+
+        Raises:
+            InvalidInputError: No open call has that id.
+            ThreadBusyError: A turn held the thread for the saver's whole `busy_timeout`.
+        """
+        run_sync(self.asettle(call_id, took_effect=took_effect, actor=actor, note=note))
+
+    async def asettle(
+        self, call_id: str, *, took_effect: bool, actor: str | None = None, note: str = ""
+    ) -> None:
+        """The async form of `settle`."""
+        await self._graph.settle(
+            self.thread_id, call_id, took_effect=took_effect, actor=actor, note=note
+        )
+
+    # Staff
+
+    def take_over(
+        self, *, actor: str, desk: str | Staff | None = None, exclusive: bool = False
+    ) -> StaffHold:
+        """Take the chat from the agents, or pick up one that an agent has transferred to staff.
+
+        Any open turn is closed first, as by `cancel`, and queued messages go to staff. From then
+        until `hand_back`, no model is called.
+
+        Args:
+            actor: Who holds the chat now. The user is never shown this.
+            desk: The desk whose inbox lists it. By default it stays at the desk that has it, and
+                else is `"operator"`.
+            exclusive: Whether to raise if someone else has picked it up, and not take their place.
+
+        Returns:
+            How staff hold the chat now.
+
+        Raises:
+            NotAllowedError: Someone else holds the chat, and `exclusive` is set.
+            InvalidInputError: The actor or the desk cannot be used.
+            ThreadBusyError: The running turn did not let go of the thread in time.
+        """
+        return run_sync(self.atake_over(actor=actor, desk=desk, exclusive=exclusive))
+
+    async def atake_over(
+        self, *, actor: str, desk: str | Staff | None = None, exclusive: bool = False
+    ) -> StaffHold:
+        """The async form of `take_over`."""
+        check_label("The actor", actor)
+        desk_name = None if desk is None else _desk_name(desk)
+        async with self._graph.hold(self.thread_id, self._metadata, evict=True) as thread:
+            return await staffing.take_over(self._turns(thread), actor, desk_name, exclusive)
+
+    def say(self, text: str, *, actor: str, message_id: str | None = None) -> str:
+        """Speak to the user as staff, with or without a takeover. Agents see it as staff's words.
+
+        It waits for a turn that is running, and leaves a paused one as it is. If the chat waits for
+        someone to pick it up, `actor` becomes its holder.
+
+        Args:
+            text: What the user is told.
+            actor: Who the journal says said it. The user is never shown this.
+            message_id: An id for the message, which makes the call safe to repeat.
+
+        Returns:
+            The message's id.
+
+        Raises:
+            InvalidInputError: The text is empty, or the id was used for another text.
+            ThreadBusyError: A turn held the thread for the saver's whole `busy_timeout`.
+        """
+        return run_sync(self.asay(text, actor=actor, message_id=message_id))
+
+    async def asay(self, text: str, *, actor: str, message_id: str | None = None) -> str:
+        """The async form of `say`."""
+        check_label("The actor", actor)
+        if not (isinstance(text, str) and text.strip()):
+            raise InvalidInputError("There is nothing to say. Give some text.")
+        if message_id is not None:
+            check_label("The message_id", message_id)
+        async with self._hold() as thread:
+            return await staffing.say(self._turns(thread), text, actor, message_id)
+
+    def hand_back(
+        self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
+    ) -> None:
+        """Return the chat to the agents. They see all that was said when the user next writes.
+
+        Args:
+            actor: Who the journal says handed it back.
+            to: The agent that gets it, by name, class or instance: the top one, or any that
+                transfers can reach. By default it is the one that last held the chat.
+            note: What the agents should know. The user is never shown it.
+            exclusive: Whether to raise if someone else has picked the chat up.
+
+        Raises:
+            InvalidInputError: Staff do not hold the chat, or that agent cannot.
+            NotAllowedError: Someone else holds the chat, and `exclusive` is set.
+        """
+        run_sync(self.ahand_back(actor=actor, to=to, note=note, exclusive=exclusive))
+
+    async def ahand_back(
+        self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
+    ) -> None:
+        """The async form of `hand_back`."""
+        check_label("The actor", actor)
+        if not isinstance(note, str):
+            raise InvalidInputError(f"The note must be text, not {type(note).__name__}.")
+        if not (to is None or isinstance(to, str) or is_agent(to)):
+            raise InvalidInputError(f"to is {to!r}. Give an agent of the team, or its name.")
+        name = None if to is None else agent_name(to)
+        async with self._graph.hold(self.thread_id) as thread:
+            await staffing.hand_back(self._turns(thread), actor, name, note, exclusive)
+
+    def staff(self) -> StaffHold | None:
+        """Return how staff hold the chat, or None if they do not. It is not for customers."""
+        return run_sync(self.astaff())
+
+    async def astaff(self) -> StaffHold | None:
+        """The async form of `staff`."""
+        return hold_of(await self._read())
+
+
+def _desk_name(desk: str | Staff) -> str:
+    name = desk.name if isinstance(desk, Staff) else check_label("The desk", desk)
+    if problem := desk_problem(name):
+        raise InvalidInputError(problem)
+    return name
+
+
+async def _began_latest_turn(thread: ThreadReader, shown_id: str) -> bool:
+    """Return whether the latest turn began with the message that a view shows under this id."""
+    await thread.fetch([kinds.MESSAGE], most=1)
+    turn = thread.last(kinds.MESSAGE)
+    return turn is not None and shown_id == (turn.key or turn.part("message").id)

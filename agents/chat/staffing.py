@@ -1,0 +1,124 @@
+"""What staff do to a chat while its thread is held. None of it calls a model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...core import InvalidInputError, NotAllowedError, Thread, new_id
+from .. import records, staff_words
+from ..staff import DEFAULT_DESK, HOLD_KEY, StaffHold, hold_of, record_change, record_takeover
+from ..state_keys import MESSAGES, assignment_key
+from ..team.hand_backs import assignment_to, check_can_hold
+from . import kinds
+from .replies import in_charge
+from .turns import Turns
+
+
+async def take_over(turns: Turns, actor: str, desk: str | None, exclusive: bool) -> StaffHold:
+    """Close any open turn, make `actor` the holder, and give them the queued messages."""
+    thread = turns.thread
+    await _look_back(turns)
+    hold = hold_of(thread)
+    if exclusive:
+        check_is_free(hold, actor)
+    was_open = await turns.close(actor)
+    if hold:
+        record_change(thread, replace(hold, holder=actor, desk=desk or hold.desk), actor)
+    else:
+        record_takeover(thread, desk or DEFAULT_DESK, actor)
+    if was_open:
+        turns.staff_reply()  # which its sender gets, on sending the message again
+    await _empty_queue(turns)
+    hold = hold_of(thread)
+    assert hold
+    return hold
+
+
+async def say(turns: Turns, text: str, actor: str, message_id: str | None) -> str:
+    """Record staff's words, unless they are a repeat, and return their id."""
+    thread = turns.thread
+    await _look_back(turns)
+    if message_id is None:
+        message_id = new_id()
+    elif await thread.looking_back(_was_said, thread, message_id, text):
+        return message_id
+    if hold_of(thread):
+        await _finish_transfer(turns)
+    content = {"text": text, "message_id": message_id}
+    said = thread.prepare(records.STAFF_SAID, content, key=message_id, actor=actor)
+    if hold := hold_of(thread):  # first, so that someone has joined before they speak
+        record_change(thread, replace(hold, holder=hold.holder or actor, answered=True), actor)
+    said()
+    return message_id
+
+
+async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusive: bool) -> None:
+    """Give the chat to the agent `to`, or else to the one that last held it."""
+    thread = turns.thread
+    await _look_back(turns)
+    hold = hold_of(thread)
+    if hold is None:
+        raise InvalidInputError(
+            f"Staff do not hold chat {thread.id!r}: it was handed back, or never taken over. "
+            "chat.staff() says whether they do."
+        )
+    if exclusive:
+        check_is_free(hold, actor)
+    last_agent = in_charge(thread, turns.top)
+    agent = last_agent if to is None else to
+    if agent != last_agent:
+        check_can_hold(turns.top, agent)
+    await _finish_transfer(turns)
+    if agent != last_agent:
+        await _move_conversation(turns, last_agent, agent, actor)
+    content = {"message": staff_words.hand_back_note(agent, note)}
+    thread.prepare(records.HANDED_BACK, content, agent, HOLD_KEY, actor, extra={"settled": True})()
+
+
+def check_is_free(hold: StaffHold | None, actor: str) -> None:
+    """Raise NotAllowedError if someone other than `actor` has picked the chat up."""
+    if hold and hold.holder not in (None, actor):
+        raise NotAllowedError(
+            f"{hold.holder!r} holds this chat. To act in their place, leave out exclusive=True."
+        )
+
+
+async def _look_back(turns: Turns) -> None:
+    thread = turns.thread
+    await thread.prefetch(turns.look_back)
+    await thread.fetch([kinds.MESSAGE], most=1)
+
+
+async def _finish_transfer(turns: Turns) -> None:
+    """Do what a crash just after an agent's transfer to staff has left undone."""
+    await turns.close(None)
+    await _empty_queue(turns)
+
+
+async def _empty_queue(turns: Turns) -> None:
+    if turns.next_queued():
+        await turns.drain(None)
+
+
+def _was_said(thread: Thread, message_id: str, text: str) -> bool:
+    """Return whether staff have said this under this id. Raise if another message has the id."""
+    said = thread.last(records.STAFF_SAID, message_id)
+    if said and said.part("text") == text:
+        return True
+    if said or any(message.id == message_id for message in thread.peek(MESSAGES, ())):
+        raise InvalidInputError(
+            f"The message_id {message_id!r} was used for another text. Use a new one."
+        )
+    return False
+
+
+async def _move_conversation(turns: Turns, last_agent: str, agent: str, actor: str) -> None:
+    """Make `agent` the one that the next turn begins with, as a transfer to it would."""
+    thread = turns.thread
+    top = turns.top
+    said_so_far = len(thread.peek(MESSAGES, ())) + len(staff_words.unheard(thread))
+    assignment = assignment_to(top.everyone[agent], thread.value(assignment_key(0)), said_so_far)
+    update = {top.members_assignment_key: assignment}
+    await turns.graph.edit_on(thread, update, top.name, actor=actor)
+    content = {"from": last_agent, "reason": None, "asker": None}
+    thread.record(records.TRANSFER, content, name=agent, actor=actor)

@@ -1,0 +1,77 @@
+"""What is said in a chat while no agent runs: by staff, to staff, and when they hand back.
+
+Each such message is a record, so that saying it disturbs no turn. It joins the state's conversation
+when an agent next runs: with the input of a new turn, or in the step with which a paused one goes
+on. Until then it is unheard, and those who read the conversation add it.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from operator import itemgetter
+
+from ..core import AIMessage, AnyMessage, HumanMessage, Record, ThreadReader, new_id
+from . import records
+from .models import NOTE
+from .state_keys import MESSAGES
+
+KINDS = (records.STAFF, records.STAFF_SAID)
+"""A thread that has no entry of these kinds has no such message."""
+
+_AUTHOR = "staff"
+
+
+def staff_message(said: Record) -> AIMessage:
+    """Return the message of a `STAFF_SAID` entry."""
+    content = said.content
+    return AIMessage(content["text"], id=content["message_id"], name=_AUTHOR, staff=True)
+
+
+def hand_back_note(agent: str, note: str) -> HumanMessage:
+    """Return what agents are told when staff hand a chat back to `agent`."""
+    text = f"{NOTE} Staff have handed the conversation back to {agent}."
+    if note:
+        text += f" Their note, which the user has not seen: {json.dumps(note, ensure_ascii=False)}"
+    return HumanMessage(text, id=new_id(), origin="note")
+
+
+def unheard(
+    thread: ThreadReader, conversation: Sequence[AnyMessage] | None = None
+) -> list[tuple[int, AnyMessage]]:
+    """Return the messages that `conversation` lacks, oldest first, each with its entry's `seq`.
+
+    By default the conversation is that of the thread's state.
+    """
+    said = since_last_input(thread)
+    if not said:
+        return []
+    if conversation is None:
+        conversation = thread.peek(MESSAGES, ())
+    known = {message.id for message in conversation}
+    return [(seq, message) for seq, message in said if message.id not in known]
+
+
+def since_last_input(thread: ThreadReader) -> list[tuple[int, AnyMessage]]:
+    """Return the messages since the team's graph last took an input, which brought all earlier."""
+    if not thread.view.records.has_any(KINDS):
+        return []
+    after = _last_input(thread)
+    said: list[tuple[int, AnyMessage]] = []
+    for record in thread.recorded(records.STAFF_SAID, after=after):
+        said.append((record.seq, staff_message(record)))
+    for record in thread.recorded(records.HANDED_BACK, after=after):
+        said.append((record.seq, record.part("message")))
+    for record in thread.recorded(records.MESSAGE, after=after):
+        if records.is_to_staff(record):
+            said.append((record.seq, record.part("message")))
+    return sorted(said, key=itemgetter(0))
+
+
+def _last_input(thread: ThreadReader) -> float:
+    """Return where the last turn began whose message reached the team's graph, or 0."""
+    head = thread.view.head()
+    if head is None:
+        return 0
+    turns = thread.latest(records.MESSAGE, before=head.call.seq)
+    return next((turn.seq for turn in turns if not records.is_to_staff(turn)), 0)
