@@ -9,6 +9,7 @@ from .chat.events import (
     DoneEvent,
     Event,
     HandoffEvent,
+    NoteEvent,
     PausedEvent,
     ProgressEvent,
     TextEvent,
@@ -17,7 +18,7 @@ from .chat.events import (
 from .chat.host import ChatHost, ForwardingChat, codec_of
 from .chat.inputs import ChatInput
 from .chat.replies import Reply, TurnUsage
-from .chat.view import ChatView, ShownMessage, ShownPause, history_of
+from .chat.view import ChatView, ShownMessage, ShownNote, ShownPause, history_of
 from .handoffs import Handoff
 from .limits import LimitError, Limits
 from .loop.model_node import OutputError
@@ -70,11 +71,13 @@ __all__ = [
     "OutputError",
     "OutputLengthError",
     "OutputSpec",
+    "NoteEvent",
     "PausedEvent",
     "ProgressEvent",
     "RefusalError",
     "Reply",
     "ShownMessage",
+    "ShownNote",
     "ShownPause",
     "Staff",
     "StaffHold",

@@ -6,6 +6,7 @@ that is not named here shows only as detail.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -13,12 +14,12 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ...core import Listener, Record, Thread, ThreadReader, effects
+from ...core import Expired, Listener, Record, Thread, ThreadReader, effects
 from ...tools import TOOL
 from .. import records
 from ..team.member import Member
 from ..tokens import PRIVATE_TOKENS, Token
-from . import kinds
+from . import kinds, prompts
 from .events import (
     DetailEvent,
     DoneEvent,
@@ -31,6 +32,9 @@ from .events import (
     encodable,
 )
 
+STAFF = "staff"
+"""The name under which every person speaks to a customer."""
+
 _PAUSE_KINDS = (kinds.PAUSE, kinds.ANSWER, kinds.WITHDRAW, kinds.REPLY)
 """The entries that decide whether a pause is shown."""
 _PUBLIC_KINDS = (
@@ -38,10 +42,21 @@ _PUBLIC_KINDS = (
     records.TRANSFER,
     records.SAID,
     records.RESULT,
+    records.STAFF_SAID,
     kinds.ABANDONED,
     *_PAUSE_KINDS,
 )
 """The entries that a public event may be built from."""
+_NOTE_KINDS = (
+    TOOL.end,
+    TOOL.late,
+    effects.ONCE.late,
+    effects.SETTLED,
+    kinds.ANSWER,
+    records.STAFF,
+    records.HANDED_BACK,
+)
+"""The entries that a `NoteEvent` may be built from."""
 _DETAIL_KINDS = (
     records.MODEL_CALL,
     records.MODEL_RETRY,
@@ -79,7 +94,7 @@ class Subscriber:
 
 def subscribe(subscriber: Subscriber, thread: Thread, top: Member) -> Listener:
     """Have a held thread tell `subscriber` of its entries, and return the listener for tokens."""
-    audience = Audience(top, subscriber.depth, subscriber.detail, live=True)
+    audience = Audience(thread, top, subscriber.depth, subscriber.detail, live=True)
     on_event = subscriber.on_event
     told: set[int] = set()
 
@@ -104,11 +119,11 @@ def stored_events(
     thread: ThreadReader, top: Member, after: int, depth: int, detail: bool
 ) -> list[Event]:
     """Return the events of a thread's committed entries past entry `after`."""
-    audience = Audience(top, depth, detail, live=False)
+    audience = Audience(thread, top, depth, detail, live=False)
     if after:
         for record in _pauses_not_yet_shown(thread, after):
             audience.hold_back(record)
-    wanted = (*_PUBLIC_KINDS, *_DETAIL_KINDS) if detail else _PUBLIC_KINDS
+    wanted = {*_PUBLIC_KINDS, *_NOTE_KINDS, *(_DETAIL_KINDS if detail else ())}
     entries = thread.committed(wanted, after)
     return [event for record in entries for event in audience.of_record(record)]
 
@@ -127,23 +142,16 @@ def _pauses_not_yet_shown(thread: ThreadReader, after: int) -> list[Record]:
     return [record for record in entries if record.seq <= after]
 
 
-def prompt_of(approver: str, prompt: str | None, value: Any, is_approval: bool) -> str:
-    """Return what a customer is told of a pause: its author's words for them, or neutral ones."""
-    if not is_approval:
-        asked = value.get("prompt", value.get("question")) if isinstance(value, dict) else value
-        return asked if isinstance(asked, str) else "Waiting for your answer."
-    if prompt:
-        return prompt
-    return "Waiting for approval." if approver == "operator" else "Please confirm."
-
-
 class Audience:
     """Turns a thread's entries and tokens into the events that one listener may see.
 
     A `live` listener hears tokens, and so is not sent a streamed message again as a whole.
     """
 
-    def __init__(self, top: Member, depth: int, detail: bool, live: bool) -> None:
+    def __init__(
+        self, thread: ThreadReader, top: Member, depth: int, detail: bool, live: bool
+    ) -> None:
+        self._thread = weakref.proxy(thread)  # a held thread refers to its listener
         self._members = top.everyone
         self._depth = depth
         self._detail = detail
@@ -166,12 +174,32 @@ class Audience:
         """Yield the events for the next entry. Entries must be given in their order."""
         if self._detail and record.kind not in _NEVER_DETAIL:
             yield _detail_event(record)
+        if record.kind in _NOTE_KINDS and self._is_news(record):
+            from .notes.news import event_at  # most streams have no such entry
+
+            if note := event_at(self._thread, record):
+                yield note
         if record.kind not in _PUBLIC_KINDS:
             return
         for shown in self.hold_back(record):
             event = self._public_event(shown, shown.content)
             if event:
                 yield event
+
+    def _is_news(self, record: Record) -> bool:
+        """Return whether an entry may change a note, of which this listener must be told.
+
+        The other notes come of what a turn does, and its `DoneEvent` follows them.
+        """
+        if record.kind == kinds.ANSWER:
+            return isinstance(record.content, Expired)
+        if record.kind == TOOL.end:
+            return record.has("receipt")
+        if not self._live:
+            return True
+        if record.kind == records.STAFF:
+            return not record.has("since")
+        return record.has("receipt")
 
     def hold_back(self, record: Record) -> list[Record]:
         """Take an entry, and return those that may be shown now.
@@ -207,9 +235,11 @@ class Audience:
                     return None
                 agent = self._speaker(content.get("author", name))
                 return TextEvent(seq=seq, agent=agent, text=content["text"], message_id=id)
+            case records.STAFF_SAID, {"message_id": id, "text": text}:
+                return TextEvent(seq=seq, agent=STAFF, text=text, message_id=id, staff=True)
             case kinds.PAUSE, {"about": about, "value": value}:
-                approver = about.get("approver", "user")
-                prompt = prompt_of(approver, about.get("prompt"), value, "arguments" in about)
+                approver = prompts.approver_of(about)
+                prompt = prompts.prompt_of(about, value)
                 return PausedEvent(seq=seq, id=record.key or "", approver=approver, prompt=prompt)
             case kinds.ABANDONED, {"begun": False, "message": message} if message:
                 # A message whose turn never began has no reply to say that it failed.

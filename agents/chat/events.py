@@ -70,12 +70,14 @@ class TextEvent(_Event):
         agent: The agent that speaks.
         text: The token, or the message.
         message_id: The message that the text belongs to.
+        staff: Whether a person said it, with `Chat.say`. The `agent` is then `"staff"`.
     """
 
     type: Literal["text"] = "text"
     agent: str
     text: str
     message_id: str
+    staff: bool = False
 
 
 class TextResetEvent(_Event):
@@ -100,7 +102,7 @@ class PausedEvent(_Event):
         type: `"paused"`.
         seq: The number of its entry in the journal.
         id: The id to answer it by, in `Chat.resume`.
-        approver: Who must answer: `"user"` or `"operator"`.
+        approver: `"user"` if the customer may answer, and otherwise `"operator"`.
         prompt: The words that the tool's author wrote for the user, or else neutral ones.
     """
 
@@ -108,6 +110,29 @@ class PausedEvent(_Event):
     id: str
     approver: str
     prompt: str
+
+
+class NoteEvent(_Event):
+    """A note of the chat's view is new or has changed, and no other event says so.
+
+    A stream has one for each receipt that a tool has worded, each expiry, and each transfer to
+    staff. `Chat.events` also has those for what happens between turns: a settlement, a late result,
+    and staff joining or leaving.
+
+    Attributes:
+        type: `"note"`.
+        seq: The number of its entry in the journal.
+        id: The note's id. A later event or view with the same one replaces it.
+        kind: What it is about, as in `ShownNote`.
+        status: How that stands, as in `ShownNote`.
+        text: Plain words for a customer.
+    """
+
+    type: Literal["note"] = "note"
+    id: str
+    kind: str
+    status: str
+    text: str
 
 
 class DoneEvent(_Event):
@@ -118,8 +143,8 @@ class DoneEvent(_Event):
         seq: The number of its entry in the journal.
         agent: The agent that spoke last.
         text: The whole answer. It is empty unless the status is `"done"`.
-        status: `"done"`, `"paused"` or `"limit"`, as in `Reply`. From `Chat.events` it may also be
-            `"failed"` or `"cancelled"`, where a live stream raises.
+        status: `"done"`, `"paused"`, `"limit"` or `"staff"`, as in `Reply`. From `Chat.events` it
+            may also be `"failed"` or `"cancelled"`, where a live stream raises.
     """
 
     type: Literal["done"] = "done"
@@ -154,6 +179,7 @@ Event = (
     | TextEvent
     | TextResetEvent
     | PausedEvent
+    | NoteEvent
     | DoneEvent
     | DetailEvent
 )

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...core import AnyMessage, HumanMessage, InvalidInputError, Record, SystemMessage, ThreadReader
+from .. import records
 from . import kinds
 
 _CURSOR = re.compile(r"[0-9]{1,18}\..+", re.DOTALL)
-_LOOK_BACK = 100
-"""Among how many messages ahead of a page the start of an earlier turn is looked for."""
+_LOOK_BACK = 1000
+"""Among how many messages ahead of a page the start of its first turn is looked for."""
 
 
 class Cursor(NamedTuple):
@@ -55,27 +56,81 @@ class Page:
         return Cursor(int(seq), id)
 
 
-def find_page(thread: ThreadReader, messages: Sequence[AnyMessage], page: Page) -> range:
-    """Return the positions of a page's messages. It starts at 0 if no earlier one is shown.
+@dataclass(slots=True)
+class Excerpt:
+    """A page of a conversation, with the rest of the turns at its two ends.
+
+    Attributes:
+        messages: The shown messages of those turns, in the order in which they were said.
+        page: The positions in `messages` of the page's own.
+        entries: The entry that tells of each message, by the message's own id. One that was
+            imported, or that a tool wrote, has none.
+        after: The turns begin past this entry, and `before` is the one ahead of which they end.
+        earlier: Where the page before this one ends, if there is one.
+    """
+
+    messages: list[AnyMessage]
+    page: range
+    entries: dict[str | None, Record]
+    after: int
+    before: int
+    earlier: Cursor | None
+
+
+def read_page(
+    thread: ThreadReader, messages: Sequence[AnyMessage], page: Page, seq: int
+) -> Excerpt:
+    """Return a page of a conversation that stands at entry `seq`. Only its own turns are read.
 
     Raises:
         InvalidInputError: The conversation no longer has the message at which the page ends.
     """
-    stop = len(messages)
-    if end := page.end:
-        found = _earliest(messages, {end.id})
-        if found is None:
-            raise InvalidInputError("The chat has changed since that page. Read its latest again.")
-        stop = found
-    if page.limit is None:
-        return range(stop)
+    end = page.end
+    rough = _rough_page(thread, messages, page)
+    before = min(end.seq, seq + 1) if end else seq + 1
+    start, turns = _turns_from(thread, messages, rough.start, before)
+    stop = _turns_end(thread, messages, rough.stop, before)
+    after = min((turn.seq for turn in turns), default=before) - 1 if start else 0
 
+    entries = {turn.part("message").id: turn for turn in turns} | _spoken(thread, after, before)
+    ordered = _in_order(filter(is_shown, messages[start:stop]), entries)
+    last = _end_in(ordered, end) if rough.stop < stop else len(ordered)
+    first = _start_in(thread, ordered, last, page)
+
+    earlier = None
+    if first or _shows_any(messages, start):
+        on_page = (entries.get(message.id) for message in ordered[first:last])
+        begun = (each.seq for each in on_page if each and each.kind == kinds.MESSAGE)
+        earlier = Cursor(next(begun, before), ordered[first].id)
+    return Excerpt(ordered, range(first, last), entries, after, before, earlier)
+
+
+def _rough_page(thread: ThreadReader, messages: Sequence[AnyMessage], page: Page) -> range:
+    """Return the positions of a page in the chat's state, which may have staff's words late."""
+    stop = _end_in(messages, page.end)
+    start = _start_in(thread, messages, stop, page)
+    return range(start if _shows_any(messages, start) else 0, stop)
+
+
+def _end_in(messages: Sequence[AnyMessage], end: Cursor | None) -> int:
+    if end is None:
+        return len(messages)
+    found = _earliest(messages, {end.id})
+    if found is None:
+        raise InvalidInputError("The chat has changed since that page. Read its latest again.")
+    return found
+
+
+def _start_in(thread: ThreadReader, messages: Sequence[AnyMessage], stop: int, page: Page) -> int:
+    if page.limit is None:
+        return 0
     start = _step_back(messages, stop, page.limit)
     included = _earliest(messages, {_own_id(thread, id) for id in page.including})
-    if included is not None:
-        start = min(start, included)
-    has_earlier = any(is_shown(messages[position]) for position in range(start))
-    return range(start if has_earlier else 0, stop)
+    return start if included is None else min(start, included)
+
+
+def _shows_any(messages: Sequence[AnyMessage], stop: int) -> bool:
+    return any(is_shown(messages[position]) for position in range(stop))
 
 
 def is_shown(message: AnyMessage) -> bool:
@@ -116,25 +171,70 @@ def _own_id(thread: ThreadReader, shown_id: str) -> str:
     return str(turn.part("message").id) if turn else shown_id
 
 
-def turns_of(
-    thread: ThreadReader, messages: Sequence[AnyMessage], positions: range, before: int
-) -> dict[str | None, Record]:
-    """Return the entry that began a turn with each message of a page, by the message's own id.
+def _turns_from(
+    thread: ThreadReader, messages: Sequence[AnyMessage], position: int, before: int
+) -> tuple[int, list[Record]]:
+    """Return where the turn of the message at `position` begins, and the turns from there on.
 
     Only entries ahead of `before` are read.
     """
-    start = positions.start
-    on_page = messages[start : positions.stop]
-    wanted = {message.id for message in on_page if isinstance(message, HumanMessage)}
-    if not wanted:
-        return {}
-    # A message that a graph wrote began no turn, so the search also ends at a turn before the page.
-    before_page = {message.id for message in messages[max(start - _LOOK_BACK, 0) : start]}
-    found = {}
+    if position == 0:
+        return 0, list(thread.latest(kinds.MESSAGE, before=before))
+    nearest = range(max(position - _LOOK_BACK, 0), position + 1)
+    ahead = {messages[each].id: each for each in nearest}
+    turns = []
     for turn in thread.latest(kinds.MESSAGE, before=before):
-        id = turn.part("message").id
-        if id in wanted:
-            found[id] = turn
-        if len(found) == len(wanted) or id in before_page:
-            break
+        turns.append(turn)
+        start = ahead.get(turn.part("message").id)
+        if start is not None:
+            return start, turns
+    return 0, turns
+
+
+def _turns_end(
+    thread: ThreadReader, messages: Sequence[AnyMessage], position: int, before: int
+) -> int:
+    """Return the position, from this one on, of the message of the turn that begins at `before`."""
+    if position == len(messages):
+        return position
+    turn = next(thread.latest(kinds.MESSAGE, after=before - 1, before=before + 1), None)
+    opening = turn.part("message").id if turn else None
+    later = range(position, len(messages))
+    return next((each for each in later if messages[each].id == opening), len(messages))
+
+
+def _spoken(thread: ThreadReader, after: int, before: int) -> dict[str | None, Record]:
+    """Return the entries of what agents and staff told the user, by the ids of those messages."""
+    return {
+        record.part("message_id"): record
+        for kind in (records.SAID, records.RESULT, records.STAFF_SAID)
+        for record in thread.latest(kind, after=after, before=before)
+        if record.has("message_id")
+    }
+
+
+def _in_order(
+    messages: Iterable[AnyMessage], entries: dict[str | None, Record]
+) -> list[AnyMessage]:
+    """Move staff's words to where they were said. The state gets them when an agent next thinks."""
+    ordered: list[AnyMessage] = []
+    for message in messages:
+        entry = entries.get(message.id)
+        position = len(ordered)
+        if entry and entry.kind == records.STAFF_SAID:
+            position = _ahead_of_later(ordered, entries, entry.seq)
+        ordered.insert(position, message)
+    return ordered
+
+
+def _ahead_of_later(
+    messages: Sequence[AnyMessage], entries: dict[str | None, Record], seq: int
+) -> int:
+    """Return the position of the first of the last messages that were said past entry `seq`."""
+    found = len(messages)
+    for position in reversed(range(found)):
+        if entry := entries.get(messages[position].id):
+            if entry.seq < seq:
+                break
+            found = position
     return found

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import datetime as dt
+from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import takewhile
-from operator import itemgetter
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, groupby, takewhile
+from typing import TYPE_CHECKING
 
-from ...core import AIMessage, AnyMessage, HumanMessage, Request, ThreadReader
-from .. import records, staff_words
+from ...core import AIMessage, AnyMessage, HumanMessage, Record, Request, ThreadReader
+from .. import records
+from ..staff import hold_entry
+from ..staff_words import unheard
 from ..state_keys import MESSAGES
 from ..team.member import Member
-from . import kinds
-from .audience import prompt_of
-from .paging import Cursor, Page, find_page, is_shown, turns_of
+from . import kinds, prompts
+from .audience import STAFF
+from .paging import Excerpt, Page, is_shown, read_page
 from .replies import still_queued
+
+if TYPE_CHECKING:
+    from .notes import Remark
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,12 +35,17 @@ class ShownMessage:
         agent: The agent that it shows as coming from. A nested team shows as its supervisor. None
             for the user's, and for one that names no agent.
         text: Its text, without any images.
+        staff: Whether a person said it, with `Chat.say`. Its `agent` is then `"staff"`.
+        time: When it was stored, in UTC. None for one that was imported, that a tool wrote, or that
+            waits for a worker.
     """
 
     id: str
     role: str
     agent: str | None
     text: str
+    staff: bool = False
+    time: dt.datetime | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,15 +54,53 @@ class ShownPause:
 
     Attributes:
         id: The id to answer it by, in `Chat.resume`.
-        approver: Who must answer: `"user"` or `"operator"`.
+        approver: `"user"` if the customer may answer, and otherwise `"operator"`. No other role is
+            named, and no signal.
         prompt: The words that the tool's author wrote for the user, or else neutral ones.
-        kind: `"approval"`, which takes `Approve` or `Reject`, or `"question"`, which takes a value.
+        kind: `"approval"`, which takes `Approve` or `Reject`; `"question"`, which takes a value;
+            or `"wait"`, which only a signal or its deadline ends.
+        expires: When it ends unanswered, in UTC, if it has a deadline.
+        mine: Whether the customer may answer it.
     """
 
     id: str
     approver: str
     prompt: str
     kind: str
+    expires: dt.datetime | None = None
+    mine: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ShownNote:
+    """Something that happened in a chat, other than a message, in words for its customer.
+
+    | `kind` | `status` | Says |
+    |---|---|---|
+    | `question` | empty | What a pause asked, once it no longer waits |
+    | `answer` | `approved`, `rejected`, `answered`, `expired`, `closed` | How that pause ended |
+    | `receipt` | `done`, `checking`, `not_done` | What became of a call that is not read-only |
+    | `ending` | `cancelled`, `failed`, `limit` | Why a turn has no answer |
+    | `partial` | empty | What had been streamed when a turn was stopped |
+    | `staff` | `waiting`, `joined`, `left` | Who has the chat |
+
+    Attributes:
+        id: It stays the same when the status changes. A `partial` has its tokens' `message_id`.
+        kind: What it is about.
+        status: How that stands.
+        text: Plain words for a customer.
+        after: The id of the message that it follows, or None if it is ahead of them all.
+        time: When it came to stand so, in UTC.
+        mine: Whether `text` is the customer's own answer, or their reason for a rejection.
+    """
+
+    id: str
+    kind: str
+    status: str
+    text: str
+    after: str | None
+    time: dt.datetime
+    mine: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +115,9 @@ class ChatView:
         unfinished: Whether a turn is running or paused, or has failed or was cut off.
         earlier: What to give `Chat.view` as `before` for the messages ahead of these, or None if
             there are none.
+        notes: What happened between these messages and after them, oldest first.
+        status: `"paused"` if a request waits, `"staff"` if people hold the chat, `"unfinished"` if
+            a turn is running, has failed or was cut off, and otherwise `"idle"`.
     """
 
     messages: tuple[ShownMessage, ...] = ()
@@ -73,23 +126,27 @@ class ChatView:
     queued: int = 0
     unfinished: bool = False
     earlier: str | None = None
+    notes: tuple[ShownNote, ...] = ()
+    status: str = "idle"
 
 
 def history_of(thread: ThreadReader) -> list[AnyMessage]:
     """Return what the user sent and was told."""
     with thread.lock:
-        stored = thread.value(MESSAGES, [])
-        messages = [*stored, *_said_meanwhile(thread, stored)]
+        messages = _conversation(thread, thread.value(MESSAGES, []))
+        seq = thread.seq
+    if thread.view.records.has_any([records.STAFF_SAID]):  # only entries say when that was
+        return read_page(thread, messages, Page(), seq).messages
     return list(filter(is_shown, messages))
 
 
+def _conversation(thread: ThreadReader, stored: list[AnyMessage]) -> list[AnyMessage]:
+    """Return the messages of the chat's state, and then those that have not reached it yet."""
+    by_agents = _said_meanwhile(thread, stored)
+    return [*stored, *by_agents, *(message for _, message in unheard(thread, stored))]
+
+
 def _said_meanwhile(thread: ThreadReader, stored: list[AnyMessage]) -> list[AnyMessage]:
-    """Return the messages that the chat's state does not have yet, in order."""
-    said = [*_said_in_turn(thread, stored), *staff_words.unheard(thread, stored)]
-    return [message for _, message in sorted(said, key=itemgetter(0))]
-
-
-def _said_in_turn(thread: ThreadReader, stored: list[AnyMessage]) -> list[tuple[int, AnyMessage]]:
     """Return what the user was told in the latest turn, and the chat's state does not have yet.
 
     An agent's words reach that state when it returns.
@@ -107,12 +164,11 @@ def _said_in_turn(thread: ThreadReader, stored: list[AnyMessage]) -> list[tuple[
     opening = turn.part("message").id
     in_turn = takewhile(lambda message: message.id != opening, reversed(stored))
     known = {message.id for message in in_turn}
-    messages: list[tuple[int, AnyMessage]] = []
+    messages: list[AnyMessage] = []
     for record in spoken:
         said = record.content
         if not records.is_inner(record) and said["message_id"] not in known:
-            message = AIMessage(said["text"], id=said["message_id"], name=record.name)
-            messages.append((record.seq, message))
+            messages.append(AIMessage(said["text"], id=said["message_id"], name=record.name))
     return messages
 
 
@@ -121,52 +177,103 @@ def view_of(
 ) -> ChatView:
     """Return a thread's view. `waiting` has messages, by id, that are on their way to it."""
     with thread.lock:
-        stored = thread.peek(MESSAGES, [])
-        messages = [*stored, *_said_meanwhile(thread, stored)]
+        messages = _conversation(thread, thread.peek(MESSAGES, []))
         queued = _queued(thread, top, waiting or {}) if page.before is None else []
         pauses = tuple(map(_shown_pause, thread.pending()))
         seq = thread.seq
         unfinished = thread.unfinished
+        status = _status(thread, is_paused=bool(pauses))
     # An older page reads old entries, and a running turn must not wait for that.
-    positions = find_page(thread, messages, page)
-    before = page.end.seq if page.end else seq + 1
-    turns = turns_of(thread, messages, positions, before)
-    sent_as = {id: turn.key for id, turn in turns.items()}
-    on_page = filter(is_shown, messages[positions.start : positions.stop])
-    told = [_shown_message(top, each, sent_as.get(each.id)) for each in on_page]
-    earlier = None
-    if positions.start:
-        first_turn = min((turn.seq for turn in turns.values()), default=before)
-        earlier = str(Cursor(first_turn, messages[positions.start].id))
-    return ChatView((*told, *queued), pauses, seq, len(queued), unfinished, earlier)
+    excerpt = read_page(thread, messages, page, seq)
+    told = {}
+    for position in excerpt.page:
+        message = excerpt.messages[position]
+        told[position] = _shown_message(top, message, excerpt.entries.get(message.id))
+    return ChatView(
+        messages=(*told.values(), *queued),
+        pauses=pauses,
+        seq=seq,
+        queued=len(queued),
+        unfinished=unfinished,
+        earlier=str(excerpt.earlier) if excerpt.earlier else None,
+        notes=_notes(thread, excerpt, told),
+        status=status,
+    )
+
+
+def _status(thread: ThreadReader, is_paused: bool) -> str:
+    if is_paused:
+        return "paused"
+    if hold_entry(thread):
+        return "staff"
+    return "unfinished" if thread.unfinished else "idle"
+
+
+def _notes(
+    thread: ThreadReader, excerpt: Excerpt, told: Mapping[int, ShownMessage]
+) -> tuple[ShownNote, ...]:
+    """Return the notes that follow a page's messages, which `told` has by their positions."""
+    from .notes import Span, remarks_in, without_repeats  # many programs never ask for a view
+
+    places = _places(excerpt)
+    notes = []
+    for position, remarks in groupby(
+        remarks_in(thread, Span(excerpt.after, excerpt.before)),
+        lambda remark: bisect_right(places, remark.seq) - 1,
+    ):
+        is_ahead_of_all = position < 0 and excerpt.earlier is None
+        if position in told or is_ahead_of_all:
+            after = told[position].id if position in told else None
+            notes += [_shown_note(each, after) for each in without_repeats(remarks)]
+    return tuple(notes)
+
+
+def _places(excerpt: Excerpt) -> list[int]:
+    """Return where each message stands in the journal. One with no entry stands by the last."""
+    entries = (excerpt.entries.get(message.id) for message in excerpt.messages)
+    return list(accumulate((entry.seq if entry else 0 for entry in entries), max))
+
+
+def _shown_note(remark: Remark, after: str | None) -> ShownNote:
+    text = _utf8(remark.text)
+    return ShownNote(remark.id, remark.kind, remark.status, text, after, remark.time, remark.mine)
 
 
 def _queued(
     thread: ThreadReader, top: Member, waiting: Mapping[str, AnyMessage]
 ) -> list[ShownMessage]:
     """Return the messages whose turns have not begun: the thread's own, and then `waiting`."""
-
-    queued = [_shown_message(top, each.part("message"), each.key) for each in still_queued(thread)]
+    queued = [_shown_message(top, each.part("message"), each) for each in still_queued(thread)]
     for id, message in waiting.items():
         if not (thread.last(kinds.MESSAGE, id) or thread.last(kinds.QUEUED, id)):
-            queued.append(_shown_message(top, message, id))
+            queued.append(replace(_shown_message(top, message, None), id=id))
     return queued
 
 
-def _shown_message(top: Member, message: AnyMessage, sent_as: str | None) -> ShownMessage:
-    id = sent_as or message.id or ""
+def _shown_message(top: Member, message: AnyMessage, entry: Record | None) -> ShownMessage:
+    id = message.id or ""
     text = _utf8(message.text)
+    time = entry.time if entry else None
     if isinstance(message, HumanMessage):
-        return ShownMessage(id, "user", None, text)
+        sent_as = entry.key if entry else None
+        return ShownMessage(sent_as or id, "user", None, text, time=time)
+    if entry and entry.kind == records.STAFF_SAID:
+        return ShownMessage(id, "assistant", STAFF, text, staff=True, time=time)
     agent = top.public_name(message.name, 1) if message.name else message.name
-    return ShownMessage(id, "assistant", agent, text)
+    return ShownMessage(id, "assistant", agent, text, time=time)
 
 
 def _shown_pause(request: Request) -> ShownPause:
-    is_approval = request.is_approval
-    prompt = prompt_of(request.approver, request.prompt, request.value, is_approval)
-    kind = "approval" if is_approval else "question"
-    return ShownPause(request.id, request.approver, _utf8(prompt), kind)
+    about = {field: getattr(request, field) for field in prompts.FIELDS}
+    approver = prompts.approver_of(about)
+    return ShownPause(
+        id=request.id,
+        approver=approver,
+        prompt=_utf8(prompts.prompt_of(about, request.value)),
+        kind=prompts.kind_of(about),
+        expires=request.expires,
+        mine=approver == "user",
+    )
 
 
 def _utf8(text: str) -> str:

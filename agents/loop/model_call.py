@@ -228,6 +228,8 @@ async def _call_model(
             content["message"] = reply
         except BaseException as error:
             content["error"] = describe(error)
+            if isinstance(error, asyncio.CancelledError | LimitError):
+                listener.keep_partial()
             listener.failed(error)
             raise
         finally:

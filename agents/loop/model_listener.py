@@ -80,6 +80,13 @@ class ReplyListener(ModelListener):
             self.count(error.usage)
         self._reset()
 
+    def keep_partial(self) -> None:
+        """Record the text that a customer has been streamed, now that the turn is being stopped."""
+        text = "".join(self._sent)
+        if text.strip() and self._chat_listens and self._is_for_customer:
+            said = {"text": text, "message_id": self.reply_id}
+            self._runtime.record(records.PARTIAL, said, name=self._agent, now=True)
+
     def count(self, usage: Usage | None) -> None:
         """Add to what the call has cost."""
         if not usage:

@@ -1,0 +1,156 @@
+"""What became of the calls that may have an effect. One effect has one receipt, under one id.
+
+A receipt is read from the call's own entries, so it stands however the turn around it ended.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from ....core import Effect, End, Record, ThreadReader, cached_property, effects
+from ....tools import TOOL
+from .remarks import Remark, Span
+
+WORDS = {
+    "done": "An action was completed.",
+    "checking": "An action is not confirmed yet. We are checking it, so please do not ask again.",
+    "not_done": "We have checked, and the action did not go through.",
+}
+_SEVERAL_DONE = "Several actions were completed."
+_SORTS = (TOOL, effects.ONCE)
+
+
+class _Receipt(NamedTuple):
+    effect: Effect
+    status: str
+    words: str
+    """What its tool said of it, or nothing."""
+
+    @property
+    def within(self) -> list[str]:
+        """The keys of the calls around it."""
+        return list(self.effect.start.get("within", ()))
+
+    def remark(self) -> Remark:
+        effect = self.effect
+        known = [each for each in (effect.ending, effect.late, effect.settlement) if each]
+        time = max(each.time for each in (effect.start, *known))
+        text = self.words or WORDS[self.status]
+        return Remark(effect.start.seq, _id(effect), "receipt", self.status, text, time)
+
+
+def _id(effect: Effect) -> str:
+    return f"receipt:{effect.id}"
+
+
+def in_span(thread: ThreadReader, span: Span) -> Iterator[Remark]:
+    """Yield the receipts of the calls that began in a span."""
+    reader = _Reader(thread)
+    by_id = {}
+    for effect in _begun(thread, span):
+        if status := reader.status(effect):
+            words = _words(effect) if status == "done" else ""
+            by_id[effect.id] = _Receipt(effect, status, words)
+
+    by_key = {each.effect.key: each for each in by_id.values()}
+    around_worded = {key for each in by_id.values() if each.words for key in each.within}
+    for receipt in by_key.values():
+        is_default = receipt.status == "done" and not receipt.words
+        is_told = receipt.effect.key in around_worded or _is_covered(receipt, by_key)
+        if not (is_default and is_told):
+            yield receipt.remark()
+
+
+def without_repeats(remarks: Iterable[Remark]) -> Iterator[Remark]:
+    """Yield these remarks, with one in place of each run of receipts that have only the default."""
+    for is_default, (first, *others) in groupby(remarks, _is_default):
+        if is_default and others:
+            yield first._replace(text=_SEVERAL_DONE, time=others[-1].time)
+        else:
+            yield from (first, *others)
+
+
+def _is_default(remark: Remark) -> bool:
+    return remark.kind == "receipt" and remark.text == WORDS["done"]
+
+
+def _begun(thread: ThreadReader, span: Span) -> Iterator[Effect]:
+    """Yield the calls that began in a span, and were not read-only."""
+    for kinds in _SORTS:
+        starts = span.records(thread, kinds.start)
+        for key in dict.fromkeys(each.key for each in starts if not each.get("read_only")):
+            yield Effect(thread, kinds, key or "")
+
+
+def _words(done: Effect) -> str:
+    said = [each.get("receipt") for each in (done.ending, done.late) if each]
+    return next(filter(None, said), "")
+
+
+def _is_covered(receipt: _Receipt, by_key: dict[str, _Receipt]) -> bool:
+    """Return whether the receipt of a call around this one speaks for it too."""
+    outer = [by_key[key] for key in receipt.within if key in by_key]
+    if outer and receipt.effect.is_part():
+        return True
+    return any(each.status == "done" for each in outer)
+
+
+class _Reader:
+    """Decides what a customer is told of each call of one thread."""
+
+    def __init__(self, thread: ThreadReader) -> None:
+        self._thread = thread
+
+    @cached_property
+    def _open_ids(self) -> set[str]:
+        return {call.id for call in effects.open_calls(self._thread)}
+
+    @cached_property
+    def _done_late(self) -> set[str]:
+        """The ids of which an attempt is done, though no entry has closed the others."""
+        return {each.id for each in effects.unsettled(self._thread) if each.end is End.DONE}
+
+    def status(self, effect: Effect) -> str | None:
+        """Return the status of a call's receipt, or None if it has none of its own."""
+        if effect.id != effect.key:
+            return "done" if self._completes_first(effect) else None
+        if self._is_repeated(effect):
+            return None
+        if effect.end is End.DONE:
+            return "done"
+        if effect.id in self._open_ids:
+            return "checking"
+        was_in_doubt = bool(effect.settlement or effect.late) and not effect.is_part()
+        if was_in_doubt and effect.end is End.DECLINED and effect.id not in self._done_late:
+            return "not_done"
+        return None
+
+    def _is_repeated(self, effect: Effect) -> bool:
+        """Return whether a repeat that is done has taken this call's place."""
+        return bool(self._thread.recorded(effect.kinds.repeat, effect.key, after=effect.start.seq))
+
+    def _completes_first(self, repeat: Effect) -> bool:
+        """Return whether a repeat is done, and the call that it repeats does not say so itself."""
+        if repeat.end is not End.DONE:
+            return False
+        first = Effect(self._thread, repeat.kinds, repeat.id)
+        return not first.starts or first.end is not End.DONE or self._is_repeated(first)
+
+
+def news_at(thread: ThreadReader, record: Record) -> Remark | None:
+    """Return what the entry of a call's end, late result or settlement says of its receipt."""
+    end = effects.end_at(record)
+    key = record.key or ""
+    kinds = next((each for each in _SORTS if thread.last(each.start, key)), None)
+    if kinds is None or end.is_open:
+        return None
+    effect = Effect(thread, kinds, key)
+    if effect.is_part():
+        return None
+    status = "done" if end is End.DONE else _Reader(thread).status(effect)
+    if status is None:
+        return None
+    text = record.get("receipt") or WORDS[status]
+    return Remark(record.seq, _id(effect), "receipt", status, text, record.time)
