@@ -55,7 +55,7 @@ def show(chat: Chat, given: object, **options: Any) -> None:
         if event.type == "text":
             print("" if speaking else f"{event.agent}: ", printable(event.text), sep="", end="")
             speaking = event.message_id
-        elif event.type == "progress":
+        elif event.type in ("progress", "note"):
             print(f"  [{event.text}]")
         elif event.type == "handoff":
             print(f"  [{event.agent} -> {event.to}]")

@@ -1,4 +1,7 @@
-"""A refund desk: a supervisor, an agent that checks eligibility, and one that pays."""
+"""A refund desk: a supervisor, an agent that checks eligibility, one that pays, and people."""
+
+from dataclasses import replace
+from datetime import timedelta
 
 from pydantic import BaseModel
 
@@ -9,11 +12,13 @@ from handoffgraph import (
     EndTurn,
     Handoff,
     ModelRequest,
+    Staff,
     Supervisor,
     ToolContext,
     ToolError,
     ToolMessage,
     tool,
+    wait_for,
 )
 
 from .shop import Order, Shop, Verdict
@@ -65,18 +70,66 @@ def found_eligible(ctx: ToolContext[Shop], args: dict[str, str]) -> None:
         raise ToolError(verdict.reason)
 
 
+def small_and_eligible(ctx: ToolContext[Shop], args: dict[str, str]) -> None:
+    """Keep large refunds for finance, even if an operator edits a call to name one."""
+    found_eligible(ctx, args)
+    if ctx.context.is_large(args["order_id"]):
+        raise ToolError("A refund this large needs finance. Transfer to desk.")
+
+
+def pay_back(ctx: ToolContext[Shop], order_id: str) -> str:
+    """Pay a refund, once any router that came with the order is back at the warehouse."""
+    shop = ctx.context
+    order = shop.orders[order_id]
+    if order.has_router:
+        prompt = "Please send the router back. We will pay as soon as it arrives."
+        if not wait_for(f"parcel-{order_id}", timedelta(days=14), prompt=prompt):
+            raise ToolError("The router did not come back in time.")
+    if not shop.pay(order_id, ctx.idempotency_key):  # another chat has paid it since the check
+        raise ToolError("It has been refunded already.")
+    return f"Paid ${order.cents / 100:.2f}."
+
+
+def receipt(ctx: ToolContext[Shop], args: dict[str, str], result: str) -> str:
+    """Word a payment for the customer, who sees this whatever the model goes on to say."""
+    order_id = args["order_id"]
+    return f"We refunded ${ctx.context.orders[order_id].cents / 100:.2f} for order {order_id}."
+
+
 class Refunds(Agent):
     """Pays refunds for orders that were found eligible."""
 
     instructions = "Refund the order. For any other order or matter, transfer to desk."
 
-    @tool(approval=True, check=found_eligible, prompt="An operator is reviewing your refund.")
+    @tool(
+        approval=True,
+        check=small_and_eligible,
+        prompt="An operator is reviewing your refund.",
+        receipt=receipt,
+    )
     def refund(self, ctx: ToolContext[Shop], order_id: str) -> str:
         """Pay an order back in full."""
-        shop = ctx.context
-        if not shop.pay(order_id, ctx.idempotency_key):  # another chat paid it since the check
-            raise ToolError("It has been refunded already.")
-        return f"Paid ${shop.orders[order_id].cents / 100:.2f}."
+        return pay_back(ctx, order_id)
+
+    @tool(
+        approval=True,
+        approver="finance",
+        approvals=2,
+        expires=timedelta(minutes=3),  # so that you can watch it happen
+        check=found_eligible,
+        prompt="Our finance team is reviewing your refund.",
+        receipt=receipt,
+    )
+    def large_refund(self, ctx: ToolContext[Shop], order_id: str) -> str:
+        """Pay an order back in full."""
+        return pay_back(ctx, order_id)
+
+    def before_model(self, ctx: ToolContext[Shop], request: ModelRequest) -> ModelRequest:
+        """Offer only the tool that fits the order, so that the model cannot choose wrongly."""
+        verdict: Verdict | None = ctx.input
+        is_large = verdict is not None and ctx.context.is_large(verdict.order_id)
+        unfit = "refund" if is_large else "large_refund"
+        return replace(request, tools=tuple(each for each in request.tools if each.name != unfit))
 
 
 class Desk(Supervisor):
@@ -84,7 +137,10 @@ class Desk(Supervisor):
 
     instructions = "For a refund, ask eligibility about the order. If it is not eligible, say why."
     agents = (Eligibility, Refunds)
-    handoffs = (Handoff("refunds", payload=Verdict, offered=False),)
+    handoffs = (
+        Handoff("refunds", payload=Verdict, offered=False),
+        Staff("support", description="Only for a customer who asks to talk to a person."),
+    )
 
     def after_delegate(
         self, ctx: ToolContext[Shop], name: str, result: Verdict

@@ -4,16 +4,26 @@ import re
 
 from pydantic import ValidationError
 
-from handoffgraph import AIMessage, HumanMessage, ModelRequest, ToolCall
+from handoffgraph import AIMessage, AnyMessage, HumanMessage, ModelRequest, ToolCall
 from handoffgraph.testing import call, say
 
-from .refund_desk import Verdict
+from .shop import Verdict
 
 NOTICE = (
     "This demo runs on a few fixed rules, not a real model. "
     'Try "Refund order 17". Orders 18 and 19 are outside the policy.'
 )
 _ORDER = re.compile(r"[\w-]*\d[\w-]*")
+_PERSON = re.compile(r"\b(person|human|someone|somebody|staff|operator|manager)\b", re.IGNORECASE)
+_OUTCOMES = {
+    r"^Paid (\S+)\.": "Your refund of {} is on its way.",
+    r"(call|open,) took effect": "We have checked: your refund has been paid.",
+    r"did not take effect": "We have checked: nothing was paid. Ask again if you still want it.",
+    r"outcome is unknown|may have taken effect": "We are checking whether it was paid.",
+    r"not approved in time": "Sorry, your refund was not approved in time, and nothing was paid.",
+    r"refunded already": "That order has been refunded already.",
+}
+"""What to tell the customer, by the first pattern that is in the news of a refund."""
 
 
 def answer(request: ModelRequest) -> AIMessage | ToolCall:
@@ -32,11 +42,27 @@ def _order(text: str) -> str | None:
     return found[0] if found else None
 
 
+def _is_aside(message: AnyMessage) -> bool:
+    """Return whether it needs no answer, as staff's words and a note that is no handoff do not."""
+    if isinstance(message, HumanMessage):
+        return message.origin == "note" and '"eligible"' not in message.text
+    return isinstance(message, AIMessage) and message.staff
+
+
+def _latest(request: ModelRequest) -> tuple[AnyMessage, list[AnyMessage]]:
+    """Return the message to answer, and the asides that came after it."""
+    messages = list(request.messages)
+    place = max(place for place, each in enumerate(messages) if not _is_aside(each))
+    return messages[place], messages[place + 1 :]
+
+
 def _desk(request: ModelRequest) -> AIMessage | ToolCall:
-    last = request.messages[-1]
+    last, _ = _latest(request)
     if last.role == "tool":
         return _explain(last.text)
     said = [m.text for m in request.messages if isinstance(m, HumanMessage) and m.origin == "user"]
+    if said and _PERSON.search(said[-1]):
+        return call("transfer_to_support", reason="The customer asks for a person.")
     order = _order(said[-1]) if said else None
     if order:
         return call("ask_eligibility", task=f"Check order {order}.")
@@ -53,18 +79,25 @@ def _explain(result: str) -> AIMessage:
 
 
 def _eligibility(request: ModelRequest) -> AIMessage | ToolCall:
-    last = request.messages[-1]
+    last, _ = _latest(request)
     if last.role == "tool":
         return say(last.text)
     return call("check_order", order_id=_order(last.text))
 
 
 def _refunds(request: ModelRequest) -> AIMessage | ToolCall:
-    last = request.messages[-1]
+    last, asides = _latest(request)
     if last.role == "tool":
-        if paid := re.fullmatch(r"Paid (.+)\.", last.text):
-            return say(f"Your refund of {paid[1]} is on its way.")
-        return say("Sorry, the refund did not go through, and nothing was paid.")
+        notes = [each.text for each in asides if each.role == "user"]
+        return _report(" ".join([last.text, *notes]))
     if isinstance(last, HumanMessage) and last.origin == "note":  # it holds the verdict
-        return call("refund", order_id=_order(last.text))
+        [offered] = [each.name for each in request.tools if each.name.endswith("refund")]
+        return call(offered, order_id=_order(last.text))
     return call("transfer_to_desk", reason="The customer has another question.")
+
+
+def _report(news: str) -> AIMessage:
+    for pattern, words in _OUTCOMES.items():
+        if found := re.search(pattern, news, re.MULTILINE):
+            return say(words.format(*found.groups()))
+    return say("Sorry, the refund did not go through, and nothing was paid.")

@@ -94,6 +94,7 @@ def test_the_desk_runs_over_http(api, run, reopen):
     model.assert_done()
     assert [event.type for event in first] == ["progress", "handoff", "paused", "done"]
     assert [(event.type, event.text) for event in second] == [
+        ("note", "We refunded $99.00 for order 17."),
         ("text", "Refunded."),
         ("done", "Refunded."),
     ]
