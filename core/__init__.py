@@ -40,8 +40,6 @@ from .encoding.codec import Codec, storable
 from .encoding.pool import Pool
 from .encoding.standalone import dump_value, load_value
 from .ends import End
-from .engine import effect_records as effects
-from .engine.effect_records import Effect, OpenCall, Stage
 from .engine.effects.attempts import Attempt
 from .engine.effects.once import aonce, once
 from .engine.effects.user_code import call
@@ -53,7 +51,6 @@ from .engine.pauses.answers import Approve, Reject, check_answer, check_role
 from .engine.pauses.endings import Ending, Expired, earlier_approvers, ending_of, expire_due
 from .engine.pauses.resume import admit_answer, answerable_ids, not_waiting
 from .engine.pauses.signals import check_signal, fetch_signal, give_signal
-from .engine.reader import ThreadReader
 from .engine.runtime import (
     TaskRuntime,
     current_runtime,
@@ -98,12 +95,15 @@ from .graph.builder import StateGraph, codec_of
 from .graph.compiled import CompiledGraph, plan_of
 from .graph.inner import InnerGraph
 from .graph.threads import GraphThreads
+from .journal import effect_records as effects
 from .journal.audit import AuditEvent
 from .journal.chain import check_label
+from .journal.effect_records import Effect, OpenCall, Stage
 from .journal.export import verify_export
 from .journal.listing import ThreadInfo
 from .journal.metadata import indexable
 from .journal.model_requests import read_requests
+from .journal.reader import ThreadReader
 from .journal.records import Record
 from .journal.requests import Request, Roles
 from .journal.saver import Saver, journals_of, thread_name

@@ -21,7 +21,6 @@ Each of these imports only what is listed below it:
     writes          from what a node returns to a result
     children/       what a child graph's output writes to its caller
     state/          runs, frames and tasks; reducing, validating and restoring their state
-    effect_records  what the journal says of calls that may have taken effect
     listener        the receiver of a stream
     thread          a thread, while this process reads or holds it
 """

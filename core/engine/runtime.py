@@ -16,14 +16,15 @@ from .. import ends
 from ..concurrency import Coro, seconds_until, together, uncancellable, wait
 from ..control import Command, Interrupt, Paused
 from ..errors import GraphDefinitionError, InvalidInputError
+from ..journal import effect_records
+from ..journal.effect_records import Effect, Kinds, OpenCall
 from ..journal.records import Note, Record
 from ..plan.plan import Function
 from ..values import isolate
-from . import effect_records, streams
+from . import streams
 from .children.output_writes import resolve_command
 from .children.replaced_calls import check_effect
 from .children.returns import Returns
-from .effect_records import Effect, Kinds, OpenCall
 from .failures import log_task_failure
 from .node_runtime import ContextT, Runtime
 from .pauses import withdrawal

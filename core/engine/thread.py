@@ -19,13 +19,13 @@ from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
 from ..journal.chain import actor_name, check_label
 from ..journal.past import newest_first
+from ..journal.reader import ThreadReader
 from ..journal.records import Note, Record
 from ..journal.saver import Saver, journals_of
 from ..journal.view import RESERVED, View
 from ..journal.writer import Writer
 from ..logs import log
 from ..values import Cell, isolate
-from .reader import ThreadReader
 
 _held: ContextVar[tuple[Writer, ...]] = ContextVar("handoffgraph_held", default=())
 """The writers of the threads that the code around this code holds."""

@@ -16,7 +16,6 @@ from typing import Any, TypedDict, Unpack
 
 from ..concurrency import Channel, aiterate, iterate, run_sync
 from ..control import UNSET
-from ..engine.effect_records import OpenCall
 from ..engine.history import forks
 from ..engine.history.snapshots import Snapshots, StateSnapshot
 from ..engine.listener import Listener, listen
@@ -26,6 +25,7 @@ from ..engine.runner import Runner
 from ..engine.runtime import current
 from ..engine.thread import Thread
 from ..errors import InvalidInputError
+from ..journal.effect_records import OpenCall
 from ..journal.metadata import RunMetadata, indexable
 from ..journal.saver import Saver, thread_name
 from ..plan.contracts import Contract

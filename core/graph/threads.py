@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..engine import effect_records, unfinished
-from ..engine.effect_records import OpenCall
+from ..engine import unfinished
+from ..engine.effects.settling import settle
 from ..engine.history import edits, forks
 from ..engine.history.snapshots import config_of, plans_to
 from ..engine.listener import Listener
 from ..engine.pauses import signals
-from ..engine.reader import ThreadReader
 from ..engine.runner import Runner
 from ..engine.state.frames import Frame, Run
 from ..engine.thread import Thread
 from ..errors import InvalidInputError
+from ..journal import effect_records
+from ..journal.effect_records import OpenCall
+from ..journal.reader import ThreadReader
 from ..journal.saver import Saver, journals_of, thread_name
 from ..plan.plan import Plan
 
@@ -54,7 +56,7 @@ class GraphThreads:
     ) -> None:
         """Hold a thread, and close one of its open calls."""
         async with self.hold(thread_id) as thread:
-            effect_records.settle(thread, call_id, took_effect, actor, note)
+            settle(thread, call_id, took_effect, actor, note)
 
     async def signal(
         self, thread_id: str, name: str, value: Any, actor: str | None, signal_id: str | None

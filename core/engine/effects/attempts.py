@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from ...concurrency import Coro
 from ...control import Paused
 from ...ends import End, end_of
-from ..effect_records import Effect, unsettled
+from ...journal.effect_records import Effect, unsettled
 from ..runtime import TaskRuntime
 from ..state.results import Jumped
 

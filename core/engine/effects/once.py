@@ -12,8 +12,8 @@ from ...control import Paused
 from ...ends import End
 from ...errors import RepeatedEffectError, ToolError, UnknownOutcomeError, UnstorableValueError
 from ...fingerprints import fingerprint
+from ...journal.effect_records import ONCE, Effect, OpenCall, begun, news
 from ..children import stored_outputs
-from ..effect_records import ONCE, Effect, OpenCall, begun, news
 from ..runtime import TaskRuntime, current_runtime
 from ..state.results import Jumped
 from .attempts import Attempt

@@ -9,8 +9,8 @@ from typing import Any
 from ...errors import InvalidInputError, RepeatedEffectError
 from ...journal.checkpoints import CallLog, Checkpoint, TaskLog
 from ...journal.past import checkpoints_in, find_checkpoint
+from ...journal.reader import ThreadReader
 from ...journal.view import View
-from ..reader import ThreadReader
 from ..thread import Thread
 
 

@@ -10,11 +10,11 @@ from ...control import START, Interrupt
 from ...encoding.codec import Codec
 from ...journal.checkpoints import CallLog, Checkpoint, TaskLog
 from ...journal.past import checkpoints_in
+from ...journal.reader import ThreadReader
 from ...journal.records import Note, to_time
 from ...journal.requests import to_interrupt
 from ...plan.plan import Plan
 from ...values import Cell, isolate
-from ..reader import ThreadReader
 from ..state.preview import as_update, with_writes
 from ..state.results import Write, unpack_writes
 from .forks import locate

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...encoding.codec import storable
+from ...journal.reader import ThreadReader
 from ...journal.records import Note, Record
 from ...journal.requests import approvers_so_far, deadlines_of
-from ..reader import ThreadReader
 from ..thread import Thread
 from .answers import Approve, Reject
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from ...control import Command
 from ...errors import RequestExpiredError, UnknownInterruptError
+from ...journal.reader import ThreadReader
 from ...journal.records import to_time
 from ...journal.requests import APPROVAL, Request, Roles
-from ..reader import ThreadReader
 from ..thread import Thread
 from .answers import check_answer, check_approver, ends_request
 from .endings import ending_of

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 from ..concurrency import in_thread
 from ..encoding.codec import Codec
-from ..journal.past import needs_reading
-from ..journal.records import Note, Record
-from ..journal.requests import Request, to_request
-from ..journal.snapshots import first_refs
-from ..journal.view import View
+from .past import needs_reading
+from .records import Note, Record
+from .requests import Request, to_request
+from .snapshots import first_refs
+from .view import View
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 """What the journal says of calls: of `once`, and of each sort that is declared to it.
 
-`effects.attempts` writes their entries, and this module reads them. A failed or unknown call stays
-open until a repeat of it is done, its result comes late, or someone settles it.
+The engine's `attempts` writes their entries, and this module reads them. A failed or unknown call
+stays open until a repeat of it is done, its result comes late, or someone settles it.
 """
 
 from __future__ import annotations
@@ -14,11 +14,9 @@ from typing import Any, NamedTuple
 
 from ..encoding.codec import Codec
 from ..ends import End
-from ..errors import InvalidInputError
 from ..format_1.calls import end_in
-from ..journal.records import Record
 from .reader import ThreadReader
-from .thread import Thread
+from .records import Record
 
 
 class Kinds(NamedTuple):
@@ -325,25 +323,6 @@ def _open_call(id: str, attempts: list[Effect]) -> OpenCall:
         time=first.time,
         attempts=tuple(attempts),
     )
-
-
-def settle(thread: Thread, id: str, took_effect: bool, actor: str | None, note: str) -> None:
-    """Close the open call `id` with someone's word on whether it took effect."""
-    if not isinstance(took_effect, bool) or not isinstance(note, str):
-        raise InvalidInputError("took_effect must be True or False, and the note must be text.")
-    call = next((each for each in open_calls(thread) if each.id == id), None)
-    if call is None:
-        raise InvalidInputError(
-            f"No open call has the id {id!r}: it was settled, or is mistyped. "
-            "Take the ids from open_calls()."
-        )
-    end = End.DONE if took_effect else End.DECLINED
-    content = {"end": end.value, "note": note}
-    for effect in call.attempts:
-        append = thread.prepare(
-            SETTLED, content, call.tool, effect.key, actor, extra={"settled": True}, ours=True
-        )
-        append()
 
 
 class News(NamedTuple):
