@@ -40,7 +40,7 @@ from .models import (
     ToolSpec,
 )
 from .staff import Staff, StaffHold, hold_of
-from .team.roles import roles_in
+from .team.member import roles_in
 from .team.settings import is_graph_agent
 
 __all__ = [

@@ -8,7 +8,7 @@ from ...core import InvalidInputError, OpenCall, Request, ThreadReader, check_la
 from ...tools import agent_name
 from ..staff import Staff, StaffHold, desk_problem, hold_of
 from ..team.settings import is_agent
-from . import kinds, staffing
+from . import kinds
 from .base import ChatBase
 
 
@@ -128,6 +128,8 @@ class OperatedChat(ChatBase):
         self, *, actor: str, desk: str | Staff | None = None, exclusive: bool = False
     ) -> StaffHold:
         """The async form of `take_over`."""
+        from . import staffing  # a program with no staff never loads it
+
         check_label("The actor", actor)
         desk_name = None if desk is None else _desk_name(desk)
         async with self._graph.hold(self.thread_id, self._metadata, evict=True) as thread:
@@ -155,6 +157,8 @@ class OperatedChat(ChatBase):
 
     async def asay(self, text: str, *, actor: str, message_id: str | None = None) -> str:
         """The async form of `say`."""
+        from . import staffing
+
         check_label("The actor", actor)
         if not (isinstance(text, str) and text.strip()):
             raise InvalidInputError("There is nothing to say. Give some text.")
@@ -185,6 +189,8 @@ class OperatedChat(ChatBase):
         self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
     ) -> None:
         """The async form of `hand_back`."""
+        from . import staffing
+
         check_label("The actor", actor)
         if not isinstance(note, str):
             raise InvalidInputError(f"The note must be text, not {type(note).__name__}.")

@@ -20,7 +20,7 @@ async def take_over(turns: Turns, actor: str, desk: str | None, exclusive: bool)
     await _look_back(turns)
     hold = hold_of(thread)
     if exclusive:
-        check_is_free(hold, actor)
+        _check_is_free(hold, actor)
     was_open = await turns.close(actor)
     if hold:
         record_change(thread, replace(hold, holder=actor, desk=desk or hold.desk), actor)
@@ -63,7 +63,7 @@ async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusi
             "chat.staff() says whether they do."
         )
     if exclusive:
-        check_is_free(hold, actor)
+        _check_is_free(hold, actor)
     last_agent = in_charge(thread, turns.top)
     agent = last_agent if to is None else to
     if agent != last_agent:
@@ -75,7 +75,7 @@ async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusi
     thread.prepare(records.HANDED_BACK, content, agent, HOLD_KEY, actor, extra={"settled": True})()
 
 
-def check_is_free(hold: StaffHold | None, actor: str) -> None:
+def _check_is_free(hold: StaffHold | None, actor: str) -> None:
     """Raise NotAllowedError if someone other than `actor` has picked the chat up."""
     if hold and hold.holder not in (None, actor):
         raise NotAllowedError(

@@ -25,7 +25,6 @@ _TASK = Scalar(str, description="The request, with its ids and details.")
 _REASON = Scalar(str, default="", description="Why, and what the next agent needs to know.")
 _TASK_FORM = ScalarForm("Task", {"task": _TASK}, closed=False)
 _TRANSFER_FORM = ScalarForm("Transfer", {"reason": _REASON}, closed=False)
-
 _STAFF_REASON = Scalar(str, default="", description="Why, and what they need to know.")
 _STAFF_FORM = ScalarForm("Transfer", {"reason": _STAFF_REASON}, closed=False)
 
