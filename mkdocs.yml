@@ -53,6 +53,7 @@ nav:
       - how-to/approvals.md
       - how-to/open-calls.md
       - how-to/teams.md
+      - how-to/staff.md
       - how-to/guardrails-and-limits.md
       - how-to/streaming.md
       - how-to/testing.md

@@ -120,10 +120,22 @@ class Transcript:
             return last
         items = self.stored + self.added if self._in_chat else []
         self.stored = []
-        self.added = [item for item in items if type(item) is not Seen or self._fits(item)]
+        self.added = self._still_standing(items)
         self._update[TRANSCRIPT] = Overwrite(self.added)
         self._update[WINDOW] = None
         return self._last_mark()
+
+    def _still_standing(self, items: list[Any]) -> list[Any]:
+        """Return the items less the marks that do not fit, and less what `hear` put before one."""
+        kept = []
+        mark_fits = True
+        for item in reversed(items):
+            if type(item) is Seen:
+                mark_fits = self._fits(item)
+            rests_on_mark = type(item) is Seen or (type(item) is AIMessage and item.staff)
+            if mark_fits or not rests_on_mark:
+                kept.append(item)
+        return kept[::-1]
 
     def messages(self, memo: Memo) -> list[AnyMessage]:
         """Return the messages that the agent sees. Only those that `memo` lacks cost any work."""

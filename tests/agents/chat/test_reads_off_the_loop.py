@@ -63,6 +63,10 @@ WHEN_PAUSED = {
     "queue": lambda chat: chat.asend("Thanks", if_paused="queue"),
     "history": lambda chat: chat.ahistory(),
     "abandon": lambda chat: ChatHost(chat).abandon(None, OSError()),
+    "take_over": lambda chat: chat.atake_over(actor="fay"),
+    "say": lambda chat: chat.asay("Hello", actor="fay", message_id="new"),
+    "signal": lambda chat: chat.asignal("parcel", signal_id="new"),
+    "tick": lambda chat: chat.atick(),
 }
 WHEN_DONE = {name: action for name, action in WHEN_PAUSED.items() if name != "approve"}
 
@@ -114,6 +118,25 @@ def test_a_finished_turn_is_read_off_the_loop(open_chat, monkeypatch, action, la
     for _ in range(later_turns):
         chat.send("Thanks")
     assert threading.current_thread() not in _readers(open_chat(), WHEN_DONE[action], monkeypatch)
+
+
+WITH_STAFF = WHEN_DONE | {
+    "hand_back": lambda chat: chat.ahand_back(actor="fay", to="desk"),
+    "say_again": lambda chat: chat.asay("Hello", actor="fay", message_id="said"),
+}
+
+
+@pytest.mark.parametrize("is_handed_back", [False, True])
+@pytest.mark.parametrize("action", WITH_STAFF)
+def test_a_time_with_staff_is_read_off_the_loop(open_chat, monkeypatch, action, is_handed_back):
+    chat = open_chat()
+    chat.send("Pay", message_id="first")
+    chat.take_over(actor="fay")
+    chat.say("Hello", actor="fay", message_id="said")
+    chat.send("Thanks")
+    if is_handed_back and action != "hand_back":
+        chat.hand_back(actor="fay", to="desk")
+    assert threading.current_thread() not in _readers(open_chat(), WITH_STAFF[action], monkeypatch)
 
 
 def test_a_cancelled_turn_is_read_off_the_loop_by_the_next(open_chat, monkeypatch):

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 from team_kit import pay, results, texts
@@ -20,6 +20,7 @@ from handoffgraph import (
     Staff,
     StoreError,
     Supervisor,
+    open_saver,
     tool,
 )
 from handoffgraph.core import MemoryStore
@@ -27,6 +28,13 @@ from handoffgraph.hosting import StoredThread
 from handoffgraph.testing import FunctionModel, ScriptedModel, call, crash_test
 
 PATIENCE = 60
+
+
+@pytest.fixture
+def fresh(database):
+    """Each call gives another saver on one database, as another process has."""
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(open_saver(database))
 
 
 def moves(request):

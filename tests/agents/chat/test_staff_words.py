@@ -82,6 +82,18 @@ def test_members_that_work_side_by_side_hear_words_once(open_chat, sees, heard):
     assert texts(chat.history()) == ["Pay twice", "Wait.", "Both paid."]
 
 
+def test_a_member_that_is_asked_twice_at_once_remembers_words_once(open_chat):
+    model = ScriptedModel(
+        desk=[[call("ask_ann", task="A"), call("ask_ann", task="B")], "Done."],
+        ann=[PAY, "Paid.", "Nothing to do."],
+    )
+    chat = open_chat(desk(model, ann={"remember": True}), context=[])
+    chat.send("Pay")
+    chat.say("Wait.", actor="fay")
+    approve(chat)
+    assert from_staff(sent(model, "ann")[-1].messages) == ["Wait."]
+
+
 def test_words_come_before_an_ending_that_no_model_wrote(open_chat):
     @tool(approval=True)
     def close() -> str:
