@@ -66,6 +66,7 @@ from .engine.unfinished import Closing
 from .engine.waits import wait_for
 from .errors import (
     AuditError,
+    AuditKeyError,
     GraphDefinitionError,
     GraphRecursionError,
     HandoffgraphError,
@@ -198,6 +199,7 @@ __all__ = [
     "uninstrument",
     # Errors
     "AuditError",
+    "AuditKeyError",
     "GraphDefinitionError",
     "GraphRecursionError",
     "HandoffgraphError",

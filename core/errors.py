@@ -222,3 +222,11 @@ class AuditError(StoreError):
     def __init__(self, message: str, seq: int = 0) -> None:
         super().__init__(message)
         self.seq = seq
+
+
+class AuditKeyError(AuditError):
+    """A thread's chain cannot be checked, because the saver's `audit_key` is not the thread's.
+
+    Open the store with the key that wrote the thread, or with none if it had none. If you are sure
+    of the key, the whole chain was rewritten: compare the thread with a backup.
+    """

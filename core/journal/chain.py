@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..clock import SYSTEM, Time
 from ..encoding.packing import pack, unpack
-from ..errors import AuditError, InvalidInputError
+from ..errors import AuditError, AuditKeyError, InvalidInputError
 from ..format_1.stores import FORMAT_1
 
 FORMAT = 2
@@ -189,7 +189,7 @@ class Chain:
             return
         previous = [b"", *(entry.hash for entry in entries)]
         if not any(map(self._follows, previous, entries)):
-            raise AuditError(
+            raise AuditKeyError(
                 f"Thread {self.thread_id!r} was written with another audit_key. Use that key.", 1
             )
 
@@ -204,6 +204,7 @@ class Chain:
                 f"Thread {self.thread_id!r} has no entries. Check the id and the store."
             )
         self.check_key(end)
+        self.check_same_key(entries)
         self.check(entries)
         self.check_end(entries, end)
         if kept is not None and all(entry.hash.hex() != kept.lower() for entry in entries):
@@ -220,7 +221,7 @@ class Chain:
             return
         was = "with" if head.keyed else "without"
         fix = "that key" if head.keyed else "no audit_key"
-        raise AuditError(
+        raise AuditKeyError(
             f"Thread {self.thread_id!r} was written {was} an audit_key. "
             f"To verify or change it, use {fix}.",
             1,
