@@ -40,7 +40,7 @@ from .models import (
     ToolSpec,
 )
 from .staff import Staff, StaffHold, hold_of
-from .team.member import roles_in
+from .team.people import holders_in, roles_in
 from .team.settings import is_graph_agent
 
 __all__ = [
@@ -91,6 +91,7 @@ __all__ = [
     "history_of",
     "is_graph_agent",
     "hold_of",
+    "holders_in",
     "roles_in",
     "records",
     "state_keys",

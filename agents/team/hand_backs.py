@@ -7,23 +7,19 @@ from dataclasses import replace
 from ...core import InvalidInputError, new_id
 from ..handoffs import Assignment
 from .member import Member
+from .people import holders, way_to
 
 _SENDER = "A person on our staff"
 
 
 def check_can_hold(top: Member, name: str) -> None:
     """Raise unless the agent of this name can be given the conversation with only a note."""
-    holders = [member.name for member in _holders(top)]
-    if name not in holders:
+    names = [member.name for member in holders(top)]
+    if name not in names:
         raise InvalidInputError(
-            f"Cannot hand back to {name!r}. The agents that can hold this chat are {holders}."
+            f"Cannot hand back to {name!r}. Name one of {names}: the agents that transfers can "
+            "reach, and that need no typed input."
         )
-    for member in _way_to(top.everyone[name]):
-        if member.agent.input:
-            raise InvalidInputError(
-                f"Cannot hand back to {name!r}: {member.name!r} needs a typed input. "
-                "Hand back to an agent that transfers to it, and say so in the note."
-            )
 
 
 def assignment_to(target: Member, top_has: Assignment | None, said_so_far: int) -> Assignment:
@@ -37,7 +33,7 @@ def assignment_to(target: Member, top_has: Assignment | None, said_so_far: int) 
     steps = []
     under = top_has.id if top_has else None
     hidden_count = 0
-    for member in _way_to(target) or [target]:
+    for member in way_to(target) or [target]:
         sees = "task" if _sees_only_task(member) else None
         step = Assignment(
             new_id(),
@@ -55,22 +51,6 @@ def assignment_to(target: Member, top_has: Assignment | None, said_so_far: int) 
     for step in reversed(steps):
         assignment = replace(step, onward=assignment)
     return assignment
-
-
-def _holders(top: Member) -> list[Member]:
-    """Return the agents that transfers can give the conversation to. The others only get tasks."""
-    reached = [top]
-    for member in reached:  # the list grows as it is walked
-        for tool in member.team_tools.values():
-            target = top.everyone.get(tool.to)
-            if tool.handoff and target and target not in reached:
-                reached.append(target)
-    return reached
-
-
-def _way_to(member: Member) -> list[Member]:
-    """Return the members from below the top agent down to this one."""
-    return [*_way_to(member.parent), member] if member.parent else []
 
 
 def _sees_only_task(target: Member) -> bool:

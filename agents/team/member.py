@@ -334,15 +334,6 @@ class Member:
         return self.mode == "unplaced" and not isinstance(destination, str)
 
 
-def roles_in(agent: AgentSettings) -> set[str]:
-    """Return the approvers of a team's tools and the names of its desks, without `"user"`."""
-    roles: set[str] = set()
-    for member in Member(agent, "unplaced").tree():
-        roles.update(tool.approver for tool in member.tools.values() if tool.approval is not False)
-        roles.update(tool.to for tool in member.team_tools.values() if tool.to_staff)
-    return roles - {"user"}
-
-
 def _with_own_schema(spec: ToolSpec) -> ToolSpec:
     return ToolSpec(spec.name, spec.description, isolate(spec.parameters))
 

@@ -5,12 +5,13 @@
 - To read threads without their agent: `StoredThread`, `read_repeat` and `unpaged`.
 - To show an operator what a model was sent: `describe_request`.
 - To keep tables of your own beside the threads: `Database` and `encode_metadata`.
-- To take an application's code: `graph_as_agent`, `needs_model`, `roles_of` and `run_callback`.
+- To take what an application gives you: `graph_as_agent`, `needs_model` and `run_callback`.
+- To learn whom a team needs, and whom staff can hand back to: `roles_of` and `holders_of`.
 - To check an id from outside, and to log without content: `check_id` and `log_failure`.
 """
 
 from ..agents import ChatHost, ChatInput, ForwardingChat, Subscriber
-from .apps import graph_as_agent, needs_model, roles_of
+from .apps import graph_as_agent, holders_of, needs_model, roles_of
 from .callbacks import arun_callback, run_callback
 from .events import decode_event, encode_event
 from .ids import check_id
@@ -38,6 +39,7 @@ __all__ = [
     "encode_metadata",
     "encode_value",
     "graph_as_agent",
+    "holders_of",
     "log_failure",
     "needs_model",
     "read_repeat",

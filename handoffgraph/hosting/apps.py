@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..agents import Agent, is_graph_agent, roles_in
+from ..agents import Agent, holders_in, is_graph_agent, roles_in
 from ..core import CompiledGraph, InvalidInputError, plan_of
 
 
@@ -35,6 +35,15 @@ def roles_of(agent: Agent) -> set[str]:
         agent: The top agent of a team.
     """
     return roles_in(agent)
+
+
+def holders_of(agent: Agent) -> list[str]:
+    """Return the names that `Chat.hand_back` takes as `to`, with the top agent's first.
+
+    Args:
+        agent: The top agent of a team.
+    """
+    return holders_in(agent)
 
 
 def needs_model(agent: Agent) -> bool:

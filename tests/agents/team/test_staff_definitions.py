@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from team_kit import add, pay
 
 from handoffgraph import Agent, GraphDefinitionError, Handoff, Staff, Supervisor, tool
-from handoffgraph.hosting import roles_of
+from handoffgraph.hosting import holders_of, roles_of
 from handoffgraph.testing import ScriptedModel
 
 BILLING = Staff("billing")
@@ -52,6 +52,13 @@ def test_a_drawing_shows_who_reaches_each_desk():
     team = Supervisor(name="desk", model=model, agents=(ann,), handoffs=(BILLING,))
     assert edges_to_desks(ann) == {("tools", "billing (staff)")}
     assert edges_to_desks(team) == {("ann", "billing (staff)"), ("desk", "billing (staff)")}
+
+
+def test_staff_can_name_the_agents_that_transfers_reach_and_that_need_no_input():
+    ann = Agent(name="ann", handoffs=("bob",))
+    members = (ann, Agent(name="bob"), Agent(name="typed", input=Order), Agent(name="checker"))
+    team = Supervisor(name="desk", agents=members, handoffs=("ann", "typed"))
+    assert holders_of(team) == ["desk", "ann", "bob"]
 
 
 def test_a_teams_roles_are_its_approvers_and_its_desks():
