@@ -108,6 +108,19 @@ def test_arguments_are_checked_before_the_approval(server):
     assert told(model)[1] == '[The approver changed arguments: {"cents": 4}]\npaid 4 EUR'
 
 
+@pytest.mark.parametrize("by_name", [False, True])
+def test_its_tools_can_have_receipts(stdio, by_name):
+    def receipt(ctx, args, result):
+        return f"{args['cents']}: {result}"
+
+    tools = stdio.tools(only=["pay"], receipt={"pay": receipt} if by_name else receipt)
+    chat = Agent(model=ScriptedModel(call("pay", cents=5), "Done."), tools=tools).chat()
+    chat.send("pay")
+    assert [note.text for note in chat.view().notes] == ["5: paid 5 EUR"]
+    with pytest.raises(GraphDefinitionError, match="pya"):
+        stdio.tools(receipt={"pya": receipt})
+
+
 def assert_a_repeat_pauses(tools, name):
     model = ScriptedModel(call(name), call(name))
     chat = Agent(model=model, tools=tools).chat()

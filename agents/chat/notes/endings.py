@@ -14,7 +14,7 @@ from .remarks import Remark, Span, remark_at
 _WORDS = {
     "cancelled": "The reply was stopped.",
     "failed": "Something went wrong, and the reply was not finished.",
-    "limit": "This took too much work to finish, so the reply ends here.",
+    "limit": "We had to stop before the reply was finished.",
 }
 _NOT_DELIVERED = "Something went wrong, and a message that you sent did not reach us."
 

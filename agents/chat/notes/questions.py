@@ -18,12 +18,16 @@ _EXPIRED = {
 
 
 def in_span(thread: ThreadReader, span: Span) -> Iterator[Remark]:
-    """Yield a question and an answer for each pause that a customer was shown, and has ended."""
+    """Yield a question and an answer for each pause that a customer was shown, and has ended.
+
+    The two stand together, where it ended. Other questions and receipts may have come since it was
+    asked, and would read as its answer.
+    """
     latest = {pause.key: pause for pause in span.records(thread, kinds.PAUSE)}
     for pause in latest.values():
         if answer := answer_to(thread, pause, span.before):
             text = prompts.prompt_of(pause.get("about", {}), pause.get("value"))
-            yield remark_at(pause, "question", "", text)
+            yield remark_at(pause, "question", "", text)._replace(seq=answer.seq)
             yield answer
 
 

@@ -151,6 +151,21 @@ def test_a_wait_is_noted_if_the_customer_had_to_wait(open_chat, comes_first):
     assert statuses(chat) == ([] if comes_first else ["question", "answered"])
 
 
+def test_each_answer_follows_its_own_question():
+    model = ScriptedModel([call("pay"), call("ask"), call("wire")], "Fine.")
+    chat = Agent(model=model, tools=[pay, ask, wire]).chat()
+    chat.send("All")
+    first, second, _ = chat.view().pauses
+    chat.resume({second.id: "Mine"})
+    chat.resume({first.id: Approve()})
+    chat.cancel()
+    assert [text for _, text in screen(chat)[1:7]] == [
+        *("Which card?", "Mine"),
+        *("Pay 9?", "Confirmed.", "Paid."),
+        "Waiting for approval.",
+    ]
+
+
 def test_a_cancel_closes_the_question(open_chat):
     chat = open_chat(desk())
     chat.send("pay")
@@ -256,7 +271,7 @@ def test_staff_words_in_a_paused_turn_keep_their_place(open_chat, message):
     chat.say("Any will do.", actor="secret")
     chat.resume("Mine")
     for _ in range(2):
-        assert screen(chat)[3:5] == ["Any will do.", ("answered", "Mine")]
+        assert screen(chat)[2:5:2] == ["Any will do.", ("answered", "Mine")]
         assert [each.text for each in chat.history()][1:3] == ["One moment.", "Any will do."]
         chat.send("hi")
 
