@@ -56,6 +56,7 @@ nav:
       - how-to/staff.md
       - how-to/guardrails-and-limits.md
       - how-to/streaming.md
+      - how-to/receipts.md
       - how-to/testing.md
       - how-to/models.md
       - how-to/long-chats.md

@@ -77,7 +77,7 @@ class ShownNote:
 
     | `kind` | `status` | Says |
     |---|---|---|
-    | `question` | empty | What a pause asked. It comes once that has ended, just before its answer |
+    | `question` | empty | What a pause asked. It stands just before its answer |
     | `answer` | `approved`, `rejected`, `answered`, `expired`, `closed` | How that pause ended |
     | `receipt` | `done`, `checking`, `not_done` | What became of a call that is not read-only |
     | `ending` | `cancelled`, `failed`, `limit` | Why a turn has no answer |

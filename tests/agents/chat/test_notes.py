@@ -11,6 +11,7 @@ from handoffgraph import (
     Agent,
     Approve,
     EndTurn,
+    Handoff,
     InMemorySaver,
     Limits,
     ModelError,
@@ -18,6 +19,7 @@ from handoffgraph import (
     RunCancelledError,
     SqliteSaver,
     Staff,
+    Supervisor,
     interrupt,
     tool,
     wait_for,
@@ -230,6 +232,30 @@ def test_what_was_streamed_stays_after_a_stop(reopen, agent, kept, detail):
     assert statuses(chat)[-1] == "cancelled"
     streamed = [event.message_id for event in heard if event.type == "text"]
     assert streamed == [note.id for note in chat.view().notes[:-1]]
+
+
+def test_what_was_streamed_stays_after_a_stop_in_the_rule_of_a_handoff():
+    asked = asyncio.Event()
+
+    async def when(ctx, payload):
+        asked.set()
+        await asyncio.Event().wait()
+
+    async def listen():
+        return [event async for event in chat.astream("hi")]
+
+    async def main():
+        listening = asyncio.ensure_future(listen())
+        await asked.wait()
+        await chat.acancel()
+        await asyncio.gather(listening, return_exceptions=True)
+
+    model = ScriptedModel(["One moment.", call("transfer_to_ann")])
+    members = [Agent(name="ann", description="Helps.")]
+    chat = Supervisor(model=model, agents=members, handoffs=[Handoff("ann", when=when)]).chat()
+    asyncio.run(main())
+    assert screen(chat)[:2] == ["hi", "One moment."]
+    assert statuses(chat) == ["cancelled"]
 
 
 def test_what_was_streamed_stays_at_a_time_limit():
