@@ -50,7 +50,7 @@ from .engine.node_runtime import Runtime
 from .engine.pauses.answers import Approve, Reject, check_answer, check_role
 from .engine.pauses.endings import Ending, Expired, earlier_approvers, ending_of, expire_due
 from .engine.pauses.resume import admit_answer, answerable_ids, not_waiting
-from .engine.pauses.signals import check_signal, fetch_signal, give_signal
+from .engine.pauses.signals import check_signal, fetch_signal, give_signal, signal_of
 from .engine.runtime import (
     TaskRuntime,
     current_runtime,
@@ -266,6 +266,7 @@ __all__ += [
     "fetch_signal",
     "give_signal",
     "not_waiting",
+    "signal_of",
     "to_span",
     # Sync and async callers
     "Channel",

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...errors import InvalidInputError
 from ...journal.chain import check_label
+from ...journal.reader import ThreadReader
 from ...journal.records import Note, Record
 from ...journal.requests import about_pause
 from ..thread import Thread
@@ -41,7 +42,7 @@ def give_signal(
     """
     check_signal(name, value, signal_id)
     key = _key(signal_id) if signal_id else f"signal #{thread.seq}"
-    if signal_id and (first := thread.last(SIGNAL, key)):
+    if signal_id and (first := signal_of(thread, signal_id)):
         if first.part("name") != name:
             raise InvalidInputError(
                 f"The signal_id {signal_id!r} was used for another signal. Use a new one."
@@ -56,6 +57,11 @@ def give_signal(
         waits = sorted(thread.view.waiting().values())
         wait = next((w for w in waits if about_pause(thread.view, w).get("signal") == name), None)
         return wait is not None and take_signal(thread, name, wait)
+
+
+def signal_of(thread: ThreadReader, signal_id: str) -> Record | None:
+    """Return the entry of the signal that has this id, if there is one."""
+    return thread.last(SIGNAL, _key(signal_id))
 
 
 async def fetch_signal(thread: Thread, signal_id: str | None) -> None:
