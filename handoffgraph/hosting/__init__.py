@@ -3,6 +3,7 @@
 - To run turns in another process: `ChatInput`, `ForwardingChat`, `ChatHost` and `Subscriber`.
 - To send values there, and events back: `encode_value`, `encode_event` and their inverses.
 - To read threads without their agent: `StoredThread`, `read_repeat` and `unpaged`.
+- To tell a repeated input from a lost race: `Outcomes`.
 - To show an operator what a model was sent: `describe_request`.
 - To keep tables of your own beside the threads: `Database` and `encode_metadata`.
 - To take what an application gives you: `graph_as_agent`, `needs_model` and `run_callback`.
@@ -16,18 +17,23 @@ from .callbacks import arun_callback, run_callback
 from .events import decode_event, encode_event
 from .ids import check_id
 from .logs import log_failure
+from .outcomes import Answers, HandBack, Outcomes, Settlement
 from .requests import describe_request
 from .storage import Database, decode_value, encode_metadata, encode_value
 from .threads import CallEnd, LateResult, Repeat, StoredThread, read_repeat, unpaged
 
 __all__ = [
+    "Answers",
     "CallEnd",
     "ChatHost",
     "ChatInput",
     "Database",
     "ForwardingChat",
+    "HandBack",
     "LateResult",
+    "Outcomes",
     "Repeat",
+    "Settlement",
     "StoredThread",
     "Subscriber",
     "arun_callback",

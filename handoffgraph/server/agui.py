@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
 
 from ag_ui import core as ag
 from ag_ui.encoder import EventEncoder
@@ -13,25 +12,29 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import (
-    Approve,
     Chat,
     ChatView,
     Event,
-    Reject,
+    RequestExpiredError,
     ShownMessage,
-    ShownPause,
+    ThreadInfo,
     UnknownInterruptError,
 )
 from ..hosting import check_id
-from .agui_events import Translator
+from .agui_events import Translator, empty_run
 from .agui_input import read_run
-from .api import HEARTBEAT, event_stream
+from .agui_resume import BadResumeError, Resume, read_resume
+from .answering import EXPIRED, roles_for
+from .identity import Identity
+from .refusals import id_used
+from .responses import HEARTBEAT, event_stream
 from .screen import Screen, view_for
-from .service import Identity, Service, check_answer
+from .service import Service
+from .staff import store_words
+from .turning import check_room, check_text
 
-MAX_QUEUED = 20
-_WITHDRAWN = object()
-"""The answer to a question that the client cancels, which closes the turn."""
+SUGGEST = "copilotkitSuggest"
+"""The tool that CopilotKit offers when it asks, as a user, for things that the user might say."""
 
 
 async def run(service: Service, request: Request) -> Response:
@@ -41,32 +44,34 @@ async def run(service: Service, request: Request) -> Response:
     """
     who = await service.identify(request)
     body, posted = await read_run(service, request)
+    if _asks_for_suggestions(body):
+        return event_stream(_lines(empty_run(body)))
+
     thread_id = body.thread_id
     thread = await service.reach(who, thread_id)
     last = _last_message(body)
     reader = service.reader(thread_id) if thread else None
     view = await view_for(reader, posted, last) if reader else ChatView()
-    answers = _answers(who, body, view)
     message = last if last and _is_new(last, view) else None
+    entries = body.resume or []
+    addressed = {entry.interrupt_id for entry in entries}
+    if message and any(pause.id not in addressed for pause in view.pauses):
+        check_room(view)
 
-    stays_paused = any(pause.id not in answers for pause in view.pauses)
-    if message and stays_paused and view.queued >= MAX_QUEUED:
-        raise HTTPException(429, f"{MAX_QUEUED} messages already wait on this paused thread.")
-    if message and not thread:
-        await service.claim(who, thread_id)
+    screen = Screen(posted, view)
+    try:
+        resume = await read_resume(service, who, thread, entries)
+    except BadResumeError as error:
+        return event_stream(_lines(Translator(body, screen, view, None).refusing(view, error)))
+    action = _Action(service, who, thread_id, thread, resume, message)
+    return event_stream(_lines(await action.begin(request, body, screen, view)))
 
-    running = service.running(thread_id) if thread else []
-    has_work_left = view.unfinished or view.queued > 0
-    is_cut_off = has_work_left and not view.pauses and not running
-    translator = Translator(body, Screen(posted, view), view, message)
-    if answers or message or is_cut_off:
-        chat = await service.runner(who, thread_id, thread)
-        events = _act(chat, who, answers, message)
-        turn = service.start(request, who, thread_id, events, answering=bool(answers))
-        return event_stream(_lines(translator.events(chat, turn, [])))
 
-    service.follow(request, who)
-    return event_stream(_lines(translator.events(reader, None, running)))
+def _asks_for_suggestions(body: ag.RunAgentInput) -> bool:
+    match body.forwarded_props:
+        case {"toolChoice": {"function": {"name": name}}} if name == SUGGEST:
+            return True
+    return any(tool.name == SUGGEST for tool in body.tools or ())
 
 
 def _last_message(body: ag.RunAgentInput) -> ShownMessage | None:
@@ -79,13 +84,12 @@ def _last_message(body: ag.RunAgentInput) -> ShownMessage | None:
 
 def _is_new(message: ShownMessage, view: ChatView) -> bool:
     """Return whether a message is yet to be stored, or refuse one that cannot be."""
-    if message in view.messages:
-        return False
-    if any(known.id == message.id for known in view.messages):
-        raise HTTPException(409, "That message id was used for another text. Use a new one.")
-    if not message.text.strip():
-        raise HTTPException(400, "The message is empty. Send some text.")
-    return True
+    known = next((each for each in view.messages if each.id == message.id), None)
+    if known is None:
+        check_text(message.text)
+    elif known.text != message.text:
+        raise id_used()
+    return known is None
 
 
 def _text(message: ag.UserMessage) -> str:
@@ -97,54 +101,92 @@ def _text(message: ag.UserMessage) -> str:
     return "\n".join(texts)
 
 
-def _answers(who: Identity, body: ag.RunAgentInput, view: ChatView) -> dict[str, Any]:
-    """Return the client's answers, checked, by the ids of their pauses.
+@dataclass
+class _Action:
+    """What one run does to its chat: it gives new answers, and then sends a new message."""
 
-    An answer to a pause that has since closed is dropped, so that its client can go on.
-    """
-    pauses = {pause.id: pause for pause in view.pauses}
-    answers = {}
-    for entry in body.resume or ():
-        pause = pauses.get(entry.interrupt_id)
-        if pause:
-            answer = _answer(pause, entry)
-            check_answer(who, pause, answer)
-            answers[pause.id] = answer
-    return answers
+    service: Service
+    who: Identity
+    thread_id: str
+    thread: ThreadInfo | None
+    resume: Resume
+    message: ShownMessage | None
 
+    async def begin(
+        self, request: Request, body: ag.RunAgentInput, screen: Screen, view: ChatView
+    ) -> AsyncIterator[ag.BaseEvent | None]:
+        """Begin the work, if there is any, and return the run's events."""
+        service = self.service
+        thread_id = self.thread_id
+        running = service.turns.of(thread_id) if self.thread else []
+        has_work_left = view.unfinished or view.queued > 0
+        is_cut_off = has_work_left and not view.pauses and not running
+        if await self._speak_as_staff():
+            is_cut_off = False
+        elif self.message and not self.thread:
+            await service.claim(self.who, thread_id)
 
-def _answer(pause: ShownPause, entry: ag.ResumeEntry) -> Any:
-    if entry.status == "cancelled":
-        return Reject() if pause.kind == "approval" else _WITHDRAWN
-    if pause.kind == "question":
-        return entry.payload
-    match entry.payload:
-        case {"approved": True, **rest} if not rest.keys() - {"reason"}:
-            return Approve()
-        case {"approved": True, "arguments": dict(arguments)}:
-            return Approve(arguments)
-        case {"approved": False, **rest}:
-            return Reject(str(rest.get("reason") or ""))
-    raise HTTPException(400, 'The payload must be {"approved": true} or {"approved": false}.')
+        translator = Translator(body, screen, view, self.message)
+        resumes = bool(self.resume.answers) or self.resume.withdraws
+        if not (resumes or self.message or is_cut_off):
+            service.follow(request, self.who)
+            reader = service.reader(thread_id) if self.thread else None
+            return translator.events(reader, None, running)
 
+        chat = await service.runner(self.who, thread_id, self.thread)
+        turn = service.start(
+            request,
+            self.who,
+            thread_id,
+            self._act(chat),
+            as_staff=resumes and self.who.is_operator,
+            message_id=self.message.id if self.message else None,
+        )
+        return translator.events(chat, turn, [])
 
-async def _act(
-    chat: Chat, who: Identity, answers: dict[str, Any], message: ShownMessage | None
-) -> AsyncIterator[Event]:
-    """Give the answers and then send the message, and yield the events of both."""
-    if _WITHDRAWN in answers.values():
-        await chat.acancel(actor=who.id)
-        answers = {}
-        if not message and not await _has_queued(chat):
-            return
-    if answers or not message:
-        with suppress(UnknownInterruptError):  # another run has just given the answer
-            async for event in chat.astream(answers, actor=who.id, role=who.role):
+    async def _speak_as_staff(self) -> bool:
+        """Store a message on another's thread as staff's words, and return whether it was one."""
+        message = self.message
+        if message is None or self.thread is None or self.who.owns(self.thread.metadata):
+            return False
+        await store_words(self.service, self.who, self.thread_id, message.id, message.text)
+        self.message = None
+        return True
+
+    async def _act(self, chat: Chat) -> AsyncIterator[Event]:
+        """Give the answers and then send the message, and yield the events of both."""
+        actor = self.who.id
+        message = self.message
+        if self.resume.withdraws:
+            await chat.acancel(actor=actor)
+            continues = not message and await _has_queued(chat)
+        else:
+            continues = not message and not self.resume.answers
+            async for event in self._answer(chat):
                 yield event
-    if message:
-        sent = chat.astream(message.text, message_id=message.id, if_paused="queue", actor=who.id)
-        async for event in sent:
-            yield event
+        if continues:
+            async for event in chat.astream(actor=actor):
+                yield event
+        if message:
+            sent = chat.astream(message.text, message_id=message.id, if_paused="queue", actor=actor)
+            async for event in sent:
+                yield event
+
+    async def _answer(self, chat: Chat) -> AsyncIterator[Event]:
+        resume = self.resume
+        if not (self.thread and resume.answers):
+            return
+        roles = roles_for(self.who, self.thread, resume.requests)
+        try:
+            async for event in chat.astream(resume.answers, actor=self.who.id, role=roles):
+                yield event
+        except UnknownInterruptError as error:
+            # They were overtaken. That is a repeat if by the same answers, and otherwise raises.
+            left = await read_resume(self.service, self.who, self.thread, resume.entries)
+            if left.answers and isinstance(error, RequestExpiredError):
+                raise BadResumeError(EXPIRED, "expired") from None
+            if left.answers:
+                raise
 
 
 async def _has_queued(chat: Chat) -> bool:

@@ -18,9 +18,13 @@ from .. import (
     TextResetEvent,
     ThreadBusyError,
 )
+from .agui_resume import BadResumeError
+from .refusals import BUSY, WAITING
 from .running import HEARTBEAT_SECONDS, Turn
 from .screen import Screen
 
+_LOST = "Something went wrong, and your message did not reach us. Send it again."
+_FAILED = "Something went wrong, and the reply was not finished. What was done stays done."
 _CONFIRMATION = {
     "type": "object",
     "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
@@ -36,6 +40,7 @@ class Translator:
     ) -> None:
         self._ids: dict[str, Any] = {"thread_id": body.thread_id, "run_id": body.run_id}
         self._screen = screen
+        self._new = new
         self._opening = list(screen.show(view, [new] if new else []))
         self._open: str | None = None  # the id of the message that has begun and not ended
         self._result: dict[str, str] | None = None
@@ -65,6 +70,12 @@ class Translator:
         watched = [turn] if turn else awaited
         error = watched[0].error if watched else None
         for each in self._finish(view, error):
+            yield each
+
+    async def refusing(self, view: ChatView, error: Exception) -> AsyncIterator[ag.BaseEvent]:
+        """Yield the events of a run whose input is not taken."""
+        yield ag.RunStartedEvent(**self._ids)
+        for each in (*self._opening, *self._finish(view, error)):
             yield each
 
     def _translate(self, event: Event) -> Iterator[ag.BaseEvent]:
@@ -99,25 +110,38 @@ class Translator:
 
     def _finish(self, view: ChatView, error: Exception | None) -> Iterator[ag.BaseEvent]:
         yield from self._close()
-        # A client must answer every interrupt before it may run again, so an operator's pause
-        # is a note in the conversation instead.
+        # A client must answer every interrupt before it may run again, so a pause that is not
+        # the customer's is a note in the conversation instead.
         notes = [
             ShownMessage(pause.id, "assistant", None, pause.prompt)
             for pause in view.pauses
-            if pause.approver == "operator"
+            if not pause.mine
         ]
         # After an error, a snapshot tells the client whether its message was stored.
         yield from self._screen.show(view, notes, as_snapshot=error is not None)
-        if isinstance(error, ThreadBusyError):
-            yield ag.RunErrorEvent(message="The last turn is still running.", code="busy")
-        elif getattr(error, "accepted", False):  # it waits for a worker
-            text = "This is taking longer than usual. Your message is kept, and will be answered."
-            yield ag.RunErrorEvent(message=text, code="waiting")
-        elif error and not isinstance(error, RunCancelledError):
-            yield ag.RunErrorEvent(message="Something went wrong. Try again.", code="failed")
+        if error and not isinstance(error, RunCancelledError):
+            yield self._error(view, error)
         else:
             outcome = _outcome(view, cancelled=bool(error))
             yield ag.RunFinishedEvent(**self._ids, outcome=outcome, result=self._result)
+
+    def _error(self, view: ChatView, error: Exception) -> ag.RunErrorEvent:
+        """Return an error in a customer's words. It asks again only for what was never stored."""
+        if isinstance(error, BadResumeError):
+            return ag.RunErrorEvent(message=str(error), code=error.code)
+        if isinstance(error, ThreadBusyError):
+            return ag.RunErrorEvent(message=BUSY, code="busy")
+        if getattr(error, "accepted", False):  # it waits for a worker
+            return ag.RunErrorEvent(message=WAITING, code="waiting")
+        is_lost = self._new and all(each.id != self._new.id for each in view.messages)
+        return ag.RunErrorEvent(message=_LOST if is_lost else _FAILED, code="failed")
+
+
+async def empty_run(body: ag.RunAgentInput) -> AsyncIterator[ag.BaseEvent]:
+    """Yield the events of a run that does nothing, and says nothing."""
+    ids: dict[str, Any] = {"thread_id": body.thread_id, "run_id": body.run_id}
+    yield ag.RunStartedEvent(**ids)
+    yield ag.RunFinishedEvent(**ids, outcome=ag.RunFinishedSuccessOutcome())
 
 
 def _outcome(view: ChatView, cancelled: bool) -> Any:
@@ -128,9 +152,10 @@ def _outcome(view: ChatView, cancelled: bool) -> Any:
             message=pause.prompt,
             reason="confirmation" if pause.kind == "approval" else "input_required",
             response_schema=_CONFIRMATION if pause.kind == "approval" else None,
+            expires_at=pause.expires.isoformat() if pause.expires else None,
         )
         for pause in view.pauses
-        if pause.approver != "operator"
+        if pause.mine
     ]
     if interrupts:
         return ag.RunFinishedInterruptOutcome(interrupts=interrupts)

@@ -1,165 +1,106 @@
-"""The routes that read a chat, follow it, cancel its turn and answer its pauses."""
+"""The routes from which customers read: who they are, their chats, and one chat."""
 
 from __future__ import annotations
 
-import asyncio
-import time
-from collections.abc import AsyncIterator
-from dataclasses import asdict
-from typing import Any, Literal
+import datetime as dt
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import Response
 
-from .. import Approve, IncompatibleThreadError, InvalidInputError, Reject, UnknownInterruptError
-from .guards import read_count, read_json
-from .service import Identity, Service, check_answer, stopping
+from .. import AuditError, HumanMessage, Saver, ThreadInfo
+from ..hosting import StoredThread, arun_callback
+from .guards import read_count
+from .identity import OWNER
+from .responses import json_response
+from .service import Service
+from .standing import read_standing
 
-POLL_SECONDS = 0.2
-FOLLOW_SECONDS = 50
-"""An event stream ends after this, so its client is authenticated again when it reconnects."""
-HEARTBEAT = ": waiting\n\n"
-_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_GONE = "That request was already answered or closed."
-
-
-class _OnThread(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a mistyped "arguments" must not approve the old
-
-    thread: str
-
-
-class _Answer(_OnThread):
-    id: str
-    decision: Literal["approve", "reject"] | None = None
-    arguments: dict[str, Any] | None = None
-    reason: str | None = None
-    value: Any = None
-
-    def given(self) -> Any:
-        """Return the answer as a chat takes it, or refuse a body that gives none or two."""
-        if self.decision and "value" in self.model_fields_set:
-            raise HTTPException(
-                400, 'A value answers a question. To edit a call, give "arguments".'
-            )
-        if self.decision == "approve":
-            return Approve(self.arguments)
-        if self.decision == "reject":
-            return Reject(self.reason or "")
-        if "value" not in self.model_fields_set:
-            raise HTTPException(400, "Give a decision, or a value for a question.")
-        return self.value
-
-
-def json_response(content: Any, status: int = 200) -> Response:
-    """Return a JSON response that no cache may keep."""
-    return JSONResponse(content, status, _PRIVATE)
-
-
-def event_stream(lines: AsyncIterator[str]) -> Response:
-    """Return a response of server-sent events that no proxy may buffer."""
-    headers = _PRIVATE | {"X-Accel-Buffering": "no"}
-    return StreamingResponse(lines, headers=headers, media_type="text/event-stream")
+CHATS = 20
+MOST_CHATS = 100
+"""How many chats a page of the list has by default, and at most."""
+TITLE_LENGTH = 80
+_OPENING_ENTRIES = 8
+"""Among how many of a thread's first entries its first message usually is."""
 
 
 async def me(service: Service, request: Request) -> Response:
     """`GET api/me`: say who the caller is, and which agent is served."""
     who = await service.identify(request)
-    return json_response({"id": who.id, "role": who.role, "agent": service.agent.name})
+    return json_response(
+        {
+            "id": who.id,
+            "role": who.role,
+            "roles": sorted(who.roles),
+            "staff": who.is_operator or not service.team_roles.isdisjoint(who.roles),
+            "agent": service.agent.name,
+        }
+    )
 
 
 async def chat(service: Service, request: Request) -> Response:
-    """`GET api/chat`: give the customer's view or a page of it, and whether a turn runs here."""
+    """`GET api/chat`: give the customer's view or a page of it, and whether a turn runs."""
     who = await service.identify(request)
-    thread_id = request.query_params.get("thread", "")
-    limit = read_count(request.query_params, "limit", 0) or None
-    thread = await service.reach(who, thread_id)
-    was_running = service.running(thread_id)  # a turn may end, or begin, during the read
-    view = await service.view(thread_id, thread, limit, request.query_params.get("before"))
-    running = thread is not None and bool(was_running or service.running(thread_id))
-    return json_response(asdict(view) | {"running": running})
+    query = request.query_params
+    limit = read_count(query, "limit", 0) or None
+    thread = await service.reach(who, query.get("thread", ""))
+    standing = await read_standing(service, thread, limit, query.get("before"))
+    return json_response(standing.as_json())
 
 
-async def events(service: Service, request: Request) -> Response:
-    """`GET api/events`: stream a thread's stored events, and then each new one."""
+async def chats(service: Service, request: Request) -> Response:
+    """`GET api/chats`: give a page of the caller's own chats, the latest first."""
     who = await service.identify(request)
-    thread_id = request.query_params.get("thread", "")
-    after = request.headers.get("last-event-id") or request.query_params.get("after", "0")
-    if not (after.isdecimal() and len(after) < 19):
-        raise HTTPException(400, "after must be the seq of an event, or 0.")
-    await service.reach(who, thread_id)
-    service.follow(request, who)
-    return event_stream(_follow(service, who, thread_id, int(after)))
+    limit = min(read_count(request.query_params, "limit", CHATS), MOST_CHATS)
+    after = _place(request.query_params.get("after", ""))
+    return json_response(await arun_callback(_page, service.saver, who.id, after, limit))
 
 
-async def _follow(service: Service, who: Identity, thread_id: str, seq: int) -> AsyncIterator[str]:
-    """Yield the events past `seq` by polling the store: the turn may run in another process."""
-    deadline = time.monotonic() + FOLLOW_SECONDS
-    yield "retry: 500\n\n"
-    while time.monotonic() < deadline and not stopping():
-        try:
-            thread = await service.reach(who, thread_id)
-        except HTTPException:  # it was erased, or was new and someone else has claimed it
-            return
-        if thread and thread.entries > seq:
-            for event in await service.reader(thread_id).aevents(seq):
-                seq = event.seq or seq
-                yield f"id: {seq}\ndata: {event.model_dump_json()}\n\n"
-        await asyncio.sleep(POLL_SECONDS)
+def _place(cursor: str) -> tuple[dt.datetime, str] | None:
+    if not cursor:
+        return None
+    time, _, thread_id = cursor.partition("/")
+    try:
+        return dt.datetime.fromisoformat(time), thread_id
+    except ValueError:
+        raise HTTPException(400, "after must be the `next` of the page before.") from None
 
 
-async def cancel(service: Service, request: Request) -> Response:
-    """`POST api/cancel`: stop a thread's turn, and say whether it had one."""
-    who = await service.identify(request)
-    body = await read_json(request, _OnThread, service.max_body_bytes)
-    begun = bool(await service.reach(who, body.thread))
-    if not begun and service.running(body.thread):
-        if who.role != "operator":  # its first message still waits, as for a worker
-            await service.claim(who, body.thread)
-        begun = True
-    if not begun:
-        return json_response({"cancelled": False})
-    cancelled = await service.reader(body.thread).acancel(actor=who.id)
-    return json_response({"cancelled": cancelled})
+def _page(
+    saver: Saver, owner: str, after: tuple[dt.datetime, str] | None, limit: int
+) -> dict[str, Any]:
+    found = saver.threads({OWNER: owner}, order="newest", after=after, limit=limit + 1)
+    cursor = None
+    if len(found) > limit:
+        last = found[limit - 1]
+        cursor = f"{last.listed:%Y-%m-%dT%H:%M:%S.%fZ}/{last.thread_id}"
+    return {"chats": [_summary(saver, thread) for thread in found[:limit]], "next": cursor}
 
 
-async def answer(service: Service, request: Request) -> Response:
-    """`POST api/answer`: answer a pause, and respond once that is stored. The turn runs on."""
-    who = await service.identify(request)
-    body = await read_json(request, _Answer, service.max_body_bytes)
-    thread = await service.reach(who, body.thread)
-    view = await service.view(body.thread, thread, limit=1)
-    pause = next((each for each in view.pauses if each.id == body.id), None)
-    if pause is None:
-        raise HTTPException(409, _GONE)
-    given = body.given()
-    check_answer(who, pause, given)
-
-    chat = await service.runner(who, body.thread, thread)
-    stream = chat.astream({pause.id: given}, actor=who.id, role=who.role, detail=True)
-    turn = service.start(request, who, body.thread, stream, answering=True)
-    async for event in turn.events():
-        if event and event.seq:  # entries are stored in order, and the answer is the first
-            return json_response({"answered": pause.id})
-    raise _why_not_stored(turn.error, who)
+def _summary(saver: Saver, thread: ThreadInfo) -> dict[str, Any]:
+    return {
+        "thread": thread.thread_id,
+        "title": _title(saver, thread.thread_id),
+        "time": thread.updated,
+        "status": thread.status,
+    }
 
 
-def _why_not_stored(error: Exception | None, who: Identity) -> HTTPException:
-    """Return the response to an answer that was not stored. Only operators get an error's text."""
-    is_operator = who.role == "operator"
-    if isinstance(error, UnknownInterruptError):
-        return HTTPException(409, _GONE)
-    if isinstance(error, InvalidInputError) and is_operator:
-        return HTTPException(400, _one_line(error))
-    if isinstance(error, IncompatibleThreadError):
-        why = _one_line(error) if is_operator else ""
-        return HTTPException(409, f"This turn can no longer go on. Cancel it. {why}".strip())
-    if getattr(error, "accepted", False):
-        return HTTPException(503, "The answer is kept, and waits for a worker.")
-    return HTTPException(503, "The answer was not stored. Try again.")
+def _title(saver: Saver, thread_id: str) -> str:
+    """Return the start of the customer's first message. A damaged thread fails no list."""
+    try:
+        words = " ".join(_first_words(saver, thread_id).split())
+    except AuditError:
+        return ""
+    return words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1] + "…"
 
 
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())
+def _first_words(saver: Saver, thread_id: str) -> str:
+    """Return the customer's first message, if possible without reading the rest of the chat."""
+    for entry in saver.audit(thread_id, content=True, limit=_OPENING_ENTRIES):
+        match entry.kind, entry.content:
+            case "message", {"message": HumanMessage() as message}:
+                return message.text
+    history = StoredThread(saver, thread_id).history()
+    return next((each.text for each in history if isinstance(each, HumanMessage)), "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,12 +15,41 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from .. import Agent, InMemorySaver, InvalidInputError, Saver, ThreadInfo
-from . import agui, api, console
+from .. import (
+    Agent,
+    InMemorySaver,
+    InvalidInputError,
+    Saver,
+    ThreadBusyError,
+    ThreadInfo,
+)
+from ..hosting import roles_of
+from . import agui, answering, api, console, following, staff, turning
 from .guards import LOOPBACK, Guard
-from .refusals import RefusalError
+from .refusals import RefusedError, busy
+from .responses import json_response
 from .running import Slots
 from .service import Authenticate, Service
+
+_READS = {
+    "/api/me": api.me,
+    "/api/chat": api.chat,
+    "/api/chats": api.chats,
+    "/api/events": following.events,
+}
+_ACTIONS = {
+    "/agent": agui.run,
+    "/api/send": turning.send,
+    "/api/continue": turning.proceed,
+    "/api/cancel": turning.cancel,
+    "/api/answer": answering.answer,
+    "/api/settle": staff.settle,
+    "/api/signal": staff.signal,
+    "/api/take_over": staff.take_over,
+    "/api/say": staff.say,
+    "/api/hand_back": staff.hand_back,
+    "/api/looking": staff.looking,
+}
 
 
 def create_app(
@@ -40,8 +69,8 @@ def create_app(
 ) -> Starlette:
     """Return an ASGI app that serves an agent over AG-UI, with the operator's console at its root.
 
-    Run the app alone, or mount it in another. Its limits count what this process serves, and a
-    request that would pass a count gets a 429.
+    Run the app alone, or mount it in another. While it is served it fires the agent's deadlines.
+    Its limits count what this process serves, and a request that would pass a count gets a 429.
 
     Args:
         agent: The agent, or the supervisor of a team.
@@ -49,22 +78,22 @@ def create_app(
         authenticate: A function of Starlette's request, sync or async. It returns the caller's
             `Identity`, or None to refuse them.
         thread_context: A function of a `ThreadInfo`, sync or async. It returns the context for a
-            run that an operator starts on another's thread. Without it, an operator who has a
-            context is refused that.
+            run that staff or a deadline start on a customer's thread. Without it, staff who have
+            a context are refused that, and a deadline leaves a turn that had one unfinished.
         allowed_hosts: The host names that are served, without ports. By default only loopback.
         allowed_origins: The other sites whose pages may call it, with cookies, as whole origins
             such as `"https://example.com"`.
         max_body_bytes: The size of the largest request body, not counting the history that an
             AG-UI client posts. A larger one gets a 413.
         max_history_bytes: How much more a body may have for that history.
-        max_turns: How many turns may run at once. Operators' answers get as many again.
+        max_turns: How many turns may run at once. Those that staff start get as many again.
         max_turns_each: How many turns may run at once for one customer.
         max_followers: How many streams that only listen may be open at once.
         max_followers_each: How many of those one customer may have.
 
     Raises:
-        InvalidInputError: `agent` is no agent, `checkpointer` is no saver, or a host or an origin
-            is not in its form.
+        InvalidInputError: `agent` is no agent, `checkpointer` is no saver, `notify` is no
+            function, or a host or an origin is not in its form.
         GraphDefinitionError: The team is put together wrongly.
     """
     if not isinstance(agent, Agent):
@@ -72,9 +101,6 @@ def create_app(
     _check_names(allowed_hosts, allowed_origins)
     saver = InMemorySaver() if checkpointer is None else checkpointer
     agent.chat(None, saver)  # a team that is put together wrongly fails now
-    turns = Slots("turns", max_turns, max_turns_each)
-    answers = Slots("answers", max_turns, max_turns_each)
-    followers = Slots("event streams", max_followers, max_followers_each)
     service = Service(
         agent,
         saver,
@@ -82,9 +108,10 @@ def create_app(
         thread_context,
         max_body_bytes,
         max_history_bytes,
-        turns,
-        answers,
-        followers,
+        turn_slots=Slots(max_turns, max_turns_each),
+        staff_slots=Slots(max_turns, max_turns_each),
+        follower_slots=Slots(max_followers, max_followers_each),
+        team_roles=frozenset(roles_of(agent)),
     )
     cors = Middleware(
         CORSMiddleware,
@@ -93,19 +120,22 @@ def create_app(
         allow_headers=["*"],
         allow_credentials=True,
     )
-    return Starlette(
-        routes=[
-            Route("/agent", partial(agui.run, service), methods=["POST"]),
-            Route("/api/me", partial(api.me, service)),
-            Route("/api/chat", partial(api.chat, service)),
-            Route("/api/events", partial(api.events, service)),
-            Route("/api/cancel", partial(api.cancel, service), methods=["POST"]),
-            Route("/api/answer", partial(api.answer, service), methods=["POST"]),
-            *console.routes(service),
+    errors = (HTTPException, InvalidInputError, ThreadBusyError, Exception)
+    app = Starlette(
+        routes=[*_routes(service), *console.routes(service)],
+        middleware=[
+            Middleware(Guard, allowed_hosts, allowed_origins),
+            cors,
         ],
-        middleware=[Middleware(Guard, allowed_hosts, allowed_origins), cors],
-        exception_handlers=dict.fromkeys((HTTPException, InvalidInputError, Exception), _as_json),
+        exception_handlers=dict.fromkeys(errors, _as_json),
     )
+    return app
+
+
+def _routes(service: Service) -> Iterator[Route]:
+    for method, table in (("GET", _READS), ("POST", _ACTIONS)):
+        for path, endpoint in table.items():
+            yield Route(path, partial(endpoint, service), methods=[method])
 
 
 def _check_names(hosts: Collection[str], origins: Collection[str]) -> None:
@@ -116,11 +146,13 @@ def _check_names(hosts: Collection[str], origins: Collection[str]) -> None:
 
 
 async def _as_json(_: Request, error: Exception) -> Response:
+    if isinstance(error, ThreadBusyError):
+        error = busy()
     if isinstance(error, HTTPException):
-        more = error.more if isinstance(error, RefusalError) else {}
-        response = api.json_response({"error": error.detail, **more}, error.status_code)
+        more = error.more if isinstance(error, RefusedError) else {}
+        response = json_response({"error": error.detail, **more}, error.status_code)
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, InvalidInputError):
-        return api.json_response({"error": str(error)}, 400)
-    return api.json_response({"error": "The server failed. Its log says why."}, 500)
+        return json_response({"error": str(error)}, 400)
+    return json_response({"error": "Something went wrong on our side.", "code": "failed"}, 500)

@@ -8,12 +8,14 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from .refusals import refusal
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -25,6 +27,18 @@ DISCARD_BYTES = 16 * 2**20
 DISCARD_SECONDS = 2
 """For how long a refused body is read."""
 _AFTERWARDS = "handoffgraph.afterwards"
+
+
+class Body(BaseModel):
+    """The body of a request to one of the JSON routes."""
+
+    model_config = ConfigDict(extra="forbid")  # a mistyped "arguments" must not approve the old
+
+
+class OnThread(Body):
+    """The body of a request about one thread."""
+
+    thread: str
 
 
 class Guard:
@@ -134,13 +148,13 @@ async def _read(request: Request, limit: int, history_limit: int) -> bytearray:
 
 def too_large(limit: int, history_limit: int = 0) -> HTTPException:
     """Return the refusal of a body that is over `limit`, and any `history_limit` on top of it."""
-    reason = f"The body is over {limit} bytes."
+    reason = f"That is too long to send: it is over {limit} bytes."
     if history_limit:
         reason = (
             f"The body is over {limit} bytes, and {history_limit} more for its history. "
             "Post only the latest messages: the server has the others."
         )
-    return HTTPException(413, reason, {"Connection": "close"})
+    return refusal(413, reason, "too_large", headers={"Connection": "close"})
 
 
 async def _discard(chunks: AsyncIterator[bytes], most: int) -> None:

@@ -11,6 +11,8 @@ from ..hosting import check_id
 
 OWNER = "owner"
 """The key of a thread's metadata that holds its customer's id."""
+_NO_ROLES_OF_STAFF = {"user", "operator", "signal"}
+"""Approvers that `roles` cannot give, though a login's groups may have such names."""
 
 
 class _Item(Protocol):
@@ -59,7 +61,7 @@ class Identity:
         roles = frozenset(check_id("A role", each) for each in self.roles)
         if "operator" in roles and not self.is_operator:
             raise InvalidInputError('Make an operator with role="operator", and not in roles=.')
-        object.__setattr__(self, "roles", roles - {"user", "operator"})
+        object.__setattr__(self, "roles", roles - _NO_ROLES_OF_STAFF)
 
     @property
     def is_operator(self) -> bool:
@@ -84,6 +86,14 @@ class Identity:
         """
         return bool(metadata.get(OWNER) == self.id)
 
+    def is_staff_on(self, metadata: Mapping[str, Any]) -> bool:
+        """Return whether they come to a thread as staff, and not only as its customer.
+
+        Args:
+            metadata: The thread's metadata.
+        """
+        return self.is_operator or not self.owns(metadata)
+
     def roles_on(self, metadata: Mapping[str, Any]) -> frozenset[str]:
         """Return the roles in which they act on a thread.
 
@@ -101,7 +111,7 @@ class Identity:
         """Return whether they may read an item of the inbox.
 
         Args:
-            item: An `InboxItem`.
+            item: The item.
         """
         return self.is_operator or item.role in self.roles_on(item.metadata)
 
@@ -109,7 +119,7 @@ class Identity:
         """Return whether they may do what an item of the inbox asks for.
 
         Args:
-            item: An `InboxItem`.
+            item: The item.
         """
         if self.is_operator and item.kind == "staff":
             return True

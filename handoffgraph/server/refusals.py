@@ -7,8 +7,13 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
+from .. import IncompatibleThreadError, InvalidInputError, NotAllowedError, ThreadBusyError
 
-class RefusalError(HTTPException):
+BUSY = "The last reply is still being written. Try again in a moment."
+WAITING = "This is taking longer than usual. It is kept, so there is no need to repeat it."
+
+
+class RefusedError(HTTPException):
     """An `HTTPException` whose JSON has more keys than `error`."""
 
     def __init__(
@@ -20,21 +25,47 @@ class RefusalError(HTTPException):
 
 def refusal(
     status: int, words: str, code: str, *, headers: Mapping[str, str] | None = None, **more: Any
-) -> RefusalError:
+) -> RefusedError:
     """Return the error that answers with `{"error": words, "code": code, **more}`."""
-    return RefusalError(status, words, {"code": code, **more}, headers)
+    return RefusedError(status, words, {"code": code, **more}, headers)
 
 
-def not_yours() -> RefusalError:
+def not_yours() -> RefusedError:
     """Return the refusal of someone else's thread. It says nothing of that thread."""
     return refusal(403, "This conversation is not yours. Start a new one.", "not_yours")
 
 
-def not_allowed(words: str) -> RefusalError:
+def not_allowed(words: str) -> RefusedError:
     """Return the refusal of an action that the caller's roles do not cover."""
     return refusal(403, words, "not_allowed")
 
 
-def no_such_thread() -> RefusalError:
+def no_such_thread() -> RefusedError:
     """Return what an operator is told of a thread that has not begun."""
     return refusal(404, "There is no such thread. Check its id.", "not_found")
+
+
+def id_used() -> RefusedError:
+    """Return the refusal of a message whose id another text has."""
+    return refusal(409, "This was sent before with other words. Send it anew.", "id_used")
+
+
+def busy() -> RefusedError:
+    """Return the refusal of an action that a running turn kept waiting for too long."""
+    return refusal(503, BUSY, "busy")
+
+
+def not_stored(error: Exception | None, *, for_staff: bool) -> RefusedError:
+    """Return the response to an input that `error` kept from the store. Only staff get its text."""
+    text = " ".join(str(error).split()) if for_staff else ""
+    if isinstance(error, InvalidInputError) and for_staff:
+        return refusal(400, text, "invalid")
+    if isinstance(error, NotAllowedError):
+        return not_allowed(text or "This is not yours to answer.")
+    if isinstance(error, IncompatibleThreadError):
+        return refusal(409, f"This can no longer go on. Cancel it. {text}".strip(), "incompatible")
+    if isinstance(error, ThreadBusyError):
+        return busy()
+    if getattr(error, "accepted", False):  # it waits for a worker
+        return refusal(503, WAITING, "waiting")
+    return refusal(503, "That did not go through. Try again.", "not_stored")

@@ -6,6 +6,7 @@ latest page gets one only when it must drop, move or change a message, with its 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -13,13 +14,37 @@ from typing import Any
 
 from ag_ui import core as ag
 
-from .. import Chat, ChatView, ShownMessage
+from .. import Chat, ChatView, ShownMessage, ShownNote
 
 PAGE = 50
 """How many of a chat's latest messages a run shows its client."""
 
 Posted = dict[str, Any]
 """A message as the client posted it. A long history is too costly to validate on every run."""
+
+
+def with_notes(view: ChatView) -> list[ShownMessage]:
+    """Return a view's messages, with its notes among them as messages from no agent.
+
+    A client draws nothing else unless it is taught to, and must not miss that money has moved.
+    """
+    notes: defaultdict[str | None, list[ShownMessage]] = defaultdict(list)
+    for note in filter(_is_news, view.notes):
+        notes[note.after].append(ShownMessage(note.id, "assistant", None, note.text))
+    shown = notes[None]
+    for message in view.messages:
+        shown += [message, *notes[message.id]]
+    return shown
+
+
+def _is_news(note: ShownNote) -> bool:
+    """Return False for questions and their answers, which a client had as interrupts.
+
+    That nobody said yes is news, whatever a model then makes of it.
+    """
+    if note.kind == "answer":
+        return note.status in ("expired", "rejected") and not note.mine
+    return note.kind != "question"
 
 
 async def view_for(chat: Chat, posted: list[Posted], last: ShownMessage | None) -> ChatView:
@@ -32,7 +57,7 @@ async def view_for(chat: Chat, posted: list[Posted], last: ShownMessage | None) 
         view = await chat.aview(limit=PAGE, including=including)
         if view.earlier is None:
             return view
-        stored = {message.id for message in view.messages}
+        stored = {message.id for message in with_notes(view)}
         start = _first_stored(posted, stored)
         recent = posted[-PAGE:] if start is None else posted[start:]
         unplaced = {message["id"] for message in recent} - stored - including
@@ -55,7 +80,7 @@ class Screen:
     """
 
     def __init__(self, posted: list[Posted], view: ChatView) -> None:
-        stored = {message.id for message in view.messages}
+        stored = {message.id for message in with_notes(view)}
         start = _first_stored(posted, stored)
         self._older = posted[:start] if start and view.earlier else []
         """What it shows from before the view. That is never stored, and only ever sent back."""
@@ -75,7 +100,7 @@ class Screen:
         """Yield the events after which the client shows a view's messages, and then `more`."""
         if view.earlier is None:  # nothing is stored before it, as after an erasure
             self._older = []
-        wanted = {message.id: message for message in (*view.messages, *more)}
+        wanted = {message.id: message for message in (*with_notes(view), *more)}
         # npm's client leaves a message where it has it, so one moves by going and coming back.
         misplaced = self._misplaced(wanted)
         if misplaced:

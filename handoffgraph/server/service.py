@@ -1,35 +1,23 @@
-"""Who is calling, which threads they reach, and what they may answer."""
+"""What the routes share: who is calling, which threads they reach, and the turns under way."""
 
 from __future__ import annotations
 
-import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from .. import (
-    Agent,
-    Approve,
-    Chat,
-    ChatView,
-    Event,
-    Reject,
-    Saver,
-    ShownPause,
-    ThreadInfo,
-)
-from ..hosting import StoredThread, arun_callback
+from .. import Agent, Chat, Event, Saver, ThreadInfo
+from ..hosting import Outcomes, StoredThread, arun_callback
 from .guards import afterwards
 from .identity import OWNER, Identity
 from .presence import Presence
 from .refusals import no_such_thread, not_allowed, not_yours, refusal
-from .running import Slots, Turn
+from .running import Slots, Turn, Turns
 
-__all__ = ["OWNER", "Authenticate", "Identity", "Service", "check_answer", "stopping"]
+T = TypeVar("T")
 
 EXPECTED_USER = "handoffgraph-user"
 """The header in which a page says whom it believes that it acts for, percent-encoded."""
@@ -48,10 +36,14 @@ class Service:
     max_body_bytes: int
     max_history_bytes: int
     turn_slots: Slots
-    answer_slots: Slots
+    staff_slots: Slots
     follower_slots: Slots
-    turns: set[Turn] = field(default_factory=set)
+    team_roles: frozenset[str]
+    """The approvers' roles and the desks that the team declares."""
+    turns: Turns = field(default_factory=Turns)
     presence: Presence = field(default_factory=Presence)
+    stopping: bool = False
+    """Whether the server was told to stop, so that streams should end."""
 
     async def identify(self, request: Request) -> Identity:
         """Return the caller, or refuse the request if there is none, or it expected another."""
@@ -93,17 +85,23 @@ class Service:
         if thread and not who.owns(thread.metadata):
             stored = StoredThread(self.saver, thread_id)
             awaited = {request.approver for request in stored.pending() if request.is_approval}
+            if hold := stored.staff():
+                awaited.add(hold.desk)
             if not awaited.isdisjoint(who.roles):
                 return thread
         raise not_allowed("Nothing in this thread waits for a role of yours.")
+
+    async def find(self, thread_id: str) -> ThreadInfo | None:
+        """Return a thread's summary, whoever's it is, or None if it has not begun."""
+        return await arun_callback(self.saver.thread, thread_id)
 
     async def reach(self, who: Identity, thread_id: str) -> ThreadInfo | None:
         """Return a thread's summary, or refuse the request if it is not the caller's.
 
         None means that it has not begun. Read nothing of it then: anyone may yet claim it.
         """
-        thread = await arun_callback(self.saver.thread, thread_id)
-        if thread and who.role != "operator" and thread.metadata.get(OWNER) != who.id:
+        thread = await self.find(thread_id)
+        if thread and not who.is_operator and not who.owns(thread.metadata):
             raise not_yours()
         return thread
 
@@ -113,20 +111,12 @@ class Service:
             raise not_yours()
 
     def reader(self, thread_id: str) -> Chat:
-        """Return a chat with no context, for reading and cancelling."""
+        """Return a chat with no context, for all that runs no turn."""
         return self.agent.chat(thread_id, self.saver)
 
-    async def view(
-        self,
-        thread_id: str,
-        thread: ThreadInfo | None,
-        limit: int | None,
-        before: str | None = None,
-    ) -> ChatView:
-        """Return a page of the customer's view. `thread` is what `reach` gave for the thread."""
-        if thread is None:
-            return ChatView()
-        return await self.reader(thread_id).aview(limit=limit, before=before)
+    async def look_up(self, thread_id: str, ask: Callable[[Outcomes], T]) -> T:
+        """Ask a question of a thread as it is stored now, without blocking the event loop."""
+        return await arun_callback(lambda: ask(Outcomes(self.saver, thread_id)))
 
     async def runner(self, who: Identity, thread_id: str, thread: ThreadInfo | None) -> Chat:
         """Return a chat to take turns in, with the context that is due to the thread."""
@@ -136,16 +126,11 @@ class Service:
             context = await arun_callback(self.thread_context, thread)
         elif owner not in (None, who.id) and context is not None:
             # The customer's words steer the rest of the turn, and any messages that they queued.
-            raise HTTPException(
-                403,
-                "A customer's turn must not run with an operator's context. "
-                "Pass thread_context to create_app.",
+            raise not_allowed(
+                "A customer's turn must not run with the context of staff. "
+                "Pass thread_context to create_app."
             )
         return self.agent.chat(thread_id, self.saver, context=context)
-
-    def running(self, thread_id: str) -> list[Turn]:
-        """Return the turns of a thread that are under way in this process."""
-        return [turn for turn in self.turns if turn.thread_id == thread_id]
 
     def start(
         self,
@@ -154,20 +139,16 @@ class Service:
         thread_id: str,
         events: AsyncIterator[Event],
         *,
-        answering: bool,
+        as_staff: bool = False,
+        message_id: str | None = None,
     ) -> Turn:
         """Run a chat's stream in the background, or refuse with a 429 if too many run."""
-        # Operators' answers are counted apart, so that busy customers cannot lock them out.
-        slots = self.answer_slots if answering and who.role == "operator" else self.turn_slots
-        slots.take(_customer(who))
-        turn = Turn(thread_id, events)
-        self.turns.add(turn)
-
-        def finished(_: object) -> None:
-            self.turns.discard(turn)
-            slots.free(_customer(who))
-
-        turn.task.add_done_callback(finished)
+        # Staff's turns are counted apart, so that busy customers cannot lock them out.
+        slots = self.staff_slots if as_staff else self.turn_slots
+        customer = None if as_staff else _customer(who)
+        slots.take(customer)
+        turn = self.turns.start(thread_id, events, message_id)
+        turn.task.add_done_callback(lambda _: slots.free(customer))
         # A server that stops waits for its requests, also where a mounted app gets no lifespan.
         afterwards(request).push_async_callback(_outlast, turn)
         return turn
@@ -178,31 +159,9 @@ class Service:
         afterwards(request).callback(self.follower_slots.free, _customer(who))
 
 
-def stopping() -> bool:
-    """Return whether uvicorn was told to stop.
-
-    ASGI tells an app of a shutdown only after its streams end, so this asks uvicorn's handler.
-    """
-    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-    return bool(getattr(server, "should_exit", False))
-
-
-def check_answer(who: Identity, pause: ShownPause, answer: Any) -> None:
-    """Refuse an answer that the caller may not give, or that is not of the pause's kind."""
-    if who.role != "operator" and pause.approver == "operator":
-        raise HTTPException(403, "Only an operator may answer this request.")
-    if who.role != "operator" and isinstance(answer, Approve) and answer.arguments is not None:
-        raise HTTPException(403, "Only an operator may edit arguments.")
-    is_decision = isinstance(answer, Approve | Reject)
-    needs_decision = pause.kind == "approval"
-    if is_decision != needs_decision:
-        needed = "a decision" if needs_decision else "a value"
-        raise HTTPException(400, f"Answer this {pause.kind} with {needed}.")
-
-
 async def _outlast(turn: Turn) -> None:
     await turn.ended()
 
 
 def _customer(who: Identity) -> str | None:
-    return None if who.role == "operator" else who.id
+    return None if who.is_operator else who.id

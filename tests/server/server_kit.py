@@ -14,6 +14,7 @@ from handoffgraph import Agent, AIMessage, Identity, ToolContext, create_app, in
 from handoffgraph.testing import FunctionModel, call
 
 SECRET = "s3cret-detail"
+RECEIPT = "An action was completed."
 
 
 def authenticate(request):

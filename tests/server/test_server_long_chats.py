@@ -29,10 +29,18 @@ class Site:
             self.chat.send(f"{len(self.shop.requests):05}", if_paused="cancel")
 
     def stored(self):
-        return [
-            {"id": each.id, "role": each.role, "content": each.text}
-            for each in self.chat.view().messages
-        ]
+        """Return the messages, each followed by its receipts and endings."""
+        view = self.chat.view()
+        notes = [note for note in view.notes if note.kind in ("receipt", "ending")]
+        shown = []
+        for each in view.messages:
+            shown.append({"id": each.id, "role": each.role, "content": each.text})
+            shown += [
+                {"id": note.id, "role": "assistant", "content": note.text}
+                for note in notes
+                if note.after == each.id
+            ]
+        return shown
 
     def post(self, messages):
         return self.http.post("/agent", json=run_input(messages=messages))

@@ -55,14 +55,21 @@ assert.equal(answer.status, 200);
 for (const each of [agent, open()]) {
   await run(each);
   assert.deepEqual(shown(each), [
-    "hi", "You said hi", "flaky", "Right", "confirm", "All done.", "refund", "All done.",
+    "hi", "You said hi", "flaky", "Right",
+    "confirm", "An action was completed.", "All done.",
+    "refund", "An action was completed.", "All done.",
   ]);
 }
 """
 LONG_CHAT = """
 const read = async (query) =>
   (await fetch(`${base}api/chat?${query}`, { headers: as("ann") })).json();
-const stored = async () => (await read("thread=t")).messages;
+async function stored() {
+  const { messages, notes } = await read("thread=t");
+  const receipts = notes.filter((note) => note.kind === "receipt");
+  const after = (id) => receipts.filter((note) => note.after === id);
+  return messages.flatMap((m) => [m, ...after(m.id).map((n) => ({ ...n, role: "assistant" }))]);
+}
 const sameAs = (agent, messages) =>
   assert.deepEqual(
     agent.messages.map(({ id, role, content }) => [id, role, content]),
@@ -91,7 +98,7 @@ await fetch(`${base}api/answer`, {
   body: JSON.stringify({ thread: "t", id: other.messages.at(-1).id, decision: "approve" }),
 });
 await run(other);
-sameAs(other, (await stored()).slice(-54));
+sameAs(other, (await stored()).slice(-55));
 await run(agent);
 sameAs(agent, await stored());
 
@@ -101,7 +108,7 @@ await run(agent, "from behind");
 sameAs(agent, await stored());
 const reloaded = open();
 await run(reloaded, "before catching up");
-sameAs(reloaded, (await stored()).slice(-52));
+sameAs(reloaded, (await stored()).slice(-53));
 """
 
 pytestmark = pytest.mark.service

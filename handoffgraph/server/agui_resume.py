@@ -1,0 +1,108 @@
+"""The answers in an AG-UI run's `resume`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from ag_ui import core as ag
+
+from .. import Approve, Reject, Request, ThreadInfo, UnknownInterruptError
+from .answering import EXPIRED, GONE, Asked, check_answer, check_role
+from .identity import Identity
+from .service import Service
+
+_PAYLOAD = 'The payload must be {"approved": true} or {"approved": false}.'
+
+
+class BadResumeError(UnknownInterruptError):
+    """A `resume` that cannot be taken. Its text is for the customer."""
+
+    def __init__(self, words: str, code: str) -> None:
+        super().__init__(words)
+        self.code = code
+
+
+@dataclass
+class Resume:
+    """What a run's `resume` has that is new.
+
+    Attributes:
+        entries: The entries that answer a request which waits.
+        requests: Those requests.
+        answers: The answers, by the ids of their requests.
+        withdraws: Whether it cancels a question, which closes the turn.
+    """
+
+    entries: list[ag.ResumeEntry] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
+    answers: dict[str, Any] = field(default_factory=dict)
+    withdraws: bool = False
+
+
+async def read_resume(
+    service: Service, who: Identity, thread: ThreadInfo | None, entries: list[ag.ResumeEntry]
+) -> Resume:
+    """Return what is new in a client's answers, checked.
+
+    Raises:
+        BadResumeError: A payload is of the wrong form, or an answer comes too late.
+    """
+    resume = Resume()
+    for entry in entries:
+        asked = Asked(None, None)
+        if thread:
+            read = partial(Asked.read, entry.interrupt_id)
+            asked = await service.look_up(thread.thread_id, read)
+        request = asked.waiting
+        if thread is None or request is None:
+            _check_is_moot(who, entry, asked)
+            continue
+        check_role(who, thread, request)
+        if entry.status == "cancelled" and not request.is_approval:
+            resume.withdraws = True
+            continue
+        answer = _decision(entry) if request.is_approval else entry.payload
+        if request.is_approval and answer is None:
+            raise BadResumeError(_PAYLOAD, "invalid_resume")
+        check_answer(who, thread, request, answer)
+        if not asked.has(who.id, answer):
+            resume.entries.append(entry)
+            resume.requests.append(request)
+            resume.answers[request.id] = answer
+    return resume
+
+
+def _decision(entry: ag.ResumeEntry) -> Approve | Reject | None:
+    """Return an entry as the answer to an approval, or None if it is none."""
+    if entry.status == "cancelled":
+        return Reject()
+    match entry.payload:
+        case {"approved": True, **rest} if not rest.keys() - {"reason"}:
+            return Approve()
+        case {"approved": True, "arguments": dict(arguments)}:
+            return Approve(arguments)
+        case {"approved": False, **rest}:
+            return Reject(str(rest.get("reason") or ""))
+    return None
+
+
+def _check_is_moot(who: Identity, entry: ag.ResumeEntry, asked: Asked) -> None:
+    """Raise unless an entry for a request that does not wait asks for nothing new.
+
+    Cancelling always passes, since a client cannot run until it has addressed its interrupts.
+    """
+    decision = _decision(entry)
+    if entry.status == "cancelled":
+        return
+    if asked.has(who.id, decision) or asked.has(who.id, entry.payload):
+        return
+    if asked.answers is None:
+        raise BadResumeError("There is no such question in this conversation.", "invalid_resume")
+    how = asked.answers.ending.how if asked.answers.ending else None
+    if isinstance(decision, Reject) and how != "approved":
+        return
+    if how == "expired":
+        raise BadResumeError(EXPIRED, "expired")
+    raise BadResumeError(GONE, "closed")

@@ -1,0 +1,235 @@
+"""The routes by which staff act on a chat. Each is recorded with its actor, and safe to repeat."""
+
+from __future__ import annotations
+
+import datetime as dt
+import os
+from contextlib import suppress
+from typing import Any
+
+from pydantic import AwareDatetime, StrictBool
+from starlette.requests import Request
+from starlette.responses import Response
+
+from .. import InvalidInputError, NotAllowedError, StaffHold, ThreadInfo
+from ..hosting import ChatInput, HandBack, Outcomes, Settlement
+from .guards import Body, OnThread, read_json
+from .identity import Identity
+from .refusals import RefusedError, id_used, no_such_thread, not_allowed, not_stored, refusal
+from .responses import done
+from .service import Service
+
+_SAME_TIME = dt.timedelta(milliseconds=1)
+"""How far a time may move on its way through JavaScript."""
+
+
+class _Settle(OnThread):
+    id: str
+    took_effect: StrictBool
+    note: str = ""
+
+
+class _Signal(OnThread):
+    name: str
+    value: Any = True
+    id: str | None = None
+
+
+class _TakeOver(OnThread):
+    force: StrictBool = False
+
+
+class _Say(OnThread):
+    id: str
+    text: str
+
+
+class _HandBack(OnThread):
+    to: str | None = None
+    note: str = ""
+    since: AwareDatetime | None = None
+
+    def means(self, hold: StaffHold) -> bool:
+        """Return whether it is about this hold, and not one that has ended."""
+        return self.since is None or abs(hold.since - self.since) <= _SAME_TIME
+
+
+class _Looking(Body):
+    item: str | None
+
+
+async def _find(service: Service, thread_id: str) -> ThreadInfo:
+    thread = await service.find(thread_id)
+    if thread is None or thread.status == "erased":
+        raise no_such_thread()
+    return thread
+
+
+# Open calls and signals, which are for operators
+
+
+async def settle(service: Service, request: Request) -> Response:
+    """`POST api/settle`: close an open call with the caller's word on whether it took effect."""
+    who = await service.operator(request)
+    body = await read_json(request, _Settle, service.max_body_bytes)
+    await _find(service, body.thread)
+    chat = service.reader(body.thread)
+    if any(call.id == body.id for call in await chat.aopen_calls()):
+        with suppress(InvalidInputError):  # someone else has just settled it
+            await chat.asettle(body.id, took_effect=body.took_effect, actor=who.id, note=body.note)
+            service.turns.tell(body.thread)
+            return done({"settled": body.id})
+
+    earlier = await service.look_up(body.thread, lambda thread: thread.settlement(body.id))
+    if earlier and earlier.actor == who.id and earlier.took_effect == body.took_effect:
+        return done({"settled": body.id}, is_repeat=True)
+    raise _settled_before(who, earlier)
+
+
+def _settled_before(who: Identity, earlier: Settlement | None) -> RefusedError:
+    if earlier is None:
+        return refusal(409, "That call is not open. Its result may have come since.", "closed")
+    mine = earlier.actor == who.id
+    name = "You" if mine else earlier.actor or "Someone"
+    verdict = "took effect" if earlier.took_effect else "had no effect"
+    return refusal(
+        409,
+        f"{name} already settled this call: it {verdict}.",
+        "settled",
+        how="took_effect" if earlier.took_effect else "no_effect",
+        by=[earlier.actor] if earlier.actor else [],
+        time=earlier.time,
+        mine=mine,
+    )
+
+
+async def signal(service: Service, request: Request) -> Response:
+    """`POST api/signal`: give a signal, and respond once it is stored. The turn runs on."""
+    who = await service.operator(request)
+    body = await read_json(request, _Signal, service.max_body_bytes)
+    thread = await _find(service, body.thread)
+    signal_id = os.urandom(16).hex() if body.id is None else body.id
+    chat_input = ChatInput.from_signal(body.name, body.value, who.id, signal_id)
+
+    async def is_stored() -> bool:
+        name = await service.look_up(body.thread, lambda stored: stored.signalled(signal_id))
+        if name not in (None, body.name):
+            raise refusal(409, "That id was used for another signal. Use a new one.", "id_used")
+        return name is not None
+
+    if await is_stored():
+        return done({"signalled": body.name}, is_repeat=True)
+    chat = await service.runner(who, body.thread, thread)
+    turn = service.start(request, who, body.thread, chat.astream(chat_input), as_staff=True)
+    if not await turn.until(is_stored):
+        raise not_stored(turn.error, for_staff=True)
+    return done({"signalled": body.name})
+
+
+# Holding a chat, which is for operators and for the people of its desk
+
+
+async def _hold_of(service: Service, who: Identity, thread_id: str) -> StaffHold | None:
+    """Return who holds a chat, or refuse a caller who is neither an operator nor at its desk."""
+    if who.is_operator:
+        await _find(service, thread_id)
+        return await service.reader(thread_id).astaff()
+    thread = await service.find(thread_id)
+    hold = await service.reader(thread_id).astaff() if thread else None
+    if thread and hold and hold.desk in who.roles_on(thread.metadata):
+        return hold
+    raise not_allowed("This chat is not at a desk of yours.")
+
+
+def _held(hold: StaffHold) -> RefusedError:
+    return refusal(409, f"{hold.holder} has this chat.", "held", by=[hold.holder], time=hold.since)
+
+
+async def _lost_to_holder(service: Service, thread_id: str) -> RefusedError:
+    hold = await service.reader(thread_id).astaff()
+    return _held(hold) if hold else refusal(409, "This chat has just changed hands.", "closed")
+
+
+async def take_over(service: Service, request: Request) -> Response:
+    """`POST api/take_over`: make the caller the one who holds a chat."""
+    who = await service.staff(request)
+    body = await read_json(request, _TakeOver, service.max_body_bytes)
+    hold = await _hold_of(service, who, body.thread)
+    if hold and hold.holder == who.id:
+        return done({"holder": hold.holder, "desk": hold.desk}, is_repeat=True)
+    try:
+        chat = service.reader(body.thread)
+        hold = await chat.atake_over(actor=who.id, exclusive=not body.force)
+    except NotAllowedError:
+        raise await _lost_to_holder(service, body.thread) from None
+    service.turns.tell(body.thread)
+    return done({"holder": hold.holder, "desk": hold.desk})
+
+
+async def say(service: Service, request: Request) -> Response:
+    """`POST api/say`: speak to a chat's customer, as staff."""
+    who = await service.staff(request)
+    body = await read_json(request, _Say, service.max_body_bytes)
+    await _hold_of(service, who, body.thread)
+    is_repeat = await store_words(service, who, body.thread, body.id, body.text)
+    return done({"said": body.id}, is_repeat=is_repeat)
+
+
+async def store_words(
+    service: Service, who: Identity, thread_id: str, message_id: str, text: str
+) -> bool:
+    """Store the words of staff who may speak in a chat, and return whether they were there."""
+    earlier = await service.look_up(thread_id, lambda thread: thread.said(message_id))
+    if earlier not in (None, text):
+        raise id_used()
+    if earlier is None:
+        await service.reader(thread_id).asay(text, actor=who.id, message_id=message_id)
+        service.turns.tell(thread_id)
+    return earlier is not None
+
+
+async def hand_back(service: Service, request: Request) -> Response:
+    """`POST api/hand_back`: return a chat to the agents."""
+    who = await service.staff(request)
+    body = await read_json(request, _HandBack, service.max_body_bytes)
+    chat = service.reader(body.thread)
+    hold = await chat.astaff()
+    if hold and body.means(hold):
+        await _hold_of(service, who, body.thread)
+        try:
+            await chat.ahand_back(actor=who.id, to=body.to, note=body.note, exclusive=True)
+            service.turns.tell(body.thread)
+            return done({"handed_back": True})
+        except NotAllowedError:
+            raise await _lost_to_holder(service, body.thread) from None
+        except InvalidInputError:
+            if await chat.astaff():  # else someone has just handed it back
+                raise
+
+    earlier = await _last_hand_back(service, who, body.thread)
+    if earlier and earlier.actor == who.id:
+        return done({"handed_back": True}, is_repeat=True)
+    if earlier is None:
+        raise refusal(409, "Staff do not hold this chat.", "closed")
+    words = f"{earlier.actor} already handed this chat back."
+    raise refusal(409, words, "handed_back", by=[earlier.actor], time=earlier.time)
+
+
+async def _last_hand_back(service: Service, who: Identity, thread_id: str) -> HandBack | None:
+    """Return a chat's last hand back, or refuse a caller whose desk did not have the chat."""
+    earlier = await service.look_up(thread_id, Outcomes.hand_back)
+    if who.is_operator:
+        await _find(service, thread_id)
+        return earlier
+    thread = await service.find(thread_id)
+    if thread and earlier and earlier.desk in who.roles_on(thread.metadata):
+        return earlier
+    raise not_allowed("This chat is not at a desk of yours.")
+
+
+async def looking(service: Service, request: Request) -> Response:
+    """`POST api/looking`: note which item the caller has open, and say who else has."""
+    who = await service.staff(request)
+    body = await read_json(request, _Looking, service.max_body_bytes)
+    service.presence.look(body.item, who.id)
+    return done({"others": service.presence.others(body.item, who.id) if body.item else []})

@@ -1,0 +1,60 @@
+"""How a chat stands: its customer's view, and what no journal says, whether its turn runs."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .. import ChatView, ThreadInfo
+from ..hosting import Outcomes
+from .service import Service
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A chat at one moment.
+
+    Attributes:
+        view: The customer's view, or a page of it.
+        running: Whether a turn runs, in any process.
+        turn: The id of the message that began the open turn, or of the next that waits for one.
+    """
+
+    view: ChatView = field(default_factory=ChatView)
+    running: bool = False
+    turn: str | None = None
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether it has work left that nobody is doing, and that waits for no answer."""
+        view = self.view
+        has_queue = view.queued > 0 and not view.unfinished
+        return not self.running and (view.status == "unfinished" or has_queue)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what `api/chat` gives."""
+        return asdict(self.view) | {"running": self.running, "turn": self.turn}
+
+
+async def read_standing(
+    service: Service, thread: ThreadInfo | None, limit: int | None = 1, before: str | None = None
+) -> Standing:
+    """Return how a chat stands. `thread` is what `Service.reach` has just given for it."""
+    if thread is None:
+        return Standing()
+    thread_id = thread.thread_id
+    ran_here = service.turns.of(thread_id)  # a turn may end, or begin, during the read
+    view = await service.reader(thread_id).aview(limit=limit, before=before)
+    running = bool(ran_here or service.turns.of(thread_id))
+    if not view.unfinished:
+        next_id = view.messages[-view.queued].id if view.queued else None
+        return Standing(view, running, next_id)
+
+    turn = await service.look_up(thread_id, Outcomes.latest_turn)
+    return Standing(view, running or await _runs_elsewhere(service, thread), turn)
+
+
+async def _runs_elsewhere(service: Service, before: ThreadInfo) -> bool:
+    """Return whether the thread was held at any time since its summary was read."""
+    now = await service.find(before.thread_id)
+    return now is not None and now.entries != before.entries
