@@ -101,9 +101,12 @@ from .journal.audit import AuditEvent
 from .journal.chain import check_label
 from .journal.effect_records import Effect, OpenCall, Stage
 from .journal.export import verify_export
+from .journal.inbox import Inbox, InboxItem
+from .journal.inbox_rows import Notice
 from .journal.listing import ThreadInfo
 from .journal.metadata import indexable
 from .journal.model_requests import read_requests
+from .journal.notices import Notices
 from .journal.reader import ThreadReader
 from .journal.records import Record
 from .journal.requests import Request, Roles
@@ -188,6 +191,8 @@ __all__ = [
     # Savers and the audit log
     "AuditEvent",
     "InMemorySaver",
+    "Inbox",
+    "InboxItem",
     "PostgresSaver",
     "Saver",
     "SqliteSaver",
@@ -311,6 +316,8 @@ __all__ += [
     "Append",
     "Lease",
     "MemoryStore",
+    "Notice",
+    "Notices",
     "PostgresStore",
     "check_label",
     "indexable",

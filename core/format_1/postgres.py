@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..stores.postgres_attached import CREATE_PARENT, LOCK_SCHEMA, PARENT
+from ..stores.sql_inbox import Transaction
 from . import tables
 from .stores import INBOX
 
@@ -21,22 +22,27 @@ _CHANGES = (
     CREATE_PARENT,
     f"ALTER TABLE {INBOX} INHERIT {PARENT}",
     # Or the new indexes are passed over until the server next looks at the tables.
-    "ANALYZE hg_threads, hg_metadata",
+    "ANALYZE hg_threads, hg_metadata, hg_waiting",
 )
+_ON_WAITING = {"SELECT": "SELECT", "UPDATE": "INSERT, UPDATE, DELETE"}
+"""What a role needs on the new table, by what it may do to `hg_threads`."""
 _GRANTS = """SELECT privilege_type,
 CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
 FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = ?::regclass"""
 
 
-def upgrade(store: tables.Transaction) -> bool:
-    """Lock the tables and call `tables.upgrade`. Whoever could erase in the inbox still can."""
+def upgrade(store: Transaction) -> bool:
+    """Lock the tables and call `tables.upgrade`. Each role can still do what it could."""
     store.write(LOCK_SCHEMA)
     if not tables.is_outdated(store):
         return True  # and a role that could not have upgraded needs no lock to learn that
     for statement in _LOCKS:
         store.write(statement)
-    if not tables.upgrade(store, _CHANGES):
+    if not tables.upgrade(store, _CHANGES, 'TEXT COLLATE "C"'):
         return False
     for privilege, quoted_role in store.write(_GRANTS, (INBOX,)):
         store.write(f"GRANT {privilege} ON {PARENT} TO {quoted_role}")
+    for privilege, quoted_role in store.write(_GRANTS, ("hg_threads",)):
+        if needed := _ON_WAITING.get(privilege):
+            store.write(f"GRANT {needed} ON hg_waiting TO {quoted_role}")
     return True

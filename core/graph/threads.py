@@ -48,8 +48,15 @@ class GraphThreads:
         return Thread(thread_name(thread_id), self.plan.codec, self.saver, metadata, evict)
 
     async def open_calls(self, thread_id: str) -> list[OpenCall]:
-        """Return a thread's calls that may or may not have taken effect."""
-        return effect_records.open_calls(await self.read(thread_id))
+        """Return a thread's calls that may or may not have taken effect, and that nobody runs."""
+        indexed = await journals_of(self.saver).indexed(thread_name(thread_id))
+        thread = await self.read(thread_id)
+        if thread.view.held:
+            return effect_records.open_calls(thread)
+        # An entry that is newer than what the index said was written by a live process too.
+        running_after = 0 if indexed.is_under_way else indexed.entries
+        running = await thread.looking_back(effect_records.in_flight, thread, running_after)
+        return effect_records.open_calls(thread, running=running)
 
     async def settle(
         self, thread_id: str, call_id: str, *, took_effect: bool, actor: str | None, note: str

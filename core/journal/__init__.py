@@ -10,5 +10,8 @@ It is both the thread's checkpoints and its audit log. An entry takes this way:
 
 `snapshots` sum a thread up now and then, so `loading` reads its `past` only on demand.
 
+Each commit also tells the store the thread's status, and what it waits for (`view_status`). The
+`inbox` is read from those rows, once `lapses` has added the ones that a crash left out.
+
 `saver` is what users call, with `audit`, `requests` and `export` for what it returns.
 """

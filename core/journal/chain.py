@@ -93,12 +93,14 @@ class Head(NamedTuple):
     Attributes:
         keyed: Whether an audit key seals the chain.
         inherited: Whether the index has metadata from an older format, of which no entry tells.
+        waits: Whether the thread may have rows in the inbox, or deadlines.
     """
 
     seq: int = 0
     hash: bytes = b""
     keyed: bool = False
     inherited: bool = False
+    waits: bool = False
 
 
 _UNSAFE = re.compile("[\0\ud800-\udfff]")

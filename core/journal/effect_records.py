@@ -7,6 +7,7 @@ stays open until a repeat of it is done, its result comes late, or someone settl
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from operator import attrgetter
@@ -260,15 +261,24 @@ class OpenCall:
     attempts: tuple[Effect, ...] = field(repr=False, compare=False)
 
 
-def open_calls(thread: ThreadReader, inside: str = "", name: str | None = None) -> list[OpenCall]:
+def open_calls(
+    thread: ThreadReader, inside: str = "", name: str | None = None, running: Collection[str] = ()
+) -> list[OpenCall]:
     """Return the thread's open calls, oldest first, as seen from `inside` a call or from outside.
 
-    Those that a run in this process is waiting for are not open. `name` takes only the calls that
-    have that name, or ran inside a call that has.
+    Those that a run in this process is waiting for are not open, nor those whose keys are among
+    `running`. `name` takes only the calls that have that name, or ran inside a call that has.
     """
     with thread.lock:
-        running = set(thread.view.running)
+        running = {*running, *thread.view.running}
         candidates = unsettled(thread, name)
+    return open_among(candidates, running, inside, name)
+
+
+def open_among(
+    candidates: list[Effect], running: Collection[str], inside: str = "", name: str | None = None
+) -> list[OpenCall]:
+    """Do the work of `open_calls`, given the unsettled calls and the keys of all that run."""
     by_id: dict[str, list[Effect]] = {}
     for effect in candidates:
         by_id.setdefault(effect.id, []).append(effect)
@@ -282,6 +292,22 @@ def open_calls(thread: ThreadReader, inside: str = "", name: str | None = None) 
         if still_open and (name is None or still_open[0].counts_for(name)):
             found.append(_open_call(id, still_open))
     return found
+
+
+def in_flight(thread: ThreadReader, after: int = 0) -> set[str]:
+    """Return the keys of the calls that the last run waits for, if its process is alive.
+
+    Only those that began past entry `after` count.
+    """
+    records = thread.view.records
+    with thread.lock:
+        if not thread.unfinished or all(note.seq <= after for note in records.unsettled.values()):
+            return set()
+        run = records.last("run")
+        if run is None or records.find("end", after=run.seq):
+            return set()
+        begun_since = [each for each in unsettled(thread) if each.start.seq > max(after, run.seq)]
+        return {each.key for each in begun_since if each.stage is Stage.CUT_OFF}
 
 
 def unsettled(thread: ThreadReader, name: str | None = None) -> list[Effect]:

@@ -18,7 +18,7 @@ from .listing import Indexed
 from .loading import Loader
 from .metadata import Metadata, RunMetadata, check_unchanged, to_index
 from .store import Append, Store
-from .view_status import status_of
+from .view_status import standing_of
 from .writer import Writer
 
 _CLAIM_SECONDS = 0.05
@@ -83,7 +83,7 @@ class Journals(Loader):
                 raise RunCancelledError(f"Thread {thread_id!r} was erased while this run waited.")
             inherited = None
             if hold.head.inherited and view.metadata is None:
-                inherited = await self._indexed(thread_id)
+                inherited = await self.indexed(thread_id)
             self.cache.keep(thread_id, view)
             writer = Writer(hold, view, chain, self.store, self.committer, self.leases, self.cache)
         except BaseException:
@@ -93,7 +93,8 @@ class Journals(Loader):
             writer.set_metadata(inherited.metadata, name="inherited")
         return writer
 
-    async def _indexed(self, thread_id: str) -> Indexed:
+    async def indexed(self, thread_id: str) -> Indexed:
+        """Return what the index holds for a thread, without blocking an event loop."""
         if self.store.blocking:
             found = await in_thread(self.store.indexed, thread_id)
         else:
@@ -107,7 +108,7 @@ class Journals(Loader):
         """Set an unset item of a new thread's metadata, and return whether it is now `text`."""
         deadline = time.monotonic() + self.busy_timeout
         while True:
-            found = await self._indexed(thread_id)
+            found = await self.indexed(thread_id)
             if key in found.metadata or found.status != status.NEW:
                 return found.metadata.get(key) == text
             try:
@@ -118,7 +119,9 @@ class Journals(Loader):
                     raise busy(thread_id, self.busy_timeout) from None
         try:
             stored = writer.view.metadata or {}
-            if key in stored or status_of(writer.view) != status.NEW:
+            with writer.view.lock:
+                current, _ = standing_of(writer.view, thread_id)
+            if key in stored or current != status.NEW:
                 return stored.get(key) == text
             writer.set_metadata(stored | {key: text})
             return True
@@ -188,4 +191,4 @@ class Journals(Loader):
         if not head.seq:
             return digests, Append([], keyed, release=True)
         mark = chain.seal(head.seq + 1, head.hash, "erase", "", "", actor, {"metadata": {}})
-        return digests, Append([mark], keyed, status.ERASED, release=True, metadata={})
+        return digests, Append([mark], keyed, status.ERASED, release=True, metadata={}, inbox=())

@@ -147,6 +147,8 @@ class Leases:
             operation = partial(self._store.append, hold.lease, nothing)
             self._committer.submit(hold.lease.thread_id, operation)
             self._committer.kick()
+        else:
+            self._store.renew([hold.lease], 0)
         self.drop(hold)
 
     def _watch(self) -> None:

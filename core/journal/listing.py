@@ -12,10 +12,16 @@ from . import status as statuses
 from .records import to_time
 
 Order = Literal["id", "newest", "oldest"]
-Status = Literal["idle", "paused", "unfinished", "erased"]
+Status = Literal["idle", "paused", "unfinished", "staff", "erased", "running", "failed"]
 
 MAX_LIMIT = 2**62
 """A larger limit would not fit a database's integer."""
+RUNNING_BY_STATUS: dict[str | None, bool] = {"running": True, "failed": False}
+"""The `Selection.running` of the filters that go by a thread's lease too."""
+_BY_FILTER = statuses.BY_PUBLIC_NAME | {
+    "running": tuple(statuses.LET_GO),
+    "failed": statuses.BY_PUBLIC_NAME[statuses.UNFINISHED],
+}
 _EPOCH = to_time(0)
 _MICROSECOND = dt.timedelta(microseconds=1)
 
@@ -31,9 +37,11 @@ class ThreadInfo:
         updated: When its last entry was written, in UTC.
         paused: Whether a pause in it waits for an answer.
         status: `"paused"` if one does. Otherwise `"unfinished"` if a run is under way, failed or
-            was cut off, `"erased"` if it has held nothing since its erasure, or else `"idle"`.
+            was cut off, `"staff"` if staff hold it, `"erased"` if it has held nothing since its
+            erasure, or else `"idle"`.
         listed: The time that it is ordered by. That is `updated`, except that a run which has not
             ended counts from when it began or last changed the status.
+        running: Whether a live process holds it, as a run does.
     """
 
     thread_id: str
@@ -43,6 +51,7 @@ class ThreadInfo:
     paused: bool
     status: str = statuses.IDLE
     listed: dt.datetime = _EPOCH
+    running: bool = False
 
 
 class Indexed(NamedTuple):
@@ -52,6 +61,7 @@ class Indexed(NamedTuple):
         metadata: Each value as JSON text.
         status: One of those in `status.py`.
         agrees: Whether every copy that the store keeps of `status` and `listed` is the same.
+        running: Whether it has a live lease.
     """
 
     thread_id: str
@@ -61,14 +71,17 @@ class Indexed(NamedTuple):
     status: str = statuses.NEW
     listed: int = 0
     agrees: bool = True
+    running: bool = False
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether it has tasks left, and a live process that works on it."""
+        return self.running and self.status in statuses.LET_GO
 
     def to_info(self) -> ThreadInfo:
         """Return the thread as users see it."""
-        status = self.status
-        if status == statuses.PAUSED_FOR_OPERATOR:
-            status = statuses.PAUSED
-        elif status == statuses.NEW:
-            status = statuses.IDLE
+        status = statuses.IDLE if self.status == statuses.NEW else self.status
+        status = statuses.PUBLIC_NAME.get(status, status)
         return ThreadInfo(
             thread_id=self.thread_id,
             metadata={key: json.loads(text) for key, text in self.metadata.items()},
@@ -77,6 +90,7 @@ class Indexed(NamedTuple):
             paused=status == statuses.PAUSED,
             status=status,
             listed=to_time(self.listed),
+            running=self.running,
         )
 
 
@@ -90,6 +104,8 @@ class Selection(NamedTuple):
         since: The least `listed`, if there is one.
         containing: Text that a thread's id contains, once `lower` is applied to both.
         after: The `listed` and the id of the last thread of the page before, if there was one.
+        until: What `listed` must be less than, if anything.
+        running: What a thread's `is_under_way` must be. None takes both.
     """
 
     where: dict[str, str]
@@ -98,6 +114,12 @@ class Selection(NamedTuple):
     since: int | None = None
     containing: str = ""
     after: tuple[int, str] | None = None
+    until: int | None = None
+    running: bool | None = None
+
+    def fits_lease(self, thread: Indexed) -> bool:
+        """Return whether a thread passes the filter `running`."""
+        return self.running in (None, thread.is_under_way)
 
     def following(self, last: Indexed) -> Selection:
         """Return the selection of the page after the one that ends with `last`."""
@@ -115,14 +137,14 @@ def to_statuses(status: str | None, for_operator: bool) -> tuple[str, ...]:
     Raises:
         InvalidInputError: There is no such status, or no thread could match.
     """
-    if status not in (None, *statuses.BY_PUBLIC_NAME):
-        known = ", ".join(map(repr, statuses.BY_PUBLIC_NAME))
+    if status not in (None, *_BY_FILTER):
+        known = ", ".join(map(repr, _BY_FILTER))
         raise InvalidInputError(f"There is no status {status!r}. Use one of {known}.")
     if not for_operator:
-        return statuses.LISTED if status is None else statuses.BY_PUBLIC_NAME[status]
+        return statuses.LISTED if status is None else _BY_FILTER[status]
     if status not in (None, statuses.PAUSED):
         raise InvalidInputError("Only a paused thread waits for an operator. Leave status out.")
-    return (statuses.PAUSED_FOR_OPERATOR,)
+    return statuses.FOR_OPERATOR
 
 
 def to_microseconds(what: str, time: object) -> int:
@@ -145,8 +167,8 @@ def check_order(order: Order) -> Order:
     return order
 
 
-def check_limit(limit: int) -> int:
+def check_limit(limit: int, least: int = 1) -> int:
     """Return a limit that any store can take, or raise `InvalidInputError`."""
-    if not isinstance(limit, int) or limit < 1:
-        raise InvalidInputError("limit must be a whole number, 1 or more.")
+    if not isinstance(limit, int) or limit < least:
+        raise InvalidInputError(f"limit must be a whole number, {least} or more.")
     return min(limit, MAX_LIMIT)

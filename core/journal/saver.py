@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -13,11 +14,15 @@ from ..clock import Clock, Time
 from ..concurrency import in_thread, run_sync
 from ..encoding.codec import ANY
 from ..errors import InvalidInputError
+from ..logs import log
 from . import audit, export, listing, verification
 from . import status as statuses
 from .audit import AuditEvent
 from .chain import Chain, actor_name, check_label
+from .inbox import Inbox, InboxItem, InboxKind, InboxReader, to_kinds, to_labels, to_place
+from .inbox_rows import Deadlines, InboxSelection
 from .journals import Journals
+from .lapses import DAMAGE
 from .listing import Order, Selection, Status, ThreadInfo
 from .metadata import Metadata, to_index
 from .model_requests import request_at
@@ -25,6 +30,7 @@ from .records import to_time
 from .requests import Request, to_request
 from .retention import Retention
 from .store import Store
+from .view_inbox import NO_ROLES
 
 After = ThreadInfo | Request | tuple[dt.datetime, str] | str | None
 
@@ -61,6 +67,29 @@ def _place(after: After, order: Order) -> tuple[int, str] | None:
             f"With order={order!r}, after= takes the last item of the page before, not its id."
         )
     return listing.to_microseconds("The time in after", listed), name
+
+
+def _graph_name(graph: str | None) -> str | None:
+    return None if graph is None else check_label("The graph's name", graph)
+
+
+def _selection(
+    where: Metadata | None,
+    status: Status | None,
+    for_operator: bool,
+    since: dt.datetime | None,
+    until: dt.datetime | None,
+    containing: str,
+) -> Selection:
+    """Return the selection that the filters of `threads` and `count` stand for."""
+    return Selection(
+        where=to_index(where),
+        statuses=listing.to_statuses(status, for_operator),
+        since=None if since is None else listing.to_microseconds("since", since),
+        until=None if until is None else listing.to_microseconds("until", until),
+        containing="" if containing == "" else check_label("The text to find", containing),
+        running=listing.RUNNING_BY_STATUS.get(status),
+    )
 
 
 class Saver:
@@ -121,6 +150,7 @@ class Saver:
         status: Status | None = None,
         for_operator: bool = False,
         since: dt.datetime | None = None,
+        until: dt.datetime | None = None,
         containing: str = "",
         order: Order = "id",
         after: After = None,
@@ -130,9 +160,12 @@ class Saver:
 
         Args:
             where: Items that a thread's metadata must all have.
-            status: The `ThreadInfo.status` that a thread must have.
-            for_operator: Whether to list only threads in which a pause waits for an operator.
+            status: The `ThreadInfo.status` that a thread must have. Or `"running"` for those in
+                which a run is under way, or `"failed"` for the unfinished ones in which none is.
+            for_operator: Whether to list only threads in which a pause waits for an operator, or
+                for any other role than the user's.
             since: The earliest `ThreadInfo.listed` to include. It needs a time zone.
+            until: The time that `ThreadInfo.listed` must be before. It needs a time zone.
             containing: Text that a thread's id must contain, with A to Z in either case. Unlike
                 the other filters, it has no index.
             order: `"id"`, or by `ThreadInfo.listed` with the `"newest"` or the `"oldest"` first.
@@ -146,14 +179,8 @@ class Saver:
         Raises:
             InvalidInputError: An argument is none of the above, or `limit` is less than 1.
         """
-        selection = Selection(
-            where=to_index(where),
-            statuses=listing.to_statuses(status, for_operator),
-            order=listing.check_order(order),
-            since=None if since is None else listing.to_microseconds("since", since),
-            containing="" if containing == "" else check_label("The text to find", containing),
-            after=_place(after, order),
-        )
+        selection = _selection(where, status, for_operator, since, until, containing)
+        selection = selection._replace(order=listing.check_order(order), after=_place(after, order))
         page = self.store.threads(selection, listing.check_limit(limit))
         return [thread.to_info() for thread in page]
 
@@ -163,18 +190,24 @@ class Saver:
         *,
         status: Status | None = None,
         for_operator: bool = False,
+        since: dt.datetime | None = None,
+        until: dt.datetime | None = None,
+        containing: str = "",
     ) -> int:
         """Count the threads that `threads` would list, on all its pages.
 
         Args:
             where: Items that a thread's metadata must all have.
-            status: The `ThreadInfo.status` that a thread must have.
-            for_operator: Whether to count only threads in which a pause waits for an operator.
+            status: As in `threads`.
+            for_operator: As in `threads`.
+            since: As in `threads`.
+            until: As in `threads`.
+            containing: As in `threads`.
 
         Raises:
-            InvalidInputError: There is no such status.
+            InvalidInputError: `threads` would refuse an argument.
         """
-        selection = Selection(to_index(where), listing.to_statuses(status, for_operator))
+        selection = _selection(where, status, for_operator, since, until, containing)
         return self.store.count(selection)
 
     def thread(self, thread_id: str) -> ThreadInfo | None:
@@ -280,11 +313,13 @@ class Saver:
     ) -> list[Request]:
         """List the pauses that wait for an answer in a page of threads.
 
-        It needs none of the threads' code, so objects of your own classes come back as dicts.
+        It needs none of the threads' code, so objects of your own classes come back as dicts. A
+        thread that is damaged is logged and passed over.
 
         Args:
             where: Items that a thread's metadata must all have.
-            for_operator: Whether to list only the pauses that an operator must answer.
+            for_operator: Whether to list only the pauses that an operator or another role, and
+                not the user, must answer.
             order: The order of the threads, as in `threads`.
             after: The last request of the page before, or as in `threads`.
             limit: The most threads to take pauses from. One thread may have several.
@@ -294,7 +329,6 @@ class Saver:
 
         Raises:
             InvalidInputError: An argument is none of the above, or `limit` is less than 1.
-            AuditError: One of the threads is damaged.
         """
         paused = partial(self.threads, where, status="paused", for_operator=for_operator)
         requests: list[Request] = []
@@ -305,16 +339,117 @@ class Saver:
             for thread in page:
                 requests += self._requests_in(thread)
             if for_operator:
-                requests = [request for request in requests if request.approver == "operator"]
+                requests = [request for request in requests if request.approver not in NO_ROLES]
             after = page[-1]
         return requests
 
     def _requests_in(self, thread: ThreadInfo) -> list[Request]:
         name = thread.thread_id
-        view = self._journals.read(name)
-        with view.lock:
-            requests = [to_request(name, pause, view, ANY) for pause in view.pauses()]
+        try:
+            view = self._journals.read(name)
+            with view.lock:
+                requests = [to_request(name, pause, view, ANY) for pause in view.pauses()]
+        except DAMAGE as error:
+            log(logging.WARNING, "thread_unreadable", thread=name, error=type(error).__name__)
+            return []
         return [replace(request, listed=thread.listed) for request in requests]
+
+    def inbox(
+        self,
+        where: Metadata | None = None,
+        *,
+        kind: InboxKind | str | Collection[str] | None = None,
+        role: str | Collection[str] | None = None,
+        thread_id: str | None = None,
+        after: InboxItem | str | None = None,
+        limit: int = 100,
+    ) -> Inbox:
+        """List a page of all that needs a person, oldest first.
+
+        That is each request that a role must answer, each open call, each chat that staff hold, and
+        each turn that a failure or a crash left unfinished. It needs none of the threads' code.
+
+        Args:
+            where: Items that a thread's metadata must all have.
+            kind: The `InboxItem.kind` to list, or several.
+            role: The `InboxItem.role` to list, or several.
+            thread_id: The one thread whose items to list.
+            after: The last item of the page before, or its `cursor`, even if it has gone since.
+            limit: The most items to return. With 0 it only counts, and reads no thread.
+
+        Returns:
+            The items, as a list whose `total` is the number on all pages. A thread that cannot be
+            read fails nothing: its items have an `error`.
+
+        Raises:
+            InvalidInputError: An argument is none of the above.
+        """
+        selection = InboxSelection(
+            where=to_index(where),
+            kinds=to_kinds(kind),
+            roles=None if role is None else to_labels("A role", role),
+            thread_id=None if thread_id is None else thread_name(thread_id),
+            after=to_place(after),
+        )
+        return InboxReader(self._journals).page(selection, listing.check_limit(limit, least=0))
+
+    def inbox_item(self, id: str) -> InboxItem | None:
+        """Look up one item of the inbox.
+
+        Args:
+            id: Its `InboxItem.id`.
+
+        Returns:
+            The item, or None if it is gone.
+        """
+        selection = InboxSelection({}, id=check_label("The item's id", id))
+        return next(iter(InboxReader(self._journals).page(selection, 1)), None)
+
+    def due(self, graph: str | None = None, limit: int = 100) -> list[ThreadInfo]:
+        """List the threads in which a deadline has passed, by `now`, with the earliest first.
+
+        Args:
+            graph: The name of the team or the root graph whose threads to list.
+            limit: The most threads to return.
+
+        Raises:
+            InvalidInputError: `limit` is less than 1.
+        """
+        asked = Deadlines(_graph_name(graph), until=self._journals.time.now())
+        most = listing.check_limit(limit)
+        while True:  # a thread may have several deadlines
+            rows = self.store.deadlines(asked, most)
+            names = list(dict.fromkeys(row.thread_id for row in rows))[:limit]
+            if len(rows) < most or len(names) == limit:
+                break
+            most *= 2
+        found = {each.thread_id: each for each in self.store.all_indexed(names)}
+        return [found[name].to_info() for name in names if name in found]
+
+    def next_deadline(
+        self,
+        thread_id: str | None = None,
+        *,
+        graph: str | None = None,
+        after: dt.datetime | None = None,
+    ) -> dt.datetime | None:
+        """Return the earliest deadline of a pause that waits, even one that has passed.
+
+        Args:
+            thread_id: The one thread to look in.
+            graph: The name of the team or the root graph whose threads to look in.
+            after: A time that the deadline must be later than. It needs a time zone.
+
+        Returns:
+            The deadline, in UTC, or None if there is none.
+        """
+        asked = Deadlines(
+            graph=_graph_name(graph),
+            thread_id=None if thread_id is None else thread_name(thread_id),
+            after=None if after is None else listing.to_microseconds("after", after),
+        )
+        rows = self.store.deadlines(asked, 1)
+        return to_time(rows[0].since) if rows else None
 
     def audit(
         self,
@@ -371,7 +506,8 @@ class Saver:
     def verify(self, thread_id: str, head: str | None = None) -> str:
         """Check that no entry of a thread was changed, removed or reordered.
 
-        The metadata, status and times by which the thread is found must agree with the entries.
+        The metadata, status, times and items of the inbox by which the thread is found must agree
+        with the entries.
 
         Args:
             thread_id: The thread's id.

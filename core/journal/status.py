@@ -3,17 +3,32 @@
 NEW = "new"
 """It has no entries but those of its metadata. Such a thread is not listed."""
 IDLE = "idle"
-UNFINISHED = "unfinished"
+STAFF = "staff"
+"""It has no task left, and staff hold it."""
+FAILED = "failed"
+"""It has tasks left, no pause waits, and its holder is gone. Users see it as `UNFINISHED`."""
 PAUSED = "paused"
 PAUSED_FOR_OPERATOR = "operator"
-"""Paused, and at least one pause is an operator's to answer. Users see it as `PAUSED`."""
+"""Paused, and at least one pause is for an operator or another role. Users see it as `PAUSED`."""
 ERASED = "erased"
 """It holds nothing since its erasure, not even metadata."""
 
+UNFINISHED = "unfinished"
+"""It has tasks left, no pause waits, and its holder has yet to make its last commit."""
+HELD = {FAILED: UNFINISHED, PAUSED: "paused_held", PAUSED_FOR_OPERATOR: "operator_held"}
+"""What each status with tasks left is until the holder's last commit.
+
+Few threads have one of these at any time, so those whose holder has died are quick to find.
+"""
+LET_GO = {held: status for status, held in HELD.items()}
+
+FOR_OPERATOR = (PAUSED_FOR_OPERATOR, HELD[PAUSED_FOR_OPERATOR])
 BY_PUBLIC_NAME = {
     IDLE: (IDLE,),
-    UNFINISHED: (UNFINISHED,),
-    PAUSED: (PAUSED, PAUSED_FOR_OPERATOR),
+    UNFINISHED: (UNFINISHED, FAILED),
+    PAUSED: (PAUSED, HELD[PAUSED], *FOR_OPERATOR),
+    STAFF: (STAFF,),
     ERASED: (ERASED,),
 }
-LISTED = (IDLE, UNFINISHED, PAUSED, PAUSED_FOR_OPERATOR, ERASED)
+PUBLIC_NAME = {each: name for name, stored in BY_PUBLIC_NAME.items() for each in stored}
+LISTED = tuple(PUBLIC_NAME)

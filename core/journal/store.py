@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from .chain import Entry, Head
+from .inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Notice, Rows
 from .listing import Indexed, Selection
 
 EVICTOR = "!"
@@ -39,6 +40,7 @@ class Append(NamedTuple):
             leaves both as they are, and so spares the indexes.
         release: Whether the lease ends with this commit.
         metadata: All of the thread's metadata, if these entries change it. It comes with a status.
+        inbox: All of the thread's rows of the inbox and of deadlines, if they may have changed.
     """
 
     entries: list[Entry]
@@ -46,12 +48,15 @@ class Append(NamedTuple):
     status: str | None = None
     release: bool = False
     metadata: dict[str, str] | None = None
+    inbox: Rows | None = None
 
 
 class Store(Protocol):
     """What a `Saver` needs of the place that keeps its threads.
 
-    For each thread a store keeps the entries, their `Head`, the lease, and what `Indexed` holds.
+    For each thread a store keeps the entries, their `Head`, the lease, what `Indexed` holds, and
+    its rows of the inbox.
+
     A run calls `acquire`, then `append` for each commit, and releases the lease with its last one.
     Meanwhile a background thread calls `renew` and `cancelled`.
 
@@ -70,7 +75,7 @@ class Store(Protocol):
     """Whether calls wait on a disk or a network, and so must stay off an event loop.
 
     A store that does not block is taken to be private to one saver. Its operations run at once, in
-    the caller's thread, and its leases are never renewed or watched for a cancel.
+    the caller's thread, and its leases last until they are released or renewed for 0 seconds.
     """
 
     def transact(self, operations: Sequence[partial[Any]], durable: bool) -> list[Any]:
@@ -142,6 +147,9 @@ class Store(Protocol):
     def indexed(self, thread_id: str) -> Indexed | None:
         """Return what the index holds for a thread, or None if the store has never met it."""
 
+    def all_indexed(self, thread_ids: Sequence[str]) -> list[Indexed]:
+        """Return what `indexed` would for each of these threads that it knows, in no order."""
+
     def awaited(self) -> list[str]:
         """Return the ids of the threads for which the store keeps work that is yet to run."""
 
@@ -153,6 +161,42 @@ class Store(Protocol):
 
     def count(self, selection: Selection) -> int:
         """Return how many threads a selection has."""
+
+    def inbox(self, selection: InboxSelection, limit: int) -> list[InboxRow]:
+        """Return the first `limit` items of a selection, in the order of their places.
+
+        An unfinished turn is no item while the store keeps work for its thread that is yet to run.
+        """
+
+    def count_inbox(self, selection: InboxSelection) -> int:
+        """Return how many items a selection has."""
+
+    def inbox_rows(self, thread_id: str) -> list[InboxRow]:
+        """Return all of a thread's rows, with those of its deadlines, in no order."""
+
+    def deadlines(self, asked: Deadlines, limit: int) -> list[InboxRow]:
+        """Return the earliest `limit` of these deadlines, in order."""
+
+    def lapsed(self) -> list[Indexed]:
+        """Return the threads that have one of the `HELD` statuses, and no live lease."""
+
+    def index_lapsed(self, threads: Sequence[Lapsed]) -> None:
+        """Give each thread its status and add its rows, if it is still `lapsed` at that entry.
+
+        The lease is left as it is. If its holder appends or renews after all, this is undone.
+        """
+
+    def claim_notices(self, limit: int, seconds: float) -> list[Notice]:
+        """Return items that nobody was told of, and keep them from other callers for `seconds`.
+
+        If there are none it must not write.
+        """
+
+    def put_off(self, notice: Notice, seconds: float | None) -> None:
+        """Keep a claimed item from all callers for `seconds` from now or, with None, for ever.
+
+        A number changes nothing if someone else has claimed the item since.
+        """
 
     def upgrade(self) -> None:
         """Give the store today's format, if it has an older one. `transact` does so by itself."""

@@ -1,44 +1,51 @@
-"""The status that a thread's entries give it."""
+"""The status that a thread's entries give it, and with it all that it waits for."""
 
 from __future__ import annotations
 
-from ..encoding.codec import ANY
-from .status import ERASED, IDLE, NEW, PAUSED, PAUSED_FOR_OPERATOR, UNFINISHED
+from . import status as statuses
+from .inbox_rows import DEADLINE, Rows
 from .view import View
-from .waiting import Waiting
+from .view_inbox import pause_rows, staff_hold, unfinished_row, unsettled_rows
+
+Standing = tuple[str, Rows]
+"""A thread's status, and its rows of the inbox and of deadlines."""
 
 
-def status_of(view: View) -> str:
-    """Return the status that a thread's entries give it."""
-    return pause_status(view) or work_status(view)
+def standing_of(
+    view: View, thread_id: str, held_since: int | None = None, unsettled: Rows | None = None
+) -> Standing:
+    """Return what the index must say of a thread. Hold the view's lock.
 
-
-def pause_status(view: View) -> str | None:
-    """Return the status of a thread in which a pause waits, and None for any other."""
-    if not view.waiting():
-        return None
-    for task in view.unfinished(view.head()):
-        if task.waiting and _needs_operator(view, task.waiting):
-            return PAUSED_FOR_OPERATOR
-    return PAUSED
-
-
-def work_status(view: View) -> str:
-    """Return the status of a thread in which no pause waits."""
+    Args:
+        view: The thread.
+        thread_id: Its id.
+        held_since: If its holder has more to commit, the last entry from before it was held.
+        unsettled: What `unsettled_rows` would return in the middle of a run, if that is known.
+    """
     head = view.head()
-    if head is not None:
-        return UNFINISHED if head.tasks else IDLE
+    if head is None or not head.tasks:
+        if not view.records.unsettled:
+            return (statuses.IDLE if head else _status_with_no_run(view)), ()
+        status = statuses.STAFF if staff_hold(view) else statuses.IDLE
+        return status, unsettled_rows(view, thread_id, None)
+
+    if unsettled is None:
+        unsettled = unsettled_rows(view, thread_id, held_since) if view.records.unsettled else ()
+    status = statuses.FAILED
+    rows = unsettled
+    if view.waiting():
+        paused = pause_rows(view, thread_id)
+        needs_staff = any(row.kind != DEADLINE for row in paused)
+        status = statuses.PAUSED_FOR_OPERATOR if needs_staff else statuses.PAUSED
+        rows += paused
+    elif held_since is None:
+        rows += (unfinished_row(view, thread_id),)
+    return (status if held_since is None else statuses.HELD[status]), rows
+
+
+def _status_with_no_run(view: View) -> str:
     if view.size:
-        return IDLE
+        return statuses.IDLE
     if not view.erased:
-        return NEW
-    return IDLE if view.metadata else ERASED
-
-
-def _needs_operator(view: View, waiting: Waiting) -> bool:
-    """Return whether one of a task's pauses is an operator's. Each is read only once."""
-    with view.lock:
-        for id in waiting.notes.keys() - waiting.approvers.keys():
-            about = view.pool.decode(waiting.notes[id].data.get("about", {}), ANY)
-            waiting.approvers[id] = about.get("approver")
-        return "operator" in waiting.approvers.values()
+        return statuses.NEW
+    return statuses.IDLE if view.metadata else statuses.ERASED

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import accumulate
 from typing import Any
 
+from .inbox_rows import Rows
 from .records import Note
 
 
@@ -14,7 +15,7 @@ class Waiting:
     Attributes:
         notes: Their records by id, oldest first.
         by_slot: Their ids, by the branch that raised them. No branch has an empty set.
-        approvers: Who must answer each, by id, as far as that has been read from their records.
+        rows: What the index holds for each, by id, as far as that has been read from their records.
         deadlines: When each expires, by id, if it does and is not among the `unread`.
         derived: What an attempt at the task has worked out from the journal, to save the next
             one that work. It is never stored, so nothing may depend on its being there.
@@ -23,18 +24,18 @@ class Waiting:
     __slots__ = (
         "_inside",
         "_slots",
-        "approvers",
         "by_slot",
         "deadlines",
         "derived",
         "notes",
+        "rows",
         "unread",
     )
 
     def __init__(self) -> None:
         self.notes: dict[str, Note] = {}
         self.by_slot: dict[str, set[str]] = {}
-        self.approvers: dict[str, object] = {}
+        self.rows: dict[str, Rows] = {}
         self.deadlines: dict[str, int] = {}
         self.unread: set[str] = set()
         self.derived: dict[Any, Any] = {}
@@ -53,7 +54,7 @@ class Waiting:
     def close(self, id: str) -> None:
         """Drop a pause that has been answered or withdrawn."""
         del self.notes[id]
-        self.approvers.pop(id, None)
+        self.rows.pop(id, None)
         self.deadlines.pop(id, None)
         self.unread.discard(id)
         slot = self._slots.pop(id)

@@ -11,15 +11,17 @@ from .cache import Cache
 from .chain import Chain, Entry, Header
 from .checkpoints import Checkpoint
 from .group_commit import Commit, Committer
+from .inbox_rows import OPEN_CALL, STAFF, Rows
 from .leases import Hold, Leases
 from .records import Note
 from .store import Append, Store
 from .summary import SNAPSHOT
 from .view import View
-from .view_status import pause_status, work_status
+from .view_inbox import STAFF_KEY
+from .view_status import standing_of
 
-_MOVES_PAUSES = frozenset({"pause", "answer", "withdraw", "cancel", "fork", "edit", "end"})
-"""The kinds of entry after which a pause may have begun or ceased to wait."""
+_MOVES_UNSETTLED = frozenset({"run", "end", "cancel", "fork", "edit", STAFF_KEY})
+"""The kinds of entry after which the open calls and staff's hold must be looked at anew."""
 _Draft = tuple[Header, bytes, dict[str, Any]]
 """The header, the salt and the content of a record that is not sealed yet."""
 
@@ -60,9 +62,13 @@ class Writer:
         self._failure: BaseException | None = None
         self._status: str | None = None
         """What the store was last told, if it has been."""
-        self._pause_status: str | None = None
-        # These three are about the entries in the buffer.
-        self._pauses_moved = True  # at first, nothing is known of the pauses
+        self._rows: Rows | None = None if hold.head.waits else ()
+        """The thread's rows in the store's inbox, if they are known."""
+        self._unsettled: Rows | None = None
+        """Those of its open calls and of staff's hold, for as long as they are sure to stand."""
+        self._has_loose_end = False
+        """Whether a call stayed unsettled after more than its start. Any entry may then open it."""
+        # These two are about the entries in the buffer.
         self._metadata_moved = False
         self._starts_effect = False
         with view.lock:
@@ -117,10 +123,15 @@ class Writer:
             self._snapshot_if_ready()
         if self.view.metadata is None:  # so that an item which is planted in the index is found
             self.view.metadata = content.setdefault("metadata", {})
-        if kind in _MOVES_PAUSES:
-            self._pauses_moved = True
+        if kind in _MOVES_UNSETTLED:
+            self._unsettled = None
         elif content.get("settled") is False:
             self._starts_effect = True
+        unsettled = self.view.records.unsettled
+        if "key" in content and content["key"] in unsettled:
+            is_ours = unsettled[content["key"]].seq > self._seq_at_open
+            is_plain_end = is_ours and "settled" in content and content["settled"]
+            self._has_loose_end |= not is_plain_end
 
     def _seal(self, draft: _Draft) -> None:
         """Give the last record its new values and its hash, and put it in the buffer."""
@@ -143,6 +154,7 @@ class Writer:
                 return False
             header, _, content = self._draft
             content["run"] = int(had_context)
+            self._unsettled = None
             self.view.fold_run(header, had_context)
             return True
 
@@ -181,19 +193,23 @@ class Writer:
         self._metadata_moved = True
 
     def _batch(self, release: bool) -> Append:
-        """Return the buffer as a commit, with the status only where the index has to follow it."""
+        """Return the buffer as a commit, with only what the index has to follow."""
         view = self.view
         keyed = bool(self._chain.key)
         if view.seq == self._seq_at_open:
             return Append([], keyed, None, release)
-        if self._pauses_moved or self._pause_status:  # a pause also ends with its task
-            self._pause_status = pause_status(view)
-        status = self._pause_status or work_status(view)
+        held_since = None if release else self._seq_at_open
+        known = None if release or self._has_loose_end else self._unsettled
+        status, rows = standing_of(view, self._chain.thread_id, held_since, known)
+        if known is None:
+            self._unsettled = rows and tuple(row for row in rows if row.kind in (OPEN_CALL, STAFF))
+        inbox = None if rows == self._rows else rows
+        self._rows = rows
         if status == self._status and not release and not self._metadata_moved:
-            return Append(self.buffer, keyed)
+            return Append(self.buffer, keyed, inbox=inbox)
         self._status = status
         metadata = view.metadata if self._metadata_moved else None
-        return Append(self.buffer, keyed, status, release, metadata)
+        return Append(self.buffer, keyed, status, release, metadata, inbox)
 
     async def commit(self, *, durable: bool = False, release: bool = False) -> None:
         """Return once every entry so far is in the store. After one failure, every commit fails.
@@ -220,7 +236,6 @@ class Writer:
                     if self._starts_effect:
                         durable = True
                     self.buffer = []
-                    self._pauses_moved = False
                     self._metadata_moved = False
                     self._starts_effect = False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -12,11 +12,13 @@ from typing import Any
 from ..clock import Clock
 from ..concurrency import around_fork
 from ..journal.chain import Entry, Head
+from ..journal.inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Notice, Rows
 from ..journal.listing import Indexed, Selection
 from ..journal.saver import Saver
-from ..journal.status import NEW
+from ..journal.status import LET_GO, NEW
 from ..journal.store import Append, Lease
 from ..journal.summary import SNAPSHOT
+from .memory_inbox import MemoryInbox
 from .memory_index import MemoryIndex
 
 
@@ -32,10 +34,13 @@ class _Thread:
     status: str = NEW
     listed: int = 0
     erased: bool = False
+    waits: bool = False
+    before_lapse: tuple[str, Rows] | None = None
+    """The status and the rows that `index_lapsed` replaced, until the thread is next taken."""
 
-    def to_indexed(self, thread_id: str) -> Indexed:
-        seq = self.head.seq
-        return Indexed(thread_id, self.metadata, seq, self.updated, self.status, self.listed)
+    def to_indexed(self, thread_id: str, running: bool = False) -> Indexed:
+        facts = (self.updated, self.status, self.listed)
+        return Indexed(thread_id, self.metadata, self.head.seq, *facts, running=running)
 
 
 class _Threads(dict[str, _Thread]):
@@ -43,6 +48,7 @@ class _Threads(dict[str, _Thread]):
 
     def __init__(self) -> None:
         self.moved: set[str] = set()
+        self.inbox = MemoryInbox()
         self._index = MemoryIndex()
 
     def index(self) -> MemoryIndex:
@@ -56,7 +62,7 @@ class _Threads(dict[str, _Thread]):
 class MemoryStore:
     """A `Store` in a dict.
 
-    It keeps no leases: only one saver reaches it, and that saver's own queue keeps writers apart.
+    It refuses no lease: only one saver reaches it, and that saver's own queue keeps writers apart.
 
     Args:
         threads_of: Another store whose threads this one shares, as a process that starts after a
@@ -68,6 +74,8 @@ class MemoryStore:
     def __init__(self, threads_of: MemoryStore | None = None) -> None:
         self.address = f"memory:{id(self)}"
         self._threads: _Threads = _Threads() if threads_of is None else threads_of._threads
+        self._held: dict[str, None] = {}
+        """The ids of the threads that are held through this store."""
         self._lock = threading.Lock()
         around_fork(self._between_transactions)
 
@@ -85,14 +93,22 @@ class MemoryStore:
         if thread is None:
             thread = _Thread()
             self._threads[lease.thread_id] = thread
-        return thread.head
+        self._held[lease.thread_id] = None
+        thread.before_lapse = None
+        return thread.head._replace(waits=True) if thread.waits else thread.head
 
     def renew(self, leases: Sequence[Lease], seconds: float) -> None:
-        """Do nothing: a holder cannot die and leave this store behind, so no lease runs out."""
+        """End the leases if `seconds` is 0. Otherwise none runs out: no holder dies alone."""
+        if not seconds:
+            for lease in leases:
+                self._held.pop(lease.thread_id, None)
 
     def append(self, lease: Lease, batch: Append) -> bool:
         """Add the batch to the thread. It is never refused."""
         thread = self._threads[lease.thread_id]
+        if thread.before_lapse:
+            self._set_standing(lease.thread_id, *thread.before_lapse)
+            thread.before_lapse = None
         if batch.entries:
             last = batch.entries[-1]
             for entry in batch.entries:
@@ -107,7 +123,18 @@ class MemoryStore:
             self._threads.moved.add(lease.thread_id)
         if batch.metadata is not None:
             thread.metadata = batch.metadata
+        if batch.inbox is not None:
+            self._set_standing(lease.thread_id, thread.status, batch.inbox)
+        if batch.release and lease.thread_id in self._held:
+            del self._held[lease.thread_id]
         return True
+
+    def _set_standing(self, thread_id: str, status: str, rows: Rows) -> None:
+        thread = self._threads[thread_id]
+        thread.status = status
+        thread.waits = bool(rows)
+        self._threads.moved.add(thread_id)
+        self._threads.inbox.replace(thread_id, rows)
 
     def request_cancel(self, thread_id: str) -> None:
         """Do nothing: the saver stops its own holders directly."""
@@ -156,8 +183,15 @@ class MemoryStore:
     def indexed(self, thread_id: str) -> Indexed | None:
         """Return what is known of a thread, if anything is."""
         with self._lock:
-            thread = self._threads.get(thread_id)
-            return None if thread is None else thread.to_indexed(thread_id)
+            return self._indexed(thread_id) if thread_id in self._threads else None
+
+    def all_indexed(self, thread_ids: Sequence[str]) -> list[Indexed]:
+        """Return what is known of these threads."""
+        with self._lock:
+            return [self._indexed(name) for name in thread_ids if name in self._threads]
+
+    def _indexed(self, thread_id: str) -> Indexed:
+        return self._threads[thread_id].to_indexed(thread_id, thread_id in self._held)
 
     def awaited(self) -> list[str]:
         """Return no threads: no work waits here."""
@@ -170,13 +204,67 @@ class MemoryStore:
     def threads(self, selection: Selection, limit: int) -> list[Indexed]:
         """Return the first `limit` threads of a selection."""
         with self._lock:
-            names = islice(self._threads.index().find(selection), limit)
-            return [self._threads[name].to_indexed(name) for name in names]
+            return list(islice(self._find(selection), limit))
+
+    def _find(self, selection: Selection) -> Iterator[Indexed]:
+        found = map(self._indexed, self._threads.index().find(selection))
+        return filter(selection.fits_lease, found)
 
     def count(self, selection: Selection) -> int:
         """Return how many threads a selection has."""
         with self._lock:
-            return self._threads.index().count(selection)
+            if selection.running is None:
+                return self._threads.index().count(selection)
+            return sum(1 for _ in self._find(selection))
+
+    def inbox(self, selection: InboxSelection, limit: int) -> list[InboxRow]:
+        """Return the first `limit` items of a selection."""
+        return self._select(selection)[:limit]
+
+    def count_inbox(self, selection: InboxSelection) -> int:
+        """Return how many items a selection has."""
+        return len(self._select(selection))
+
+    def _select(self, selection: InboxSelection) -> list[InboxRow]:
+        with self._lock:
+            rows = self._threads.inbox.rows(selection.thread_id)
+            return selection.select(rows, lambda thread_id: self._threads[thread_id].metadata)
+
+    def inbox_rows(self, thread_id: str) -> list[InboxRow]:
+        """Return all of a thread's rows."""
+        with self._lock:
+            return list(self._threads.inbox.rows(thread_id))
+
+    def deadlines(self, asked: Deadlines, limit: int) -> list[InboxRow]:
+        """Return the earliest `limit` of these deadlines."""
+        with self._lock:
+            return self._threads.inbox.deadlines(asked, limit)
+
+    def lapsed(self) -> list[Indexed]:
+        """Return the threads that were given up without a last commit."""
+        with self._lock:
+            return list(self._find(Selection({}, tuple(LET_GO), running=False)))
+
+    def index_lapsed(self, threads: Sequence[Lapsed]) -> None:
+        """Index the threads that are still lapsed."""
+        with self._lock:
+            for thread_id, seq, status, rows in threads:
+                thread = self._threads[thread_id]
+                is_lapsed = thread.status in LET_GO and thread_id not in self._held
+                if is_lapsed and thread.head.seq == seq:
+                    stored = tuple(self._threads.inbox.rows(thread_id))
+                    thread.before_lapse = (thread.status, stored)
+                    self._set_standing(thread_id, status, tuple({*stored, *rows}))
+
+    def claim_notices(self, limit: int, seconds: float) -> list[Notice]:
+        """Claim items that nobody was told of."""
+        with self._lock:
+            return self._threads.inbox.claim_notices(limit, seconds)
+
+    def put_off(self, notice: Notice, seconds: float | None) -> None:
+        """Keep a claimed item from all callers, for a time or for ever."""
+        with self._lock:
+            self._threads.inbox.put_off(notice, seconds)
 
     def upgrade(self) -> None:
         """Do nothing: no older version has written here."""

@@ -35,7 +35,7 @@ class MemoryIndex:
             insort(self._lists[name], place)
 
     def find(self, selection: Selection) -> Iterator[str]:
-        """Yield the ids of a selection's threads, in its order."""
+        """Yield the ids of a selection's threads, in its order, whether they run or not."""
         items: list[_Item] = [*selection.where.items()]
         lists = min((self._lists_of(item, selection) for item in items or [None]), key=_total)
         stretches = [_stretch(places, selection) for places in lists]
@@ -74,16 +74,20 @@ def _stretch(places: list[_Place], selection: Selection) -> Iterator[_Place]:
         return map(places.__getitem__, range(start, len(places)))
 
     start = bisect_left(places, (selection.since or 0, ""))
+    end = len(places) if selection.until is None else bisect_left(places, (selection.until, ""))
     if selection.order == "newest":
-        end = bisect_left(places, after) if after else len(places)
+        if after:
+            end = min(end, bisect_left(places, after))
         return map(places.__getitem__, reversed(range(start, end)))
     if after:
         start = max(start, bisect_right(places, after))
-    return map(places.__getitem__, range(start, len(places)))
+    return map(places.__getitem__, range(start, end))
 
 
 def _matches(thread: Indexed, selection: Selection) -> bool:
     if selection.since is not None and thread.listed < selection.since:
+        return False
+    if selection.until is not None and thread.listed >= selection.until:
         return False
     if lower(selection.containing) not in lower(thread.thread_id):
         return False

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..clock import Clock
 from ..errors import StoreError
 from ..format_1 import postgres as format_1
 from ..journal.chain import FORMAT
+from ..journal.inbox_rows import UNFINISHED
 from ..journal.listing import Indexed, ThreadInfo
 from ..journal.metadata import to_index
 from ..journal.saver import Saver, thread_name
@@ -19,6 +20,7 @@ from .postgres_attached import (
     CREATE_PARENT,
     INSUFFICIENT_PRIVILEGE,
     LOCK_SCHEMA,
+    PARENT,
     AttachedTables,
     has_table,
 )
@@ -26,16 +28,19 @@ from .postgres_bulk import NOW
 from .postgres_pool import Connections, fetch, first_line, to_psycopg
 from .postgres_rounds import run_operations
 from .sql import Row, SqlStore
+from .sql_inbox import Transaction
 
 if TYPE_CHECKING:
     from psycopg import Connection
+
+T = TypeVar("T")
 
 _PATIENT = "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 """For opening a store, which is tried once, and may have to wait for another process's upgrade."""
 
 
 class _Transaction:
-    """The open transaction of an upgrade, which may run beside the committer's."""
+    """An open transaction that may run beside the committer's."""
 
     NOW = NOW
 
@@ -61,6 +66,9 @@ class PostgresStore(SqlStore):
     """
 
     NOW = NOW
+    IS_SHOWN = f"""NOT EXISTS (SELECT FROM {PARENT} a WHERE w.kind = '{UNFINISHED}'
+    AND a.thread_id = w.thread_id AND a.metadata IS NOT NULL AND a.accepted IS NOT NULL)"""
+    SKIP_LOCKED = "FOR UPDATE OF w SKIP LOCKED"
 
     _in_transaction: Connection[Any]
     """The connection of the open transaction. The committer runs one at a time."""
@@ -115,6 +123,16 @@ class PostgresStore(SqlStore):
 
         return self._connections.run(work)
 
+    def atomically(self, work: Callable[[Transaction], T]) -> T:
+        """Call `work` in a transaction of its own, and again if the connection is lost."""
+
+        def in_transaction(connection: Connection[Any]) -> T:
+            with self._connections.transaction(connection):
+                return work(_Transaction(connection))
+
+        self.upgrade()
+        return self._connections.run(in_transaction)
+
     def migrate(self) -> bool:
         """Upgrade the tables, if no older version's run holds a thread, and say whether it did."""
 
@@ -148,15 +166,20 @@ class PostgresStore(SqlStore):
         """Run a statement as a transaction of its own, and return its rows."""
         return self._connections.query(sql, parameters)
 
-    def renew(self, leases: Sequence[Lease], seconds: float) -> None:
-        """Extend the leases. A locked row is left until next time, since waiting could deadlock."""
+    def extend(self, leases: Sequence[Lease], seconds: float) -> int:
+        """Extend the leases that have not been found lapsed, and count them.
+
+        A locked row is left until next time, since waiting could deadlock.
+        """
         thread_ids = [lease.thread_id for lease in leases]
         owners = [lease.owner for lease in leases]
-        self.query(
+        renewed = self.query(
             f"UPDATE hg_threads SET expires = {self.NOW} + ? WHERE n IN (SELECT n FROM hg_threads "
-            "WHERE id = ANY(?) AND owner = ANY(?) FOR UPDATE SKIP LOCKED)",
+            "WHERE id = ANY(?) AND owner = ANY(?) AND lapsed = 0 FOR UPDATE SKIP LOCKED) "
+            "RETURNING n",
             (seconds, thread_ids, owners),
         )
+        return len(renewed)
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
         """Erase the thread and, in the same transaction, its rows in attached tables."""

@@ -7,10 +7,12 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+from ..journal.leases import LEASE_SECONDS
 from ..journal.store import Append, Lease
 from .postgres_bulk import acquire_all, append_all
 from .postgres_pool import Connections, is_outage
 from .sql import SqlStore
+from .sql_inbox import revive
 
 _Statement = Callable[[list[partial[Any]]], list[Any]]
 """Runs operations of one kind, for different threads, as one transaction."""
@@ -99,7 +101,10 @@ class _Rounds:
         return acquire_all(self._connections, [each.args for each in operations])
 
     def _appends(self, operations: list[partial[Any]]) -> list[Any]:
-        return append_all(self._connections, [each.args for each in operations])
+        return append_all(self._connections, [each.args for each in operations], self._revive)
+
+    def _revive(self, lease: Lease) -> bool:
+        return self._store.atomically(partial(revive, lease=lease, seconds=LEASE_SECONDS))
 
     def _settle(self, statement: _Statement, steps: list[_Step]) -> None:
         operations = [step.operation for step in steps]
@@ -141,4 +146,5 @@ def _joined(first: Append, second: Append) -> Append:
         status=second.status or first.status,
         release=second.release,
         metadata=first.metadata if second.metadata is None else second.metadata,
+        inbox=first.inbox if second.inbox is None else second.inbox,
     )

@@ -5,28 +5,32 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
 
+from ..cached import cached_property
 from ..errors import StoreError
 from ..format_1 import tables as format_1
+from ..format_1.inbox import OldInbox
 from ..journal.chain import FORMAT, READABLE_FORMATS, Entry, Head
+from ..journal.inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Notice
 from ..journal.leases import LEASE_SECONDS
 from ..journal.listing import Indexed, Selection
 from ..journal.status import NEW
 from ..journal.store import EVICTOR, Append, Lease
-from . import sql_listing
-from .sql_tables import INDEXES, IS_SNAPSHOT, TABLES
+from . import sql_inbox, sql_listing
+from .sql_inbox import Transaction
+from .sql_tables import COPY_STATUS, INDEXES, IS_SNAPSHOT, TABLES, WAITING
 
 T = TypeVar("T")
 Row = Sequence[Any]
 
-HEAD_COLUMNS = "t.head, t.hash, t.sealed, t.inherited"
+HEAD_COLUMNS = "t.head, t.hash, t.sealed, t.inherited, t.waits"
 """The columns of `hg_threads t` that `to_head` reads."""
 INSERT_THREAD = "INSERT INTO hg_threads AS t (status, id, owner, expires)"
 """Begins the statement that takes a lease. An upgraded store refuses one that gives no status."""
 TAKE_IF_FREE = f"""ON CONFLICT (id) DO UPDATE
-SET owner = excluded.owner, expires = excluded.expires, cancel = 0
+SET owner = excluded.owner, expires = excluded.expires, cancel = 0, lapsed = 0
 WHERE t.owner IS NULL AND (t.cancel = 0 OR substr(excluded.owner, 1, 1) = '{EVICTOR}')
     OR t.owner = excluded.owner OR t.expires < {{now}}"""
 """Ends an INSERT into `hg_threads`. It takes a lease that is released, ours already, or run out."""
@@ -48,8 +52,7 @@ UNION ALL {_SELECT} LEFT JOIN hg_entries e ON e.thread = t.n AND e.seq > coalesc
     (SELECT max(seq) FROM hg_entries WHERE thread = t.n AND seq > ? AND {IS_SNAPSHOT}), ?
 ) WHERE t.id = ? ORDER BY 1"""
 _HEAD = f"SELECT {HEAD_COLUMNS} FROM hg_threads t WHERE id = ?"
-_COPY_STATUS = """UPDATE hg_metadata
-SET (status, listed) = (SELECT status, listed FROM hg_threads WHERE id = ?) WHERE id = ?"""
+_MARKED_LAPSED = "SELECT id, owner FROM hg_threads WHERE lapsed = 1"
 _INSERT = """INSERT INTO hg_entries
 VALUES ((SELECT n FROM hg_threads WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 
@@ -57,12 +60,16 @@ VALUES ((SELECT n FROM hg_threads WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 class SqlStore(ABC):
     """The part of a `Store` that is the same in every SQL database.
 
-    A subclass supplies `NOW`, the five abstract methods, and the rest of `Store`: `address`,
-    `transact`, `renew`, `scrub` and `close`. Parameters are written `?`.
+    A subclass supplies `NOW`, the abstract methods, and the rest of `Store`: `address`,
+    `transact`, `scrub` and `close`. Parameters are written `?`.
     """
 
     NOW: ClassVar[str]
     """SQL for the database's clock, in seconds: leases never rest on two machines' clocks."""
+    IS_SHOWN: ClassVar[str] = "TRUE"
+    """A test that a row `w` of `hg_waiting` must pass to be an item."""
+    SKIP_LOCKED: ClassVar[str] = ""
+    """What ends a SELECT that keeps its rows from other transactions, and waits for none."""
     blocking = True
     address: str
     outdated = False
@@ -88,12 +95,20 @@ class SqlStore(ABC):
         """Return the committed rows that a statement selects. Any thread may call it."""
 
     @abstractmethod
+    def atomically(self, work: Callable[[Transaction], T]) -> T:
+        """Call `work` in a transaction of its own, perhaps more than once. Any thread may."""
+
+    @abstractmethod
+    def extend(self, leases: Sequence[Lease], seconds: float) -> int:
+        """Renew those of the leases whose threads are not marked `lapsed`, and count them."""
+
+    @abstractmethod
     def migrate(self) -> bool:
         """Call `format_1.upgrade` in a durable transaction of its own, and return its result."""
 
     def create_tables(self, **types: str) -> None:
         """Create the tables, given the database's types for `serial`, `text` and `blob`."""
-        for statement in (*TABLES, *INDEXES):
+        for statement in (*TABLES, *INDEXES, *WAITING):
             self.write(statement.format(**types))
         self.write("INSERT INTO hg_format VALUES (?)", (FORMAT,))
 
@@ -106,6 +121,10 @@ class SqlStore(ABC):
                 f"reads formats up to {FORMAT}. Upgrade handoffgraph."
             )
         self.outdated = version != FORMAT
+
+    @cached_property
+    def _old_inbox(self) -> OldInbox:
+        return OldInbox()
 
     def upgrade(self) -> None:
         """Give the store today's format, if it is `outdated`. It must come before any write."""
@@ -153,37 +172,32 @@ class SqlStore(ABC):
         """Move the head and insert the entries, if the lease and the old head are as expected."""
         entries = batch.entries
         thread_id = lease.thread_id
-        also_set = ""
-        if batch.release:
-            also_set = f", owner = NULL, expires = {self.NOW} + {EVICTOR_SECONDS}"
-        if not entries:
-            if batch.status is not None:
-                also_set += f", status = '{batch.status}', listed = updated"
-            sql = f"UPDATE hg_threads SET head = head{also_set} WHERE id = ? AND owner = ?"
-            if self.change(sql, lease) and batch.status is not None:
-                self.change(_COPY_STATUS, (thread_id, thread_id))
-            return True
-
-        last = entries[-1]
-        values: tuple[Any, ...] = (last.seq, last.hash, last.time, int(batch.keyed))
-        if batch.status is not None:  # naming a column rewrites its indexes, so only if it moves
-            also_set += f", status = '{batch.status}', listed = ?"
-            values += (last.time,)
-        moved = self.change(
-            f"UPDATE hg_threads SET head = ?, hash = ?, updated = ?, sealed = ?{also_set} "
-            "WHERE id = ? AND owner = ? AND head = ?",
-            (*values, *lease, entries[0].seq - 1),
-        )
+        sql, values = _moving(self.NOW, lease, batch)
+        moved = self.change(sql, values)
+        if not moved and sql_inbox.revive(self, lease, LEASE_SECONDS):
+            moved = self.change(sql, values)
         if not moved:
-            return self._has(thread_id, last)
-        self.write_many(_INSERT, [(thread_id, *entry) for entry in entries])
+            return not entries or self._has(thread_id, entries[-1])
+        if entries:
+            self.write_many(_INSERT, [(thread_id, *entry) for entry in entries])
         if batch.metadata is not None:
             self._drop_metadata(thread_id)
-            rows = [(thread_id, *item, batch.status, last.time) for item in batch.metadata.items()]
+            listed = entries[-1].time
+            rows = [(thread_id, *item, batch.status, listed) for item in batch.metadata.items()]
             self.write_many("INSERT INTO hg_metadata VALUES (?, ?, ?, ?, ?)", rows)
         elif batch.status is not None:
-            self.change(_COPY_STATUS, (thread_id, thread_id))
+            self.change(COPY_STATUS, (thread_id, thread_id))
+        if batch.inbox is not None:
+            sql_inbox.replace(self, thread_id, batch.inbox)
         return True
+
+    def renew(self, leases: Sequence[Lease], seconds: float) -> None:
+        """Extend the leases, also those that a reader of the inbox has found lapsed."""
+        if self.extend(leases, seconds) == len(leases):
+            return
+        marked = {Lease(*row) for row in self.query(_MARKED_LAPSED)}
+        for lease in marked.intersection(leases):
+            self.atomically(partial(sql_inbox.revive, lease=lease, seconds=seconds))
 
     def _drop_metadata(self, thread_id: str) -> None:
         self.change("DELETE FROM hg_metadata WHERE id = ?", (thread_id,))
@@ -265,7 +279,12 @@ class SqlStore(ABC):
 
     def indexed(self, thread_id: str) -> Indexed | None:
         """Return a thread's row with its metadata, from one statement."""
-        return self._in_its_format(sql_listing.indexed, format_1.indexed, thread_id)
+        found = self.all_indexed([thread_id])
+        return found[0] if found else None
+
+    def all_indexed(self, thread_ids: Sequence[str]) -> list[Indexed]:
+        """Return the rows of these threads, with their metadata."""
+        return self._in_its_format(sql_listing.indexed, format_1.indexed, self.NOW, thread_ids)
 
     def awaited(self) -> list[str]:
         """Return no threads: these tables keep no work that waits."""
@@ -277,11 +296,85 @@ class SqlStore(ABC):
 
     def threads(self, selection: Selection, limit: int) -> list[Indexed]:
         """Return the first `limit` threads of a selection."""
-        return self._in_its_format(sql_listing.page, format_1.page, selection, limit)
+        return self._in_its_format(sql_listing.page, format_1.page, self.NOW, selection, limit)
 
     def count(self, selection: Selection) -> int:
         """Return how many threads a selection has."""
-        return self._in_its_format(sql_listing.count, format_1.count, selection)
+        return self._in_its_format(sql_listing.count, format_1.count, self.NOW, selection)
+
+    def inbox(self, selection: InboxSelection, limit: int) -> list[InboxRow]:
+        """Return the first `limit` items of a selection."""
+        return self._in_its_format(
+            lambda query: sql_inbox.page(query, selection, limit, self.IS_SHOWN),
+            lambda query: self._old_inbox.select(query, self.NOW, selection)[:limit],
+        )
+
+    def count_inbox(self, selection: InboxSelection) -> int:
+        """Return how many items a selection has."""
+        return self._in_its_format(
+            lambda query: sql_inbox.count(query, selection, self.IS_SHOWN),
+            lambda query: len(self._old_inbox.select(query, self.NOW, selection)),
+        )
+
+    def inbox_rows(self, thread_id: str) -> list[InboxRow]:
+        """Return all of a thread's rows."""
+        return self._in_its_format(
+            lambda query: sql_inbox.rows_of(query, thread_id),
+            lambda query: list(format_1.rows_of(query, self.NOW, thread_id)),
+        )
+
+    def deadlines(self, asked: Deadlines, limit: int) -> list[InboxRow]:
+        """Return the earliest `limit` of these deadlines. An older format had none."""
+        return self._in_its_format(sql_inbox.deadlines, format_1.nothing, asked, limit)
+
+    def lapsed(self) -> list[Indexed]:
+        """Return the threads whose holders have died. An older format needs no such mending."""
+        return self._in_its_format(sql_listing.lapsed, format_1.nothing, self.NOW)
+
+    def index_lapsed(self, threads: Sequence[Lapsed]) -> None:
+        """Index the threads that are still lapsed, in one transaction."""
+        self.atomically(partial(sql_inbox.index_lapsed, threads=threads))
+
+    def claim_notices(self, limit: int, seconds: float) -> list[Notice]:
+        """Claim items that nobody was told of. Like any write, that upgrades an older format."""
+        has_any = self._in_its_format(
+            lambda query: sql_inbox.has_notices(query, self.NOW, self.IS_SHOWN),
+            lambda query: bool(self._old_inbox.select(query, self.NOW, InboxSelection({}))),
+        )
+        if not has_any:
+            return []
+        tests = (self.IS_SHOWN, self.SKIP_LOCKED)
+        return self.atomically(lambda store: sql_inbox.claim_notices(store, limit, seconds, *tests))
+
+    def put_off(self, notice: Notice, seconds: float | None) -> None:
+        """Keep a claimed item from all callers, for a time or for ever."""
+        self.atomically(partial(sql_inbox.put_off, notice=notice, seconds=seconds))
+
+
+def _moving(now: str, lease: Lease, batch: Append) -> tuple[str, Row]:
+    """Return the statement that changes a thread's row for a commit, with its parameters.
+
+    Naming a column rewrites its indexes, so each is named only if it moves.
+    """
+    changes = "head = head"
+    tests = "id = ? AND owner = ? AND lapsed = 0"
+    values: tuple[Any, ...] = lease
+    listed = "updated"
+    if batch.entries:
+        last = batch.entries[-1]
+        changes = "head = ?, hash = ?, updated = ?, sealed = ?"
+        tests += " AND head = ?"
+        listed = "?"
+        moved = (last.seq, last.hash, last.time, int(batch.keyed))
+        times = () if batch.status is None else (last.time,)
+        values = (*moved, *times, *lease, batch.entries[0].seq - 1)
+    if batch.status is not None:
+        changes += f", status = '{batch.status}', listed = {listed}"
+    if batch.inbox is not None:
+        changes += f", waits = {int(bool(batch.inbox))}"
+    if batch.release:
+        changes += f", owner = NULL, expires = {now} + {EVICTOR_SECONDS}"
+    return f"UPDATE hg_threads SET {changes} WHERE {tests}", values
 
 
 @cache
@@ -291,5 +384,5 @@ def _acquiring(now: str) -> str:
 
 def to_head(row: Row) -> Head:
     """Return the head in the `HEAD_COLUMNS` of a thread's row."""
-    seq, hash, keyed, inherited = row
-    return Head(seq, hash or b"", bool(keyed), bool(inherited))
+    seq, hash, keyed, inherited, waits = row
+    return Head(seq, hash or b"", bool(keyed), bool(inherited), bool(waits))

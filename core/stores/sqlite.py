@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ..cached import cached_property
 from ..clock import Clock
@@ -23,7 +23,10 @@ from ..journal.saver import Saver
 from ..journal.store import Append, Lease
 from . import sqlite_log
 from .sql import Row, SqlStore
+from .sql_inbox import Transaction
 from .sql_tables import SQLITE_TABLES
+
+T = TypeVar("T")
 
 APPLICATION_ID = 0x48474A4C  # "HGJL"
 LOCK_SECONDS = 30
@@ -206,19 +209,24 @@ class SqliteStore(SqlStore):
             except sqlite3.Error as error:
                 raise self._failure(error) from error
 
-    def renew(self, leases: Sequence[Lease], seconds: float) -> None:
-        """Extend the leases.
+    def atomically(self, work: Callable[[Transaction], T]) -> T:
+        """Call `work` in a transaction of its own, which does not wait for the disk."""
+        [result] = self.transact([partial(work, self)], durable=False)
+        return cast("T", result)
+
+    def extend(self, leases: Sequence[Lease], seconds: float) -> int:
+        """Extend the leases that have not been found lapsed, and count them.
 
         It takes one statement, since after each this thread must win the GIL back from a busy loop.
         """
         sql = (
             f"UPDATE hg_threads SET expires = {self.NOW} + ? "
             "WHERE id IN (SELECT value FROM json_each(?)) "
-            "AND +owner IN (SELECT value FROM json_each(?))"
+            "AND +owner IN (SELECT value FROM json_each(?)) AND lapsed = 0"
         )
         thread_ids = json.dumps([lease.thread_id for lease in leases])
         owners = json.dumps([lease.owner for lease in leases])
-        self.transact([lambda: self.write(sql, (seconds, thread_ids, owners))], False)
+        return self.atomically(lambda _: self.change(sql, (seconds, thread_ids, owners)))
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
         """Erase the thread and, in the same transaction, note that a `scrub` is owed."""

@@ -5,6 +5,7 @@
 - To read threads without their agent: `StoredThread`, `read_repeat` and `unpaged`.
 - To tell a repeated input from a lost race: `Outcomes`.
 - To show an operator what a model was sent: `describe_request`.
+- To tell people of what is new in the inbox: `notify_new`.
 - To keep tables of your own beside the threads: `Database` and `encode_metadata`.
 - To take what an application gives you: `graph_as_agent`, `needs_model` and `run_callback`.
 - To learn whom a team needs, and whom staff can hand back to: `roles_of` and `holders_of`.
@@ -17,6 +18,7 @@ from .callbacks import arun_callback, run_callback
 from .events import decode_event, encode_event
 from .ids import check_id
 from .logs import log_failure
+from .notifying import notify_new
 from .outcomes import Answers, HandBack, Outcomes, Settlement
 from .requests import describe_request
 from .storage import Database, decode_value, encode_metadata, encode_value
@@ -48,6 +50,7 @@ __all__ = [
     "holders_of",
     "log_failure",
     "needs_model",
+    "notify_new",
     "read_repeat",
     "roles_of",
     "run_callback",
