@@ -109,7 +109,7 @@ class Leases:
             if time.monotonic() >= deadline:
                 return False
             if evict:
-                await self._evict(hold.lease.thread_id)
+                await self.stop_holder(hold.lease.thread_id)
             await sleep(delay * random.uniform(0.5, 1.5))
             delay = min(2 * delay, 0.05)
 
@@ -121,11 +121,12 @@ class Leases:
     async def _evict_ahead(self, thread_id: str, deadline: float, turn: Future[None]) -> bool:
         """Stop each holder before our place in the queue, and none that came after it."""
         while not turn.done() and time.monotonic() < deadline:
-            await self._evict(thread_id)
+            await self.stop_holder(thread_id)
             await wait(turn, WATCH_SECONDS)
         return turn.done()
 
-    async def _evict(self, thread_id: str) -> None:
+    async def stop_holder(self, thread_id: str) -> None:
+        """Ask whoever holds the thread now to stop, once."""
         if hold := self._holds.get(thread_id):
             hold.stop.set()
         else:
