@@ -41,10 +41,10 @@ from .limits import Limits
 from .loop import unfinished_calls
 from .loop.model_node import model_node
 from .loop.step import MODEL_NODE, TOOL_NODE
-from .loop.to_staff import desk_node
 from .loop.tool_node import tool_node
 from .loop.transfer import LEAVE
 from .models import ModelError
+from .staff import desk_node
 from .team.checks import check_names
 from .team.member import Member
 from .team.shared import first_values

@@ -43,6 +43,11 @@ class Staff:
             raise GraphDefinitionError(f"Staff({self.name!r}) needs text for its description.")
 
 
+def desk_node(desk: str) -> str:
+    """Return the stored name of a desk's node in a team's graph."""
+    return f"staff_{desk}"
+
+
 def desk_problem(name: str) -> str | None:
     """Return why a desk cannot have this name, or None. A desk's name is a role."""
     if name in ("user", "signal"):

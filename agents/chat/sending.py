@@ -26,10 +26,7 @@ async def send(turns: Turns, message: HumanMessage, chat_input: ChatInput) -> Re
         earlier = await turns.go_on()
     if thread.pending():
         if chat_input.if_paused == "raise":
-            raise PendingInterruptError(
-                f"Chat {thread.id!r} waits for an answer. Give it with chat.resume(...), or "
-                'send with if_paused="queue" or if_paused="cancel".'
-            )
+            raise _is_paused(thread)
         if chat_input.if_paused == "queue":
             _enqueue(thread, message, chat_input, behind=False)
             return earlier if earlier else turns.last_reply()
@@ -38,6 +35,16 @@ async def send(turns: Turns, message: HumanMessage, chat_input: ChatInput) -> Re
     if thread.cancel(chat_input.actor):
         turns.record_unanswered("cancelled")
     return following(earlier, await _begin_in_order(turns, message, chat_input))
+
+
+def _is_paused(thread: Thread) -> PendingInterruptError:
+    waits_for = "an answer. Give it with chat.resume(...)"
+    if all(request.kind == "signal" for request in thread.pending()):
+        waits_for = "a signal. Give it with chat.signal(...)"
+    return PendingInterruptError(
+        f'Chat {thread.id!r} waits for {waits_for}, or send with if_paused="queue" or '
+        'if_paused="cancel".'
+    )
 
 
 async def _begin_in_order(turns: Turns, message: HumanMessage, chat_input: ChatInput) -> Reply:

@@ -7,13 +7,8 @@ from typing import Any
 from ...core import Command
 from ...tools import ToolError
 from .. import records
-from ..staff import HOLD_KEY, first_content
+from ..staff import HOLD_KEY, desk_node, first_content
 from .step import Step
-
-
-def desk_node(desk: str) -> str:
-    """Return the stored name of a desk's node in a team's graph, which no agent can have."""
-    return f"{desk} (staff)"
 
 
 def check_may_transfer(step: Step, desk: str) -> None:

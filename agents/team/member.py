@@ -14,7 +14,7 @@ from ...tools import Form, agent_name, by_name, check_name, form_of, methods_of
 from ..handoffs import Handoff
 from ..instance_state import sample_of
 from ..models import OutputSpec, ToolSpec
-from ..staff import Staff
+from ..staff import Staff, desk_node
 from ..state_keys import assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
@@ -302,10 +302,12 @@ class Member:
         """Return the tool for an item of its `handoffs` that leads to people."""
         handoff = item if isinstance(item, Handoff) else Handoff(item)
         desk = handoff.to.name
-        if desk in self.everyone:
-            raise self._error(
-                f"hands off to Staff({desk!r}), and an agent of its team has that name. Rename one."
-            )
+        for name in (desk, desk_node(desk)):
+            if name in self.everyone:
+                raise self._error(
+                    f"hands off to Staff({desk!r}), which clashes with the agent {name!r}. "
+                    "Rename one."
+                )
         if handoff.payload is not None or handoff.sees is not None:
             raise self._error(
                 f"has payload= or sees= in its handoff to Staff({desk!r}). Leave it out: people "

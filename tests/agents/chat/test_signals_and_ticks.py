@@ -12,6 +12,7 @@ from handoffgraph import (
     InvalidInputError,
     ModelError,
     NotAllowedError,
+    PendingInterruptError,
     RequestExpiredError,
     tool,
     wait_for,
@@ -70,6 +71,8 @@ def test_a_signal_continues_its_turn_once(scene):
     scene.script(call("parcel"), "It is here.")
     scene.chat().send("Return it")
     assert scene.chat().signal("other") is None
+    with pytest.raises(PendingInterruptError, match="waits for a signal"):
+        scene.chat().send("Well?")
     for _ in range(2):
         assert scene.chat().signal("parcel", 17, signal_id="s").text == "It is here."
     assert scene.told() == ["came: 17"]

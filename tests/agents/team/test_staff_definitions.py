@@ -31,7 +31,8 @@ def transfer_to_billing() -> None:
         (lambda: Supervisor(agents=(BILLING,)), "Staff go in handoffs"),
         (lambda: Agent(handoffs=(BILLING, BILLING)), "two tools"),
         (lambda: Agent(handoffs=(BILLING,), tools=(transfer_to_billing,)), "two tools"),
-        (lambda: Supervisor(agents=(Agent(name="billing"),), handoffs=(BILLING,)), "has that name"),
+        (lambda: Supervisor(agents=(Agent(name="billing"),), handoffs=(BILLING,)), "clashes"),
+        (lambda: Agent(name="staff_billing", handoffs=(BILLING,)), "clashes"),
         (lambda: Agent(handoffs=(Handoff(BILLING, payload=Order),)), "Leave it out"),
         (lambda: Agent(handoffs=(Handoff(BILLING, sees="task"),)), "Leave it out"),
     ],
@@ -50,8 +51,8 @@ def test_a_drawing_shows_who_reaches_each_desk():
     model = ScriptedModel()
     ann = Agent(name="ann", model=model, handoffs=(BILLING,))
     team = Supervisor(name="desk", model=model, agents=(ann,), handoffs=(BILLING,))
-    assert edges_to_desks(ann) == {("tools", "billing (staff)")}
-    assert edges_to_desks(team) == {("ann", "billing (staff)"), ("desk", "billing (staff)")}
+    assert edges_to_desks(ann) == {("tools", "staff_billing")}
+    assert edges_to_desks(team) == {("ann", "staff_billing"), ("desk", "staff_billing")}
 
 
 def test_staff_can_name_the_agents_that_transfers_reach_and_that_need_no_input():
