@@ -410,3 +410,19 @@ def test_a_tool_that_ends_the_turn_has_its_receipt():
     chat = clerk(PAY, pay=paying(EndTurn("Bye."), receipt=worded)).chat()
     chat.send("Pay")
     assert receipts(chat) == [("done", "We paid 9 cents (Bye.).")]
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "expected"),
+    [(None, None, DEFAULT), ("Booked.", None, "Booked."), (None, "Paid.", "Paid.")],
+)
+def test_a_call_inside_another_adds_no_default_receipt(outer, inner, expected):
+    flow = graph_of(asks_to_pay, ToolNode([paying(receipt=inner)]))
+
+    @tool(receipt=outer)
+    def book():
+        flow.invoke({"messages": []})
+
+    chat = clerk(call("book"), "Done.", pay=book).chat()
+    chat.send("Book")
+    assert receipts(chat) == [("done", expected)]
