@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...core import InvalidInputError, OpenCall, Request, ThreadReader, check_label, run_sync
+from ...core import (
+    InvalidInputError,
+    OpenCall,
+    Request,
+    Thread,
+    ThreadReader,
+    check_label,
+    journals_of,
+    run_sync,
+)
 from ...tools import agent_name
 from ..staff import Staff, StaffHold, desk_problem, hold_of
 from ..team.settings import is_agent
@@ -36,14 +45,30 @@ class OperatedChat(ChatBase):
 
     async def acancel(self, *, actor: str | None = None, turn: str | None = None) -> bool:
         """The async form of `cancel`."""
-        if turn is not None and not await self._is_latest_turn(turn):
-            return False
+        if turn is not None:
+            return await self._cancel_turn(turn, actor)
         async with self._graph.hold(self.thread_id, evict=True) as thread:
-            if turn is not None and not await _began_latest_turn(thread, turn):
-                return False
-            turns = self._turns(thread)
-            await thread.prefetch(turns.look_back)
-            return await turns.close(actor)
+            return await self._close_turn(thread, actor)
+
+    async def _cancel_turn(self, shown_id: str, actor: str | None) -> bool:
+        """Cancel one turn, and spare any messages that wait for the thread behind it."""
+        before = await self._read()
+        seen = before.seq
+        if not (await _began_latest_turn(before, shown_id) and before.unfinished):
+            return False
+        await journals_of(self.checkpointer).leases.stop_holder(self.thread_id)
+        async with self._graph.hold(self.thread_id) as thread:
+            if await _began_latest_turn(thread, shown_id):
+                return await self._close_turn(thread, actor)
+            # Such a message came first. It has closed the turn, unless that had ended.
+            await thread.fetch([kinds.REPLY], after=seen)
+            replies = thread.recorded(kinds.REPLY, after=seen)
+            return bool(replies) and replies[0].part("status") == "cancelled"
+
+    async def _close_turn(self, thread: Thread, actor: str | None) -> bool:
+        turns = self._turns(thread)
+        await thread.prefetch(turns.look_back)
+        return await turns.close(actor)
 
     async def _is_latest_turn(self, shown_id: str) -> bool:
         return await _began_latest_turn(await self._read(), shown_id)

@@ -238,3 +238,26 @@ def test_a_cancel_that_names_a_turn_spares_any_other(message_id):
     assert chat.pending()
     assert chat.cancel(turn=second.id)
     assert not chat.pending()
+
+
+def test_a_cancel_that_names_a_turn_spares_a_message_that_waits_behind_it(saver):
+    async def race():
+        thinking = asyncio.Event()
+
+        async def think(request):
+            if request.messages[-1].text == "First":
+                thinking.set()
+                await asyncio.Event().wait()
+            await asyncio.sleep(0)
+            return "Answered."
+
+        chat = Agent(model=FunctionModel(think)).chat("thread", saver)
+        first = asyncio.create_task(chat.asend("First", message_id="m1"))
+        second = asyncio.create_task(chat.asend("Second"))
+        await thinking.wait()
+        assert await chat.acancel(turn="m1")
+        with pytest.raises(RunCancelledError):
+            await first
+        assert (await second).text == "Answered."
+
+    asyncio.run(race())
