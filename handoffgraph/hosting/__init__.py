@@ -9,6 +9,7 @@
 - To keep tables of your own beside the threads: `Database` and `encode_metadata`.
 - To take what an application gives you: `graph_as_agent`, `needs_model` and `run_callback`.
 - To learn whom a team needs, and whom staff can hand back to: `roles_of` and `holders_of`.
+- To let time pass with no caller: `fire_due` and `keep_watch`.
 - To check an id from outside, and to log without content: `check_id` and `log_failure`.
 """
 
@@ -23,6 +24,7 @@ from .outcomes import Answers, HandBack, Outcomes, Settlement
 from .requests import describe_request
 from .storage import Database, decode_value, encode_metadata, encode_value
 from .threads import CallEnd, LateResult, Repeat, StoredThread, read_repeat, unpaged
+from .timers import Fired, fire_due, keep_watch
 
 __all__ = [
     "Answers",
@@ -30,6 +32,7 @@ __all__ = [
     "ChatHost",
     "ChatInput",
     "Database",
+    "Fired",
     "ForwardingChat",
     "HandBack",
     "LateResult",
@@ -46,7 +49,9 @@ __all__ = [
     "encode_event",
     "encode_metadata",
     "encode_value",
+    "fire_due",
     "graph_as_agent",
+    "keep_watch",
     "holders_of",
     "log_failure",
     "needs_model",
