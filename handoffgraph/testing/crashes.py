@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from ..agents import Agent, Chat, ModelRequest, Reply
 from ..core import Append, Lease, MemoryStore, Request, Saver, StoreError
 from ..tools import TOOL, Approve, Reject, around_calls, is_repeat
+from .clock import Clock
 from .lost_replies import AskingAgain, Calls, NthCall
 from .models import NextStep, Outcome, reply_hook
 from .steps import ScriptError
@@ -100,6 +102,11 @@ class _RepliesBeforeCrash:
 
 def approve_once(request: Request) -> Approve | Reject:
     """Approve every call, except the repeat of one whose outcome is unknown."""
+    if request.signal is not None:
+        raise ScriptError(
+            f"A tool waits for {request.signal!r}. Give crash_test an answer= function that "
+            "returns the signal's value."
+        )
     if not request.is_approval:
         raise ScriptError(f"A tool asks {request.value!r}. Give crash_test an answer= function.")
     if request.value["repeat"]:
@@ -128,7 +135,8 @@ def crash_test(
         agent: Makes a new agent for each run, with a new model: `lambda: Desk(model=script())`.
         *messages: What the user sends, one after another.
         context: Makes a new context for each run. A class will do.
-        answer: Takes each `Request` that pauses a run, and returns an operator's answer. The
+        answer: Takes each `Request` that pauses a run, and returns its approver's answer, or
+            for a `wait_for` the signal's value. None lets a request with a deadline expire. The
             default approves every call, but rejects one that may repeat an open call, which
             `request.value["repeat"]` tells.
         shared: The first values of the team's `Shared` keys.
@@ -139,7 +147,7 @@ def crash_test(
 
     Raises:
         ScriptError: There is no message, `agent` or `context` is not callable, or a tool asks a
-            question and no `answer` was given.
+            question or waits for a signal, and no `answer` was given.
     """
     if not messages or not callable(agent):
         raise ScriptError('Call it as crash_test(lambda: Desk(model=...), "a message").')
@@ -222,6 +230,7 @@ class _Conversation:
     make_context: Callable[[], Any]
     shared: Mapping[str, Any] | None
     operator: _Operator
+    clock: Clock = field(default_factory=Clock)
 
     def rehearse(self) -> list[NthCall]:
         """Run with no fault, and return the calls that have a reply to lose."""
@@ -262,7 +271,7 @@ class _Conversation:
         return CrashRun(0, False, context, replies, agent, chat, lost_reply=call.tool)
 
     def _open(self, agent: Agent, context: Any, store: MemoryStore) -> Chat:
-        return agent.chat("crash-test", Saver(store), context, shared=self.shared)
+        return agent.chat("crash-test", Saver(store, clock=self.clock), context, shared=self.shared)
 
     def _converse(self, chat: Chat) -> tuple[list[Reply], list[Request]]:
         """Return the replies, and the requests that were answered on the way.
@@ -275,12 +284,34 @@ class _Conversation:
             reply = chat.send(message, message_id=str(number))
             while reply.status == "paused":
                 requests = chat.pending()
-                answers = {each.id: self.operator.answer(chat, each) for each in requests}
                 answered += requests
-                reply = chat.resume(answers, actor="crash_test", role="operator")
+                reply = self._go_on(chat, requests)
             replies.append(reply)
         chat.checkpointer.verify(chat.thread_id)
         return replies, answered
+
+    def _go_on(self, chat: Chat, requests: list[Request]) -> Reply:
+        """Give all the answers that there are, or else one signal, or else let time pass."""
+        given = [(each, self.operator.answer(chat, each)) for each in requests]
+        given = [(each, answer) for each, answer in given if answer is not None or not each.expires]
+        asked = [(each, answer) for each, answer in given if each.signal is None]
+        if asked:
+            answers = {each.id: answer for each, answer in asked}
+            roles = {each.approver for each, _ in asked}
+            return chat.resume(answers, actor=_new_actor(requests), role=roles)
+        if given:
+            wait, value = given[0]
+            return chat.signal(wait.signal or "", value, actor="crash_test") or chat.resume()
+        soonest = min(each.expires for each in requests if each.expires)
+        self.clock.advance(max(soonest - self.clock(), timedelta()))
+        return chat.resume()
+
+
+def _new_actor(requests: list[Request]) -> str:
+    """Return a name that has approved none of these requests."""
+    taken = {actor for request in requests for actor in request.approved_by}
+    others = (f"crash_test {number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain(["crash_test"], others) if name not in taken)
 
 
 @contextmanager

@@ -3,40 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ..agents import records, state_keys
-from ..core import AIMessage, AuditEvent, End, HumanMessage, Overwrite, ToolMessage, effects
+from ..core import AIMessage, AuditEvent, HumanMessage, Overwrite, ToolMessage
 from ..tools import TOOL
+from .actions import Action, Actions
 
 EntryPath = tuple[str, ...]
 """Where in a team an entry was recorded, as `AuditEvent.path` has it."""
 ToolResult = tuple[str | None, str]
 """A tool's name, and the text that its model was shown."""
-
-
-class Settled(NamedTuple):
-    """An open call, and what was said of it."""
-
-    id: str | None
-    tool: str
-    arguments: dict[str, Any]
-    took_effect: bool
-    note: str
-
-
-@dataclass(eq=False)
-class Action:
-    """One use of the chat: "send", "queue", "resume", "settle" or "cancel", and its reply."""
-
-    kind: str
-    message: Any = None
-    actor: str | None = None
-    answers: list[tuple[Any, Any]] = field(default_factory=list)
-    """What each pause asked, with its answer."""
-    reply: dict[str, Any] | None = None
-    settled: Settled | None = None
 
 
 @dataclass(eq=False)
@@ -68,7 +46,7 @@ def read(events: Sequence[AuditEvent]) -> tuple[list[Action], list[ModelCall]]:
     tasks = {event.key: event.content["task"] for event in events if event.kind == records.DELEGATE}
     results_by_reply = _results_by_reply(events)
     first_tasks = _first_tasks(events, set(tasks.values()))
-    actions = _Actions()
+    actions = Actions()
     previous_reply: dict[EntryPath, str | None] = {}
     calls: list[ModelCall] = []
     for index, event in enumerate(events):
@@ -98,76 +76,6 @@ def read(events: Sequence[AuditEvent]) -> tuple[list[Action], list[ModelCall]]:
         )
         calls.append(call)
     return actions.all, calls
-
-
-class _Actions:
-    """Works out the uses of a chat from its entries, which it takes in order."""
-
-    def __init__(self) -> None:
-        self.all: list[Action] = []
-        self._asked: dict[str | None, Any] = {}
-        self._queued: set[str | None] = set()
-        self._starts: dict[str | None, dict[str, Any]] = {}
-
-    @property
-    def last(self) -> Action:
-        return self.all[-1]
-
-    def take(self, event: AuditEvent) -> None:
-        match event.kind:
-            case "message":
-                self._take_message(event)
-            case "queued":
-                self._queued.add(event.key)
-                self.all.append(Action("queue", event.content["message"].content, event.actor))
-            case "pause":
-                self._asked[event.key] = event.content["value"]
-            case "answer":
-                self._take_answer(event)
-            case TOOL.start | effects.ONCE.start:
-                self._starts[event.key] = event.content
-            case effects.SETTLED:
-                self._take_settlement(event)
-            case records.MODEL_CALL:
-                self._take_model_call()
-            case "reply":
-                self._take_reply(event)
-
-    def _take_message(self, event: AuditEvent) -> None:
-        if event.key not in self._queued:
-            self.all.append(Action("send", event.content["message"].content, event.actor))
-        elif self.last.kind in ("cancel", "settle"):  # the queue was taken up again
-            self.all.append(Action("resume"))
-        else:  # the last action goes on to a queued message, so its last reply is still to come
-            self.last.reply = None
-
-    def _take_answer(self, event: AuditEvent) -> None:
-        if self.last.reply or self.last.kind != "resume":
-            self.all.append(Action("resume", actor=event.actor))
-        self.last.answers.append((self._asked[event.key], event.content))
-
-    def _take_model_call(self) -> None:
-        if self.last.reply or self.last.kind == "settle":  # a failed turn was continued
-            self.all.append(Action("resume"))
-
-    def _take_reply(self, event: AuditEvent) -> None:
-        if event.content["status"] == "cancelled":
-            self.all.append(Action("cancel"))
-        else:
-            self.last.reply = {"agent": event.name, **event.content}
-
-    def _take_settlement(self, event: AuditEvent) -> None:
-        """Add one action for a settled call, although each of its attempts has an entry."""
-        start = self._starts[event.key]
-        settled = Settled(
-            id=start.get("idempotency_key", event.key),
-            tool=event.name,
-            arguments=start.get("arguments", {}),
-            took_effect=event.content["end"] == End.DONE,
-            note=event.content["note"],
-        )
-        if self.last.settled != settled:
-            self.all.append(Action("settle", actor=event.actor, settled=settled))
 
 
 def _delegation_id(events: Sequence[AuditEvent], index: int) -> str | None:

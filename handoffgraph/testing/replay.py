@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from itertools import takewhile, zip_longest
 from typing import Any
 
@@ -14,9 +15,11 @@ from ..agents.models import (
     ModelError,
     ModelRequest,
 )
-from ..core import AIMessage, InMemorySaver, Saver, ToolMessage
+from ..core import AIMessage, InMemorySaver, Request, Saver, ToolMessage
+from .actions import Action, Settled
+from .clock import Clock
 from .models import BaseTestModel, Outcome
-from .recording import Action, EntryPath, ModelCall, Settled, is_summary, read
+from .recording import EntryPath, ModelCall, is_summary, read
 from .steps import ScriptError, json_text
 
 Difference = tuple[str, Any, Any]
@@ -25,6 +28,7 @@ Difference = tuple[str, Any, Any]
 _HANDLED = (ContextLengthError, MalformedReplyError, ModelConfigError)
 """The errors that an agent treats in a way of their own."""
 _APPROVAL = ("agent", "tool", "arguments", "approver", "prompt", "repeat")
+_MOMENT = timedelta(microseconds=1)
 
 
 class DivergenceError(ScriptError):
@@ -63,7 +67,7 @@ class ReplayModel(BaseTestModel):
     """A model that says what the models of a stored chat said, as a regression test.
 
     It stops at the first difference from the recording: a different agent asked, another task,
-    tool result, pause or reply, or fewer or more calls. Requests are not stored, so a change of
+    tool result, pause or reply, or fewer or more calls. Requests are not compared, so a change of
     instructions or of a tool's description goes unnoticed.
 
     Args:
@@ -95,14 +99,16 @@ class ReplayModel(BaseTestModel):
             raise ScriptError(f"Thread {thread_id!r} holds no chat. Check the id and the saver.")
         self._thread_id = thread_id
         self._actions, self._left = read(events)
+        self._clock = Clock(events[0].time)
         self._total = len(self._left)
         self._now: Action | None = None
 
     def replay(
         self, agent: Agent, *, context: Any = None, shared: Mapping[str, Any] | None = None
     ) -> list[Reply]:
-        """Give `agent` the recorded messages, answers, settlements and cancels, in a new chat.
+        """Give `agent` the recorded messages, answers and signals, in a new chat.
 
+        Settlements, cancels and what staff did are repeated too, and deadlines pass as they did.
         The chat is in memory, but tools really run, and recorded approvals are given again. A
         model call that failed in the recording fails again, and the replay goes on.
 
@@ -120,7 +126,8 @@ class ReplayModel(BaseTestModel):
         """
         if self._now or self.requests:
             raise ScriptError("This ReplayModel has been used. Make a new one for each replay.")
-        chat = agent.chat(self._thread_id, InMemorySaver(), context=context, shared=shared)
+        saver = InMemorySaver(clock=self._clock)
+        chat = agent.chat(self._thread_id, saver, context=context, shared=shared)
         replies: list[Reply] = []
         for action in self._actions:
             self._now = action
@@ -190,17 +197,38 @@ class ReplayModel(BaseTestModel):
 
     def _repeat(self, chat: Chat, action: Action) -> Reply | None:
         """Do a recorded action to the chat, and return its reply if it has one."""
-        if action.kind == "cancel":
-            chat.cancel()
-            return None
-        if action.settled:
-            self._settle(chat, action.settled, action.actor)
-            return None
         if action.kind == "resume":
-            return chat.resume(self._answers(chat, action), actor=action.actor, role="operator")
-        if action.kind == "queue":
-            return chat.send(action.message, if_paused="queue", actor=action.actor)
-        return chat.send(action.message, if_paused="cancel", actor=action.actor)
+            return self._resume(chat, action)
+        self._move_clock(action.time)
+        actor = action.actor
+        match action.kind:
+            case "send" | "queue":
+                if_paused: Any = "queue" if action.kind == "queue" else "cancel"
+                return chat.send(action.content, if_paused=if_paused, actor=actor)
+            case "signal":
+                return chat.signal(action.name, action.content, actor=actor)
+            case "tick":
+                deadlines = [request.expires for request in chat.pending() if request.expires]
+                self._move_clock(min(deadlines, default=action.time))
+                return chat.tick()
+            case "settle":
+                self._settle(chat, action.content, actor)
+            case _:
+                _step_in(chat, action)
+        return None
+
+    def _resume(self, chat: Chat, action: Action) -> Reply:
+        """Give the recorded answers, which were in time, or continue the turn."""
+        answers = self._answers(chat, action)
+        # A replayed turn takes no time, so its deadlines are a little earlier than they were.
+        deadlines = [request.expires - _MOMENT for request, _ in answers if request.expires]
+        self._move_clock(min([action.time, *deadlines]))
+        roles = {"operator", *(request.approver for request, _ in answers)}
+        by_id = {request.id: answer for request, answer in answers}
+        return chat.resume(by_id, actor=action.actor, role=roles)
+
+    def _move_clock(self, time: datetime) -> None:
+        self._clock.advance(max(time - self._clock(), timedelta()))
 
     def _settle(self, chat: Chat, settled: Settled, actor: str | None) -> None:
         """Settle the open call that has the recorded tool and arguments. Its id is new."""
@@ -212,19 +240,20 @@ class ReplayModel(BaseTestModel):
             raise DivergenceError("", self._made(), what, wanted, list(calls.values()))
         chat.settle(call_id, took_effect=settled.took_effect, actor=actor, note=settled.note)
 
-    def _answers(self, chat: Chat, action: Action) -> dict[str, Any]:
-        """Return the recorded answers by pause. Ids are new, so they are matched by question."""
+    def _answers(self, chat: Chat, action: Action) -> list[tuple[Request, Any]]:
+        """Return the recorded answers with their requests. They are matched by question."""
         waiting = chat.pending()
-        answers: dict[str, Any] = {}
+        unanswered = list(waiting)
+        answers = []
         for asked, answer in action.answers:
-            unanswered = [request for request in waiting if request.id not in answers]
             same = [request for request in unanswered if _gist(request.value) == _gist(asked)]
             if not same:
                 agent = waiting[0].agent if waiting else None
                 values = [request.value for request in waiting]
                 what = "another pause after it"
                 raise DivergenceError(agent or "", self._made(), what, asked, values)
-            answers[same[0].id] = answer
+            unanswered.remove(same[0])
+            answers.append((same[0], answer))
         return answers
 
     def _check_end(self, action: Action, reply: Reply | None) -> None:
@@ -240,6 +269,20 @@ class ReplayModel(BaseTestModel):
             if expected != actual:
                 what = "another reply after it"
                 raise DivergenceError(actual["agent"], self._made(), what, expected, actual)
+
+
+def _step_in(chat: Chat, action: Action) -> None:
+    """Repeat a cancel, or something that staff did."""
+    actor = action.actor or ""
+    match action.kind:
+        case "cancel":
+            chat.cancel()
+        case "take_over":
+            chat.take_over(actor=actor, desk=action.name)
+        case "say":
+            chat.say(action.content, actor=actor)
+        case "hand_back":
+            chat.hand_back(actor=actor, to=action.name)
 
 
 def _gist(value: Any) -> str:
