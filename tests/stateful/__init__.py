@@ -12,4 +12,5 @@
 | `oracle` | Holds the observations against the reference |
 | `safety` | Two promises about money, checked without the reference |
 | `strategies`, `machine` | What Hypothesis draws, and the operations that it chooses among |
+| `desk` | A second machine, for staff, several approvers, deadlines and signals |
 """

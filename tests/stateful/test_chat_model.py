@@ -2,7 +2,7 @@
 
 | Variable | Default | |
 |---|---|---|
-| `STATEFUL_SEQUENCES` | 160 | How many sequences to run, and half as many again with snapshots |
+| `STATEFUL_SEQUENCES` | 160 | How many sequences the first test runs. The others run fewer |
 | `STATEFUL_SEED` | 0 | Runs with different seeds are shards of one longer run |
 | `STATEFUL_SHRINK` | 0 | With 1, shrink a failure, which may take minutes |
 
@@ -19,6 +19,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from .desk.machine import DeskMachine
 from .machine import ChatMachine, reached
 
 SEQUENCES = int(os.environ.get("STATEFUL_SEQUENCES", "160"))
@@ -35,17 +36,25 @@ def no_logs():
 
 
 def test_conversations_agree_with_the_reference(no_logs):
-    _run(SEQUENCES)
+    _run(ChatMachine, SEQUENCES, steps=14)
 
 
 def test_so_do_those_that_go_on_from_snapshots(no_logs, many_snapshots):
-    _run(SEQUENCES // 2)
+    _run(ChatMachine, SEQUENCES // 2, steps=14)
 
 
-def _run(sequences: int) -> None:
+def test_staff_approvers_deadlines_and_signals_agree_with_theirs(no_logs):
+    _run(DeskMachine, SEQUENCES // 2, steps=30)
+
+
+def test_so_do_they_from_snapshots(no_logs, many_snapshots):
+    _run(DeskMachine, SEQUENCES // 4, steps=30)
+
+
+def _run(machine: type, sequences: int, steps: int) -> None:
     options = settings(
         max_examples=sequences,
-        stateful_step_count=14,
+        stateful_step_count=steps,
         phases=(Phase.generate, Phase.shrink) if SHRINKS else (Phase.generate,),
         database=None,
         deadline=None,
@@ -54,7 +63,7 @@ def _run(sequences: int) -> None:
     )
     reached.clear()
     began = time.monotonic()
-    run_state_machine_as_test(seed(SEED)(ChatMachine), settings=options)
+    run_state_machine_as_test(seed(SEED)(machine), settings=options)
     _print_statistics(time.monotonic() - began)
 
 
