@@ -51,6 +51,7 @@ nav:
       - how-to/agents.md
       - how-to/tools.md
       - how-to/approvals.md
+      - how-to/waiting.md
       - how-to/open-calls.md
       - how-to/teams.md
       - how-to/staff.md
