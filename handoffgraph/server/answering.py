@@ -235,7 +235,9 @@ class _Answering:
     def _lost(self, asked: Asked) -> RefusedError:
         """Return the refusal of an answer that came too late. Only staff learn whose was first."""
         ending = asked.answers.ending if asked.answers else None
-        how = ending.how if ending else "cancelled"
+        how: str = ending.how if ending else "cancelled"
+        if ending and _is_edit(ending.value):
+            how = "edited"
         code = {"expired": "expired", "withdrawn": "closed", "cancelled": "closed"}.get(how)
         if not self._is_staff:
             return refusal(409, EXPIRED if how == "expired" else GONE, code or "answered")

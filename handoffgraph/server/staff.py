@@ -170,7 +170,12 @@ async def say(service: Service, request: Request) -> Response:
     """`POST api/say`: speak to a chat's customer, as staff."""
     who = await service.staff(request)
     body = await read_json(request, _Say, service.max_body_bytes)
-    await _hold_of(service, who, body.thread)
+    try:
+        await _hold_of(service, who, body.thread)
+    except RefusedError:  # a repeat may come after the chat has left their desk
+        if await service.look_up(body.thread, lambda thread: thread.said(body.id)) != body.text:
+            raise
+        await _last_hand_back(service, who, body.thread)
     is_repeat = await store_words(service, who, body.thread, body.id, body.text)
     return done({"said": body.id}, is_repeat=is_repeat)
 

@@ -15,13 +15,23 @@ from handoffgraph.testing import FunctionModel, call
 
 SECRET = "s3cret-detail"
 RECEIPT = "An action was completed."
+ROLES = {
+    "fay": ["finance"],
+    "fred": ["finance"],
+    "flo": ["finance"],
+    "bill": ["billing"],
+    "bea": ["billing"],
+    "pia": ["premium", "user", "signal"],
+}
 
 
 def authenticate(request):
     name = request.headers.get("authorization", "").removeprefix("Bearer ")
-    if name not in ("ann", "bob", "ops"):
+    if name in ROLES:
+        return Identity(name, "user", f"context of {name}", ROLES[name])
+    if name not in ("ann", "bob", "ops", "oli"):
         return None
-    return Identity(name, "operator" if name == "ops" else "user", f"context of {name}")
+    return Identity(name, "operator" if name in ("ops", "oli") else "user", f"context of {name}")
 
 
 class Shop(Agent):
