@@ -15,7 +15,6 @@ from .. import (
     Chat,
     ChatView,
     Event,
-    RequestExpiredError,
     ShownMessage,
     ThreadInfo,
     UnknownInterruptError,
@@ -24,7 +23,7 @@ from ..hosting import check_id
 from .agui_events import Translator, empty_run
 from .agui_input import read_run
 from .agui_resume import BadResumeError, Resume, read_resume
-from .answering import EXPIRED, roles_for
+from .answering import roles_for
 from .identity import Identity
 from .refusals import id_used
 from .responses import HEARTBEAT, event_stream
@@ -127,7 +126,7 @@ class _Action:
             await service.claim(self.who, thread_id)
 
         translator = Translator(body, screen, view, self.message)
-        resumes = bool(self.resume.answers) or self.resume.withdraws
+        resumes = bool(self.resume.answers) or self.resume.withdraws or self.resume.is_due
         if not (resumes or self.message or is_cut_off):
             service.follow(request, self.who)
             reader = service.reader(thread_id) if self.thread else None
@@ -180,11 +179,9 @@ class _Action:
         try:
             async for event in chat.astream(resume.answers, actor=self.who.id, role=roles):
                 yield event
-        except UnknownInterruptError as error:
+        except UnknownInterruptError:
             # They were overtaken. That is a repeat if by the same answers, and otherwise raises.
             left = await read_resume(self.service, self.who, self.thread, resume.entries)
-            if left.answers and isinstance(error, RequestExpiredError):
-                raise BadResumeError(EXPIRED, "expired") from None
             if left.answers:
                 raise
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -33,12 +34,37 @@ class Resume:
         requests: Those requests.
         answers: The answers, by the ids of their requests.
         withdraws: Whether it cancels a question, which closes the turn.
+        is_due: Whether it declines a request whose time is up, so that the turn can go on.
     """
 
     entries: list[ag.ResumeEntry] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
     answers: dict[str, Any] = field(default_factory=dict)
     withdraws: bool = False
+    is_due: bool = False
+
+    def add(
+        self, who: Identity, thread: ThreadInfo, entry: ag.ResumeEntry, asked: Asked, now: dt.datetime
+    ) -> None:
+        """Take in an entry for a request that waits."""
+        request = asked.waiting
+        assert request
+        check_role(who, thread, request)
+        if entry.status == "cancelled" and not request.is_approval:
+            self.withdraws = True
+            return
+        answer = _decision(entry) if request.is_approval else entry.payload
+        if request.is_approval and answer is None:
+            raise BadResumeError(_PAYLOAD, "invalid_resume")
+        check_answer(who, thread, request, answer)
+        if request.expires and request.expires <= now:  # and its timer has yet to fire
+            if not isinstance(answer, Reject):
+                raise BadResumeError(EXPIRED, "expired")
+            self.is_due = True
+        elif not asked.has(who.id, answer):
+            self.entries.append(entry)
+            self.requests.append(request)
+            self.answers[request.id] = answer
 
 
 async def read_resume(
@@ -55,22 +81,10 @@ async def read_resume(
         if thread:
             read = partial(Asked.read, entry.interrupt_id)
             asked = await service.look_up(thread.thread_id, read)
-        request = asked.waiting
-        if thread is None or request is None:
+        if thread and asked.waiting:
+            resume.add(who, thread, entry, asked, service.saver.now())
+        else:
             _check_is_moot(who, entry, asked)
-            continue
-        check_role(who, thread, request)
-        if entry.status == "cancelled" and not request.is_approval:
-            resume.withdraws = True
-            continue
-        answer = _decision(entry) if request.is_approval else entry.payload
-        if request.is_approval and answer is None:
-            raise BadResumeError(_PAYLOAD, "invalid_resume")
-        check_answer(who, thread, request, answer)
-        if not asked.has(who.id, answer):
-            resume.entries.append(entry)
-            resume.requests.append(request)
-            resume.answers[request.id] = answer
     return resume
 
 

@@ -39,7 +39,7 @@ class Bank(Agent):
             return await FunctionModel(lambda _: transfer).complete(request, listener)
         words = ("You said ", last.text) if last.type == "human" else ("All ", "done.")
         listener.text(words[0])
-        while not self.release.is_set():  # noqa: ASYNC110
+        while not self.release.is_set():
             await asyncio.sleep(0.01)
         if self.fails:
             raise ValueError(SECRET)
