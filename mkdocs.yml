@@ -90,6 +90,7 @@ nav:
           - reference/api/temporal.md
           - reference/api/hosting.md
       - reference/cli.md
+      - reference/http.md
       - reference/providers.md
       - reference/journal-format.md
   - architecture.md

@@ -44,7 +44,12 @@ class Resume:
     is_due: bool = False
 
     def add(
-        self, who: Identity, thread: ThreadInfo, entry: ag.ResumeEntry, asked: Asked, now: dt.datetime
+        self,
+        who: Identity,
+        thread: ThreadInfo,
+        entry: ag.ResumeEntry,
+        asked: Asked,
+        now: dt.datetime,
     ) -> None:
         """Take in an entry for a request that waits."""
         request = asked.waiting

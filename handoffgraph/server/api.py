@@ -84,6 +84,7 @@ def _summary(saver: Saver, thread: ThreadInfo) -> dict[str, Any]:
         "title": _title(saver, thread.thread_id),
         "time": thread.updated,
         "status": thread.status,
+        "running": thread.running,
     }
 
 

@@ -17,6 +17,7 @@ from starlette.routing import Route
 
 from .. import (
     Agent,
+    InboxItem,
     InMemorySaver,
     InvalidInputError,
     Saver,
@@ -30,6 +31,7 @@ from .refusals import RefusedError, busy
 from .responses import json_response
 from .running import Slots
 from .service import Authenticate, Service
+from .watch import Watch
 
 _READS = {
     "/api/me": api.me,
@@ -58,6 +60,7 @@ def create_app(
     *,
     authenticate: Authenticate,
     thread_context: Callable[[ThreadInfo], Any] | None = None,
+    notify: Callable[[InboxItem], Any] | None = None,
     allowed_hosts: Collection[str] = LOOPBACK,
     allowed_origins: Collection[str] = (),
     max_body_bytes: int = 2**20,
@@ -80,6 +83,8 @@ def create_app(
         thread_context: A function of a `ThreadInfo`, sync or async. It returns the context for a
             run that staff or a deadline start on a customer's thread. Without it, staff who have
             a context are refused that, and a deadline leaves a turn that had one unfinished.
+        notify: A function of an `InboxItem`, sync or async. It is called at least once for each,
+            by one of the processes that have it, and again later if it raises.
         allowed_hosts: The host names that are served, without ports. By default only loopback.
         allowed_origins: The other sites whose pages may call it, with cookies, as whole origins
             such as `"https://example.com"`.
@@ -98,6 +103,8 @@ def create_app(
     """
     if not isinstance(agent, Agent):
         raise InvalidInputError("create_app takes an agent: create_app(Desk(), ...).")
+    if not (notify is None or callable(notify)):
+        raise InvalidInputError("notify takes a function of an InboxItem.")
     _check_names(allowed_hosts, allowed_origins)
     saver = InMemorySaver() if checkpointer is None else checkpointer
     agent.chat(None, saver)  # a team that is put together wrongly fails now
@@ -113,6 +120,7 @@ def create_app(
         follower_slots=Slots(max_followers, max_followers_each),
         team_roles=frozenset(roles_of(agent)),
     )
+    watch = Watch(service, notify)
     cors = Middleware(
         CORSMiddleware,
         allow_origins=list(allowed_origins),
@@ -124,11 +132,14 @@ def create_app(
     app = Starlette(
         routes=[*_routes(service), *console.routes(service)],
         middleware=[
+            Middleware(watch.on_request),
             Middleware(Guard, allowed_hosts, allowed_origins),
             cors,
         ],
         exception_handlers=dict.fromkeys(errors, _as_json),
+        lifespan=watch.lifespan,
     )
+    watch.stand_by(app)
     return app
 
 

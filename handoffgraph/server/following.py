@@ -12,7 +12,6 @@ from starlette.responses import Response
 
 from .. import StoreError, TextEvent, TextResetEvent, ThreadInfo
 from ..hosting import log_failure
-from . import uvicorns
 from .guards import read_count
 from .identity import Identity
 from .responses import as_json, event_stream
@@ -78,7 +77,7 @@ class _Follower:
         next_poll = 0.0
         thread = None
         with service.turns.following(self._thread_id) as bell:
-            while time.monotonic() < deadline and not uvicorns.is_stopping():
+            while time.monotonic() < deadline and not service.stopping:
                 if bell.has_news or time.monotonic() >= next_poll:
                     bell.has_news = False
                     thread = await service.reach(self._who, self._thread_id)

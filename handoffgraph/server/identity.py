@@ -4,26 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
-from .. import InvalidInputError
+from .. import InboxItem, InvalidInputError
 from ..hosting import check_id
 
 OWNER = "owner"
 """The key of a thread's metadata that holds its customer's id."""
 _NO_ROLES_OF_STAFF = {"user", "operator", "signal"}
 """Approvers that `roles` cannot give, though a login's groups may have such names."""
-
-
-class _Item(Protocol):
-    """The part of an inbox's item that says whose it is."""
-
-    @property
-    def kind(self) -> str: ...
-    @property
-    def role(self) -> str: ...
-    @property
-    def metadata(self) -> Mapping[str, Any]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +96,7 @@ class Identity:
             return self.all_roles
         return frozenset({"user"} if self.owns(metadata) else self.roles)
 
-    def may_see(self, item: _Item) -> bool:
+    def may_see(self, item: InboxItem) -> bool:
         """Return whether they may read an item of the inbox.
 
         Args:
@@ -115,7 +104,7 @@ class Identity:
         """
         return self.is_operator or item.role in self.roles_on(item.metadata)
 
-    def may_act(self, item: _Item) -> bool:
+    def may_act(self, item: InboxItem) -> bool:
         """Return whether they may do what an item of the inbox asks for.
 
         Args:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from starlette.requests import Request
 
 from .. import Agent, Chat, Event, Saver, ThreadInfo
-from ..hosting import Outcomes, StoredThread, arun_callback
+from ..hosting import Outcomes, arun_callback
 from .guards import afterwards
 from .identity import OWNER, Identity
 from .presence import Presence
@@ -83,11 +83,8 @@ class Service:
                 raise no_such_thread()
             return thread
         if thread and not who.owns(thread.metadata):
-            stored = StoredThread(self.saver, thread_id)
-            awaited = {request.approver for request in stored.pending() if request.is_approval}
-            if hold := stored.staff():
-                awaited.add(hold.desk)
-            if not awaited.isdisjoint(who.roles):
+            items = self.saver.inbox(role=who.roles, thread_id=thread_id, limit=0)
+            if items.total:
                 return thread
         raise not_allowed("Nothing in this thread waits for a role of yours.")
 

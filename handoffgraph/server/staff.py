@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import InvalidInputError, NotAllowedError, StaffHold, ThreadInfo
-from ..hosting import ChatInput, HandBack, Outcomes, Settlement
+from ..hosting import ChatInput, HandBack, Outcomes, Settlement, arun_callback
 from .guards import Body, OnThread, read_json
 from .identity import Identity
 from .refusals import RefusedError, id_used, no_such_thread, not_allowed, not_stored, refusal
@@ -236,5 +236,9 @@ async def looking(service: Service, request: Request) -> Response:
     """`POST api/looking`: note which item the caller has open, and say who else has."""
     who = await service.staff(request)
     body = await read_json(request, _Looking, service.max_body_bytes)
-    service.presence.look(body.item, who.id)
-    return done({"others": service.presence.others(body.item, who.id) if body.item else []})
+    item = await arun_callback(service.saver.inbox_item, body.item) if body.item else None
+    if item is None or not who.may_see(item):  # it has gone, or is not theirs to know of
+        service.presence.look(None, who.id)
+        return done({"others": []})
+    service.presence.look(item.id, who.id)
+    return done({"others": service.presence.others(item.id, who.id)})

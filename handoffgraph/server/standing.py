@@ -28,8 +28,8 @@ class Standing:
     def is_stalled(self) -> bool:
         """Whether it has work left that nobody is doing, and that waits for no answer."""
         view = self.view
-        has_queue = view.queued > 0 and not view.unfinished
-        return not self.running and (view.status == "unfinished" or has_queue)
+        has_work_left = view.unfinished or view.queued > 0
+        return has_work_left and not view.pauses and not self.running
 
     def as_json(self) -> dict[str, Any]:
         """Return what `api/chat` gives."""
@@ -56,5 +56,7 @@ async def read_standing(
 
 async def _runs_elsewhere(service: Service, before: ThreadInfo) -> bool:
     """Return whether the thread was held at any time since its summary was read."""
+    if before.running:
+        return True
     now = await service.find(before.thread_id)
-    return now is not None and now.entries != before.entries
+    return now is not None and (now.running or now.entries != before.entries)

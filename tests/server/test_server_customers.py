@@ -118,6 +118,18 @@ def test_a_page_learns_of_each_change_that_another_process_makes(bank, reopen):
         page.until_view(status="idle")
 
 
+def test_a_turn_in_another_process_counts_as_running(bank, reopen):
+    bank.release.clear()
+    with served(bank, reopen()) as first, served(Bank(), reopen()) as second:
+        send(first, "hi")
+        with page_of(second) as page:
+            page.until_view(running=True, turn="hi")
+            assert post(second, "ann", "continue").json() == {"continued": False}
+            assert second.call("ann", "api/chats").json()["chats"][0]["running"]
+            bank.release.set()
+            page.until_view(running=False, status="idle")
+
+
 def test_a_tab_whose_user_has_changed_does_nothing(desk, saver):
     stale = bearer("bob") | {"Handoffgraph-User": "ann"}
     for path, body in (

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from bank_kit import Bank
 from server_kit import Shop, served
 
 from handoffgraph import InMemorySaver
@@ -110,6 +111,40 @@ const reloaded = open();
 await run(reloaded, "before catching up");
 sameAs(reloaded, (await stored()).slice(-53));
 """
+MONEY = """
+const post = (who, route, body) =>
+  fetch(`${base}api/${route}`, {
+    method: "POST",
+    headers: { ...as(who), "Content-Type": "application/json" },
+    body: JSON.stringify({ thread: "t", ...body }),
+  });
+const agent = open();
+const [pause] = (await run(agent, "confirm")).interrupts;
+let last;
+await agent.runAgent(
+  { resume: [{ interruptId: pause.id, status: "resolved", payload: true }] },
+  { onEvent: ({ event }) => void (last = event) },
+);
+assert.deepEqual([last.type, last.code], ["RUN_ERROR", "invalid_resume"]);
+await post("ann", "cancel"); // in another tab
+await run(agent, null, { resume: [{ interruptId: pause.id, status: "cancelled" }] });
+
+await run(agent, "pay");
+await run(agent, "parcel");
+assert.deepEqual([shown(agent).at(-1), agent.pendingInterrupts], ["We await your parcel.", []]);
+await post("ops", "take_over");
+await post("ops", "say", { id: "s", text: "Hello, Ann." });
+await run(agent, "Thanks");
+const fresh = open();
+await run(fresh);
+for (const each of [agent, fresh])
+  assert.deepEqual(shown(each), [
+    "confirm", "The reply was stopped.",
+    "pay", "You were paid 9.00.", "All done.",
+    "parcel", "The reply was stopped.", "A member of our team has joined.",
+    "Hello, Ann.", "Thanks",
+  ]);
+"""
 
 pytestmark = pytest.mark.service
 
@@ -131,6 +166,12 @@ def test_the_stock_client_runs_pauses_resumes_and_catches_up(run_client):
     with served(shop := Shop()) as desk:
         run_client(SHORT_CHAT, desk)
     assert shop.ran == [900, (900, "context of ann", "ops")]
+
+
+def test_it_shows_receipts_endings_waits_and_the_words_of_staff(run_client):
+    with served(bank := Bank()) as desk:
+        run_client(MONEY, desk)
+    assert bank.paid == [900]
 
 
 def test_it_keeps_a_history_that_is_longer_than_a_page_and_than_the_body_limit(run_client):

@@ -5,13 +5,16 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from server_kit import Desk, Shop, parsed
+from bank_kit import Bank
+from server_kit import Desk, Shop, eventually, parsed
 
 from handoffgraph import InvalidInputError, SqliteSaver
 from handoffgraph.server import serve
+from handoffgraph.testing import Clock
 
 SETUP = """
 import socket, sys, threading, uvicorn
@@ -65,6 +68,48 @@ def test_serve_takes_only_its_token_and_stops_quietly(tmp_path):
             assert desk.get("api/me", headers={"Authorization": wrong}).status_code == 401
         process.send_signal(signal.SIGINT)
         assert (process.communicate(timeout=20), process.returncode) == ((b"", b""), 0)
+
+
+def test_each_person_has_a_link_that_a_secret_makes_last(tmp_path):
+    people = {"ann": [], "fay": ["finance"], "olga": ["operator"]}
+    code = f"serve(shop, saver, port=0, people={people}, secret='s' * 32)"
+    tokens = []
+    for _ in range(2):
+        with started(code, tmp_path / "db") as (process, desk, first):
+            links = [process.stdout.readline().decode().strip() for _ in people]
+            tokens.append([first, *(link.split("#token=")[1] for link in links)])
+            callers = [desk.call(token, "api/me").json() for token in tokens[0]]
+        assert [(me["id"], me["role"], me["roles"]) for me in callers] == [
+            ("operator", "operator", []),
+            ("ann", "user", []),
+            ("fay", "user", ["finance"]),
+            ("olga", "operator", []),
+        ]
+    assert tokens[0] == tokens[1]
+
+
+@pytest.mark.parametrize(
+    "options", [{"secret": "short"}, {"people": {"operator": []}}, {"people": {"fay": "finance"}}]
+)
+def test_loose_people_and_secrets_are_refused(options):
+    with pytest.raises(InvalidInputError):
+        serve(Shop(), port=0, **options)
+
+
+@pytest.mark.parametrize("code", [ALONE, MOUNTED], ids=["alone", "mounted"])
+def test_a_deadline_fires_at_start_up_and_a_shutdown_lets_its_turn_end(code, tmp_path):
+    long_ago = Clock(datetime.now(UTC) - timedelta(days=1))
+    with SqliteSaver(tmp_path / "db", clock=long_ago) as saver:
+        chat = Bank().chat("t", saver, metadata={"owner": "ann"})
+        chat.send("timed")
+        held = "from bank_kit import Bank; shop = Bank(); shop.release.clear()\n"
+        with started(held + code, tmp_path / "db") as (process, _, _):
+            eventually(lambda: not chat.pending())  # with no request
+            process.send_signal(signal.SIGTERM)
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.7)
+            process.communicate(b"go on\n", timeout=20)
+        assert chat.history()[-1].text == "All done."
 
 
 def test_a_taken_port_is_named():

@@ -223,6 +223,19 @@ def test_an_operators_message_on_anothers_thread_is_from_staff(desk, saver):
     assert (actors(saver, "message"), actors(saver, "staff_said")) == (["ann"], ["ops", "ops"])
 
 
+def test_staff_see_who_else_looks_at_an_item_and_no_journal_does(desk, saver):
+    desk.run("ann", "large")
+    [item] = saver.inbox()
+    before = saver.verify("t")
+
+    def others(who, id=item.id):
+        return desk.call(who, "api/looking", {"item": id}).json().get("others")
+
+    assert [others(who) for who in ("fay", "ops", "fay")] == [[], ["fay"], ["ops"]]
+    assert (others("pia"), others("ann"), others("fay", None)) == ([], None, [])
+    assert (others("fred"), saver.verify("t")) == (["ops"], before)
+
+
 @pytest.mark.parametrize("roles", ["finance", ["operator"], [""], 3])
 def test_loose_roles_are_refused(roles):
     with pytest.raises(InvalidInputError, match="role"):
