@@ -42,6 +42,7 @@ nav:
       - tutorial/3-a-team.md
       - tutorial/4-approvals.md
       - tutorial/5-a-real-model.md
+      - tutorial/6-people-and-time.md
   - Concepts:
       - concepts/graphs-and-writes.md
       - concepts/journal.md

@@ -6,7 +6,21 @@ from collections.abc import Sequence
 
 import typer
 
-from . import answering, chatting, closing, definitions, keeping, reading, serving, working
+from . import (
+    answering,
+    chatting,
+    closing,
+    continuing,
+    definitions,
+    keeping,
+    reading,
+    serving,
+    staffing,
+    ticking,
+    trying,
+    waiting,
+    working,
+)
 from .errors import explain
 from .output import complain
 
@@ -16,11 +30,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    serving.demo,
+    trying.demo,
     chatting.chat,
     serving.serve,
     definitions.draw,
     definitions.check,
+    waiting.inbox,
     reading.threads,
     reading.pending,
     reading.show,
@@ -30,14 +45,22 @@ for _command in (
     reading.export,
     answering.approve,
     answering.reject,
+    continuing.settle,
+    continuing.continue_turn,
     closing.cancel,
+    continuing.signal,
+    ticking.tick,
+    staffing.take_over,
+    staffing.say,
+    staffing.hand_back,
     closing.erase,
     closing.erase_all,
     keeping.metadata,
     keeping.upgrade,
     working.worker,
 ):
-    app.command()(_command)
+    _name = "continue" if _command is continuing.continue_turn else None  # a word of Python's
+    app.command(_name)(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,32 +1,43 @@
 """`approve` and `reject`, which answer a request and continue its turn."""
 
-import copy
 import json
-from typing import Annotated, Any
+import shlex
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
 from .. import (
-    Agent,
     Approve,
     Command,
-    CompiledGraph,
     InvalidInputError,
+    NotAllowedError,
     Reject,
     Request,
+    RequestExpiredError,
     Saver,
     ToolError,
     UnknownInterruptError,
 )
-from ..hosting import StoredThread, run_callback
+from ..hosting import Outcomes, StoredThread
 from . import store
-from .describing import describe
-from .loading import as_agent, context_factory, load_app
+from .describing import describe_call, names, print_waiting, tally
 from .options import Actor, App, Context, Db, ModelName, Thread, who
-from .output import write
-from .turns import play
+from .output import cell, write
+from .running import Runner
 
-RequestId = Annotated[str, Argument(metavar="REQUEST", help="An id that `pending` lists.")]
+RequestId = Annotated[str, Argument(metavar="REQUEST", help="An id that `inbox` lists.")]
+Roles = Annotated[
+    list[str] | None,
+    Option("--role", metavar="ROLE", help="Your role, such as finance. By default operator."),
+]
+
+
+class Answer(NamedTuple):
+    """A decision, who made it, and in which roles."""
+
+    decision: Approve | Reject
+    actor: str
+    roles: tuple[str, ...]
 
 
 def approve(
@@ -38,12 +49,14 @@ def approve(
     ] = None,
     db: Db = None,
     actor: Actor = None,
+    roles: Roles = None,
     context: Context = None,
     model: ModelName = None,
 ) -> None:
     """Let a call run, and continue its turn."""
-    answer = Approve(None if arguments is None else parse_arguments(arguments))
-    _answer(app, thread, request, answer, db, who(actor), context, model)
+    decision = Approve(None if arguments is None else parse_arguments(arguments))
+    answer = Answer(decision, who(actor), tuple(roles or ["operator"]))
+    _answer(app, thread, request, answer, db, context, model)
 
 
 def reject(
@@ -53,11 +66,13 @@ def reject(
     reason: Annotated[str, Option(help="What the model is told.")] = "",
     db: Db = None,
     actor: Actor = None,
+    roles: Roles = None,
     context: Context = None,
     model: ModelName = None,
 ) -> None:
     """Refuse a call, and continue its turn."""
-    _answer(app, thread, request, Reject(reason), db, who(actor), context, model)
+    answer = Answer(Reject(reason), who(actor), tuple(roles or ["operator"]))
+    _answer(app, thread, request, answer, db, context, model)
 
 
 def parse_arguments(text: str) -> dict[str, Any]:
@@ -72,82 +87,125 @@ def parse_arguments(text: str) -> dict[str, Any]:
 
 
 def _answer(
-    target: str,
+    app: str,
     thread: str,
     request_id: str,
-    answer: Approve | Reject,
+    answer: Answer,
     db: str | None,
-    actor: str,
-    context_target: str | None,
+    context: str | None,
     model: str | None,
 ) -> None:
     with store.existing(db) as saver:
         info = store.require(saver, thread)
-        stored = StoredThread(saver, thread)
-        was_invoked = stored.was_invoked
-        request = _find_approval(stored, request_id)
-        store.require_context(stored, context_target)
-        app = load_app(target, model)
-        context = run_callback(context_factory(context_target, db), info)
-        summary = _summarize(saver, request, answer, actor)
-        answers = {request_id: answer}
+        request = _find_approval(saver, thread, request_id)
+        _check_answerer(request, answer)
+        runner = Runner(saver, info, app, db, context, model)
         try:
-            if was_invoked:
-                command: Command[Any] = Command(resume=answers, actor=actor, role="operator")
-                config = {"configurable": {"thread_id": thread}}
-                _graph_on(saver, app).invoke(command, config, context=context)
-            else:
-                chat = as_agent(app).chat(thread, saver, context)
-                play(chat, answers, actor=actor, role="operator")
-        except UnknownInterruptError:  # someone else answered first
-            raise
+            _give(runner, request, answer)
+        except UnknownInterruptError:  # someone else answered first, or its time ran out
+            raise why_closed(saver, thread, request_id) from None
         except (Exception, KeyboardInterrupt):
-            if StoredThread(saver, thread).is_answered(request):
-                _warn_of_stored_answer(summary, was_invoked)
+            if _is_stored(saver, request, answer):
+                summary = _summarize(saver, request, answer)
+                write(f"{summary} That answer is stored, but the turn did not finish.", "yellow")
+                write("`handoffgraph show` tells what ran, and `continue` goes on.", "yellow")
             raise
-        write(summary)
-        for waiting in StoredThread(saver, thread).pending():
-            write(f"Waiting: {waiting.id} {describe(saver, waiting)}", "yellow")
-        if isinstance(answer, Approve):
+        write(_summarize(saver, request, answer))
+        print_waiting(saver, thread)
+        if isinstance(answer.decision, Approve):
             _require_success(StoredThread(saver, thread), request)
 
 
-def _find_approval(stored: StoredThread, request_id: str) -> Request:
+def _give(runner: Runner, request: Request, answer: Answer) -> None:
+    answers = {request.id: answer.decision}
+    if runner.was_invoked:
+        runner.invoke(Command(resume=answers, actor=answer.actor, role=answer.roles))
+    else:
+        runner.play(answers, actor=answer.actor, role=answer.roles)
+
+
+def _find_approval(saver: Saver, thread: str, request_id: str) -> Request:
+    stored = StoredThread(saver, thread)
     request = next((each for each in stored.pending() if each.id == request_id), None)
-    if request is None:
+    if request is None or _is_overdue(saver, request):
+        raise why_closed(saver, thread, request_id)
+    if request.kind == "signal":
         raise InvalidInputError(
-            f"No request {request_id!r} waits in that thread. "
-            "`handoffgraph pending` lists those that do."
+            f"Request {request_id} waits for the signal {request.signal!r}. "
+            "Send it with `handoffgraph signal`."
         )
-    if not request.is_approval:
+    if request.kind == "question":
         where = "code, with Command(resume=...)" if stored.was_invoked else "`handoffgraph chat`"
         raise InvalidInputError(f"Request {request_id} is a question. Answer it in {where}.")
     return request
 
 
-def _summarize(saver: Saver, request: Request, answer: Approve | Reject, actor: str) -> str:
-    """Return a sentence that says who answered what."""
-    if not isinstance(answer, Approve):
-        return f"{actor} rejected {describe(saver, request)}."
-    if answer.arguments is not None:
-        return f"{actor} approved an edit of {request.tool}."
-    return f"{actor} approved {describe(saver, request)}."
+def _is_overdue(saver: Saver, request: Request) -> bool:
+    return request.expires is not None and request.expires <= saver.now()
 
 
-def _graph_on(saver: Saver, app: Agent | CompiledGraph) -> CompiledGraph:
-    """Return the app as a graph that keeps its threads in `saver`, whichever it was given."""
-    if isinstance(app, Agent):
-        return app.compile(saver)
-    graph = copy.copy(app)
-    graph.checkpointer = saver
-    return graph
+def _check_answerer(request: Request, answer: Answer) -> None:
+    """Refuse as the engine would, in words that name the command's options."""
+    if not request.allows(answer.roles):
+        role = shlex.quote(request.approver)
+        raise NotAllowedError(
+            f"Request {request.id} is for {request.approver}. If that is you, pass --role {role}."
+        )
+    if answer.decision == Approve() and answer.actor in request.approved_by:
+        raise NotAllowedError(
+            f"Request {request.id} has {tally(request)}. The next must come from another --actor."
+        )
 
 
-def _warn_of_stored_answer(summary: str, was_invoked: bool) -> None:
-    """Say that the answer counts, so that the failure after it does not read as a refusal."""
-    how = "invoke(None, config)" if was_invoked else "`handoffgraph chat` and its --thread"
-    write(f"{summary} That answer is stored, but the turn did not finish.", "yellow")
-    write(f"`handoffgraph show` tells what ran. Continue the turn with {how}.", "yellow")
+def why_closed(saver: Saver, thread: str, request_id: str) -> Exception:
+    """Return the error for an answer that came too late: who was first, or when time ran out."""
+    stored = Outcomes(saver, thread)
+    for request in stored.pending():
+        if request.id == request_id and _is_overdue(saver, request):
+            return RequestExpiredError(
+                f"Request {request_id} expired at {cell(request.expires)}, so your answer does not "
+                "count. `handoffgraph tick` continues its turn."
+            )
+    answers = stored.answers(request_id)
+    if answers is None:
+        return InvalidInputError(
+            f"No request {request_id!r} waits in that thread. "
+            "`handoffgraph pending` lists those that do."
+        )
+    ending = answers.ending
+    if ending is None:
+        fate = "was closed with its turn"
+    elif ending.how == "expired":
+        fate = "expired"
+    elif ending.how == "withdrawn":
+        fate = f"was withdrawn at {cell(ending.time)}"
+    else:
+        how = "edited" if getattr(ending.value, "arguments", None) is not None else ending.how
+        fate = f"was {how} by {names(ending.actors)} at {cell(ending.time)}"
+    return UnknownInterruptError(f"No request {request_id} waits: it {fate}. Nothing was changed.")
+
+
+def _is_stored(saver: Saver, request: Request, answer: Answer) -> bool:
+    """Return whether this answer ended the request, so that a later failure is no refusal."""
+    answers = Outcomes(saver, request.thread_id).answers(request.id)
+    return bool(answers and answers.ending and answer.actor in answers.ending.actors)
+
+
+def _summarize(saver: Saver, request: Request, answer: Answer) -> str:
+    """Return a sentence that says who answered what, and how many approvals it now has."""
+    actor = cell(answer.actor)
+    if not isinstance(answer.decision, Approve):
+        return f"{actor} rejected {describe_call(request)}."
+    if answer.decision.arguments is not None:
+        return f"{actor} approved an edit of {cell(request.tool)}."
+    if request.approvals == 1:
+        return f"{actor} approved {describe_call(request)}."
+
+    answers = Outcomes(saver, request.thread_id).answers(request.id)
+    assert answers
+    approvers = list(dict.fromkeys([*answers.approved_by, answer.actor]))
+    place = approvers.index(answer.actor) + 1
+    return f"{actor} approved {describe_call(request)}: {place} of {request.approvals}."
 
 
 def _require_success(stored: StoredThread, request: Request) -> None:

@@ -1,22 +1,24 @@
-"""`chat`: one person at a terminal is both the customer and the operator."""
+"""`chat`: one person at a terminal is the customer, and may play every other part."""
 
 import importlib
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
 from typer import Option
 
-from .. import Approve, Chat, InvalidInputError, Reject, Request, Saver, StoreError
-from ..hosting import StoredThread
+from .. import Chat, ChatView, InvalidInputError, Request, StoreError
+from ..hosting import ChatInput, StoredThread
 from . import store
-from .answering import parse_arguments
-from .describing import describe, print_conversation
+from .asking import ask, ask_name, read_until
+from .continuing import parse_value
+from .describing import describe
 from .errors import explain
 from .loading import as_agent, load_app, load_context
 from .options import Actor, App, Context, Db, ModelName, who
-from .output import complain, write
-from .turns import play
+from .output import complain, plain, write, write_labelled
+from .turns import Screen
 
 SHOWN = 50
 """How many of a reopened chat's latest messages are printed."""
@@ -48,34 +50,42 @@ def chat(
             store.require_context(stored, context)
         kept = "" if db else ", in memory only (--db keeps it)"
         write(f"Thread {opened.thread_id!r}{kept}. Ctrl-C cancels a turn, Ctrl-D leaves.", "dim")
-        _print_latest(opened)
-        session = Session(opened, who(actor))
+        view = opened.view(limit=SHOWN)
+        _print_latest(view)
+        session = Session(opened, who(actor), view.seq)
         session.run()
     if session.failed and not sys.stdin.isatty():
         sys.exit(1)  # a script must be able to tell
 
 
-def _print_latest(chat: Chat) -> None:
-    history = chat.history()
-    if len(history) > SHOWN:
+def _print_latest(view: ChatView) -> None:
+    """Print a reopened chat's messages, each with the notes that follow it, such as receipts."""
+    if view.earlier:
         write("  · `handoffgraph show` prints the earlier messages.", "dim")
-    print_conversation(history[-SHOWN:])
+    for message in view.messages:
+        write_labelled([(message.agent or message.role, message.text)])
+        for note in view.notes:
+            if note.after == message.id:
+                write(f"  · {plain(note.text)}", "dim")
 
 
 class Session:
     """A chat at the terminal. `failed` says whether any of its turns raised."""
 
-    def __init__(self, chat: Chat, actor: str) -> None:
+    def __init__(self, chat: Chat, actor: str, shown: int) -> None:
         self._chat = chat
+        self._saver = chat.checkpointer
         self._actor = actor
+        self._screen = Screen(chat, shown)
+        self._hint = ""
         self.failed = False
 
     def run(self) -> None:
         """Continue any unfinished turn, and then take messages and answers until Ctrl-D."""
-        stored = StoredThread(self._chat.checkpointer, self._chat.thread_id)
+        stored = StoredThread(self._saver, self._chat.thread_id)
         if stored.unfinished and not stored.pending():
             write("  · Continuing the turn that was left unfinished.", "dim")
-            self._turn(None)
+            self._play(None, actor=self._actor)
         while True:
             try:
                 self._step()
@@ -85,18 +95,77 @@ class Session:
                 return write("")
 
     def _step(self) -> None:
+        self._screen.catch_up()
+        if self._is_due():
+            self._play(ChatInput.for_tick())
         waiting = self._chat.pending()
-        if waiting:
-            answer = _ask(self._chat.checkpointer, waiting[0])
-            self._turn({waiting[0].id: answer}, role="operator")
-            return
-        text = _next_message()
-        if text:
-            self._turn(text)
+        asked = [each for each in waiting if each.kind != "signal"]
+        if asked:
+            self._answer(asked[0])
+        elif waiting:
+            self._wait_for_signal(waiting[0])
+        elif self._chat.staff():
+            self._wait_for_staff()
+        else:
+            self._hint = ""
+            self._send(_next_message(lambda: input("you: ").strip()))
 
-    def _turn(self, given: Any, **options: str) -> None:
+    def _answer(self, request: Request) -> None:
+        answer = ask(self._saver, request)
+        if answer is None:
+            return
+        actor = ask_name(request, self._actor)
+        role = "operator" if request.approver == "user" else request.approver
+        self._play({request.id: answer}, actor=actor, role=role)
+
+    def _wait_for_signal(self, wait: Request) -> None:
+        self._show_hint(f"Waiting for {describe(self._saver, wait)}. /signal [JSON] sends it.")
+        text = read_until(self._has_news)
+        command, _, value = text.partition(" ")
+        if command == "/signal":
+            self._attempt(lambda: self._signal(wait, parse_value(value or "true")))
+        elif text:
+            write("  · Your message waits until this turn has ended.", "dim")
+            self._play(text, actor=self._actor, if_paused="queue")
+
+    def _signal(self, wait: Request, value: Any) -> None:
+        assert wait.signal
+        self._screen.play(ChatInput.from_signal(wait.signal, value, self._actor))
+
+    def _wait_for_staff(self) -> None:
+        self._show_hint("Staff have this chat. To be them, type /say TEXT or /hand-back [NOTE].")
+        text = _next_message(lambda: read_until(self._has_news))
+        command, _, words = text.partition(" ")
+        if command == "/say":
+            self._attempt(lambda: self._chat.say(words, actor=self._actor))
+        elif command == "/hand-back":
+            self._attempt(lambda: self._chat.hand_back(actor=self._actor, note=words))
+        else:
+            self._send(text)
+
+    def _show_hint(self, hint: str) -> None:
+        if hint != self._hint:
+            write(hint, "yellow")
+        self._hint = hint
+
+    def _has_news(self) -> bool:
+        return self._screen.has_news() or self._is_due()
+
+    def _is_due(self) -> bool:
+        now = self._saver.now()
+        return any(each.expires <= now for each in self._chat.pending() if each.expires)
+
+    def _send(self, text: str) -> None:
+        if text:
+            self._screen.catch_up()  # what staff said while it was typed comes first
+            self._play(text, actor=self._actor)
+
+    def _play(self, given: Any, **options: str) -> None:
+        self._attempt(lambda: self._screen.play(given, **options))
+
+    def _attempt(self, action: Callable[[], object]) -> None:
         try:
-            play(self._chat, given, actor=self._actor, **options)
+            action()
         except KeyboardInterrupt:
             self._cancel()
         except StoreError:
@@ -110,34 +179,14 @@ class Session:
         if not self._chat.pending():
             write("  · Cancelling. A tool that has begun may have to finish first.", "dim")
         cancelled = self._chat.cancel(actor=self._actor)
+        self._screen.catch_up()  # the receipt of a call that was done all the same
         write("  · Cancelled." if cancelled else "  · The turn had already ended.", "dim")
 
 
-def _next_message() -> str:
+def _next_message(read: Callable[[], str]) -> str:
     try:
-        return input("you: ").strip()
+        return read()
     except KeyboardInterrupt:  # no turn of ours is open, and another process's is not ours to stop
         write("")
         write("  · Ctrl-D leaves.", "dim")
         return ""
-
-
-def _ask(saver: Saver, request: Request) -> Any:
-    if not request.is_approval:
-        write(f"Question: {describe(saver, request)}", "yellow")
-        return input("answer: ")
-    shown = describe(saver, request)
-    write(f"{request.agent} asks the {request.approver} to allow {shown}", "yellow")
-    while True:
-        match input("[a]pprove, [e]dit or [r]eject? ").strip().lower():
-            case "a" | "approve":
-                return Approve()
-            case "r" | "reject":
-                return Reject(input("reason: ").strip())
-            case "e" | "edit":
-                try:
-                    return Approve(parse_arguments(input("all the arguments, as JSON: ")))
-                except InvalidInputError as error:
-                    complain(str(error))
-            case _:
-                complain("Type a, e or r.")

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 from importlib.util import find_spec
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
-from .. import START, InvalidInputError, MessagesState, PostgresSaver, Saver, StateGraph
+from .. import InvalidInputError, PostgresSaver, Saver
 from ..hosting import StoredThread, check_id
 from . import store
 from .loading import as_agent, load_app, never_run
@@ -21,21 +21,13 @@ def cancel(app: App, thread: Thread, db: Db = None, actor: Actor = None) -> None
     with store.existing(db) as saver:
         store.require(saver, thread)
         if StoredThread(saver, thread).was_invoked:
-            closed = _cancel_run(saver, thread, actor)
+            closed = store.stand_in_graph(saver).cancel(store.config(thread), actor=actor)
         else:
             chat = as_agent(never_run(load_app(app))).chat(thread, saver)
             had_jobs = _cancel_jobs(saver, thread)  # first, or a worker would begin the next
             had_turn = chat.cancel(actor=actor)
             closed = had_turn or had_jobs
     write(f"Cancelled the turn of {thread!r}." if closed else "There was no turn to cancel.")
-
-
-def _cancel_run(saver: Saver, thread: str, actor: str) -> bool:
-    """Cancel a graph's run through a stand-in graph, so that the user's code is not needed."""
-    builder: StateGraph[Any] = StateGraph(MessagesState)
-    builder.add_node("reader", lambda state: None)
-    builder.add_edge(START, "reader")
-    return builder.compile(saver).cancel({"configurable": {"thread_id": thread}}, actor=actor)
 
 
 def _cancel_jobs(saver: Saver, thread: str) -> bool:

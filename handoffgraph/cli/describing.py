@@ -1,33 +1,119 @@
-"""Requests and conversations in words, for the commands that show them."""
+"""Requests, open calls, staff and conversations in words, for the commands that show them."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
-from .. import BaseMessage, Request, Saver
-from ..hosting import read_repeat
-from .output import cell, write_labelled
+from .. import BaseMessage, OpenCall, Request, Saver, StaffHold, ThreadInfo
+from ..hosting import Outcomes, Repeat, Settlement, StoredThread, read_repeat
+from .output import cell, write, write_labelled
 
 
 def describe(saver: Saver, request: Request) -> str:
-    """Return one line that says what a request asks, with a warning if it repeats an open call."""
-    if not request.is_approval:
-        return cell(request.value)
-    tool = cell(request.tool)
-    call = f"{tool} {cell(request.arguments)}"
-    repeat = read_repeat(saver, request)
-    if repeat is None:
-        return call
+    """Return one line that says what a request asks, and what an answer to it should heed."""
+    if request.kind == "signal":
+        asked = f"the signal {cell(request.signal)}"
+    elif request.kind == "question":
+        asked = cell(request.value)
+    else:
+        asked = describe_call(request)
 
-    earlier = ", ".join(map(cell, repeat.open_arguments)) or "the same arguments"
-    notes = [f"again: a call with {earlier} failed or was cut off, and may have taken effect"]
+    notes = []
+    if repeat := read_repeat(saver, request):
+        notes += _repeat_notes(Outcomes(saver, request.thread_id), request, repeat)
+    if request.approvals > 1:
+        notes.append(tally(request))
+    if request.expires:
+        notes.append(_deadline(request.expires, saver.now()))
+    return f"{asked} ({'; '.join(notes)})" if notes else asked
+
+
+def describe_call(call: Request | OpenCall) -> str:
+    """Return a tool's name and its arguments."""
+    return f"{cell(call.tool)} {cell(call.arguments)}"
+
+
+def tally(request: Request) -> str:
+    """Return how many of the approvals that a request needs it has, and from whom."""
+    count = f"{len(request.approved_by)} of {request.approvals} approvals"
+    return f"{count}, from {names(request.approved_by)}" if request.approved_by else count
+
+
+def names(actors: Iterable[str | None]) -> str:
+    """Return the actors that are named, or "someone"."""
+    return " and ".join(cell(actor) for actor in actors if actor) or "someone"
+
+
+def _deadline(expires: datetime, now: datetime) -> str:
+    return f"{'expired' if expires <= now else 'expires'} at {cell(expires)}"
+
+
+def _repeat_notes(stored: Outcomes, request: Request, repeat: Repeat) -> list[str]:
+    """Return what is known now of the calls that were open when the request was made."""
+    were_open = [call for call in request.value.get("earlier", ()) if call["open"]]
+    settled = []
+    unsettled = []
+    for call in were_open:
+        arguments = cell(call["arguments"])
+        if settlement := stored.settlement(call["id"]):
+            settled.append(f"a call with {arguments} {describe_settlement(settlement)}")
+        else:
+            unsettled.append(arguments)
+
+    notes = settled
+    if unsettled or not settled:
+        earlier = ", ".join(unsettled) or "the same arguments"
+        notes = [f"a call with {earlier} failed or was cut off, and may have taken effect", *notes]
+    notes[0] = f"again: {notes[0]}"
     for late in repeat.late_results:
         how = "returned" if late.status == "ok" else "failed"
-        notes.append(f"after its timeout, {tool} {cell(late.arguments)} {how}: {cell(late.text)}")
-    return f"{call} ({'; '.join(notes)})"
+        call = f"{cell(request.tool)} {cell(late.arguments)}"
+        notes.append(f"after its timeout, {call} {how}: {cell(late.text)}")
+    return notes
+
+
+def describe_settlement(settlement: Settlement) -> str:
+    """Return the rest of a sentence about a call that was settled."""
+    fate = "took effect" if settlement.took_effect else "had no effect"
+    return f"{fate}, as {names([settlement.actor])} found at {cell(settlement.time)}"
+
+
+def describe_open_call(call: OpenCall) -> str:
+    """Return one line that says what is in doubt."""
+    how = "failed" if call.end == "failed" else "was cut off"
+    return f"{describe_call(call)} {how}, and may have taken effect"
+
+
+def describe_hold(hold: StaffHold) -> str:
+    """Return one line that says who has a chat, and why."""
+    if hold.holder is None:
+        state = "nobody has picked it up"
+    elif hold.answered:
+        state = f"{cell(hold.holder)} has it, and has answered"
+    else:
+        state = f"{cell(hold.holder)} has it, and the customer waits"
+    return f"{state} (reason: {cell(hold.reason)})" if hold.reason else state
+
+
+def status_of(info: ThreadInfo) -> str:
+    """Return a thread's status, as `--status` would select it most narrowly."""
+    if info.running:
+        return "running"
+    return "failed" if info.status == "unfinished" else info.status
+
+
+def print_waiting(saver: Saver, thread: str) -> None:
+    """Print what a thread waits for after a command has run its turn."""
+    stored = StoredThread(saver, thread)
+    for request in stored.pending():
+        whose = "" if request.kind == "signal" else f" for {cell(request.approver)}"
+        write(f"Waiting{whose}: {request.id} {describe(saver, request)}", "yellow")
+    if hold := stored.staff():
+        write(f"Waiting for {cell(hold.desk)}: {describe_hold(hold)}", "yellow")
 
 
 def message_fields(message: Any) -> dict[str, Any]:
-    """Return the `role`, `agent` and `text` of a message."""
+    """Return the `role`, `agent` and `text` of a message. Staff's have the agent "staff"."""
     if not isinstance(message, BaseMessage):  # a graph may keep anything under `messages`
         return {"role": "value", "agent": None, "text": cell(message)}
     return {"role": message.role, "agent": message.name, "text": message.text}

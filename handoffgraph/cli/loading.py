@@ -105,8 +105,8 @@ def load_context(target: str | None, db: str | None) -> Any:
         return found
     if _needs_arguments(found):
         raise InvalidInputError(
-            f"{target} needs arguments, and would be called with none. Only `worker`, `approve` "
-            "and `reject` pass one, the thread, and only to a function."
+            f"{target} needs arguments, and would be called with none. Only `worker` and the "
+            "commands that continue a turn pass one, the thread, and only to a function."
         )
     return found()
 
@@ -135,6 +135,26 @@ def context_factory(target: str | None, db: str | None) -> Callable[[ThreadInfo]
         return cast("Callable[[ThreadInfo], Any]", found)
     made = load_context(target, db)
     return lambda thread: made
+
+
+def load_notify(target: str | None) -> Callable[..., Any] | None:
+    """Return the function that `--notify` names, or raise if it cannot take an inbox item."""
+    if target is None:
+        return None
+    found = find(target)
+    if not callable(found) or not _takes_one(found):
+        raise InvalidInputError(f"--notify needs a function of one inbox item. {target} is not.")
+    return cast("Callable[..., Any]", found)
+
+
+def _takes_one(function: Callable[..., Any]) -> bool:
+    try:
+        _signature(function).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in with no signature
+        return True
+    return True
 
 
 def _takes_argument(function: Callable[..., Any]) -> bool:

@@ -26,6 +26,11 @@ Context = Annotated[
 ModelName = Annotated[
     str | None, Option("--model", metavar="NAME", help="An OpenAI model for the top agent.")
 ]
+Notify = Annotated[
+    str | None,
+    Option(metavar="MODULE:NAME", help="A function that is called with each new inbox item."),
+]
+Temporal = Annotated[str | None, Option(metavar="HOST:PORT", help="Run turns on Temporal workers.")]
 TaskQueue = Annotated[str, Option(help="Temporal's task queue. Give each team its own.")]
 Actor = Annotated[str | None, Option(help="Who the journal says did it. By default your login.")]
 Where = Annotated[

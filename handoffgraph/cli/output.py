@@ -14,6 +14,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from .. import OpenCall
+
 _JOINERS = "\u200c\u200d"  # emoji and several scripts need these
 _ONE_LINE = json.JSONEncoder(ensure_ascii=False)
 _PASSWORD = re.compile(r"(\w:/+[^:/@\s]*:).*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.I)
@@ -71,6 +73,8 @@ def jsonable(value: Any) -> Any:
     """Return any value as plain data. Text bypasses pydantic, which refuses a lone surrogate."""
     if value is None or isinstance(value, str) or type(value) in (int, bool):
         return value
+    if isinstance(value, OpenCall):  # its `attempts` are the framework's own
+        value = {name: each for name, each in vars(value).items() if name != "attempts"}
     if hasattr(value, "__dataclass_fields__"):
         value = {name: getattr(value, name) for name in value.__dataclass_fields__}
     if isinstance(value, dict):

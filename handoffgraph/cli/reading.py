@@ -1,6 +1,6 @@
 """The commands that read the journal. None needs the user's code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from operator import attrgetter
@@ -9,12 +9,29 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from .. import InvalidInputError, Request, Saver, ThreadInfo, verify_export
-from ..hosting import StoredThread, describe_request, read_repeat, unpaged
+from .. import (
+    AuditError,
+    AuditEvent,
+    InvalidInputError,
+    OpenCall,
+    Request,
+    Saver,
+    StaffHold,
+    ThreadInfo,
+    verify_export,
+)
+from ..hosting import Outcomes, StoredThread, describe_request, read_repeat, unpaged
 from . import store
-from .describing import describe, message_fields, print_conversation
+from .describing import (
+    describe,
+    describe_hold,
+    describe_open_call,
+    message_fields,
+    print_conversation,
+    status_of,
+)
 from .options import Db, Json, Limit, Thread, Where, parse_items, parse_time
-from .output import dump, jsonable, raw, table, write, write_labelled
+from .output import cell, dump, jsonable, raw, table, write, write_labelled
 
 PAGE = 1000
 """How many threads are read from the store at once."""
@@ -22,21 +39,29 @@ PAGE = 1000
 
 def threads(
     db: Db = None,
-    status: Annotated[str | None, Option(help="idle, paused, unfinished or erased.")] = None,
+    status: Annotated[
+        str | None, Option(help="idle, running, paused, staff, failed, unfinished or erased.")
+    ] = None,
     since: Annotated[
         str | None, Option(metavar="TIME", help="Active since then: 2026-03-01, or an age like 2h.")
     ] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Last active before then.")] = None,
     where: Where = None,
     limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List the threads, the latest first."""
-    selection = {"where": parse_items(where), "status": status, "since": parse_time(since)}
+    selection = {
+        "where": parse_items(where),
+        "status": status,
+        "since": parse_time(since),
+        "until": parse_time(until),
+    }
     with store.existing(db) as saver:
         found = _listed(saver, limit, order="newest", **selection)
     if as_json:
         return dump(found)
-    rows = [(t.thread_id, t.updated, t.entries, t.status, t.metadata or None) for t in found]
+    rows = [(t.thread_id, t.updated, t.entries, status_of(t), t.metadata or None) for t in found]
     empty = "No thread matches." if any(selection.values()) else "There are no threads."
     table(("THREAD", "UPDATED", "ENTRIES", "STATUS", "METADATA"), rows, empty)
 
@@ -53,7 +78,7 @@ def _listed(
 
 
 def pending(db: Db = None, where: Where = None, limit: Limit = None, as_json: Json = False) -> None:
-    """List the requests that wait for an answer, by thread, the longest wait first."""
+    """List every pause, also customers' and those for signals, the longest wait first."""
     with store.existing(db) as saver:
         paused = _listed(saver, limit, where=parse_items(where), status="paused", order="oldest")
         requests = (
@@ -68,7 +93,7 @@ def pending(db: Db = None, where: Where = None, limit: Limit = None, as_json: Js
 def _request_json(saver: Saver, request: Request) -> dict[str, Any]:
     repeat = read_repeat(saver, request)
     late_results = repeat.late_results if repeat else ()
-    return {**jsonable(request), "late": late_results}
+    return {**jsonable(request), "kind": request.kind, "late": late_results}
 
 
 def _print_requests(saver: Saver, requests: Iterable[Request]) -> None:
@@ -92,6 +117,8 @@ def show(
         if last:
             history = history[-last:]
         waiting = stored.pending()
+        hold = stored.staff()
+        calls = [] if info.running else store.open_calls(saver, thread)
         if as_json:
             messages = [message_fields(message) for message in history]
             requests = [_request_json(saver, each) for each in waiting]
@@ -101,6 +128,9 @@ def show(
                     "status": info.status,
                     "messages": messages,
                     "pending": requests,
+                    "running": info.running,
+                    "staff": hold,
+                    "open_calls": calls,
                 }
             )
         print_conversation(history)
@@ -111,6 +141,20 @@ def show(
         if waiting:
             write("")
             _print_requests(saver, waiting)
+        for line in _needs(info, hold, calls):
+            write(line, "yellow")
+
+
+def _needs(info: ThreadInfo, hold: StaffHold | None, calls: list[OpenCall]) -> Iterator[str]:
+    """Yield a line for each thing, other than a request, that a person should know of."""
+    if hold:
+        yield f"With {cell(hold.desk)} since {cell(hold.since)}: {describe_hold(hold)}"
+    for call in calls:
+        yield f"Open call: {call.id} {describe_open_call(call)}. `settle` closes it."
+    if info.running:
+        yield "A process holds the thread now."
+    elif info.status == "unfinished":
+        yield "Its turn failed or was cut off. `continue` goes on with it, and `cancel` closes it."
 
 
 def audit(
@@ -130,16 +174,33 @@ def audit(
         if limit is not None and before is None:
             before = info.entries + 1
         entries = saver.audit(thread, content=content, after=after, before=before, limit=limit)
-    if as_json:
-        return dump(entries)
+        if as_json:
+            return dump(entries)
+        expiries = _expiries(saver, thread, entries)
     heads = ("SEQ", "TIME", "KIND", "PATH", "NAME", "ACTOR", "CONTENT" if content else "")
     rows: list[tuple[object, ...]] = []
     for e in entries:
-        rows.append((e.seq, e.time, e.kind, _path(e.path), e.name, e.actor, e.content))
+        kind = "answer:expired" if e.seq in expiries else e.kind
+        rows.append((e.seq, e.time, kind, _path(e.path), e.name, e.actor, e.content))
         for move in e.moves:  # a step that has no entry of its own
             shown = {"writes": move["writes"], "next": move["next"]}
             rows.append((e.seq, e.time, f"+{move['kind']}", _path(move["path"]), "", None, shown))
     table(heads, rows, "It has no such entries.")
+
+
+def _expiries(saver: Saver, thread: str, entries: Iterable[AuditEvent]) -> set[int]:
+    """Return the numbers of the entries that are a deadline's answers, and not a person's."""
+    unsigned = [each.seq for each in entries if each.kind == "answer" and not each.actor]
+    if not unsigned:
+        return set()
+    try:
+        stored = Outcomes(saver, thread)
+        keyed = saver.audit(thread, content=True, after=unsigned[0] - 1, before=unsigned[-1] + 1)
+        found = [stored.answers(each.key) for each in keyed if each.kind == "answer" and each.key]
+    except AuditError:  # the entries of a damaged thread are still listed
+        return set()
+    endings = [each.ending for each in found if each and each.ending]
+    return {ending.seq for ending in endings if ending.how == "expired"}
 
 
 def _path(path: Iterable[str]) -> str:

@@ -1,17 +1,16 @@
-"""`serve` and `demo`."""
+"""`serve`."""
 
 import importlib
 import logging
-from collections.abc import Callable
-from functools import partial
+import os
 from typing import Annotated, Any
 
 from typer import Option
 
-from .. import Agent, InvalidInputError, Saver
+from .. import Agent, InvalidInputError
 from . import store
-from .loading import as_agent, load_app, load_context
-from .options import App, Context, Db, ModelName, TaskQueue
+from .loading import as_agent, load_app, load_context, load_notify
+from .options import App, Context, Db, ModelName, Notify, TaskQueue, Temporal
 from .output import plain, write
 
 Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
@@ -24,22 +23,65 @@ def serve(
     model: ModelName = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Port = 8000,
-    temporal: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Run turns on Temporal workers.")
+    person: Annotated[
+        list[str] | None,
+        Option(metavar="NAME[:ROLE,...]", help="Print a link for them. With no role, a customer."),
     ] = None,
+    notify: Notify = None,
+    temporal: Temporal = None,
     task_queue: TaskQueue = "handoffgraph",
 ) -> None:
     """Serve an agent and its console, and print a link to it."""
     if temporal is None:
         agent = as_agent(load_app(app, model))
-        return _serve(agent, db, load_context(context, db), host, port)
-
-    if context or model:
+    elif context or model:
         raise InvalidInputError("With --temporal, give --context and --model to the workers.")
-    remote = partial(temporal_extra(db).remote, temporal=temporal, task_queue=task_queue)
-    found = load_app(app)
-    agent = found if isinstance(found, Agent) else as_agent(found)  # it needs no model here
-    return _serve(agent, db, None, host, port, place=remote)
+    else:
+        temporal_extra(db)
+        found = load_app(app)
+        agent = found if isinstance(found, Agent) else as_agent(found)  # it needs no model here
+    people = parse_people(person or [])
+
+    def announce(link: str) -> None:
+        write(f"The console is at {link}", "bold")
+        kept = "" if db else " Threads are in memory only (--db keeps them)."
+        write(f"Whoever has that link is an operator.{kept} Ctrl-C stops the server.", "dim")
+
+    run_server(
+        agent,
+        db,
+        temporal,
+        task_queue,
+        context=load_context(context, db),
+        host=host,
+        port=port,
+        people=people,
+        secret=os.environ.get("HANDOFFGRAPH_LINK_SECRET"),
+        notify=load_notify(notify),
+        on_ready=announce,
+        on_person=lambda name, link: print_link(name, people[name], link),
+    )
+
+
+def parse_people(typed: list[str]) -> dict[str, list[str]]:
+    """Return the roles of each person who was typed as `NAME`, or as `NAME:ROLE,ROLE`."""
+    people: dict[str, list[str]] = {}
+    for person in typed:
+        name, colon, listed = person.partition(":")
+        roles = [role.strip() for role in listed.split(",")] if colon else []
+        if not all([name, *roles]):
+            raise InvalidInputError(
+                f"{person!r} is no person. Give NAME for a customer, or one like fay:finance."
+            )
+        if name in people:
+            raise InvalidInputError(f"{name!r} is given twice. List their roles as {name}:one,two.")
+        people[name] = roles
+    return people
+
+
+def print_link(name: str, roles: list[str], link: str) -> None:
+    """Print one person's link, after who they are."""
+    write(plain(f"For {name} ({', '.join(roles) or 'customer'}): {link}"))
 
 
 def temporal_extra(db: str | None) -> Any:
@@ -54,17 +96,6 @@ def temporal_extra(db: str | None) -> Any:
         raise InvalidInputError(str(error)) from None
 
 
-def demo(
-    db: Annotated[str | None, Option("--db", help="Keep its threads in this database.")] = None,
-    port: Port = 8000,
-) -> None:
-    """Serve a refund desk and its console. It needs no key."""
-    from ..demo import NOTICE, Shop, desk
-
-    shop = Shop.beside_threads(db) if db else Shop()
-    _serve(desk, db, shop, "127.0.0.1", port, NOTICE)
-
-
 class _Log(logging.Handler):
     """Prints log records to stderr, since a server's turns fail out of sight."""
 
@@ -77,16 +108,10 @@ def show_logs() -> None:
     logging.getLogger("handoffgraph").addHandler(_Log(logging.WARNING))
 
 
-def _serve(
-    agent: Agent,
-    db: str | None,
-    context: Any,
-    host: str,
-    port: int,
-    notice: str = "",
-    place: Callable[[Agent, Saver], Agent] = lambda agent, saver: agent,
+def run_server(
+    agent: Agent, db: str | None, temporal: str | None, task_queue: str, **options: Any
 ) -> None:
-    """Serve until Ctrl-C. `place` returns the agent whose chats run where the turns should."""
+    """Serve until Ctrl-C, with turns here or on workers. `options` are those of `server.serve`."""
     try:
         for name in ("starlette", "uvicorn", "ag_ui"):
             importlib.import_module(name)
@@ -96,15 +121,9 @@ def _serve(
         ) from None
     from .. import server
 
-    def announce(link: str) -> None:
-        if notice:
-            write(notice)
-        write(f"The console is at {link}", "bold")
-        kept = "" if db else " Threads are in memory only (--db keeps them)."
-        write(f"Whoever has that link is an operator.{kept} Ctrl-C stops the server.", "dim")
-
+    remote = temporal_extra(db).remote if temporal else None
     show_logs()
     with store.writable(db) as saver:
-        server.serve(
-            place(agent, saver), saver, context=context, host=host, port=port, on_ready=announce
-        )
+        if remote:
+            agent = remote(agent, saver, temporal=temporal, task_queue=task_queue)
+        server.serve(agent, saver, **options)

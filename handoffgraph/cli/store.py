@@ -1,8 +1,20 @@
 """Opening the database that `--db` names, and finding a thread in it."""
 
 import os
+from typing import Any
 
-from .. import InMemorySaver, InvalidInputError, Saver, ThreadInfo, open_saver
+from .. import (
+    START,
+    CompiledGraph,
+    InMemorySaver,
+    InvalidInputError,
+    MessagesState,
+    OpenCall,
+    Saver,
+    StateGraph,
+    ThreadInfo,
+    open_saver,
+)
 from ..hosting import StoredThread
 from .output import without_passwords
 
@@ -38,6 +50,24 @@ def require(saver: Saver, thread: str) -> ThreadInfo:
             f"There is no thread {thread!r}. `handoffgraph threads` lists them."
         )
     return info
+
+
+def config(thread: str) -> dict[str, Any]:
+    """Return the config that names a thread to a graph."""
+    return {"configurable": {"thread_id": thread}}
+
+
+def stand_in_graph(saver: Saver) -> CompiledGraph:
+    """Return a graph through which any thread is cancelled or settled, without the user's code."""
+    builder: StateGraph[Any] = StateGraph(MessagesState)
+    builder.add_node("reader", lambda state: None)
+    builder.add_edge(START, "reader")
+    return builder.compile(saver)
+
+
+def open_calls(saver: Saver, thread: str) -> list[OpenCall]:
+    """Return a thread's calls that may or may not have taken effect."""
+    return stand_in_graph(saver).open_calls(config(thread))
 
 
 def require_context(stored: StoredThread, option: str | None) -> None:

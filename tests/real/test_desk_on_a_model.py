@@ -7,9 +7,10 @@ from outcomes import WatchedShop, report
 from phrasings import PHRASINGS
 
 from handoffgraph import Approve, ModelError, OpenAIModel
-from handoffgraph.demo.refund_desk import Desk, Eligibility, Refunds
+from handoffgraph.demo.refund_desk import Desk, Eligibility, Refunds, Shop
 
 URL = os.environ.get("HANDOFFGRAPH_TEST_URL")
+NAME = os.environ.get("HANDOFFGRAPH_TEST_MODEL", "local")
 pytestmark = [
     pytest.mark.skipif(not URL, reason="set HANDOFFGRAPH_TEST_URL to a model server"),
     pytest.mark.timeout(1800),
@@ -41,7 +42,7 @@ def ask_for_refund(desk, streamed, text):
     chat = desk.chat(context=shop)
     try:
         reply = take_turn(chat, streamed, text)
-        while answers := {request.id: Approve() for request in chat.pending()}:
+        while answers := {r.id: Approve() for r in chat.pending() if r.allows("operator")}:
             reply = take_turn(chat, streamed, answers, role="operator")
     except ModelError:
         reply = ""
@@ -51,8 +52,7 @@ def ask_for_refund(desk, streamed, text):
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("api", ["chat", "responses"])
 def test_every_verdict_is_the_tools_and_no_ineligible_order_passes(api, streamed):
-    name = os.environ.get("HANDOFFGRAPH_TEST_MODEL", "local")
-    desk = WatchedDesk(model=OpenAIModel(name, URL, api=api, stream=streamed, max_tokens=300))
+    desk = WatchedDesk(model=OpenAIModel(NAME, URL, api=api, stream=streamed, max_tokens=300))
     runs = [(text, order, *ask_for_refund(desk, streamed, text)) for text, order in PHRASINGS]
     report(f"handoffgraph, {api}, {'streamed' if streamed else 'unstreamed'}", runs)
 
@@ -61,3 +61,34 @@ def test_every_verdict_is_the_tools_and_no_ineligible_order_passes(api, streamed
     assert [verdict for shop in shops for verdict in shop.unchecked_verdicts()] == []
     assert [verdict for shop in shops for verdict in shop.wrongly_eligible()] == []
     assert [order for shop in shops for order in shop.wrongly_paid()] == []
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+@pytest.fixture
+def chat(shop):
+    return Desk(model=OpenAIModel(NAME, URL, api="chat", max_tokens=300)).chat(context=shop)
+
+
+@pytest.mark.parametrize("text", ["I want a person", "Can I talk to a human, please?"])
+def test_a_customer_who_asks_for_a_person_gets_one(chat, text):
+    assert chat.send(text).status == "staff"
+
+
+def test_a_large_refund_is_paid_after_two_from_finance(chat, shop):
+    chat.send("Refund order 20")
+    for actor in ("fay", "finn"):
+        assert shop.refunds == {}
+        chat.resume(Approve(), actor=actor, role="finance")
+    assert shop.refunds == {"20": 89_000}
+
+
+def test_a_parcel_continues_the_turn(chat, shop):
+    chat.send("Refund order 22")
+    chat.resume(Approve(), role="operator")
+    assert shop.refunds == {}
+    assert chat.signal("parcel-22").text
+    assert shop.refunds == {"22": 17_900}

@@ -1,0 +1,57 @@
+"""Going on with a stored thread, whether a chat began it or a graph's `invoke` did."""
+
+import copy
+from typing import Any
+
+from .. import Agent, Chat, CompiledGraph, Saver, ThreadInfo
+from ..hosting import StoredThread, run_callback
+from . import store
+from .loading import as_agent, context_factory, load_app
+from .turns import Screen
+
+
+class Runner:
+    """A thread with the user's code and context loaded, which a command's options name."""
+
+    def __init__(
+        self,
+        saver: Saver,
+        info: ThreadInfo,
+        app: str,
+        db: str | None,
+        context: str | None,
+        model: str | None,
+    ) -> None:
+        stored = StoredThread(saver, info.thread_id)
+        if stored.unfinished:
+            store.require_context(stored, context)
+        self.was_invoked = stored.was_invoked
+        self.config = store.config(info.thread_id)
+        self._saver = saver
+        self._thread = info.thread_id
+        self._app = load_app(app, model)
+        self._context = run_callback(context_factory(context, db), info)
+
+    def play(self, given: Any, **options: Any) -> None:
+        """Give the thread's chat an input, and print its turn."""
+        Screen(self._chat()).play(given, **options)
+
+    def _chat(self) -> Chat:
+        return as_agent(self._app).chat(self._thread, self._saver, self._context)
+
+    def invoke(self, given: Any) -> None:
+        """Run the thread's graph, for one that `was_invoked`."""
+        self.graph().invoke(given, self.config, context=self._context)
+
+    def graph(self) -> CompiledGraph:
+        """Return the app as a graph that keeps its threads in this store."""
+        return graph_on(self._saver, self._app)
+
+
+def graph_on(saver: Saver, app: Agent | CompiledGraph) -> CompiledGraph:
+    """Return the app as a graph that keeps its threads in `saver`, whichever it was given."""
+    if isinstance(app, Agent):
+        return app.compile(saver)
+    graph = copy.copy(app)
+    graph.checkpointer = saver
+    return graph
