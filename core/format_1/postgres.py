@@ -18,7 +18,7 @@ _CHANGES = (
     f"""ALTER TABLE hg_threads ADD CONSTRAINT "{tables.REFUSAL}" CHECK (status <> '')""",
     f"""ALTER TABLE hg_metadata ADD CONSTRAINT "{tables.REFUSAL}" CHECK (status <> '')""",
     # What lets a job outlive its workflow, and its events pass a pool of connections.
-    f"ALTER TABLE {INBOX} ADD COLUMN queue TEXT, ADD COLUMN notices TEXT",
+    f"ALTER TABLE {INBOX} ADD COLUMN queue TEXT, ADD COLUMN notices TEXT, ADD COLUMN kind TEXT",
     CREATE_PARENT,
     f"ALTER TABLE {INBOX} INHERIT {PARENT}",
     # Or the new indexes are passed over until the server next looks at the tables.

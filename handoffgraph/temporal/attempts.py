@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,7 @@ class Resources:
     make_context: Callable[[ThreadInfo], Any]
     jobs: inbox.Inbox
     sender: relay.Sender
+    on_pause: Callable[[], None]
 
 
 class Attempt:
@@ -76,7 +78,9 @@ class Attempt:
             if give_up:
                 raise TurnFailedError("Every worker that took the turn died, or lost the database.")
             reply = await self._deliver(job)
-            outcome: dict[str, Any] = {"replies": await self._reply_seqs(reply)}
+            if reply and reply.status == "paused":
+                self._resources.on_pause()
+            outcome: dict[str, Any] = {"replies": await self._reply_seqs(reply) if reply else []}
         except Exception as error:
             if _is_passing(error):
                 raise
@@ -93,19 +97,29 @@ class Attempt:
             raise RunCancelledError(inbox.CANCELLED)
         job = Job.decode(self._taken.job, self._bare_chat)
         self._job = job
-        self._send = self._resources.sender.opened(job.channel, self._job_id, self._taken.attempt)
+        if job.channel is not None:
+            sender = self._resources.sender
+            self._send = sender.opened(job.channel, self._job_id, self._taken.attempt)
         return job
 
-    async def _deliver(self, job: Job) -> Reply:
+    async def _deliver(self, job: Job) -> Reply | None:
+        """Deliver the job with its context. A fact is stored even if that cannot be made."""
+        thread = await arun_callback(self._inbox.thread, self._taken.thread_id, job.metadata)
+        try:
+            context = await arun_callback(self._resources.make_context, thread)
+        except Exception:
+            if job.input.kind in inbox.FACTS:
+                with suppress(InvalidInputError):  # it is stored, and the turn needs the context
+                    return await self._deliver_with(job, None)
+            raise
+        return await self._deliver_with(job, context)
+
+    async def _deliver_with(self, job: Job, context: Any) -> Reply | None:
         resources = self._resources
         thread_id = self._taken.thread_id
-        thread = await arun_callback(self._inbox.thread, thread_id, job.metadata)
-        context = await arun_callback(resources.make_context, thread)
         chat = resources.agent.chat(thread_id, resources.saver, context, job.metadata, job.shared)
         subscriber = Subscriber(self._relay, *job.stream) if job.stream else None
-        reply = await self._host(chat).deliver(job.input, subscriber)
-        assert reply  # a message or answers always have one
-        return reply
+        return await self._host(chat).deliver(job.input, subscriber)
 
     def _host(self, chat: Chat) -> ChatHost:
         """Return a host that writes nothing once the job is cancelled or erased."""
@@ -128,7 +142,7 @@ class Attempt:
         earlier = {each.seq for each in reply.earlier}
         if self._taken.attempt > 1:
             for event in await self._bare_chat.aevents(self._taken.began):
-                ends_turn = event.type == "done" and event.status in ("done", "limit")
+                ends_turn = event.type == "done" and event.status in ("done", "limit", "staff")
                 if ends_turn and event.seq and event.seq < reply.seq:
                     earlier.add(event.seq)
         return [*sorted(earlier), reply.seq]

@@ -8,11 +8,13 @@ from .. import HandoffgraphError
 
 
 class TemporalError(HandoffgraphError):
-    """Temporal cannot be reached. The message or answer was not accepted."""
+    """Temporal cannot be reached. The message, answer or signal was not accepted."""
 
 
 class StillWaitingError(HandoffgraphError, TimeoutError):
-    """The caller stopped waiting. Its message or answer was accepted, and will be run.
+    """The caller stopped waiting. Its message, answer or signal was accepted, and will be run.
+
+    That does not say that it took effect: an answer may yet be refused, as past its deadline.
 
     Attributes:
         accepted: Always True, so that code which does not import this class can tell.

@@ -49,6 +49,8 @@ class Feed:
 
     async def _stored_events(self, outcome: dict[str, Any]) -> list[Event]:
         """Return the job's events. As in a local stream, they include the pauses that are open."""
+        if outcome.get("replies") == []:  # a signal or a tick that ran no turn
+            return []
         if "replies" in outcome:
             last = outcome["replies"][-1]
             after = min(outcome["began"], last - 1)

@@ -1,6 +1,6 @@
 """Jobs on their way to a worker. They wait in PostgreSQL, so Temporal sees only their ids.
 
-A job is a message or an answer, with what a worker needs to run it. Its caller will `put` it, tell
+A job is a chat's input, with what a worker needs to run it. Its caller will `put` it, tell
 Temporal, and `accept` it. A worker will `take` and `finish` it, and the caller reads its `outcome`
 and may `remove` it. The table is attached to threads, so erasing a thread erases its jobs.
 
@@ -19,12 +19,14 @@ from ..hosting import Database, decode_value, encode_metadata, encode_value
 
 CANCELLED = "The turn was cancelled, or its thread was erased."
 _CANCELLED_OUTCOME = {"error": "RunCancelledError", "text": CANCELLED}
+FACTS = ("signal", "tick")
+"""The kinds of input that tell what has happened, whatever the turn does. No cancel drops one."""
 
 _TABLE = "hg_inbox"
 # `content` and `metadata` are cleared together, when a job ends or is cancelled.
 _COLUMNS = """id TEXT PRIMARY KEY, content BYTEA,
 attempts INTEGER NOT NULL DEFAULT 0, failures INTEGER NOT NULL DEFAULT 0,
-began BIGINT, outcome TEXT, finished TIMESTAMPTZ, queue TEXT, notices TEXT"""
+began BIGINT, outcome TEXT, finished TIMESTAMPTZ, queue TEXT, notices TEXT, kind TEXT"""
 _ACCEPT = "accepted = coalesce(accepted, now()), finished = NULL"
 """Gives a job its place in line. Until then `finished`, the time when it was stored, stands in."""
 _AHEAD = """SELECT other.id FROM hg_inbox job JOIN hg_inbox other USING (thread_id)
@@ -79,7 +81,8 @@ def cancel_jobs(saver: Saver, thread_id: str) -> bool:
     """Call off a thread's messages and answers that wait for a worker, or that one has taken.
 
     It does not stop a turn that has begun. Call it before `chat.cancel`, so that no worker begins
-    the next. It creates no table in a database that workers have never used.
+    the next. A signal that waits is still delivered. It creates no table in a database that workers
+    have never used.
 
     Args:
         saver: The `PostgresSaver` that the workers share.
@@ -120,16 +123,34 @@ class Inbox:
             ) from None
         self.database.attach(_TABLE, _COLUMNS, indexed=["finished"])
 
-    def put(self, id: str, thread_id: str, job: bytes, metadata: dict[str, Any]) -> None:
-        """Store a job, with the metadata that it will give its thread.
+    def put(
+        self, id: str, thread_id: str, job: bytes, metadata: dict[str, Any], kind: str = "message"
+    ) -> None:
+        """Store a job, with the metadata that it will give its thread, and its input's kind.
 
         Until it is accepted or taken it counts as finished, so it expires if its caller dies.
         """
         self.database.write(
-            "INSERT INTO hg_inbox (id, thread_id, content, metadata, queue, finished) "
-            "VALUES (?, ?, ?, ?, ?, now()) ON CONFLICT DO NOTHING",
-            (id, thread_id, job, encode_metadata(metadata), self._task_queue),
+            "INSERT INTO hg_inbox (id, thread_id, kind, content, metadata, queue, finished) "
+            "VALUES (?, ?, ?, ?, ?, ?, now()) ON CONFLICT DO NOTHING",
+            (id, thread_id, kind, job, encode_metadata(metadata), self._task_queue),
         )
+
+    def put_tick(self, id: str, thread_id: str, job: bytes, retry_seconds: float) -> bool:
+        """Store and accept the timer's job for a deadline, and return whether it is a new one.
+
+        It is not if a job with that id is open, or has ended in the last `retry_seconds`.
+        """
+        self.database.write(
+            "DELETE FROM hg_inbox WHERE id = ? AND finished < now() - make_interval(secs => ?)",
+            (id, retry_seconds),
+        )
+        rows = self.database.write(
+            "INSERT INTO hg_inbox (id, thread_id, kind, content, metadata, queue, accepted) "
+            "VALUES (?, ?, 'tick', ?, ?, ?, now()) ON CONFLICT DO NOTHING RETURNING id",
+            (id, thread_id, job, encode_metadata({}), self._task_queue),
+        )
+        return bool(rows)
 
     def accept(self, id: str) -> None:
         """Note that Temporal has the job's id, so that the job waits for as long as it takes."""
@@ -153,22 +174,22 @@ class Inbox:
             return {}
         return dict(self.database.read(_OVERDUE, (self._task_queue, after, seconds, limit)))
 
-    def waiting(self, thread_id: str) -> list[bytes]:
-        """Return a thread's accepted jobs that have not ended, oldest first."""
+    def waiting(self, thread_id: str) -> dict[str, bytes]:
+        """Return a thread's accepted jobs that have not ended, by id, oldest first."""
         rows = self.database.read(
-            "SELECT content FROM hg_inbox WHERE thread_id = ? AND content IS NOT NULL "
+            "SELECT id, content FROM hg_inbox WHERE thread_id = ? AND content IS NOT NULL "
             "AND accepted IS NOT NULL ORDER BY accepted",
             (thread_id,),
         )
-        return [content for (content,) in rows]
+        return dict(rows)
 
     def withdraw(self, id: str) -> bool:
         """Take a job back unless a worker has begun it, and return whether it is gone."""
         self.database.write("DELETE FROM hg_inbox WHERE id = ? AND attempts = 0", (id,))
         return not self.database.read("SELECT 1 FROM hg_inbox WHERE id = ?", (id,))
 
-    def cancel(self, thread_id: str) -> bool:
-        """Call off a thread's open jobs, and return whether there were any.
+    def cancel(self, thread_id: str, only: list[str] | None = None) -> bool:
+        """Call off a thread's open messages and answers, or `only` these. Say if there were any.
 
         One that a worker has taken gets its outcome from that worker.
         """
@@ -176,8 +197,9 @@ class Inbox:
             "UPDATE hg_inbox SET content = NULL, metadata = NULL, "
             "outcome = CASE WHEN attempts = 0 THEN ? END, "
             "finished = CASE WHEN attempts = 0 THEN now() END "
-            "WHERE thread_id = ? AND content IS NOT NULL RETURNING id",
-            (json.dumps(_CANCELLED_OUTCOME), thread_id),
+            "WHERE thread_id = ? AND content IS NOT NULL AND (kind = ANY(?)) IS NOT TRUE "
+            "AND (id = ANY(?::text[])) IS NOT FALSE RETURNING id",
+            (json.dumps(_CANCELLED_OUTCOME), thread_id, list(FACTS), only),
         )
         return bool(rows)
 

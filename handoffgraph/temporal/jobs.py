@@ -1,4 +1,4 @@
-"""A job: a chat's message or answers, with all that a worker needs to run them."""
+"""A job: one input of a chat, with all that a worker needs to run it."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ class Job:
     """What a caller leaves in the inbox for a worker.
 
     Attributes:
-        input: The message or the answers. It always has an id, so that a retry is safe.
+        input: The message, answers, signal or tick. It always has an id, so that a retry is safe.
         metadata: The `metadata` that the caller's chat was opened with.
         shared: The `shared` that the caller's chat was opened with.
-        channel: Where the caller listens for the relay.
+        channel: Where the caller listens for the relay, or None if there is no caller.
         stream: The `depth` and `detail` of the caller's stream, or None if it wants no events.
     """
 
     input: ChatInput
     metadata: dict[str, Any]
     shared: dict[str, Any]
-    channel: str
+    channel: str | None
     stream: tuple[int, bool] | None
 
     def encode(self, chat: Chat) -> bytes:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from datetime import timedelta
 
 from temporalio.client import Client
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -21,7 +20,6 @@ CHECK_SECONDS = 5.0
 """How often a worker looks, and how long a job has been open before it is looked at."""
 THREADS_AT_ONCE = 100
 """The most threads that one look asks Temporal about. The next look goes on from there."""
-_RPC_TIMEOUT = timedelta(seconds=10)
 
 
 async def keep_workflows_running(client: Client, task_queue: str, jobs: Inbox) -> None:
@@ -34,8 +32,6 @@ async def keep_workflows_running(client: Client, task_queue: str, jobs: Inbox) -
             after = max(overdue) if len(overdue) == THREADS_AT_ONCE else ""
             for thread_id, job_ids in overdue.items():
                 with suppress(WorkflowAlreadyStartedError):
-                    await workflow.start(
-                        client, task_queue, thread_id, job_ids, rpc_timeout=_RPC_TIMEOUT
-                    )
+                    await workflow.start(client, task_queue, thread_id, job_ids)
         except Exception as error:  # PostgreSQL or Temporal may be back by the next look
             log_failure("recovery_failed", error)

@@ -7,22 +7,22 @@ import copy
 import os
 import threading
 import time
-from collections.abc import Collection, Coroutine
+from collections.abc import Collection, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from .. import Agent, Chat, ChatView, InvalidInputError, Reply, Saver, StoreError
+from .. import Agent, Chat, ChatView, InvalidInputError, Reply, Saver, Staff, StaffHold, StoreError
 from ..hosting import ChatHost, ChatInput, ForwardingChat, Subscriber, arun_callback, check_id
 from . import inbox, relay, workflow
 from .errors import StillWaitingError, TemporalError, revive
 from .feed import Feed
 from .jobs import Job
+from .staff_messages import pass_to_staff
 
 A = TypeVar("A", bound=Agent)
 T = TypeVar("T")
@@ -33,6 +33,8 @@ SIGNAL_SECONDS = 10
 """How long Temporal may take to accept a job's id."""
 LAST_NOTICE_SECONDS = 0.25
 """How long a stream waits for the relay's last notices, once a poll has found its outcome."""
+BEGIN_SECONDS = 6.0
+"""How long a worker that holds a thread may take to store a message: the length of its lease."""
 _NOT_SIGNALLED = (TemporalError, RPCError, TimeoutError, AssertionError)
 """The last is how Temporal refuses a client that was connected before a fork."""
 
@@ -66,10 +68,10 @@ def remote(
     """
     if not isinstance(agent, Agent):
         raise InvalidInputError("remote takes an agent: remote(Desk(), saver, address).")
-    link = _Link(checkpointer, temporal, task_queue, timeout)
     local = copy.copy(agent)
     if local.model is None:
         vars(local)["model"] = lambda ctx: None  # only workers call models
+    link = _Link(local, checkpointer, temporal, task_queue, timeout)
 
     def chat(
         thread_id: str | None = None, checkpointer: Saver | None = None, *rest: Any, **named: Any
@@ -96,8 +98,14 @@ class _Link:
     """The way to the workers, which the chats of one remote agent share."""
 
     def __init__(
-        self, saver: Saver, temporal: str | Client, task_queue: str, timeout: float | None
+        self,
+        local: Agent,
+        saver: Saver,
+        temporal: str | Client,
+        task_queue: str,
+        timeout: float | None,
     ) -> None:
+        self.local = local
         self.saver = saver
         self.inbox = inbox.Inbox(saver, task_queue)
         self._temporal = temporal
@@ -117,11 +125,11 @@ class _Link:
             self._by_process.setdefault(process, new)  # another thread may have been quicker
         return self._by_process[process]
 
-    async def submit(
-        self, job_id: str, thread_id: str, job: bytes, metadata: dict[str, Any]
-    ) -> bool:
+    async def submit(self, job_id: str, thread_id: str, job: Job, encoded: bytes) -> bool:
         """Store a job and give Temporal its id. Return whether it is marked as accepted."""
-        await arun_callback(self.inbox.put, job_id, thread_id, job, metadata)
+        await arun_callback(
+            self.inbox.put, job_id, thread_id, encoded, job.metadata, job.input.kind
+        )
         try:
             await self._signal(job_id, thread_id)
         except _NOT_SIGNALLED as error:
@@ -142,15 +150,7 @@ class _Link:
         async with asyncio.timeout(SIGNAL_SECONDS):
             client = await workflow.connect(own.temporal)
             own.temporal = client
-            await workflow.start(
-                client,
-                self._task_queue,
-                thread_id,
-                [],
-                start_signal=workflow.ADD_JOB,
-                start_signal_args=[job_id],
-                rpc_timeout=timedelta(seconds=SIGNAL_SECONDS),
-            )
+            await workflow.add_job(client, self._task_queue, thread_id, job_id)
 
     async def outcome(self, job_id: str, ended: asyncio.Event, accepted: bool) -> dict[str, Any]:
         """Wait for a job's outcome. It is looked for once `ended` is set, and now and then."""
@@ -174,8 +174,8 @@ class _Link:
                 "Send it again, with its message_id."
             )
         raise StillWaitingError(
-            f"The turn has not ended after {self._timeout:g} s. It was accepted and will be run; "
-            f"chat.events() will have its reply. {why}"
+            f"The turn has not ended after {self._timeout:g} s. It was accepted and will be run, "
+            f"and counts from when a worker takes it; chat.events() will have its reply. {why}"
         )
 
     def remove_soon(self, job_id: str) -> None:
@@ -191,8 +191,10 @@ class _Link:
 class RemoteChat(ForwardingChat):
     """A `Chat` whose turns run on workers. Get one from the `chat()` of an agent from `remote`.
 
-    A message or an answer that was accepted is run even if its caller dies. `send`, `resume` and
-    `stream` raise this package's errors as a local chat does, and also these:
+    A message, an answer, a signal or a tick that was accepted is run even if its caller dies, in
+    the order of their acceptance. It counts from when a worker takes it, so an answer that waits
+    past its request's deadline is refused. `send`, `resume`, `signal`, `tick` and `stream` raise
+    this package's errors as a local chat does, and also these:
 
     - `TemporalError`: Temporal cannot be reached, and nothing was accepted.
     - `StillWaitingError`: the turn did not end within `timeout`, and will still be run.
@@ -205,14 +207,69 @@ class RemoteChat(ForwardingChat):
         self._link = link
 
     async def acancel(self, *, actor: str | None = None, turn: str | None = None) -> bool:
-        """The async form of `cancel`. Both also call off the inputs that no worker has begun."""
+        """The async form of `cancel`. Both also call off the messages and answers that wait.
+
+        With `turn`, they call off only that message and the answers to its turn.
+        """
         if actor is not None:
             check_id("The actor", actor)
-        if turn is not None and not await self._is_latest_turn(turn):
-            return False
-        had_jobs = await arun_callback(self._link.inbox.cancel, self.thread_id)
+        if turn is None:
+            had_jobs = await arun_callback(self._link.inbox.cancel, self.thread_id)
+        else:
+            had_jobs = await self._call_off_turn(turn)
         had_turn = await super().acancel(actor=actor, turn=turn)
         return had_turn or had_jobs
+
+    async def _call_off_turn(self, turn: str) -> bool:
+        """Call off the jobs of the turn that this message begins, and say if there were any."""
+        jobs = self._link.inbox
+        waiting = await self._waiting()
+        own = [job_id for job_id, each in waiting.items() if each.message and each.id == turn]
+        if await self._is_latest_turn(turn):
+            own += [job_id for job_id, each in waiting.items() if each.kind == "answers"]
+        if not own or not await arun_callback(jobs.cancel, self.thread_id, own):
+            return False
+        await self._wait_for_beginning(own[0], turn)
+        return True
+
+    async def _wait_for_beginning(self, job_id: str, turn: str) -> None:
+        """Wait while a worker may be storing a message that was called off a moment too late.
+
+        Until that is done, no turn is known by its id, and so a cancel would not stop it.
+        """
+        deadline = time.monotonic() + BEGIN_SECONDS
+        while time.monotonic() < deadline and not await self._is_latest_turn(turn):
+            if await arun_callback(self._link.inbox.outcome, job_id):
+                return
+            await arun_callback(time.sleep, 0.05)  # a sync caller has no event loop
+
+    async def _waiting(self) -> dict[str, ChatInput]:
+        """Return the inputs of the thread's accepted jobs that have not ended, by the jobs' ids."""
+        waiting = await arun_callback(self._link.inbox.waiting, self.thread_id)
+        return {id: Job.decode(job, self, lenient=True).input for id, job in waiting.items()}
+
+    async def atake_over(
+        self, *, actor: str, desk: str | Staff | None = None, exclusive: bool = False
+    ) -> StaffHold:
+        """The async form of `take_over`. In both, messages that wait for a worker go to staff."""
+        hold = await super().atake_over(actor=actor, desk=desk, exclusive=exclusive)
+        await self._pass_to_staff()
+        return hold
+
+    async def asay(self, text: str, *, actor: str, message_id: str | None = None) -> str:
+        """The async form of `say`. In both, messages that wait to reach staff are stored first."""
+        await self._pass_to_staff()
+        return await super().asay(text, actor=actor, message_id=message_id)
+
+    async def ahand_back(
+        self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
+    ) -> None:
+        """The async form of `hand_back`. In both, messages that wait for a worker go to staff."""
+        await self._pass_to_staff()
+        await super().ahand_back(actor=actor, to=to, note=note, exclusive=exclusive)
+
+    async def _pass_to_staff(self) -> None:
+        await pass_to_staff(self._link.local, self, self._link.inbox)
 
     async def aview(
         self,
@@ -223,15 +280,16 @@ class RemoteChat(ForwardingChat):
     ) -> ChatView:
         """The async form of `view`. In both, messages that no worker has begun show as queued."""
         # The inbox is read first, so that a message which moves on meanwhile is in the journal.
-        waiting = await arun_callback(self._link.inbox.waiting, self.thread_id)
-        inputs = [Job.decode(encoded, self, lenient=True).input for encoded in waiting]
+        inputs = (await self._waiting()).values()
         return await self._host.read_view(inputs, limit=limit, before=before, including=including)
 
-    async def _run_on_worker(self, chat_input: ChatInput, subscriber: Subscriber | None) -> Reply:
+    async def _run_on_worker(
+        self, chat_input: ChatInput, subscriber: Subscriber | None
+    ) -> Reply | None:
         """Submit an input as a job, pass on its events, and return its reply or raise its error."""
         link = self._link
         job_id = os.urandom(16).hex()
-        job = self._job(job_id, chat_input, subscriber)
+        job = self._job(job_id, await self._addressed(chat_input), subscriber)
         encoded = job.encode(self)
         feed = Feed(self, subscriber) if subscriber else None
         ended = asyncio.Event()
@@ -239,7 +297,7 @@ class RemoteChat(ForwardingChat):
         line = relay.Line(feed.hear if feed else _ignore, wake)
         try:
             await arun_callback(link.receiver.open, job_id, line)
-            accepted = await _to_its_end(link.submit(job_id, self.thread_id, encoded, job.metadata))
+            accepted = await _to_its_end(link.submit(job_id, self.thread_id, job, encoded))
             outcome = await link.outcome(job_id, ended, accepted)
             if feed:
                 await _wait(ended, LAST_NOTICE_SECONDS)
@@ -251,8 +309,22 @@ class RemoteChat(ForwardingChat):
             await feed.catch_up(outcome)
         if "error" in outcome:
             raise revive(outcome["error"], outcome["text"])
+        if not outcome["replies"]:
+            return None
         *earlier, last = outcome["replies"]
         return await self._host.read_reply(last, earlier)
+
+    async def _addressed(self, chat_input: ChatInput) -> ChatInput:
+        """Give an answer that names no request the id of the only one that waits now.
+
+        By the time that a worker takes it, that one may have expired, and another may wait.
+        """
+        if chat_input.answers is None or isinstance(chat_input.answers, Mapping):
+            return chat_input
+        requests = [each for each in await self.apending() if each.kind != "signal"]
+        if len(requests) != 1:
+            return chat_input
+        return replace(chat_input, answers={requests[0].id: chat_input.answers})
 
     def _job(self, job_id: str, chat_input: ChatInput, subscriber: Subscriber | None) -> Job:
         if not chat_input.id:

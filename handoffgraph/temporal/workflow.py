@@ -1,4 +1,4 @@
-"""The one workflow: it keeps a thread's jobs in line. Only their ids pass through it."""
+"""A thread's workflow: it keeps the thread's jobs in line. Only their ids pass through it."""
 
 from __future__ import annotations
 
@@ -21,10 +21,12 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=4)
 """How long a silent worker keeps a turn."""
 TASK_TIMEOUT = timedelta(seconds=4)
 """How long a silent worker keeps a step of the workflow itself."""
+RPC_TIMEOUT = timedelta(seconds=10)
+"""How long Temporal may take to start or signal a workflow."""
 IDLE = timedelta(seconds=30)
 """How long a workflow waits for another job before it ends."""
 MAX_ATTEMPTS = 12
-"""How often one job is tried, counting dead workers and a lost database."""
+"""How often one job is tried, counting workers that die or lose the database meanwhile."""
 JOBS_PER_RUN = 100
 """After this many jobs a workflow continues as a new run, so that its history stays short."""
 
@@ -103,8 +105,14 @@ async def start(
         id=workflow_id(task_queue, thread_id),
         task_queue=task_queue,
         task_timeout=TASK_TIMEOUT,
+        rpc_timeout=RPC_TIMEOUT,
         **options,
     )
+
+
+async def add_job(client: Client, task_queue: str, thread_id: str, job_id: str) -> None:
+    """Give a job's id to its thread's workflow, which is started if it does not run."""
+    await start(client, task_queue, thread_id, [], start_signal=ADD_JOB, start_signal_args=[job_id])
 
 
 @cache

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from temporalio.client import Client
 
 from handoffgraph import Agent, Supervisor, ToolContext, tool
-from handoffgraph.temporal import arun_worker, remote, workflow
+from handoffgraph.temporal import arun_worker, remote, timer_workflow, workflow
 from handoffgraph.testing import FunctionModel, call, say
 
 
@@ -72,8 +72,8 @@ def owner(thread):
     return f"for {thread.metadata.get('owner')}"
 
 
-def until(condition):
-    deadline = time.monotonic() + 20
+def until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -124,17 +124,20 @@ class Site(ExitStack):
         return self.saver.store.query(sql, (chat.thread_id,))
 
     def end_workflow(self, chat, how="terminate"):
-        """Terminate or cancel a chat's workflow, as an operator can."""
+        """Terminate or cancel a chat's workflow, or with no chat the timer, as an operator can."""
+        name = timer_workflow.workflow_id(self.queue)
+        if chat:
+            name = workflow.workflow_id(self.queue, chat.thread_id)
 
         async def end():
             client = await Client.connect(self.address)
-            handle = client.get_workflow_handle(workflow.workflow_id(self.queue, chat.thread_id))
-            await getattr(handle, how)()
+            await getattr(client.get_workflow_handle(name), how)()
 
         asyncio.run(end())
 
-    def runs(self):
-        """The status and history of each of this queue's workflow runs."""
+    def runs(self, of="thread"):
+        """The status and history of each of this queue's runs of a "thread" or of the "timer"."""
+        query = f"TaskQueue = '{self.queue}' AND WorkflowType = 'handoffgraph.{of}'"
 
         async def read():
             client = await Client.connect(self.address)
@@ -143,7 +146,7 @@ class Site(ExitStack):
                     run.status.name,
                     await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history(),
                 )
-                async for run in client.list_workflows(f"TaskQueue = '{self.queue}'")
+                async for run in client.list_workflows(query)
             ]
 
         return asyncio.run(read())
