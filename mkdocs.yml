@@ -70,6 +70,7 @@ nav:
       - how-to/stores.md
       - how-to/audit.md
       - how-to/serving.md
+      - how-to/customer-chat.md
       - how-to/console.md
       - how-to/deployment.md
       - how-to/front-ends.md

@@ -1,161 +1,224 @@
 // The chat, which shows only what a customer may see.
 
-import { Conversation, newId } from "./conversation.js";
+import { newId } from "./api.js";
+import { composer, modeOf } from "./chat-composer.js";
+import { chatList } from "./chat-list.js";
+import { chatLink, icon, iconButton } from "./chat-parts.js";
+import { logRow, pauseCard } from "./chat-rows.js";
+import { Conversation, keyOf } from "./conversation.js";
 import { button, empty, h, keyed, setText } from "./dom.js";
 import { threadLink } from "./format.js";
+import { forgetOthers } from "./outbox.js";
 
-function bubble(message) {
-  const [author, text] = [h("span.author"), h("p", { dir: "auto" })];
-  const node = h(message.role === "user" ? "div.message.mine" : "div.message", {}, author, text);
-  node.update = (now) => {
-    setText(author, now.role === "user" ? "You" : (now.agent ?? ""));
-    setText(text, now.text);
-  };
-  return node;
-}
+const newThread = () => `chat-${newId()}`;
 
-function pauseCard(pause, answer) {
-  const card = h("div.pause", {}, h("p", {}, pause.prompt));
-  if (pause.approver === "operator") {
-    card.append(
-      h("p.muted", {}, "You can leave this page. The reply will be here when you return."),
-    );
-  } else if (pause.kind === "question") {
-    const input = h("input", { "aria-label": "Your answer", required: true });
-    const onsubmit = (event) => {
-      event.preventDefault();
-      answer({ value: input.value });
-    };
-    card.append(h("form.actions", { onsubmit }, input, h("button.primary", {}, "Answer")));
-  } else {
-    const confirm = button("Confirm", () => answer({ decision: "approve" }), "primary");
-    card.append(
-      h(
-        "div.actions",
-        {},
-        confirm,
-        button("Decline", () => answer({ decision: "reject" })),
-      ),
-    );
+/** Keeps `scroller` at its end as it grows, unless the reader has gone up. Returns how to ask. */
+function keepAtEnd(scroller) {
+  let following = true;
+  let top = 0;
+  function settle() {
+    if (following) scroller.scrollTop = scroller.scrollHeight;
+    top = scroller.scrollTop;
   }
-  return card;
+  scroller.addEventListener("scroll", () => {
+    const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+    if (isAtEnd || scroller.scrollTop < top) following = isAtEnd;
+    top = scroller.scrollTop;
+  });
+  const observer = new ResizeObserver(settle);
+  observer.observe(scroller);
+  observer.observe(scroller.firstChild);
+  return (wanted) => {
+    following = wanted;
+    settle();
+  };
 }
 
 export function chatView(me) {
-  const memory = `handoffgraph chat ${location.pathname} ${me.id}`;
+  const drafts = new Map();
+  let chat = null;
+  let listed = ""; // how the chat stood when the list was last read
+
+  /** A control that acts is about to go, so the focus leaves it first. */
+  const acting =
+    (act) =>
+    (...given) => {
+      focus();
+      act(...given);
+    };
+  const actions = {
+    sendAgain: acting((id) => chat.sendAgain(id)),
+    discard: acting((id) => chat.discard(id)),
+    decide: acting((id, decision) => chat.decide(id, decision)),
+    cancel: acting(() => chat.cancel()),
+    tryAgain: acting(() => chat.tryAgain()),
+    connected: () => chat.connected,
+    acting: () => Boolean(chat.acting),
+    question: () => modeOf(chat).question,
+  };
+
   const welcome = empty("How can we help?", "Write a message to begin.");
-  const [log, pauses] = [h("div.log", { role: "log" }), h("div.log", { "aria-live": "polite" })];
-  const [activity, notice] = [
-    h("p.activity", { role: "status" }),
-    h("p.notice.bad", { role: "alert" }),
-  ];
-  const proceed = button("Continue", () => {
-    input.focus();
-    chat.proceed();
-  });
-  const unfinished = h(
-    "div.unfinished",
-    { hidden: true },
-    h("p", {}, "The last message has no reply yet."),
-    h("div.actions", {}, proceed),
+  welcome.prepend(icon("chat"));
+  const refused = empty(
+    "This conversation is not available",
+    "It may have been removed, or belong to another account.",
   );
-  const earlier = button("Load earlier messages", loadEarlier, "link");
+  refused.append(button("Begin a new chat", begin, "primary"));
+  const earlier = button("Load earlier messages", loadEarlier, "link.earlier");
+  const log = h("div.log", { role: "log", "aria-label": "Messages" });
+  const pauses = h("div", { "aria-live": "polite" });
+  const activity = h("p.activity", { role: "status" });
+  const problem = h("p.notice.bad", { role: "alert" });
+  const stalled = h(
+    "div.pause.stalled",
+    { role: "group", "aria-label": "No reply yet" },
+    h("p.prompt", {}, "Your last message has no reply yet."),
+    h("p.muted", {}, "Trying again carries on from where it stopped."),
+    h(
+      "div.actions",
+      {},
+      button("Try again", actions.tryAgain, "primary"),
+      button("Cancel request", actions.cancel),
+    ),
+  );
+  const ending = h("div", { "aria-live": "polite" }, stalled);
   const scroller = h(
     "div.scroller",
-    {},
-    h("div.column", {}, welcome, earlier, log, pauses, activity, notice, unfinished),
+    { role: "region", "aria-label": "Conversation", tabindex: 0 },
+    h("div.column", {}, welcome, refused, earlier, log, pauses, ending, activity, problem),
   );
-  const input = h("textarea", {
-    rows: 1,
-    "aria-label": "Message",
-    placeholder: "Write a message",
-    onkeydown,
-  });
-  const send = button("Send", submit, "primary");
-  const stop = button("Stop", () => {
-    input.focus();
-    chat.cancel();
-  });
-  const timeline = h("a", { hidden: true }, "Open the timeline");
-  const restart = button("New chat", () => open(`chat-${newId()}`), "link");
-  const footer = h(
-    "div.column",
-    {},
-    h("div.composer", {}, input, send, stop),
-    h("div.under", {}, restart, timeline),
+  const stayAtEnd = keepAtEnd(scroller);
+  const box = composer(send, actions.cancel);
+
+  const list = chatList(() => showList(false));
+  const toggle = iconButton("list", "Conversations", toggleList, "tool.toggle");
+  const restart = iconButton("plus", "New chat", begin, "tool.restart");
+  restart.append(h("span", {}, "New chat"));
+  const timeline = h("a.timeline-link", {}, "Open the timeline");
+  const node = h(
+    "section.chat",
+    { "aria-label": "Chat" },
+    h("div.chat-side", {}, h("div.chat-bar", {}, timeline, toggle, restart), list.node),
+    h("div.chat-pane", {}, scroller, box.node),
   );
-  let chat;
+  for (const part of [welcome, refused, earlier, stalled, timeline]) part.hidden = true;
+
+  /** On a phone, the focus in the box would raise the keyboard over what is being read. */
+  function focus() {
+    (matchMedia("(pointer: coarse)").matches ? scroller : box.input).focus({ preventScroll: true });
+  }
+
+  function showList(wanted) {
+    node.classList.toggle("listing", wanted);
+    toggle.ariaExpanded = String(wanted);
+  }
+
+  function toggleList() {
+    showList(toggle.ariaExpanded !== "true");
+    list.refresh();
+  }
+
+  function begin() {
+    const thread = newThread();
+    history.pushState(null, "", chatLink(thread));
+    open(thread);
+  }
 
   function open(thread) {
-    localStorage.setItem(memory, thread);
+    if (chat) drafts.set(chat.thread, box.input.value);
     chat?.close();
-    chat = new Conversation(thread, draw);
+    chat = new Conversation(me.id, thread, draw);
+    box.write(drafts.get(thread) ?? "");
     timeline.href = threadLink(thread);
+    list.mark(thread);
+    showList(false);
     draw();
+    stayAtEnd(true);
     chat.follow();
-    input.focus();
+    focus();
+  }
+
+  /** Has a screen reader pass over the rows that `change` adds, which are not news. */
+  async function quietly(change) {
+    log.ariaLive = "off";
+    await change();
+    requestAnimationFrame(() => setTimeout(() => (log.ariaLive = null)));
+  }
+
+  function drawLog(rows) {
+    keyed(log, rows, keyOf, (row) => logRow(row, actions));
   }
 
   function draw() {
-    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
-    welcome.hidden = chat.messages.length > 0;
-    earlier.hidden = !chat.earlier;
-    timeline.hidden = me.role !== "operator" || !chat.messages.length;
-    keyed(
-      log,
-      chat.messages.filter((m) => m.text),
-      (m) => m.id,
-      bubble,
-    );
+    const rows = chat.rows.filter((row) => row.text || row.pieces);
+    if (log.firstChild || rows.length < 2) drawLog(rows);
+    else quietly(() => drawLog(rows));
     keyed(
       pauses,
       chat.pauses,
-      (p) => p.id,
-      (p) => pauseCard(p, (given) => answer(p, given)),
+      (pause) => pause.id,
+      (pause) => pauseCard(pause, actions),
     );
+    welcome.hidden = chat.state !== "open" || rows.length > 0 || chat.pauses.length > 0;
+    refused.hidden = chat.state !== "refused";
+    box.node.hidden = chat.state === "refused";
+    earlier.hidden = !chat.earlier;
+    stalled.hidden = !chat.stalled;
+    timeline.hidden = me.role !== "operator" || !chat.view.seq;
     setText(activity, chat.activity);
-    setText(notice, chat.notice);
-    unfinished.hidden = !chat.unfinished || Boolean(chat.activity);
-    send.disabled = Boolean(chat.activity);
-    stop.hidden = !chat.activity && !chat.pauses.length;
-    setText(stop, chat.activity ? "Stop" : "Cancel request");
-    if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+    setText(problem, chat.problem);
+    box.update(chat);
+    keepListed();
   }
 
-  /** Keeps the message that was first where it is on the screen. */
+  function keepListed() {
+    const { seq, messages, status, running } = chat.view;
+    if (!seq && chat.state !== "refused") return;
+    const standing = JSON.stringify([chat.thread, running || [status, messages.at(-1)?.id]]);
+    if (standing !== listed) list.refresh();
+    listed = standing;
+  }
+
+  /** Keeps the row that was first where it is on the screen. */
   async function loadEarlier() {
     const first = log.firstElementChild;
     const top = () => first?.getBoundingClientRect().top ?? 0;
+    stayAtEnd(false);
     const was = top();
-    await chat.loadEarlier();
+    await quietly(() => chat.loadEarlier());
     scroller.scrollTop += top() - was;
-    if (earlier.hidden) input.focus();
+    if (earlier.hidden) scroller.focus({ preventScroll: true });
   }
 
-  function answer(pause, given) {
-    input.focus();
-    chat.answer(pause.id, given);
+  async function send(text, question) {
+    const mine = chat;
+    stayAtEnd(true);
+    const taken = await mine.send(text, question);
+    if (!taken && mine === chat) box.write(`${text}\n${box.input.value}`.trim());
   }
 
-  function onkeydown(event) {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    submit();
+  /** Opens the conversation that the address names, or else the one that is open, or the latest. */
+  async function enter(query) {
+    const address = location.hash;
+    const latest = list.refresh();
+    const thread = query.get("thread") || chat?.thread || (await latest) || newThread();
+    if (location.hash !== address) return; // the user has gone elsewhere meanwhile
+    history.replaceState(null, "", chatLink(thread));
+    if (thread !== chat?.thread) open(thread);
   }
 
-  async function submit() {
-    const text = input.value.trim();
-    if (!text || chat.activity) return;
-    input.value = "";
-    input.focus();
-    scroller.scrollTop = scroller.scrollHeight;
-    if (!(await chat.send(text))) input.value = `${text}\n${input.value}`.trim();
-  }
-
-  function enter() {
-    if (!chat) open(localStorage.getItem(memory) ?? `chat-${newId()}`);
-    scroller.scrollTop = scroller.scrollHeight;
-  }
-
-  return { node: h("section.chat", { "aria-label": "Chat" }, scroller, footer), enter };
+  // A browser has few connections to one host, so a tab in the background gives up its own.
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) return chat?.pause();
+    chat?.follow();
+    if (chat) list.refresh();
+  });
+  node.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape" || toggle.ariaExpanded !== "true") return;
+    showList(false);
+    toggle.focus();
+  });
+  forgetOthers(me.id);
+  showList(false);
+  return { node, enter };
 }

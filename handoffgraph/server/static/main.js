@@ -9,6 +9,12 @@ const RECHECK_MS = 15000;
 const main = document.querySelector("main");
 const nav = document.querySelector("nav");
 
+/** An agent's name as a title: "refund_desk" is "Refund desk". */
+function titleOf(name) {
+  const words = name.replaceAll(/[_-]+/g, " ").trim();
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
 /** The views that only staff get, with their links. A customer's browser loads none of their code. */
 async function staffViews(me) {
   const [{ inboxView }, { threadsView }] = await Promise.all([
@@ -18,7 +24,7 @@ async function staffViews(me) {
   const waiting = h("span.badge.warn");
   function counted(size) {
     setText(waiting, size);
-    document.title = size ? `(${size}) ${me.agent}` : me.agent;
+    document.title = (size ? `(${size}) ` : "") + titleOf(me.agent);
   }
   nav.append(
     h("a", { href: "#view=chat" }, "Chat"),
@@ -32,8 +38,8 @@ async function staffViews(me) {
 
 async function start(me) {
   actAs(me.id);
-  setText(document.getElementById("desk"), me.agent);
-  document.title = me.agent;
+  setText(document.getElementById("desk"), titleOf(me.agent));
+  document.title = titleOf(me.agent);
   const isStaff = me.role === "operator" || me.staff;
   const views = { chat: chatView(me), ...(isStaff && (await staffViews(me))) };
   const home = isStaff && me.role !== "operator" ? "inbox" : "chat";
