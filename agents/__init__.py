@@ -17,7 +17,7 @@ from .chat.events import (
 )
 from .chat.host import ChatHost, ForwardingChat, codec_of
 from .chat.inputs import ChatInput
-from .chat.replies import Reply, TurnUsage
+from .chat.replies import Reply, TurnUsage, still_queued
 from .chat.view import ChatView, ShownMessage, ShownNote, ShownPause, history_of
 from .handoffs import Handoff
 from .limits import LimitError, Limits
@@ -89,6 +89,7 @@ __all__ = [
     "TurnUsage",
     "codec_of",
     "history_of",
+    "still_queued",
     "is_graph_agent",
     "hold_of",
     "holders_in",

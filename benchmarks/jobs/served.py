@@ -170,8 +170,8 @@ def inbox(system, path, waiting, count):
     async def poll(app):
         await _get(app, "/api/me")
         with timed(count) as took:
-            pages = [await _get(app, "/api/pending") for _ in range(count)]
-        assert all(len(page["requests"]) == waiting for page in pages)
+            pages = [await _get(app, "/api/inbox") for _ in range(count)]
+        assert all(len(page["items"]) == waiting for page in pages)
         return took
 
     with _serving(system, Script(), path, "operator") as (app, _, _):

@@ -4,8 +4,9 @@
 - To send values there, and events back: `encode_value`, `encode_event` and their inverses.
 - To read threads without their agent: `StoredThread`, `read_repeat` and `unpaged`.
 - To tell a repeated input from a lost race: `Outcomes`.
-- To show an operator what a model was sent: `describe_request`.
 - To tell people of what is new in the inbox: `notify_new`.
+- To show staff what a decision needs, and what became of it: `Briefing` and `Closings`.
+- To show an operator what a model was sent: `describe_request` and `describe_message`.
 - To keep tables of your own beside the threads: `Database` and `encode_metadata`.
 - To take what an application gives you: `graph_as_agent`, `needs_model` and `run_callback`.
 - To learn whom a team needs, and whom staff can hand back to: `roles_of` and `holders_of`.
@@ -14,29 +15,39 @@
 """
 
 from ..agents import ChatHost, ChatInput, ForwardingChat, Subscriber
+from ..core import Expired
 from .apps import graph_as_agent, holders_of, needs_model, roles_of
+from .briefings import Briefing, Line, MemberAnswer, PastCall
 from .callbacks import arun_callback, run_callback
+from .closings import Closing, Closings
 from .events import decode_event, encode_event
 from .ids import check_id
 from .logs import log_failure
 from .notifying import notify_new
 from .outcomes import Answers, HandBack, Outcomes, Settlement
-from .requests import describe_request
+from .requests import describe_message, describe_request
 from .storage import Database, decode_value, encode_metadata, encode_value
 from .threads import CallEnd, LateResult, Repeat, StoredThread, read_repeat, unpaged
 from .timers import Fired, fire_due, keep_watch
 
 __all__ = [
     "Answers",
+    "Briefing",
     "CallEnd",
     "ChatHost",
     "ChatInput",
+    "Closing",
+    "Closings",
     "Database",
+    "Expired",
     "Fired",
     "ForwardingChat",
     "HandBack",
     "LateResult",
+    "Line",
+    "MemberAnswer",
     "Outcomes",
+    "PastCall",
     "Repeat",
     "Settlement",
     "StoredThread",
@@ -45,6 +56,7 @@ __all__ = [
     "check_id",
     "decode_event",
     "decode_value",
+    "describe_message",
     "describe_request",
     "encode_event",
     "encode_metadata",

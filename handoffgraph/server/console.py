@@ -1,26 +1,29 @@
-"""The console's page, and the routes from which operators read."""
+"""The console's page, and the routes from which staff read."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from .. import ThreadInfo
-from . import overview, thread_pages
-from .guards import read_count
+from . import cards, overview, picking, thread_pages
+from .guards import read_count, read_json
+from .identity import Identity
+from .refusals import not_allowed
 from .service import Service
+from .timeline import Json
 
 STATIC = Path(__file__).with_name("static")
 PAGE = 50
-"""How many threads a page of the inbox, or of the list, holds."""
+"""How many rows a page of the inbox, or of the list of threads, holds."""
+LONGEST_PAGE = 500
 TYPES = {
     ".html": "text/html",
     ".js": "text/javascript",
@@ -42,55 +45,96 @@ Query = Mapping[str, str]
 
 
 def routes(service: Service) -> list[BaseRoute]:
-    """Return the routes of the console's files, and those that only an operator may read."""
+    """Return the routes of the console's files, and those that only staff may read."""
 
-    def reading(name: str, read: Callable[[Query], Any]) -> Route:
+    def reading(name: str, read: Callable[[Service, Identity, Query], Json]) -> Route:
         async def endpoint(request: Request) -> Response:
-            await service.operator(request)
-            # Escaped to ASCII, since stored text may hold lone surrogates.
-            body = await run_in_threadpool(lambda: json.dumps(read(request.query_params)))
-            return Response(body, 200, {"Cache-Control": "no-store"}, "application/json")
+            who = await service.staff(request)
+            return await _as_json(partial(read, service, who, request.query_params))
 
         return Route(f"/api/{name}", endpoint)
 
-    def inbox(query: Query) -> Any:
-        limit = read_count(query, "limit", PAGE)
-        return overview.inbox(service.saver, query.get("after", ""), limit, query.get("watch", ""))
-
-    def threads(query: Query) -> Any:
-        return overview.threads(
-            service.saver,
-            find=query.get("find", ""),
-            status=query.get("status", ""),
-            after=query.get("after", ""),
-            limit=read_count(query, "limit", PAGE),
-        )
-
-    def find(query: Query) -> ThreadInfo:
-        info = service.saver.thread(query.get("thread", ""))
-        if info is None:
-            raise HTTPException(404, "There is no such thread. Check its id.")
-        return info
-
-    def thread(query: Query) -> Any:
-        info = find(query)
-        if info.entries == read_count(query, "known", 0):
-            return {"unchanged": True}
-        size = read_count(query, "turns", 20)
-        return thread_pages.page(service.saver, info, size, read_count(query, "before", 0))
-
-    def model_request(query: Query) -> Any:
-        return thread_pages.model_request(service.saver, find(query), read_count(query, "seq", 1))
+    async def pick(request: Request) -> Response:
+        who = await service.staff(request)
+        wanted = await read_json(request, picking.Wanted, service.max_body_bytes)
+        return await _as_json(partial(picking.pick, service, who, wanted))
 
     return [
         *_files(),
-        reading("pending", inbox),
-        reading("team", lambda query: overview.team(service.agent)),
-        reading("threads", threads),
-        reading("thread", thread),
-        reading("request", model_request),
-        reading("verify", lambda query: thread_pages.whole(service.saver, find(query))),
+        reading("inbox", _inbox),
+        Route("/api/next", pick, methods=["POST"]),
+        reading("card", _card),
+        reading("team", _team),
+        reading("threads", _threads),
+        reading("thread", _thread),
+        reading("request", _model_request),
+        reading("verify", _verify),
     ]
+
+
+async def _as_json(read: Callable[[], Json]) -> Response:
+    # Escaped to ASCII, since stored text may hold lone surrogates.
+    body = await run_in_threadpool(lambda: json.dumps(read()))
+    return Response(body, 200, {"Cache-Control": "no-store"}, "application/json")
+
+
+def _inbox(service: Service, who: Identity, query: Query) -> Json:
+    kind = query.get("kind", "")
+    role = query.get("role", "")
+    return overview.inbox(service, who, kind, role, query.get("after", ""), _limit(query))
+
+
+def _card(service: Service, who: Identity, query: Query) -> Json:
+    shown = cards.Shown(
+        thread_id=query.get("thread", ""),
+        kind=query.get("kind", ""),
+        key=query.get("key", ""),
+        name=query.get("name", ""),
+        waited=read_count(query, "waited", 0),
+        known=read_count(query, "known", 0),
+    )
+    return cards.card(service, who, query.get("id", ""), shown)
+
+
+def _team(service: Service, who: Identity, query: Query) -> Json:
+    return overview.desk(service.agent, who)
+
+
+def _threads(service: Service, who: Identity, query: Query) -> Json:
+    if not who.is_operator:
+        raise not_allowed("Only an operator may list threads.")
+    return overview.threads(
+        service.saver,
+        query.get("after", ""),
+        _limit(query),
+        containing=query.get("find", ""),
+        status=query.get("status") or None,
+        since=overview.read_time("since", query.get("since", "")),
+        until=overview.read_time("until", query.get("until", "")),
+        where=overview.read_where(query.get("where", "")),
+    )
+
+
+def _thread(service: Service, who: Identity, query: Query) -> Json:
+    info = service.check_staff_reads(who, query.get("thread", ""))
+    size = read_count(query, "turns", 20)
+    before = read_count(query, "before", 0)
+    return thread_pages.page(service.saver, info, who, size, before, query.get("known", ""))
+
+
+def _model_request(service: Service, who: Identity, query: Query) -> Json:
+    info = service.check_staff_reads(who, query.get("thread", ""))
+    seq = read_count(query, "seq", 1)
+    return thread_pages.model_request(service.saver, info, seq, is_whole="whole" in query)
+
+
+def _verify(service: Service, who: Identity, query: Query) -> Json:
+    info = service.check_staff_reads(who, query.get("thread", ""))
+    return thread_pages.whole(service.saver, info)
+
+
+def _limit(query: Query) -> int:
+    return min(read_count(query, "limit", PAGE), LONGEST_PAGE)
 
 
 def _files() -> Iterator[Route]:
@@ -102,8 +146,12 @@ def _files() -> Iterator[Route]:
 
 def _file(url: str, file: Path) -> Route:
     content = file.read_bytes()
+    tag = f'"{sha256(content).hexdigest()[:32]}"'
+    headers = PAGE_HEADERS | {"ETag": tag}
 
     async def endpoint(request: Request) -> Response:
-        return Response(content, 200, PAGE_HEADERS, TYPES[file.suffix])
+        if tag in request.headers.get("if-none-match", ""):
+            return Response(None, 304, headers)
+        return Response(content, 200, headers, TYPES[file.suffix])
 
     return Route(url, endpoint)

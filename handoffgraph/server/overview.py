@@ -1,88 +1,100 @@
-"""What the console shows an operator, as JSON: the inbox, the threads and the team."""
+"""The lists that the console shows staff, as JSON: the inbox, the threads and the team."""
 
 from __future__ import annotations
 
 import datetime as dt
+import json
+import re
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
-from .. import Agent, AuditError, InvalidInputError, Request, Saver, ThreadInfo
-from ..hosting import LateResult, StoredThread, read_repeat
-from .timeline import Json, as_text, short
+from .. import Agent, InboxItem, InvalidInputError, Saver, StaffHold, ThreadInfo
+from ..hosting import StoredThread, holders_of, roles_of
+from .identity import Identity
+from .refusals import not_allowed
+from .service import Service
+from .thread_state import customer_of, hold_json, is_repeat, status_of
+from .timeline import Json
+
+_PAIR = re.compile(r'(?:"[^"]*"|[^,\s])(?:"[^"]*"|[^,])*')
+"""What stands between the commas that are not in quotes."""
 
 
-def inbox(saver: Saver, after: str, limit: int, watched: str) -> Json:
-    """Return the requests for operators in a page of the threads that wait, longest first.
+def inbox(service: Service, who: Identity, kind: str, role: str, after: str, limit: int) -> Json:
+    """Return a page of the items that the caller may see, oldest first, and how many there are.
 
-    Those of the `watched` thread are given apart, whichever page it is on. A damaged thread is
-    named, and hides no other's requests.
+    `total` counts those that `kind` and `role` select, and `all` counts without them.
     """
-    found, later = _page(saver, after, limit, for_operator=True, status="paused", order="oldest")
-    waiting = {info.thread_id: _waiting(saver, info.thread_id) for info in found}
-    requests = [request for each in waiting.values() for request in each or ()]
-    of_watched = waiting.get(watched)
-    if watched and watched not in waiting:
-        of_watched = _waiting(saver, watched)
+    saver = service.saver
+    own = who.inbox_roles
+    roles = narrowed(own, role)
+    page = saver.inbox(kind=kind or None, role=roles, after=after or None, limit=limit + 1)
+    items = page[:limit]
+    is_filtered = bool(kind or role)
     return {
-        "requests": sorted(requests, key=lambda request: request["time"]),
-        "damaged": [thread_id for thread_id, each in waiting.items() if each is None],
-        "threads": saver.count(status="paused", for_operator=True),
-        "next": later,
-        "watched": None if of_watched is None else {"thread": watched, "requests": of_watched},
+        "now": saver.now().timestamp(),
+        "items": [item_row(service, who, item) for item in items if who.may_see(item)],
+        "total": page.total,
+        "all": saver.inbox(role=own, limit=0).total if is_filtered else page.total,
+        "next": items[-1].cursor if len(page) > limit else None,
     }
 
 
-def _waiting(saver: Saver, thread_id: str) -> list[Json] | None:
-    """Return a thread's requests for an operator, or None if the thread is damaged."""
-    try:
-        pending = StoredThread(saver, thread_id).pending()
-        return [_request(saver, each) for each in pending if each.approver == "operator"]
-    except AuditError:
+def narrowed(own: Collection[str] | None, role: str) -> Collection[str] | None:
+    """Return the roles to list, given the caller's `inbox_roles` and any that they filter by."""
+    if not role:
+        return own
+    if own is not None and role not in own:
+        raise not_allowed("That role is not one of yours.")
+    return [role]
+
+
+def hold_of(saver: Saver, item: InboxItem) -> StaffHold | None:
+    """Return how staff hold an item's chat, if it is an item of that kind."""
+    if item.kind != "staff" or item.error:
         return None
+    return StoredThread(saver, item.thread_id).staff()
 
 
-def _request(saver: Saver, request: Request) -> Json:
-    is_call = request.is_approval
-    repeat = read_repeat(saver, request)
+def item_row(service: Service, who: Identity, item: InboxItem) -> Json:
+    """Return what the inbox's list shows of an item."""
+    request = item.request
+    hold = hold_of(service.saver, item)
     return {
-        "id": request.id,
-        "thread": request.thread_id,
-        "time": request.time.timestamp(),
-        "agent": request.agent,
-        "tool": request.tool,
-        "prompt": request.prompt,
-        # As text, because JavaScript would round a large number before the operator saw it.
-        "arguments": as_text(request.arguments) if is_call else None,
-        "question": None if is_call else as_text(request.value),
-        "repeat": repeat is not None,
-        "late": [_late(result) for result in repeat.late_results] if repeat else [],
+        "id": item.id,
+        "thread": item.thread_id,
+        "kind": item.kind,
+        "role": item.role,
+        "key": item.key,
+        "name": item.name,
+        "since": item.since.timestamp(),
+        "expires": item.expires.timestamp() if item.expires else None,
+        "customer": customer_of(item.metadata),
+        "cursor": item.cursor,
+        "error": item.error,
+        "hold": hold_json(hold) if hold else None,
+        "approvals": request.approvals if request else 1,
+        "approvedBy": list(request.approved_by) if request else [],
+        "repeat": request is not None and is_repeat(request),
+        "mayAct": who.may_act(item),
+        "others": service.presence.others(item.id, who.id),
     }
 
 
-def _late(result: LateResult) -> Json:
+def threads(saver: Saver, after: str, limit: int, **filters: Any) -> Json:
+    """Return a page of the threads that `filters` select in `Saver.threads`, the latest first."""
+    place = _place(after) if after else None
+    found = saver.threads(after=place, limit=limit + 1, order="newest", **filters)
+    shown = found[:limit]
+    later = None
+    if len(found) > limit:
+        later = f"{shown[-1].listed.isoformat()}/{shown[-1].thread_id}"
     return {
-        "arguments": as_text(result.arguments),
-        "status": result.status,
-        "text": short(result.text),
+        "now": saver.now().timestamp(),
+        "threads": [summary(info) for info in shown],
+        "next": later,
     }
-
-
-def threads(saver: Saver, find: str, status: str, after: str, limit: int) -> Json:
-    """Return a page of the threads that `find` and any `status` select, the latest first."""
-    found, later = _page(
-        saver, after, limit, containing=find, status=status or None, order="newest"
-    )
-    return {"threads": [summary(info) for info in found], "more": later is not None, "next": later}
-
-
-def _page(
-    saver: Saver, after: str, limit: int, **selection: Any
-) -> tuple[list[ThreadInfo], str | None]:
-    """Return the threads past the cursor `after`, and the next page's cursor if there is one."""
-    found = saver.threads(after=_place(after) if after else None, limit=limit + 1, **selection)
-    if len(found) <= limit:
-        return found, None
-    last = found[limit - 1]
-    return found[:limit], f"{last.listed.isoformat()}/{last.thread_id}"
 
 
 def _place(cursor: str) -> tuple[dt.datetime, str]:
@@ -93,14 +105,45 @@ def _place(cursor: str) -> tuple[dt.datetime, str]:
         raise InvalidInputError("after must be the `next` of the page before.") from None
 
 
+def read_time(name: str, text: str) -> dt.datetime | None:
+    """Return a time that a query gives in ISO 8601, or None if it gives none."""
+    try:
+        return dt.datetime.fromisoformat(text) if text else None
+    except ValueError:
+        raise InvalidInputError(f"{name} must be a time such as 2026-05-01T00:00:00Z.") from None
+
+
+def read_where(text: str) -> dict[str, Any]:
+    """Return the metadata that `key=value, key=value` selects.
+
+    As in JSON, `17` is a number and `"17"` is text. A value that is not JSON is text too.
+    """
+    where = {}
+    for pair in _PAIR.findall(text):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not (key and equals):
+            raise InvalidInputError("Write metadata as key=value, such as owner=ann, plan=annual.")
+        where[key] = value
+        with suppress(ValueError, RecursionError):
+            where[key] = json.loads(value)
+    return where
+
+
 def summary(info: ThreadInfo) -> Json:
     """Return what the list of threads shows of one."""
     return {
         "id": info.thread_id,
         "entries": info.entries,
         "time": info.updated.timestamp(),
-        "status": info.status,
+        "status": status_of(info),
+        "customer": customer_of(info.metadata),
     }
+
+
+def desk(agent: Agent, who: Identity) -> Json:
+    """Return the team, the roles that the caller may filter by, and who can be handed a chat."""
+    roles = {"operator", *roles_of(agent), *who.roles} if who.is_operator else set(who.roles)
+    return team(agent) | {"roles": sorted(roles - {"user"}), "holders": holders_of(agent)}
 
 
 def team(member: Any) -> Json:

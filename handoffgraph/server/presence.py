@@ -13,7 +13,7 @@ class Presence:
     """The one item that each person has open, as this process was told. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._looks: dict[str, tuple[str, float]] = {}
         """Each person's item and when their look ends, in the order in which they came to it."""
 
@@ -25,6 +25,14 @@ class Presence:
                 del self._looks[actor]
             if item_id is not None:
                 self._looks[actor] = (item_id, time.monotonic() + LOOK_SECONDS)
+
+    def claim(self, item_id: str, actor: str) -> bool:
+        """Look at an item unless someone else does, and return whether the look began."""
+        with self._lock:
+            if self.others(item_id, actor):
+                return False
+            self.look(item_id, actor)
+            return True
 
     def others(self, item_id: str, actor: str) -> list[str]:
         """Return who else looks at an item, the earliest first."""

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .. import AuditError, AuditEvent, Saver, ThreadInfo
-from ..hosting import describe_request
+from .. import AuditError, AuditEvent, AuditKeyError, Saver, ThreadInfo
+from ..hosting import Briefing, describe_request
+from .identity import Identity
 from .overview import summary
+from .thread_state import thread_state
 from .timeline import Json, short, split_turns, turn
 
 ENTRIES_AT_ONCE = 64
@@ -16,12 +18,32 @@ MOST_MESSAGES = 100
 """How many of the last messages of a model's request are shown, besides its first."""
 
 
-def page(saver: Saver, info: ThreadInfo, size: int, before: int) -> Json:
-    """Return `size` turns ahead of entry `before`, or the latest if that is 0, newest first.
+def page(saver: Saver, info: ThreadInfo, who: Identity, size: int, before: int, known: str) -> Json:
+    """Return how a thread stands, and `size` turns ahead of entry `before`, newest first.
 
-    Its `earlier` is the `before` of the next page, or None. A thread that fits one page also gets
-    what `whole` gives, since that then costs little.
+    If `before` is 0 they are the latest. Its `earlier` is the `before` of the next page, or None.
+    A thread that fits one page also gets what `whole` gives, since that then costs little. The
+    turns are left out if `known` is the `version` that they would have.
     """
+    now = saver.now()
+    found: Json = summary(info) | {"now": now.timestamp(), "thread": None, "damage": None}
+    pauses = {}
+    try:
+        found["thread"] = thread_state(Briefing(saver, info.thread_id), info, who, now)
+        for request in found["thread"]["requests"]:
+            pauses[request["id"]] = "expired" if request["overdue"] else "waiting"
+    except AuditError as error:  # its entries can still be listed
+        found["damage"] = str(error)
+
+    # A deadline passes, and a process dies, with no new entry.
+    expired = list(pauses.values()).count("expired")
+    found["version"] = f"{info.entries}.{expired}.{found['status']}"
+    if known == found["version"]:
+        return found
+    return found | _turns(saver, info, size, before, pauses)
+
+
+def _turns(saver: Saver, info: ThreadInfo, size: int, before: int, pauses: dict[str, str]) -> Json:
     end = min(before, info.entries + 1) if before else info.entries + 1
     entries, start = _read_back(saver, info.thread_id, end, size)
     groups = split_turns(entries)
@@ -32,9 +54,9 @@ def page(saver: Saver, info: ThreadInfo, size: int, before: int) -> Json:
         groups = groups[-size:]
         start = groups[0][0].seq
 
-    turns = [turn(group) for group in groups]
+    turns = [turn(group, pauses, _open_status(info, group, pauses)) for group in groups]
     erasures = [entry.seq for entry in entries if entry.kind == "erase"]
-    found = summary(info) | {
+    found = {
         "erased": max(erasures, default=None),
         "earlier": start if start > 1 else None,
         "turns": turns[::-1],
@@ -42,6 +64,17 @@ def page(saver: Saver, info: ThreadInfo, size: int, before: int) -> Json:
     if start == 1 and end > info.entries:
         return found | _totals(saver, info, turns)
     return found
+
+
+def _open_status(info: ThreadInfo, entries: list[AuditEvent], pauses: dict[str, str]) -> str:
+    """Return the status of a turn whose entries leave it running or paused."""
+    if entries[-1].seq < info.entries:
+        return "closed"
+    if info.running:
+        return "running"
+    if pauses:
+        return "paused" if "waiting" in pauses.values() else "expired"
+    return "unfinished" if info.status == "unfinished" else "closed"
 
 
 def _read_back(saver: Saver, thread_id: str, end: int, size: int) -> tuple[list[AuditEvent], int]:
@@ -65,14 +98,15 @@ def _is_message(entry: AuditEvent) -> bool:
 def whole(saver: Saver, info: ThreadInfo) -> Json:
     """Return a thread's totals, and whether its chain verifies. Both read all of its entries."""
     entries = saver.audit(info.thread_id, content=True, limit=info.entries)
-    turns = [turn(group) for group in split_turns(entries)]
-    return {"entries": info.entries} | _totals(saver, info, turns)
+    turns = [turn(group, {}, "") for group in split_turns(entries)]
+    return _totals(saver, info, turns)
 
 
 def _totals(saver: Saver, info: ThreadInfo, turns: list[Json]) -> Json:
     moves = Counter(move for each in turns for move in each["moves"])
     return {
-        "chain": _chain(saver, info),
+        "entries": info.entries,
+        "chain": _chain(saver, info) | {"time": saver.now().timestamp()},
         "count": len(turns),
         "tokens": sum(each["tokens"] for each in turns),
         "agents": sorted({name for each in turns for name in each["agents"]}),
@@ -84,18 +118,25 @@ def _chain(saver: Saver, info: ThreadInfo) -> Json:
     """Verify a thread, and return the head of the entries that `info` counts: it may have grown."""
     try:
         saver.verify(info.thread_id)
+    except AuditKeyError as error:
+        return {"unchecked": str(error)}
     except AuditError as error:
         return {"error": str(error)}
     [last] = saver.audit(info.thread_id, before=info.entries + 1, limit=1)
     return {"head": last.hash}
 
 
-def model_request(saver: Saver, info: ThreadInfo, seq: int) -> Json:
-    """Return what the model call at entry `seq` was sent, as pairs of a label and a text."""
+def model_request(saver: Saver, info: ThreadInfo, seq: int, *, is_whole: bool) -> Json:
+    """Return what the model call at entry `seq` was sent, as pairs of a label and a text.
+
+    Unless it `is_whole`, long texts and the middle of a long request are cut, and it says so.
+    """
     request = saver.request(info.thread_id, seq)
     parts = describe_request(request)
+    if is_whole:
+        return {"parts": parts, "cut": False}
+    shown = [(label, short(text)) for label, text in parts]
     left_out = len(request.messages) - 1 - MOST_MESSAGES
     if left_out > 0:
-        note = f"{left_out:,} more messages. `handoffgraph request` prints them all."
-        parts[1 : 1 + left_out] = [("…", note)]
-    return {"parts": [(label, short(text)) for label, text in parts]}
+        shown[1 : 1 + left_out] = [("…", f"{left_out:,} more messages")]
+    return {"parts": shown, "cut": shown != parts}

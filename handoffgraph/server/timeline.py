@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from .. import Approve, AuditEvent, Reject
+from .. import Approve, AuditEvent, BaseMessage, Reject
+from ..hosting import Expired, describe_message
 
 Json = dict[str, Any]
 Path = tuple[str, ...]
@@ -15,7 +17,11 @@ Path = tuple[str, ...]
 LONGEST_TEXT = 4000
 MOVES = ("delegate", "transfer")
 BOOKKEEPING = ("metadata", "snapshot")
-TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", "tool_late", "damaged")
+TROUBLE = ("failure", "refusal", "limit", "stopped", "model_retry", "abandoned", "damaged")
+CALL_STARTS = ("tool_start", "once_start")
+CALL_ENDS = ("tool_end", "once", "tool_pause", "once_pause")
+CALL_NEWS = ("tool_late", "once_late", "settled")
+BY_PEOPLE = ("queued", "staff", "staff_said", "handed_back", "signal", "metadata", "erase")
 
 
 def as_text(value: Any) -> str:
@@ -47,6 +53,29 @@ def _details(**values: Any) -> dict[str, str]:
     return {label: short(value) for label, value in values.items() if value}
 
 
+def error_details(error: Any) -> dict[str, str]:
+    """Return a stored error as one line, and its traceback uncut."""
+    if not isinstance(error, dict) or "type" not in error:
+        return _details(Error=error)
+    details = _details(Error=f"{error['type']}: {error.get('text', '')}".removesuffix(": "))
+    if error.get("trace"):
+        details["Traceback"] = as_text(error["trace"])
+    return details
+
+
+def _trouble_details(entry: AuditEvent, content: Json) -> dict[str, str]:
+    if entry.kind == "failure":
+        return error_details(content)
+    rest = {key: value for key, value in content.items() if key != "error"}
+    return error_details(content.get("error")) | _details(Details=rest)
+
+
+def _words(content: Json) -> str:
+    """Return the text of the message in an entry's content. An erased entry has none."""
+    message = content.get("message")
+    return short(describe_message(message)) if isinstance(message, BaseMessage) else ""
+
+
 def split_turns(entries: list[AuditEvent]) -> list[list[AuditEvent]]:
     """Return entries in groups, with a new group at each of the user's messages.
 
@@ -62,12 +91,19 @@ def split_turns(entries: list[AuditEvent]) -> list[list[AuditEvent]]:
     return turns
 
 
-def turn(entries: list[AuditEvent]) -> Json:
-    """Return one turn's entries as a tree of rows."""
+def turn(entries: list[AuditEvent], pauses: Mapping[str, str], open_status: str) -> Json:
+    """Return one turn's entries as a tree of rows.
+
+    Args:
+        entries: The turn's entries.
+        pauses: The status of each pause that the thread still has, by its id. No other waits.
+        open_status: The status of the turn if its entries leave it running or paused.
+    """
     builder = _Turn(entries[0])
     for entry in entries:
         # An erased or damaged entry has no content, and still has its place.
         builder.add(entry, entry.content if isinstance(entry.content, dict) else {})
+    builder.finish(pauses, open_status)
     _total(builder.root)
     return builder.root
 
@@ -96,64 +132,137 @@ def _describe_answer(entry: AuditEvent) -> tuple[str, dict[str, str]]:
             return "approved", {}
         case Approve(arguments=edit):
             return "edited", _details(Edit=edit)
+        case Expired():
+            return "expired", {}
         case Reject(reason=reason):
             return "rejected", _details(Reason=reason)
     return "answered", _details(Answer=entry.content)
+
+
+def _describe_deed(entry: AuditEvent, content: Json) -> Json:
+    """Return the fields of the row of one of `BY_PEOPLE`."""
+    match entry.kind:
+        case "queued":
+            return {"name": _words(content), "details": _details(Message=_words(content))}
+        case "staff":
+            details = _details(Reason=content.get("reason"), Holder=content.get("holder"))
+            return {"details": details}
+        case "staff_said":
+            text = short(content.get("text", ""))
+            return {"name": text, "details": _details(Text=text)}
+        case "handed_back":
+            return {"details": _details(Note=_words(content))}
+        case "signal":
+            details = {"Value": short(content["value"])} if "value" in content else {}
+            return {"name": content.get("name", ""), "details": details}
+    return {"details": _details(Details=content)}
 
 
 class _Turn:
     """Builds the tree of one turn under `root`, an entry at a time."""
 
     def __init__(self, first: AuditEvent) -> None:
-        self.root = _row(first, "turn", "", status="unfinished", moves=[], agents=[], outcomes={})
+        self.root = _row(first, "turn", "", status="unfinished", moves=[], agents=[])
         self._agents: dict[Path, Json] = {}
         self._askers: dict[str, Json] = {}
-        self._open: dict[str, Json] = {}  # tool calls and pauses, until their other half comes
-        self._answered: list[AuditEvent] = []  # in this run
+        self._open: dict[str, Json] = {}  # calls and pauses, until their other half comes
+        self._calls: dict[str, Json] = {}  # all calls, since news of one may follow its end
+        self._has_run = False
 
     def add(self, entry: AuditEvent, content: Json) -> None:
         """Add an entry's row, or update the row that it belongs to."""
         match entry.kind:
-            case "message" | "run" | "end" | "reply":
+            case "message" | "run" | "end" | "reply" | "cancel":
                 self._update_root(entry, content)
             case "input" | "result":
-                self._agent(entry, entry.path)
+                self._result(entry, content)
             case "model_call":
                 self._model(entry, content)
-            case "tool_start" | "tool_end":
-                self._tool(entry, content)
-            case "settled" | "metadata":
-                self._put(entry, entry.kind, details=_details(Details=content))
-            case "pause":
-                self._pause(entry, content)
-            case "answer" | "withdraw":
-                self._answer(entry)
+            case "pause" | "approval" | "answer" | "withdraw":
+                self._update_pause(entry, content)
+            case kind if kind in (*CALL_STARTS, *CALL_ENDS, *CALL_NEWS):
+                self._update_call(entry, content)
+            case kind if kind in BY_PEOPLE:
+                self._put(entry, kind, actor=entry.actor, **_describe_deed(entry, content))
             case kind if kind in MOVES:
                 self._move(entry, content)
             case kind if kind in TROUBLE:
-                self._put(entry, kind, status="error", details=_details(Details=content))
+                self._put(entry, kind, status="error", details=_trouble_details(entry, content))
+
+    def finish(self, pauses: Mapping[str, str], open_status: str) -> None:
+        """Give what the entries left open the status that it has now."""
+        for key, row in self._open.items():
+            if row["kind"] == "pause":
+                row["status"] = pauses.get(key, "closed")
+            elif row["status"] == "unfinished" and open_status == "running":
+                row["status"] = "running"
+        if not self._has_run and self.root["status"] == "unfinished":
+            self.root["status"] = ""  # it holds only what people did between turns
+        elif self.root["status"] in ("unfinished", "paused"):
+            self.root["status"] = open_status
 
     def _update_root(self, entry: AuditEvent, content: Json) -> None:
+        self._has_run = True
         match entry.kind:
             case "message":
-                self.root["message"] = short(getattr(content.get("message"), "content", ""))
+                self.root["message"] = _words(content)
             case "run":
                 self.root["status"] = "unfinished"
-                self._answered = []
             case "end":
                 self.root["status"] = entry.name
+            case "cancel" if not entry.path:
+                self._cancel(entry)
             case "reply":
                 # Where its content is erased, only an `end` entry can say how the turn ended.
                 known = "" if self.root["status"] == "unfinished" else self.root["status"]
                 self.root["status"] = content.get("status", known)
-                self.root.update(reply=short(content.get("text", "")), speaker=entry.name)
+                if content.get("text"):
+                    self.root.update(reply=short(content["text"]), speaker=entry.name)
+
+    def _cancel(self, entry: AuditEvent) -> None:
+        self.root["status"] = "cancelled"
+        self._put(entry, "cancel", actor=entry.actor)
+        for key, row in list(self._open.items()):
+            if row["kind"] == "pause":
+                row.update(end=entry.time.timestamp(), status="cancelled", actor=entry.actor)
+                del self._open[key]
+
+    def _result(self, entry: AuditEvent, content: Json) -> None:
+        row = self._agent(entry, entry.path)
+        if entry.kind == "result" and content.get("failed"):
+            details = error_details(content.get("error"))
+            self._put(entry, "failure", status="error", details=details)
+        elif entry.kind == "result" and entry.key and row is not self.root:
+            row["details"] |= _details(Answer=content.get("text"))
+
+    def _update_pause(self, entry: AuditEvent, content: Json) -> None:
+        if entry.kind == "pause":
+            self._pause(entry, content)
+        elif entry.kind == "approval":
+            self._put(entry, "approval", actor=entry.actor)
+        else:
+            self._answer(entry)
 
     def _pause(self, entry: AuditEvent, content: Json) -> None:
-        details = _details(Request=content.get("about", {}).get("arguments"))
-        if not details:
-            details = _details(Question=content.get("value"))
-        row = self._put(entry, "pause", status="waiting", details=details)
+        about = content.get("about", {})
+        row = self._put(entry, "pause", status="waiting")
         self._open[entry.key or entry.name] = row
+        if "signal" in about:
+            row.update(name=f"for the signal {about['signal']}", is_wait=True)
+            return
+        if "arguments" in about:
+            row["details"] = _details(Request=about["arguments"])
+        else:
+            row["details"] = _details(Question=content.get("value"))
+        row["details"] |= _details(For=about.get("approver"), Needs=about.get("approvals"))
+
+    def _answer(self, entry: AuditEvent) -> None:
+        row = self._take_open(entry, "pause")
+        status, details = _describe_answer(entry)
+        if status == "answered" and row.get("is_wait"):
+            status = "signalled"
+        row.update(end=entry.time.timestamp(), status=status, actor=entry.actor)
+        row["details"] |= details
 
     def _take_open(self, entry: AuditEvent, kind: str) -> Json:
         """Return the row that an entry completes, or a new one: a refused call has no start."""
@@ -193,39 +302,48 @@ class _Turn:
             Text=getattr(message, "content", ""),
             Calls="\n".join(f"{call.name} {call.arguments}" for call in calls),
             Model=content.get("model"),
-            Error=content.get("error"),
             Tokens=f"{usage.input_tokens:,} in, {usage.output_tokens:,} out" if usage else None,
         )
+        details |= error_details(content.get("error"))
         did = f"calls {', '.join(call.name for call in calls)}" if calls else "answers"
         row = self._put(entry, "model", name=did if message else "", details=details)
         row["start"] -= content.get("seconds", 0)
         row["tokens"] = usage.total_tokens if usage else 0
         row["status"] = "error" if "error" in content else ""
 
-    def _tool(self, entry: AuditEvent, content: Json) -> None:
-        if entry.kind == "tool_start":
+    def _update_call(self, entry: AuditEvent, content: Json) -> None:
+        key = entry.key or entry.name
+        if entry.kind in CALL_NEWS:
+            self._news(entry, content)
+        elif entry.kind in CALL_STARTS:
             details = _details(Arguments=content.get("arguments"))
             row = self._put(entry, "tool", status="unfinished", details=details)
-            self._open[entry.key or entry.name] = row
-            return
-        row = self._take_open(entry, "tool")
-        row.update(end=entry.time.timestamp(), status=content.get("status", ""))
-        row["details"] |= _details(
-            Arguments=getattr(content.get("request"), "arguments", None),
-            Result=content.get("text"),
-            Error=content.get("error"),
-        )
-        # An end does not name its approval, so they are paired only where there is no doubt.
-        if len(self._answered) == 1 and self._answered[0].name == entry.name:
-            outcome = {"status": row["status"], "text": row["details"].get("Result", "")}
-            self.root["outcomes"][self._answered.pop().key] = outcome
+            self._open[key] = row
+            self._calls[key] = row
+        else:
+            row = self._take_open(entry, "tool")
+            status = content.get("status", content.get("end", ""))
+            if entry.kind.endswith("_pause"):
+                status = "began"  # its pause has a row, and so has its next attempt
+            row.update(end=entry.time.timestamp(), status=status)
+            row["details"] |= _details(
+                Arguments=getattr(content.get("request"), "arguments", None),
+                Result=content.get("text"),
+            )
+            row["details"] |= error_details(content.get("error"))
 
-    def _answer(self, entry: AuditEvent) -> None:
-        self._answered.append(entry)
-        row = self._take_open(entry, "pause")
-        status, details = _describe_answer(entry)
-        row.update(end=entry.time.timestamp(), status=status, actor=entry.actor)
-        row["details"] |= details
+    def _news(self, entry: AuditEvent, content: Json) -> None:
+        """Add a row for a settlement or a late result, and mark its call if this turn has it."""
+        is_settlement = entry.kind == "settled"
+        kind = "settled" if is_settlement else "tool_late"
+        end = str(content.get("end", content.get("status", "")))
+        status = {"done": "took effect", "declined": "had no effect"}.get(end, end)
+        details = _details(Note=content.get("note"), Result=content.get("text"))
+        details |= error_details(content.get("error"))
+        self._put(entry, kind, status=status, actor=entry.actor, details=details)
+        call = self._calls.get(entry.key or "")
+        if call and status:
+            call["status"] = "settled" if is_settlement else status
 
     def _move(self, entry: AuditEvent, content: Json) -> None:
         sender = self._agent(entry, entry.path)

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import TypedDict
 
 import pytest
-from late_kit import Bank
+from console_kit import Console, Office
 from starlette.testclient import TestClient
 
 from handoffgraph import (
@@ -13,6 +13,7 @@ from handoffgraph import (
     START,
     Agent,
     Approve,
+    Image,
     InMemorySaver,
     SqliteSaver,
     StateGraph,
@@ -21,7 +22,7 @@ from handoffgraph import (
 )
 from handoffgraph.demo import Shop, desk
 from handoffgraph.server import Identity, create_app
-from handoffgraph.testing import FunctionModel, ScriptedModel, call
+from handoffgraph.testing import Clock, FunctionModel, ScriptedModel, call
 
 
 def client(agent, saver, role="operator"):
@@ -37,10 +38,18 @@ def outline(row):
 
 @pytest.mark.parametrize(
     "route",
-    ["pending", "team", "threads", "thread?thread=a", "verify?thread=a", "request?thread=a"],
+    [
+        "inbox",
+        "card?id=a",
+        "team",
+        "threads",
+        "thread?thread=a",
+        "verify?thread=a",
+        "request?thread=a",
+    ],
 )
 @pytest.mark.parametrize(("role", "status"), [(None, 401), ("user", 403)])
-def test_only_an_operator_reads(route, role, status):
+def test_only_staff_read(route, role, status):
     assert client(desk, InMemorySaver(), role).get(f"/api/{route}").status_code == status
 
 
@@ -49,6 +58,9 @@ def test_the_page_needs_no_credentials_and_may_load_only_its_own_files():
     assert "default-src 'none'" in anyone.get("/").headers["content-security-policy"]
     assert anyone.get("/static/main.js").headers["content-type"].startswith("text/javascript")
     assert anyone.get("/static/console.py").status_code == 404
+    known = {"If-None-Match": anyone.get("/static/main.js").headers["etag"]}
+    assert anyone.get("/static/main.js", headers=known).status_code == 304
+    assert anyone.get("/static/dom.js", headers=known).status_code == 200
 
 
 @pytest.mark.parametrize(("query", "status"), [("thread=b", 404), ("thread=a&turns=x", 400)])
@@ -62,7 +74,7 @@ def test_threads_come_latest_first():
     for name in ("b1", "c", "a1"):
         desk.chat(name, saver).send("Hi")
     found = client(desk, saver).get("/api/threads?find=1&limit=1").json()
-    assert ([each["id"] for each in found["threads"]], found["more"]) == (["a1"], True)
+    assert ([each["id"] for each in found["threads"]], bool(found["next"])) == (["a1"], True)
 
 
 def test_a_nested_team_nests_and_its_tokens_add_up():
@@ -77,39 +89,23 @@ def test_a_nested_team_nests_and_its_tokens_add_up():
     assert thread["tokens"] == reply.usage.total_tokens
 
 
-def test_the_inbox_shows_arguments_exactly():
-    @tool(approval=True)
-    def pay(account: int, note: str) -> str:
-        return "Paid."
-
-    agent = Agent(tools=[pay], model=ScriptedModel(call("pay", account=2**63 + 1, note="é\u202e")))
-    agent.chat("a", saver := InMemorySaver()).send("Pay")
-    (request,) = client(agent, saver).get("/api/pending").json()["requests"]
-    assert request["arguments"] == '{\n  "account": 9223372036854775809,\n  "note": "é\\u202e"\n}'
-
-
 def test_a_changed_entry_shows_as_a_chain_that_does_not_verify(tmp_path):
     with SqliteSaver(tmp_path / "desk.db") as saver:
         desk.chat("a", saver, context=Shop()).send("Refund order 18")
         console = client(desk, saver)
-        assert console.get("/api/thread?thread=a").json()["chain"] == {"head": saver.verify("a")}
+        assert console.get("/api/thread?thread=a").json()["chain"]["head"] == saver.verify("a")
         with closing(sqlite3.connect(tmp_path / "desk.db")) as db, db:
             db.execute("UPDATE hg_entries SET actor = 'other' WHERE seq = 5")
         assert "5" in console.get("/api/thread?thread=a").json()["chain"]["error"]
 
 
-def test_the_inbox_gives_each_late_result_with_the_arguments_of_its_call(saver):
-    chat = (bank := Bank(saver, amounts=(-1, 5, 5))).chat("t", saver)
-    chat.send("Pay")
-    chat.resume(Approve(), role="operator")
-    console = client(bank, saver)
-    assert console.get("/api/pending").json()["requests"][0]["late"] == []
-    bank.finish(calls=2)
-    (request,) = console.get("/api/pending").json()["requests"]
-    assert sorted(request["late"], key=lambda each: each["status"]) == [
-        {"arguments": '{\n  "cents": -1\n}', "status": "error", "text": "Declined."},
-        {"arguments": request["arguments"], "status": "ok", "text": "receipt 5"},
-    ]
+@pytest.mark.parametrize("key", [None, "other"])
+def test_a_missing_or_wrong_key_is_no_broken_chain(tmp_path, key):
+    with SqliteSaver(tmp_path / "desk.db", audit_key="key") as saver:
+        desk.chat("a", saver).send("Hi")
+    with SqliteSaver(tmp_path / "desk.db", audit_key=key, clock=Clock()) as saver:
+        chain = client(desk, saver).get("/api/thread?thread=a").json()["chain"]
+        assert (set(chain), chain["time"]) == ({"unchecked", "time"}, saver.now().timestamp())
 
 
 def pages(console, **query):
@@ -134,7 +130,7 @@ def test_a_long_thread_comes_in_pages_and_is_verified_apart(saver):
     assert said == [[str(last - n) for n in range(15)] for last in (44, 29, 14)]
     assert not any("chain" in page for page in found)
     whole = console.get("/api/verify?thread=a").json()
-    assert (whole["chain"], whole["count"]) == ({"head": saver.verify("a")}, 45)
+    assert (whole["chain"]["head"], whole["count"]) == (saver.verify("a"), 45)
 
 
 def test_a_page_reads_no_more_of_a_longer_thread(monkeypatch):
@@ -192,16 +188,6 @@ def listed(console, route, field, **query):
     return [[each.get("thread", each["id"]) for each in page[field]] for page in pages]
 
 
-def test_the_inbox_is_paged_by_time_and_counts_only_what_waits_for_an_operator(saver):
-    for name in ("e/1", "d", "c", "b", "a"):
-        caller.chat(name, saver).send("confirm" if name == "c" else "refund")
-    console = client(caller, saver)
-    assert listed(console, "pending", "requests", limit=1) == [["e/1"], ["d"], ["b"], ["a"]]
-    first = console.get("/api/pending?limit=1&watch=a").json()
-    assert (first["threads"], first["watched"]["requests"][0]["thread"]) == (4, "a")
-    assert console.get("/api/pending?after=d").status_code == 400
-
-
 def test_threads_are_paged_and_selected_by_status(saver):
     for name in "cab":
         caller.chat(name, saver).send("refund")
@@ -212,17 +198,98 @@ def test_threads_are_paged_and_selected_by_status(saver):
     assert console.get("/api/threads?status=gone").status_code == 400
 
 
-def test_a_damaged_thread_does_not_hide_the_inbox(tmp_path):
-    with SqliteSaver(tmp_path / "desk.db") as saver:
-        for name in "ab":
-            caller.chat(name, saver).send("refund")
-    with closing(sqlite3.connect(tmp_path / "desk.db")) as db, db:
-        db.execute("UPDATE hg_entries SET actor = 'other' WHERE seq = 2 AND thread = 1")
-    with SqliteSaver(tmp_path / "desk.db") as saver:
-        console = client(caller, saver)
-        inbox = console.get("/api/pending").json()
-        assert (inbox["damaged"], inbox["requests"][0]["thread"]) == (["a"], "b")
-        assert console.get("/api/thread?thread=a").json()["turns"][0]["message"] == "refund"
+def test_threads_are_found_by_status_time_and_metadata():
+    saver = InMemorySaver(clock=(clock := Clock()))
+    office = Office()
+    times = []
+    for order, text in enumerate(["fail", "crash", "person", "refund", "hello"]):
+        clock.advance(60)
+        times.append(saver.now().isoformat())
+        office.begin(saver, text, text, order=order, label=f"{order}, 0")
+    console = Console(office, saver)
+
+    def found(**query):
+        return [(each["id"], each["status"]) for each in console.get("threads", **query)["threads"]]
+
+    assert found(status="failed") == [("crash", "failed"), ("fail", "failed")]
+    assert (found(status="staff"), found(status="running")) == ([("person", "staff")], [])
+    assert found(since=times[2], until=times[4]) == [("refund", "paused"), ("person", "staff")]
+    assert found(where="owner=ann, order=4") == found(where='label="4, 0"') == [("hello", "idle")]
+    assert found(where='order="4"') == []
+    for wrong in ({"where": "ann"}, {"since": "May"}, {"until": "2026-05-01"}, {"where": "a=NaN"}):
+        assert console.status("threads", **wrong) == 400
+
+
+def rows_of(console, thread):
+    """Return the kind, status and actor of the rows of a thread that people had a part in."""
+
+    def walk(row):
+        if row["kind"] not in ("turn", "agent", "model", "metadata"):
+            yield row["kind"], row["status"], row.get("actor")
+        for each in row["rows"]:
+            yield from walk(each)
+
+    turns = console.get("thread", thread=thread)["turns"]
+    return [found for turn in reversed(turns) for found in walk(turn)]
+
+
+def test_the_timeline_knows_what_people_did():
+    saver = InMemorySaver()
+    office = Office()
+    console = Console(office, saver)
+    chat = office.begin(saver, "large", "large")
+    chat.resume(Approve(), role="finance", actor="fay")
+    chat.send("STOP", if_paused="queue")
+    chat.cancel(actor="omar")
+    assert {
+        ("pause", "cancelled", "omar"),
+        ("approval", "", "fay"),
+        ("queued", "", None),
+        ("cancel", "", "omar"),
+    } <= set(rows_of(console, "large"))
+
+    chat = office.begin(saver, "person", "person")
+    chat.say("Hello.", actor="bill")
+    chat.hand_back(actor="bill", note="Sorted.")
+    assert {("staff_said", "", "bill"), ("handed_back", "", "bill")} <= set(
+        rows_of(console, "person")
+    )
+
+    office.begin(saver, "parcel", "parcel").signal("parcel", 5, actor="depot")
+    assert rows_of(console, "parcel")[1:] == [
+        ("pause", "signalled", "depot"),
+        ("signal", "", "depot"),
+        ("tool", "ok", None),
+    ]
+
+    chat = office.begin(saver, "wire", "wire")
+    chat.settle(chat.open_calls()[0].id, took_effect=False, actor="omar")
+    assert rows_of(console, "wire") == [
+        ("tool", "settled", None),
+        ("settled", "had no effect", "omar"),
+    ]
+
+
+def test_a_traceback_is_whole():
+    def model(request):
+        raise OSError("x" * 6000 + " the end")
+
+    agent = Agent(model=FunctionModel(model))
+    with pytest.raises(OSError):
+        agent.chat("a", saver := InMemorySaver()).send("Hi")
+    page = Console(agent, saver).get("thread", thread="a")
+    for details in (page["thread"]["failure"], page["turns"][0]["rows"][0]["rows"][0]["details"]):
+        lines = details["Traceback"].splitlines()
+        assert (lines[0], lines[-1][-7:]) == ("Traceback (most recent call last):", "the end")
+
+
+def test_a_models_request_names_its_images():
+    agent = Agent(model=ScriptedModel("A cat."))
+    images = [Image.from_bytes(b"12345", "image/png"), Image("https://example.com/a.png")]
+    agent.chat("a", saver := InMemorySaver()).send(["What is it?", *images])
+    [seq] = [entry.seq for entry in saver.audit("a") if entry.kind == "model_call"]
+    text = "What is it?\n[image: image/png, 5 bytes]\n[image: https://example.com/a.png]"
+    assert Console(agent, saver).get("request", thread="a", seq=seq)["parts"] == [["user", text]]
 
 
 def test_an_operator_sees_the_start_and_the_end_of_a_models_request():
@@ -232,6 +299,7 @@ def test_an_operator_sees_the_start_and_the_end_of_a_models_request():
     first, gap, *latest = console.get(f"/api/request?thread=a&seq={seq}").json()["parts"]
     assert (first, latest[-1], len(latest)) == (["user", "0"], ["user", "52"], 100)
     assert gap[1].startswith("4 more messages")
+    assert len(console.get(f"/api/request?thread=a&seq={seq}&whole").json()["parts"]) == 105
     assert console.get("/api/request?thread=a&seq=1").status_code == 400
 
 

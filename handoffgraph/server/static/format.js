@@ -1,4 +1,4 @@
-// Numbers and times, for reading.
+// Numbers, times and names, for reading.
 
 export const number = (n) => n.toLocaleString();
 
@@ -12,9 +12,24 @@ export function duration(seconds) {
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} d`;
 }
 
+let now = Date.now() / 1000;
+
+/** Ages and deadlines go by the store's clock, which need not be this device's. */
+export function setNow(time) {
+  now = time;
+}
+
+export const secondsSince = (time) => now - time;
+
 export function ago(time) {
-  const seconds = Date.now() / 1000 - time;
+  const seconds = secondsSince(time);
   return seconds < 60 ? "just now" : `${duration(seconds)} ago`;
+}
+
+export function deadline(time) {
+  const left = time - now;
+  if (left <= 0) return "Expired";
+  return `Expires in ${left < 60 ? `${Math.ceil(left)} s` : duration(left)}`;
 }
 
 const CLOCK = new Intl.DateTimeFormat([], {
@@ -25,5 +40,14 @@ const CLOCK = new Intl.DateTimeFormat([], {
 });
 
 export const clock = (time) => CLOCK.format(time * 1000);
+
+const EXACT = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
+
+export const exactly = (time) => EXACT.format(time * 1000);
+
+const LIST = new Intl.ListFormat("en");
+
+/** People's ids in a sentence, in which the reader is "you". */
+export const people = (ids, me) => LIST.format(ids.map((id) => (id === me.id ? "you" : id)));
 
 export const threadLink = (id) => `#${new URLSearchParams({ view: "threads", thread: id })}`;

@@ -1,100 +1,183 @@
-// The requests that wait for an operator. Only the operator ever changes which one is shown.
+// All that waits for a person, beside the item that is open. Only its reader ever changes which.
 
-import { get } from "./api.js";
-import { arrows, badge, empty, h, keyed, setText } from "./dom.js";
-import { ago, count, number } from "./format.js";
+import { loadTeam } from "./actions.js";
+import { address } from "./address.js";
+import { get, post } from "./api.js";
+import { itemCard } from "./card.js";
+import { arrows, badge, button, empty, h, setChildren, setText } from "./dom.js";
+import { ago, count, deadline, number, people, setNow } from "./format.js";
+import { KINDS, titleOf } from "./items.js";
 import { pager } from "./pager.js";
-import { poll } from "./poll.js";
-import { requestCard } from "./request.js";
+import { poll, report } from "./poll.js";
+import { steadyList } from "./steady.js";
 
-const keyOf = (request) => JSON.stringify([request.thread, request.id, request.arguments]);
+const ONE_COLUMN = matchMedia("(max-width: 760px)");
 
-export function inboxView(counted) {
-  const list = arrows(h("div.list"), "button");
+function marksOf(item, me) {
+  const { hold } = item;
+  return [
+    item.error && badge("Cannot be read", "bad"),
+    item.repeat && badge("Repeat", "bad"),
+    item.approvals > 1 && badge(`${item.approvedBy.length} of ${item.approvals}`, "accent"),
+    item.expires && badge(deadline(item.expires), "warn"),
+    hold?.holder && badge(`With ${people([hold.holder], me)}`),
+    hold && !hold.answered && badge("Needs a reply", "warn"),
+    item.others.length && badge(`${people(item.others, me)} looking`),
+  ];
+}
+
+export function inboxView(counted, me) {
+  const anything = (label) => h("option", { value: "" }, label);
+  const kinds = Object.entries(KINDS).map(([value, label]) => h("option", { value }, label));
+  const kind = h("select", { "aria-label": "Kind" }, anything("Every kind"), ...kinds);
+  const role = h("select", { "aria-label": "Role" }, anything("Every role"));
+  const here = address("inbox", { kind, role }, () => pages.restart());
+  const pages = pager(() => {
+    isAfresh = true;
+    refreshList();
+  });
+  const list = arrows(h("div.list"), "a");
+  const showRows = steadyList(list, rowNode);
   const note = h("p.hint");
-  const pane = h("div.pane");
-  const nothing = empty(
-    "Nothing is waiting",
-    "Requests for approval appear here, from every thread.",
-  );
-  const damaged = h("p.notice.bad", { role: "alert" });
-  const pages = pager(() => refresh());
-  const aside = h("aside", {}, h("h1", {}, "Inbox"), damaged, list, pages.node, note);
-  const node = h("section.split", {}, aside, pane);
-  const cards = new Map(); // kept, so that a draft survives a look at another request
-  let requests = [];
-  let shown = null;
-  let watch = ""; // the thread of the request that is shown, which may be on another page
+  const filters = h("div.filters", {}, kind, role);
+  const aside = h("aside", {}, h("h1", {}, "Inbox"), filters, pages.node, list, note);
 
-  function select(request) {
-    shown = request ? keyOf(request) : null;
-    watch = request?.thread ?? "";
-    if (request && !cards.has(shown)) cards.set(shown, requestCard(request, refresh, next));
-    pane.replaceChildren(cards.get(shown)?.node ?? nothing);
-    for (const each of list.children) each.setAttribute("aria-current", each.key === shown);
+  const back = h("a.back", {}, "‹ Inbox");
+  const noNext = h("span.muted", { role: "status" });
+  const next = button("Next", () => openNext(true));
+  const holder = h("div.holder");
+  const pane = h("div.pane", {}, h("div.tools", {}, back, noNext, next), holder);
+  const node = h("section.split.inbox", {}, aside, pane);
+  const nothing = empty("Nothing is open", "Choose an item, or press Next for the oldest free one.");
+
+  const cards = new Map(); // those that hold a draft, so that it survives a look at another
+  let rows = new Map();
+  let card = null;
+  let isAfresh = true;
+  let opened = 0; // counts what has been opened, so that a slow "next" overrules no later choice
+  const isWatched = () => !node.hidden && !document.hidden;
+
+  function rowNode({ id }) {
+    const [title, age, sub, marks] = [h("strong"), h("span.muted"), h("span.sub"), h("span.marks")];
+    const row = h("a.item", {}, title, age, sub, marks);
+    row.update = (item) => {
+      row.href = here.link({ item: id });
+      row.setAttribute("aria-current", id === card?.id);
+      row.classList.toggle("gone", Boolean(item.gone));
+      setChildren(marks, ...(item.gone ? [badge("No longer waiting")] : marksOf(item, me)));
+      if (item.gone) return setText(sub, "");
+      marks.prepend(badge(item.role));
+      setText(title, titleOf(item));
+      setText(age, ago(item.since));
+      setText(sub, [item.customer, item.thread].filter(Boolean).join(" · "));
+    };
+    return row;
   }
 
-  function open(request) {
-    select(request);
-    cards.get(shown)?.focus();
-  }
-
-  function next() {
-    open(requests.find((request) => keyOf(request) !== shown));
-  }
-
-  function item(request) {
-    const age = h("span.muted");
-    const title = h(
-      "strong",
-      {},
-      request.tool ?? "Question",
-      request.repeat && badge("Repeat", "bad"),
-    );
-    const row = h(
-      "button.item",
-      { onclick: () => open(requests.find((latest) => keyOf(latest) === row.key)) },
-      title,
-      age,
-      h("span.sub", {}, request.thread),
-    );
-    return Object.assign(row, { update: () => setText(age, ago(request.time)) });
-  }
-
-  function show(data) {
-    requests = data.requests;
-    const isPaged = Boolean(data.next || pages.after());
-    const total = isPaged ? data.threads : requests.length;
-    counted(total ? number(total) : "");
-    keyed(list, requests, keyOf, item);
-    const whenWhole = requests.length ? "" : "No requests.";
-    setText(note, isPaged ? `Requests wait in ${count(data.threads, "thread")}.` : whenWhole);
-    const unread = data.damaged.join(", ");
-    setText(damaged, unread && `These threads wait, but are damaged: ${unread}`);
-    pages.show(data.next, requests.length + data.damaged.length);
-
-    const known = [...requests, ...(data.watched?.requests ?? [])];
-    const waiting = new Map(known.map((request) => [keyOf(request), request]));
-    for (const [key, card] of cards) {
-      if (waiting.has(key)) card.update(waiting.get(key));
-      else if (key !== shown) cards.delete(key);
-      else if (data.watched?.thread === watch) card.expire();
+  function select(id, row = rows.get(id)) {
+    opened += 1;
+    if (id !== (card?.id ?? null)) {
+      if (card?.isInUse()) cards.set(card.id, card);
+      card?.putAway();
+      card = id && (cards.get(id) ?? itemCard(id, row, me, changed));
+      cards.delete(id);
+      holder.replaceChildren(card ? card.node : nothing);
     }
-    if (shown === null) select(requests[0]);
+    node.classList.toggle("opened", Boolean(card));
+    for (const each of list.children) each.setAttribute("aria-current", each.key === id);
+    setText(noNext, "");
+    here.write(id ? { item: id } : {});
+    refreshCard();
+    sayWhere();
   }
 
-  const refresh = poll(
-    2000,
-    () => true,
-    () => get("pending", { after: pages.after(), watch }),
-    show,
+  /** Opens the oldest item that nobody else has, or the one after this if this still waits. */
+  async function openNext(wasAsked) {
+    const mine = ++opened;
+    const after = (wasAsked && card?.waiting()?.cursor) || null;
+    try {
+      const { item } = await (await post("next", { ...here.filters(), after })).json();
+      report(openNext, null);
+      if (mine !== opened || node.hidden) return sayWhere();
+      if (item) select(item.id, item);
+      if (item && wasAsked) card.focus();
+      if (!item && wasAsked) setText(noNext, "Nothing else is free for you.");
+    } catch (error) {
+      if (wasAsked) setText(noNext, error.message);
+    }
+  }
+
+  function showList(data) {
+    setNow(data.now);
+    counted(data.all ? number(data.all) : "");
+    if (data.isCountOnly) return;
+    rows = new Map(data.items.map((item) => [item.id, item]));
+    showRows(data.items, isAfresh);
+    isAfresh = false;
+    const isFiltered = Boolean(kind.value || role.value);
+    const total = isFiltered ? `${number(data.total)} of ${number(data.all)}` : count(data.all, "item");
+    pages.show(data.next, data.items.length, total);
+    const none = isFiltered ? "Nothing matches." : "Nothing is waiting.";
+    setText(note, list.children.length ? "" : none);
+    back.href = here.link();
+    if (!card && data.total && isWatched() && !ONE_COLUMN.matches) openNext(false);
+  }
+
+  async function loadList() {
+    if (!isWatched()) return { ...(await get("inbox", { limit: 1 })), isCountOnly: true };
+    const { roles } = await loadTeam();
+    const listed = [...role.options].map(({ value }) => value);
+    role.append(...roles.filter((each) => !listed.includes(each)).map((each) => new Option(each)));
+    return get("inbox", { ...here.filters(), after: pages.after() }).catch((error) => {
+      if (error.status !== 400 && error.status !== 403) throw error;
+      return { now: Date.now() / 1000, items: [], total: 0, all: 0, next: null };
+    });
+  }
+
+  async function loadCard() {
+    const asked = card;
+    return [asked, await asked.load()];
+  }
+
+  function showCard([asked, data]) {
+    setNow(data.now);
+    asked.show(data);
+  }
+
+  let looksAt = null;
+  function look() {
+    const item = (isWatched() && card?.waiting() && card.id) || null;
+    if (!item && !looksAt) return null;
+    looksAt = item;
+    return post("looking", { item }).catch(() => null); // it is only advice to others
+  }
+
+  const always = () => true;
+  const refreshList = poll(2000, always, loadList, showList);
+  const refreshCard = poll(1000, () => card && !node.hidden, loadCard, showCard);
+  const sayWhere = poll(5000, always, look, always);
+  const changed = () => Promise.all([refreshCard(), refreshList()]);
+
+  function enter(query) {
+    const id = query.get("item");
+    const isKept = !ONE_COLUMN.matches && card?.waiting();
+    if (here.read(query)) pages.restart();
+    else refreshList();
+    const isNew = id && id !== card?.id;
+    select(id ?? (isKept ? card.id : null));
+    if (isNew) card.focus();
+  }
+
+  addEventListener("hashchange", () =>
+    setTimeout(() => {
+      if (!node.hidden) return;
+      card?.putAway();
+      sayWhere();
+    }),
   );
-  refresh();
-
-  function enter() {
-    if (cards.get(shown)?.settled()) select(requests.find((request) => keyOf(request) !== shown));
-    refresh();
-  }
-
+  document.addEventListener("visibilitychange", () => [sayWhere(), changed()]);
+  holder.append(nothing);
+  node.hidden = true;
+  refreshList();
   return { node, enter };
 }

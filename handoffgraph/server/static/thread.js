@@ -1,26 +1,57 @@
-// One thread: its totals, its chain, its team and its turns.
+// One thread: how it stands, what can be done to it, its chain, its team and its turns.
 
+import * as actions from "./actions.js";
 import { get } from "./api.js";
+import { compact, facts, failureNodes } from "./brief.js";
+import { chainFacts } from "./chain.js";
+import { actionDock } from "./dock.js";
 import { arrows, badge, button, empty, h, keyed, setChildren, setText } from "./dom.js";
-import { clock, count, number } from "./format.js";
+import { clock, count, deadline, setNow } from "./format.js";
 import { teamGraph } from "./graph.js";
+import { holderOf, progressOf } from "./items.js";
 import { report } from "./poll.js";
+import { steadyBox } from "./steady.js";
 import { turnNode } from "./timeline.js";
 
 const MORE = 40;
-let team;
+const RECHECK_MS = 5000; // how often a thread that fits one page is read and verified anew
 
-/** Says no more than was checked: a long thread is verified only when the operator asks. */
-function chainFacts(whole, entries) {
-  if (!whole) return [badge("Not verified"), h("p.muted", {}, `${number(entries)} entries`)];
-  if (whole.chain.error)
-    return [badge("Chain does not verify", "bad"), h("p", {}, whole.chain.error)];
-  const isAll = whole.entries >= entries;
-  const checked = `${isAll ? "" : "The first "}${number(whole.entries)} entries, with the head`;
+export const STATUSES = {
+  failed: ["Failed", "bad"],
+  running: ["Running", "accent"],
+  staff: ["With staff", "accent"],
+  paused: ["Waiting", "warn"],
+  idle: ["Idle"],
+  erased: ["Erased", "quiet"],
+};
+
+export function statusBadge(status) {
+  const [label, tone] = STATUSES[status];
+  return tone && badge(label, tone);
+}
+
+function requestFact(request, me) {
+  const { kind, tool, role, signal, expires, overdue } = request;
+  const from = role === "user" ? "the customer" : role;
+  const what = {
+    approval: `Approval of ${tool} from ${from}`,
+    question: `An answer from ${from}`,
+    signal: `The signal ${signal}`,
+  }[kind];
+  const parts = [what, progressOf(request, me), expires && !overdue && deadline(expires)];
+  return [overdue ? "Expired" : "Waits for", parts.filter(Boolean).join(" · ")];
+}
+
+/** The label and the value of each thing that is so of a thread now. */
+function standingFacts(thread, me) {
+  const { staff } = thread;
   return [
-    isAll ? badge("Chain verifies", "good") : badge("Later entries are not verified", "warn"),
-    h("p.muted", {}, checked),
-    h("code", {}, whole.chain.head),
+    ["Customer", thread.customer],
+    ...thread.metadata.filter(([key]) => key !== "owner"),
+    ["Staff", staff && [staff.desk, holderOf(staff, me), staff.reason].filter(Boolean).join(" · ")],
+    ...thread.requests.map((request) => requestFact(request, me)),
+    ...thread.openCalls.map((call) => ["Open call", `${call.tool} ${compact(call.arguments)}`]),
+    ["Stopped", thread.stopped && h("div.stack", {}, ...failureNodes(thread.failure))],
   ];
 }
 
@@ -39,19 +70,22 @@ function totalsOf(turns) {
   };
 }
 
-export function threadPage(id, refresh) {
+/** `changed` reloads the page. */
+export function threadPage(id, me, changed) {
   const [totals, graph, chain] = [
-    h("p.muted", {}, "Loading…"),
+    h("p.marks.muted", {}, "Loading…"),
     h("div.graph"),
-    h("div", { role: "status" }),
+    h("div"),
   ];
   const list = arrows(h("div.card.turns"), "summary");
   const scope = h("select", { "aria-label": "Path shown", onchange: drawGraph });
   const more = button("Show earlier turns", loadEarlier);
   const verifier = button("Verify", verify, "link");
-  const body = h(
+  const standing = h("dl.card.facts.standing");
+  const content = h(
     "div",
     { hidden: true },
+    standing,
     h(
       "div.overview",
       {},
@@ -62,12 +96,37 @@ export function threadPage(id, refresh) {
     list,
     more,
   );
-  const node = h("article.thread", {}, h("h2", {}, id), totals, body);
+  const missing = h("div");
+  const body = h("div.body", {}, h("div", {}, missing, content));
+  const redraw = steadyBox(body);
+  const dock = actionDock(changed, () => id);
+  const top = h("div.top", {}, h("h2", {}, id), totals);
+  const node = h("article.sheet.thread", {}, top, body, dock.node);
+  let team;
+  let now; // the server's latest word on how the thread stands
+  let readAt = 0; // when `latest` was asked for
   let latest; // the last page of the latest turns
   let turns = []; // all that are shown, newest first
   let earlier = null; // the cursor for the turns before them
   let whole = null; // the totals and the chain, as of `whole.entries`
   let verifying = false;
+
+  const on = {
+    me,
+    isOperator: me.role === "operator",
+    isOpen: () => Boolean(now?.thread) && now.status !== "erased",
+    thread: () => now?.thread,
+    told: (words) => words,
+  };
+  function offerActions() {
+    const { sayAction, takeOverAction, handBackAction } = actions;
+    const { signalAction, settleAction, continueAction, cancelAction } = actions;
+    const forStaff = [sayAction, takeOverAction, handBackAction];
+    const forOperators = [signalAction, settleAction, continueAction, cancelAction];
+    const all = on.isOperator ? [...forStaff, ...forOperators] : forStaff;
+    dock.offer({ actions: all.map((make) => make(on)) });
+  }
+  offerActions();
 
   async function loadEarlier() {
     const before = earlier;
@@ -93,7 +152,7 @@ export function threadPage(id, refresh) {
     }
     verifying = false;
     draw();
-    refresh();
+    changed();
   }
 
   /** The totals of the whole thread where they are known, or else of the turns that are shown. */
@@ -115,20 +174,25 @@ export function threadPage(id, refresh) {
   }
 
   function draw() {
+    if (!latest) return;
     const { isWhole, ...sum } = summary();
-    const facts = [
+    const figures = [
       `${isWhole ? "" : "The latest "}${count(sum.count, "turn")}`,
       count(sum.tokens, "token"),
-      `last active ${clock(latest.time)}`,
+      `last active ${clock(now.time)}`,
     ];
-    setText(totals, [...facts, ...(latest.erased ? ["content erased"] : [])].join(" · "));
-    setChildren(chain, ...(verifying ? [badge("Verifying…")] : chainFacts(whole, latest.entries)));
+    const told = [...figures, ...(latest.erased ? ["content erased"] : [])].join(" · ");
+    setChildren(totals, statusBadge(now.status), h("span", {}, told));
+    const pairs = now.thread ? standingFacts(now.thread, me) : [["Damaged", now.damage]];
+    setChildren(standing, ...facts(pairs));
+    setChildren(chain, ...(verifying ? [badge("Verifying…")] : chainFacts(whole, now.entries)));
     setText(verifier, whole ? "Verify again" : "Verify and count the whole thread");
 
     const last = lastNumber();
     const numbered = turns.map((turn, index) => ({
       ...turn,
       thread: id,
+      me,
       number: last && last - index,
     }));
     const isFirst = !list.children.length;
@@ -148,28 +212,54 @@ export function threadPage(id, refresh) {
   }
 
   async function load() {
-    team ??= await get("team");
-    return get("thread", { thread: id, ...(latest && { known: latest.entries }) }).catch((error) => {
-      if (error.status === 404 || error.status === 400) return { missing: error.message };
+    team ??= await actions.loadTeam();
+    const asked = performance.now();
+    const isDue = latest?.chain && asked - readAt > RECHECK_MS;
+    const known = latest && !isDue ? latest.version : "";
+    const data = await get("thread", { thread: id, known }).catch((error) => {
+      if ([400, 403, 404].includes(error.status)) return { missing: error };
       throw error;
     });
+    return { ...data, asked };
+  }
+
+  /** Drops all that was read and drawn, since it may no longer be shown. */
+  function forget() {
+    [latest, turns, earlier, whole] = [null, [], null, null];
+    for (const part of [list, standing, totals]) part.replaceChildren();
+    offerActions();
+    dock.clear();
+  }
+
+  function take(data) {
+    if (data.erased > latest?.entries) forget();
+    // The older turns stay if the new page joins up with them.
+    const joint = turns.findIndex((turn) => turn.seq === data.earlier);
+    if (joint < 0) [turns, earlier] = [data.turns, data.earlier];
+    else turns = [...data.turns, ...turns.slice(joint + 1)];
+    if (data.chain) whole = data;
+    [latest, readAt] = [data, data.asked];
   }
 
   function show(data) {
-    if (data.unchanged) return;
-    body.hidden = Boolean(data.missing);
-    if (data.missing) return setChildren(totals, empty("Thread not found", data.missing));
-    // The older turns stay if the new page joins up with them, and nothing was erased since.
-    const wasErased = data.erased > latest?.entries;
-    const joint = turns.findIndex((turn) => turn.seq === data.earlier);
-    if (joint < 0 || wasErased) [turns, earlier] = [data.turns, data.earlier];
-    else turns = [...data.turns, ...turns.slice(joint + 1)];
-    if (data.chain) whole = data;
-    latest = data;
-    draw();
+    node.classList.remove("stale");
+    content.hidden = Boolean(data.missing);
+    now = data;
+    if (data.missing) {
+      const title = data.missing.status === 403 ? "Not yours to read" : "Thread not found";
+      setChildren(missing, empty(title, data.missing.message));
+      setText(totals, "");
+      if (latest) forget();
+    } else {
+      setNow(data.now);
+      missing.replaceChildren();
+      if (data.turns) take(data);
+      redraw(draw);
+    }
+    dock.refresh();
   }
 
-  return { id, node, load, show };
+  return { id, node, load, show, putAway: () => node.classList.add("stale") };
 }
 
 function scopeOption([value]) {

@@ -1,95 +1,125 @@
 // The list of threads, beside the one that is open.
 
+import { address } from "./address.js";
 import { get } from "./api.js";
-import { arrows, badge, empty, h, keyed, setChildren, setText } from "./dom.js";
-import { ago, threadLink } from "./format.js";
+import { arrows, empty, h, setChildren, setText } from "./dom.js";
+import { ago, setNow } from "./format.js";
 import { pager } from "./pager.js";
 import { poll } from "./poll.js";
-import { threadPage } from "./thread.js";
+import { steadyList } from "./steady.js";
+import { STATUSES, statusBadge, threadPage } from "./thread.js";
 
-const STATUSES = {
-  paused: ["Waiting", "warn"],
-  unfinished: ["Unfinished", "warn"],
-  idle: ["Idle"],
-  erased: ["Erased", "quiet"],
-};
-
-function statusBadge(status) {
-  const [label, tone] = STATUSES[status];
-  return tone && badge(label, tone);
+/** The start of a day of this device's calendar, or of a later one, as the server takes a time. */
+function dayStart(day, later = 0) {
+  const time = new Date(`${day}T00:00`);
+  time.setDate(time.getDate() + later);
+  return Number.isNaN(time.getTime()) ? day : time.toISOString();
 }
 
-export function threadsView() {
-  const find = h("input", {
-    type: "search",
-    placeholder: "Find by id",
-    "aria-label": "Find a thread",
-    oninput: () => pages.restart(),
+export function threadsView(me) {
+  const search = (label, placeholder) =>
+    h("input", { type: "search", placeholder, "aria-label": label, spellcheck: "false" });
+  const controls = {
+    find: search("Find a thread", "Find by id"),
+    status: h(
+      "select",
+      { "aria-label": "Status" },
+      h("option", { value: "" }, "Any status"),
+      ...Object.entries(STATUSES).map(([value, [label]]) => h("option", { value }, label)),
+    ),
+    where: search("Metadata", "Metadata, such as owner=ann"),
+    from: h("input", { type: "date" }),
+    to: h("input", { type: "date" }),
+  };
+  const here = address("threads", controls, () => pages.restart());
+  const pages = pager(() => {
+    isAfresh = true;
+    refreshList();
   });
-  const status = h(
-    "select",
-    { "aria-label": "Status", onchange: () => pages.restart() },
-    h("option", { value: "" }, "Any status"),
-    ...Object.entries(STATUSES).map(([value, [label]]) => h("option", { value }, label)),
-  );
   const list = arrows(h("div.list"), "a");
-  const note = h("p.hint");
-  const pages = pager(() => refresh());
-  const pane = h(
-    "div.pane",
+  const showRows = steadyList(list, rowNode);
+  const note = h("p.hint", { role: "status" });
+  const filters = h(
+    "div.filters",
     {},
-    empty("Choose a thread", "See which agents took part, and what each of them did."),
+    controls.find,
+    controls.status,
+    h("div.wide", {}, controls.where),
+    h("label", {}, "Active from", controls.from),
+    h("label", {}, "Active to", controls.to),
   );
-  const node = h(
-    "section.split",
-    {},
-    h("aside", {}, h("h1", {}, "Threads"), find, status, list, pages.node, note),
-    pane,
-  );
+  const isOperator = me.role === "operator";
+  const aside = h("aside", {}, h("h1", {}, "Threads"), filters, pages.node, list, note);
+  const back = h("a.back", { href: "#view=inbox" }, isOperator ? "‹ Threads" : "‹ Inbox");
+  const nothing = empty("Choose a thread", "See which agents took part, and what each of them did.");
+  const holder = h("div.holder", {}, nothing);
+  const pane = h("div.pane", {}, h("div.tools", {}, back), holder);
+  const node = h(`section.split.threads${isOperator ? "" : ".alone"}`, {}, isOperator && aside, pane);
   let page = null;
+  let isAfresh = true;
 
-  function item({ id }) {
-    const row = h(
-      "a.item",
-      { href: threadLink(id) },
-      h("strong", {}, id),
-      h("span"),
-      h("span.sub"),
-    );
+  function rowNode({ id }) {
+    const [state, sub] = [h("span"), h("span.sub")];
+    const row = h("a.item", {}, h("strong", {}, id), state, sub);
     row.update = (thread) => {
+      row.href = here.link({ thread: id });
       row.setAttribute("aria-current", id === page?.id);
-      setChildren(row.children[1], statusBadge(thread.status));
-      setText(row.children[2], ago(thread.time));
+      row.classList.toggle("gone", Boolean(thread.gone));
+      setChildren(state, !thread.gone && statusBadge(thread.status));
+      const facts = thread.gone ? ["No longer on this page"] : [thread.customer, ago(thread.time)];
+      setText(sub, facts.filter(Boolean).join(" · "));
     };
     return row;
   }
 
-  function show({ threads, next }) {
-    keyed(list, threads, (thread) => thread.id, item);
-    pages.show(next, threads.length);
-    const none = find.value || status.value ? "No thread matches." : "No threads yet.";
-    setText(note, threads.length ? "" : none);
+  function loadList() {
+    const { from, to, ...others } = here.filters();
+    const dates = { since: from ? dayStart(from) : "", until: to ? dayStart(to, 1) : "" };
+    return get("threads", { ...others, ...dates, after: pages.after() }).catch((error) => {
+      if (error.status !== 400) throw error;
+      return { threads: [], next: null, refusal: error.message };
+    });
   }
 
-  const load = () => get("threads", { find: find.value, status: status.value, after: pages.after() });
-  const visible = () => !node.hidden && !document.hidden;
-  const refresh = poll(5000, visible, load, show);
+  function showList({ now, threads, next, refusal }) {
+    if (now) setNow(now);
+    showRows(threads, isAfresh);
+    isAfresh = false;
+    pages.show(next, threads.length, "Latest first");
+    const none = Object.keys(here.filters()).length ? "No thread matches." : "No threads yet.";
+    setText(note, refusal ?? (list.children.length ? "" : none));
+    back.href = here.link();
+  }
+
+  async function loadPage() {
+    const asked = page;
+    return [asked, await asked.load()];
+  }
+
+  const refreshList = poll(5000, () => isOperator && isWatched(), loadList, showList);
+  const isWatched = () => !node.hidden && !document.hidden;
   const refreshPage = poll(
     2000,
-    () => page && visible(),
-    () => page.load(),
-    (data) => page.show(data),
+    () => page && !node.hidden,
+    loadPage,
+    ([asked, data]) => asked.show(data),
   );
+  const changed = () => Promise.all([refreshPage(), refreshList()]);
 
   function enter(query) {
     const id = query.get("thread");
-    if (id && id !== page?.id) {
-      page = threadPage(id, refreshPage);
-      pane.replaceChildren(page.node);
+    if (here.read(query)) pages.restart();
+    if (id !== (page?.id ?? null)) {
+      page = id && threadPage(id, me, changed);
+      holder.replaceChildren(page ? page.node : nothing);
     }
-    refresh();
-    refreshPage();
+    node.classList.toggle("opened", Boolean(page));
+    here.write(id ? { thread: id } : {});
+    if (isOperator) back.href = here.link();
+    changed();
   }
 
+  addEventListener("hashchange", () => setTimeout(() => node.hidden && page?.putAway()));
+  document.addEventListener("visibilitychange", changed);
   return { node, enter };
 }

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { badge, button, h, keyed, setChildren } from "./dom.js";
-import { clock, duration, number } from "./format.js";
+import { clock, duration, number, people } from "./format.js";
 
 const LABELS = {
   agent: "Agent",
@@ -14,11 +14,34 @@ const LABELS = {
   model_retry: "Retry",
   metadata: "Metadata",
   tool_late: "Late result",
+  approval: "Approval",
+  settled: "Settlement",
+  signal: "Signal",
+  queued: "Customer, queued",
+  staff: "Staff",
+  staff_said: "Staff said",
+  handed_back: "Handed back to",
+  cancel: "Cancelled",
+  erase: "Erased",
+  failure: "Failure",
+  refusal: "Refusal",
+  limit: "Limit",
+  stopped: "Stopped",
+  abandoned: "Given up",
+  damaged: "Damaged",
 };
 const TONES = {
   approved: "good",
   edited: "good",
   answered: "good",
+  signalled: "good",
+  "took effect": "good",
+  "had no effect": "quiet",
+  settled: "quiet",
+  closed: "quiet",
+  expired: "quiet",
+  running: "accent",
+  staff: "accent",
   withdrawn: "quiet",
   cancelled: "quiet",
   waiting: "warn",
@@ -27,18 +50,19 @@ const TONES = {
   unknown: "warn",
   limit: "warn",
 };
-const INSTANT = ["delegate", "transfer"];
+const TIMED = ["turn", "agent", "model", "tool", "pause"];
 
-function status({ status, actor }) {
-  if (["", "ok", "done"].includes(status)) return null;
-  return badge(actor ? `${status} by ${actor}` : status, TONES[status] ?? "bad");
+function status({ status, actor }, me) {
+  const by = actor && `by ${people([actor], me)}`;
+  if (["", "ok", "done", "began", "ended"].includes(status)) return by && badge(by);
+  return badge(by ? `${status} ${by}` : status, TONES[status] ?? "bad");
 }
 
 const figures = (row) => [
   h(
     "span.figure",
     {},
-    INSTANT.includes(row.kind) || row.status === "waiting" ? "" : duration(row.end - row.start),
+    TIMED.includes(row.kind) && row.status !== "waiting" ? duration(row.end - row.start) : "",
   ),
   h("span.figure", {}, row.tokens ? `${number(row.tokens)} tok` : ""),
 ];
@@ -63,29 +87,36 @@ function drawRows(parent, rows, turn) {
 }
 
 const pairs = (facts) =>
-  facts.flatMap(([label, text]) => [h("dt", {}, label), h("dd", {}, h("pre", {}, text))]);
+  facts.flatMap(([label, text]) => [
+    h("dt", {}, label),
+    h("dd", {}, label === "Traceback" ? h("pre.trace", { tabindex: 0 }, text) : h("pre", {}, text)),
+  ]);
 
 /** What a model call was sent. It is rebuilt from the journal, so only when asked for. */
 function requestNode(thread, seq) {
   const sent = h("dl.facts.sent");
-  async function load() {
-    const { parts } = await get("request", { thread, seq }).catch((error) => ({
+  const show = button("Show the request", () => load({}), "link");
+  const showAll = button("Show all of it, uncut", () => load({ whole: true }), "link");
+  showAll.hidden = true;
+  async function load(more) {
+    const { parts, cut } = await get("request", { thread, seq, ...more }).catch((error) => ({
       parts: [["Error", error.message]],
     }));
     setChildren(sent, ...pairs(parts));
+    showAll.hidden = !cut;
   }
-  return h("div.request-sent", {}, button("Show the request", load, "link"), sent);
+  return h("div.request-sent", {}, h("div.actions", {}, show, showAll), sent);
 }
 
 function rowNode({ row: { kind, seq }, turn: { thread } }) {
   const [summary, details, rows] = [h("summary"), h("dl.facts"), h("div.rows")];
+  const isAgent = kind === "agent"; // its answer follows what it did
   const node = h(
     "details.row",
-    { open: kind === "agent", "data-kind": kind },
+    { open: isAgent, "data-kind": kind },
     summary,
-    details,
+    ...(isAgent ? [rows, details] : [details, rows]),
     kind === "model" && requestNode(thread, seq),
-    rows,
   );
   node.update = ({ row, turn }) => {
     const what = h(
@@ -93,7 +124,7 @@ function rowNode({ row: { kind, seq }, turn: { thread } }) {
       {},
       h("span.kind", {}, LABELS[kind] ?? kind),
       h("span.name", {}, row.name),
-      status(row),
+      status(row, turn.me),
     );
     setChildren(summary, what, bar(row, turn), ...figures(row));
     setChildren(details, ...pairs(Object.entries(row.details)));
@@ -128,7 +159,7 @@ export function turnNode(turn, open) {
       {},
       h("span.kind", {}, String(turn.number ?? "")),
       h("span.name", {}, turn.message || "No message"),
-      status(turn),
+      status(turn, turn.me),
     );
     setChildren(summary, what, h("span.when", {}, clock(turn.start)), ...figures(turn));
     drawBody();

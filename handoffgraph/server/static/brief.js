@@ -1,0 +1,141 @@
+// The parts of a card that tell what happened: facts, the conversation, answers and calls.
+
+import { badge, button, h, keyed, setChildren, setText } from "./dom.js";
+import { clock, count, people } from "./format.js";
+import { markdown } from "./markdown.js";
+import { followingBox } from "./steady.js";
+
+const LOOK_MS = 700; // the least time in which new words can be taken in
+const ENDS = {
+  done: ["Took effect", "good"],
+  repeated: ["Repeated, and done", "good"],
+  declined: ["No effect", "quiet"],
+  refused: ["Refused", "quiet"],
+  failed: ["Failed", "bad"],
+  unknown: ["Outcome unknown", "bad"],
+  unfinished: ["Has not ended", "warn"],
+  paused: ["Paused", "warn"],
+};
+
+/** The `dt` and `dd` of each `[label, value]` that has a value. */
+export const facts = (pairs) =>
+  pairs.flatMap(([label, value]) => (value ? [h("dt", {}, label), h("dd", {}, value)] : []));
+
+/** JSON that is short enough goes on one line. Line breaks in its strings are escaped already. */
+export const compact = (json) => (json.length < 160 ? json.replace(/\n\s*/g, " ") : json);
+
+/** A titled part. `show(...children)` hides it when there are none. */
+export function section(name = "") {
+  const [title, body] = [h("h3"), h("div.stack")];
+  const node = h(`section.part${name}`, { hidden: true }, title, body);
+  function show(heading, ...children) {
+    node.hidden = !children.some(Boolean);
+    setText(title, node.hidden ? "" : heading);
+    setChildren(body, ...children);
+  }
+  return { node, show };
+}
+
+export function failureNodes({ Error: error, Traceback: traceback }) {
+  if (!error) return [h("p", {}, "Its process stopped, and left no error.")];
+  const trace = traceback && h("pre.trace", { tabindex: 0, "aria-label": "Traceback" }, traceback);
+  return [h("p.error", {}, error), trace];
+}
+
+export const answerNode = ({ agent, task, answer, failed, time }) =>
+  h(
+    "div.past",
+    {},
+    h(
+      "p",
+      {},
+      h("strong", {}, agent),
+      failed && badge("Failed", "bad"),
+      h("span.muted", {}, clock(time)),
+    ),
+    task && h("p.muted", {}, task),
+    h("pre", {}, answer),
+  );
+
+export function callNode(call, me) {
+  const settler = call.settledBy && ` by ${people([call.settledBy], me)}`;
+  const how = call.late ? "Result, after its timeout" : "Result";
+  const label = call.settledBy === null ? how : `Settled${settler}`;
+  const hasLine = call.text || call.settledBy !== null;
+  return h(
+    "div.past",
+    {},
+    h("p", {}, badge(...ENDS[call.end]), h("span.muted", {}, clock(call.time))),
+    h("pre", {}, compact(call.arguments)),
+    hasLine && h("p.text", {}, h("span.muted", {}, call.text ? `${label}: ` : label), call.text),
+  );
+}
+
+function lineNode(line, me) {
+  const isCustomer = line.speaker === "customer";
+  const staff = line.name === me.id ? "You" : `${line.name || "Someone"} (staff)`;
+  const author = { customer: "Customer", agent: line.name, staff }[line.speaker];
+  const when = line.queued ? `${clock(line.time)} · no agent has read this` : clock(line.time);
+  return h(
+    "div.line",
+    { "data-speaker": line.speaker, "data-queued": line.queued },
+    h("p.muted", {}, h("strong", {}, author), ` ${when}`),
+    h("div.words", { dir: "auto" }, isCustomer ? line.text : markdown(line.text)),
+  );
+}
+
+/** The latest of a conversation. It follows new lines, unless the reader has scrolled up. */
+export function conversationPart(me) {
+  const log = h("div.lines", { role: "log", tabindex: 0, "aria-label": "Conversation" });
+  const node = h("section.part.talk", {}, h("h3", {}, "Conversation"), log);
+  const redraw = followingBox(log);
+  function show(lines) {
+    node.hidden = !lines.length;
+    redraw(() =>
+      keyed(
+        log,
+        lines,
+        (line) => line.seq,
+        (line) => lineNode(line, me),
+      ),
+    );
+  }
+  return { node, show };
+}
+
+/**
+ * What the customer has written since an item began to wait. Where that `mustBeRead`, `isRead()` is
+ * false until the reader has said so of every line, and `changed` hears when they do.
+ */
+export function sincePart(changed) {
+  const [title, lines, foot] = [h("strong"), h("div.since-lines", { tabindex: 0 }), h("div")];
+  const node = h("div.notice.bad.since", { role: "alert", hidden: true }, title, lines, foot);
+  const redraw = followingBox(lines);
+  let last = 0;
+  let read = 0;
+
+  /** Each new line brings a new button, which a click that was on its way does not press. */
+  function readButton(upTo) {
+    const mark = () => {
+      read = upTo;
+      node.closest(".dock").focus();
+      foot.replaceChildren();
+      changed();
+    };
+    const control = button("I have read this", mark);
+    control.disabled = true;
+    setTimeout(() => (control.disabled = false), LOOK_MS);
+    return control;
+  }
+
+  function show(written, mustBeRead) {
+    last = written.at(-1)?.seq ?? 0;
+    node.hidden = !written.length;
+    const size = written.length > 1 ? ` (${count(written.length, "message")})` : "";
+    setText(title, `The customer has written since${size}`);
+    const lineOf = (line) => h("p", { dir: "auto" }, line.text);
+    redraw(() => keyed(lines, written, (line) => line.seq, lineOf));
+    keyed(foot, mustBeRead && last > read ? [last] : [], (seq) => seq, readButton);
+  }
+  return { node, show, isRead: () => last <= read };
+}

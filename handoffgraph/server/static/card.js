@@ -1,0 +1,242 @@
+// One item of the inbox: what its decision needs, and the controls that decide it and no other.
+// All of it is drawn from the server's latest word, so it shows nothing that has been erased.
+
+import * as actions from "./actions.js";
+import { get } from "./api.js";
+import * as brief from "./brief.js";
+import { actionDock } from "./dock.js";
+import { badge, h, setChildren, setText } from "./dom.js";
+import { ago, clock, deadline, people, threadLink } from "./format.js";
+import { closingOf, holderOf, progressOf, titleOf } from "./items.js";
+import { steadyBox } from "./steady.js";
+
+const REPEAT =
+  "An earlier call of this tool failed, or its outcome is unknown. It may have taken effect. " +
+  "Check before you approve this one.";
+const ENDED = "An earlier call has taken effect since. The agent is told, and this one will not run.";
+const OPEN = {
+  unknown: "It was cut off, or its answer was lost, so its outcome is unknown.",
+  failed: "It raised an error, and may have taken effect before that.",
+};
+const NO_BRIEF = { conversation: [], answers: [], calls: [] };
+
+function formFor({ kind, key }, on) {
+  switch (kind) {
+    case "approval":
+      return { actions: [...actions.approvalActions(on), ...(on.isOperator ? [cancel(on)] : [])] };
+    case "question":
+      return actions.questionForm(on);
+    case "open_call":
+      return actions.settleForm(on, () => key);
+    case "staff": {
+      const form = actions.sayForm(on);
+      form.actions.push(actions.takeOverAction(on), actions.handBackAction(on));
+      return form;
+    }
+    default:
+      return { actions: [actions.continueAction(on), actions.cancelAction(on)] };
+  }
+}
+
+/** An operator may close a request that is not theirs to answer, or whose turn cannot go on. */
+const cancel = (on) => actions.cancelAction({ ...on, isOpen: on.isWaiting });
+
+/** `row` is the item as the list had it, if it did. `changed` reloads the card. */
+export function itemCard(id, row, me, changed) {
+  const title = h("h2", { tabindex: -1 }, row ? titleOf(row) : "Loading…");
+  const marks = h("p.marks");
+  const warning = h("p.notice.warn", { "aria-live": "assertive" });
+  const [subject, answers, calls] = [brief.section(".subject"), brief.section(), brief.section()];
+  const about = h("dl.facts");
+  const link = h("a");
+  const place = h("dl.facts", {}, h("dt", {}, "Thread"), h("dd", {}, link));
+  const conversation = brief.conversationPart(me);
+  const details = h("div.details", {}, warning, subject.node, h("div.part", {}, place, about));
+  details.append(answers.node, calls.node);
+  const body = h("div.body", {}, h("div.columns", { hidden: true }, details, conversation.node));
+  const since = brief.sincePart(() => dock.refresh());
+  const others = h("p.notice.warn", { role: "status" });
+  const outcome = h("p.notice", { role: "status" });
+  const notices = [others, since.node, outcome];
+  const dock = actionDock(changed, () => item.thread, ...notices);
+  const node = h("article.sheet.request", {}, h("div.top", {}, title, marks), body, dock.node);
+  const redraw = steadyBox(body);
+
+  let item = row; // as it last waited
+  let data = null; // the server's latest word
+  let asked = {}; // the request or the call, kept once it has ended so that its ending makes sense
+  let told = NO_BRIEF;
+  let known = 0; // the entry up to which `told` goes
+  let waited = 0; // the last entry at which the item was seen to wait
+  let hasForm = false;
+
+  const isWaiting = () => Boolean(data?.item && data.thread && !asked.request?.overdue);
+  const on = {
+    me,
+    isOperator: me.role === "operator",
+    isWaiting,
+    isOpen: () => isWaiting() && item.mayAct,
+    thread: () => data?.thread,
+    request: () => asked.request,
+    hasRead: since.isRead,
+    seen: () => known,
+  };
+
+  function load() {
+    const { thread, kind, key, name } = item ?? {};
+    const query = Object.entries({ id, thread, kind, key, name, waited, known });
+    return get("card", Object.fromEntries(query.filter(([, value]) => value)));
+  }
+
+  function take(latest) {
+    data = latest;
+    item = data.item ?? item;
+    if (data.item) asked = { request: data.request, call: data.call };
+    if (data.item && data.seq) waited = data.seq;
+    if (data.brief) [told, known] = [data.brief, data.seq];
+    if (data.item ? data.item.error : !data.closing) forget();
+  }
+
+  /** Nothing says that what the card held may still be shown: it may have been erased. */
+  function forget() {
+    asked = {};
+    if (!data.thread) [told, known] = [NO_BRIEF, 0];
+    if (!hasForm || (data.thread && !data.erased)) return; // a run may hold it for a moment
+    dock.offer({ actions: [] });
+    dock.clear();
+    hasForm = false;
+  }
+
+  function drawMarks() {
+    const { request } = asked;
+    const hold = item.kind === "staff" && data.thread?.staff;
+    const waiting = [
+      h("span.muted", {}, `Came ${ago(item.since)}`),
+      badge(`For ${item.role}`),
+      request?.repeat && badge("Repeat", "bad"),
+      request?.approvals > 1 && badge(progressOf(request, me), "accent"),
+      request?.expires && badge(deadline(request.expires), request.overdue ? "bad" : "warn"),
+      hold && badge(holderOf(hold, me), hold.holder && hold.answered ? "good" : "warn"),
+    ];
+    setChildren(marks, ...(data.item ? waiting : [badge("Closed")]));
+  }
+
+  function warningOf() {
+    if (!data.item) return "";
+    if (asked.call) return `${OPEN[asked.call.end]} Look in the system that it went to.`;
+    if (asked.request?.repeat) return data.lateSuccess ? ENDED : REPEAT;
+    const open = item.kind === "unfinished" ? (data.thread?.openCalls ?? []) : [];
+    if (!open.length) return "";
+    const tools = open.map((call) => call.tool).join(", ");
+    return `A call of ${tools} may have taken effect. Settle it first, so that the agent is told.`;
+  }
+
+  function drawSubject() {
+    const { request, call } = asked;
+    const given = request?.arguments ?? call?.arguments;
+    if (data.item?.error) {
+      const advice = "Nothing can be done here until it is restored from a backup, or erased.";
+      subject.show("This thread cannot be read", h("p.error", {}, item.error), h("p", {}, advice));
+    } else if (given) subject.show("Arguments", h("pre", {}, given));
+    else if (request) subject.show("Question", h("pre", {}, request.question));
+    else if (item.kind === "unfinished" && data.thread?.stopped) {
+      subject.show("Why it stopped", ...brief.failureNodes(data.thread.failure));
+    } else subject.show("");
+  }
+
+  function drawFacts() {
+    const { request, call } = asked;
+    const thread = data.thread;
+    const source = request ?? call;
+    setText(link, item.thread);
+    if (data.item || on.isOperator) link.href = threadLink(item.thread);
+    else link.removeAttribute("href");
+    const pairs = [
+      ["Customer", thread && (thread.customer ?? "Not recorded")],
+      ...(thread?.metadata ?? []).filter(([key]) => key !== "owner"),
+      ["Reason", item.kind === "staff" && thread?.staff?.reason],
+      [
+        request ? "Asked by" : "Called by",
+        source && [source.agent, clock(source.time)].filter(Boolean).join(" · "),
+      ],
+      ["Deadline", request?.expires && clock(request.expires)],
+      ["Customer sees", request?.prompt],
+      ["Call id", call && h("code", {}, call.id)],
+    ];
+    setChildren(about, ...brief.facts(pairs));
+  }
+
+  function outcomeOf() {
+    if (!data.item) {
+      const [words, tone] = closingOf(data.closing, me);
+      if (data.erased) return ["This thread has been erased.", tone];
+      if (!data.thread?.stopped) return [words, tone];
+      return [`${words}\nThe thread's turn is unfinished, and waits in the inbox.`, "warn"];
+    }
+    const { request } = asked;
+    if (request?.overdue) return ["Its deadline has passed, so it counts as rejected.", "warn"];
+    if (item.error) return ["", "quiet"];
+    if (!item.mayAct) return [`Only someone with the role ${item.role} can answer this.`, "quiet"];
+    const isSigned = request?.approvedBy.includes(me.id);
+    return [isSigned ? "You have approved. It waits for someone else." : "", "good"];
+  }
+
+  function drawDock() {
+    const isNew = (line) => line.queued || (item.kind !== "staff" && line.time > item.since);
+    const written = told.conversation.filter((line) => line.speaker === "customer" && isNew(line));
+    since.show(data.item ? written : [], Boolean(asked.request) && on.isOpen());
+    const lookers = data.item?.others ?? [];
+    const looking = `${people(lookers, me)} ${lookers.length > 1 ? "are" : "is"} looking at this too.`;
+    setText(others, lookers.length ? looking : "");
+    const [words, tone] = outcomeOf();
+    setText(outcome, words);
+    outcome.className = `notice ${tone}`;
+    if (!hasForm && data.item && !item.error) {
+      dock.offer(formFor(item, on));
+      hasForm = true;
+    }
+    dock.refresh();
+  }
+
+  function show(latest) {
+    take(latest);
+    node.classList.remove("stale");
+    if (!item) {
+      setText(title, "Not in the inbox");
+      setText(outcome, "It has been dealt with, or it is not for a role of yours.");
+      return outcome.classList.add("quiet");
+    }
+    node.dataset.kind = item.kind;
+    setText(title, titleOf(item));
+    redraw(() => {
+      body.firstChild.hidden = false;
+      drawMarks();
+      setText(warning, warningOf());
+      drawSubject();
+      drawFacts();
+      answers.show("What members found", ...told.answers.map(brief.answerNode));
+      const earlier = told.calls.map((call) => brief.callNode(call, me));
+      const none = asked.request?.arguments && h("p.muted", {}, "None has begun.");
+      calls.show(`Calls of ${item.name} in this thread`, ...(earlier.length ? earlier : [none]));
+      conversation.show(told.conversation);
+      drawDock();
+    });
+  }
+
+  return {
+    id,
+    node,
+    load,
+    show,
+    focus: () => title.focus(),
+    /** The item, while it waits. */
+    waiting: () => (data ? data.item : item),
+    /** Whether it is worth keeping while another is shown: it holds a draft, or is sending. */
+    isInUse: () =>
+      dock.isSending() || [...node.querySelectorAll("input, textarea")].some(({ value }) => value),
+    /** Hides what it holds until the server has spoken again. */
+    putAway() {
+      node.classList.add("stale");
+    },
+  };
+}
