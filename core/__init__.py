@@ -98,7 +98,7 @@ from .graph.inner import InnerGraph
 from .graph.threads import GraphThreads
 from .journal import effect_records as effects
 from .journal.audit import AuditEvent
-from .journal.chain import check_label
+from .journal.chain import check_label, thread_name
 from .journal.effect_records import Effect, OpenCall, Stage
 from .journal.export import verify_export
 from .journal.inbox import Inbox, InboxItem
@@ -110,7 +110,7 @@ from .journal.notices import Notices
 from .journal.reader import ThreadReader
 from .journal.records import Record
 from .journal.requests import Request, Roles
-from .journal.saver import Saver, journals_of, thread_name
+from .journal.saver import Saver, journals_of
 from .journal.store import Append, Lease
 from .logs import add_failure_field, frames, log
 from .messages import (

@@ -25,9 +25,10 @@ from ..engine.runner import Runner
 from ..engine.runtime import current
 from ..engine.thread import Thread
 from ..errors import InvalidInputError
+from ..journal.chain import thread_name
 from ..journal.effect_records import OpenCall
 from ..journal.metadata import RunMetadata, indexable
-from ..journal.saver import Saver, thread_name
+from ..journal.saver import Saver
 from ..plan.contracts import Contract
 from ..plan.plan import Child, Plan
 from .boundaries import Boundary, boundaries

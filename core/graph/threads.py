@@ -16,9 +16,10 @@ from ..engine.state.frames import Frame, Run
 from ..engine.thread import Thread
 from ..errors import InvalidInputError
 from ..journal import effect_records
+from ..journal.chain import thread_name
 from ..journal.effect_records import OpenCall
 from ..journal.reader import ThreadReader
-from ..journal.saver import Saver, journals_of, thread_name
+from ..journal.saver import Saver, journals_of
 from ..plan.plan import Plan
 
 

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from ..clock import SYSTEM, Time
 from ..encoding.packing import pack, unpack
@@ -121,6 +122,17 @@ def check_label(what: str, text: object) -> str:
             "with no NUL and no lone surrogate."
         )
     return text
+
+
+def thread_name(thread_id: object) -> str:
+    """Return a thread's id as it is stored. An int or a UUID stands for its text.
+
+    Raises:
+        InvalidInputError: The id has another type, or is text that no store can hold.
+    """
+    if isinstance(thread_id, int | UUID):
+        thread_id = str(thread_id)
+    return check_label("The thread id", thread_id)
 
 
 def actor_name(actor: str | None) -> str:

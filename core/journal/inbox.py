@@ -7,7 +7,7 @@ import datetime as dt
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 from ..encoding.codec import ANY
 from ..errors import AuditError, InvalidInputError
@@ -22,8 +22,6 @@ from .reader import ThreadReader
 from .records import to_time
 from .requests import Request, to_request
 from .view import View
-
-InboxKind = Literal["approval", "question", "open_call", "staff", "unfinished"]
 
 
 @dataclass(frozen=True, slots=True)

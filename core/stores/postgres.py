@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..clock import Clock
 from ..errors import StoreError
 from ..format_1 import postgres as format_1
-from ..journal.chain import FORMAT
+from ..journal.chain import FORMAT, thread_name
 from ..journal.inbox_rows import UNFINISHED
 from ..journal.listing import Indexed, ThreadInfo
 from ..journal.metadata import to_index
-from ..journal.saver import Saver, thread_name
+from ..journal.saver import Saver
 from ..journal.store import Append, Lease
 from .postgres_attached import (
     CREATE_PARENT,
