@@ -15,6 +15,7 @@ def test_the_jobs_prove_their_work_on_the_public_interfaces(tmp_path):
     chat = {"path": str(tmp_path / "chat.db")}
     graph = {"path": str(tmp_path / "graph.db")}
     inbox = {"path": str(tmp_path / "inbox.db")}
+    desk = {"path": str(tmp_path / "desk.db")}
     jobs = {
         "turns.first": {"sync": False, "count": 1},
         "turns.with_new_instances": {"count": 1},
@@ -26,6 +27,10 @@ def test_the_jobs_prove_their_work_on_the_public_interfaces(tmp_path):
         "served.thread_page": chat | {"turns": 20, "count": 1},
         "served.fill_inbox": inbox | {"threads": 4, "waiting": 2},
         "served.inbox": inbox | {"waiting": 2, "count": 1},
+        "large_stores.fill": desk | {"threads": 40, "waiting": 20},
+        "large_stores.inbox": desk | {"waiting": 20, "count": 1},
+        "large_stores.thread_list": desk | {"threads": 40, "count": 1},
+        "large_stores.poll": desk | {"count": 1},
         "graphs.chat_history": chat | {"turns": 20, "count": 1},
         "graphs.fill": graph | {"steps": 20, "rows": 3},
         "graphs.history": graph | {"count": 1},

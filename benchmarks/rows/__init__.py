@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import crowds, graphs, long_chats, over_http, served, starting, teams, turns
+from . import crowds, graphs, large_stores, long_chats, over_http, served, starting, teams, turns
 
 
 class Measurement(NamedTuple):
@@ -29,6 +29,7 @@ MEASUREMENTS = {
     "server": Measurement(served.runs, served.runs_needs),
     "console": Measurement(served.thread_page, served.thread_page_needs),
     "inbox": Measurement(served.inbox, served.inbox_needs),
+    "desk": Measurement(large_stores.desk),
     "history": Measurement(graphs.history, graphs.history_needs),
     "unread": Measurement(graphs.unread, graphs.unread_needs),
     "approvals": Measurement(teams.approvals),
