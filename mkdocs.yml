@@ -54,6 +54,7 @@ nav:
       - how-to/approvals.md
       - how-to/waiting.md
       - how-to/open-calls.md
+      - how-to/inbox.md
       - how-to/teams.md
       - how-to/staff.md
       - how-to/guardrails-and-limits.md
