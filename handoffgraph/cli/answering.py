@@ -18,7 +18,7 @@ from .. import (
     ToolError,
     UnknownInterruptError,
 )
-from ..hosting import Outcomes, StoredThread
+from ..hosting import Briefing, Outcomes, StoredThread
 from . import store
 from .describing import describe_call, names, print_waiting, tally
 from .options import Actor, App, Context, Db, ModelName, Thread, who
@@ -38,6 +38,8 @@ class Answer(NamedTuple):
     decision: Approve | Reject
     actor: str
     roles: tuple[str, ...]
+    heeds_customer: bool = False
+    """Whether it is refused if the customer has written since the request was made."""
 
 
 def approve(
@@ -47,6 +49,9 @@ def approve(
     arguments: Annotated[
         str | None, Option(metavar="JSON", help="Run it with these in place of all the model's.")
     ] = None,
+    anyway: Annotated[
+        bool, Option("--anyway", help="Even if the customer has written since.")
+    ] = False,
     db: Db = None,
     actor: Actor = None,
     roles: Roles = None,
@@ -55,7 +60,7 @@ def approve(
 ) -> None:
     """Let a call run, and continue its turn."""
     decision = Approve(None if arguments is None else parse_arguments(arguments))
-    answer = Answer(decision, who(actor), tuple(roles or ["operator"]))
+    answer = Answer(decision, who(actor), tuple(roles or ["operator"]), heeds_customer=not anyway)
     _answer(app, thread, request, answer, db, context, model)
 
 
@@ -99,11 +104,12 @@ def _answer(
         info = store.require(saver, thread)
         request = _find_approval(saver, thread, request_id)
         _check_answerer(request, answer)
+        seen = _require_silence(saver, thread) if answer.heeds_customer else None
         runner = Runner(saver, info, app, db, context, model)
         try:
-            _give(runner, request, answer)
+            _give(runner, request, answer, seen)
         except UnknownInterruptError:  # someone else answered first, or its time ran out
-            raise why_closed(saver, thread, request_id) from None
+            raise _why_closed(saver, thread, request_id) from None
         except (Exception, KeyboardInterrupt):
             if _is_stored(saver, request, answer):
                 summary = _summarize(saver, request, answer)
@@ -116,19 +122,19 @@ def _answer(
             _require_success(StoredThread(saver, thread), request)
 
 
-def _give(runner: Runner, request: Request, answer: Answer) -> None:
+def _give(runner: Runner, request: Request, answer: Answer, seen: int | None) -> None:
     answers = {request.id: answer.decision}
     if runner.was_invoked:
         runner.invoke(Command(resume=answers, actor=answer.actor, role=answer.roles))
     else:
-        runner.play(answers, actor=answer.actor, role=answer.roles)
+        runner.play(answers, actor=answer.actor, role=answer.roles, seen=seen)
 
 
 def _find_approval(saver: Saver, thread: str, request_id: str) -> Request:
     stored = StoredThread(saver, thread)
     request = next((each for each in stored.pending() if each.id == request_id), None)
     if request is None or _is_overdue(saver, request):
-        raise why_closed(saver, thread, request_id)
+        raise _why_closed(saver, thread, request_id)
     if request.kind == "signal":
         raise InvalidInputError(
             f"Request {request_id} waits for the signal {request.signal!r}. "
@@ -157,7 +163,18 @@ def _check_answerer(request: Request, answer: Answer) -> None:
         )
 
 
-def why_closed(saver: Saver, thread: str, request_id: str) -> Exception:
+def _require_silence(saver: Saver, thread: str) -> int:
+    """Raise if the customer has written what no agent has read. Return how far that holds."""
+    stored = Briefing(saver, thread)
+    if queued := stored.queued():
+        words = ", then ".join(repr(line.text) for line in queued)
+        raise InvalidInputError(
+            f"The customer has written since: {words}. To approve all the same, add --anyway."
+        )
+    return stored.seq
+
+
+def _why_closed(saver: Saver, thread: str, request_id: str) -> Exception:
     """Return the error for an answer that came too late: who was first, or when time ran out."""
     stored = Outcomes(saver, thread)
     for request in stored.pending():

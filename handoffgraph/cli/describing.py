@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import BaseMessage, OpenCall, Request, Saver, StaffHold, ThreadInfo
 from ..hosting import Outcomes, Repeat, Settlement, StoredThread, read_repeat
-from .output import cell, write, write_labelled
+from .output import cell, jsonable, table, write, write_labelled
 
 
 def describe(saver: Saver, request: Request) -> str:
@@ -110,6 +110,19 @@ def print_waiting(saver: Saver, thread: str) -> None:
         write(f"Waiting{whose}: {request.id} {describe(saver, request)}", "yellow")
     if hold := stored.staff():
         write(f"Waiting for {cell(hold.desk)}: {describe_hold(hold)}", "yellow")
+
+
+def print_requests(saver: Saver, requests: Iterable[Request]) -> None:
+    """Print requests as a table."""
+    rows = [(r.thread_id, r.id, r.time, r.approver, describe(saver, r)) for r in requests]
+    table(("THREAD", "REQUEST", "SINCE", "FOR", "ASKS"), rows, "Nothing is waiting.")
+
+
+def request_json(saver: Saver, request: Request) -> dict[str, Any]:
+    """Return a request's fields, its kind, and any late results of the call that it repeats."""
+    repeat = read_repeat(saver, request)
+    late_results = repeat.late_results if repeat else ()
+    return {**jsonable(request), "kind": request.kind, "late": late_results}
 
 
 def message_fields(message: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The commands that read the journal. None needs the user's code."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 from operator import attrgetter
@@ -10,28 +10,21 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from .. import (
-    AuditError,
     AuditEvent,
     InvalidInputError,
-    OpenCall,
-    Request,
     Saver,
-    StaffHold,
     ThreadInfo,
     verify_export,
 )
-from ..hosting import Outcomes, StoredThread, describe_request, read_repeat, unpaged
+from ..hosting import Expired, StoredThread, describe_request, unpaged
 from . import store
 from .describing import (
-    describe,
-    describe_hold,
-    describe_open_call,
-    message_fields,
-    print_conversation,
+    print_requests,
+    request_json,
     status_of,
 )
 from .options import Db, Json, Limit, Thread, Where, parse_items, parse_time
-from .output import cell, dump, jsonable, raw, table, write, write_labelled
+from .output import dump, jsonable, raw, table, write, write_labelled
 
 PAGE = 1000
 """How many threads are read from the store at once."""
@@ -86,75 +79,8 @@ def pending(db: Db = None, where: Where = None, limit: Limit = None, as_json: Js
         )
         found = list(islice(requests, limit))
         if as_json:
-            return dump([_request_json(saver, each) for each in found])
-        _print_requests(saver, found)
-
-
-def _request_json(saver: Saver, request: Request) -> dict[str, Any]:
-    repeat = read_repeat(saver, request)
-    late_results = repeat.late_results if repeat else ()
-    return {**jsonable(request), "kind": request.kind, "late": late_results}
-
-
-def _print_requests(saver: Saver, requests: Iterable[Request]) -> None:
-    rows = [(r.thread_id, r.id, r.time, r.approver, describe(saver, r)) for r in requests]
-    table(("THREAD", "REQUEST", "SINCE", "FOR", "ASKS"), rows, "Nothing is waiting.")
-
-
-def show(
-    thread: Thread,
-    db: Db = None,
-    last: Annotated[
-        int | None, Option(min=1, metavar="N", help="Only the last N messages.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Print a thread's conversation, and what it waits for."""
-    with store.existing(db) as saver:
-        info = store.require(saver, thread)
-        stored = StoredThread(saver, thread)
-        history = stored.history()
-        if last:
-            history = history[-last:]
-        waiting = stored.pending()
-        hold = stored.staff()
-        calls = [] if info.running else store.open_calls(saver, thread)
-        if as_json:
-            messages = [message_fields(message) for message in history]
-            requests = [_request_json(saver, each) for each in waiting]
-            return dump(
-                {
-                    "thread_id": thread,
-                    "status": info.status,
-                    "messages": messages,
-                    "pending": requests,
-                    "running": info.running,
-                    "staff": hold,
-                    "open_calls": calls,
-                }
-            )
-        print_conversation(history)
-        if info.status == "erased":
-            write("Its content was erased. `handoffgraph audit` lists its entries.")
-        elif not history:
-            write("It holds no messages. `handoffgraph audit` lists its entries.")
-        if waiting:
-            write("")
-            _print_requests(saver, waiting)
-        for line in _needs(info, hold, calls):
-            write(line, "yellow")
-
-
-def _needs(info: ThreadInfo, hold: StaffHold | None, calls: list[OpenCall]) -> Iterator[str]:
-    """Yield a line for each thing, other than a request, that a person should know of."""
-    if hold:
-        yield f"With {cell(hold.desk)} since {cell(hold.since)}: {describe_hold(hold)}"
-    for call in calls:
-        yield f"Open call: {call.id} {describe_open_call(call)}. `settle` closes it."
-    if info.running:
-        yield "A process holds the thread now."
-    elif info.status == "unfinished":
-        yield "Its turn failed or was cut off. `continue` goes on with it, and `cancel` closes it."
+            return dump([request_json(saver, each) for each in found])
+        print_requests(saver, found)
 
 
 def audit(
@@ -193,14 +119,8 @@ def _expiries(saver: Saver, thread: str, entries: Iterable[AuditEvent]) -> set[i
     unsigned = [each.seq for each in entries if each.kind == "answer" and not each.actor]
     if not unsigned:
         return set()
-    try:
-        stored = Outcomes(saver, thread)
-        keyed = saver.audit(thread, content=True, after=unsigned[0] - 1, before=unsigned[-1] + 1)
-        found = [stored.answers(each.key) for each in keyed if each.kind == "answer" and each.key]
-    except AuditError:  # the entries of a damaged thread are still listed
-        return set()
-    endings = [each.ending for each in found if each and each.ending]
-    return {ending.seq for ending in endings if ending.how == "expired"}
+    opened = saver.audit(thread, content=True, after=unsigned[0] - 1, before=unsigned[-1] + 1)
+    return {each.seq for each in opened if isinstance(each.content, Expired)}
 
 
 def _path(path: Iterable[str]) -> str:

@@ -78,7 +78,8 @@ def _hints(db: str | None, temporal: str | None, task_queue: str) -> list[str]:
         return [
             "To kill it during that payment and then settle the call, run it with --db desk.db."
         ]
-    options = f"{CONTEXT} --db {shlex.quote(without_passwords(db))}"
+    database = f"--db {shlex.quote(without_passwords(db))}"
+    options = f"{CONTEXT} {database}"
     if temporal:
         queue = f"--temporal {shlex.quote(temporal)} --task-queue {shlex.quote(task_queue)}"
         hints = [
@@ -89,8 +90,12 @@ def _hints(db: str | None, temporal: str | None, task_queue: str) -> list[str]:
         hints = [
             f"Meanwhile, kill -9 {os.getpid()}. Start again, and settle the call in the inbox."
         ]
-    signal = f"  handoffgraph signal {DESK} THREAD parcel-22 {options}"
-    return [*hints, "To send the signal, take the THREAD from `handoffgraph pending`:", signal]
+    return [
+        *hints,
+        "To find the THREAD that waits for the parcel, and to send its signal:",
+        f"  handoffgraph pending {database}",
+        f"  handoffgraph signal {DESK} THREAD parcel-22 {options}",
+    ]
 
 
 def _what_is_kept(db: str | None, secret: str | None, refunded: list[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from .. import InboxItem, Saver
-from ..hosting import StoredThread
+from ..hosting import Briefing, StoredThread
 from . import store
 from .describing import describe, describe_hold, describe_open_call
 from .options import Db, Json, Where, parse_items
@@ -68,7 +68,9 @@ def _describe(saver: Saver, item: InboxItem) -> str:
     if item.error:
         return f"The thread cannot be read: {cell(item.error)}"
     if item.request:
-        return describe(saver, item.request)
+        has_written = Briefing(saver, item.thread_id).queued()
+        warning = " The customer has written since: see `show`." if has_written else ""
+        return describe(saver, item.request) + warning
     if item.call:
         return describe_open_call(item.call)
     if item.kind == "unfinished":

@@ -48,6 +48,17 @@ def test_an_answer_that_comes_second_is_told_who_was_first(cli):
     assert "closed with its turn" in cli("approve", *DESK, "u", request, fails=True)
 
 
+def test_an_approval_waits_until_the_customers_latest_words_are_read(cli):
+    approve = ("approve", *DESK, "t", begin("Refund order 17"))
+    with SqliteSaver("desk.db") as saver:
+        desk.chat("t", saver, Shop()).send("STOP, do not refund", if_paused="queue")
+    assert "has written since" in cli("inbox")
+    assert "user (queued): STOP, do not refund" in cli("show", "t")
+    assert "STOP, do not refund" in cli(*approve, fails=True)
+    assert paid() == {}
+    assert "$99.00" in cli(*approve, "--anyway")
+
+
 def test_an_expired_request_takes_no_answer_and_is_fired_once(cli):
     request = begin("Refund order 21", ago=timedelta(hours=1))
     approve = ("approve", *DESK, "t", request, *FINANCE, "fay")
