@@ -1,13 +1,14 @@
 """The drill's callers. None sends anything twice, so a lost message stays lost."""
 
 import asyncio
+import random
 import time
 from collections import Counter
 from contextlib import suppress
 from itertools import chain
 
 from drill_teams import Ledger, answer_unless_open
-from fleet_team import SCRIPT
+from fleet_team import COLLECTED, MISSED, PICKUP, PICKUP_SECONDS, SCRIPT
 from kill_drill import check_effects
 
 from handoffgraph import Approve
@@ -16,7 +17,8 @@ from handoffgraph.temporal import StillWaitingError, remote
 PATIENCE = 90
 OPERATOR = {"actor": "the-operator", "role": "operator"}
 MARKERS = ("parcel", "Shipped", "Packed", "Billed", "box-", "van-", "customer-", "the-operator")
-"""Pieces of the messages, tasks, replies, results, arguments, thread ids, metadata and actor."""
+MARKERS += ("pickup",)
+"""Pieces of the messages, tasks, replies, results, arguments, signals, ids, metadata and actor."""
 
 
 class Customers:
@@ -25,6 +27,11 @@ class Customers:
         self._patient = remote(SCRIPT.agent, saver, address, timeout=PATIENCE)
         self._hasty = remote(SCRIPT.agent, saver, address, timeout=0)
         self.counts, self.waits = Counter(), []
+        self.lateness = []
+        """The seconds from each deadline to its firing."""
+        self._waited = set()
+        self._signalled = {}
+        """What the sender of each chat's signal was given."""
 
     async def converse(self, number):
         """A third of the chats wait for each reply, a third stream, and a third send in a burst."""
@@ -39,6 +46,20 @@ class Customers:
                 assert not await self._timed(call(chat, message)), "The bill needed no approval."
                 replies += await self._approve(chat, call, until=1)
         assert replies == list(SCRIPT.turns.values()), f"The caller was told {replies}."
+
+    async def wait_for_pickup(self, number):
+        """Half of the chats send a signal, at once or near the deadline. The rest send nothing."""
+        name = f"customer-{number}"
+        chat = self._chat(self._patient, name)
+        self._waited.add(name)
+        await self._timed(chat.asend(PICKUP))
+        if number % 4 == 3:
+            await asyncio.sleep(random.Random(number).uniform(0.5, 1) * PICKUP_SECONDS)
+        if number % 2:
+            self._signalled[name] = await self._timed(chat.asignal("pickup", "van-9"))
+        async with asyncio.timeout(PATIENCE):
+            while (await chat.aview(limit=1)).unfinished:
+                await asyncio.sleep(0.5)
 
     async def _burst(self, name):
         """Each message goes as soon as the one before is accepted, so the right order is known."""
@@ -76,13 +97,32 @@ class Customers:
 
     def check_order(self, name):
         chat = self._chat(self._patient, name)
-        said = [message.text for message in chat.history()]
-        assert said == [*chain(*SCRIPT.turns.items())], said
         audit = self._saver.audit(name, content=True)
+        turns = dict(SCRIPT.turns)
+        if name in self._waited:
+            turns[PICKUP] = self._pickup_reply(name, audit)
+        said = [message.text for message in chat.history()]
+        assert said == [*chain(*turns.items())], said
         done = [e for e in audit if e.kind == "reply" and e.content["status"] == "done"]
-        assert [e.content["text"] for e in done] == list(SCRIPT.turns.values()), done
+        assert [e.content["text"] for e in done] == list(turns.values()), done
         assert not chat.pending()
         self.counts["turns_answered_once_in_order"] += len(done)
+
+    def _pickup_reply(self, name, audit):
+        """The reply that fits how the wait ended: once, by its signal in time or its deadline."""
+        pause = [e for e in audit if e.kind == "pause"][-1]
+        [ending] = [e for e in audit if (e.kind, e.key) == ("answer", pause.key)]
+        kinds = Counter(e.kind for e in audit)
+        assert kinds["signal"] == (name in self._signalled), kinds
+        if kinds["signal_taken"]:
+            assert self._signalled[name].text == COLLECTED, self._signalled[name]
+            self.counts["waits_that_a_signal_ended"] += 1
+            return COLLECTED
+        late = ending.time.timestamp() - pause.content["about"]["expires"] / 1e6
+        assert late >= 0, f"The deadline fired {-late} s early."
+        self.counts["waits_that_a_deadline_ended"] += 1
+        self.lateness.append(late)
+        return MISSED
 
     def check_tools(self, name):
         effects = Ledger(self._folder / name).read("effect")

@@ -66,11 +66,15 @@ class Drill:
 
     async def _chat(self, number, room):
         try:
-            await self._customers.converse(number)
+            try:
+                await self._customers.converse(number)
+            finally:
+                room.release()  # a chat that waits keeps no worker busy
+            if self._options.faults:  # without them it measures speed, which a wait would hide
+                await self._customers.wait_for_pickup(number)
         except Exception as error:
             self.misses.append(f"customer-{number}, as its caller saw it: {error!r}")
         finally:
-            room.release()
             self._ended += 1
             if self._ended % 20 == 0:
                 print(f"{self._ended} chats ended, {len(self.misses)} misses", file=sys.stderr)
@@ -83,6 +87,9 @@ class Drill:
                 except Exception as error:
                     self.misses.append(f"customer-{number}, {check.__name__}: {error!r}")
         self.figures |= self._customers.counts
+        if lateness := self._customers.lateness:
+            self.figures["median delay of a deadline, s"] = statistics.median(lateness)
+            self.figures["longest delay of a deadline, s"] = max(lateness)
 
     def _note_speed(self, seconds):
         turns, waits = self._customers.counts["turns_answered_once_in_order"], self._customers.waits
@@ -125,6 +132,7 @@ class Drill:
         self._expect(len(planted) == 2 * len(MARKERS), "The search missed a planted marker.")
         self._expect(
             counts["workflows"] == self._options.chats
+            and bool(counts["timer_runs"]) == self._options.faults
             and counts["calls"] >= self._customers.counts["calls"],
             "The search did not see every workflow and call.",
         )

@@ -8,6 +8,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 
 DECOY = "decoy"
+THREAD, TIMER = "handoffgraph.thread", "handoffgraph.timer"
 
 
 async def search(address, markers, workflows):
@@ -17,10 +18,11 @@ async def search(address, markers, workflows):
     await decoy.terminate()
     for _ in range(20):  # the listing lags a little
         runs = [run async for run in client.list_workflows()]
-        if len({run.id for run in runs}) > workflows:
+        threads = {run.id for run in runs if run.workflow_type == THREAD}
+        if len(threads) >= workflows and any(run.id == DECOY for run in runs):
             break
         await asyncio.sleep(0.5)
-    counts, found = Counter(workflows=len({run.id for run in runs} - {DECOY})), {}
+    counts, found = Counter(workflows=len(threads)), {}
     for run in runs:
         history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
         payloads = [payload for event in history.events for payload in _payloads(event)]
@@ -29,8 +31,10 @@ async def search(address, markers, workflows):
         for where, text in (("payload", decoded), ("bytes", raw.decode("latin-1"))):
             for marker in filter(text.__contains__, markers):
                 found.setdefault(run.id, set()).add((where, marker))
-        if run.id != DECOY:
+        if run.workflow_type == THREAD:
             counts.update(_orders(history.events))
+        if run.id != DECOY:
+            counts.update(timer_runs=run.workflow_type == TIMER)
             counts.update(runs=1, events=len(history.events), payloads=len(payloads))
     return counts, found
 

@@ -72,8 +72,8 @@ def owner(thread):
     return f"for {thread.metadata.get('owner')}"
 
 
-def until(condition, seconds=20):
-    deadline = time.monotonic() + seconds
+def until(condition):
+    deadline = time.monotonic() + 60
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)

@@ -61,7 +61,8 @@ def test_serve_runs_an_approval_on_a_worker(site, url):
             answer = {"thread": "served", "id": chat.pending()[0].id, "decision": "approve"}
             assert desk.post("api/answer", json=answer).status_code == 200
             until(lambda: chat.history()[-1].text == "Result: paid 5")
-            assert desk.post("api/answer", json=answer).status_code == 409
+            assert desk.post("api/answer", json=answer).json()["repeat"]
+            assert desk.post("api/answer", json=answer | {"decision": "reject"}).status_code == 409
     assert until(site.runs)
 
 

@@ -75,6 +75,20 @@ def test_a_turn_that_cannot_begin_is_a_recorded_failure(site, monkeypatch, error
     assert chat.send("again").text == "You said again"
 
 
+def test_attempts_that_never_reach_the_database_do_not_use_a_job_up(site, monkeypatch):
+    monkeypatch.setattr(workflow, "MAX_ATTEMPTS", 2)
+    take, outages = inbox.Inbox.take, [StoreError("down")] * 3
+
+    def flaky(jobs, id):
+        if outages:
+            raise outages.pop()
+        return take(jobs, id)
+
+    monkeypatch.setattr(inbox.Inbox, "take", flaky)
+    site.work()
+    assert (site.chat().send("hi").text, outages) == ("You said hi", [])
+
+
 def test_a_retried_stream_shows_its_text_once(site, run):
     class Stumbling:
         name, calls = "stumbling", itertools.count()

@@ -198,7 +198,7 @@ def test_a_payment_whose_worker_is_killed_is_in_the_inbox_until_it_is_settled(
         command += ["--temporal", site.address, "--task-queue", site.queue]
         with subprocess.Popen(command, cwd=Path(__file__).parent) as worker:
             try:
-                until((tmp_path / "began").exists, 60)
+                until((tmp_path / "began").exists)
                 assert not saver.inbox()
             finally:
                 worker.kill()

@@ -91,7 +91,7 @@ def test_an_answer_that_waits_out_an_outage_and_its_deadline_is_refused(depot, c
         own.start()
         site.work(Depot())
         for chat in (answered, ignored):
-            [text] = until(lambda chat=chat: said(chat), 60)
+            [text] = until(lambda chat=chat: said(chat))
             assert "refunded" not in text
             assert (kinds(site, chat).count("answer"), kinds(site, chat).count("tool_start")) == (
                 1,
