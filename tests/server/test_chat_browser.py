@@ -14,6 +14,7 @@ from handoffgraph import (
     Approve,
     InMemorySaver,
     Limits,
+    ModelListener,
     Staff,
     ToolContext,
     interrupt,
@@ -75,7 +76,7 @@ class Halting(ScriptedModel):
         self.gate = gate
 
     async def complete(self, request, listener):
-        reply = await super().complete(request, type("Deaf", (), {"text": lambda *_: None})())
+        reply = await super().complete(request, ModelListener())
         start, mark, rest = reply.text.partition("…")
         if start:
             listener.text(start + mark)
@@ -146,13 +147,14 @@ def posts(page, route):
 
 def test_a_payment_that_stop_could_not_prevent_has_its_receipt(site, gate):
     paid = []
-    serve(site, REFUND, "Unsaid.", tools=[refund_tool(paid, gate.hold)])
+    serve(site, model=Halting(Gate(), REFUND, "…"), tools=[refund_tool(paid, gate.hold)])
     page = site.open("ann")
     write(page, "Refund order 17")
     assert gate.reached.wait(PATIENCE)
-    press(page, "Stop")
-    expect(page.get_by_role("status")).not_to_have_text("Working on it…")
+    with page.expect_request("**/api/cancel"):
+        press(page, "Stop")
     gate.opened.set()
+    expect(note(page, "ending", "cancelled")).to_be_visible()
     expect(note(page, "receipt", "done")).to_have_text("Order 17 was refunded.")
     expect(button(page, "Send")).to_be_visible()
     shoot(page, "stopped-after-payment")
@@ -246,8 +248,22 @@ def test_a_message_whose_response_was_lost_is_answered_once(site):
     assert len(agent.model.requests) == 1
 
 
+def test_a_confirmation_that_did_not_get_through_says_so_and_can_be_given_again(site):
+    paid = []
+    serve(site, REFUND, "Done.", tools=[refund_tool(paid, **CONFIRMED)])
+    page = site.open("ann")
+    page.route("**/api/answer", lambda route: route.fulfill(status=502, body="nginx"), times=1)
+    write(page, "Refund order 17")
+    press(page, "Confirm")
+    expect(page.locator(".chat [role=alert]")).to_contain_text("We could not be reached.")
+    press(page, "Confirm")
+    expect(note(page, "receipt", "done")).to_be_visible()
+    expect(page.locator(".chat [role=alert]")).to_be_empty()
+    assert paid == ["17"]
+
+
 def test_a_message_that_is_refused_goes_back_in_the_box(site):
-    site.serve(Agent(model=FunctionModel(echo)), max_body_bytes=500)
+    site.serve(Agent(name="help_desk", model=FunctionModel(echo)), max_body_bytes=500)
     page = site.open("ann")
     write(page, "long " * 200 + "end")
     expect(box(page)).to_have_value(re.compile("end$"))
@@ -366,7 +382,6 @@ def test_the_list_of_conversations_is_paged(site):
 def test_a_tab_whose_user_changes_shows_and_sends_nothing_of_the_last(site, noticed_by):
     agent = serve(site, model=FunctionModel(echo))
     anns(agent, site).send("Secret of Ann")
-    anns_draft = "Secret draft"
     page = site.page()
     stop_clock(page)
     page.context.add_cookies([{"name": "who", "value": "ann", "url": site.url}])
@@ -374,7 +389,7 @@ def test_a_tab_whose_user_changes_shows_and_sends_nothing_of_the_last(site, noti
     page.route("**/api/send", lambda route: route.abort(), times=1)
     write(page, "Secret unsent")
     expect(button(page, "Send again")).to_be_visible()
-    box(page).fill(anns_draft)
+    box(page).fill("Secret draft")
 
     if noticed_by == "link":
         page.evaluate("location.hash = 'token=bob'")
@@ -389,10 +404,8 @@ def test_a_tab_whose_user_changes_shows_and_sends_nothing_of_the_last(site, noti
     expect(page.get_by_text("How can we help?")).to_be_visible()
     expect(box(page)).to_have_value("")
     assert "Secret" not in page.content() + page.evaluate("JSON.stringify(sessionStorage)")
-    assert ([each.thread_id for each in site.saver.threads()], len(agent.model.requests)) == (
-        ["t"],
-        1,
-    )
+    assert [each.thread_id for each in site.saver.threads()] == ["t"]
+    assert len(agent.model.requests) == 1
 
 
 def test_signing_out_clears_the_page_and_signing_in_brings_it_back(site):
@@ -495,6 +508,21 @@ def test_a_message_that_waits_behind_an_approval_says_so_and_a_cancel_leaves_a_t
     expect(note(page, "answer", "closed")).to_be_visible()
     expect(page.locator(".asked")).to_contain_text(prompt)
     shoot(page, "cancelled")
+    press(page, "Get a reply")
+    expect(texts(page).last).to_have_text("Anything else?")
+
+
+def test_a_request_that_a_changed_team_cannot_take_can_be_cancelled(site):
+    old = Agent(name="old", tools=[refund_tool([], **CONFIRMED)], model=ScriptedModel(REFUND))
+    anns(old, site).send("Refund order 17")
+    serve(site, "Hello.")
+    page = site.open("ann")
+    press(page, "Confirm")
+    expect(page.locator(".chat [role=alert]")).not_to_be_empty()
+    shoot(page, "incompatible")
+    press(page, "Cancel request")
+    expect(note(page, "answer", "closed")).to_be_visible()
+    expect(page.locator(".chat [role=alert]")).to_be_empty()
 
 
 def test_an_expiry_and_a_wait_show(site):

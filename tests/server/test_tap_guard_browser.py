@@ -49,6 +49,7 @@ def tapper(page, first, device):
         "touch": lambda: page.touchscreen.tap(x, y),
         "Enter": lambda: page.keyboard.press("Enter"),
         "Space": lambda: page.keyboard.press("Space"),
+        "screen reader": lambda: page.evaluate("document.activeElement.click()"),
     }[device]
 
 
@@ -59,7 +60,7 @@ def taken(page, count):
     return names
 
 
-@pytest.mark.parametrize("device", ["mouse", "touch", "Enter", "Space"])
+@pytest.mark.parametrize("device", ["mouse", "touch", "Enter", "Space", "screen reader"])
 def test_a_second_and_a_third_tap_are_refused_and_a_later_one_is_taken(site, device):
     page, _ = rows(site, "replaced")
     for how in ("replaced", "moved", "renamed"):

@@ -18,10 +18,11 @@ export function modeOf(chat) {
     return { refusal, hint: refusal };
   }
   if (chat.pauses.length) {
-    return { hint: "A message will be answered after this wait. It does not cancel the request." };
+    return { hint: "Messages are answered after this wait. They do not cancel the request." };
   }
   if (chat.view.status === "staff") return { hint: "You are writing to our team." };
-  if (chat.stalled) return { hint: "Try again, or write something new to move on." };
+  if (chat.view.status === "unfinished") return { hint: "A new message ends the unfinished reply." };
+  if (chat.view.queued) return { hint: "A new message is read after the one that waits." };
   return {};
 }
 

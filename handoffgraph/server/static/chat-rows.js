@@ -131,3 +131,23 @@ export function pauseCard(pause, actions) {
   };
   return node;
 }
+
+/** The way on for a message that lacks its reply. It offers no cancel, which would undo nothing. */
+export function stalledCard(actions) {
+  const advice = h("p.muted");
+  const proceed = button("", actions.tryAgain, "primary");
+  const node = h(
+    "div.pause",
+    { role: "group", "aria-label": "No reply yet" },
+    h("p.prompt", {}, "Your message has no reply yet."),
+    advice,
+    h("div.actions", {}, proceed),
+  );
+  node.update = (chat) => {
+    const hasBegun = chat.view.status === "unfinished";
+    node.hidden = !chat.stalled;
+    setText(advice, hasBegun ? "We will carry on from where we stopped, and not start over." : "");
+    setText(proceed, hasBegun ? "Try again" : "Get a reply");
+  };
+  return node;
+}

@@ -4,7 +4,7 @@ import { newId } from "./api.js";
 import { composer, modeOf } from "./chat-composer.js";
 import { chatList } from "./chat-list.js";
 import { chatLink, icon, iconButton } from "./chat-parts.js";
-import { logRow, pauseCard } from "./chat-rows.js";
+import { logRow, pauseCard, stalledCard } from "./chat-rows.js";
 import { Conversation, keyOf } from "./conversation.js";
 import { button, empty, h, keyed, setText } from "./dom.js";
 import { threadLink } from "./format.js";
@@ -69,23 +69,13 @@ export function chatView(me) {
   const pauses = h("div", { "aria-live": "polite" });
   const activity = h("p.activity", { role: "status" });
   const problem = h("p.notice.bad", { role: "alert" });
-  const stalled = h(
-    "div.pause.stalled",
-    { role: "group", "aria-label": "No reply yet" },
-    h("p.prompt", {}, "Your last message has no reply yet."),
-    h("p.muted", {}, "Trying again carries on from where it stopped."),
-    h(
-      "div.actions",
-      {},
-      button("Try again", actions.tryAgain, "primary"),
-      button("Cancel request", actions.cancel),
-    ),
-  );
+  const giveUp = h("div.actions.give-up", {}, button("Cancel request", actions.cancel));
+  const stalled = stalledCard(actions);
   const ending = h("div", { "aria-live": "polite" }, stalled);
   const scroller = h(
     "div.scroller",
     { role: "region", "aria-label": "Conversation", tabindex: 0 },
-    h("div.column", {}, welcome, refused, earlier, log, pauses, ending, activity, problem),
+    h("div.column", {}, welcome, refused, earlier, log, pauses, ending, activity, problem, giveUp),
   );
   const stayAtEnd = keepAtEnd(scroller);
   const box = composer(send, actions.cancel);
@@ -101,7 +91,7 @@ export function chatView(me) {
     h("div.chat-side", {}, h("div.chat-bar", {}, timeline, toggle, restart), list.node),
     h("div.chat-pane", {}, scroller, box.node),
   );
-  for (const part of [welcome, refused, earlier, stalled, timeline]) part.hidden = true;
+  for (const part of [welcome, refused, earlier, stalled, giveUp, timeline]) part.hidden = true;
 
   /** On a phone, the focus in the box would raise the keyboard over what is being read. */
   function focus() {
@@ -163,10 +153,11 @@ export function chatView(me) {
     refused.hidden = chat.state !== "refused";
     box.node.hidden = chat.state === "refused";
     earlier.hidden = !chat.earlier;
-    stalled.hidden = !chat.stalled;
+    stalled.update(chat);
+    giveUp.hidden = chat.problem?.code !== "incompatible"; // nothing else can end such a turn
     timeline.hidden = me.role !== "operator" || !chat.view.seq;
     setText(activity, chat.activity);
-    setText(problem, chat.problem);
+    setText(problem, chat.problem?.text ?? "");
     box.update(chat);
     keepListed();
   }

@@ -12,8 +12,10 @@ const NEVER_TAKEN = [400, 403, 409, 413]; // what a letter that is no use sendin
 const NO_VIEW = { messages: [], notes: [], pauses: [], status: "idle", seq: 0, queued: 0 };
 
 /** The server words its own refusals for customers. A proxy and a dead network do not. */
-const wordsFor = (error) =>
-  error.details?.error ?? "We could not be reached. Please check your connection.";
+const problemOf = ({ details, code }) => ({
+  text: details?.error ?? "We could not be reached. Please check your connection.",
+  code,
+});
 
 /** A page's messages and notes, in the order in which they are read. */
 function rowsOf({ messages, notes, queued }) {
@@ -35,7 +37,7 @@ export class Conversation {
   state = "loading"; // then "open", or "refused" if the chat is not this user's
   connected = false;
   earlier = null; // the cursor for what came before the rows, if anything did
-  problem = ""; // why the customer's last action failed
+  problem = null; // the error of the customer's last action, if it failed
 
   #older = []; // the rows ahead of the latest page
   #latest = [];
@@ -55,6 +57,7 @@ export class Conversation {
 
   /** All that the log shows, oldest first. */
   get rows() {
+    if (this.state === "loading") return []; // a letter from before a reload may well be stored
     const letters = this.#outbox.letters.map((letter) => ({
       ...letter,
       kind: "letter",
@@ -79,7 +82,9 @@ export class Conversation {
   get busy() {
     if (this.view.status === "staff") return false;
     const beginsTurn = (letter) => letter.question || !this.view.pauses.length;
-    return Boolean(this.view.running || this.acting || this.#underWay().some(beginsTurn));
+    // A paused chat runs for a moment to queue a message. That is no reply to stop.
+    const runs = this.view.running && (!this.view.pauses.length || this.#streams.size > 0);
+    return Boolean(runs || this.acting || this.#underWay().some(beginsTurn));
   }
 
   /** Whether a message lacks its reply, and nothing is going to bring one. */
@@ -254,9 +259,9 @@ export class Conversation {
       const known = new Set(this.rows.map(keyOf));
       this.#older = [...rowsOf(page).filter((row) => !known.has(keyOf(row))), ...this.#older];
       this.earlier = page.earlier;
-      this.problem = "";
+      this.problem = null;
     } catch (error) {
-      this.problem = wordsFor(error);
+      this.problem = problemOf(error);
     }
     this.#changed();
   }
@@ -292,7 +297,7 @@ export class Conversation {
       refused = NEVER_TAKEN.includes(error.status);
       letter.state = error.code === "waiting" ? "stored" : "unsure";
       letter.why = error.details?.error;
-      if (refused) this.problem = wordsFor(error);
+      if (refused) this.problem = problemOf(error);
       if (refused) this.#outbox.drop((each) => each === letter);
     }
     this.#changed();
@@ -317,7 +322,7 @@ export class Conversation {
   async #act(name, body) {
     const action = { name, seq: this.view.seq };
     this.#action = action;
-    this.problem = "";
+    this.problem = null;
     this.#changed();
     try {
       const { continued, cancelled, repeat } = await this.#post(name, body);
@@ -327,14 +332,14 @@ export class Conversation {
       action.name = null;
       // With no response it may have been taken all the same, and then the view says so.
       action.failed = !error.details?.error || error.code === "waiting";
-      if (!action.failed || this.view.seq === action.seq) this.problem = wordsFor(error);
+      if (!action.failed || this.view.seq === action.seq) this.problem = problemOf(error);
     }
     this.#changed();
   }
 
   #forgetAction() {
     this.#action = null;
-    this.problem = "";
+    this.problem = null;
   }
 
   /** Waits for the letter that is on its way, so that order is kept and a stop finds its turn. */

@@ -166,6 +166,11 @@ function beginWatch(tapped, spot) {
   if (tapped) watch = new Watch(tapped, spot);
 }
 
+/** A pointer's tap after a key, or a key after a pointer's tap, is never a second tap. */
+function isHeld(control, byPointer) {
+  return watch !== null && Boolean(watch.spot) === Boolean(byPointer) && watch.refuses(control);
+}
+
 function swallow(event) {
   event.preventDefault();
   event.stopImmediatePropagation();
@@ -178,14 +183,15 @@ function onPointerMove({ clientX, clientY }) {
 
 function onPointerDown(event) {
   onPointerMove(event);
-  pressRefused = Boolean(watch?.spot && watch.refuses(controlOf(event.target)));
+  pressRefused = isHeld(controlOf(event.target), true);
 }
 
 function onClick(event) {
   const control = controlOf(event.target);
-  if (!event.detail) return; // a key made it, and has been judged
-  if (pressRefused || (watch?.spot && watch.refuses(control))) return swallow(event);
-  if (control) beginWatch(control, { x: event.clientX, y: event.clientY });
+  // A click that a key or a screen reader made has no spot.
+  const spot = event.detail ? { x: event.clientX, y: event.clientY } : null;
+  if ((spot && pressRefused) || isHeld(control, spot)) return swallow(event);
+  if (control) beginWatch(control, spot);
 }
 
 function onKeyDown(event) {
@@ -194,7 +200,7 @@ function onKeyDown(event) {
   const activates = event.key === "Enter" || (event.key === " " && control && !takesText);
   if (!activates || (takesText && event.shiftKey)) return endWatch();
   const isKeptDown = event.repeat && control;
-  if (isKeptDown || (watch && !watch.spot && watch.refuses(control))) return swallow(event);
+  if (isKeptDown || isHeld(control, false)) return swallow(event);
   beginWatch(control, null);
 }
 
