@@ -67,8 +67,7 @@ class Translator:
                 for each in self._translate(event):
                     yield each
         view = await self._screen.read(chat) if chat else ChatView()
-        watched = [turn] if turn else awaited
-        error = watched[0].error if watched else None
+        error = turn.error if turn else _error_among(awaited, view)
         for each in self._finish(view, error):
             yield each
 
@@ -135,6 +134,15 @@ class Translator:
             return ag.RunErrorEvent(message=WAITING, code="waiting")
         is_lost = self._new and all(each.id != self._new.id for each in view.messages)
         return ag.RunErrorEvent(message=_LOST if is_lost else _FAILED, code="failed")
+
+
+def _error_among(turns: list[Turn], view: ChatView) -> Exception | None:
+    """Return what ended the turns of others. An input of theirs that was refused ended none."""
+    for error in (turn.error for turn in turns if turn.error):
+        is_waiting = getattr(error, "accepted", False)
+        if is_waiting or isinstance(error, RunCancelledError) or view.status == "unfinished":
+            return error
+    return None
 
 
 async def empty_run(body: ag.RunAgentInput) -> AsyncIterator[ag.BaseEvent]:

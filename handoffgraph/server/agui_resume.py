@@ -10,7 +10,7 @@ from typing import Any
 from ag_ui import core as ag
 
 from .. import Approve, Reject, Request, ThreadInfo, UnknownInterruptError
-from .answering import EXPIRED, GONE, Asked, check_answer, check_role
+from .answering import EXPIRED, GONE, Asked, check_edit, check_role
 from .identity import Identity
 from .service import Service
 
@@ -61,7 +61,7 @@ class Resume:
         answer = _decision(entry) if request.is_approval else entry.payload
         if request.is_approval and answer is None:
             raise BadResumeError(_PAYLOAD, "invalid_resume")
-        check_answer(who, thread, request, answer)
+        check_edit(who, thread, answer)
         if request.expires and request.expires <= now:  # and its timer has yet to fire
             if not isinstance(answer, Reject):
                 raise BadResumeError(EXPIRED, "expired")

@@ -63,8 +63,9 @@ class Asked:
     @classmethod
     def read(cls, request_id: str, thread: Outcomes) -> Asked:
         """Return how a thread's request stands. It blocks."""
+        answers = thread.answers(request_id)  # first, so that one that is over never waits
         waiting = next((each for each in thread.pending() if each.id == request_id), None)
-        return cls(waiting, thread.answers(request_id))
+        return cls(waiting, answers)
 
     @property
     def is_over(self) -> bool:
@@ -96,12 +97,13 @@ def _is_same(given: Any, stored: Any) -> bool:
     return bool(given == stored)
 
 
-def check_answer(who: Identity, thread: ThreadInfo, request: Request, answer: Any) -> None:
-    """Refuse an answer that the caller may not give, or that is not of the request's kind."""
-    check_role(who, thread, request)
-    is_staff = who.is_staff_on(thread.metadata)
-    if not is_staff and isinstance(answer, Approve) and answer.arguments is not None:
+def check_edit(who: Identity, thread: ThreadInfo, answer: Any) -> None:
+    """Refuse a customer's answer that changes a call's arguments."""
+    if _is_edit(answer) and not who.is_staff_on(thread.metadata):
         raise not_allowed("You can confirm or decline this, but not change it.")
+
+
+def _check_kind(request: Request, answer: Any) -> None:
     is_decision = isinstance(answer, Approve | Reject)
     if is_decision != request.is_approval:
         needed = "a decision" if request.is_approval else "a value"
@@ -151,12 +153,14 @@ class _Answering:
     async def respond(self, http_request: HTTPRequest) -> Response:
         asked = await self._read()
         self._check_reach(asked)
+        check_edit(self._who, self._thread, self._given)
         if asked.has(self._who.id, self._given):
             return self._stored(asked.waiting, is_repeat=True)
         if asked.is_over:
             raise self._lost(asked)
         if asked.waiting:  # else another answer is about to be committed, or to be lost
-            check_answer(self._who, self._thread, asked.waiting, self._given)
+            check_role(self._who, self._thread, asked.waiting)
+            _check_kind(asked.waiting, self._given)
         await self._check_seen()
 
         turn = await self._start(http_request, asked.waiting)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import StoreError, TextEvent, TextResetEvent, ThreadInfo
-from ..hosting import log_failure
+from ..hosting import ForwardingChat, log_failure
 from .guards import read_count
 from .identity import Identity
 from .responses import as_json, event_stream
@@ -22,7 +23,7 @@ from .standing import read_standing
 POLL_SECONDS = 0.2
 """How often the store is asked for what another process did."""
 REVIEW_SECONDS = 2
-"""How often an unchanged thread's view is read, for the messages that wait for a worker."""
+"""How often a remote chat's view is read anyway: a message that waits for a worker has no entry."""
 FOLLOW_SECONDS = 50
 """An event stream ends after this, so its client is authenticated again when it reconnects."""
 PAGE = 50
@@ -116,7 +117,8 @@ class _LiveFollower(_Follower):
         self._limit = limit
         self._shown: dict[str, Any] | None = None
         self._state: object = None  # all that the view depends on, as it was at the last read
-        self._next_review = 0.0
+        self._next_review = math.inf
+        self._is_remote = isinstance(service.reader(thread_id), ForwardingChat)
         self._sent: dict[Draft, int] = {}  # how many of each draft's tokens the client has
 
     async def _news(self, thread: ThreadInfo | None) -> list[str]:
@@ -125,7 +127,8 @@ class _LiveFollower(_Follower):
         if state == self._state and time.monotonic() < self._next_review:
             return lines
         self._state = state
-        self._next_review = time.monotonic() + REVIEW_SECONDS
+        if self._is_remote:
+            self._next_review = time.monotonic() + REVIEW_SECONDS
 
         standing = await read_standing(self._service, thread, self._limit)
         self._whole.update(message.id for message in standing.view.messages)

@@ -48,5 +48,7 @@ def _holds(outer: object, app: object) -> bool:
         part = left.pop()
         if id(part) not in seen:
             seen[id(part)] = part
-            left += [getattr(part, "app", None), *getattr(part, "routes", ())]
+            left.append(getattr(part, "app", None))
+            if isinstance(routes := getattr(part, "routes", None), list):
+                left += routes
     return id(app) in seen
