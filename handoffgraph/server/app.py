@@ -24,7 +24,7 @@ from .. import (
     ThreadBusyError,
     ThreadInfo,
 )
-from ..hosting import roles_of
+from ..hosting import ForwardingChat, roles_of
 from . import agui, answering, api, console, following, staff, turning
 from .guards import LOOPBACK, Guard
 from .refusals import RefusedError, busy
@@ -107,7 +107,7 @@ def create_app(
         raise InvalidInputError("notify takes a function of an InboxItem.")
     _check_names(allowed_hosts, allowed_origins)
     saver = InMemorySaver() if checkpointer is None else checkpointer
-    agent.chat(None, saver)  # a team that is put together wrongly fails now
+    chat = agent.chat(None, saver)  # a team that is put together wrongly fails now
     service = Service(
         agent,
         saver,
@@ -119,6 +119,7 @@ def create_app(
         staff_slots=Slots(max_turns, max_turns_each),
         follower_slots=Slots(max_followers, max_followers_each),
         team_roles=frozenset(roles_of(agent)),
+        is_remote=isinstance(chat, ForwardingChat),
     )
     watch = Watch(service, notify)
     cors = Middleware(

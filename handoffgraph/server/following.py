@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import StoreError, TextEvent, TextResetEvent, ThreadInfo
-from ..hosting import ForwardingChat, log_failure
+from ..hosting import log_failure
 from .guards import read_count
 from .identity import Identity
 from .responses import as_json, event_stream
@@ -118,7 +118,6 @@ class _LiveFollower(_Follower):
         self._shown: dict[str, Any] | None = None
         self._state: object = None  # all that the view depends on, as it was at the last read
         self._next_review = math.inf
-        self._is_remote = isinstance(service.reader(thread_id), ForwardingChat)
         self._sent: dict[Draft, int] = {}  # how many of each draft's tokens the client has
 
     async def _news(self, thread: ThreadInfo | None) -> list[str]:
@@ -127,7 +126,7 @@ class _LiveFollower(_Follower):
         if state == self._state and time.monotonic() < self._next_review:
             return lines
         self._state = state
-        if self._is_remote:
+        if self._service.is_remote:
             self._next_review = time.monotonic() + REVIEW_SECONDS
 
         standing = await read_standing(self._service, thread, self._limit)

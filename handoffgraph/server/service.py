@@ -40,6 +40,8 @@ class Service:
     follower_slots: Slots
     team_roles: frozenset[str]
     """The approvers' roles and the desks that the team declares."""
+    is_remote: bool
+    """Whether workers run the turns."""
     turns: Turns = field(default_factory=Turns)
     presence: Presence = field(default_factory=Presence)
     stopping: bool = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from .. import ChatView, ThreadInfo
+from .. import ChatView, ShownMessage, ThreadInfo
 from ..hosting import Outcomes
 from .service import Service
 
@@ -16,7 +16,7 @@ class Standing:
 
     Attributes:
         view: The customer's view, or a page of it.
-        running: Whether a turn runs, in any process.
+        running: Whether a turn runs, in any process, or waits for a worker.
         turn: The id of the message that began the open turn, or of the next that waits for one.
     """
 
@@ -45,13 +45,19 @@ async def read_standing(
     thread_id = thread.thread_id
     ran_here = service.turns.of(thread_id)  # a turn may end, or begin, during the read
     view = await service.reader(thread_id).aview(limit=limit, before=before)
-    running = bool(ran_here or service.turns.of(thread_id))
+    running = bool(ran_here or service.turns.of(thread_id) or for_workers(view))
     if not view.unfinished:
         next_id = view.messages[-view.queued].id if view.queued else None
         return Standing(view, running, next_id)
 
     turn = await service.look_up(thread_id, Outcomes.latest_turn)
     return Standing(view, running or await _runs_elsewhere(service, thread), turn)
+
+
+def for_workers(view: ChatView) -> list[ShownMessage]:
+    """Return the messages that wait for a worker. Not being stored, they have no time."""
+    queued = view.messages[len(view.messages) - view.queued :]
+    return [message for message in queued if message.time is None]
 
 
 async def _runs_elsewhere(service: Service, before: ThreadInfo) -> bool:

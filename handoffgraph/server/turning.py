@@ -14,7 +14,7 @@ from .refusals import id_used, not_stored, refusal
 from .responses import done
 from .service import Service
 from .staff import store_words
-from .standing import Standing, read_standing
+from .standing import Standing, for_workers, read_standing
 
 MAX_QUEUED = 20
 
@@ -76,20 +76,15 @@ def check_room(view: ChatView) -> None:
 
 async def _is_kept(service: Service, message: _Message) -> bool:
     """Return whether a message is stored or waits for a worker. Refuse an id of another text."""
-    view = await service.reader(message.thread).aview(limit=1)
-    text = await service.look_up(message.thread, lambda thread: thread.sent(message.id))
-    if text is None and view.queued and await _is_committed(service, message.thread, view):
-        queued = {each.id: each.text for each in view.messages[-view.queued :]}
-        text = queued.get(message.id)
+    text = None
+    if service.is_remote:  # first, so that one which moves on meanwhile is in the journal
+        view = await service.reader(message.thread).aview(limit=1)
+        text = next((each.text for each in for_workers(view) if each.id == message.id), None)
+    if text is None:
+        text = await service.look_up(message.thread, lambda thread: thread.sent(message.id))
     if text not in (None, message.text):
         raise id_used()
     return text is not None
-
-
-async def _is_committed(service: Service, thread_id: str, view: ChatView) -> bool:
-    """Return whether the store has all that a view shows. A holder's own view may be ahead."""
-    thread = await service.find(thread_id)
-    return thread is None or thread.entries >= view.seq
 
 
 async def proceed(service: Service, request: Request) -> Response:

@@ -20,7 +20,7 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .. import Chat, InboxItem
-from ..hosting import ChatInput, ForwardingChat, keep_watch
+from ..hosting import ChatInput, keep_watch
 from . import uvicorns
 from .running import Turn
 from .service import Service
@@ -125,7 +125,7 @@ class Watch:
     async def _tick(self, chat: Chat) -> None:
         """Fire a chat's deadlines in a turn that its followers see, like any other."""
         turn = self._service.turns.start(chat.thread_id, chat.astream(ChatInput.for_tick()))
-        if not isinstance(chat, ForwardingChat):  # a worker's turn needs no server to end
+        if not self._service.is_remote:  # a worker's turn needs no server to end
             self._ticks.add(turn)
             turn.task.add_done_callback(lambda _: self._ticks.discard(turn))
         await turn.ended()
