@@ -5,6 +5,7 @@ import threading
 
 import pytest
 from bank_kit import HOUR, Bank, actors, page_of, said
+from fastapi import FastAPI
 from server_kit import authenticate, bearer, eventually, mounted, served
 from starlette.testclient import TestClient
 
@@ -70,6 +71,14 @@ def test_under_another_server_a_mounted_app_begins_with_its_first_request(clock)
     clock.advance(HOUR)
     with TestClient(mounted(Bank(), saver), base_url="http://127.0.0.1") as client:
         client.get("/desk/api/me", headers=bearer("ann"))
+        eventually(lambda: has_ended(chat))
+
+
+def test_or_at_start_up_if_its_host_enters_its_lifespan(clock):
+    chat = waiting(saver := InMemorySaver(clock=clock))
+    clock.advance(HOUR)
+    desk = create_app(Bank(), saver, authenticate=authenticate, thread_context=lambda _: "context")
+    with TestClient(FastAPI(lifespan=lambda _: desk.router.lifespan_context(desk))):
         eventually(lambda: has_ended(chat))
 
 
