@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from .. import InvalidInputError, OpenCall, Saver
-from ..hosting import ChatInput, Outcomes, StoredThread
+from ..hosting import Briefing, ChatInput, Outcomes, StoredThread
 from . import store
 from .describing import describe_call, describe_settlement, print_waiting
 from .options import Actor, App, Context, Db, ModelName, Thread, who
 from .output import cell, write
-from .running import Runner
+from .running import Runner, has_work
 
 
 def settle(
@@ -68,7 +68,7 @@ def continue_turn(
     """Go on with a turn that failed or was cut off."""
     with store.existing(db) as saver:
         info = store.require(saver, thread)
-        if not StoredThread(saver, thread).unfinished:
+        if not has_work(Briefing(saver, thread)):
             return write("There was no turn to continue.")
         if info.running:
             write("Another process holds the thread. Waiting for it to let go.", "dim")

@@ -1,5 +1,6 @@
 """The commands that read the journal. None needs the user's code."""
 
+import sys
 from collections.abc import Iterable
 from functools import partial
 from itertools import islice
@@ -28,6 +29,8 @@ from .output import dump, jsonable, raw, table, write, write_labelled
 
 PAGE = 1000
 """How many threads are read from the store at once."""
+AT_A_TERMINAL = 100
+"""How many rows a terminal is shown when no --limit is given. A pipe gets them all."""
 
 
 def threads(
@@ -44,19 +47,30 @@ def threads(
     as_json: Json = False,
 ) -> None:
     """List the threads, the latest first."""
-    selection = {
+    selection: dict[str, Any] = {
         "where": parse_items(where),
         "status": status,
         "since": parse_time(since),
         "until": parse_time(until),
     }
     with store.existing(db) as saver:
-        found = _listed(saver, limit, order="newest", **selection)
+        most = _most(limit, as_json)
+        found = _listed(saver, most, order="newest", **selection)
+        total = saver.count(**selection) if len(found) == most and not limit else 0
     if as_json:
         return dump(found)
     rows = [(t.thread_id, t.updated, t.entries, status_of(t), t.metadata or None) for t in found]
     empty = "No thread matches." if any(selection.values()) else "There are no threads."
     table(("THREAD", "UPDATED", "ENTRIES", "STATUS", "METADATA"), rows, empty)
+    if total > len(found):
+        write(f"The latest {len(found)} of {total:,}. --limit N lists more, and a pipe gets all.")
+
+
+def _most(limit: int | None, as_json: bool) -> int | None:
+    """Return how many rows to list, or None for all."""
+    if limit is None and not as_json and sys.stdout.isatty():
+        return AT_A_TERMINAL
+    return limit
 
 
 def _listed(
@@ -72,15 +86,18 @@ def _listed(
 
 def pending(db: Db = None, where: Where = None, limit: Limit = None, as_json: Json = False) -> None:
     """List every pause, also customers' and those for signals, the longest wait first."""
+    most = _most(limit, as_json)
     with store.existing(db) as saver:
-        paused = _listed(saver, limit, where=parse_items(where), status="paused", order="oldest")
+        paused = _listed(saver, most, where=parse_items(where), status="paused", order="oldest")
         requests = (
             each for info in paused for each in StoredThread(saver, info.thread_id).pending()
         )
-        found = list(islice(requests, limit))
+        found = list(islice(requests, most))
         if as_json:
             return dump([request_json(saver, each) for each in found])
         print_requests(saver, found)
+    if len(found) == most and not limit:
+        write(f"These are the first {most}. --limit N lists more, and a pipe gets all.")
 
 
 def audit(

@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from .. import Agent, Chat, CompiledGraph, Saver, ThreadInfo
-from ..hosting import StoredThread, run_callback
+from ..hosting import Briefing, run_callback
 from . import store
 from .loading import as_agent, context_factory, load_app
 from .turns import Screen
@@ -22,8 +22,8 @@ class Runner:
         context: str | None,
         model: str | None,
     ) -> None:
-        stored = StoredThread(saver, info.thread_id)
-        if stored.unfinished:
+        stored = Briefing(saver, info.thread_id)
+        if has_work(stored):
             store.require_context(stored, context)
         self.was_invoked = stored.was_invoked
         self.config = store.config(info.thread_id)
@@ -46,6 +46,11 @@ class Runner:
     def graph(self) -> CompiledGraph:
         """Return the app as a graph that keeps its threads in this store."""
         return graph_on(self._saver, self._app)
+
+
+def has_work(stored: Briefing) -> bool:
+    """Return whether a thread has a turn to go on with, or queued messages to begin one for."""
+    return stored.unfinished or bool(stored.queued())
 
 
 def graph_on(saver: Saver, app: Agent | CompiledGraph) -> CompiledGraph:

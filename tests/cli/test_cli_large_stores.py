@@ -1,6 +1,7 @@
 """Listing, paging and retention from the command line."""
 
 import datetime as dt
+import sys
 
 import pytest
 
@@ -56,6 +57,17 @@ def test_requests_are_listed_longest_wait_first(cli, saver):
     assert ids(cli("pending", "--json")) == "cb"
     assert ids(cli("pending", "--json", "--limit", "1")) == "c"
     assert ids(cli("pending", "--json", "--where", "owner=b")) == "b"
+
+
+def test_a_terminal_gets_the_first_rows_and_is_told_so(cli, saver, monkeypatch):
+    monkeypatch.setattr("handoffgraph.cli.reading.AT_A_TERMINAL", 1)
+    assert len(cli("threads").splitlines()) == 5
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "The latest 1 of 4." in cli("threads")
+    assert "The latest 1 of 2." in cli("threads", "--where", "tier:=2")
+    assert "the first 1." in cli("pending")
+    assert "--limit" not in cli("threads", "--limit", "3")
+    assert ids(cli("threads", "--json")) == "dbac"
 
 
 def test_a_thread_that_is_written_to_during_a_listing_is_listed_once(cli, saver, monkeypatch):

@@ -59,6 +59,15 @@ def test_an_approval_waits_until_the_customers_latest_words_are_read(cli):
     assert "$99.00" in cli(*approve, "--anyway")
 
 
+def test_continue_answers_the_message_that_a_cancel_left_queued(cli):
+    begin("Refund order 17")
+    with SqliteSaver("desk.db") as saver:
+        desk.chat("t", saver, Shop()).send("I meant order 18", if_paused="queue")
+    cli("cancel", APP, "t")
+    assert "--context" in cli("continue", APP, "t", fails=True)
+    assert "250 GB" in cli("continue", *DESK, "t")
+
+
 def test_an_expired_request_takes_no_answer_and_is_fired_once(cli):
     request = begin("Refund order 21", ago=timedelta(hours=1))
     approve = ("approve", *DESK, "t", request, *FINANCE, "fay")
