@@ -179,7 +179,7 @@ class InboxReader:
         try:
             texts = self._metadata(row.thread_id)
             item.metadata.update((key, json.loads(text)) for key, text in texts.items())
-            view = self._loader.read(row.thread_id)
+            view = self._loader.read_at(row.thread_id, self._threads[row.thread_id].hash)
             with view.lock:
                 return _with_details(item, view)
         except AuditError as error:

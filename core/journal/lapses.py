@@ -16,7 +16,7 @@ from .store import Store
 from .view_inbox import turn_row
 from .view_status import standing_of
 
-DAMAGE = (AuditError, ValueError, LookupError, TypeError, AttributeError)
+DAMAGE = (AuditError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What reading a damaged thread may raise."""
 _PER_TRANSACTION = 100
 

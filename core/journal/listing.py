@@ -62,6 +62,7 @@ class Indexed(NamedTuple):
         status: One of those in `status.py`.
         agrees: Whether every copy that the store keeps of `status` and `listed` is the same.
         running: Whether it has a live lease.
+        hash: That of its last entry, if the store can tell at no cost.
     """
 
     thread_id: str
@@ -72,6 +73,7 @@ class Indexed(NamedTuple):
     listed: int = 0
     agrees: bool = True
     running: bool = False
+    hash: bytes | None = None
 
     @property
     def is_under_way(self) -> bool:

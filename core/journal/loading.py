@@ -67,6 +67,13 @@ class Loader:
             self.cache.offer(thread_id, view)
         return view
 
+    def read_at(self, thread_id: str, hash: bytes | None) -> View:
+        """Do what `read` does, without asking the store if the cache stands at this hash."""
+        known = self.cache.get(thread_id)
+        if known is not None and known.hash == hash and not known.spoiled:
+            return known
+        return self.read(thread_id)
+
     def whole(self, thread_id: str) -> View:
         """Return a new view that has folded all of a thread's entries.
 

@@ -17,7 +17,7 @@ from ..journal.inbox_rows import (
     Rows,
 )
 from ..journal.store import Lease
-from .sql_listing import Query, literals
+from .sql_listing import FEW, Query, literals, sampled
 from .sql_tables import COPY_STATUS, IS_ITEM
 
 COLUMNS = "since, thread_id, seq, kind, id, role, key, name, expires"
@@ -28,6 +28,8 @@ _ADD = f"""INSERT INTO hg_waiting ({COLUMNS}, swept) VALUES (?, ?, ?, ?, ?, ?, ?
 ON CONFLICT DO NOTHING"""
 _HAS_ITEM = """EXISTS (SELECT 1 FROM hg_metadata m
 WHERE m.id = w.thread_id AND m.key = ? AND m.value = ?)"""
+_HAS_RARE_ITEM = "thread_id IN (SELECT id FROM hg_metadata WHERE key = ? AND value = ?)"
+"""The same test, in the form that has SQLite begin from the threads."""
 _HELD_AGAIN = " ".join(f"WHEN '{last}' THEN '{held}'" for last, held in status.HELD.items())
 
 
@@ -104,7 +106,7 @@ def rows_of(query: Query, thread_id: str) -> list[InboxRow]:
 
 def page(query: Query, selection: InboxSelection, limit: int, shown: str) -> list[InboxRow]:
     """Return the first `limit` items of a selection. `shown` is a test that each must pass."""
-    tests, values = _tests(selection)
+    tests, values = _tests(query, selection)
     rows = query(
         f"SELECT {COLUMNS} FROM hg_waiting w WHERE {tests} AND {shown} ORDER BY {_ORDER} LIMIT ?",
         [*values, limit],
@@ -114,12 +116,12 @@ def page(query: Query, selection: InboxSelection, limit: int, shown: str) -> lis
 
 def count(query: Query, selection: InboxSelection, shown: str) -> int:
     """Return how many items a selection has. `shown` is a test that each must pass."""
-    tests, values = _tests(selection)
+    tests, values = _tests(query, selection)
     [(found,)] = query(f"SELECT count(*) FROM hg_waiting w WHERE {tests} AND {shown}", values)
     return int(found)
 
 
-def _tests(selection: InboxSelection) -> tuple[str, list[Any]]:
+def _tests(query: Query, selection: InboxSelection) -> tuple[str, list[Any]]:
     tests = [IS_ITEM]
     values: list[Any] = []
     kinds = None if selection.kinds == ITEM_KINDS else selection.kinds
@@ -132,8 +134,8 @@ def _tests(selection: InboxSelection) -> tuple[str, list[Any]]:
         if value is not None:
             tests.append(f"{column} = ?")
             values.append(value)
-    for item in selection.where.items():
-        tests.append(_HAS_ITEM)
+    for threads, item in sampled(query, list(selection.where.items())):
+        tests.append(_HAS_RARE_ITEM if threads < FEW else _HAS_ITEM)
         values += item
     if selection.after is not None:
         tests.append(f"({_ORDER}) > (?, ?, ?)")

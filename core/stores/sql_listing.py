@@ -13,7 +13,7 @@ Query = Callable[[str, Sequence[Any]], list[Any]]
 
 IS_LIVE = "(t.owner IS NOT NULL AND t.expires >= {now})"
 """Whether the thread `t` has a live lease, given the database's clock."""
-_COLUMNS = f"""t.id, t.head, t.updated, t.status, t.listed, {IS_LIVE},
+_COLUMNS = f"""t.id, t.head, t.updated, t.status, t.listed, {IS_LIVE}, t.hash,
 m.key, m.value, m.status, m.listed"""
 _THREADS = f"SELECT {_COLUMNS} FROM hg_threads t LEFT JOIN hg_metadata m ON m.id = t.id"
 _IDS_PER_STATEMENT = 500
@@ -23,8 +23,10 @@ _ORDERS = {
     "newest": "s.listed DESC, s.id DESC",
 }
 _HAS_ITEM = "EXISTS (SELECT 1 FROM hg_metadata m WHERE m.id = s.id AND m.key = ? AND m.value = ?)"
-_SAMPLE = """(SELECT count(*) FROM
-(SELECT 1 FROM hg_metadata WHERE key = ? AND value = ? LIMIT 200) sample)"""
+FEW = 200
+"""An item of metadata that fewer threads have is rare."""
+_SAMPLE = f"""(SELECT count(*) FROM
+(SELECT 1 FROM hg_metadata WHERE key = ? AND value = ? LIMIT {FEW}) sample)"""
 
 
 def indexed(query: Query, now: str, thread_ids: Sequence[str]) -> list[Indexed]:
@@ -77,9 +79,11 @@ def count(query: Query, now: str, selection: Selection) -> int:
 def _to_indexed(rows: list[Any]) -> list[Indexed]:
     """Return the threads in rows that each join a thread to one item of its metadata, or none."""
     found: dict[str, Indexed] = {}
-    for name, head, updated, status, listed, is_live, key, text, *copies in rows:
+    for name, head, updated, status, listed, is_live, hash, key, text, *copies in rows:
         if name not in found:
-            found[name] = Indexed(name, {}, head, updated, status, listed, True, bool(is_live))
+            found[name] = Indexed(
+                name, {}, head, updated, status, listed, True, bool(is_live), hash
+            )
         if key is None:
             continue
         found[name].metadata[key] = text
@@ -144,6 +148,13 @@ def _rarest_first(query: Query, where: dict[str, str]) -> list[tuple[str, str]]:
     items = list(where.items())
     if len(items) < 2:
         return items
+    return [item for _, item in sampled(query, items)]
+
+
+def sampled(query: Query, items: list[tuple[str, str]]) -> list[tuple[int, tuple[str, str]]]:
+    """Return each item of metadata after how many threads have it, up to `FEW`, rarest first."""
+    if not items:
+        return []
     samples = ", ".join([_SAMPLE] * len(items))
     [counts] = query(f"SELECT {samples}", [part for item in items for part in item])
-    return [item for _, item in sorted(zip(counts, items, strict=True))]
+    return sorted(zip(counts, items, strict=True))

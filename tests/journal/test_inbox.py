@@ -1,6 +1,8 @@
 """One inbox lists all that needs a person, on every store."""
 
 import datetime as dt
+import runpy
+from pathlib import Path
 
 import pytest
 from format_1_stores import execute, restore
@@ -290,3 +292,41 @@ def test_pages_add_up_to_the_inbox(beginnings, size, data):
         assert page.total == len(expected)
         found += page
     assert kinds(found) == expected
+
+
+def test_a_page_that_is_read_again_takes_few_statements(database, monkeypatch):
+    with hg.open_saver(database) as saver:
+        for number in range(8):
+            paused(saver, f"t{number}")
+        statements = []
+        query = saver.store.query
+        monkeypatch.setattr(
+            saver.store, "query", lambda *sql: statements.append(sql) or query(*sql)
+        )
+        assert len(saver.inbox()) == 8
+        assert len(statements) == 4
+
+
+def test_a_page_takes_no_more_work_in_a_large_store(tmp_path, monkeypatch):
+    monkeypatch.setattr("handoffgraph.core.journal.view.STRETCH", 128)  # a snapshot is not copied
+    fill = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "large_store.py"))["fill"]
+    questions = [
+        lambda saver: saver.inbox(limit=5),
+        lambda saver: saver.inbox(kind="staff", role="billing", limit=5),
+        lambda saver: saver.inbox({"owner": "user-0"}, limit=1),
+        lambda saver: saver.threads(status="failed", order="newest", limit=2),
+        lambda saver: saver.threads(status="staff", limit=2),
+        lambda saver: saver.threads(status="running"),
+        lambda saver: saver.due("desk"),
+    ]
+    steps = []
+    for threads in (100, 2000):
+        with hg.SqliteSaver(tmp_path / f"{threads}.db") as saver:
+            fill(saver, threads, 20)
+            saver.verify("chat-000001")
+            taken = []
+            saver.store._reader.set_progress_handler(lambda taken=taken: taken.append(1), 1)
+            for question in questions:
+                question(saver)
+            steps.append(len(taken))
+    assert steps[1] < 1.25 * steps[0]
