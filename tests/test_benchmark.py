@@ -28,7 +28,7 @@ def test_the_jobs_prove_their_work_on_the_public_interfaces(tmp_path):
         "served.fill_inbox": inbox | {"threads": 4, "waiting": 2},
         "served.inbox": inbox | {"waiting": 2, "count": 1},
         "large_stores.fill": desk | {"threads": 40, "waiting": 20},
-        "large_stores.inbox": desk | {"waiting": 20, "count": 1},
+        "large_stores.inbox": desk | {"threads": 40, "waiting": 20, "count": 1},
         "large_stores.thread_list": desk | {"threads": 40, "count": 1},
         "large_stores.poll": desk | {"count": 1},
         "graphs.chat_history": chat | {"turns": 20, "count": 1},

@@ -14,8 +14,9 @@ def fill(system, path, threads, waiting):
     return {}
 
 
-def _inbox_questions(saver, waiting):
-    deep = saver.inbox(limit=max(waiting - PAGE, 1))[-1].cursor
+def _inbox_questions(saver, threads, waiting):
+    before_last_page = large_store.name_of(max(waiting - PAGE - 1, 0) * threads // waiting)
+    [deep] = saver.inbox(thread_id=before_last_page)
     filters = [{}, {"after": deep}, {"role": "finance"}, {"role": ["finance", "billing"]}]
     filters += [{"kind": kind} for kind in large_store.KINDS]
     filters += [{"where": {"shop": 3}}, {"where": {"owner": "user-0"}}]
@@ -44,10 +45,10 @@ def _slowest(questions, count):
     return max(samples, key=lambda sample: sample["wall"])
 
 
-def inbox(system, path, waiting, count):
+def inbox(system, path, threads, waiting, count):
     """The slowest page of the inbox, with its count, among each filter and the last page."""
     with system.api.open_saver(path) as saver:
-        return _slowest(_inbox_questions(saver, waiting), count)
+        return _slowest(_inbox_questions(saver, threads, waiting), count)
 
 
 def thread_list(system, path, threads, count):

@@ -18,9 +18,10 @@ def desk(bench):
 def _rows(bench, database, path):
     threads, waiting = bench.size((100_000, 5000), (400, 80))
     ask = partial(bench.ask, "ours", path=path)
-    ask("large_stores.fill", threads=threads, waiting=waiting)
+    sizes = {"threads": threads, "waiting": waiting}
+    ask("large_stores.fill", **sizes)
     trials = {
-        "The slowest page of the inbox": partial(ask, "large_stores.inbox", waiting=waiting),
+        "The slowest page of the inbox": partial(ask, "large_stores.inbox", **sizes),
         "The slowest page of threads": partial(ask, "large_stores.thread_list", threads=threads),
         "A poll for deadlines and new items": partial(ask, "large_stores.poll"),
     }

@@ -25,7 +25,7 @@ database, last_words = sys.argv[1:]
 upgrade = tables.upgrade
 
 
-def upgrade_and_die(store, also):
+def upgrade_and_die(store, *rest):
     write = store.write
 
     def write_and_die(sql, parameters=()):
@@ -37,7 +37,7 @@ def upgrade_and_die(store, also):
     if "://" not in database:  # SQLite must spill its changes to the disk, as in a large store
         write("PRAGMA cache_size = 1")
     store.write = write_and_die
-    return upgrade(store, also)
+    return upgrade(store, *rest)
 
 
 if last_words:
