@@ -68,7 +68,8 @@ class PostgresStore(SqlStore):
     NOW = NOW
     # OFFSET 0 has each thread looked up, where the server might scan all the work that is done.
     IS_SHOWN = f"""(w.kind <> '{UNFINISHED}' OR NOT EXISTS (SELECT FROM {PARENT} a
-    WHERE a.thread_id = w.thread_id AND a.metadata IS NOT NULL AND a.accepted IS NOT NULL OFFSET 0))"""
+    WHERE a.thread_id = w.thread_id AND a.metadata IS NOT NULL AND a.accepted IS NOT NULL
+    OFFSET 0))"""
     SKIP_LOCKED = "FOR UPDATE OF w SKIP LOCKED"
 
     _in_transaction: Connection[Any]

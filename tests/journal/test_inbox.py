@@ -1,8 +1,10 @@
 """One inbox lists all that needs a person, on every store."""
 
+import asyncio
 import datetime as dt
 import runpy
 from pathlib import Path
+from typing import TypedDict
 
 import pytest
 from format_1_stores import execute, restore
@@ -17,11 +19,13 @@ from inbox_kit import (
     kinds,
     paused,
     paying,
+    refund_tool,
     timed_out,
 )
 
 import handoffgraph as hg
-from handoffgraph.testing import Clock
+from handoffgraph.hosting import Database
+from handoffgraph.testing import Clock, call
 
 
 def ids(threads):
@@ -41,7 +45,7 @@ def test_each_kind_is_listed_oldest_first_with_what_a_decision_needs(fresh):
     chat_on(saver, "idle", "Hello.").send("Hi")
 
     inbox = fresh().inbox()
-    approval, call, turn = inbox
+    approval, unsure, turn = inbox
     assert inbox.total == 3
     assert kinds(inbox) == [("z", "approval"), ("y", "open_call"), ("x", "unfinished")]
     assert [(item.since - began) // HOUR for item in inbox] == [0, 1, 2]
@@ -53,7 +57,7 @@ def test_each_kind_is_listed_oldest_first_with_what_a_decision_needs(fresh):
     assert [approval.request] == chat.pending()
     assert (approval.key, approval.expires) == (approval.request.id, began + 24 * HOUR)
     assert approval.metadata == {"owner": "ann"}
-    assert (call.key, call.call.end) == (call.call.id, "unknown")
+    assert (unsure.key, unsure.call.end) == (unsure.call.id, "unknown")
     assert (turn.key, turn.request, turn.call, turn.error) == (None, None, None, None)
     assert [saver.inbox_item(item.id) for item in inbox] == inbox
     for thread in saver.threads():
@@ -203,6 +207,73 @@ def test_deadlines_are_found_by_the_savers_clock(fresh):
     assert ids(saver.due()) == ["late"]
     for thread in saver.threads():
         saver.verify(thread.thread_id)
+
+
+def test_a_wait_for_a_signal_has_a_deadline_and_is_no_item(fresh):
+    saver = fresh(clock=Clock())
+    chat = paying(saver, "t", lambda: hg.wait_for("parcel", timeout=HOUR))
+    chat.send("Pay")
+    assert (saver.inbox(), saver.count(for_operator=True)) == ([], 0)
+    assert saver.next_deadline("t") == saver.now() + HOUR
+    chat.signal("parcel")
+    assert (saver.inbox(), saver.next_deadline()) == ([], None)
+    fresh().verify("t")
+
+
+def test_a_graphs_open_once_follows_its_branch(fresh):
+    class State(TypedDict):
+        step: str
+
+    def pay():
+        raise TimeoutError
+
+    builder = hg.StateGraph(State).add_edge(hg.START, "pay")
+    builder.add_node("pay", lambda state: hg.once("bank", pay) if state["step"] == "pay" else {})
+    saver = fresh()
+    graph = builder.compile(saver)
+    config = {"configurable": {"thread_id": "t"}}
+    graph.invoke({"step": "look"}, config)
+    before = graph.get_state(config).config
+    with pytest.raises(TimeoutError):
+        graph.invoke({"step": "pay"}, config)
+    unsure, turn = fresh().inbox()
+    assert ([unsure.call], turn.name) == (graph.open_calls(config), "pay")
+    fresh().verify("t")
+    graph.invoke({"step": "look"}, before, repeat_effects=True)
+    assert [item.call for item in saver.inbox()] == graph.open_calls(config) == []
+    fresh().verify("t")
+
+
+def test_chats_that_share_commits_each_get_their_own_rows(database):
+    tools = (refund_tool(approval=True, expires=HOUR),)
+
+    async def converse(saver, number):
+        steps = [call("refund", order=number), "Done."] if number % 3 else ["Hello."]
+        chat = chat_on(saver, f"t{number:02}", *steps, tools=tools)
+        await chat.asend("Hi")
+        if number % 3 == 1:
+            await chat.aresume(hg.Approve(), role="operator")
+
+    async def crowd(saver):
+        await asyncio.gather(*(converse(saver, number) for number in range(12)))
+
+    with hg.open_saver(database) as saver:
+        asyncio.run(crowd(saver))
+        assert sorted(ids(saver.inbox())) == ["t02", "t05", "t08", "t11"]
+        for thread in saver.threads():
+            saver.verify(thread.thread_id)
+
+
+@pytest.mark.service
+def test_a_turn_that_a_worker_will_try_again_is_no_item(postgres):
+    with hg.open_saver(postgres.new_database()) as saver:
+        crashed(saver, "t")
+        jobs = Database(saver)
+        jobs.attach("jobs", "n INTEGER")
+        jobs.write("INSERT INTO jobs (thread_id, metadata, accepted) VALUES ('t', '{}', now())")
+        assert (kinds(saver.inbox()), saver.inbox().total) == ([("t", "open_call")], 1)
+        jobs.write("UPDATE jobs SET metadata = NULL")
+        assert saver.inbox().total == 2
 
 
 def test_a_damaged_thread_fails_no_page(database):
