@@ -88,6 +88,7 @@ export function chatView(me) {
   const node = h(
     "section.chat",
     { "aria-label": "Chat" },
+    h("h1", {}, "Chat"),
     h("div.chat-side", {}, h("div.chat-bar", {}, timeline, toggle, restart), list.node),
     h("div.chat-pane", {}, scroller, box.node),
   );
