@@ -171,6 +171,39 @@ def test_a_repeat_needs_an_operator_and_the_role(fresh):
     assert len(desk.paid) == 2
 
 
+@pytest.mark.parametrize(
+    ("then", "now"), [("finance", "user"), ("operator", "finance"), ("user", "operator")]
+)
+def test_a_yes_does_not_count_for_the_role_that_a_deploy_has_named_since(fresh, then, now):
+    Desk(fresh, approver=then).ask(900)
+    desk = Desk(fresh, approver=now)
+    desk.answer(Approve(), "ann", then)
+    assert ([request.approver for request in desk.pending()], desk.paid) == ([now], [])
+
+
+def test_a_deploy_that_needs_more_people_keeps_the_yeses_so_far(fresh):
+    Desk(fresh, approver="finance").ask(900)
+    desk = Desk(fresh, approver="finance", approvals=2)
+    desk.answer(Approve(), "ann")
+    assert [request.approved_by for request in desk.pending()] == [("ann",)]
+    desk.answer(Approve(), "bob")
+    assert desk.paid == [(900, ("ann", "bob"))]
+
+
+def test_a_reworded_prompt_needs_everyone_again(fresh):
+    rate = ["1.10"]
+    desk = Desk(fresh, approver="finance", approvals=2, prompt=lambda ctx, args: rate[-1])
+    desk.ask(900)
+    desk.answer(Approve(), "ann")
+    rate.append("1.25")
+    desk.answer(Approve(), "bob")
+    assert [(each.prompt, each.approved_by) for each in desk.pending()] == [("1.25", ())]
+    desk.answer(Approve(), "cy")
+    assert desk.paid == []
+    desk.answer(Approve(), "bob")
+    assert desk.paid == [(900, ("cy", "bob"))]
+
+
 def test_an_answer_is_in_time_until_the_deadline(fresh):
     desk = Desk(fresh, approver="finance", expires=DAY)
     [request] = desk.ask(900)

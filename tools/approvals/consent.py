@@ -234,7 +234,8 @@ class Consent:
         if approved.get("reworded"):
             raise ChangingPromptError(
                 f"The prompt of {self._tool.name!r} has said something else each time that it was "
-                "approved. Make what changes in it, such as a time or a price, with once()."
+                "approved. Make what changes in it, such as a time or a price, with "
+                "once(..., idempotent=True)."
             )
         return prompt
 

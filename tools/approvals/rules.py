@@ -105,5 +105,7 @@ def _satisfies(yes: Yes, facts: Facts) -> bool:
     """Whether an approval meets the tool's own rule."""
     if facts.approver != "user":
         return yes.approver == facts.approver
+    if yes.approver not in ("user", "operator"):  # the rule has changed since it was asked
+        return False
     # An operator who lets a call past an open one has not confirmed new arguments for the user.
     return not yes.for_repeat or any(doubt.is_same for doubt in facts.doubts)

@@ -38,9 +38,10 @@ def _check_replaced(wrapper: TaskState, child: Frame, name: str) -> None:
             raise RepeatedEffectError(
                 f"Node {wrapper.task.node.name!r} runs again and has given its child another "
                 f"input, so {name!r} would run again too (it ran at entry {effect.seq}). Give "
-                "the child the input that it had, making times and ids with once(), or "
-                "continue with invoke(None, config, repeat_effects=True). If the node skipped "
-                "that call, make it again: it returns its stored result."
+                "the child the input that it had, making times and ids with "
+                "once(..., idempotent=True), or continue with "
+                "invoke(None, config, repeat_effects=True). If the node skipped that call, make "
+                "it again: it returns its stored result."
             )
 
 

@@ -43,7 +43,8 @@ def once(
             their order.
         fn: The function to call. Its result must be storable.
         *args: Positional arguments for `fn`. Only digests of the arguments are stored.
-        idempotent: Whether it is always safe to call `fn` again after an error or a crash.
+        idempotent: Whether it is always safe to call `fn` again after an error or a crash. Set it
+            for a call that only makes a value, or a customer is told that an action was completed.
         **kwargs: Keyword arguments for `fn`.
 
     Returns:
@@ -221,7 +222,8 @@ class _Once:
         return RepeatedEffectError(
             f"once({self._name!r}) has run with other arguments, so its result is not this "
             'call\'s. Give each call a name of its own, such as f"pay {order_id}", and make '
-            "times and ids with once(). To run it anew, pass repeat_effects=True to invoke."
+            "times and ids with once(..., idempotent=True). To run it anew, pass "
+            "repeat_effects=True to invoke."
         )
 
     async def _run(self, attempt: Attempt) -> Any:

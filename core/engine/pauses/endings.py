@@ -71,7 +71,7 @@ def ending_of(thread: ThreadReader, request_id: str) -> Ending | None:
         how = "rejected"
     elif isinstance(value, Approve):
         how = "approved"
-        if value.arguments is None:
+        if value.arguments in (None, pause.get("about", {}).get("arguments")):
             actors = (*earlier_approvers(thread, pause), *actors)
     return Ending(how, actors, answer.time, answer.seq, value)
 

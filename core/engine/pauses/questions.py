@@ -67,7 +67,7 @@ class Questions:
             raise ChangingQuestionError(
                 f"{self._earlier[last].name!r} has asked something else each time that it was "
                 "answered. Make what changes in the question, such as a time or a price, with "
-                'once(), or name the question: interrupt(value, key="confirm").'
+                'once(..., idempotent=True), or name the question: interrupt(value, key="confirm").'
             )
 
 
