@@ -50,7 +50,13 @@ from .engine.node_runtime import Runtime
 from .engine.pauses.answers import Approve, Reject, check_answer, check_role
 from .engine.pauses.endings import Ending, Expired, earlier_approvers, ending_of, expire_due
 from .engine.pauses.resume import admit_answer, answerable_ids, not_waiting
-from .engine.pauses.signals import check_signal, fetch_signal, give_signal, signal_of
+from .engine.pauses.signals import (
+    check_signal,
+    fetch_signal,
+    give_signal,
+    is_repeated_signal,
+    signal_of,
+)
 from .engine.runtime import (
     TaskRuntime,
     current_runtime,
@@ -291,6 +297,7 @@ __all__ += [
     "defaults_of",
     "freeze",
     "from_pairs",
+    "is_repeated_signal",
     "isolate",
     "same",
     # Messages

@@ -11,11 +11,13 @@ from ...core import (
     Record,
     Reject,
     Roles,
+    RunCancelledError,
     Thread,
     ending_of,
     expire_due,
     fetch_signal,
     give_signal,
+    is_repeated_signal,
 )
 from ..staff import hold_entry
 from . import kinds
@@ -25,15 +27,37 @@ from .replies import Reply
 from .turns import Turns
 
 
-async def fire_due(thread: Thread) -> bool:
+async def fire_due(thread: Thread, by: ChatInput | None = None) -> bool:
     """End the turn's pauses whose time is up, and return whether there was one.
 
     That is committed, so it stands even if the turn then cannot go on.
     """
     if not (thread.unfinished and thread.last(kinds.MESSAGE) and expire_due(thread)):
         return False
+    if by and by.id:
+        thread.record(kinds.WOKEN, key=_key_of(by))
     await thread.commit()
     return True
+
+
+def _key_of(chat_input: ChatInput) -> str:
+    return f"{chat_input.kind}:{chat_input.id}"
+
+
+async def _woken_by(thread: Thread, chat_input: ChatInput) -> Record | None:
+    """Return the entry at which an earlier delivery of this input let a turn go on."""
+    if not chat_input.id:
+        return None
+    return await thread.looking_back(thread.last, kinds.WOKEN, _key_of(chat_input))
+
+
+async def was_cut_off(thread: Thread, chat_input: ChatInput) -> bool:
+    """Return whether a crash stopped the work that an earlier delivery of a message let go on."""
+    woken = await _woken_by(thread, chat_input)
+    if not (woken and await thread.looking_back(_has_not_rested, thread, woken)):
+        return False
+    reply = next(thread.latest(kinds.REPLY, after=woken.seq), None)
+    return reply is None or reply.part("status") != "failed"
 
 
 # Answers
@@ -102,11 +126,12 @@ async def do_what_is_left(turns: Turns, actor: str | None = None) -> Reply:
 async def wake(turns: Turns, chat_input: ChatInput) -> Reply | None:
     """Fire what is due, store any signal, and continue the turn if either has ended a pause."""
     thread = turns.thread
-    key = f"{chat_input.kind}:{chat_input.id}" if chat_input.id else None
-    if key and (woken := await thread.looking_back(_woken_turn, thread, key)):
-        return await repeat(turns, woken)
+    if chat_input.signal is not None:
+        await fetch_signal(thread, chat_input.id)
+        is_repeated_signal(thread, chat_input.signal, chat_input.id)  # it refuses a reused id
+    if woken := await _woken_by(thread, chat_input):
+        return await _wake_again(turns, woken)
 
-    await fetch_signal(thread, chat_input.id if chat_input.signal else None)
     has_turn = thread.unfinished and thread.last(kinds.MESSAGE) is not None
     has_expired = has_turn and expire_due(thread)
     has_arrived = False
@@ -116,32 +141,60 @@ async def wake(turns: Turns, chat_input: ChatInput) -> Reply | None:
         )
     if not (has_turn and (has_expired or has_arrived)):
         return None
-    if key:
-        thread.record(kinds.WOKEN, key=key)
+    if chat_input.id:
+        thread.record(kinds.WOKEN, key=_key_of(chat_input))
     await thread.commit()  # all this stands even if the turn cannot go on
     return await turns.go_on()
 
 
-def _woken_turn(thread: Thread, key: str) -> Record | None:
-    """Return the entry that began the turn which the signal or the tick with this key woke."""
-    woken = thread.last(kinds.WOKEN, key)
-    return next(thread.latest(kinds.MESSAGE, before=woken.seq)) if woken else None
+async def _wake_again(turns: Turns, woken: Record) -> Reply | None:
+    """Finish what an input began at the entry `woken`, and return the reply.
+
+    There is none if the turn was closed. An error would have a webhook try again for ever.
+    """
+    thread = turns.thread
+    has_work = thread.unfinished or turns.next_queued()
+    if has_work and await thread.looking_back(_has_not_rested, thread, woken):
+        return await do_what_is_left(turns)
+    turn = await thread.looking_back(next, thread.latest(kinds.MESSAGE, before=woken.seq))
+    if await _must_go_on(turns, turn):
+        return await turns.go_on()
+    try:
+        return turns.last_reply(turn)
+    except RunCancelledError:
+        return None
+
+
+def _has_not_rested(thread: Thread, woken: Record) -> bool:
+    """Return whether all since `woken` is that input's work: its turn, and the queue behind it."""
+    turn = next(thread.latest(kinds.MESSAGE, after=woken.seq), None)
+    if turn:
+        queued = thread.last(kinds.QUEUED, turn.key) if turn.key else None
+        if queued is None or queued.seq > woken.seq:
+            return False
+    replies = thread.latest(kinds.REPLY, after=woken.seq)
+    return all(reply.part("status") not in ("paused", "cancelled") for reply in replies)
 
 
 # An input that was delivered before
 
 
 async def repeat(turns: Turns, turn: Record) -> Reply:
-    """Return the reply of the turn that an input began or woke, after any work that it needs."""
+    """Return the reply of the turn that a message began, after any work that it needs."""
+    if await _must_go_on(turns, turn):
+        return await turns.go_on()
+    return turns.last_reply(turn)
+
+
+async def _must_go_on(turns: Turns, turn: Record) -> bool:
+    """Fire what is due in a turn, and return whether it has work to do."""
     thread = turns.thread
     await thread.prefetch(lambda: turns.read_turn(turn))
     await thread.fetch([kinds.MESSAGE], most=1)
-    is_open = turn.seq == turns.latest().seq and thread.unfinished
-    if is_open:
-        await fire_due(thread)
-        if not _rests_at_pause(thread, turn):
-            return await turns.go_on()
-    return turns.last_reply(turn)
+    if turn.seq != turns.latest().seq or not thread.unfinished:
+        return False
+    await fire_due(thread)
+    return not _rests_at_pause(thread, turn)
 
 
 def _rests_at_pause(thread: Thread, turn: Record) -> bool:

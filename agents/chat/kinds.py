@@ -20,7 +20,7 @@ ANSWERED: Final = "answered"
 OWN_WORDS: Final = "own_words"
 """The user gave this answer to the request with this key, and so may be shown it again."""
 WOKEN: Final = "woken"
-"""A signal or a tick let a turn go on, which a repeat continues. Its key is its kind and its id."""
+"""An input ended a pause by a signal or a deadline, and a repeat goes on. Its key: kind and id."""
 ABANDONED: Final = "abandoned"
 """A host gave an input up after an `error`: its `message`, and whether its turn had `begun`."""
 

@@ -21,8 +21,9 @@ async def send(turns: Turns, message: HumanMessage, chat_input: ChatInput) -> Re
         return await _begin_in_order(turns, message, chat_input)
 
     earlier = None
-    has_expired = await continuing.fire_due(thread)
-    if has_expired and chat_input.if_paused != "cancel":
+    was_cut_off = await continuing.was_cut_off(thread, chat_input)
+    has_expired = await continuing.fire_due(thread, chat_input)
+    if (has_expired or was_cut_off) and chat_input.if_paused != "cancel":
         earlier = await turns.go_on()
     if thread.pending():
         if chat_input.if_paused == "raise":

@@ -37,6 +37,7 @@ from .listener import Listener
 from .loop import steps
 from .pauses.endings import expire_due, has_unused_answer
 from .pauses.resume import prepare_answers
+from .pauses.signals import take_given_signals
 from .runtime import current
 from .state.frames import Frame, Run
 from .state.preview import early_writes, with_writes
@@ -197,6 +198,7 @@ class Runner:
             await edits.apply_command(frame, command)
         for append_answer in answers:
             append_answer()
+        take_given_signals(thread)
         has_expired = expire_due(thread)
         self._run.answering = bool(answers) or was_answered or has_expired
 

@@ -13,7 +13,7 @@ from hashlib import blake2b
 from typing import Any, TypeVar
 
 from .. import ends
-from ..concurrency import Coro, seconds_until, together, uncancellable, wait
+from ..concurrency import Coro, run_sync, seconds_until, together, uncancellable, wait
 from ..control import Command, Interrupt, Paused
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..journal import effect_records
@@ -29,7 +29,7 @@ from .failures import log_task_failure
 from .node_runtime import ContextT, Runtime
 from .pauses import withdrawal
 from .pauses.questions import Questions
-from .pauses.signals import take_signal
+from .pauses.signals import end_at_once
 from .state.frames import Task, TaskState
 from .state.reduce import reduce
 from .state.results import Jumped
@@ -320,12 +320,26 @@ class TaskRuntime(TaskState):
                 raise GraphDefinitionError(each.why_no_pause)
         is_open = len(self.recorded("pause", id)) > len(self.recorded("withdraw", id))
         if not is_open:
-            pause = self._record_pause(id, value, named, about)
-            if "signal" in about and take_signal(self.thread, about["signal"], pause):
+            with self.thread.lock:
+                if self._has_timed_out():  # it will never run again, so nothing may wait for it
+                    raise Paused
+                pause = self._record_pause(id, value, named, about)
+                has_ended = "signal" in about and end_at_once(self.thread, pause, about)
+            if has_ended:
+                run_sync(self.commit(durable=True))  # or a crash could give the signal out again
                 return self.interrupt(value, label)
         met = self.frame.run.pauses.setdefault(self.task, {})
         met[id] = (self.slot, Interrupt(isolate(value), id))
         raise Paused
+
+    def _has_timed_out(self) -> bool:
+        timed_out = self.frame.run.timed_out
+        return any(not timed_out.isdisjoint(each.within) for each in self.lineage())
+
+    def time_out(self, key: str) -> None:
+        """Note that nobody waits for the call with this key any more, so it can ask nothing."""
+        with self.thread.lock:
+            self.frame.run.timed_out |= {key}
 
     def _record_pause(self, id: str, value: Any, named: str | None, own: dict[str, Any]) -> Note:
         name = self.task.node.name

@@ -27,7 +27,7 @@ def wait_for(
     Args:
         name: What to wait for. Put in it what tells one event from another, as in `"parcel:17"`.
         timeout: How long to wait from the first pause: a timedelta, or a number of seconds. By
-            default there is no limit.
+            default there is no limit. With zero or less, only a signal that is kept can be taken.
         prompt: What a customer is shown meanwhile. They never see the name.
 
     Returns:
@@ -38,18 +38,25 @@ def wait_for(
         GraphDefinitionError: The code that called it is not allowed to pause.
     """
     check_label("A signal's name", name)
-    span = None if timeout is None else to_span(timeout)
+    span = 0 if _is_over(timeout) else to_span(timeout)
     if timeout is not None and span is None:
         raise InvalidInputError(
             f"The timeout of wait_for is {timeout!r}. Give a timedelta or a number of seconds, "
-            "above zero and of 100 years at most."
+            "of 100 years at most."
         )
     if not isinstance(prompt, str | None):
         raise InvalidInputError(f"The prompt of wait_for is text, not {type(prompt).__name__}.")
 
     runtime = current_runtime()
     about: dict[str, Any] = {"approver": BY_SIGNAL, "signal": name, "prompt": prompt}
-    if span:
+    if span is not None:
         about["expires"] = runtime.thread.now() + span
     value = runtime.ask({"signal": name}, f"wait_for({name!r})", **about)
     return None if isinstance(value, Expired) else value
+
+
+def _is_over(timeout: object) -> bool:
+    """Return whether a timeout is zero or less, as the time until a date is once that has come."""
+    if isinstance(timeout, dt.timedelta):
+        return timeout <= dt.timedelta()
+    return isinstance(timeout, int | float) and not isinstance(timeout, bool) and timeout <= 0

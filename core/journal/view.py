@@ -39,7 +39,7 @@ _ENTRY_OVERHEAD = 200
 """About how many bytes an entry takes besides its content."""
 RESERVED = frozenset(
     {*_SOURCES, "task", "failure", "pause", "answer", "withdraw", "run", "end", "erase", "settled"}
-    | {SNAPSHOT, "metadata", "approval", "signal", "signal_taken"}
+    | {SNAPSHOT, "metadata", "approval", "signal", "signal_given", "signal_taken"}
 )
 """The kinds of entry that only the runtime writes."""
 

@@ -49,7 +49,7 @@ class Actions:
 
     def __init__(self) -> None:
         self.all: list[Action] = []
-        self._pauses: dict[str | None, dict[str, Any]] = {}
+        self._pauses: dict[str | None, AuditEvent] = {}
         self._queued: set[str | None] = set()
         self._starts: dict[str | None, dict[str, Any]] = {}
         self._holder: tuple[str, str] | None = None
@@ -68,7 +68,7 @@ class Actions:
                 self._queued.add(event.key)
                 self._add("queue", event, event.content["message"].content)
             case "pause":
-                self._pauses[event.key] = event.content
+                self._pauses[event.key] = event
             case "answer" | "approval":
                 self._take_answer(event)
             case "signal":
@@ -95,16 +95,19 @@ class Actions:
 
     def _take_answer(self, event: AuditEvent) -> None:
         pause = self._pauses[event.key]
+        is_wait = "signal" in pause.content.get("about", {})
+        if is_wait and event.seq == pause.seq + 1:  # it ended at once, with nobody's doing
+            return
         running = self.last.kind if self._is_running() else None
         if isinstance(event.content, Expired):
             if running != "tick":
                 self._add("tick", event)
-        elif "signal" in pause.get("about", {}):
+        elif is_wait:
             self.last.runs = True
         else:
             if running != "resume":
                 self._add("resume", event)
-            self.last.answers.append((pause["value"], event.content))
+            self.last.answers.append((pause.content["value"], event.content))
 
     def _take_reply(self, event: AuditEvent) -> None:
         if event.content["status"] == "cancelled":

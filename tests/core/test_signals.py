@@ -160,7 +160,87 @@ def test_a_bad_signal_stores_nothing(saver):
     assert len(saver.audit("t")) == before
 
 
-@pytest.mark.parametrize("timeout", [0, -1, "7d", True, float("inf")])
+@pytest.mark.parametrize("close", ["cancel", "edit", "input"])
+def test_a_signal_whose_wait_is_closed_before_it_has_run_is_kept(fresh, close):
+    side_by_side(fresh(), a=parcel).invoke(START_STATE, THREAD)
+    assert side_by_side(fresh(), a=parcel).signal(THREAD, "parcel", "here")
+    graph = side_by_side(fresh(), a=parcel)
+    if close == "cancel":
+        graph.cancel(THREAD)
+    elif close == "edit":
+        graph.update_state(THREAD, START_STATE, as_node="a")
+
+    assert graph.invoke(START_STATE, THREAD) == {"got": ["here"]}
+    assert "__interrupt__" in graph.invoke(START_STATE, THREAD)
+    fresh().verify("t")
+
+
+def test_a_signal_that_has_ended_one_wait_ends_no_other(fresh):
+    graph = side_by_side(fresh(), a=parcel, b=parcel)
+    graph.invoke(START_STATE, THREAD)
+    for value in ("first", "second"):
+        assert side_by_side(fresh(), a=parcel, b=parcel).signal(THREAD, "parcel", value)
+    assert sorted(graph.invoke(None, THREAD)["got"]) == ["first", "second"]
+    assert len(graph.invoke(START_STATE, THREAD)["__interrupt__"]) == 2
+
+
+def test_a_signal_is_used_up_by_a_node_that_no_longer_needs_to_wait(saver):
+    arrived = []
+    graph = side_by_side(saver, a=lambda state: {"got": arrived or [wait_for("parcel")]})
+    graph.invoke(START_STATE, THREAD)
+    arrived.append("here")
+    graph.signal(THREAD, "parcel")
+    assert graph.invoke(None, THREAD) == {"got": ["here"]}
+    arrived.clear()
+    assert "__interrupt__" in graph.invoke(START_STATE, THREAD)
+
+
+@pytest.mark.parametrize("comes_first", [True, False])
+def test_a_signal_is_stored_as_taken_before_its_node_acts_on_it(fresh, run, comes_first):
+    def act(state):
+        wait_for("parcel")
+        return {"got": [[event.kind for event in fresh().audit("t")].count("signal_taken")]}
+
+    graph = side_by_side(fresh(), a=act)
+    if not comes_first:
+        graph.invoke(START_STATE, THREAD)
+    graph.signal(THREAD, "parcel")
+    assert run(graph, START_STATE if comes_first else None, THREAD) == {"got": [1]}
+
+
+def test_a_fork_keeps_a_signal_that_no_wait_has_taken(fresh):
+    graph = side_by_side(fresh(), a=parcel)
+    graph.invoke(START_STATE, THREAD)
+    waiting = graph.get_state(THREAD).config
+    graph.cancel(THREAD)
+    graph.signal(THREAD, "parcel", "here", signal_id="hook-1")
+    assert side_by_side(fresh(), a=parcel).invoke(None, waiting) == {"got": ["here"]}
+
+    assert not graph.signal(THREAD, "parcel", "here", signal_id="hook-1")
+    assert "__interrupt__" in graph.invoke(START_STATE, THREAD)
+    fresh().verify("t")
+
+
+def test_a_timeout_may_be_the_time_until_a_date():
+    clock = Clock()
+    date = clock() + timedelta(days=1)
+    graph = side_by_side(
+        InMemorySaver(clock=clock), a=lambda state: {"got": [wait_for("parcel", date - clock())]}
+    )
+    graph.invoke(START_STATE, THREAD)
+    clock.advance(timedelta(days=2))
+    assert graph.invoke(None, THREAD) == {"got": [None]}
+
+
+@pytest.mark.parametrize("timeout", [0, -1.5, timedelta()])
+def test_a_wait_with_no_time_takes_only_what_is_kept(saver, timeout):
+    graph = side_by_side(saver, a=lambda state: {"got": [wait_for("parcel", timeout)]})
+    graph.signal(THREAD, "parcel", "here")
+    graph.invoke(START_STATE, THREAD)
+    assert graph.invoke(START_STATE, THREAD) == {"got": ["here", None]}
+
+
+@pytest.mark.parametrize("timeout", ["7d", True, False, float("inf"), float("nan")])
 def test_a_bad_timeout_is_refused(saver, timeout):
     graph = side_by_side(saver, a=lambda state: wait_for("parcel", timeout))
     with pytest.raises(InvalidInputError, match="timeout"):

@@ -26,6 +26,8 @@ SEQUENCES = int(os.environ.get("STATEFUL_SEQUENCES", "160"))
 SEED = int(os.environ.get("STATEFUL_SEED", "0"))
 SHRINKS = os.environ.get("STATEFUL_SHRINK", "0") == "1"
 
+pytestmark = pytest.mark.timeout(600 if SEQUENCES <= 160 else 0)  # each is many tests in one
+
 
 @pytest.fixture
 def no_logs():

@@ -88,6 +88,7 @@ class Invocation:
                 result = await within(seconds, fn, self._late, stop=is_safe)
         except TimedOut:
             self._runtime.given_up = is_safe  # no effect of its own may start beside a repeat
+            self._runtime.time_out(self._attempt.key)
             return self._unknown(f"The call timed out after {seconds:.3g} s.")
         except Exception as error:
             return await self._failed(error)

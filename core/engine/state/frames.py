@@ -35,6 +35,9 @@ _NO_ACTION = Function(lambda _: None)
 class Run:
     """What all the frames of one run share. `runner.Runner` starts and ends it."""
 
+    timed_out: frozenset[str] = frozenset()
+    """The keys of the calls that it has stopped waiting for, though their code may go on."""
+
     def __init__(
         self, thread: Thread, plan: Plan, config: Mapping[str, Any], context: Any = UNSET
     ) -> None:

@@ -1,6 +1,7 @@
 """A chat's turn goes on by a signal or a deadline, and takes answers from several people."""
 
 import asyncio
+import threading
 from datetime import timedelta
 
 import pytest
@@ -14,6 +15,7 @@ from handoffgraph import (
     NotAllowedError,
     PendingInterruptError,
     RequestExpiredError,
+    interrupt,
     tool,
     wait_for,
 )
@@ -213,3 +215,66 @@ def test_signals_and_ticks_are_forwarded_and_streamed(scene):
 def test_a_bad_signal_is_refused_when_it_is_made(bad):
     with pytest.raises(InvalidInputError):
         ChatInput.from_signal(**{"name": "parcel", **bad})
+
+
+def test_a_signal_outlasts_a_turn_that_is_closed_before_its_tool_has_it(scene):
+    scene.script(call("parcel"), call("parcel"), "It is here.")
+    scene.chat(context="shop").send("Where is it?")
+    with pytest.raises(InvalidInputError, match="context"):
+        scene.chat().signal("parcel", "whole", signal_id="hook")
+
+    assert scene.chat(context="shop").send("Any news?").text == "It is here."
+    assert scene.told()[-1] == "came: whole"
+    assert scene.chat().signal("parcel", "whole", signal_id="hook") is None
+
+
+def test_the_id_of_a_signal_that_woke_a_turn_is_refused_for_another(scene):
+    scene.script(call("parcel"), "It is here.")
+    scene.chat().send("Where is it?")
+    scene.chat().signal("parcel", signal_id="hook")
+    with pytest.raises(InvalidInputError, match="another signal"):
+        scene.chat().signal("letter", signal_id="hook")
+
+
+@pytest.mark.parametrize("ask", [wait_for, interrupt])
+@pytest.mark.parametrize("has_signal", [False, True])
+def test_a_call_that_has_timed_out_leaves_no_pause_and_takes_no_signal(ask, has_signal):
+    has_timed_out = threading.Event()
+    has_asked = threading.Event()
+
+    @tool(timeout=0.01, check=lambda ctx, args: None)
+    def slow() -> str:
+        """Ask too late."""
+        assert has_timed_out.wait(60)
+        try:
+            return str(ask("parcel"))
+        finally:
+            has_asked.set()
+
+    @tool(check=lambda ctx, args: None)  # with checks, the two take turns
+    def after() -> str:
+        """Keep the turn open."""
+        has_timed_out.set()
+        assert has_asked.wait(60)
+        return interrupt("Which day?")
+
+    model = ScriptedModel([call("slow"), call("after")])
+    chat = Agent(model=model, tools=(slow, after)).chat("t")
+    if has_signal:
+        chat.signal("parcel")
+    chat.send("Go")
+    assert [request.value for request in chat.pending()] == ["Which day?"]
+    assert "signal_taken" not in [event.kind for event in chat.checkpointer.audit("t")]
+
+
+@pytest.mark.parametrize(
+    "waker", [ChatInput.for_tick("1"), ChatInput.from_signal("parcel", signal_id="1")]
+)
+def test_an_input_that_is_delivered_again_finishes_the_queue_that_it_let_go(scene, waker):
+    scene.script(call("parcel"), "No parcel.", ModelError("Overloaded"), "At nine.")
+    scene.chat().send("Where is it?")
+    scene.chat().send("When do you open?", if_paused="queue")
+    scene.clock.advance(HOUR)
+    with pytest.raises(ModelError):
+        scene.deliver(waker)
+    assert scene.deliver(waker).text == "At nine."

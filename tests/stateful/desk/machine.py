@@ -13,7 +13,14 @@ from hypothesis import note
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from handoffgraph import Approve, HandoffgraphError, Reject, Saver, UnknownInterruptError
+from handoffgraph import (
+    Approve,
+    HandoffgraphError,
+    InvalidInputError,
+    Reject,
+    Saver,
+    UnknownInterruptError,
+)
 from handoffgraph.hosting import ChatHost, ChatInput
 from handoffgraph.testing import Clock
 
@@ -58,6 +65,7 @@ class DeskMachine(RuleBasedStateMachine):
         weights = {self.send: 2, self.signal: 1, self.tick: 1, self.say: 1, self.reopen: 1}
         if expected.pauses:
             weights |= {self.answer: 10, self.let_time_pass: 5, self.cancel: 1}
+            weights |= {self.signal_too_late_to_run: 1}
         elif expected.desk:
             weights |= {self.hand_back: 4}
         else:
@@ -117,6 +125,17 @@ class DeskMachine(RuleBasedStateMachine):
             lambda: self._call("signal", "SECRET parcel", id, actor="SECRET depot", signal_id=id),
             lambda: self.expected.signal(id),
         )
+
+    def signal_too_late_to_run(self):
+        """A process with no context ends a wait, and the turn is closed before it has gone on."""
+        id = next(self.ids)
+
+        def act():
+            with suppress(InvalidInputError):
+                self.agent.chat(THREAD, self.saver).signal("SECRET parcel", id, signal_id=id)
+            self._call("cancel")
+
+        self._perform("signal and cancel", act, lambda: self.expected.signal_and_cancel(id))
 
     def tick(self):
         given = ChatInput.for_tick(next(self.ids))

@@ -57,7 +57,7 @@ class Desk:
     now: int = 0
     pauses: dict[str, Pause] = field(default_factory=dict)
     queue: list[Message] = field(default_factory=list)
-    kept_signals: list[int] = field(default_factory=list)
+    kept_signals: list[str] = field(default_factory=list)
     desk: str | None = None
     """Which staff hold the chat."""
     holder: str | None = None
@@ -109,11 +109,16 @@ class Desk:
         self._expire()
         self._take_queue()
 
-    def signal(self, value: int) -> None:
+    def signal(self, value: str) -> None:
         has_expired = self._expire()
         self.kept_signals.append(value)
         if self._give_signal() or has_expired:
             self._take_queue()
+
+    def signal_and_cancel(self, value: str) -> None:
+        self._expire()
+        self.kept_signals.append(value)
+        self.cancel()
 
     def tick(self) -> None:
         if self._expire():
