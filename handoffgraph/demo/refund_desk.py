@@ -135,7 +135,10 @@ class Refunds(Agent):
 class Desk(Supervisor):
     """The front desk."""
 
-    instructions = "For a refund, ask eligibility about the order. If it is not eligible, say why."
+    instructions = (
+        "For a refund, ask eligibility about the order. If it is not eligible, say why. "
+        "If the customer asks for a person, call transfer_to_support."
+    )
     agents = (Eligibility, Refunds)
     handoffs = (
         Handoff("refunds", payload=Verdict, offered=False),
