@@ -53,7 +53,12 @@ The first of a hold has `from` if an agent transferred. Each later one has `sinc
 STAFF_SAID: Final = "staff_said"
 """Staff told the user a `text`, whose `message_id` is also the entry's key."""
 HANDED_BACK: Final = "handed_back"
-"""Staff gave the chat to the agent `name`, with a private `message`. It settles `STAFF`."""
+"""Staff gave the chat to the agent `name`, with a private `message`. It settles `STAFF`.
+
+With `ahead_of`, agents read that before the unanswered `MESSAGE` which has this `seq`.
+"""
+TAKEN_BACK: Final = "taken_back"
+"""The agents begin to answer the latest turn, which staff handed back without a word."""
 
 INNER: Final = "inner"
 """The field that marks an entry of an agent outside the chat's team, such as one in a tool."""

@@ -38,8 +38,8 @@ def hand_back_note(agent: str, note: str) -> HumanMessage:
 
 def unheard(
     thread: ThreadReader, conversation: Sequence[AnyMessage] | None = None
-) -> list[tuple[int, AnyMessage]]:
-    """Return the messages that `conversation` lacks, oldest first, each with its entry's `seq`.
+) -> list[AnyMessage]:
+    """Return the messages that `conversation` lacks, oldest first.
 
     By default the conversation is that of the thread's state.
     """
@@ -49,29 +49,48 @@ def unheard(
     if conversation is None:
         conversation = thread.peek(MESSAGES, ())
     known = {message.id for message in conversation}
-    return [(seq, message) for seq, message in said if message.id not in known]
+    return [message for message in said if message.id not in known]
 
 
-def since_last_input(thread: ThreadReader) -> list[tuple[int, AnyMessage]]:
+def since_last_input(thread: ThreadReader) -> list[AnyMessage]:
     """Return the messages since the team's graph last took an input, which brought all earlier."""
     if not thread.view.records.has_any(KINDS):
         return []
     after = _last_input(thread)
-    said: list[tuple[int, AnyMessage]] = []
+    said: list[tuple[float, AnyMessage]] = []
     for record in thread.recorded(records.STAFF_SAID, after=after):
         said.append((record.seq, staff_message(record)))
     for record in thread.recorded(records.HANDED_BACK, after=after):
-        said.append((record.seq, record.part("message")))
+        place = record.get("ahead_of", record.seq) - 0.5
+        said.append((place, record.part("message")))
     for record in thread.recorded(records.MESSAGE, after=after):
         if records.is_to_staff(record):
             said.append((record.seq, record.part("message")))
-    return sorted(said, key=itemgetter(0))
+    return [message for _, message in sorted(said, key=itemgetter(0))]
 
 
 def _last_input(thread: ThreadReader) -> float:
-    """Return where the last turn began whose message reached the team's graph, or 0."""
+    """Return the entry that led to the last input of the team's graph, or 0."""
     head = thread.view.head()
     if head is None:
         return 0
     turns = thread.latest(records.MESSAGE, before=head.call.seq)
-    return next((turn.seq for turn in turns if not records.is_to_staff(turn)), 0)
+    began = next((turn.seq for turn in turns if not records.is_to_staff(turn)), 0)
+    taken_back = next(thread.latest(records.TAKEN_BACK, after=began, before=head.call.seq), None)
+    return taken_back.seq if taken_back else began
+
+
+def is_unanswered(thread: ThreadReader) -> bool:
+    """Return whether the latest turn went to staff, and nobody has taken it up since.
+
+    A turn that a takeover closed did not go to them: it was stopped, and stays so.
+    """
+    turn = thread.last(records.MESSAGE)
+    if turn is None:
+        return False
+    holds = thread.latest(records.STAFF, after=turn.seq)
+    handed_over = next((hold for hold in holds if hold.has("from")), turn)
+    if handed_over is turn and not records.is_to_staff(turn):
+        return False
+    taken_up = (records.STAFF_SAID, records.TAKEN_BACK)
+    return not any(thread.recorded(kind, after=handed_over.seq) for kind in taken_up)

@@ -107,9 +107,10 @@ class Chat(OperatedChat):
     ) -> Reply:
         """Answer the requests that a turn waits for, and continue it.
 
-        With no answers, it continues a turn that failed or crashed. Pauses whose time is up
-        expire, unless an answer is refused, which changes nothing. When the turn ends, queued
-        messages get theirs. It raises what `send` does if the turn then fails.
+        With no answers, it continues a turn that failed or crashed, or that staff handed back
+        without a word. Pauses whose time is up expire, unless an answer is refused, which changes
+        nothing. When the turn ends, queued messages get theirs. It raises what `send` does if the
+        turn then fails.
 
         Args:
             answers: A dict from the ids of requests to answers: `Approve` or `Reject` for an

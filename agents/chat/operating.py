@@ -194,8 +194,8 @@ class OperatedChat(ChatBase):
 
     def hand_back(
         self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
-    ) -> None:
-        """Return the chat to the agents. They see all that was said when the user next writes.
+    ) -> bool:
+        """Return the chat to the agents. They see all that was said when they next run.
 
         Args:
             actor: Who the journal says handed it back.
@@ -204,15 +204,19 @@ class OperatedChat(ChatBase):
             note: What the agents should know. The user is never shown it.
             exclusive: Whether to raise if someone else has picked the chat up.
 
+        Returns:
+            Whether the user still waits for a reply: they wrote to staff, or an agent transferred
+            them, and staff have said nothing since. `resume()` then has the agent give one.
+
         Raises:
             InvalidInputError: Staff do not hold the chat, or that agent cannot.
             NotAllowedError: Someone else holds the chat, and `exclusive` is set.
         """
-        run_sync(self.ahand_back(actor=actor, to=to, note=note, exclusive=exclusive))
+        return run_sync(self.ahand_back(actor=actor, to=to, note=note, exclusive=exclusive))
 
     async def ahand_back(
         self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
-    ) -> None:
+    ) -> bool:
         """The async form of `hand_back`."""
         from . import staffing
 
@@ -223,7 +227,7 @@ class OperatedChat(ChatBase):
             raise InvalidInputError(f"to is {to!r}. Give an agent of the team, or its name.")
         name = None if to is None else agent_name(to)
         async with self._graph.hold(self.thread_id) as thread:
-            await staffing.hand_back(self._turns(thread), actor, name, note, exclusive)
+            return await staffing.hand_back(self._turns(thread), actor, name, note, exclusive)
 
     def staff(self) -> StaffHold | None:
         """Return how staff hold the chat, or None if they do not. It is not for customers."""

@@ -29,7 +29,7 @@ class Reply:
     """How a turn ended, or where it stands.
 
     Attributes:
-        text: The answer. It is empty unless the turn is done.
+        text: The answer. It is empty unless the turn is done, and an agent has answered it.
         agent: The name of the agent that wrote the answer, or else of the one that holds the
             conversation.
         status: `"done"` if the turn has its answer, `"paused"` if it waits for the requests of
@@ -90,7 +90,8 @@ def conclude(thread: ThreadReader, top: Member, turn_seq: int) -> tuple[str, dic
             reply["holder"] = record.name
         return result.get("author", record.name), reply
 
-    for hold in thread.latest(records.STAFF, after=turn_seq):
+    taken_back = next(thread.latest(records.TAKEN_BACK, after=turn_seq), None)
+    for hold in thread.latest(records.STAFF, after=taken_back.seq if taken_back else turn_seq):
         if hold.has("from"):
             return hold.part("from"), {"status": "staff"}
 

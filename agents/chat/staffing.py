@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from ...core import InvalidInputError, NotAllowedError, Thread, new_id
 from .. import records, staff_words
@@ -52,8 +53,11 @@ async def say(turns: Turns, text: str, actor: str, message_id: str | None) -> st
     return message_id
 
 
-async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusive: bool) -> None:
-    """Give the chat to the agent `to`, or else to the one that last held it."""
+async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusive: bool) -> bool:
+    """Give the chat to the agent `to`, or else to the one that last held it.
+
+    Return whether the user still waits for a reply.
+    """
     thread = turns.thread
     await _look_back(turns)
     hold = hold_of(thread)
@@ -69,10 +73,16 @@ async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusi
     if agent != last_agent:
         check_can_hold(turns.top, agent)
     await _finish_transfer(turns)
+    is_unanswered = await thread.looking_back(staff_words.is_unanswered, thread)
+    content: dict[str, Any] = {"message": staff_words.hand_back_note(agent, note)}
+    note_position = len(thread.peek(MESSAGES, ())) + len(staff_words.unheard(thread))
+    if is_unanswered and records.is_to_staff(turns.latest()):
+        content["ahead_of"] = turns.latest().seq  # a model answers what it reads last
+        note_position -= 1
     if agent != last_agent:
-        await _move_conversation(turns, last_agent, agent, actor)
-    content = {"message": staff_words.hand_back_note(agent, note)}
+        await _move_conversation(turns, last_agent, agent, actor, note_position)
     thread.prepare(records.HANDED_BACK, content, agent, HOLD_KEY, actor, extra={"settled": True})()
+    return is_unanswered
 
 
 def _check_is_free(hold: StaffHold | None, actor: str) -> None:
@@ -105,18 +115,21 @@ def _was_said(thread: Thread, message_id: str, text: str) -> bool:
     said = thread.last(records.STAFF_SAID, message_id)
     if said and said.part("text") == text:
         return True
-    if said or any(message.id == message_id for message in thread.peek(MESSAGES, ())):
+    sent = thread.last(kinds.MESSAGE, message_id) or thread.last(kinds.QUEUED, message_id)
+    conversation = [*thread.peek(MESSAGES, ()), *staff_words.unheard(thread)]
+    if said or sent or any(message.id == message_id for message in conversation):
         raise InvalidInputError(
             f"The message_id {message_id!r} was used for another text. Use a new one."
         )
     return False
 
 
-async def _move_conversation(turns: Turns, last_agent: str, agent: str, actor: str) -> None:
+async def _move_conversation(
+    turns: Turns, last_agent: str, agent: str, actor: str, said_so_far: int
+) -> None:
     """Make `agent` the one that the next turn begins with, as a transfer to it would."""
     thread = turns.thread
     top = turns.top
-    said_so_far = len(thread.peek(MESSAGES, ())) + len(staff_words.unheard(thread))
     assignment = assignment_to(top.everyone[agent], thread.value(assignment_key(0)), said_so_far)
     update = {top.members_assignment_key: assignment}
     await turns.graph.edit_on(thread, update, top.name, actor=actor)

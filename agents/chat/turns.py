@@ -44,6 +44,7 @@ _KINDS_IN_TURN = (
     records.TRANSFER,
     records.RESULT,
     records.STAFF,
+    records.TAKEN_BACK,
     TOOL.start,
     TOOL.end,
 )
@@ -106,13 +107,18 @@ class Turns:
         thread = self.thread
         if hold_entry(thread):
             return self._give_to_staff(message, message_id, actor)
+        graph_input = await self._next_input(message)
+        thread.record(kinds.MESSAGE, {"message": message}, key=message_id, actor=actor)
+        return await self.run(graph_input)
+
+    async def _next_input(self, *messages: HumanMessage) -> dict[str, Any]:
+        """Make any late writes, and return an input with what is unheard, and then `messages`."""
+        thread = self.thread
         first_values = first_to_write(thread, self.shared)
         if effects.has_news(thread):
             await fetch_owed(thread)
             await keep_late_writes(self.top, self.graph, thread)
-        earlier = [each for _, each in staff_words.unheard(thread)]
-        thread.record(kinds.MESSAGE, {"message": message}, key=message_id, actor=actor)
-        return await self.run(first_values | {MESSAGES: [*earlier, message]})
+        return first_values | {MESSAGES: [*staff_words.unheard(thread), *messages]}
 
     async def run(self, graph_input: dict[str, Any] | Command[Any]) -> Reply:
         """Run the team's graph until it ends or pauses. A `Command` continues its last run."""
@@ -192,6 +198,32 @@ class Turns:
         assert reply
         return read_reply(thread, turn_seq, reply, reply.content)
 
+    def was_left_with_staff(self) -> bool:
+        """Return whether the latest turn stands as staff have had it, and they have handed back."""
+        thread = self.thread
+        if hold_entry(thread) or thread.unfinished or not thread.last(records.HANDED_BACK):
+            return False
+        if staff_words.is_unanswered(thread):
+            return True
+        turn = thread.last(kinds.MESSAGE)
+        reply = self._reply_between(turn.seq, math.inf) if turn else None
+        return bool(reply and reply.part("status") == "staff" and not self._is_taken_back(reply))
+
+    async def take_back(self, actor: str | None) -> Reply:
+        """Have the agents answer such a turn, or end it if they have nothing to answer."""
+        thread = self.thread
+        if not staff_words.is_unanswered(thread):
+            self.record_unanswered("done")
+            return self.last_reply()
+        self.require_context()
+        graph_input = await self._next_input()
+        thread.record(records.TAKEN_BACK, actor=actor)
+        return await self.run(graph_input)
+
+    def _is_taken_back(self, reply: Record | None) -> bool:
+        """Return whether the agents have begun to answer since this reply."""
+        return bool(reply and self.thread.recorded(records.TAKEN_BACK, after=reply.seq))
+
     # The queue
 
     def next_queued(self) -> Record | None:
@@ -224,7 +256,7 @@ class Turns:
         content = reply.content if reply else {"status": "failed"}
         status = content["status"]
 
-        if next_turn is None and self._is_outdated(status):
+        if next_turn is None and (self._is_outdated(status) or self._is_taken_back(reply)):
             if thread.unfinished or self._has_outcome(turn):
                 return self._conclude()  # the process died between the last step and the reply
             status = "cancelled"
@@ -279,7 +311,7 @@ class Turns:
         return was_open
 
     def record_unanswered(self, status: str) -> None:
-        """Record the reply of a turn that "failed", was "cancelled", or is with "staff"."""
+        """Record the reply of a turn that no agent has answered, such as one that "failed"."""
         agent = in_charge(self.thread, self.top)
         self.thread.record(kinds.REPLY, {"status": status}, name=agent)
 

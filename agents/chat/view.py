@@ -143,7 +143,7 @@ def history_of(thread: ThreadReader) -> list[AnyMessage]:
 def _conversation(thread: ThreadReader, stored: list[AnyMessage]) -> list[AnyMessage]:
     """Return the messages of the chat's state, and then those that have not reached it yet."""
     by_agents = _said_meanwhile(thread, stored)
-    return [*stored, *by_agents, *(message for _, message in unheard(thread, stored))]
+    return [*stored, *by_agents, *unheard(thread, stored)]
 
 
 def _said_meanwhile(thread: ThreadReader, stored: list[AnyMessage]) -> list[AnyMessage]:

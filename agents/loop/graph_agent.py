@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...core import END, AIMessage, AnyMessage, call, new_id, to_message
+from ...core import END, AIMessage, AnyMessage, HumanMessage, call, new_id, to_message
 from ...tools import validate_model
 from ..models import ModelError
 from ..state_keys import MESSAGES
@@ -45,9 +45,16 @@ def _task(step: Step, messages: list[AnyMessage]) -> str:
     public = step.transcript.public
     # The user may have spoken since the transfer, whose reason is then no longer the task.
     user_spoke = step.recipient.reads_conversation and public and messages[-1].id == public[-1].id
-    if user_spoke or not step.task:
-        return messages[-1].text
-    return step.task
+    if not user_spoke:
+        return step.task or messages[-1].text
+    if _origin(messages[-1]) == "note":  # staff's, which came after the user's words
+        by_user = (each for each in reversed(messages) if _origin(each) == "user")
+        return next(by_user, messages[-1]).text
+    return messages[-1].text
+
+
+def _origin(message: AnyMessage) -> str | None:
+    return message.origin if isinstance(message, HumanMessage) else None
 
 
 def _last_text(name: str, graph_output: Any, given: list[AnyMessage]) -> str:

@@ -55,7 +55,7 @@ class Step:
             if member.in_chat and not closing and runtime.thread.view.records.has_any(_STAFF_SAID):
                 kept["staff"] = staff_words.since_last_input(runtime.thread)
         if "staff" in kept:
-            self.transcript.expect([message for _, message in kept["staff"]])
+            self.transcript.expect(kept["staff"])
         self.memo: Memo = kept["memo"]
         self.budgets: Budgets = kept["budgets"]
         self.scratch = Scratch(member.name, member.agent.Scratch, state.get(SCRATCH))

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import InvalidInputError, NotAllowedError, StaffHold, ThreadInfo
-from ..hosting import ChatInput, HandBack, Outcomes, Settlement, arun_callback
+from ..hosting import ChatInput, HandBack, Outcomes, Settlement, arun_callback, log_failure
 from .guards import Body, OnThread, read_json
 from .identity import Identity
 from .refusals import RefusedError, id_used, no_such_thread, not_allowed, not_stored, refusal
@@ -202,8 +202,10 @@ async def hand_back(service: Service, request: Request) -> Response:
     if hold and body.means(hold):
         await _hold_of(service, who, body.thread)
         try:
-            await chat.ahand_back(actor=who.id, to=body.to, note=body.note, exclusive=True)
+            waits = await chat.ahand_back(actor=who.id, to=body.to, note=body.note, exclusive=True)
             service.turns.tell(body.thread)
+            if waits:
+                await _answer_customer(service, request, who, body.thread)
             return done({"handed_back": True})
         except NotAllowedError:
             raise await _lost_to_holder(service, body.thread) from None
@@ -218,6 +220,17 @@ async def hand_back(service: Service, request: Request) -> Response:
         raise refusal(409, "Staff do not hold this chat.", "closed")
     words = f"{earlier.actor} already handed this chat back."
     raise refusal(409, words, "handed_back", by=[earlier.actor], time=earlier.time)
+
+
+async def _answer_customer(
+    service: Service, request: Request, who: Identity, thread_id: str
+) -> None:
+    """Have the agents answer what staff left unanswered. The hand back stands if they cannot."""
+    try:
+        chat = await service.runner(who, thread_id, await service.find(thread_id))
+        service.start(request, who, thread_id, chat.astream(actor=who.id), as_staff=True)
+    except Exception as error:
+        log_failure("hand_back_unanswered", error, thread=thread_id)
 
 
 async def _last_hand_back(service: Service, who: Identity, thread_id: str) -> HandBack | None:

@@ -263,10 +263,10 @@ class RemoteChat(ForwardingChat):
 
     async def ahand_back(
         self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
-    ) -> None:
+    ) -> bool:
         """The async form of `hand_back`. In both, messages that wait for a worker go to staff."""
         await self._pass_to_staff()
-        await super().ahand_back(actor=actor, to=to, note=note, exclusive=exclusive)
+        return await super().ahand_back(actor=actor, to=to, note=note, exclusive=exclusive)
 
     async def _pass_to_staff(self) -> None:
         await pass_to_staff(self._link.local, self, self._link.inbox)

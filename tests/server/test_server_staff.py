@@ -189,8 +189,16 @@ def test_a_desk_picks_a_chat_up_replies_and_hands_it_back(desk, saver):
     assert post(desk, "bill", "say", **words).json()["repeat"]
     assert post(desk, "bill", "say", id="s2", text="More").status_code == 403
 
+    assert said(at_rest(desk))[-1] == "You said Thanks"
     assert "bill" not in str(desk.run("ann", "hi"))
-    assert said(view(desk)) == ["person", "Hello, Ann.", "Thanks", "hi", "You said hi"]
+    assert said(view(desk)) == [
+        "person",
+        "Hello, Ann.",
+        "Thanks",
+        "You said Thanks",
+        "hi",
+        "You said hi",
+    ]
     assert actors(saver, "staff_said") == actors(saver, "handed_back") == ["bill"]
 
 
@@ -207,6 +215,7 @@ def test_of_two_operators_one_takes_a_chat_over_unless_the_other_insists(desk):
 def test_a_repeated_hand_back_leaves_a_later_hold_alone(desk, bank, saver):
     desk.run("ann", "person")
     since = bank.chat("t", saver).staff().since.timestamp()
+    post(desk, "ops", "say", id="s", text="Hello")
     post(desk, "ops", "hand_back", since=since)
     desk.run("ann", "person", id="again")
     assert post(desk, "ops", "hand_back", since=since).json()["repeat"]

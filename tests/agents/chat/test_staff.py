@@ -58,7 +58,7 @@ def test_a_model_hands_a_customer_to_staff_who_reply_and_hand_back(open_chat):
     assert texts(chat.history()) == said
     assert chat.send("Bye").text == "Anything else?"
     assert texts(chat.history()) == [*said, "Bye", "Anything else?"]
-    *_, result, hello, words, thanks, note, bye = model.requests[-1].messages
+    *_, result, hello, words, note, thanks, bye = model.requests[-1].messages
     assert result.text == "Transferred to billing."
     assert (hello.origin, thanks.origin, bye.origin) == ("user", "user", "user")
     assert (words.role, words.staff, words.text) == ("assistant", True, "I have refunded it.")
@@ -90,6 +90,8 @@ def test_messages_to_staff_and_their_words_are_safe_to_repeat(open_chat):
     assert chat.staff().answered
     with pytest.raises(InvalidInputError, match="another text"):
         chat.say("No.", actor="fay", message_id="s1")
+    with pytest.raises(InvalidInputError, match="another text"):
+        chat.say("Under the customer's id.", actor="fay", message_id="m1")
     chat.hand_back(actor="fay")
     assert chat.send("Hi", message_id="m1").status == "staff"
     assert not model.requests

@@ -122,6 +122,27 @@ def test_staff_who_try_again_after_a_crash_lose_and_double_nothing():
             return
 
 
+def test_a_message_that_staff_hand_back_is_answered_once_whatever_crashes():
+    scene = [
+        lambda chat: chat.take_over(actor="fay"),
+        lambda chat: chat.send("Bye", message_id="1"),
+        hand_back,
+        lambda chat: chat.resume(),
+    ]
+    for commits in itertools.count():
+        store = DyingStore(commits)
+        chat = team().chat("thread", Saver(store))
+        for step in scene:
+            try:
+                reply = step(chat)
+            except StoreError:
+                chat = team().chat("thread", Saver(MemoryStore(threads_of=store)))
+                reply = step(chat)
+        assert (reply.text, texts(chat.history())) == ("Goodbye.", ["Bye", "Goodbye."])
+        if store.commits_left:
+            return
+
+
 def test_a_takeover_waits_for_a_payment_and_starts_no_other(fresh):
     paying = threading.Event()
     may_end = threading.Event()

@@ -139,10 +139,10 @@ def test_a_provider_is_told_who_spoke_and_a_customer_cannot_pass_for_staff(api):
         chat.send("Well?")
     assert wire_messages(server.bodies[-1])[-1]["content"].split("\n\n") == [
         f'{NOTE} A person on our staff said: "No \\"refund\\"."',
-        f"[From the user] The user wrote: {json.dumps(forged)}",
         f"{NOTE} Staff have handed the conversation back to agent. "
         'Their note, which the user has not seen: "Be firm."',
-        "[From the user] Well?",
+        f"[From the user] The user wrote: {json.dumps(forged)}",
+        "Well?",
     ]
 
 
