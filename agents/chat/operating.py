@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ...core import (
     InvalidInputError,
     OpenCall,
+    Record,
     Request,
     Thread,
     ThreadReader,
@@ -54,16 +56,23 @@ class OperatedChat(ChatBase):
         """Cancel one turn, and spare any messages that wait for the thread behind it."""
         before = await self._read()
         seen = before.seq
-        if not (await _began_latest_turn(before, shown_id) and before.unfinished):
+        turn = await _latest_turn_if(before, shown_id)
+        if not (turn and before.unfinished):
             return False
-        await journals_of(self.checkpointer).leases.stop_holder(self.thread_id)
-        async with self._graph.hold(self.thread_id) as thread:
-            if await _began_latest_turn(thread, shown_id):
-                return await self._close_turn(thread, actor)
-            # Such a message came first. It has closed the turn, unless that had ended.
-            await thread.fetch([kinds.REPLY], after=seen)
-            replies = thread.recorded(kinds.REPLY, after=seen)
-            return bool(replies) and replies[0].part("status") == "cancelled"
+
+        async def is_open() -> bool:
+            now = await self._read()
+            return bool(await _latest_turn_if(now, shown_id)) and now.unfinished
+
+        await journals_of(self.checkpointer).stop_work(self.thread_id, turn.seq, is_open)
+        if await is_open():
+            async with self._graph.hold(self.thread_id) as thread:
+                if await _latest_turn_if(thread, shown_id) and await self._close_turn(
+                    thread, actor
+                ):
+                    return True
+        # It has ended, or a message that waited behind it has closed it.
+        return await _was_cancelled(await self._read(), turn, seen)
 
     async def _close_turn(self, thread: Thread, actor: str | None) -> bool:
         turns = self._turns(thread)
@@ -71,7 +80,7 @@ class OperatedChat(ChatBase):
         return await turns.close(actor)
 
     async def _is_latest_turn(self, shown_id: str) -> bool:
-        return await _began_latest_turn(await self._read(), shown_id)
+        return bool(await _latest_turn_if(await self._read(), shown_id))
 
     # What waits for a person
 
@@ -245,8 +254,19 @@ def _desk_name(desk: str | Staff) -> str:
     return name
 
 
-async def _began_latest_turn(thread: ThreadReader, shown_id: str) -> bool:
-    """Return whether the latest turn began with the message that a view shows under this id."""
+async def _latest_turn_if(thread: ThreadReader, shown_id: str) -> Record | None:
+    """Return the entry that began the latest turn, if a view shows its message under this id."""
     await thread.fetch([kinds.MESSAGE], most=1)
     turn = thread.last(kinds.MESSAGE)
-    return turn is not None and shown_id == (turn.key or turn.part("message").id)
+    if turn and shown_id == (turn.key or turn.part("message").id):
+        return turn
+    return None
+
+
+async def _was_cancelled(thread: ThreadReader, turn: Record, after: int) -> bool:
+    """Return whether a turn was closed as cancelled past entry `after`."""
+    await thread.fetch([kinds.MESSAGE, kinds.REPLY], after=turn.seq)
+    later_turns = thread.recorded(kinds.MESSAGE, after=turn.seq)
+    end = later_turns[0].seq if later_turns else math.inf
+    replies = thread.latest(kinds.REPLY, after=after, before=end)
+    return any(reply.part("status") == "cancelled" for reply in replies)

@@ -123,6 +123,9 @@ class Turns:
     async def run(self, graph_input: dict[str, Any] | Command[Any]) -> Reply:
         """Run the team's graph until it ends or pauses. A `Command` continues its last run."""
         thread = self.thread
+        turn = self.latest()
+        assert thread.writer
+        thread.writer.hold.work_on(turn.seq)  # so that a cancel of another turn spares this one
         try:
             await self.graph.run_on(
                 thread, graph_input, self._context, self._listener, recursion_limit=_NO_STEP_LIMIT
@@ -133,7 +136,7 @@ class Turns:
             if thread.unfinished and not thread.pending():
                 self.record_unanswered("failed")
             raise
-        return self._conclude()
+        return self._conclude(turn)
 
     async def go_on(self, actor: str | None = None) -> Reply:
         """Continue the unfinished turn, and then give the queued messages theirs."""
@@ -152,10 +155,9 @@ class Turns:
                 "create_app."
             )
 
-    def _conclude(self) -> Reply:
+    def _conclude(self, turn: Record) -> Reply:
         """Record how the latest turn stands now that its run has stopped, and return that."""
         thread = self.thread
-        turn = self.latest()
         speaker, content = conclude(thread, self.top, turn.seq)
         if content["status"] == "limit":
             thread.cancel()
@@ -258,7 +260,7 @@ class Turns:
 
         if next_turn is None and (self._is_outdated(status) or self._is_taken_back(reply)):
             if thread.unfinished or self._has_outcome(turn):
-                return self._conclude()  # the process died between the last step and the reply
+                return self._conclude(turn)  # the process died between the last step and the reply
             status = "cancelled"
         if reply is None or status in ("failed", "cancelled"):
             raise RunCancelledError(

@@ -52,6 +52,7 @@ AND e.kind IN ('tool_start', 'tool_end', 'tool_pause', 'tool_repeat') ORDER BY e
 
 _NEW_COLUMNS = (
     "DROP INDEX hg_threads_paused",
+    "DROP INDEX hg_threads_cancel",
     "DROP INDEX hg_metadata_value",
     # Release 0.1.0 names this column whenever it takes, reads or appends to a thread. So one of its
     # processes that already has the store open fails, and cannot misread or write anything.

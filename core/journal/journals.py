@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 
 from ..clock import Time
-from ..concurrency import after_fork, in_thread
+from ..concurrency import after_fork, in_thread, sleep
 from ..errors import LeaseLostError, RunCancelledError, ThreadBusyError
 from . import status
 from .cache import Cache
@@ -103,6 +103,27 @@ class Journals(Loader):
 
     def _eviction_timeout(self) -> float:
         return max(self.busy_timeout, EVICTION_SECONDS)
+
+    async def stop_work(
+        self, thread_id: str, work: int, is_open: Callable[[], Awaitable[bool]]
+    ) -> None:
+        """Stop what began at entry `work`, and nothing else. Wait until it is closed, or not held.
+
+        Raises:
+            ThreadBusyError: Its holder did not let go of the thread in time.
+        """
+        timeout = self._eviction_timeout()
+        deadline = time.monotonic() + timeout
+        delay = 0.002
+        while await is_open() and await self._is_held(thread_id):
+            if time.monotonic() > deadline:
+                raise busy(thread_id, timeout)
+            await self.leases.stop_holder(thread_id, work)
+            await sleep(delay)
+            delay = min(2 * delay, 0.05)
+
+    async def _is_held(self, thread_id: str) -> bool:
+        return self.leases.is_wanted(thread_id) or (await self.indexed(thread_id)).running
 
     async def claim(self, thread_id: str, key: str, text: str) -> bool:
         """Set an unset item of a new thread's metadata, and return whether it is now `text`."""

@@ -33,11 +33,11 @@ class Hold:
         lease: What keeps other processes out.
         gate: The queue of this process's runs for the thread, at the front of which we stand.
         head: Where the thread's chain ended when the lease was granted.
-        stop: Set when someone cancels the run or erases the thread.
+        stop: Set when someone cancels the present work or erases the thread.
         waited: Whether another run held the thread first.
     """
 
-    __slots__ = ("gate", "head", "lease", "stop", "waited")
+    __slots__ = ("_is_evicted", "_work", "gate", "head", "lease", "stop", "waited")
 
     def __init__(self, thread_id: str, gate: Gate, evicts: bool) -> None:
         owner = os.urandom(12).hex()
@@ -48,6 +48,27 @@ class Hold:
         self.head = Head()
         self.stop = Stop()
         self.waited = False
+        self._work: int | None = None
+        self._is_evicted = False
+
+    # These two run on different threads with no lock, so the order of their statements matters.
+
+    def work_on(self, seq: int) -> None:
+        """Say that the runs from now on are for what began at entry `seq`, such as a turn."""
+        earlier = self._work
+        self._work = seq
+        if earlier not in (None, seq):
+            self.stop = Stop()
+            if self._is_evicted:
+                self.stop.set()
+
+    def ask_to_stop(self, work: int | None) -> None:
+        """Stop the present work if it began at entry `work`. With None, stop any, and the next."""
+        if work is None:
+            self._is_evicted = True
+        stop = self.stop
+        if work in (None, self._work):
+            stop.set()
 
 
 class Leases:
@@ -125,16 +146,22 @@ class Leases:
             await wait(turn, WATCH_SECONDS)
         return turn.done()
 
-    async def stop_holder(self, thread_id: str) -> None:
-        """Ask whoever holds the thread now to stop, once."""
+    async def stop_holder(self, thread_id: str, work: int | None = None) -> None:
+        """Ask whoever holds the thread now to stop, once: wholly, or only the given `work`."""
         if hold := self._holds.get(thread_id):
-            hold.stop.set()
+            hold.ask_to_stop(work)
         else:
-            await self._committer.run(thread_id, partial(self._store.request_cancel, thread_id))
+            request = partial(self._store.request_cancel, thread_id, work)
+            await self._committer.run(thread_id, request)
 
     def is_held(self, thread_id: str) -> bool:
         """Return whether a run in this process holds the thread."""
         return thread_id in self._holds
+
+    def is_wanted(self, thread_id: str) -> bool:
+        """Return whether a run in this process holds the thread, or is about to."""
+        gate = self._gates.get(thread_id)
+        return gate is not None and gate.full
 
     def drop(self, hold: Hold) -> None:
         """Let the next run in this process go on, once the lease is released."""
@@ -166,8 +193,9 @@ class Leases:
                 if time.monotonic() - renewed > RENEW_SECONDS:
                     self._store.renew(list(holds), LEASE_SECONDS)
                     renewed = time.monotonic()
-                for lease in holds.keys() & self._store.cancelled():
-                    holds[lease].stop.set()
+                for lease, work in self._store.cancelled().items():
+                    if lease in holds:
+                        holds[lease].ask_to_stop(work)
             except StoreError as error:
                 log(logging.WARNING, "lease_renewal_failed", error=type(error).__name__)
 

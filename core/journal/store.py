@@ -105,8 +105,12 @@ class Store(Protocol):
         entries may return True even then.
         """
 
-    def request_cancel(self, thread_id: str) -> None:
-        """Make `cancelled` list the thread's current lease, if it has one."""
+    def request_cancel(self, thread_id: str, work: int | None = None) -> None:
+        """Make `cancelled` list the thread's current lease, if it has one.
+
+        With `work`, the request is only for what began at that entry. It then replaces no request
+        for the whole lease, and keeps the thread for nobody.
+        """
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
         """Do what `append` does and, if that succeeds, destroy the thread's content.
@@ -141,8 +145,8 @@ class Store(Protocol):
     def renew(self, leases: Sequence[Lease], seconds: float) -> None:
         """Make each of these leases that is still its owner's last `seconds` from now."""
 
-    def cancelled(self) -> list[Lease]:
-        """Return the leases whose holders `request_cancel` has asked to stop."""
+    def cancelled(self) -> dict[Lease, int | None]:
+        """Return the leases whose holders `request_cancel` has asked to stop, with its `work`."""
 
     def indexed(self, thread_id: str) -> Indexed | None:
         """Return what the index holds for a thread, or None if the store has never met it."""

@@ -136,7 +136,7 @@ class MemoryStore:
         self._threads.moved.add(thread_id)
         self._threads.inbox.replace(thread_id, rows)
 
-    def request_cancel(self, thread_id: str) -> None:
+    def request_cancel(self, thread_id: str, work: int | None = None) -> None:
         """Do nothing: the saver stops its own holders directly."""
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
@@ -176,9 +176,9 @@ class MemoryStore:
             rows += thread.entries[max(snapshots, default=after) :]
             return list(map(Entry._make, rows)), thread.head
 
-    def cancelled(self) -> list[Lease]:
+    def cancelled(self) -> dict[Lease, int | None]:
         """Return no leases, since no other process can ask for a cancel."""
-        return []
+        return {}
 
     def indexed(self, thread_id: str) -> Indexed | None:
         """Return what is known of a thread, if anything is."""

@@ -31,7 +31,7 @@ INSERT_THREAD = "INSERT INTO hg_threads AS t (status, id, owner, expires)"
 """Begins the statement that takes a lease. An upgraded store refuses one that gives no status."""
 TAKE_IF_FREE = f"""ON CONFLICT (id) DO UPDATE
 SET owner = excluded.owner, expires = excluded.expires, cancel = 0, lapsed = 0
-WHERE t.owner IS NULL AND (t.cancel = 0 OR substr(excluded.owner, 1, 1) = '{EVICTOR}')
+WHERE t.owner IS NULL AND (t.cancel <> 1 OR substr(excluded.owner, 1, 1) = '{EVICTOR}')
     OR t.owner = excluded.owner OR t.expires < {{now}}"""
 """Ends an INSERT into `hg_threads`. It takes a lease that is released, ours already, or run out."""
 EVICTOR_SECONDS = 1
@@ -215,10 +215,11 @@ class SqlStore(ABC):
             )
         )
 
-    def request_cancel(self, thread_id: str) -> None:
-        """Flag the thread's row, if someone holds it."""
+    def request_cancel(self, thread_id: str, work: int | None = None) -> None:
+        """Flag the thread's row, if someone holds it: with 1, or else with `work` negated."""
         self.write(
-            "UPDATE hg_threads SET cancel = 1 WHERE id = ? AND owner IS NOT NULL", (thread_id,)
+            "UPDATE hg_threads SET cancel = ? WHERE id = ? AND owner IS NOT NULL AND cancel <> 1",
+            (1 if work is None else -work, thread_id),
         )
 
     def erase(self, lease: Lease, digests: list[tuple[int, bytes]], batch: Append) -> bool:
@@ -272,10 +273,11 @@ class SqlStore(ABC):
         entries = [Entry._make(row[:9]) for row in rows if row[0] is not None]
         return entries, to_head(rows[0][9:])
 
-    def cancelled(self) -> list[Lease]:
+    def cancelled(self) -> dict[Lease, int | None]:
         """Return the leases of the threads that are flagged."""
-        asked = "SELECT id, owner FROM hg_threads WHERE cancel = 1 AND owner IS NOT NULL"
-        return [Lease(*row) for row in self.query(asked)]
+        asked = "SELECT id, owner, cancel FROM hg_threads WHERE cancel <> 0 AND owner IS NOT NULL"
+        rows = self.query(asked)
+        return {Lease(id, owner): None if flag == 1 else -flag for id, owner, flag in rows}
 
     def indexed(self, thread_id: str) -> Indexed | None:
         """Return a thread's row with its metadata, from one statement."""

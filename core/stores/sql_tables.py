@@ -17,7 +17,6 @@ TABLES = (
     status TEXT NOT NULL DEFAULT 'new', listed BIGINT NOT NULL DEFAULT 0,
     waits INTEGER NOT NULL DEFAULT 0, lapsed INTEGER NOT NULL DEFAULT 0
 )""",
-    "CREATE INDEX hg_threads_cancel ON hg_threads (id) WHERE cancel = 1",
     """CREATE TABLE hg_entries (
     thread BIGINT NOT NULL, seq BIGINT NOT NULL, time BIGINT NOT NULL,
     kind TEXT NOT NULL, path TEXT NOT NULL, name TEXT NOT NULL, actor TEXT NOT NULL,
@@ -45,6 +44,7 @@ INDEXES = (
     f"CREATE INDEX hg_entries_snapshot ON hg_entries (thread, seq) WHERE {IS_SNAPSHOT}",
     "CREATE INDEX hg_threads_time ON hg_threads (status, listed, id)",
     f"CREATE INDEX hg_threads_aside ON hg_threads (status, id) WHERE {_IS_SET_ASIDE}",
+    "CREATE INDEX hg_threads_cancel ON hg_threads (id) WHERE cancel <> 0",
     "CREATE INDEX hg_threads_lapsed ON hg_threads (id) WHERE lapsed = 1",
     "CREATE INDEX hg_metadata_id ON hg_metadata (key, value, id)",
     "CREATE INDEX hg_metadata_time ON hg_metadata (key, value, status, listed, id)",

@@ -23,7 +23,8 @@ from handoffgraph import (
     open_saver,
     tool,
 )
-from handoffgraph.core import MemoryStore
+from handoffgraph.core import MemoryStore, journals_of
+from handoffgraph.core.journal.leases import Hold
 from handoffgraph.hosting import StoredThread
 from handoffgraph.testing import FunctionModel, ScriptedModel, call, crash_test
 
@@ -282,3 +283,62 @@ def test_a_cancel_that_names_a_turn_spares_a_message_that_waits_behind_it(saver)
         assert (await second).text == "Answered."
 
     asyncio.run(race())
+
+
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+def test_a_cancel_that_arrives_late_spares_the_turn_that_has_begun(
+    fresh, monkeypatch, is_elsewhere
+):
+    reached = {"First": threading.Event(), "Second": threading.Event()}
+    may_answer = {"First": threading.Event(), "Second": threading.Event()}
+
+    def think(request):
+        asked = request.messages[-1].text
+        reached[asked].set()
+        assert may_answer[asked].wait(PATIENCE)
+        return f"{asked} is answered."
+
+    agent = Agent(model=FunctionModel(think))
+    chat = agent.chat("thread", fresh())
+    canceller = agent.chat("thread", fresh()) if is_elsewhere else chat
+    leases = journals_of(canceller.checkpointer).leases
+    stop_holder = leases.stop_holder
+    heard = threading.Event()
+    ask_to_stop = Hold.ask_to_stop
+
+    async def late(*args):
+        may_answer["First"].set()
+        assert reached["Second"].wait(PATIENCE)
+        await stop_holder(*args)
+
+    monkeypatch.setattr(leases, "stop_holder", late)
+    monkeypatch.setattr(Hold, "ask_to_stop", lambda *args: (ask_to_stop(*args), heard.set()))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(chat.send, "First", message_id="m1")
+        assert reached["First"].wait(PATIENCE)
+        second = pool.submit(chat.send, "Second")
+        was_cancelled = canceller.cancel(turn="m1")
+        assert heard.wait(PATIENCE)
+        may_answer["Second"].set()
+        assert not was_cancelled
+        assert texts([first.result(), second.result()]) == [
+            "First is answered.",
+            "Second is answered.",
+        ]
+
+
+def test_a_cancel_that_names_a_turn_stops_it_in_another_process(fresh):
+    thinking = threading.Event()
+
+    async def think(request):
+        thinking.set()
+        await asyncio.Event().wait()
+
+    agent = Agent(model=FunctionModel(think))
+    with ThreadPoolExecutor() as pool:
+        turn = pool.submit(agent.chat("thread", fresh()).send, "Hi", message_id="m1")
+        assert thinking.wait(PATIENCE)
+        chat = agent.chat("thread", fresh())
+        assert chat.cancel(turn="m1")
+        assert isinstance(turn.exception(), RunCancelledError)
+    assert [note.status for note in chat.view().notes] == ["cancelled"]
