@@ -28,11 +28,16 @@ def staff_message(said: Record) -> AIMessage:
     return AIMessage(content["text"], id=content["message_id"], name=_AUTHOR, staff=True)
 
 
-def hand_back_note(agent: str, note: str) -> HumanMessage:
-    """Return what agents are told when staff hand a chat back to `agent`."""
+def hand_back_note(agent: str, note: str, asks_for_reply: bool) -> HumanMessage:
+    """Return what agents are told when staff hand a chat back to `agent`.
+
+    If no message of the user's follows, a small model that is not asked to reply transfers again.
+    """
     text = f"{NOTE} Staff have handed the conversation back to {agent}."
     if note:
         text += f" Their note, which the user has not seen: {json.dumps(note, ensure_ascii=False)}"
+    if asks_for_reply:
+        text += " The user still waits for a reply. Write it now."
     return HumanMessage(text, id=new_id(), origin="note")
 
 

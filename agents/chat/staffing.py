@@ -74,9 +74,11 @@ async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusi
         check_can_hold(turns.top, agent)
     await _finish_transfer(turns)
     is_unanswered = await thread.looking_back(staff_words.is_unanswered, thread)
-    content: dict[str, Any] = {"message": staff_words.hand_back_note(agent, note)}
+    user_wrote_last = is_unanswered and records.is_to_staff(turns.latest())
+    message = staff_words.hand_back_note(agent, note, is_unanswered and not user_wrote_last)
+    content: dict[str, Any] = {"message": message}
     note_position = len(thread.peek(MESSAGES, ())) + len(staff_words.unheard(thread))
-    if is_unanswered and records.is_to_staff(turns.latest()):
+    if user_wrote_last:
         content["ahead_of"] = turns.latest().seq  # a model answers what it reads last
         note_position -= 1
     if agent != last_agent:
