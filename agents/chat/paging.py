@@ -90,9 +90,9 @@ def read_page(
     before = min(end.seq, seq + 1) if end else seq + 1
     start, turns = _turns_from(thread, messages, rough.start, before)
     stop = _turns_end(thread, messages, rough.stop, before)
-    after = min((turn.seq for turn in turns), default=before) - 1 if start else 0
+    after = min((turn.seq for turn in turns.values()), default=before) - 1 if start else 0
 
-    entries = {turn.part("message").id: turn for turn in turns} | _spoken(thread, after, before)
+    entries = turns | _spoken(thread, after, before)
     ordered = _in_order(filter(is_shown, messages[start:stop]), entries)
     last = _end_in(ordered, end) if rough.stop < stop else len(ordered)
     first = _start_in(thread, ordered, last, page)
@@ -173,21 +173,19 @@ def _own_id(thread: ThreadReader, shown_id: str) -> str:
 
 def _turns_from(
     thread: ThreadReader, messages: Sequence[AnyMessage], position: int, before: int
-) -> tuple[int, list[Record]]:
+) -> tuple[int, dict[str | None, Record]]:
     """Return where the turn of the message at `position` begins, and the turns from there on.
 
-    Only entries ahead of `before` are read.
+    Those are by the ids of their messages. Only entries ahead of `before` are read.
     """
-    if position == 0:
-        return 0, list(thread.latest(kinds.MESSAGE, before=before))
-    nearest = range(max(position - _LOOK_BACK, 0), position + 1)
+    nearest = range(max(position - _LOOK_BACK, 0), position + 1) if position else ()
     ahead = {messages[each].id: each for each in nearest}
-    turns = []
+    turns = {}
     for turn in thread.latest(kinds.MESSAGE, before=before):
-        turns.append(turn)
-        start = ahead.get(turn.part("message").id)
-        if start is not None:
-            return start, turns
+        opening = turn.part("message").id
+        turns[opening] = turn
+        if opening in ahead:
+            return ahead[opening], turns
     return 0, turns
 
 
@@ -206,10 +204,10 @@ def _turns_end(
 def _spoken(thread: ThreadReader, after: int, before: int) -> dict[str | None, Record]:
     """Return the entries of what agents and staff told the user, by the ids of those messages."""
     return {
-        record.part("message_id"): record
+        message_id: record
         for kind in (records.SAID, records.RESULT, records.STAFF_SAID)
         for record in thread.latest(kind, after=after, before=before)
-        if record.has("message_id")
+        if (message_id := record.get("message_id"))
     }
 
 

@@ -86,9 +86,10 @@ class Effect:
         """The start of each attempt, oldest first."""
         self.ending = self._latest(kinds.end)
         """The end that its task was given. A call that was refused has one, and no start."""
-        self.late = self._latest(kinds.late) if self.starts else None
+        may_have_news = bool(self.starts) and has_news(thread)
+        self.late = self._latest(kinds.late) if may_have_news else None
         """Its own result, if that came after it had been given up."""
-        self.settlement = self._latest(SETTLED) if self.starts else None
+        self.settlement = self._latest(SETTLED) if may_have_news else None
         """Someone's word on whether it took effect."""
 
     def _latest(self, kind: str) -> Record | None:

@@ -28,6 +28,8 @@ class Span(NamedTuple):
 
     def records(self, thread: ThreadReader, kind: str) -> list[Record]:
         """Return its records of one kind, oldest first. No entry outside it is read for them."""
+        if not thread.view.records.has_any([kind]):
+            return []
         codec = thread.lenient_codec
         return list(thread.latest(kind, after=self.after, before=self.before, codec=codec))[::-1]
 
