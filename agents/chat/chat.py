@@ -310,9 +310,11 @@ class Chat(OperatedChat):
         including: Collection[str] = (),
     ) -> ChatView:
         """The async form of `view`."""
-        page = Page(limit, before, including)
-        thread = await self._read()
-        return await thread.looking_back(view_of, thread, self._top, page)
+        return await self._view(Page(limit, before, including), {})
+
+    async def _view(self, page: Page, waiting: Mapping[str, AnyMessage]) -> ChatView:
+        thread, running = await self._graph.read_with_running(self.thread_id)
+        return await thread.looking_back(view_of, thread, self._top, page, waiting, running)
 
     def events(
         self, after: int | None = None, *, depth: int = 1, detail: bool = False

@@ -14,7 +14,7 @@ from .chat import Chat
 from .inputs import ChatInput
 from .paging import Page
 from .replies import Reply, reply_at
-from .view import ChatView, view_of
+from .view import ChatView
 
 
 class ForwardingChat(Chat):
@@ -142,8 +142,7 @@ class ChatHost:
         """
         page = Page(limit, before, including)
         messages = {each.id: each.message for each in waiting if each.id and each.message}
-        thread = await self._chat._read()
-        return await thread.looking_back(view_of, thread, self._chat._top, page, messages)
+        return await self._chat._view(page, messages)
 
     @asynccontextmanager
     async def _hold(self) -> AsyncIterator[Thread]:

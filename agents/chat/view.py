@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby, takewhile
 from typing import TYPE_CHECKING
@@ -173,12 +173,20 @@ def _said_meanwhile(thread: ThreadReader, stored: list[AnyMessage]) -> list[AnyM
 
 
 def view_of(
-    thread: ThreadReader, top: Member, page: Page, waiting: Mapping[str, AnyMessage] | None = None
+    thread: ThreadReader,
+    top: Member,
+    page: Page,
+    waiting: Mapping[str, AnyMessage],
+    running: Collection[str],
 ) -> ChatView:
-    """Return a thread's view. `waiting` has messages, by id, that are on their way to it."""
+    """Return a page of a thread's view.
+
+    `waiting` has messages, by id, that are on their way to the thread, and `running` the keys of
+    the calls that another process is running.
+    """
     with thread.lock:
         messages = _conversation(thread, thread.peek(MESSAGES, []))
-        queued = _queued(thread, top, waiting or {}) if page.before is None else []
+        queued = _queued(thread, top, waiting) if page.before is None else []
         pauses = tuple(map(_shown_pause, thread.pending()))
         seq = thread.seq
         unfinished = thread.unfinished
@@ -196,7 +204,7 @@ def view_of(
         queued=len(queued),
         unfinished=unfinished,
         earlier=str(excerpt.earlier) if excerpt.earlier else None,
-        notes=_notes(thread, excerpt, told),
+        notes=_notes(thread, excerpt, told, running),
         status=status,
     )
 
@@ -210,7 +218,10 @@ def _status(thread: ThreadReader, is_paused: bool) -> str:
 
 
 def _notes(
-    thread: ThreadReader, excerpt: Excerpt, told: Mapping[int, ShownMessage]
+    thread: ThreadReader,
+    excerpt: Excerpt,
+    told: Mapping[int, ShownMessage],
+    running: Collection[str],
 ) -> tuple[ShownNote, ...]:
     """Return the notes that follow a page's messages, which `told` has by their positions."""
     from .notes import Span, remarks_in, without_repeats  # many programs never ask for a view
@@ -218,7 +229,7 @@ def _notes(
     places = _places(excerpt)
     notes = []
     for position, remarks in groupby(
-        remarks_in(thread, Span(excerpt.after, excerpt.before)),
+        remarks_in(thread, Span(excerpt.after, excerpt.before), running),
         lambda remark: bisect_right(places, remark.seq) - 1,
     ):
         is_ahead_of_all = position < 0 and excerpt.earlier is None

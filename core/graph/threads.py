@@ -50,14 +50,21 @@ class GraphThreads:
 
     async def open_calls(self, thread_id: str) -> list[OpenCall]:
         """Return a thread's calls that may or may not have taken effect, and that nobody runs."""
+        thread, running = await self.read_with_running(thread_id)
+        return effect_records.open_calls(thread, running=running)
+
+    async def read_with_running(self, thread_id: str) -> tuple[ThreadReader, set[str]]:
+        """Return what `read` does, and the keys of the calls that another process is running."""
+        thread = await self.read(thread_id)
+        if thread.view.held or not (thread.unfinished and thread.view.records.unsettled):
+            return thread, set()
         indexed = await journals_of(self.saver).indexed(thread_name(thread_id))
         thread = await self.read(thread_id)
         if thread.view.held:
-            return effect_records.open_calls(thread)
+            return thread, set()
         # An entry that is newer than what the index said was written by a live process too.
         running_after = 0 if indexed.is_under_way else indexed.entries
-        running = await thread.looking_back(effect_records.in_flight, thread, running_after)
-        return effect_records.open_calls(thread, running=running)
+        return thread, await thread.looking_back(effect_records.in_flight, thread, running_after)
 
     async def settle(
         self, thread_id: str, call_id: str, *, took_effect: bool, actor: str | None, note: str

@@ -195,6 +195,8 @@ class _Call:
         }
         if arguments.asked is not None:
             content["asked"] = arguments.asked
+        if isinstance(tool.receipt, str):  # it holds even if the call is settled, with no result
+            content["receipt"] = tool.receipt
         await attempt.begin(content, idempotent=tool.idempotent, actor=ctx.approved_by)
         attempt.enclose(self._runtime)
         invocation = Invocation(

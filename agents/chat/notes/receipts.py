@@ -5,7 +5,7 @@ A receipt is read from the call's own entries, so it stands however the turn aro
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ WORDS = {
     "checking": "An action is not confirmed yet. We are checking it, so please do not ask again.",
     "not_done": "We have checked, and the action did not go through.",
 }
+_CHECKED_DONE = "We have checked, and the action went through."
 _SEVERAL_DONE = "Several actions were completed."
 _SORTS = (TOOL, effects.ONCE)
 
@@ -37,7 +38,7 @@ class _Receipt(NamedTuple):
         effect = self.effect
         known = [each for each in (effect.ending, effect.late, effect.settlement) if each]
         time = max(each.time for each in (effect.start, *known))
-        text = self.words or WORDS[self.status]
+        text = self.words or _default_words(effect, self.status)
         return Remark(effect.start.seq, _id(effect), "receipt", self.status, text, time)
 
 
@@ -45,9 +46,14 @@ def _id(effect: Effect) -> str:
     return f"receipt:{effect.id}"
 
 
-def in_span(thread: ThreadReader, span: Span) -> Iterator[Remark]:
-    """Yield the receipts of the calls that began in a span."""
-    reader = _Reader(thread)
+def _default_words(effect: Effect, status: str) -> str:
+    was_checked = status == "done" and bool(effect.settlement or effect.late)
+    return _CHECKED_DONE if was_checked else WORDS[status]
+
+
+def in_span(thread: ThreadReader, span: Span, running: Collection[str]) -> Iterator[Remark]:
+    """Yield the receipts of the calls that began in a span. Those that are `running` have none."""
+    reader = _Reader(thread, running)
     by_id = {}
     for effect in _begun(thread, span):
         if status := reader.status(effect):
@@ -85,7 +91,8 @@ def _begun(thread: ThreadReader, span: Span) -> Iterator[Effect]:
 
 
 def _words(done: Effect) -> str:
-    said = [each.get("receipt") for each in (done.ending, done.late) if each]
+    """Return what a done call's tool said of it. Its start has a text that needs no result."""
+    said = (each.get("receipt") for each in (done.ending, done.late, done.start) if each)
     return next(filter(None, said), "")
 
 
@@ -100,12 +107,13 @@ def _is_covered(receipt: _Receipt, by_key: dict[str, _Receipt]) -> bool:
 class _Reader:
     """Decides what a customer is told of each call of one thread."""
 
-    def __init__(self, thread: ThreadReader) -> None:
+    def __init__(self, thread: ThreadReader, running: Collection[str] = ()) -> None:
         self._thread = thread
+        self._running = running
 
     @cached_property
     def _open_ids(self) -> set[str]:
-        return {call.id for call in effects.open_calls(self._thread)}
+        return {call.id for call in effects.open_calls(self._thread, running=self._running)}
 
     @cached_property
     def _done_late(self) -> set[str]:
@@ -152,5 +160,6 @@ def news_at(thread: ThreadReader, record: Record) -> Remark | None:
     status = "done" if end is End.DONE else _Reader(thread).status(effect)
     if status is None:
         return None
-    text = record.get("receipt") or WORDS[status]
+    words = _words(effect) if status == "done" else ""
+    text = words or _default_words(effect, status)
     return Remark(record.seq, _id(effect), "receipt", status, text, record.time)

@@ -33,6 +33,7 @@ from handoffgraph.testing import ScriptedModel, call, crash_test
 
 PAY = call("pay", cents=9)
 DEFAULT = "An action was completed."
+CHECKED = "We have checked, and the action went through."
 
 
 def worded(ctx, args, result):
@@ -426,3 +427,28 @@ def test_a_call_inside_another_adds_no_default_receipt(outer, inner, expected):
     chat = clerk(call("book"), "Done.", pay=book).chat()
     chat.send("Book")
     assert receipts(chat) == [("done", expected)]
+
+
+def test_a_call_that_another_process_runs_is_not_being_checked(fresh):
+    seen = []
+
+    @tool(receipt="Paid.")
+    def pay(cents: int):
+        seen.append(receipts(elsewhere))
+
+    agent = clerk(PAY, "Done.", pay=pay)
+    elsewhere = agent.chat("t", fresh())
+    agent.chat("t", fresh()).send("Pay")
+    assert (seen, receipts(elsewhere)) == ([[]], [("done", "Paid.")])
+
+
+@pytest.mark.parametrize(
+    ("receipt", "text"), [("Paid.", "Paid."), (worded, CHECKED), (None, CHECKED)]
+)
+def test_a_call_that_is_settled_as_done_says_so(open_chat, receipt, text):
+    chat = open_chat(clerk(PAY, "Hm.", pay=paying(TimeoutError(), receipt=receipt)))
+    seq = chat.send("Pay").seq
+    assert "Paid." not in repr((chat.view(), chat.events()))
+    chat.settle(chat.open_calls()[0].id, took_effect=True)
+    assert receipts(chat) == [("done", text)]
+    assert [event.text for event in chat.events(after=seq)] == [text]
