@@ -75,7 +75,7 @@ def test_a_question_that_always_changes_raises_and_a_key_mends_it(saver):
     graph = one(saver, lambda: interrupt(next(clock)))
     graph.invoke({}, THREAD)
     graph.invoke(Command(resume=True), THREAD)
-    with pytest.raises(GraphDefinitionError, match=r"once\(\).*key="):
+    with pytest.raises(GraphDefinitionError, match=r"once\(.*idempotent=True\).*key="):
         graph.invoke(Command(resume=True), THREAD)
     assert asked(graph) == []
     mended = one(saver, lambda: interrupt(next(clock), key="confirm"))

@@ -111,3 +111,15 @@ def test_a_replay_notices_that_one_approver_has_become_enough():
     lax = tool(refund.fn, approval=True, approver="finance")
     with pytest.raises(DivergenceError):
         model.replay(Desk(model=model, tools=(lax, parcel)), context={})
+
+
+def test_a_replay_makes_no_tick_of_a_wait_that_had_no_time():
+    @tool(read_only=True, name="parcel")
+    def glance() -> str:
+        """Look for the parcel."""
+        return wait_for("parcel", 0) or "Not yet."
+
+    saver = InMemorySaver()
+    Desk(model=FunctionModel(obey), tools=(glance,)).chat("17", saver).send("Return")
+    model = ReplayModel(saver, "17")
+    assert [each.text for each in model.replay(Desk(model=model, tools=(glance,)))] == ["Not yet."]
