@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import Agent, InboxItem, InvalidInputError, Saver, StaffHold, ThreadInfo
 from ..hosting import StoredThread, holders_of, roles_of
-from .identity import Identity
+from .identity import OWNER, Identity
 from .refusals import not_allowed
 from .service import Service
 from .thread_state import customer_of, hold_json, is_repeat, status_of
@@ -31,14 +31,24 @@ def inbox(service: Service, who: Identity, kind: str, role: str, after: str, lim
     roles = narrowed(own, role)
     page = saver.inbox(kind=kind or None, role=roles, after=after or None, limit=limit + 1)
     items = page[:limit]
-    is_filtered = bool(kind or role)
+    total = page.total - _own_items(saver, who, kind or None, roles)
+    unfiltered = total
+    if kind or role:
+        unfiltered = saver.inbox(role=own, limit=0).total - _own_items(saver, who, None, own)
     return {
         "now": saver.now().timestamp(),
         "items": [item_row(service, who, item) for item in items if who.may_see(item)],
-        "total": page.total,
-        "all": saver.inbox(role=own, limit=0).total if is_filtered else page.total,
+        "total": total,
+        "all": unfiltered,
         "next": items[-1].cursor if len(page) > limit else None,
     }
+
+
+def _own_items(saver: Saver, who: Identity, kind: str | None, roles: Collection[str] | None) -> int:
+    """Count the items that the caller does not see, because they are those threads' customer."""
+    if who.is_operator:
+        return 0
+    return saver.inbox({OWNER: who.id}, kind=kind, role=roles, limit=0).total
 
 
 def narrowed(own: Collection[str] | None, role: str) -> Collection[str] | None:

@@ -35,6 +35,11 @@ def page(saver: Saver, info: ThreadInfo, who: Identity, size: int, before: int, 
     except AuditError as error:  # its entries can still be listed
         found["damage"] = str(error)
 
+    items = saver.inbox(thread_id=info.thread_id)
+    found["items"] = [
+        {"id": item.id, "kind": item.kind, "name": item.name} for item in items if who.may_see(item)
+    ]
+
     # A deadline passes, and a process dies, with no new entry.
     expired = list(pauses.values()).count("expired")
     found["version"] = f"{info.entries}.{expired}.{found['status']}"

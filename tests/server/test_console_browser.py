@@ -80,7 +80,8 @@ def test_markup_in_messages_tool_results_and_thread_ids_stays_text(site):
     expect(page.locator(".said dd").last).to_have_text(MARKUP)
     page.get_by_role("link", name="Chat").click()
     write(page, MARKUP)
-    expect(page.locator(".message .text")).to_have_text([MARKUP, MARKUP])
+    as_markdown = MARKUP.replace("&amp;", "&")
+    expect(page.locator(".message .text")).to_have_text([MARKUP, as_markdown])
     expect(page.locator("main img, main b")).to_have_count(0)
     assert page.evaluate("window.ran") is None
 

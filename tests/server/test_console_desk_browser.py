@@ -9,6 +9,7 @@ from console_kit import PEOPLE, Office, damage
 from playwright.sync_api import expect
 
 from handoffgraph import Approve, InMemorySaver, SqliteSaver
+from handoffgraph.server import presence
 from handoffgraph.testing import Clock
 
 pytestmark = pytest.mark.service
@@ -17,7 +18,8 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
 
 
 @pytest.fixture
-def office(site):
+def office(site, monkeypatch):
+    monkeypatch.setattr(presence, "LOOK_SECONDS", 3600)
     site.people = PEOPLE
     site.saver = InMemorySaver(clock=Clock())
     site.serve(made := Office())
@@ -50,11 +52,16 @@ def until(page, condition):
 
 def freeze(page):
     """Keep a card as it is, as a slow network would. Return a function that lets it catch up."""
-    held = hold_back(page, "card")
+    held = []
+    is_frozen = True
+    page.route("**/api/card*", lambda each: held.append(each) if is_frozen else each.continue_())
     until(page, lambda: held)
 
     def thaw():
-        page.unroute("**/api/card*")
+        nonlocal is_frozen
+        is_frozen = False
+        for each in held:
+            each.continue_()
 
     return thaw
 
@@ -303,7 +310,7 @@ def test_a_thread_is_run_from_its_page(site, office):
     shoot(page, "thread-take-over")
     press(page, "Take over now")
     expect(standing).to_contain_text("With you")
-    page.locator(".turn > summary").first.click()
+    expect(standing.get_by_role("link", name="Chat with staff")).to_be_visible()
     expect(page.locator("[data-kind=pause]").first).to_contain_text("cancelled by you")
     expect(page.locator(".thread").get_by_text(re.compile("^waiting", re.I))).to_have_count(0)
     press(page, "Settle")

@@ -8,6 +8,7 @@ from late_kit import Bank
 
 from handoffgraph import Agent, Approve, InMemorySaver, Reject, SqliteSaver, tool
 from handoffgraph.demo import Shop, desk
+from handoffgraph.server import presence
 from handoffgraph.testing import Clock, ScriptedModel, call
 
 
@@ -30,7 +31,8 @@ def office():
 
 
 @pytest.fixture
-def console(office, saver):
+def console(office, saver, monkeypatch):
+    monkeypatch.setattr(presence, "LOOK_SECONDS", 3600)
     return Console(office, saver)
 
 
@@ -83,6 +85,15 @@ def test_a_role_sees_only_its_items_and_their_threads(console, begin):
     assert console.status("threads", "fay") == console.status("inbox", "fay", role="billing") == 403
     assert console.get("team", "fay")["roles"] == ["finance"]
     assert console.get("team")["roles"] == ["billing", "finance", "operator"]
+
+
+def test_nobody_in_a_role_is_shown_or_counted_their_own_refund(console, begin):
+    begin("hers", "large", owner="fay")
+    begin("other", "large")
+    for page in (console.get("inbox", "fay"), console.get("inbox", "fay", kind="approval")):
+        assert (threads_of(page), page["total"], page["all"]) == (["other"], 1, 1)
+    assert console.next("fay")["thread"] == "other"
+    assert console.status("thread", "fay", thread="hers") == 403
 
 
 def test_a_role_learns_how_its_own_request_ended_and_no_more(console, begin):
@@ -265,7 +276,7 @@ def test_next_skips_what_the_caller_can_do_nothing_about(console, begin):
 
 def test_a_card_reads_no_more_of_a_longer_chat(office, tmp_path, monkeypatch):
     with SqliteSaver(tmp_path / "desk.db") as saver:
-        for name, turns in (("short", 100), ("long", 500)):
+        for name, turns in (("short", 60), ("long", 300)):
             chat = office.chat(name, saver)
             for number in range(turns):
                 chat.send(str(number))

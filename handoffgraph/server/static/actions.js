@@ -5,7 +5,6 @@
 
 import { get, newId, request as send } from "./api.js";
 import { h, keyed, setText } from "./dom.js";
-import { count } from "./format.js";
 
 let team;
 
@@ -190,7 +189,7 @@ function whatCloses({ running, unfinished, requests, openCalls }) {
     running
       ? "This stops the turn that is running. A call that has begun may still take effect."
       : `This closes the open turn${waiting && `, and with it ${waiting}`}.`,
-    openCalls.length && `It does not settle the ${count(openCalls.length, "open call")}.`,
+    openCalls.length && "It settles no open call.",
   ].filter(Boolean);
 }
 

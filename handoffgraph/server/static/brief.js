@@ -13,7 +13,8 @@ const ENDS = {
   refused: ["Refused", "quiet"],
   failed: ["Failed", "bad"],
   unknown: ["Outcome unknown", "bad"],
-  unfinished: ["Has not ended", "warn"],
+  unfinished: ["Cut off", "bad"],
+  running: ["Running", "accent"],
   paused: ["Paused", "warn"],
 };
 
@@ -36,10 +37,17 @@ export function section(name = "") {
   return { node, show };
 }
 
+/** A traceback whose lines wrap, and so without the marks that point into the line above. */
+export function traceNode(traceback) {
+  const lines = traceback.trimEnd().split("\n");
+  const lineOf = (line) => h(/^[\s|]*File "/.test(line) ? "span.muted" : "span", {}, `${line}\n`);
+  const shown = lines.filter((line) => !/^[\s|]+[~^]+$/.test(line)).map(lineOf);
+  return h("div.trace", { tabindex: 0, "aria-label": "Traceback" }, h("pre", {}, ...shown));
+}
+
 export function failureNodes({ Error: error, Traceback: traceback }) {
   if (!error) return [h("p", {}, "Its process stopped, and left no error.")];
-  const trace = traceback && h("pre.trace", { tabindex: 0, "aria-label": "Traceback" }, traceback);
-  return [h("p.error", {}, error), trace];
+  return [h("p.error", {}, error), traceback && traceNode(traceback)];
 }
 
 export const answerNode = ({ agent, task, answer, failed, time }) =>
@@ -57,7 +65,8 @@ export const answerNode = ({ agent, task, answer, failed, time }) =>
     h("pre", {}, answer),
   );
 
-export function callNode(call, me) {
+export function callNode(call, me, isRunning) {
+  const end = call.end === "unfinished" && isRunning ? "running" : call.end;
   const settler = call.settledBy && ` by ${people([call.settledBy], me)}`;
   const how = call.late ? "Result, after its timeout" : "Result";
   const label = call.settledBy === null ? how : `Settled${settler}`;
@@ -65,7 +74,7 @@ export function callNode(call, me) {
   return h(
     "div.past",
     {},
-    h("p", {}, badge(...ENDS[call.end]), h("span.muted", {}, clock(call.time))),
+    h("p", {}, badge(...ENDS[end]), h("span.muted", {}, clock(call.time))),
     h("pre", {}, compact(call.arguments)),
     hasLine && h("p.text", {}, h("span.muted", {}, call.text ? `${label}: ` : label), call.text),
   );
@@ -132,7 +141,7 @@ export function sincePart(changed) {
     last = written.at(-1)?.seq ?? 0;
     node.hidden = !written.length;
     const size = written.length > 1 ? ` (${count(written.length, "message")})` : "";
-    setText(title, `The customer has written since${size}`);
+    setText(title, node.hidden ? "" : `The customer has written since${size}`);
     const lineOf = (line) => h("p", { dir: "auto" }, line.text);
     redraw(() => keyed(lines, written, (line) => line.seq, lineOf));
     keyed(foot, mustBeRead && last > read ? [last] : [], (seq) => seq, readButton);

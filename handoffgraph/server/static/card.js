@@ -39,7 +39,10 @@ function formFor({ kind, key }, on) {
 }
 
 /** An operator may close a request that is not theirs to answer, or whose turn cannot go on. */
-const cancel = (on) => actions.cancelAction({ ...on, isOpen: on.isWaiting });
+const cancel = (on) => ({
+  ...actions.cancelAction({ ...on, isOpen: on.isWaiting }),
+  label: "Cancel turn",
+});
 
 /** `row` is the item as the list had it, if it did. `changed` reloads the card. */
 export function itemCard(id, row, me, changed) {
@@ -52,7 +55,7 @@ export function itemCard(id, row, me, changed) {
   const place = h("dl.facts", {}, h("dt", {}, "Thread"), h("dd", {}, link));
   const conversation = brief.conversationPart(me);
   const details = h("div.details", {}, warning, subject.node, h("div.part", {}, place, about));
-  details.append(answers.node, calls.node);
+  details.append(calls.node, answers.node);
   const body = h("div.body", {}, h("div.columns", { hidden: true }, details, conversation.node));
   const since = brief.sincePart(() => dock.refresh());
   const others = h("p.notice.warn", { role: "status" });
@@ -91,7 +94,7 @@ export function itemCard(id, row, me, changed) {
   function take(latest) {
     data = latest;
     item = data.item ?? item;
-    if (data.item) asked = { request: data.request, call: data.call };
+    if (data.item && !data.item.error) asked = { request: data.request, call: data.call };
     if (data.item && data.seq) waited = data.seq;
     if (data.brief) [told, known] = [data.brief, data.seq];
     if (data.item ? data.item.error : !data.closing) forget();
@@ -111,7 +114,7 @@ export function itemCard(id, row, me, changed) {
     const { request } = asked;
     const hold = item.kind === "staff" && data.thread?.staff;
     const waiting = [
-      h("span.muted", {}, `Came ${ago(item.since)}`),
+      h("span.muted", {}, `Arrived ${ago(item.since)}`),
       badge(`For ${item.role}`),
       request?.repeat && badge("Repeat", "bad"),
       request?.approvals > 1 && badge(progressOf(request, me), "accent"),
@@ -135,7 +138,7 @@ export function itemCard(id, row, me, changed) {
     const { request, call } = asked;
     const given = request?.arguments ?? call?.arguments;
     if (data.item?.error) {
-      const advice = "Nothing can be done here until it is restored from a backup, or erased.";
+      const advice = "Nothing can be done about it here. No other item is affected.";
       subject.show("This thread cannot be read", h("p.error", {}, item.error), h("p", {}, advice));
     } else if (given) subject.show("Arguments", h("pre", {}, given));
     else if (request) subject.show("Question", h("pre", {}, request.question));
@@ -214,10 +217,13 @@ export function itemCard(id, row, me, changed) {
       setText(warning, warningOf());
       drawSubject();
       drawFacts();
-      answers.show("What members found", ...told.answers.map(brief.answerNode));
-      const earlier = told.calls.map((call) => brief.callNode(call, me));
+      answers.show("What members found", ...told.answers.map(brief.answerNode).reverse());
+      const isStale = !data.thread; // a role is told no more of a thread once its item has gone
+      const earlier = told.calls.map((call) => brief.callNode(call, me, data.thread?.running));
+      earlier.reverse();
       const none = asked.request?.arguments && h("p.muted", {}, "None has begun.");
-      calls.show(`Calls of ${item.name} in this thread`, ...(earlier.length ? earlier : [none]));
+      const listed = earlier.length ? earlier : [none];
+      calls.show(`Calls of ${item.name} in this thread`, ...(isStale ? [] : listed));
       conversation.show(told.conversation);
       drawDock();
     });

@@ -8,7 +8,7 @@ import { arrows, badge, button, empty, h, setChildren, setText } from "./dom.js"
 import { ago, count, deadline, number, people, setNow } from "./format.js";
 import { KINDS, titleOf } from "./items.js";
 import { pager } from "./pager.js";
-import { poll, report } from "./poll.js";
+import { poll } from "./poll.js";
 import { steadyList } from "./steady.js";
 
 const ONE_COLUMN = matchMedia("(max-width: 760px)");
@@ -54,6 +54,7 @@ export function inboxView(counted, me) {
   let rows = new Map();
   let card = null;
   let isAfresh = true;
+  let mayOpen = false; // whether to open an item unasked: on coming here, and when the first arrives
   let opened = 0; // counts what has been opened, so that a slow "next" overrules no later choice
   const isWatched = () => !node.hidden && !document.hidden;
 
@@ -97,7 +98,6 @@ export function inboxView(counted, me) {
     const after = (wasAsked && card?.waiting()?.cursor) || null;
     try {
       const { item } = await (await post("next", { ...here.filters(), after })).json();
-      report(openNext, null);
       if (mine !== opened || node.hidden) return sayWhere();
       if (item) select(item.id, item);
       if (item && wasAsked) card.focus();
@@ -108,6 +108,11 @@ export function inboxView(counted, me) {
   }
 
   function showList(data) {
+    if (data.refusal) {
+      showRows([], true);
+      pages.show(null, 0);
+      return setText(note, data.refusal);
+    }
     setNow(data.now);
     counted(data.all ? number(data.all) : "");
     if (data.isCountOnly) return;
@@ -120,7 +125,8 @@ export function inboxView(counted, me) {
     const none = isFiltered ? "Nothing matches." : "Nothing is waiting.";
     setText(note, list.children.length ? "" : none);
     back.href = here.link();
-    if (!card && data.total && isWatched() && !ONE_COLUMN.matches) openNext(false);
+    if (mayOpen && data.total && !card && !ONE_COLUMN.matches) openNext(false);
+    mayOpen = !data.total;
   }
 
   async function loadList() {
@@ -130,7 +136,7 @@ export function inboxView(counted, me) {
     role.append(...roles.filter((each) => !listed.includes(each)).map((each) => new Option(each)));
     return get("inbox", { ...here.filters(), after: pages.after() }).catch((error) => {
       if (error.status !== 400 && error.status !== 403) throw error;
-      return { now: Date.now() / 1000, items: [], total: 0, all: 0, next: null };
+      return { refusal: error.message }; // the address names a kind or a role that is not theirs
     });
   }
 
@@ -163,6 +169,7 @@ export function inboxView(counted, me) {
     const isKept = !ONE_COLUMN.matches && card?.waiting();
     if (here.read(query)) pages.restart();
     else refreshList();
+    mayOpen = true;
     const isNew = id && id !== card?.id;
     select(id ?? (isKept ? card.id : null));
     if (isNew) card.focus();

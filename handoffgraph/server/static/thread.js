@@ -8,7 +8,7 @@ import { actionDock } from "./dock.js";
 import { arrows, badge, button, empty, h, keyed, setChildren, setText } from "./dom.js";
 import { clock, count, deadline, setNow } from "./format.js";
 import { teamGraph } from "./graph.js";
-import { holderOf, progressOf } from "./items.js";
+import { holderOf, progressOf, titleOf } from "./items.js";
 import { report } from "./poll.js";
 import { steadyBox } from "./steady.js";
 import { turnNode } from "./timeline.js";
@@ -40,6 +40,11 @@ function requestFact(request, me) {
   }[kind];
   const parts = [what, progressOf(request, me), expires && !overdue && deadline(expires)];
   return [overdue ? "Expired" : "Waits for", parts.filter(Boolean).join(" · ")];
+}
+
+function itemLinks(items) {
+  const link = (item) => h("a", { href: `#view=inbox&item=${item.id}` }, titleOf(item));
+  return items.length && h("div.marks", {}, ...items.map(link));
 }
 
 /** The label and the value of each thing that is so of a thread now. */
@@ -184,7 +189,7 @@ export function threadPage(id, me, changed) {
     const told = [...figures, ...(latest.erased ? ["content erased"] : [])].join(" · ");
     setChildren(totals, statusBadge(now.status), h("span", {}, told));
     const pairs = now.thread ? standingFacts(now.thread, me) : [["Damaged", now.damage]];
-    setChildren(standing, ...facts(pairs));
+    setChildren(standing, ...facts([["In the inbox", itemLinks(now.items)], ...pairs]));
     setChildren(chain, ...(verifying ? [badge("Verifying…")] : chainFacts(whole, now.entries)));
     setText(verifier, whole ? "Verify again" : "Verify and count the whole thread");
 
@@ -195,12 +200,11 @@ export function threadPage(id, me, changed) {
       me,
       number: last && last - index,
     }));
-    const isFirst = !list.children.length;
     keyed(
       list,
       numbered,
       (turn) => turn.seq,
-      (turn) => turnNode(turn, isFirst && turn === numbered[0]),
+      (turn) => turnNode(turn, turn === numbered[0]),
     );
     const scopes = [
       ["", isWhole ? "Whole thread" : "Turns shown"],

@@ -96,8 +96,8 @@ export function threadsView(me) {
     return [asked, await asked.load()];
   }
 
-  const refreshList = poll(5000, () => isOperator && isWatched(), loadList, showList);
   const isWatched = () => !node.hidden && !document.hidden;
+  const refreshList = poll(2000, () => isOperator && isWatched(), loadList, showList);
   const refreshPage = poll(
     2000,
     () => page && !node.hidden,

@@ -1,6 +1,7 @@
 // A turn, and the agents, model calls and tools nested in it.
 
 import { get } from "./api.js";
+import { traceNode } from "./brief.js";
 import { badge, button, h, keyed, setChildren } from "./dom.js";
 import { clock, duration, number, people } from "./format.js";
 
@@ -15,10 +16,10 @@ const LABELS = {
   metadata: "Metadata",
   tool_late: "Late result",
   approval: "Approval",
-  settled: "Settlement",
+  settled: "Outcome of",
   signal: "Signal",
   queued: "Customer, queued",
-  staff: "Staff",
+  staff: "With staff",
   staff_said: "Staff said",
   handed_back: "Handed back to",
   cancel: "Cancelled",
@@ -55,7 +56,9 @@ const TIMED = ["turn", "agent", "model", "tool", "pause"];
 function status({ status, actor }, me) {
   const by = actor && `by ${people([actor], me)}`;
   if (["", "ok", "done", "began", "ended"].includes(status)) return by && badge(by);
-  return badge(by ? `${status} ${by}` : status, TONES[status] ?? "bad");
+  const words = { staff: "with staff" }[status] ?? status;
+  const joint = status.endsWith("effect") ? ", settled" : "";
+  return badge(by ? `${words}${joint} ${by}` : words, TONES[status] ?? "bad");
 }
 
 const figures = (row) => [
@@ -89,7 +92,7 @@ function drawRows(parent, rows, turn) {
 const pairs = (facts) =>
   facts.flatMap(([label, text]) => [
     h("dt", {}, label),
-    h("dd", {}, label === "Traceback" ? h("pre.trace", { tabindex: 0 }, text) : h("pre", {}, text)),
+    h("dd", {}, label === "Traceback" ? traceNode(text) : h("pre", {}, text)),
   ]);
 
 /** What a model call was sent. It is rebuilt from the journal, so only when asked for. */
@@ -129,6 +132,7 @@ function rowNode({ row: { kind, seq }, turn: { thread } }) {
     setChildren(summary, what, bar(row, turn), ...figures(row));
     setChildren(details, ...pairs(Object.entries(row.details)));
     drawRows(rows, row.rows, turn);
+    node.classList.toggle("bare", kind !== "model" && !details.firstChild && !rows.firstChild);
   };
   return node;
 }
