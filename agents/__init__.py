@@ -40,6 +40,7 @@ from .models import (
     ToolSpec,
 )
 from .staff import Staff, StaffHold, hold_of
+from .staff_words import is_unanswered
 from .team.people import holders_in, roles_in
 from .team.settings import is_graph_agent
 
@@ -91,6 +92,7 @@ __all__ = [
     "history_of",
     "still_queued",
     "is_graph_agent",
+    "is_unanswered",
     "hold_of",
     "holders_in",
     "roles_in",

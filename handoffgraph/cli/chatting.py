@@ -139,9 +139,13 @@ class Session:
         if command == "/say":
             self._attempt(lambda: self._chat.say(words, actor=self._actor))
         elif command == "/hand-back":
-            self._attempt(lambda: self._chat.hand_back(actor=self._actor, note=words))
+            self._attempt(lambda: self._hand_back(words))
         else:
             self._send(text)
+
+    def _hand_back(self, note: str) -> None:
+        if self._chat.hand_back(actor=self._actor, note=note):
+            self._screen.play(None, actor=self._actor)
 
     def _show_hint(self, hint: str) -> None:
         if hint != self._hint:

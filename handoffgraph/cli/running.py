@@ -50,7 +50,7 @@ class Runner:
 
 def has_work(stored: Briefing) -> bool:
     """Return whether a thread has a turn to go on with, or queued messages to begin one for."""
-    return stored.unfinished or bool(stored.queued())
+    return stored.unfinished or bool(stored.queued()) or stored.was_handed_back_unanswered
 
 
 def graph_on(saver: Saver, app: Agent | CompiledGraph) -> CompiledGraph:

@@ -69,10 +69,13 @@ def hand_back(
     with store.existing(db) as saver:
         chat = _chat(saver, app, thread)
         try:
-            chat.hand_back(actor=who(actor), to=to, note=note, exclusive=not force)
+            waits = chat.hand_back(actor=who(actor), to=to, note=note, exclusive=not force)
         except NotAllowedError:
             raise _held_by_another(chat) from None
-    write(f"Handed {thread!r} back. An agent answers its next message.")
+    if waits:
+        write(f"Handed {thread!r} back. The customer has had no reply: `continue` gives them one.")
+    else:
+        write(f"Handed {thread!r} back. An agent answers its next message.")
 
 
 def _chat(saver: Saver, app: str, thread: str) -> Chat:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..agents import StaffHold, history_of, hold_of
+from ..agents import StaffHold, history_of, hold_of, is_unanswered
 from ..core import (
     AnyMessage,
     Codec,
@@ -120,6 +120,11 @@ class StoredThread:
     def staff(self) -> StaffHold | None:
         """Return how staff hold the chat, or None if they do not, as `Chat.staff` does."""
         return hold_of(self._reader)
+
+    @property
+    def was_handed_back_unanswered(self) -> bool:
+        """Whether the user still waits for the reply that `Chat.resume` gives after a hand back."""
+        return self.staff() is None and is_unanswered(self._reader)
 
     def is_answered(self, request: Request) -> bool:
         """Return whether an answer to a request is stored, even if the run then failed.

@@ -132,6 +132,14 @@ def test_a_signal_continues_the_turn_that_waits_for_it(cli):
     assert paid() == {"22": 17_900}
 
 
+def test_continue_answers_a_customer_whom_staff_handed_back_without_a_word(cli):
+    begin("I want a person")
+    cli("chat", *DESK, "--thread", "t", typed="order 18\n")
+    assert "`continue`" in cli("hand-back", APP, "t", "--actor", "bo")
+    assert "250 GB" in cli("continue", *DESK, "t")
+    assert "no turn to continue" in cli("continue", *DESK, "t")
+
+
 def test_staff_answer_a_customer_and_hand_back(cli):
     begin("I want a person")
     assert "nobody has picked it up" in cli("inbox", "--role", "support")
