@@ -118,6 +118,7 @@ def test_two_people_from_finance_sign_and_an_operator_cannot(site, office):
     press(finn, "Approve")
     expect(finn.locator(".dock")).to_contain_text("Approved by fay and you")
     expect(fay.locator(".dock")).to_contain_text("The call returned: Paid 900.")
+    expect(fay.locator(".request dd").get_by_text("ann", exact=True)).to_be_visible()
     assert office.paid == [900]
 
 

@@ -155,7 +155,7 @@ export function itemCard(id, row, me, changed) {
     if (data.item || on.isOperator) link.href = threadLink(item.thread);
     else link.removeAttribute("href");
     const pairs = [
-      ["Customer", thread && (thread.customer ?? "Not recorded")],
+      ["Customer", thread ? (thread.customer ?? "Not recorded") : data.closing && item.customer],
       ...(thread?.metadata ?? []).filter(([key]) => key !== "owner"),
       ["Reason", item.kind === "staff" && thread?.staff?.reason],
       [
