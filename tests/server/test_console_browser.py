@@ -105,6 +105,7 @@ def test_an_edit_survives_polling_and_a_refused_one_says_why(site):
         edit.fill(text)
         press(page, "Approve with edits")
         expect(page.locator(".request")).to_contain_text(re.compile(why))
+    expect(page.locator(".subject h3")).to_have_text("Arguments, before the edit")
     shoot(page, "inbox-refused")
     press(page, "Next")
     press(page, "Reject")

@@ -137,10 +137,11 @@ export function itemCard(id, row, me, changed) {
   function drawSubject() {
     const { request, call } = asked;
     const given = request?.arguments ?? call?.arguments;
+    const heading = data.closing?.how === "edited" ? "Arguments, before the edit" : "Arguments";
     if (data.item?.error) {
       const advice = "Nothing can be done about it here. No other item is affected.";
       subject.show("This thread cannot be read", h("p.error", {}, item.error), h("p", {}, advice));
-    } else if (given) subject.show("Arguments", h("pre", {}, given));
+    } else if (given) subject.show(heading, h("pre", {}, given));
     else if (request) subject.show("Question", h("pre", {}, request.question));
     else if (item.kind === "unfinished" && data.thread?.stopped) {
       subject.show("Why it stopped", ...brief.failureNodes(data.thread.failure));
@@ -163,7 +164,7 @@ export function itemCard(id, row, me, changed) {
         source && [source.agent, clock(source.time)].filter(Boolean).join(" · "),
       ],
       ["Deadline", request?.expires && clock(request.expires)],
-      ["Customer sees", request?.prompt],
+      ["Customer sees", data.item && request?.prompt],
       ["Call id", call && h("code", {}, call.id)],
     ];
     setChildren(about, ...brief.facts(pairs));
