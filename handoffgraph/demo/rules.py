@@ -58,6 +58,8 @@ def _latest(request: ModelRequest) -> tuple[AnyMessage, list[AnyMessage]]:
 
 def _desk(request: ModelRequest) -> AIMessage | ToolCall:
     last, _ = _latest(request)
+    if last.name == "transfer_to_support":  # they have handed back without a word
+        return say("Our team has passed you back to me. Which order shall I refund?")
     if last.role == "tool":
         return _explain(last.text)
     said = [m.text for m in request.messages if isinstance(m, HumanMessage) and m.origin == "user"]

@@ -32,6 +32,12 @@ def test_asking_for_a_person_reaches_support_who_hand_back(chat):
     assert "250 GB" in chat.send("And order 18?").text
 
 
+def test_the_desk_speaks_first_if_support_hand_back_without_a_word(chat):
+    chat.send("I want a person")
+    assert chat.hand_back(actor="sam")
+    assert "passed you back" in chat.resume().text
+
+
 def test_a_person_is_reached_from_refunds_too(chat):
     chat.send("Refund order 17")
     chat.resume(Approve(), role="operator")
