@@ -127,7 +127,7 @@ def test_a_message_for_a_worker_upgrades(postgres):
     url = postgres.new_database()
     restore(url)
     with hg.open_saver(url) as saver:
-        assert Inbox(saver).waiting("new") == []
+        assert Inbox(saver).waiting("new") == {}
         assert format_of(url) == 1
         Inbox(saver).put("order", "new", b"{}", {})
     assert format_of(url) == 2
