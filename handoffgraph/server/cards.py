@@ -101,11 +101,21 @@ def _what_became_of(saver: Saver, who: Identity, shown: Shown) -> Json:
     roles = who.roles_on(info.metadata).intersection(who.roles)
     if closing and (who.is_operator or closing.role in roles):
         found["closing"] = _closing_json(thread, closing)
+        # Asked again, since a run may have begun, or ended, while the thread was read.
+        found["closing"]["running"] = info.running or _is_running(saver, shown.thread_id)
     if not who.is_operator:  # a role reaches a thread only while something there waits for it
         return found
     was_erased = bool(shown.waited) and closings.was_erased_since(shown.waited)
+    found["turnWaits"] = (
+        saver.inbox(thread_id=shown.thread_id, kind="unfinished", limit=0).total > 0
+    )
     found["erased"] = was_erased or info.status == "erased"
     return found | _thread_parts(saver, who, thread, _tool(shown.kind, shown.name), shown.known)
+
+
+def _is_running(saver: Saver, thread_id: str) -> bool:
+    info = saver.thread(thread_id)
+    return info is not None and info.running
 
 
 def _tool(kind: str, name: str) -> str:

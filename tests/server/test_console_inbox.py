@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from console_kit import Console, Office, damage
+from console_kit import Console, Crash, Office, damage
 from late_kit import Bank
 
 from handoffgraph import Agent, Approve, InMemorySaver, Reject, SqliteSaver, tool
@@ -249,6 +249,21 @@ def test_a_payment_that_was_cut_off_is_an_open_call_and_an_unfinished_turn(conso
     assert (call["call"]["tool"], call["call"]["end"]) == ("crash", "unknown")
     turn = console.card(console.only(kind="unfinished"))["thread"]
     assert (turn["stopped"], turn["failure"], len(turn["openCalls"])) == (True, {}, 1)
+
+
+def test_an_approved_call_that_was_cut_off_is_not_said_to_be_running(console, begin, office):
+    def crash(cents):
+        raise Crash
+
+    chat = begin("a", "refund")
+    row = console.only()
+    office.pay = crash
+    with pytest.raises(Crash):
+        chat.resume(Approve(), role="operator")
+    card = console.card(row)
+    [cut_off] = card["closing"]["calls"]
+    assert (cut_off["end"], card["closing"]["running"]) == ("unfinished", False)
+    assert card["turnWaits"]
 
 
 def test_two_people_are_never_sent_to_one_item(console, begin):

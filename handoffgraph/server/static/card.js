@@ -172,9 +172,9 @@ export function itemCard(id, row, me, changed) {
 
   function outcomeOf() {
     if (!data.item) {
-      const [words, tone] = closingOf(data.closing, me);
+      const [words, tone] = closingOf(data.closing, item.expires, me);
       if (data.erased) return ["This thread has been erased.", tone];
-      if (!data.thread?.stopped) return [words, tone];
+      if (!data.turnWaits) return [words, tone];
       return [`${words}\nThe thread's turn is unfinished, and waits in the inbox.`, "warn"];
     }
     const { request } = asked;

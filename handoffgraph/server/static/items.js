@@ -49,7 +49,7 @@ const DEEDS = {
   repeated: "Closed by a repeat that is done",
 };
 
-function outcomeOf({ end, text, arguments: given }, isOnly) {
+function outcomeOf({ end, text, arguments: given }, isOnly, isRunning) {
   const call = isOnly ? "The call" : `The call with ${given.replace(/\n\s*/g, " ")}`;
   const how = {
     done: "returned",
@@ -58,24 +58,26 @@ function outcomeOf({ end, text, arguments: given }, isOnly) {
     failed: "failed, and may have taken effect",
     unknown: "has no known outcome",
     paused: "has paused",
-    unfinished: "has not ended yet",
+    unfinished: isRunning ? "has not ended yet" : "was cut off, and its outcome is unknown",
     repeated: "was repeated, and is done",
   }[end];
   return text ? `${call} ${how}: ${text}` : `${call} ${how}.`;
 }
 
-/** The words and the tone for an item that has left the inbox. */
-export function closingOf(closing, me) {
+/** The words and the tone for an item that has left the inbox, and that `expires` if it had to. */
+export function closingOf(closing, expires, me) {
   if (!closing) return ["This is no longer in the inbox.", "quiet"];
-  const { how, by, time, text, calls, stillWaits } = closing;
+  const { how, by, time, text, calls, stillWaits, running } = closing;
   const to = how === "handed_back" ? ` to ${text}` : "";
   const who = by.length ? ` by ${people(by, me)}` : "";
+  const when = how === "expired" ? (expires ?? time) : time; // a timer may have fired late
   const lines = [
-    `${DEEDS[how]}${to}${who} on ${clock(time)}.${text && !to ? ` ${text}` : ""}`,
+    `${DEEDS[how]}${to}${who} on ${clock(when)}.${text && !to ? ` ${text}` : ""}`,
     stillWaits && "The edited call waits in the inbox, as a new request.",
-    ...calls.map((call) => outcomeOf(call, calls.length === 1)),
+    ...calls.map((call) => outcomeOf(call, calls.length === 1, running)),
   ];
-  const wentWrong = calls.some(({ end }) => ["refused", "declined", "failed", "unknown"].includes(end));
+  const bad = ["refused", "declined", "failed", "unknown", !running && "unfinished"];
+  const wentWrong = calls.some(({ end }) => bad.includes(end));
   const tone = by.includes(me.id) ? "good" : "warn";
   return [lines.filter(Boolean).join("\n"), wentWrong ? "bad" : tone];
 }
