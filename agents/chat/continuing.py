@@ -54,7 +54,9 @@ async def _woken_by(thread: Thread, chat_input: ChatInput) -> Record | None:
 async def was_cut_off(thread: Thread, chat_input: ChatInput) -> bool:
     """Return whether a crash stopped the work that an earlier delivery of a message let go on."""
     woken = await _woken_by(thread, chat_input)
-    if not (woken and await thread.looking_back(_has_not_rested, thread, woken)):
+    if woken is None:
+        return False
+    if not await thread.looking_back(_has_not_rested, thread, woken):
         return False
     reply = next(thread.latest(kinds.REPLY, after=woken.seq), None)
     return reply is None or reply.part("status") != "failed"
@@ -153,7 +155,7 @@ async def _wake_again(turns: Turns, woken: Record) -> Reply | None:
     There is none if the turn was closed. An error would have a webhook try again for ever.
     """
     thread = turns.thread
-    has_work = thread.unfinished or turns.next_queued()
+    has_work = thread.unfinished or turns.next_queued() is not None
     if has_work and await thread.looking_back(_has_not_rested, thread, woken):
         return await do_what_is_left(turns)
     turn = await thread.looking_back(next, thread.latest(kinds.MESSAGE, before=woken.seq))

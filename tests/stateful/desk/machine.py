@@ -44,6 +44,7 @@ class DeskMachine(RuleBasedStateMachine):
         self.store = MortalStore()
         self.ids = (f"n{number}" for number in count())
         self.crashes = 0
+        self.signal_ids = []
 
     @initialize(form=st.sampled_from([*AGENTS]), is_async=st.booleans())
     def begin(self, form, is_async):
@@ -72,6 +73,8 @@ class DeskMachine(RuleBasedStateMachine):
             weights |= {self.send: 15}
         if expected.due():
             weights |= {self.tick: 4, self.let_time_pass: 0}
+        elif self.signal_ids:
+            weights |= {self.signal_again: 1}
         if expected.holder is None:
             weights |= {self.take_over: 1}
         if self._raceable():
@@ -120,10 +123,20 @@ class DeskMachine(RuleBasedStateMachine):
 
     def signal(self):
         id = next(self.ids)
+        self.signal_ids.append(id)
         self._perform(
             "signal",
             lambda: self._call("signal", "SECRET parcel", id, actor="SECRET depot", signal_id=id),
             lambda: self.expected.signal(id),
+        )
+
+    def signal_again(self):
+        """A webhook is delivered again, some time later."""
+        id = self.dice.choice(self.signal_ids)
+        self._perform(
+            "signal again",
+            lambda: self._call("signal", "SECRET parcel", id, signal_id=id),
+            lambda: None,
         )
 
     def signal_too_late_to_run(self):
