@@ -54,7 +54,8 @@ def demo(
     def announce_person(name: str, link: str) -> None:
         print_link(name, PEOPLE[name], link)
         if name == list(PEOPLE)[-1]:
-            for line in ("", *TO_TRY, *_hints(db, temporal, task_queue), ""):
+            first = _how_to_start_a_worker(db, temporal, task_queue) if db and temporal else []
+            for line in ("", *first, *TO_TRY, *_hints(db, temporal), ""):
                 write(plain(line))
             write(plain(_what_is_kept(db, secret, list(shop.refunds))), "dim")
 
@@ -72,30 +73,30 @@ def demo(
     )
 
 
-def _hints(db: str | None, temporal: str | None, task_queue: str) -> list[str]:
-    """Return the commands to run beside the demo."""
-    if db is None:
-        return [
-            "To kill it during that payment and then settle the call, run it with --db desk.db."
-        ]
-    database = f"--db {shlex.quote(without_passwords(db))}"
-    options = f"{CONTEXT} {database}"
-    if temporal:
-        queue = f"--temporal {shlex.quote(temporal)} --task-queue {shlex.quote(task_queue)}"
-        hints = [
-            "Meanwhile, kill -9 the worker, and settle the call in the inbox. To start a worker:",
-            f"  handoffgraph worker {DESK} {options} {queue}",
-        ]
-    else:
-        hints = [
-            f"Meanwhile, kill -9 {os.getpid()}. Start again, and settle the call in the inbox."
-        ]
+def _how_to_start_a_worker(db: str, temporal: str, task_queue: str) -> list[str]:
+    queue = f"--temporal {shlex.quote(temporal)} --task-queue {shlex.quote(task_queue)}"
     return [
-        *hints,
-        "To find the THREAD that waits for the parcel, and to send its signal:",
-        f"  handoffgraph pending {database}",
-        f"  handoffgraph signal {DESK} THREAD parcel-22 {options}",
+        "Nothing is answered until a worker runs. Start one in another terminal:",
+        f"  handoffgraph worker {DESK} {CONTEXT} {_db_option(db)} {queue}",
+        "",
     ]
+
+
+def _hints(db: str | None, temporal: str | None) -> list[str]:
+    """Return what to do beside the demo, for its last two orders."""
+    if db is None:
+        return ["To send that signal, or to kill it in that payment, run it with --db desk.db."]
+    victim = "the worker" if temporal else os.getpid()
+    return [
+        f"Meanwhile, kill -9 {victim}. Start it again, and settle the call in the inbox.",
+        "To find the THREAD that waits for the parcel, and to send its signal:",
+        f"  handoffgraph pending {_db_option(db)}",
+        f"  handoffgraph signal {DESK} THREAD parcel-22 {CONTEXT} {_db_option(db)}",
+    ]
+
+
+def _db_option(db: str) -> str:
+    return f"--db {shlex.quote(without_passwords(db))}"
 
 
 def _what_is_kept(db: str | None, secret: str | None, refunded: list[str]) -> str:

@@ -80,20 +80,24 @@ def small_and_eligible(ctx: ToolContext[Shop], args: dict[str, str]) -> None:
 def pay_back(ctx: ToolContext[Shop], order_id: str) -> str:
     """Pay a refund, once any router that came with the order is back at the warehouse."""
     shop = ctx.context
-    order = shop.orders[order_id]
-    if order.has_router:
+    if shop.orders[order_id].has_router:
         prompt = "Please send the router back. We will pay as soon as it arrives."
         if not wait_for(f"parcel-{order_id}", timedelta(days=14), prompt=prompt):
             raise ToolError("The router did not come back in time.")
     if not shop.pay(order_id, ctx.idempotency_key):  # another chat has paid it since the check
         raise ToolError("It has been refunded already.")
-    return f"Paid ${order.cents / 100:.2f}."
+    return f"Paid {shop.price(order_id)}."
 
 
 def receipt(ctx: ToolContext[Shop], args: dict[str, str], result: str) -> str:
     """Word a payment for the customer, who sees this whatever the model goes on to say."""
-    order_id = args["order_id"]
-    return f"We refunded ${ctx.context.orders[order_id].cents / 100:.2f} for order {order_id}."
+    return f"We refunded {ctx.context.price(args['order_id'])} for order {args['order_id']}."
+
+
+def with_finance(ctx: ToolContext[Shop], args: dict[str, str]) -> str:
+    """Word the wait for finance, who see from this what sum they sign for."""
+    price = ctx.context.price(args["order_id"])
+    return f"Our finance team is reviewing your refund. The sum is {price}."
 
 
 class Refunds(Agent):
@@ -117,7 +121,7 @@ class Refunds(Agent):
         approvals=2,
         expires=timedelta(minutes=3),  # so that you can watch it happen
         check=found_eligible,
-        prompt="Our finance team is reviewing your refund.",
+        prompt=with_finance,
         receipt=receipt,
     )
     def large_refund(self, ctx: ToolContext[Shop], order_id: str) -> str:

@@ -78,6 +78,10 @@ class Shop:
             return Verdict(order_id=order_id, eligible=True, reason="It meets the policy.")
         return Verdict(order_id=order_id, eligible=False, reason=fault)
 
+    def price(self, order_id: str) -> str:
+        """Return what an order cost, in words for a person."""
+        return f"${self.orders[order_id].cents / 100:.2f}"
+
     def is_large(self, order_id: str) -> bool:
         """Return whether a refund of this order is a matter for finance."""
         return order_id in self.orders and self.orders[order_id].cents >= LARGE_CENTS

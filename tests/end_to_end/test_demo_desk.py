@@ -46,6 +46,7 @@ def test_a_person_is_reached_from_refunds_too(chat):
 
 def test_a_large_refund_needs_two_from_finance(chat, shop):
     chat.send("Refund order 20")
+    assert "$890.00" in chat.pending()[0].prompt
     with pytest.raises(NotAllowedError):
         chat.resume(Approve(), actor="otto", role="operator")
     assert chat.resume(Approve(), actor="fay", role="finance").status == "paused"
