@@ -111,6 +111,11 @@ class Consent:
         self._approved: dict[str, Any] | None = None  # the last request, if it got a plain yes
         self._deadline: int | None = None  # that of the last request, if its answer was an edit
 
+    @property
+    def is_approved(self) -> bool:
+        """Whether someone has said yes to it as a call of its own, and not as a repeat."""
+        return bool(self._given) and not any(yes.for_repeat for yes in self._given)
+
     async def obtain(self, arguments: Arguments | None, text: str) -> Cleared:
         """Return what may run, or pause, or raise.
 
@@ -278,6 +283,8 @@ class Consent:
             text = kept.content
         answer = self._answer_to(request, label)
         decision = answer.content
+        if isinstance(decision, Reject | Expired):
+            self._given.clear()
         if isinstance(decision, Reject):
             raise Rejected(f"The call was not approved, and did not run. {decision.reason}".strip())
         if isinstance(decision, Expired):

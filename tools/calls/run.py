@@ -85,6 +85,7 @@ class _Call:
         self._in_turn = in_turn
         self._tool = host.tools.get(request.name)
         self._ctx: ToolContext[Any] | None = None
+        self._clearing: Clearing | None = None  # unless the journal had its answer
 
         is_read_only = self._tool is not None and self._tool.read_only
         if before.starts:
@@ -113,11 +114,13 @@ class _Call:
             return await self._clear_and_run(tool)
 
     async def _clear_and_run(self, tool: Tool) -> Outcome:
+        self._clearing = self.clearing(tool)
         try:
-            cleared = await self.clearing(tool).clear(in_turn=self._in_turn)
+            cleared = await self._clearing.clear(in_turn=self._in_turn)
             if not self._before.starts:
                 self._host.admit()
         except Answered as answered:
+            self._clearing = None
             return await self._end(*self._not_run(answered.outcome))
         except Exception as error:
             if is_fatal(error):
@@ -239,6 +242,8 @@ class _Call:
         content = outcome.content()
         if not self._attempt.has_begun:  # there is no start to say what was asked
             content |= {"agent": host.agent, "request": self._request, "origin": list(host.origin)}
+        if end is End.DECLINED and self._clearing and self._clearing.was_approved:
+            content["approved"] = True
 
         seq = await self._attempt.finish(end, content, partial(self._tidy, ctx))
         if outcome.error:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ....core import Effect, End, Record, ThreadReader, cached_property, effects
 from ....tools import TOOL
-from .remarks import Remark, Span
+from .remarks import Remark, Span, remark_at
 
 WORDS = {
     "done": "An action was completed.",
@@ -19,6 +19,7 @@ WORDS = {
     "not_done": "We have checked, and the action did not go through.",
 }
 _CHECKED_DONE = "We have checked, and the action went through."
+_NOT_CARRIED_OUT = "The action that was approved could not be carried out."
 _SEVERAL_DONE = "Several actions were completed."
 _SORTS = (TOOL, effects.ONCE)
 
@@ -67,6 +68,9 @@ def in_span(thread: ThreadReader, span: Span, running: Collection[str]) -> Itera
         is_told = receipt.effect.key in around_worded or _is_covered(receipt, by_key)
         if not (is_default and is_told):
             yield receipt.remark()
+    for end in span.records(thread, TOOL.end):
+        if end.get("approved"):  # or "Approved." could be the last word on it
+            yield remark_at(end, "receipt", "not_done", _NOT_CARRIED_OUT)
 
 
 def without_repeats(remarks: Iterable[Remark]) -> Iterator[Remark]:

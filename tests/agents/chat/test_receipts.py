@@ -452,3 +452,23 @@ def test_a_call_that_is_settled_as_done_says_so(open_chat, receipt, text):
     chat.settle(chat.open_calls()[0].id, took_effect=True)
     assert receipts(chat) == [("done", text)]
     assert [event.text for event in chat.events(after=seq)] == [text]
+
+
+@pytest.mark.parametrize("stopped_by", ["the tool", "its check"])
+def test_an_approved_call_that_is_not_carried_out_says_so(stopped_by):
+    verdicts = iter([None, "Too late." if stopped_by == "its check" else None])
+    pay = paying(ToolError("Card closed."), approval=True, check=lambda ctx, args: next(verdicts))
+    chat = clerk(PAY, ModelError("Down."), pay=pay).chat()
+    chat.send("Pay me")
+    with pytest.raises(ModelError):
+        chat.resume(Approve(), role="operator")
+    assert statuses(chat)[-3:] == ["approved", "not_done", "failed"]
+
+
+def test_a_yes_that_is_followed_by_a_no_gives_no_receipt():
+    pay = paying(approval=True, approvals=2)
+    chat = clerk(PAY, "No.", pay=pay).chat()
+    chat.send("Pay me")
+    chat.resume(Approve({"cents": 5}), actor="ann", role="operator")
+    chat.resume(Reject(), actor="bob", role="operator")
+    assert receipts(chat) == []
