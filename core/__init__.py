@@ -107,8 +107,8 @@ from .journal.audit import AuditEvent
 from .journal.chain import check_label, thread_name
 from .journal.effect_records import Effect, OpenCall, Stage
 from .journal.export import verify_export
-from .journal.inbox import Inbox, InboxItem
-from .journal.inbox_rows import Notice
+from .journal.inbox import Inbox, InboxItem, walk_inbox
+from .journal.inbox_rows import Look, Notice
 from .journal.listing import ThreadInfo
 from .journal.metadata import indexable
 from .journal.model_requests import read_requests
@@ -180,6 +180,7 @@ __all__ = [
     "interrupt",
     "once",
     "wait_for",
+    "walk_inbox",
     # Messages
     "REMOVE_ALL_MESSAGES",
     "AIMessage",
@@ -323,6 +324,7 @@ __all__ += [
     "Append",
     "Lease",
     "MemoryStore",
+    "Look",
     "Notice",
     "Notices",
     "PostgresStore",

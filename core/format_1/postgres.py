@@ -25,7 +25,7 @@ _CHANGES = (
     "ANALYZE hg_threads, hg_metadata, hg_waiting",
 )
 _ON_WAITING = {"SELECT": "SELECT", "UPDATE": "INSERT, UPDATE, DELETE"}
-"""What a role needs on the new table, by what it may do to `hg_threads`."""
+"""What a role needs on the new tables, by what it may do to `hg_threads`."""
 _GRANTS = """SELECT privilege_type,
 CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
 FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = ?::regclass"""
@@ -44,5 +44,5 @@ def upgrade(store: Transaction) -> bool:
         store.write(f"GRANT {privilege} ON {PARENT} TO {quoted_role}")
     for privilege, quoted_role in store.write(_GRANTS, ("hg_threads",)):
         if needed := _ON_WAITING.get(privilege):
-            store.write(f"GRANT {needed} ON hg_waiting TO {quoted_role}")
+            store.write(f"GRANT {needed} ON hg_waiting, hg_looks TO {quoted_role}")
     return True

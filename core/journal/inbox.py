@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import datetime as dt
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +22,8 @@ from .reader import ThreadReader
 from .records import to_time
 from .requests import Request, to_request
 from .view import View
+
+_ROWS_AT_ONCE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,8 +144,7 @@ class InboxReader:
         total = self._store.count_inbox(whole) + len(whole.select(lacking, self._metadata))
         items: list[InboxItem] = []
         while wanted := limit - len(items):
-            rows = self._store.inbox(selection, wanted) + selection.select(lacking, self._metadata)
-            rows = sorted(rows)[:wanted]
+            rows = self._rows(selection, lacking, wanted)
             found = self.items(rows)
             items += found
             total -= len(rows) - len(found)
@@ -154,14 +155,43 @@ class InboxReader:
 
     def items(self, rows: list[InboxRow]) -> list[InboxItem]:
         """Return the rows as items, without those that have gone since the index was read."""
-        names = {row.thread_id for row in rows}.difference(self._threads)
-        self._threads |= {each.thread_id: each for each in self._store.all_indexed(sorted(names))}
+        self._look_up(rows)
         return [item for row in rows if (item := self._item(row))]
 
+    def walk(
+        self, selection: InboxSelection, is_wanted: Callable[[str, int], bool]
+    ) -> Iterator[tuple[InboxItem, int]]:
+        """Yield a selection's items, each with the number of its thread's last entry.
+
+        A thread is read only when its turn comes, and if `is_wanted(item_id, number)`.
+        """
+        lacking = sweep(self._store)
+        while rows := self._rows(selection, lacking, _ROWS_AT_ONCE):
+            self._look_up(rows)
+            for row in rows:
+                head = self._indexed(row.thread_id).entries
+                if is_wanted(row.id, head) and (item := self._item(row)):
+                    yield item, head
+            selection = selection._replace(after=rows[-1].place)
+
+    def _rows(
+        self, selection: InboxSelection, lacking: Sequence[InboxRow], limit: int
+    ) -> list[InboxRow]:
+        """Return a selection's first rows, among the stored ones and those that the index lacks."""
+        rows = self._store.inbox(selection, limit) + selection.select(lacking, self._metadata)
+        return sorted(rows)[:limit]
+
+    def _look_up(self, rows: list[InboxRow]) -> None:
+        names = {row.thread_id for row in rows}.difference(self._threads)
+        self._threads |= {each.thread_id: each for each in self._store.all_indexed(sorted(names))}
+
     def _metadata(self, thread_id: str) -> dict[str, str]:
+        return self._indexed(thread_id).metadata
+
+    def _indexed(self, thread_id: str) -> Indexed:
         if thread_id not in self._threads:
             self._threads[thread_id] = self._store.indexed(thread_id) or Indexed(thread_id, {})
-        return self._threads[thread_id].metadata
+        return self._threads[thread_id]
 
     def _item(self, row: InboxRow) -> InboxItem | None:
         item = InboxItem(
@@ -186,6 +216,19 @@ class InboxReader:
             return replace(item, error=str(error))
         except DAMAGE:
             return replace(item, error=f"Thread {row.thread_id!r} cannot be read. Verify it.")
+
+
+def walk_inbox(
+    loader: Loader,
+    kind: str | None,
+    roles: Collection[str] | None,
+    after: str | None,
+    is_wanted: Callable[[str, int], bool],
+) -> Iterator[tuple[InboxItem, int]]:
+    """Return `InboxReader.walk` for the filters of `Saver.inbox`."""
+    labels = None if roles is None else to_labels("A role", roles)
+    selection = InboxSelection({}, to_kinds(kind), labels, after=to_place(after))
+    return InboxReader(loader).walk(selection, is_wanted)
 
 
 def _with_details(item: InboxItem, view: View) -> InboxItem | None:

@@ -119,6 +119,13 @@ class Lapsed(NamedTuple):
     rows: Rows
 
 
+class Look(NamedTuple):
+    """Someone has an item open. A person has one look at most."""
+
+    item_id: str
+    actor: str
+
+
 class Notice(NamedTuple):
     """An item that nobody has been told of, and how many tries at that have begun."""
 

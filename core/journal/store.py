@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from .chain import Entry, Head
-from .inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Notice, Rows
+from .inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Look, Notice, Rows
 from .listing import Indexed, Selection
 
 EVICTOR = "!"
@@ -201,6 +201,18 @@ class Store(Protocol):
 
         A number changes nothing if someone else has claimed the item since.
         """
+
+    def look(self, look: Look, seconds: float, *, alone: bool) -> bool:
+        """Make this its actor's one look, for `seconds`, and return whether that was done.
+
+        With `alone` it is not done if someone else looks at the item, even in a race.
+        """
+
+    def look_away(self, actor: str) -> None:
+        """End someone's look, if they have one."""
+
+    def looks(self) -> list[Look]:
+        """Return the looks that last, in the order in which they began."""
 
     def upgrade(self) -> None:
         """Give the store today's format, if it has an older one. `transact` does so by itself."""

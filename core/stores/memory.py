@@ -12,7 +12,7 @@ from typing import Any
 from ..clock import Clock
 from ..concurrency import around_fork
 from ..journal.chain import Entry, Head
-from ..journal.inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Notice, Rows
+from ..journal.inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Look, Notice, Rows
 from ..journal.listing import Indexed, Selection
 from ..journal.saver import Saver
 from ..journal.status import LET_GO, NEW
@@ -265,6 +265,21 @@ class MemoryStore:
         """Keep a claimed item from all callers, for a time or for ever."""
         with self._lock:
             self._threads.inbox.put_off(notice, seconds)
+
+    def look(self, look: Look, seconds: float, *, alone: bool) -> bool:
+        """Make this its actor's one look, unless it must be `alone` and would not be."""
+        with self._lock:
+            return self._threads.inbox.look(look, seconds, alone=alone)
+
+    def look_away(self, actor: str) -> None:
+        """End someone's look."""
+        with self._lock:
+            self._threads.inbox.look_away(actor)
+
+    def looks(self) -> list[Look]:
+        """Return the looks that last, the earliest first."""
+        with self._lock:
+            return self._threads.inbox.looks()
 
     def upgrade(self) -> None:
         """Do nothing: no older version has written here."""

@@ -6,7 +6,7 @@ import heapq
 import time
 from collections.abc import Iterator
 
-from ..journal.inbox_rows import DEADLINE, Deadlines, InboxRow, Notice, Rows
+from ..journal.inbox_rows import DEADLINE, Deadlines, InboxRow, Look, Notice, Rows
 
 
 class MemoryInbox:
@@ -17,6 +17,8 @@ class MemoryInbox:
         self._deadlines: set[InboxRow] = set()
         self._untold: dict[InboxRow, tuple[float, int]] = {}
         """When each item that nobody was told of may be claimed, and how often it has been."""
+        self._looks: dict[Look, float] = {}
+        """When each look ends, in the order in which they began."""
 
     def rows(self, thread_id: str | None = None) -> Iterator[InboxRow]:
         """Yield the rows of one thread, or of all, in no order."""
@@ -60,6 +62,26 @@ class MemoryInbox:
             self._untold.pop(notice.row, None)
         elif tries == notice.tries:
             self._untold[notice.row] = (time.monotonic() + seconds, tries)
+
+    def look(self, look: Look, seconds: float, *, alone: bool) -> bool:
+        """Do the work of `Store.look`."""
+        others = [each for each in self.looks() if each.actor != look.actor]
+        if alone and any(each.item_id == look.item_id for each in others):
+            return False
+        if look not in self._looks:
+            self.look_away(look.actor)
+        self._looks[look] = time.monotonic() + seconds
+        return True
+
+    def look_away(self, actor: str) -> None:
+        """Do the work of `Store.look_away`."""
+        self._looks = {look: end for look, end in self._looks.items() if look.actor != actor}
+
+    def looks(self) -> list[Look]:
+        """Do the work of `Store.looks`, and forget those that have ended."""
+        now = time.monotonic()
+        self._looks = {look: end for look, end in self._looks.items() if end > now}
+        return list(self._looks)
 
 
 def _is_asked(row: InboxRow, asked: Deadlines) -> bool:

@@ -71,6 +71,7 @@ class PostgresStore(SqlStore):
     WHERE a.thread_id = w.thread_id AND a.metadata IS NOT NULL AND a.accepted IS NOT NULL
     OFFSET 0))"""
     SKIP_LOCKED = "FOR UPDATE OF w SKIP LOCKED"
+    LOCK_LOOKS = f"SELECT pg_advisory_xact_lock({0x48474C4B})"
 
     _in_transaction: Connection[Any]
     """The connection of the open transaction. The committer runs one at a time."""

@@ -13,12 +13,12 @@ from ..errors import StoreError
 from ..format_1 import tables as format_1
 from ..format_1.inbox import OldInbox
 from ..journal.chain import FORMAT, READABLE_FORMATS, Entry, Head
-from ..journal.inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Notice
+from ..journal.inbox_rows import Deadlines, InboxRow, InboxSelection, Lapsed, Look, Notice
 from ..journal.leases import LEASE_SECONDS
 from ..journal.listing import Indexed, Selection
 from ..journal.status import NEW
 from ..journal.store import EVICTOR, Append, Lease
-from . import sql_inbox, sql_listing
+from . import sql_inbox, sql_listing, sql_looks
 from .sql_inbox import Transaction
 from .sql_tables import COPY_STATUS, INDEXES, IS_SNAPSHOT, TABLES, WAITING
 
@@ -70,6 +70,8 @@ class SqlStore(ABC):
     """A test that a row `w` of `hg_waiting` must pass to be an item."""
     SKIP_LOCKED: ClassVar[str] = ""
     """What ends a SELECT that keeps its rows from other transactions, and waits for none."""
+    LOCK_LOOKS: ClassVar[str] = ""
+    """What makes those who write to `hg_looks` take turns, where transactions do not."""
     blocking = True
     address: str
     outdated = False
@@ -351,6 +353,28 @@ class SqlStore(ABC):
     def put_off(self, notice: Notice, seconds: float | None) -> None:
         """Keep a claimed item from all callers, for a time or for ever."""
         self.atomically(partial(sql_inbox.put_off, notice=notice, seconds=seconds))
+
+    def look(self, look: Look, seconds: float, *, alone: bool) -> bool:
+        """Keep a look. An older format keeps none, since to look must not upgrade a store."""
+        if self._is_still_outdated():
+            return True
+        return self.atomically(
+            lambda store: sql_looks.look(store, look, seconds, alone, self.LOCK_LOOKS)
+        )
+
+    def look_away(self, actor: str) -> None:
+        """End someone's look."""
+        if not self._is_still_outdated():
+            self.atomically(partial(sql_looks.look_away, actor=actor))
+
+    def looks(self) -> list[Look]:
+        """Return the looks that last, the earliest first."""
+        return [] if self._is_still_outdated() else sql_looks.looks(self.query, self.NOW)
+
+    def _is_still_outdated(self) -> bool:
+        if self.outdated:
+            self.check_format()
+        return self.outdated
 
 
 def _moving(now: str, lease: Lease, batch: Append) -> tuple[str, Row]:

@@ -72,5 +72,9 @@ WAITING = (
     f"CREATE INDEX hg_waiting_role ON hg_waiting (role, {_IN_ORDER}, kind) WHERE {IS_ITEM}",
     f"""CREATE INDEX hg_waiting_untold ON hg_waiting (tell_at, {_IN_ORDER})
     WHERE {IS_ITEM} AND tell_at IS NOT NULL""",
+    """CREATE TABLE hg_looks (
+    actor {text} PRIMARY KEY, item_id TEXT NOT NULL,
+    place BIGINT NOT NULL, expires DOUBLE PRECISION NOT NULL
+)""",
 )
-"""The table of the inbox and of deadlines, with its indexes. An ordinary turn never touches it."""
+"""The tables of the inbox, of deadlines and of who looks. An ordinary turn never touches them."""

@@ -5,6 +5,7 @@
 - To read threads without their agent: `StoredThread`, `read_repeat` and `unpaged`.
 - To tell a repeated input from a lost race: `Outcomes`.
 - To tell people of what is new in the inbox: `notify_new`.
+- To send each of the staff to an item of their own: `Triage`.
 - To show staff what a decision needs, and what became of it: `Briefing` and `Closings`.
 - To show an operator what a model was sent: `describe_request` and `describe_message`.
 - To keep tables of your own beside the threads: `Database` and `encode_metadata`.
@@ -29,6 +30,7 @@ from .requests import describe_message, describe_request
 from .storage import Database, decode_value, encode_metadata, encode_value
 from .threads import CallEnd, LateResult, Repeat, StoredThread, read_repeat, unpaged
 from .timers import Fired, fire_due, keep_watch
+from .triage import Triage
 
 __all__ = [
     "Answers",
@@ -52,6 +54,7 @@ __all__ = [
     "Settlement",
     "StoredThread",
     "Subscriber",
+    "Triage",
     "arun_callback",
     "check_id",
     "decode_event",

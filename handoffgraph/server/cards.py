@@ -49,7 +49,7 @@ def card(service: Service, who: Identity, item_id: str, shown: Shown) -> Json:
         return found
     if not who.may_see(item):
         return found
-    found["item"] = item_row(service, who, item)
+    found["item"] = item_row(saver, who, item, service.triage.others(who.id))
     if item.error:
         return found
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -35,9 +35,10 @@ def inbox(service: Service, who: Identity, kind: str, role: str, after: str, lim
     unfiltered = total
     if kind or role:
         unfiltered = saver.inbox(role=own, limit=0).total - _own_items(saver, who, None, own)
+    others = service.triage.others(who.id)
     return {
         "now": saver.now().timestamp(),
-        "items": [item_row(service, who, item) for item in items if who.may_see(item)],
+        "items": [item_row(saver, who, item, others) for item in items if who.may_see(item)],
         "total": total,
         "all": unfiltered,
         "next": items[-1].cursor if len(page) > limit else None,
@@ -60,17 +61,17 @@ def narrowed(own: Collection[str] | None, role: str) -> Collection[str] | None:
     return [role]
 
 
-def hold_of(saver: Saver, item: InboxItem) -> StaffHold | None:
+def _hold_of(saver: Saver, item: InboxItem) -> StaffHold | None:
     """Return how staff hold an item's chat, if it is an item of that kind."""
     if item.kind != "staff" or item.error:
         return None
     return StoredThread(saver, item.thread_id).staff()
 
 
-def item_row(service: Service, who: Identity, item: InboxItem) -> Json:
-    """Return what the inbox's list shows of an item."""
+def item_row(saver: Saver, who: Identity, item: InboxItem, others: Mapping[str, list[str]]) -> Json:
+    """Return what the inbox's list shows of an item. `others` is that of `Triage`."""
     request = item.request
-    hold = hold_of(service.saver, item)
+    hold = _hold_of(saver, item)
     return {
         "id": item.id,
         "thread": item.thread_id,
@@ -88,7 +89,7 @@ def item_row(service: Service, who: Identity, item: InboxItem) -> Json:
         "approvedBy": list(request.approved_by) if request else [],
         "repeat": request is not None and is_repeat(request),
         "mayAct": who.may_act(item),
-        "others": service.presence.others(item.id, who.id),
+        "others": others.get(item.id, []),
     }
 
 

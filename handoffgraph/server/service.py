@@ -10,10 +10,9 @@ from urllib.parse import unquote
 from starlette.requests import Request
 
 from .. import Agent, Chat, Event, Saver, ThreadInfo
-from ..hosting import Outcomes, arun_callback
+from ..hosting import Outcomes, Triage, arun_callback
 from .guards import afterwards
 from .identity import OWNER, Identity
-from .presence import Presence
 from .refusals import no_such_thread, not_allowed, not_yours, refusal
 from .running import Slots, Turn, Turns
 
@@ -43,9 +42,12 @@ class Service:
     is_remote: bool
     """Whether workers run the turns."""
     turns: Turns = field(default_factory=Turns)
-    presence: Presence = field(default_factory=Presence)
+    triage: Triage = field(init=False)
     stopping: bool = False
     """Whether the server was told to stop, so that streams should end."""
+
+    def __post_init__(self) -> None:
+        self.triage = Triage(self.saver)
 
     async def identify(self, request: Request) -> Identity:
         """Return the caller, or refuse the request if there is none, or it expected another."""

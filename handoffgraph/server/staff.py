@@ -251,7 +251,8 @@ async def looking(service: Service, request: Request) -> Response:
     body = await read_json(request, _Looking, service.max_body_bytes)
     item = await arun_callback(service.saver.inbox_item, body.item) if body.item else None
     if item is None or not who.may_see(item):  # it has gone, or is not theirs to know of
-        service.presence.look(None, who.id)
+        await arun_callback(service.triage.look, None, who.id)
         return done({"others": []})
-    service.presence.look(item.id, who.id)
-    return done({"others": service.presence.others(item.id, who.id)})
+    await arun_callback(service.triage.look, item.id, who.id)
+    others = await arun_callback(service.triage.others, who.id)
+    return done({"others": others.get(item.id, [])})

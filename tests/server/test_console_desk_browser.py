@@ -9,7 +9,7 @@ from console_kit import PEOPLE, Office, damage
 from playwright.sync_api import expect
 
 from handoffgraph import Approve, InMemorySaver, SqliteSaver
-from handoffgraph.server import presence
+from handoffgraph.hosting import triage
 from handoffgraph.testing import Clock
 
 pytestmark = pytest.mark.service
@@ -19,7 +19,7 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
 
 @pytest.fixture
 def office(site, monkeypatch):
-    monkeypatch.setattr(presence, "LOOK_SECONDS", 3600)
+    monkeypatch.setattr(triage, "LOOK_SECONDS", 3600)
     site.people = PEOPLE
     site.saver = InMemorySaver(clock=Clock())
     site.serve(made := Office())

@@ -1,14 +1,15 @@
 """The routes of the inbox: its list, its cards, and who is sent to which."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 from console_kit import Console, Crash, Office, damage
 from late_kit import Bank
 
-from handoffgraph import Agent, Approve, InMemorySaver, Reject, SqliteSaver, tool
+from handoffgraph import Agent, Approve, InMemorySaver, Reject, SqliteSaver, open_saver, tool
 from handoffgraph.demo import Shop, desk
-from handoffgraph.server import presence
+from handoffgraph.hosting import triage
 from handoffgraph.testing import Clock, ScriptedModel, call
 
 
@@ -32,7 +33,7 @@ def office():
 
 @pytest.fixture
 def console(office, saver, monkeypatch):
-    monkeypatch.setattr(presence, "LOOK_SECONDS", 3600)
+    monkeypatch.setattr(triage, "LOOK_SECONDS", 3600)
     return Console(office, saver)
 
 
@@ -287,6 +288,50 @@ def test_next_skips_what_the_caller_can_do_nothing_about(console, begin):
     answered.send("Are you there?")
     assert console.next("maya")["thread"] == "answered"
     assert console.next("maya", kind="approval") is None
+
+
+def test_processes_know_who_looks_through_another(fresh, office, monkeypatch):
+    monkeypatch.setattr(triage, "LOOK_SECONDS", 3600)
+    for name in "ab":
+        office.begin(fresh(), name, "refund")
+    here, there = Console(office, fresh()), Console(office, fresh())
+    assert (here.next("maya")["thread"], there.next("omar")["thread"]) == ("a", "b")
+    assert [row["others"] for row in there.get("inbox", "omar")["items"]] == [["maya"], []]
+
+
+def test_a_person_has_one_look_which_keeps_its_place_and_ends(fresh, monkeypatch):
+    monkeypatch.setattr(triage, "LOOK_SECONDS", 3600)
+    looks = triage.Triage(fresh())
+    for item, actor in ("xc", "xa", "yb", "xb", "xc", "zd"):
+        looks.look(item, actor)
+    looks.look(None, "d")
+    assert not looks.claim("x", "d")
+    assert (looks.others("d"), looks.others("a")) == ({"x": ["c", "a", "b"]}, {"x": ["c", "b"]})
+    monkeypatch.setattr(triage, "LOOK_SECONDS", -1)
+    looks.look("y", "a")
+    assert looks.others("d") == {"x": ["c", "b"]}
+    assert looks.claim("y", "d")
+
+
+def test_of_those_who_claim_an_item_at_once_one_gets_it(database, monkeypatch):
+    monkeypatch.setattr(triage, "LOOK_SECONDS", 3600)
+    with open_saver(database) as one, open_saver(database) as two, ThreadPoolExecutor(4) as pool:
+        desks = [triage.Triage(saver) for saver in (one, two, one, two)]
+        for item in "0123456789":
+            assert sum(pool.map(triage.Triage.claim, desks, [item] * 4, "abcd")) == 1
+
+
+def test_next_does_not_read_again_what_it_has_passed_over(console, begin, monkeypatch):
+    chats = [begin(f"chat-{number}", "person") for number in range(5)]
+    for chat in chats:
+        chat.say("Hello.", actor="bill")
+    assert console.next("bill") is None
+    read = []
+    stored = triage.StoredThread
+    monkeypatch.setattr(triage, "StoredThread", lambda *of: read.append(of[1]) or stored(*of))
+    chats[3].send("Are you there?")
+    assert (console.next("omar"), console.next("bill")["thread"]) == (None, "chat-3")
+    assert set(read) == {"chat-3"}
 
 
 def test_a_card_reads_no_more_of_a_longer_chat(office, tmp_path, monkeypatch):
