@@ -73,6 +73,14 @@ class StaffHold:
     since: dt.datetime
     answered: bool
 
+    def is_same(self, other: StaffHold | None) -> bool:
+        """Return whether another is the same stay at the same desk, whoever has picked it up.
+
+        Args:
+            other: What `Chat.staff` gave at another time.
+        """
+        return other is not None and (other.desk, other.since) == (self.desk, self.since)
+
 
 def hold_entry(thread: ThreadReader) -> Record | None:
     """Return the `STAFF` entry that stands, if staff hold the chat. It reads no old entry."""

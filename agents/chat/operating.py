@@ -135,7 +135,12 @@ class OperatedChat(ChatBase):
     # Staff
 
     def take_over(
-        self, *, actor: str, desk: str | Staff | None = None, exclusive: bool = False
+        self,
+        *,
+        actor: str,
+        desk: str | Staff | None = None,
+        exclusive: bool = False,
+        during: StaffHold | None = None,
     ) -> StaffHold:
         """Take the chat from the agents, or pick up one that an agent has transferred to staff.
 
@@ -147,29 +152,44 @@ class OperatedChat(ChatBase):
             desk: The desk whose inbox lists it. By default it stays at the desk that has it, and
                 else is `"operator"`.
             exclusive: Whether to raise if someone else has picked it up, and not take their place.
+            during: The hold that is meant, from `staff()`. Raise if it has ended or changed desk.
 
         Returns:
             How staff hold the chat now.
 
         Raises:
-            NotAllowedError: Someone else holds the chat, and `exclusive` is set.
+            NotAllowedError: `exclusive` or `during` refuses it.
             InvalidInputError: The actor or the desk cannot be used.
             ThreadBusyError: The running turn did not let go of the thread in time.
         """
-        return run_sync(self.atake_over(actor=actor, desk=desk, exclusive=exclusive))
+        return run_sync(self.atake_over(actor=actor, desk=desk, exclusive=exclusive, during=during))
 
     async def atake_over(
-        self, *, actor: str, desk: str | Staff | None = None, exclusive: bool = False
+        self,
+        *,
+        actor: str,
+        desk: str | Staff | None = None,
+        exclusive: bool = False,
+        during: StaffHold | None = None,
     ) -> StaffHold:
         """The async form of `take_over`."""
         from . import staffing  # a program with no staff never loads it
 
         check_label("The actor", actor)
         desk_name = None if desk is None else _desk_name(desk)
-        async with self._graph.hold(self.thread_id, self._metadata, evict=True) as thread:
+        evict = during is None  # an agent that runs has the chat back, and is not theirs to stop
+        async with self._graph.hold(self.thread_id, self._metadata, evict) as thread:
+            staffing.check_lasts(thread, during)
             return await staffing.take_over(self._turns(thread), actor, desk_name, exclusive)
 
-    def say(self, text: str, *, actor: str, message_id: str | None = None) -> str:
+    def say(
+        self,
+        text: str,
+        *,
+        actor: str,
+        message_id: str | None = None,
+        during: StaffHold | None = None,
+    ) -> str:
         """Speak to the user as staff, with or without a takeover. Agents see it as staff's words.
 
         It waits for a turn that is running, and leaves a paused one as it is. If the chat waits for
@@ -179,17 +199,26 @@ class OperatedChat(ChatBase):
             text: What the user is told.
             actor: Who the journal says said it. The user is never shown this.
             message_id: An id for the message, which makes the call safe to repeat.
+            during: The hold that is meant, from `staff()`. Raise if it has ended or changed desk.
 
         Returns:
             The message's id.
 
         Raises:
             InvalidInputError: The text is empty, or the id was used for another text.
+            NotAllowedError: `during` refuses it.
             ThreadBusyError: A turn held the thread for the saver's whole `busy_timeout`.
         """
-        return run_sync(self.asay(text, actor=actor, message_id=message_id))
+        return run_sync(self.asay(text, actor=actor, message_id=message_id, during=during))
 
-    async def asay(self, text: str, *, actor: str, message_id: str | None = None) -> str:
+    async def asay(
+        self,
+        text: str,
+        *,
+        actor: str,
+        message_id: str | None = None,
+        during: StaffHold | None = None,
+    ) -> str:
         """The async form of `say`."""
         from . import staffing
 
@@ -199,10 +228,16 @@ class OperatedChat(ChatBase):
         if message_id is not None:
             check_label("The message_id", message_id)
         async with self._hold() as thread:
-            return await staffing.say(self._turns(thread), text, actor, message_id)
+            return await staffing.say(self._turns(thread), text, actor, message_id, during)
 
     def hand_back(
-        self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
+        self,
+        *,
+        actor: str,
+        to: Any = None,
+        note: str = "",
+        exclusive: bool = False,
+        during: StaffHold | None = None,
     ) -> bool:
         """Return the chat to the agents. They see all that was said when they next run.
 
@@ -212,6 +247,7 @@ class OperatedChat(ChatBase):
                 transfers can reach. By default it is the one that last held the chat.
             note: What the agents should know. The user is never shown it.
             exclusive: Whether to raise if someone else has picked the chat up.
+            during: The hold that is meant, from `staff()`. Raise if it has ended or changed desk.
 
         Returns:
             Whether the user still waits for a reply: they wrote to staff, or an agent transferred
@@ -219,12 +255,20 @@ class OperatedChat(ChatBase):
 
         Raises:
             InvalidInputError: Staff do not hold the chat, or that agent cannot.
-            NotAllowedError: Someone else holds the chat, and `exclusive` is set.
+            NotAllowedError: `exclusive` or `during` refuses it.
         """
-        return run_sync(self.ahand_back(actor=actor, to=to, note=note, exclusive=exclusive))
+        return run_sync(
+            self.ahand_back(actor=actor, to=to, note=note, exclusive=exclusive, during=during)
+        )
 
     async def ahand_back(
-        self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
+        self,
+        *,
+        actor: str,
+        to: Any = None,
+        note: str = "",
+        exclusive: bool = False,
+        during: StaffHold | None = None,
     ) -> bool:
         """The async form of `hand_back`."""
         from . import staffing
@@ -236,6 +280,7 @@ class OperatedChat(ChatBase):
             raise InvalidInputError(f"to is {to!r}. Give an agent of the team, or its name.")
         name = None if to is None else agent_name(to)
         async with self._graph.hold(self.thread_id) as thread:
+            staffing.check_lasts(thread, during)
             return await staffing.hand_back(self._turns(thread), actor, name, note, exclusive)
 
     def staff(self) -> StaffHold | None:

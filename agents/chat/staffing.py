@@ -35,7 +35,9 @@ async def take_over(turns: Turns, actor: str, desk: str | None, exclusive: bool)
     return hold
 
 
-async def say(turns: Turns, text: str, actor: str, message_id: str | None) -> str:
+async def say(
+    turns: Turns, text: str, actor: str, message_id: str | None, during: StaffHold | None
+) -> str:
     """Record staff's words, unless they are a repeat, and return their id."""
     thread = turns.thread
     await _look_back(turns)
@@ -43,6 +45,7 @@ async def say(turns: Turns, text: str, actor: str, message_id: str | None) -> st
         message_id = new_id()
     elif await thread.looking_back(_was_said, thread, message_id, text):
         return message_id
+    check_lasts(thread, during)
     if hold_of(thread):
         await _finish_transfer(turns)
     content = {"text": text, "message_id": message_id}
@@ -85,6 +88,19 @@ async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusi
         await _move_conversation(turns, last_agent, agent, actor, note_position)
     thread.prepare(records.HANDED_BACK, content, agent, HOLD_KEY, actor, extra={"settled": True})()
     return is_unanswered
+
+
+def check_lasts(thread: Thread, meant: StaffHold | None) -> None:
+    """Raise NotAllowedError if a hold is meant, and the chat is no longer in it."""
+    if meant is None:
+        return
+    if not isinstance(meant, StaffHold):
+        raise InvalidInputError("during takes what chat.staff() returned.")
+    if not meant.is_same(hold_of(thread)):
+        raise NotAllowedError(
+            f"Chat {thread.id!r} has left the desk {meant.desk!r} since. "
+            "chat.staff() says who holds it now."
+        )
 
 
 def _check_is_free(hold: StaffHold | None, actor: str) -> None:

@@ -249,24 +249,44 @@ class RemoteChat(ForwardingChat):
         return {id: Job.decode(job, self, lenient=True).input for id, job in waiting.items()}
 
     async def atake_over(
-        self, *, actor: str, desk: str | Staff | None = None, exclusive: bool = False
+        self,
+        *,
+        actor: str,
+        desk: str | Staff | None = None,
+        exclusive: bool = False,
+        during: StaffHold | None = None,
     ) -> StaffHold:
         """The async form of `take_over`. In both, messages that wait for a worker go to staff."""
-        hold = await super().atake_over(actor=actor, desk=desk, exclusive=exclusive)
+        hold = await super().atake_over(actor=actor, desk=desk, exclusive=exclusive, during=during)
         await self._pass_to_staff()
         return hold
 
-    async def asay(self, text: str, *, actor: str, message_id: str | None = None) -> str:
+    async def asay(
+        self,
+        text: str,
+        *,
+        actor: str,
+        message_id: str | None = None,
+        during: StaffHold | None = None,
+    ) -> str:
         """The async form of `say`. In both, messages that wait to reach staff are stored first."""
         await self._pass_to_staff()
-        return await super().asay(text, actor=actor, message_id=message_id)
+        return await super().asay(text, actor=actor, message_id=message_id, during=during)
 
     async def ahand_back(
-        self, *, actor: str, to: Any = None, note: str = "", exclusive: bool = False
+        self,
+        *,
+        actor: str,
+        to: Any = None,
+        note: str = "",
+        exclusive: bool = False,
+        during: StaffHold | None = None,
     ) -> bool:
         """The async form of `hand_back`. In both, messages that wait for a worker go to staff."""
         await self._pass_to_staff()
-        return await super().ahand_back(actor=actor, to=to, note=note, exclusive=exclusive)
+        return await super().ahand_back(
+            actor=actor, to=to, note=note, exclusive=exclusive, during=during
+        )
 
     async def _pass_to_staff(self) -> None:
         await pass_to_staff(self._link.local, self, self._link.inbox)
