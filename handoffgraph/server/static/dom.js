@@ -84,6 +84,7 @@ const SETTLE_MS = 500;
 const WATCH_MS = 10000;
 const SLIP = 20; // pixels by which the two taps of a finger may differ
 const AROUND = [-SLIP, 0, SLIP].flatMap((x) => [-SLIP, 0, SLIP].map((y) => [x, y]));
+const EVERY_CHANGE = { subtree: true, childList: true, attributes: true, characterData: true };
 
 let watch = null;
 let pressRefused = false; // whether the press that is under way began on a control that was held
@@ -93,6 +94,8 @@ const controlOf = (node) => node?.closest?.(CONTROLS) ?? null;
 class Watch {
   #held = new Map(); // the controls that have just come, and until when each is held
   #marked = new Set();
+  #changes = new MutationObserver(() => this.lookSoon());
+  #isDue = false;
   #until = performance.now() + WATCH_MS;
 
   /** `spot` is where the pointer tapped, or null for a key. */
@@ -101,12 +104,20 @@ class Watch {
     this.spot = spot;
     this.words = tapped.textContent;
     this.seen = this.#look();
-    const everyFrame = () => {
+    this.#changes.observe(document.body, EVERY_CHANGE);
+    this.lookSoon();
+  }
+
+  /** Looks at the next frame, and at each while a control is held. A still page costs nothing. */
+  lookSoon() {
+    if (this.#isDue) return;
+    this.#isDue = true;
+    requestAnimationFrame(() => {
+      this.#isDue = false;
       if (watch !== this) return;
       this.#update();
-      requestAnimationFrame(everyFrame);
-    };
-    requestAnimationFrame(everyFrame);
+      if (this.#held.size) this.lookSoon();
+    });
   }
 
   #look() {
@@ -148,10 +159,12 @@ class Watch {
     this.#update();
     if (!this.#held.has(control)) return false;
     this.#hold(control);
+    this.lookSoon();
     return true;
   }
 
   end() {
+    this.#changes.disconnect();
     for (const control of this.#held.keys()) this.#release(control);
   }
 }
@@ -213,4 +226,5 @@ export function guardTaps() {
   listen("click", onClick, false);
   listen("keydown", onKeyDown, false);
   for (const type of ["wheel", "pointercancel", "input"]) listen(type, endWatch);
+  for (const type of ["scroll", "resize", "focusin"]) listen(type, () => watch?.lookSoon());
 }
