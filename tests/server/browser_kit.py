@@ -16,7 +16,17 @@ from handoffgraph import InMemorySaver
 from handoffgraph.demo import Shop, desk
 from handoffgraph.server import Identity, create_app
 
+# For each context, Chromium starts renderers for its own address bar, and a spare one. They cost
+# as much as the test.
+_UNSEEN = """WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup InitialWebUI
+PreloadTopChromeWebUI SpareRendererForSitePerProcess"""
+# Playwright turns these off with the same flag, of which only the last counts.
+_UNWANTED = """AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose HttpsUpgrades
+HttpsFirstBalancedModeAutoEnable LensOverlay MediaRouter PaintHolding ThirdPartyStoragePartitioning
+AvoidCorsURLLoaderRestartOnRedirect OptimizationHints NetworkTimeServiceQuerying AimEnabled
+PreconnectToSearch Translate"""
 FLAGS = [
+    "--disable-features=" + ",".join([*_UNSEEN.split(), *_UNWANTED.split()]),
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
 ]
@@ -78,6 +88,7 @@ class Site:
     def page(self, **options):
         """Return a blank page on a device of its own. `options` are those of `new_context`."""
         options.setdefault("viewport", {"width": 1280, "height": 940})
+        options.setdefault("reduced_motion", "reduce")  # with no GPU, a pulsing dot is costly
         page = self.stack.enter_context(self.browser.new_context(**options)).new_page()
         page.set_default_timeout(PATIENCE * 1000)
         page.on("pageerror", lambda error: self.faults.append(error.stack or error))
