@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -152,6 +153,20 @@ class ThreadMethods:
         if found is None or found.status == statuses.NEW:
             return None
         return found.to_info()
+
+    def threads_by_id(self, thread_ids: Iterable[str]) -> dict[str, ThreadInfo]:
+        """Look up many threads at once, with one statement for each 500.
+
+        Args:
+            thread_ids: The threads' ids.
+
+        Returns:
+            Those that have begun, by their ids.
+        """
+        if isinstance(thread_ids, str):
+            raise InvalidInputError("threads_by_id takes a list of ids. For one, use thread(id).")
+        found = self.store.all_indexed([thread_name(each) for each in thread_ids])
+        return {each.thread_id: each.to_info() for each in found if each.status != statuses.NEW}
 
     def exists(self, thread_id: str) -> bool:
         """Say whether there is such a thread, even an erased one or one with no entries yet.

@@ -22,7 +22,7 @@ from .. import (
 from ..hosting import check_id
 from .agui_events import Translator, empty_run
 from .agui_input import read_run
-from .agui_resume import BadResumeError, Resume, read_resume
+from .agui_resume import BadResumeError, Resume, entries_of, read_resume
 from .answering import roles_for
 from .identity import Identity
 from .refusals import id_used
@@ -52,13 +52,13 @@ async def run(service: Service, request: Request) -> Response:
     reader = service.reader(thread_id) if thread else None
     view = await view_for(reader, posted, last) if reader else ChatView()
     message = last if last and _is_new(last, view) else None
-    entries = body.resume or []
-    addressed = {entry.interrupt_id for entry in entries}
-    if message and any(pause.id not in addressed for pause in view.pauses):
-        check_room(view)
 
     screen = Screen(posted, view)
     try:
+        entries = entries_of(body.resume)
+        addressed = {entry.interrupt_id for entry in entries}
+        if message and any(pause.id not in addressed for pause in view.pauses):
+            check_room(view)
         resume = await read_resume(service, who, thread, entries)
     except BadResumeError as error:
         return event_stream(_lines(Translator(body, screen, view, None).refusing(view, error)))

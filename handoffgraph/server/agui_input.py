@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from .guards import read_body, too_large, validate
+from .refusals import too_long
 from .screen import Posted
 from .service import Service
 
@@ -21,15 +22,19 @@ That is some 100,000 messages. Millions of tiny values would stall the event loo
 _OTHER_ROLES = tuple(role for role in get_args(ag.Role) if role != "user")
 
 
+class _RunInput(ag.RunAgentInput):
+    resume: Any = None
+    """It is validated later, since a bad one is told of in the run and not by a status."""
+
+
 async def read_run(service: Service, request: Request) -> tuple[ag.RunAgentInput, list[Posted]]:
     """Return a run's input, which has only the last user message, and all that its client shows.
 
-    The input alone is validated, and counts towards `max_body_bytes`.
+    The input alone is validated, but for its `resume`, and counts towards `max_body_bytes`.
     """
     body = await read_body(request, service.max_body_bytes, service.max_history_bytes)
     if len(body) > service.max_body_bytes and _has_too_many_values(body):
-        reason = f"The body has over {MOST_VALUES} values. Post only the latest messages."
-        raise HTTPException(413, reason)
+        raise too_long(f"The body has over {MOST_VALUES} values. Post only the latest messages.")
     try:
         fields = from_json(body, cache_strings="keys")
     except ValueError as error:
@@ -43,7 +48,7 @@ async def read_run(service: Service, request: Request) -> tuple[ag.RunAgentInput
     run_input = to_json(fields)
     if min(len(body), len(run_input)) > service.max_body_bytes:
         raise too_large(service.max_body_bytes)
-    return validate(ag.RunAgentInput, run_input), posted
+    return validate(_RunInput, run_input), posted
 
 
 def _has_too_many_values(body: bytearray) -> bool:

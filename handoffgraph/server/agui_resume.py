@@ -8,12 +8,15 @@ from functools import partial
 from typing import Any
 
 from ag_ui import core as ag
+from pydantic import TypeAdapter, ValidationError
 
 from .. import Approve, Reject, Request, ThreadInfo, UnknownInterruptError
 from .answering import EXPIRED, GONE, Asked, check_edit, check_role
 from .identity import Identity
 from .service import Service
 
+_ENTRIES: TypeAdapter[list[ag.ResumeEntry] | None] = TypeAdapter(list[ag.ResumeEntry] | None)
+_FORM = 'A resume lists entries, each with an interruptId and the status "resolved" or "cancelled".'
 _PAYLOAD = 'The payload must be {"approved": true} or {"approved": false}.'
 
 
@@ -70,6 +73,21 @@ class Resume:
             self.entries.append(entry)
             self.requests.append(request)
             self.answers[request.id] = answer
+
+
+def entries_of(posted: Any) -> list[ag.ResumeEntry]:
+    """Return the entries of a `resume` as it was posted.
+
+    Raises:
+        BadResumeError: It is not in AG-UI's form, or answers one interrupt twice.
+    """
+    try:
+        entries = _ENTRIES.validate_python(posted) or []
+    except ValidationError:
+        raise BadResumeError(_FORM, "invalid_resume") from None
+    if len({entry.interrupt_id for entry in entries}) < len(entries):
+        raise BadResumeError("A question has two answers. Give it one.", "invalid_resume")
+    return entries
 
 
 async def read_resume(

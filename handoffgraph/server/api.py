@@ -33,7 +33,7 @@ async def me(service: Service, request: Request) -> Response:
             "id": who.id,
             "role": who.role,
             "roles": sorted(who.roles),
-            "staff": who.is_operator or not service.team_roles.isdisjoint(who.roles),
+            "staff": await arun_callback(service.serves_team, who),
             "agent": service.agent.name,
         }
     )
@@ -46,7 +46,7 @@ async def chat(service: Service, request: Request) -> Response:
     limit = read_count(query, "limit", 0) or None
     thread = await service.reach(who, query.get("thread", ""))
     standing = await read_standing(service, thread, limit, query.get("before"))
-    return json_response(standing.as_json())
+    return json_response(standing.as_json(who, thread))
 
 
 async def chats(service: Service, request: Request) -> Response:

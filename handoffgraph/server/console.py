@@ -97,6 +97,8 @@ def _card(service: Service, who: Identity, query: Query) -> Json:
 
 
 def _team(service: Service, who: Identity, query: Query) -> Json:
+    if not service.serves_team(who):
+        raise not_allowed("Only staff may do this.")
     return overview.desk(service.agent, who)
 
 

@@ -18,12 +18,10 @@ from .identity import Identity
 from .responses import as_json, event_stream
 from .running import Draft
 from .service import Service
-from .standing import read_standing
+from .standing import for_workers, read_standing
 
-POLL_SECONDS = 0.2
-"""How often the store is asked for what another process did."""
 REVIEW_SECONDS = 2
-"""How often a remote chat's view is read anyway: a message that waits for a worker has no entry."""
+"""How often a view with a message that waits for a worker is read anyway: that has no entry."""
 FOLLOW_SECONDS = 50
 """An event stream ends after this, so its client is authenticated again when it reconnects."""
 PAGE = 50
@@ -52,7 +50,7 @@ async def events(service: Service, request: Request) -> Response:
 
 
 class _Follower:
-    """One stream of a thread's stored events. It polls, since a turn may run in any process."""
+    """One stream of a thread's stored events, whichever process runs its turns."""
 
     def __init__(self, service: Service, who: Identity, thread_id: str, seq: int) -> None:
         self._service = service
@@ -60,6 +58,7 @@ class _Follower:
         self._thread_id = thread_id
         self._seq = seq
         self._entries = 0  # how many the thread had when its events were last read
+        self._next_review = math.inf  # when it reads the thread, though no bell has rung
         self._whole: set[str] = set()  # the messages whose whole text the client has
 
     async def lines(self) -> AsyncIterator[str]:
@@ -75,19 +74,16 @@ class _Follower:
     async def _follow(self) -> AsyncIterator[str]:
         service = self._service
         deadline = time.monotonic() + FOLLOW_SECONDS
-        next_poll = 0.0
-        thread = None
-        with service.turns.following(self._thread_id) as bell:
+        with service.bells.following(self._thread_id) as bell:
             while time.monotonic() < deadline and not service.stopping:
-                if bell.has_news or time.monotonic() >= next_poll:
+                if bell.has_news or time.monotonic() >= self._next_review:
                     bell.has_news = False
-                    thread = await service.reach(self._who, self._thread_id)
-                    for line in await self._news(thread):
+                    bell.seen = await service.reach(self._who, self._thread_id)
+                    for line in await self._news(bell.seen):
                         yield line
-                    next_poll = time.monotonic() + POLL_SECONDS
-                if thread and (tokens := "".join(self._tokens())):  # else it may be anyone's
+                if bell.seen and (tokens := "".join(self._tokens())):  # else it may be anyone's
                     yield tokens
-                await bell.wait(next_poll - time.monotonic())
+                await bell.wait(min(deadline, self._next_review) - time.monotonic())
 
     async def _news(self, thread: ThreadInfo | None) -> list[str]:
         """Return the lines for what was stored since the last look."""
@@ -117,7 +113,6 @@ class _LiveFollower(_Follower):
         self._limit = limit
         self._shown: dict[str, Any] | None = None
         self._state: object = None  # all that the view depends on, as it was at the last read
-        self._next_review = math.inf
         self._sent: dict[Draft, int] = {}  # how many of each draft's tokens the client has
 
     async def _news(self, thread: ThreadInfo | None) -> list[str]:
@@ -126,12 +121,12 @@ class _LiveFollower(_Follower):
         if state == self._state and time.monotonic() < self._next_review:
             return lines
         self._state = state
-        if self._service.is_remote:
-            self._next_review = time.monotonic() + REVIEW_SECONDS
-
         standing = await read_standing(self._service, thread, self._limit)
+        seconds = REVIEW_SECONDS if for_workers(standing.view) else math.inf
+        self._next_review = time.monotonic() + seconds
+
         self._whole.update(message.id for message in standing.view.messages)
-        view = standing.as_json()
+        view = standing.as_json(self._who, thread)
         shown = view | {"seq": None}  # most entries change nothing else
         if shown != self._shown:
             self._shown = shown

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .refusals import refusal
+from .refusals import too_long
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -148,13 +148,13 @@ async def _read(request: Request, limit: int, history_limit: int) -> bytearray:
 
 def too_large(limit: int, history_limit: int = 0) -> HTTPException:
     """Return the refusal of a body that is over `limit`, and any `history_limit` on top of it."""
-    reason = f"That is too long to send: it is over {limit} bytes."
+    detail = f"The body is over {limit} bytes."
     if history_limit:
-        reason = (
+        detail = (
             f"The body is over {limit} bytes, and {history_limit} more for its history. "
             "Post only the latest messages: the server has the others."
         )
-    return refusal(413, reason, "too_large", headers={"Connection": "close"})
+    return too_long(detail)
 
 
 async def _discard(chunks: AsyncIterator[bytes], most: int) -> None:

@@ -50,6 +50,12 @@ def id_used() -> RefusedError:
     return refusal(409, "This was sent before with other words. Send it anew.", "id_used")
 
 
+def too_long(detail: str) -> RefusedError:
+    """Return the refusal of a large body. `detail` is for whoever wrote the client."""
+    words = "That is too long to send. Please make it shorter."
+    return refusal(413, words, "too_large", headers={"Connection": "close"}, detail=detail)
+
+
 def busy() -> RefusedError:
     """Return the refusal of an action that a running turn kept waiting for too long."""
     return refusal(503, BUSY, "busy")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from .. import DoneEvent, Event, RunCancelledError, TextEvent, TextResetEvent, UnknownInterruptError
 from ..hosting import log_failure
+from .bells import Bells
 from .refusals import refusal
 
 T = TypeVar("T")
@@ -50,30 +50,6 @@ class Draft:
     tokens: list[str] = field(default_factory=list)
 
 
-class Bell:
-    """Wakes one follower of a thread.
-
-    Attributes:
-        has_news: Whether the store is worth reading, as it is not for a token.
-    """
-
-    def __init__(self) -> None:
-        self.has_news = False
-        self._rung = asyncio.Event()
-
-    def ring(self, has_news: bool) -> None:
-        """Wake the follower."""
-        self.has_news |= has_news
-        self._rung.set()
-
-    async def wait(self, seconds: float) -> None:
-        """Wait at most `seconds`, and not at all if it has rung since the last wait."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._rung.wait()
-        self._rung.clear()
-
-
 class Turn:
     """Runs a chat's stream to its end, whether or not anyone listens.
 
@@ -84,17 +60,13 @@ class Turn:
     """
 
     def __init__(
-        self,
-        thread_id: str,
-        events: AsyncIterator[Event],
-        message_id: str | None,
-        ring: Callable[[str, bool], None],
+        self, thread_id: str, events: AsyncIterator[Event], message_id: str | None, bells: Bells
     ) -> None:
         self.thread_id = thread_id
         self.message_id = message_id
         self.drafts: dict[str, Draft] = {}
         self.error: Exception | None = None
-        self._ring = ring
+        self._bells = bells
         self._queue: asyncio.Queue[Event | None] = asyncio.Queue()
         self.task = asyncio.create_task(self._run(events))
 
@@ -103,7 +75,7 @@ class Turn:
             async for event in events:
                 self._queue.put_nowait(event)
                 self._keep_draft(event)
-                self._ring(self.thread_id, event.seq is not None)
+                self._bells.ring(self.thread_id, has_news=event.seq is not None)
         except Exception as error:
             self.error = error
             if not isinstance(error, RunCancelledError | UnknownInterruptError):
@@ -154,11 +126,11 @@ class Turn:
 
 
 class Turns:
-    """The turns that this process has under way, and who follows their threads."""
+    """The turns that this process has under way. It rings `bells` for all that they do."""
 
-    def __init__(self) -> None:
+    def __init__(self, bells: Bells) -> None:
         self._turns: dict[str, list[Turn]] = {}
-        self._bells: dict[str, list[Bell]] = {}
+        self._bells = bells
 
     def of(self, thread_id: str) -> list[Turn]:
         """Return the turns of a thread, oldest first."""
@@ -172,36 +144,15 @@ class Turns:
         self, thread_id: str, events: AsyncIterator[Event], message_id: str | None = None
     ) -> Turn:
         """Run a chat's stream in the background, for its thread's followers to see."""
-        turn = Turn(thread_id, events, message_id, self._ring)
+        turn = Turn(thread_id, events, message_id, self._bells)
         self._turns.setdefault(thread_id, []).append(turn)
         turn.task.add_done_callback(lambda _: self._finished(turn))
-        self.tell(thread_id)
+        self._bells.ring(thread_id)
         return turn
 
     def _finished(self, turn: Turn) -> None:
-        _remove(self._turns, turn.thread_id, turn)
-        self.tell(turn.thread_id)
-
-    def tell(self, thread_id: str) -> None:
-        """Have a thread's followers read it now, and not only when they next poll."""
-        self._ring(thread_id, has_news=True)
-
-    def _ring(self, thread_id: str, has_news: bool) -> None:
-        for bell in self._bells.get(thread_id, ()):
-            bell.ring(has_news)
-
-    @contextmanager
-    def following(self, thread_id: str) -> Iterator[Bell]:
-        """Give a bell that rings whenever this process does something in a thread."""
-        bell = Bell()
-        self._bells.setdefault(thread_id, []).append(bell)
-        try:
-            yield bell
-        finally:
-            _remove(self._bells, thread_id, bell)
-
-
-def _remove(by_thread: dict[str, list[T]], thread_id: str, item: T) -> None:
-    by_thread[thread_id].remove(item)
-    if not by_thread[thread_id]:
-        del by_thread[thread_id]
+        turns = self._turns[turn.thread_id]
+        turns.remove(turn)
+        if not turns:
+            del self._turns[turn.thread_id]
+        self._bells.ring(turn.thread_id)

@@ -11,6 +11,7 @@ from starlette.requests import Request
 
 from .. import Agent, Chat, Event, Saver, ThreadInfo
 from ..hosting import Outcomes, Triage, arun_callback
+from .bells import Bells
 from .guards import afterwards
 from .identity import OWNER, Identity
 from .refusals import no_such_thread, not_allowed, not_yours, refusal
@@ -41,13 +42,21 @@ class Service:
     """The approvers' roles and the desks that the team declares."""
     is_remote: bool
     """Whether workers run the turns."""
-    turns: Turns = field(default_factory=Turns)
+    bells: Bells = field(init=False)
+    turns: Turns = field(init=False)
     triage: Triage = field(init=False)
     stopping: bool = False
     """Whether the server was told to stop, so that streams should end."""
 
     def __post_init__(self) -> None:
         self.triage = Triage(self.saver)
+        self.bells = Bells(self.saver)
+        self.turns = Turns(self.bells)
+
+    def stop(self) -> None:
+        """Note that the server was told to stop, and end the streams that only listen."""
+        self.stopping = True
+        self.bells.ring_all()
 
     async def identify(self, request: Request) -> Identity:
         """Return the caller, or refuse the request if there is none, or it expected another."""
@@ -75,6 +84,15 @@ class Service:
         if not (who.is_operator or who.roles):
             raise not_allowed("Only staff may do this.")
         return who
+
+    def serves_team(self, who: Identity) -> bool:
+        """Return whether someone is staff here, and no customer with a role such as "premium".
+
+        Not every role is declared: a takeover may name any desk. So this may block, to read.
+        """
+        if who.is_operator or not self.team_roles.isdisjoint(who.roles):
+            return True
+        return bool(who.roles) and self.saver.inbox(role=who.roles, limit=0).total > 0
 
     def check_staff_reads(self, who: Identity, thread_id: str) -> ThreadInfo:
         """Return a thread's summary, or refuse one that the caller may not read as staff.

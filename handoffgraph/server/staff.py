@@ -77,7 +77,7 @@ async def settle(service: Service, request: Request) -> Response:
     if any(call.id == body.id for call in await chat.aopen_calls()):
         with suppress(InvalidInputError):  # someone else has just settled it
             await chat.asettle(body.id, took_effect=body.took_effect, actor=who.id, note=body.note)
-            service.turns.tell(body.thread)
+            service.bells.ring(body.thread)
             return done({"settled": body.id})
 
     earlier = await service.look_up(body.thread, lambda thread: thread.settlement(body.id))
@@ -129,25 +129,32 @@ async def signal(service: Service, request: Request) -> Response:
 # Holding a chat, which is for operators and for the people of its desk
 
 
-async def _hold_of(service: Service, who: Identity, thread_id: str) -> StaffHold | None:
-    """Return who holds a chat, or refuse a caller who is neither an operator nor at its desk."""
+async def _check_desk(service: Service, who: Identity, thread_id: str, desk: str | None) -> None:
+    """Refuse a caller who is no operator, unless they serve `desk` in this thread."""
     if who.is_operator:
         await _find(service, thread_id)
-        return await service.reader(thread_id).astaff()
+        return
     thread = await service.find(thread_id)
-    hold = await service.reader(thread_id).astaff() if thread else None
-    if thread and hold and hold.desk in who.roles_on(thread.metadata):
-        return hold
-    raise not_allowed("This chat is not at a desk of yours.")
+    if thread is None or desk not in who.roles_on(thread.metadata):
+        raise not_allowed("This chat is not at a desk of yours.")
 
 
-def _held(hold: StaffHold) -> RefusedError:
-    return refusal(409, f"{hold.holder} has this chat.", "held", by=[hold.holder], time=hold.since)
-
-
-async def _lost_to_holder(service: Service, thread_id: str) -> RefusedError:
+async def _hold_of(service: Service, who: Identity, thread_id: str) -> StaffHold | None:
+    """Return who holds a chat, or refuse a caller who is neither an operator nor at its desk."""
     hold = await service.reader(thread_id).astaff()
-    return _held(hold) if hold else refusal(409, "This chat has just changed hands.", "closed")
+    await _check_desk(service, who, thread_id, hold.desk if hold else None)
+    return hold
+
+
+async def _lost(
+    service: Service, who: Identity, thread_id: str, meant: StaffHold | None
+) -> RefusedError:
+    """Return the refusal of someone who was overtaken. A desk learns nothing of another's chats."""
+    hold = await service.reader(thread_id).astaff()
+    if hold and (who.is_operator or hold.is_same(meant)):
+        words = f"{hold.holder} has this chat."
+        return refusal(409, words, "held", by=[hold.holder], time=hold.since)
+    return refusal(409, "This chat has just changed hands.", "closed")
 
 
 async def take_over(service: Service, request: Request) -> Response:
@@ -157,12 +164,13 @@ async def take_over(service: Service, request: Request) -> Response:
     hold = await _hold_of(service, who, body.thread)
     if hold and hold.holder == who.id:
         return done({"holder": hold.holder, "desk": hold.desk}, is_repeat=True)
+    during = None if who.is_operator else hold
     try:
         chat = service.reader(body.thread)
-        hold = await chat.atake_over(actor=who.id, exclusive=not body.force)
+        hold = await chat.atake_over(actor=who.id, exclusive=not body.force, during=during)
     except NotAllowedError:
-        raise await _lost_to_holder(service, body.thread) from None
-    service.turns.tell(body.thread)
+        raise await _lost(service, who, body.thread, during) from None
+    service.bells.ring(body.thread)
     return done({"holder": hold.holder, "desk": hold.desk})
 
 
@@ -171,47 +179,42 @@ async def say(service: Service, request: Request) -> Response:
     who = await service.staff(request)
     body = await read_json(request, _Say, service.max_body_bytes)
     try:
-        await _hold_of(service, who, body.thread)
+        is_repeat = await store_words(service, who, body.thread, body.id, body.text)
     except RefusedError:  # a repeat may come after the chat has left their desk
         if await service.look_up(body.thread, lambda thread: thread.said(body.id)) != body.text:
             raise
         await _last_hand_back(service, who, body.thread)
-    is_repeat = await store_words(service, who, body.thread, body.id, body.text)
+        is_repeat = True
     return done({"said": body.id}, is_repeat=is_repeat)
 
 
 async def store_words(
     service: Service, who: Identity, thread_id: str, message_id: str, text: str
 ) -> bool:
-    """Store the words of staff who may speak in a chat, and return whether they were there."""
+    """Store words as staff's, if the caller may speak there, and return whether they were there."""
+    hold = await _hold_of(service, who, thread_id)
     earlier = await service.look_up(thread_id, lambda thread: thread.said(message_id))
-    if earlier not in (None, text):
+    if earlier == text:
+        return True
+    if earlier is not None:
         raise id_used()
-    if earlier is None:
-        await service.reader(thread_id).asay(text, actor=who.id, message_id=message_id)
-        service.turns.tell(thread_id)
-    return earlier is not None
+    during = None if who.is_operator else hold
+    try:
+        chat = service.reader(thread_id)
+        await chat.asay(text, actor=who.id, message_id=message_id, during=during)
+    except NotAllowedError:
+        raise await _lost(service, who, thread_id, during) from None
+    service.bells.ring(thread_id)
+    return False
 
 
 async def hand_back(service: Service, request: Request) -> Response:
     """`POST api/hand_back`: return a chat to the agents."""
     who = await service.staff(request)
     body = await read_json(request, _HandBack, service.max_body_bytes)
-    chat = service.reader(body.thread)
-    hold = await chat.astaff()
-    if hold and body.means(hold):
-        await _hold_of(service, who, body.thread)
-        try:
-            waits = await chat.ahand_back(actor=who.id, to=body.to, note=body.note, exclusive=True)
-            service.turns.tell(body.thread)
-            if waits:
-                await _answer_customer(service, request, who, body.thread)
-            return done({"handed_back": True})
-        except NotAllowedError:
-            raise await _lost_to_holder(service, body.thread) from None
-        except InvalidInputError:
-            if await chat.astaff():  # else someone has just handed it back
-                raise
+    hold = await service.reader(body.thread).astaff()
+    if hold and body.means(hold) and await _end_hold(service, request, who, body, hold):
+        return done({"handed_back": True})
 
     earlier = await _last_hand_back(service, who, body.thread)
     if earlier and earlier.actor == who.id:
@@ -220,6 +223,27 @@ async def hand_back(service: Service, request: Request) -> Response:
         raise refusal(409, "Staff do not hold this chat.", "closed")
     words = f"{earlier.actor} already handed this chat back."
     raise refusal(409, words, "handed_back", by=[earlier.actor], time=earlier.time)
+
+
+async def _end_hold(
+    service: Service, request: Request, who: Identity, body: _HandBack, hold: StaffHold
+) -> bool:
+    """Hand a chat back, or return False if someone else has just ended this hold."""
+    await _check_desk(service, who, body.thread, hold.desk)
+    chat = service.reader(body.thread)
+    try:
+        waits = await chat.ahand_back(
+            actor=who.id, to=body.to, note=body.note, exclusive=True, during=hold
+        )
+    except NotAllowedError:
+        now = await chat.astaff()
+        if now is None or now.since != hold.since:
+            return False
+        raise await _lost(service, who, body.thread, hold) from None
+    service.bells.ring(body.thread)
+    if waits:
+        await _answer_customer(service, request, who, body.thread)
+    return True
 
 
 async def _answer_customer(
@@ -236,13 +260,8 @@ async def _answer_customer(
 async def _last_hand_back(service: Service, who: Identity, thread_id: str) -> HandBack | None:
     """Return a chat's last hand back, or refuse a caller whose desk did not have the chat."""
     earlier = await service.look_up(thread_id, Outcomes.hand_back)
-    if who.is_operator:
-        await _find(service, thread_id)
-        return earlier
-    thread = await service.find(thread_id)
-    if thread and earlier and earlier.desk in who.roles_on(thread.metadata):
-        return earlier
-    raise not_allowed("This chat is not at a desk of yours.")
+    await _check_desk(service, who, thread_id, earlier.desk if earlier else None)
+    return earlier
 
 
 async def looking(service: Service, request: Request) -> Response:

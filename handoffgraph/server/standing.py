@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import ChatView, ShownMessage, ThreadInfo
 from ..hosting import Outcomes
+from .identity import Identity
 from .service import Service
 
 
@@ -31,9 +32,10 @@ class Standing:
         has_work_left = view.unfinished or view.queued > 0
         return has_work_left and not view.pauses and not self.running
 
-    def as_json(self) -> dict[str, Any]:
-        """Return what `api/chat` gives."""
-        return asdict(self.view) | {"running": self.running, "turn": self.turn}
+    def as_json(self, who: Identity, thread: ThreadInfo | None) -> dict[str, Any]:
+        """Return what `api/chat` gives a caller who has reached `thread`."""
+        own = thread is None or who.owns(thread.metadata)
+        return asdict(self.view) | {"running": self.running, "turn": self.turn, "own": own}
 
 
 async def read_standing(

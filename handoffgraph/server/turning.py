@@ -47,7 +47,9 @@ async def send(service: Service, request: Request) -> Response:
         await service.claim(who, body.thread)
     if await _is_kept(service, body):
         return done({"sent": body.id}, is_repeat=True)
-    view = await service.reader(body.thread).aview(limit=1)
+    view = await service.reader(body.thread).aview(limit=1, including=[body.id])
+    if any(each.id == body.id and each.role != "user" for each in view.messages):
+        raise id_used()
     if view.pauses:
         check_room(view)
 
@@ -119,7 +121,7 @@ async def cancel(service: Service, request: Request) -> Response:
     if body.turn is not None:
         await _wait_until_shown(service, body.thread, body.turn)
     cancelled = await service.reader(body.thread).acancel(actor=who.id, turn=body.turn)
-    service.turns.tell(body.thread)
+    service.bells.ring(body.thread)
     return done({"cancelled": cancelled})
 
 

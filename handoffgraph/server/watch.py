@@ -28,7 +28,9 @@ from .service import Service
 WATCH_SECONDS = 1.0
 """How long it waits between two looks at the deadlines, and at the inbox."""
 LOOK_SECONDS = 0.2
-"""How often it looks whether uvicorn has started, or was told to stop."""
+"""How often it looks whether uvicorn was told to stop."""
+LONGEST_STANDBY_SECONDS = 2.0
+"""The wait between two looks for a uvicorn that serves the app grows up to this."""
 
 
 class Watch:
@@ -64,7 +66,7 @@ class Watch:
             yield
         finally:
             if task.get_loop() is asyncio.get_running_loop():  # else another server began it
-                self._service.stopping = True
+                self._service.stop()
                 await task
 
     def on_request(self, app: ASGIApp) -> ASGIApp:
@@ -99,7 +101,7 @@ class Watch:
         while not self._service.stopping:
             await asyncio.sleep(LOOK_SECONDS)
             if server and server.should_exit:
-                self._service.stopping = True
+                self._service.stop()
 
     def _join_uvicorn(self) -> uvicorn.Server | None:
         """Return the uvicorn server of this loop, which now waits for this task before it exits."""
@@ -163,8 +165,10 @@ class _Standby:
             self.add(watch)
 
     def _wait(self) -> None:
+        seconds = LOOK_SECONDS
         while self._offer():
-            time.sleep(LOOK_SECONDS)
+            time.sleep(seconds)
+            seconds = min(1.1 * seconds, LONGEST_STANDBY_SECONDS)
 
     def _offer(self) -> bool:
         """Begin the apps that are served by now, and return whether any had yet to begin."""

@@ -21,7 +21,7 @@ from handoffgraph import (
     tool,
     wait_for,
 )
-from handoffgraph.server import Identity, following
+from handoffgraph.server import Identity
 from handoffgraph.testing import Clock, FunctionModel, ScriptedModel, call
 
 pytestmark = pytest.mark.service
@@ -163,7 +163,7 @@ def test_a_payment_that_stop_could_not_prevent_has_its_receipt(site, gate):
     assert paid == ["17"]
 
 
-def test_try_again_continues_a_failed_turn_and_pays_once(site):
+def test_continue_takes_up_a_failed_turn_and_pays_once(site):
     paid = []
     serve(site, REFUND, OSError("secret"), "It is on its way.", tools=[refund_tool(paid)])
     page = site.open("ann")
@@ -171,13 +171,13 @@ def test_try_again_continues_a_failed_turn_and_pays_once(site):
     write(page, "Refund order 17")
     expect(note(page, "ending", "failed")).to_be_visible()
     expect(note(page, "receipt", "done")).to_be_visible()
-    expect(button(page, "Try again")).to_be_visible()
+    expect(button(page, "Continue")).to_be_visible()
     assert "secret" not in page.content()
     shoot(page, "failed-after-payment")
-    press(page, "Try again")
+    press(page, "Continue")
     expect_idle(page, "Refund order 17", "It is on its way.")
     expect(note(page, "ending", "failed")).to_have_count(0)
-    expect(button(page, "Try again")).to_be_hidden()
+    expect(button(page, "Continue")).to_be_hidden()
     assert (paid, len(sent)) == (["17"], 1)
 
 
@@ -196,7 +196,7 @@ def test_a_crash_in_a_confirmed_payment_says_so_and_leaves_a_way_on(site):
     expect(note(page, "answer", "approved")).to_be_visible()
     expect(button(page, "Confirm")).to_have_count(0)
     shoot(page, "crashed-in-payment")
-    press(page, "Try again")
+    press(page, "Continue")
     expect(texts(page).last).to_have_text("We are on it.")
     [open_call] = chat.open_calls()
     expect(button(page, "Send")).to_be_visible()
@@ -267,7 +267,7 @@ def test_a_message_that_is_refused_goes_back_in_the_box(site):
     page = site.open("ann")
     write(page, "long " * 200 + "end")
     expect(box(page)).to_have_value(re.compile("end$"))
-    expect(page.locator(".chat [role=alert]")).not_to_be_empty()
+    expect(page.locator(".chat [role=alert]")).to_contain_text("Please make it shorter.")
     expect(texts(page)).to_have_count(0)
     shoot(page, "refused")
 
@@ -433,6 +433,20 @@ def test_only_the_teams_roles_get_the_views_of_staff(site):
     shoot(page, "as-staff")
 
 
+def test_an_operator_only_looks_at_a_customers_chat(site):
+    agent = serve(site, REFUND, tools=[refund_tool([], **CONFIRMED)])
+    anns(agent, site).send("Refund order 17")
+    page = site.open("lead", at=THREAD)
+    expect(page.locator(".mine .author")).to_contain_text("Customer")
+    expect(page.get_by_text("This is what the customer sees.")).to_be_visible()
+    expect(page.get_by_role("group", name="A question for you")).to_be_visible()
+    expect(button(page, "Confirm")).to_have_count(0)
+    expect(box(page)).to_be_hidden()
+    shoot(page, "visited")
+    press(page, "New chat")
+    expect(box(page)).to_be_editable()
+
+
 # What is shown
 
 
@@ -507,6 +521,8 @@ def test_a_message_that_waits_behind_an_approval_says_so_and_a_cancel_leaves_a_t
     press(page, "Cancel request")
     expect(note(page, "answer", "closed")).to_be_visible()
     expect(page.locator(".asked")).to_contain_text(prompt)
+    expect(button(page, "Get a reply")).to_be_visible()
+    expect(page.locator("[data-note]")).to_have_count(1)
     shoot(page, "cancelled")
     press(page, "Get a reply")
     expect(texts(page).last).to_have_text("Anything else?")
@@ -634,7 +650,7 @@ def test_stop_keeps_what_was_read(site, gate, reloaded):
     expect(note(page, "ending", "cancelled")).to_be_visible()
     expect_idle(page, "Help", "First, unplug it…")
     assert read.evaluate("(node) => node.isConnected")
-    expect(button(page, "Try again")).to_be_hidden()
+    expect(button(page, "Continue")).to_be_hidden()
     shoot(page, "stopped")
     write(page, "Hi")
     expect_idle(page, "Help", "First, unplug it…", "Hi", "Hello.")
@@ -664,8 +680,7 @@ def test_a_long_chat_loads_earlier_messages_and_keeps_them_until_it_is_erased(si
     expect(page.locator(".chat")).not_to_contain_text("Message 0")
 
 
-def test_the_chat_says_when_the_server_is_away_and_catches_up(site, monkeypatch):
-    monkeypatch.setattr(following, "FOLLOW_SECONDS", 1)  # a server stops once its streams end
+def test_the_chat_says_when_the_server_is_away_and_catches_up(site):
     agent = Agent(model=FunctionModel(echo))
     stop = site.serve(agent)
     page = site.open("ann", at=THREAD)

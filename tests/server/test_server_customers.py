@@ -1,5 +1,7 @@
 """What a customer's page needs: its chats, a live stream, and actions that are safe to repeat."""
 
+from contextlib import ExitStack
+
 import pytest
 from bank_kit import HOUR, Bank, actors, at_rest, page_of, post, said, view
 from server_kit import bearer, eventually, parsed, run_input, served, texts
@@ -225,3 +227,40 @@ def test_a_request_for_suggestions_is_no_message(desk, saver):
         events = desk.run("ann", "Suggest a reply.", thread, forwardedProps=choice)
         assert [event["type"] for event in events] == ["RUN_STARTED", "RUN_FINISHED"]
     assert (saver.verify("t"), saver.exists("new")) == (before, False)
+
+
+def test_one_poll_serves_all_followers_and_tells_of_another_process(monkeypatch):
+    saver = InMemorySaver()
+    chats = [Bank().chat(name, saver, metadata={"owner": "ann"}) for name in "abc"]
+    for chat in chats:
+        chat.send("hi")
+    polls, single_reads = [], []
+    poll, read = saver.threads_by_id, saver.thread
+    with served(Bank(), saver) as desk, ExitStack() as stack:
+        pages = [stack.enter_context(page_of(desk, thread=name)) for name in "abc"]
+        monkeypatch.setattr(saver, "threads_by_id", lambda ids: polls.append(ids) or poll(ids))
+        eventually(lambda: len(polls) > 1)
+        monkeypatch.setattr(saver, "thread", lambda id: single_reads.append(id) or read(id))
+        polls.clear()
+        eventually(lambda: len(polls) > 2)
+        assert (polls[0], single_reads) == (["a", "b", "c"], [])
+        chats[1].say("Hello", actor="ops")
+        pages[1].until(lambda page: said(page.view)[-1] == "Hello")
+    assert set(single_reads) == {"b"}
+    assert saver.threads_by_id(["a", "missing"]) == {"a": saver.thread("a")}
+
+
+def test_a_resume_that_is_out_of_form_or_answers_twice_is_a_run_error(desk, bank):
+    desk.run("ann", "confirm")
+    yes, no = (resume(desk.pause(), {"approved": given}) for given in (True, False))
+    for bad in (no + yes, yes[0], [yes[0] | {"status": "done"}], [None], False):
+        last = desk.run("ann", resume=bad)[-1]
+        assert (last["type"], last["code"]) == ("RUN_ERROR", "invalid_resume")
+    assert bank.paid == []
+
+
+def test_a_message_cannot_take_the_id_of_a_reply(desk):
+    desk.run("ann", "hi")
+    post(desk, "ops", "say", id="s", text="Hello")
+    for message in view(desk)["messages"][1:]:
+        assert send(desk, message["text"], message["id"]).json()["code"] == "id_used"

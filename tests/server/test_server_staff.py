@@ -6,7 +6,7 @@ import pytest
 from bank_kit import HOUR, Bank, actors, at_rest, post, said, view
 from server_kit import SECRET, served, texts
 
-from handoffgraph import Identity, InMemorySaver, InvalidInputError
+from handoffgraph import Chat, Identity, InMemorySaver, InvalidInputError
 from handoffgraph.testing import Clock
 
 STAFF_ONLY = [
@@ -200,6 +200,43 @@ def test_a_desk_picks_a_chat_up_replies_and_hands_it_back(desk, saver):
         "You said hi",
     ]
     assert actors(saver, "staff_said") == actors(saver, "handed_back") == ["bill"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [("take_over", {"force": True}), ("say", {"id": "s", "text": "Hi"}), ("hand_back", {})],
+)
+@pytest.mark.parametrize("goes_to", ["agents", "legal"])
+def test_a_desk_does_nothing_in_a_chat_that_leaves_it_just_after_the_check(
+    desk, bank, saver, monkeypatch, route, body, goes_to
+):
+    desk.run("ann", "person")
+    chat = bank.chat("t", saver)
+    act = getattr(Chat, f"a{route}")
+    heads = []
+
+    async def overtaken(self, *args, **options):
+        monkeypatch.undo()
+        await chat.ahand_back(actor="ops")
+        if goes_to == "legal":
+            await chat.atake_over(actor="lena", desk="legal")
+        else:
+            await chat.asend("confirm")
+        heads.append(saver.verify("t"))
+        return await act(self, *args, **options)
+
+    monkeypatch.setattr(Chat, f"a{route}", overtaken)
+    refused = post(desk, "bill", route, **body)
+    assert (refused.status_code, "lena" in refused.text) == (409, False)
+    assert [saver.verify("t")] == heads
+
+
+def test_nobody_speaks_in_an_erased_thread(desk, saver):
+    desk.run("ann", "hi")
+    saver.erase("t")
+    for route in ("say", "send"):
+        assert post(desk, "ops", route, id="m", text="Hello").status_code == 404
+    assert saver.thread("t").status == "erased"
 
 
 def test_of_two_operators_one_takes_a_chat_over_unless_the_other_insists(desk):

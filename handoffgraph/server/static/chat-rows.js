@@ -42,7 +42,7 @@ function sentRow({ id }, actions) {
   const node = h("div.message.mine", {}, author, text, foot);
   node.update = (row) => {
     const isUnsure = row.state === "unsure";
-    setText(author, byline("You", row.time));
+    setText(author, byline(actions.isVisit() ? "Customer" : "You", row.time));
     setText(text, row.text);
     setText(words, delivery(row));
     foot.hidden = !delivery(row);
@@ -122,7 +122,7 @@ export function pauseCard(pause, actions) {
     { role: "group", "aria-label": pause.mine ? "A question for you" : "Waiting" },
     h("p.prompt", {}, !pause.mine && icon("clock"), h("span", { dir: "auto" }, pause.prompt)),
     advice,
-    h("div.actions", {}, ...buttons),
+    !actions.isVisit() && h("div.actions", {}, ...buttons),
   );
   node.update = (now) => {
     const isLater = now.mine && now.kind === "question" && now.id !== actions.question();
@@ -135,7 +135,7 @@ export function pauseCard(pause, actions) {
 /** The way on for a message that lacks its reply. It offers no cancel, which would undo nothing. */
 export function stalledCard(actions) {
   const advice = h("p.muted");
-  const proceed = button("", actions.tryAgain, "primary");
+  const proceed = button("", actions.proceed, "primary");
   const node = h(
     "div.pause",
     { role: "group", "aria-label": "No reply yet" },
@@ -145,9 +145,9 @@ export function stalledCard(actions) {
   );
   node.update = (chat) => {
     const hasBegun = chat.view.status === "unfinished";
-    node.hidden = !chat.stalled;
+    node.hidden = !chat.stalled || chat.isVisit;
     setText(advice, hasBegun ? "We will carry on from where we stopped, and not start over." : "");
-    setText(proceed, hasBegun ? "Try again" : "Get a reply");
+    setText(proceed, hasBegun ? "Continue" : "Get a reply"); // "Try again" reads as "pay again"
   };
   return node;
 }

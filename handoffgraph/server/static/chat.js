@@ -51,7 +51,8 @@ export function chatView(me) {
     discard: acting((id) => chat.discard(id)),
     decide: acting((id, decision) => chat.decide(id, decision)),
     cancel: acting(() => chat.cancel()),
-    tryAgain: acting(() => chat.tryAgain()),
+    proceed: acting(() => chat.proceed()),
+    isVisit: () => chat.isVisit,
     connected: () => chat.connected,
     acting: () => Boolean(chat.acting),
     question: () => modeOf(chat).question,
@@ -85,14 +86,21 @@ export function chatView(me) {
   const restart = iconButton("plus", "New chat", begin, "tool.restart");
   restart.append(h("span", {}, "New chat"));
   const timeline = h("a.timeline-link", {}, "Open the timeline");
+  const visiting = h(
+    "div.column.writing",
+    {},
+    h("p.composer-hint", {}, "This is what the customer sees. To reply or act, open the timeline."),
+  );
   const node = h(
     "section.chat",
     { "aria-label": "Chat" },
     h("h1", {}, "Chat"),
     h("div.chat-side", {}, h("div.chat-bar", {}, timeline, toggle, restart), list.node),
-    h("div.chat-pane", {}, scroller, box.node),
+    h("div.chat-pane", {}, scroller, box.node, visiting),
   );
-  for (const part of [welcome, refused, earlier, stalled, giveUp, timeline]) part.hidden = true;
+  for (const part of [welcome, refused, earlier, stalled, giveUp, timeline, visiting]) {
+    part.hidden = true;
+  }
 
   /** On a phone, the focus in the box would raise the keyboard over what is being read. */
   function focus() {
@@ -152,7 +160,8 @@ export function chatView(me) {
     );
     welcome.hidden = chat.state !== "open" || rows.length > 0 || chat.pauses.length > 0;
     refused.hidden = chat.state !== "refused";
-    box.node.hidden = chat.state === "refused";
+    box.node.hidden = chat.state === "refused" || chat.isVisit;
+    visiting.hidden = !chat.isVisit;
     earlier.hidden = !chat.earlier;
     stalled.update(chat);
     giveUp.hidden = chat.problem?.code !== "incompatible"; // nothing else can end such a turn

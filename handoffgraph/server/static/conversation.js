@@ -17,11 +17,17 @@ const problemOf = ({ details, code }) => ({
   code,
 });
 
+/** A cancelled wait has been told of as closed. No reply was being written, to be stopped too. */
+function addsToLast(note, index, notes) {
+  const last = notes[index - 1];
+  return !(note.status === "cancelled" && last?.status === "closed" && last.time === note.time);
+}
+
 /** A page's messages and notes, in the order in which they are read. */
 function rowsOf({ messages, notes, queued }) {
   const following = new Map(messages.map((message) => [message.id, []]));
   const leading = [];
-  for (const note of notes) (following.get(note.after) ?? leading).push(note);
+  for (const note of notes.filter(addsToLast)) (following.get(note.after) ?? leading).push(note);
   const rows = messages.flatMap((message, index) => [
     { ...message, kind: "message", queued: index >= messages.length - queued },
     ...following.get(message.id),
@@ -64,6 +70,11 @@ export class Conversation {
       role: "user",
     }));
     return [...this.#older, ...this.#latest, ...this.#streams.values(), ...letters];
+  }
+
+  /** Whether the chat is another's, as when an operator opens a customer's address. */
+  get isVisit() {
+    return this.view.own === false;
   }
 
   /** The pauses that still wait, as far as this page knows. */
@@ -309,7 +320,7 @@ export class Conversation {
   }
 
   /** Continues the turn from its last stored step. Asking again would begin another. */
-  tryAgain() {
+  proceed() {
     return this.#act("continue", { turn: this.view.turn });
   }
 
