@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...core import Thread, describe
+from ...core import Thread, describe, fetch_signal, give_signal
 from ..staff import hold_entry
 from ..team.shared import first_to_write
 from . import continuing, kinds, sending
@@ -32,11 +32,14 @@ async def take(turns: Turns, chat_input: ChatInput) -> Reply | None:
 
 
 async def abandon(turns: Turns, chat_input: ChatInput | None, error: Exception) -> None:
-    """Record an input that will not be tried again. Its message is kept, begun or not."""
+    """Record an input that will not be tried again. Its message or signal is kept, begun or not."""
     thread = turns.thread
     await thread.prefetch(turns.look_back)
     if chat_input is None:
         chat_input = ChatInput()
+    if chat_input.signal is not None and chat_input.id:  # by which one that is stored is known
+        await fetch_signal(thread, chat_input.id)
+        give_signal(thread, chat_input.signal, chat_input.value, chat_input.actor, chat_input.id)
     agent = in_charge(thread, turns.top)
     is_cut_off = thread.unfinished and not thread.pending()
     content = {"error": describe(error), "message": chat_input.message, "begun": is_cut_off}

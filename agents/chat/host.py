@@ -101,6 +101,7 @@ class ChatHost:
         """Record that an input will not be delivered again, with its message and the last error.
 
         `Chat.events` then shows a failed turn for it, even for a message whose turn never began.
+        A signal that has an id is stored, if it was not, and a turn that it wakes is in the inbox.
 
         Args:
             chat_input: The input, or None if it could not even be decoded.

@@ -181,7 +181,9 @@ class Attempt:
     async def _describe(self, error: Exception) -> str:
         """Return what the caller is told of an application's error: its type, and what to do."""
         view = await self._bare_chat.aview(limit=1)
-        if view.unfinished and not view.pauses:
+        if self._job and self._job.input.kind == "signal":
+            advice = "the signal is stored, and chat.resume() continues any turn that it woke"
+        elif view.unfinished and not view.pauses:
             advice = "send a new message, or try again with chat.resume()"
         else:
             advice = "it never began, so send it again"

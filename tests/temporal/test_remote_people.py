@@ -17,9 +17,10 @@ from handoffgraph import (
     PostgresSaver,
     RequestExpiredError,
     RunCancelledError,
+    ThreadBusyError,
 )
-from handoffgraph.hosting import ChatInput
-from handoffgraph.temporal import StillWaitingError, TurnFailedError, relay
+from handoffgraph.hosting import ChatHost, ChatInput
+from handoffgraph.temporal import StillWaitingError, TurnFailedError, relay, workflow
 from handoffgraph.testing import FunctionModel
 
 pytestmark = pytest.mark.service
@@ -124,6 +125,23 @@ def test_a_signals_turn_that_fails_once_is_continued(depot):
     chat.send("track 60")
     assert (chat.signal("hush-parcel", "here").text, failures) == ("Result: 'here' None", [])
     assert chat.send("track 60").status == "paused"  # the retry stored no second signal
+
+
+def test_a_signal_that_the_workers_give_up_is_stored_once(depot, monkeypatch):
+    async def busy(*_):
+        raise ThreadBusyError("Another run holds the thread.")
+
+    local = Depot().chat("17", depot.saver)
+    local.send("track 60")
+    monkeypatch.setattr(workflow, "MAX_ATTEMPTS", 1)
+    monkeypatch.setattr(ChatHost, "deliver", busy)
+    depot.work(Depot())
+    for _ in range(2):
+        with pytest.raises(TurnFailedError):
+            depot.chat(Depot(), thread_id="17").signal("hush-parcel", "here", signal_id="s")
+    assert [item.kind for item in depot.saver.inbox()] == ["unfinished"]
+    assert local.resume().text == "Result: 'here' None"
+    assert local.send("track 60").status == "paused"
 
 
 def test_an_answer_that_names_no_request_never_meets_a_later_one(depot, clock):
