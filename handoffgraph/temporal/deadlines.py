@@ -80,8 +80,12 @@ class Deadlines:
         """Give each due thread a tick, and return the seconds until the next deadline, or None."""
         began = self._saver.now()  # whatever comes due from here on is listed, or is the next
         list_due = partial(self._saver.due, self._agent.name, limit=sys.maxsize)
-        for thread in await arun_callback(list_due):
-            await self._submit_tick(thread.thread_id)
+        due = await arun_callback(list_due)
+        # A backlog is looked at again at each waking, so its threads must then cost nothing.
+        in_line = await arun_callback(self._jobs.awaiting_ticks) if due else set()
+        for thread in due:
+            if thread.thread_id not in in_line:
+                await self._submit_tick(thread.thread_id)
         deadline = await arun_callback(partial(self._next_deadline, after=began))
         if deadline is None:
             return None

@@ -95,9 +95,13 @@ def cancel_jobs(saver: Saver, thread_id: str) -> bool:
         InvalidInputError: It is another kind of saver.
         StoreError: The database cannot be used.
     """
-    if not Database(saver).is_attached(_TABLE):
-        return False
-    return Inbox(saver).cancel(thread_id)
+    jobs = existing(saver)
+    return jobs.cancel(thread_id) if jobs else False
+
+
+def existing(saver: Saver) -> Inbox | None:
+    """Return the jobs in a saver's database, or None if workers have never used it."""
+    return Inbox(saver) if Database(saver).is_attached(_TABLE) else None
 
 
 class Inbox:
@@ -151,6 +155,15 @@ class Inbox:
             (id, thread_id, job, encode_metadata({}), self._task_queue),
         )
         return bool(rows)
+
+    def awaiting_ticks(self) -> set[str]:
+        """Return the threads that have an accepted tick which no worker has begun."""
+        rows = self.database.read(
+            "SELECT thread_id FROM hg_inbox "
+            "WHERE finished IS NULL AND kind = 'tick' AND attempts = 0 AND queue = ?",
+            (self._task_queue,),
+        )
+        return {thread_id for (thread_id,) in rows}
 
     def accept(self, id: str) -> None:
         """Note that Temporal has the job's id, so that the job waits for as long as it takes."""

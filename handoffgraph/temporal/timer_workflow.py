@@ -48,12 +48,11 @@ class TimerWorkflow:
         for _ in range(WAKINGS_PER_RUN):
             self._is_woken = False
             seconds = await _fire()
-            if self._is_woken:
-                continue
-            if seconds is None:
-                return
-            with suppress(TimeoutError):
-                await workflow.wait_condition(lambda: self._is_woken, timeout=seconds)
+            if not self._is_woken:
+                if seconds is None:
+                    return
+                with suppress(TimeoutError):
+                    await workflow.wait_condition(lambda: self._is_woken, timeout=seconds)
             if workflow.info().is_continue_as_new_suggested():
                 break
         workflow.continue_as_new()

@@ -1,5 +1,6 @@
 """Workers fire deadlines once, with no caller, whatever was down or has ended meanwhile."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -8,7 +9,7 @@ from remote_kit import Site, owner, until
 from services import Temporal
 
 from handoffgraph import Approve, RequestExpiredError
-from handoffgraph.temporal import StillWaitingError, deadlines, timer_workflow, workflow
+from handoffgraph.temporal import StillWaitingError, deadlines, inbox, timer_workflow, workflow
 
 pytestmark = pytest.mark.service
 
@@ -111,3 +112,25 @@ def test_a_deadline_fires_and_a_person_is_told_if_no_context_can_be_made(depot, 
     assert (item.kind, item.thread_id, chat.pending()) == ("unfinished", "17", [])
     assert kinds(depot, chat).count("abandoned") == 1  # nobody was told while it was retried
     assert chat.resume().text == "Result: None a shop"
+
+
+def test_a_backlog_is_put_in_line_once_however_often_the_timer_wakes(depot, clock, monkeypatch):
+    chats = [Depot().chat(name, depot.saver) for name in "abc"]
+    for chat in chats:
+        chat.send("track 60")
+    clock.advance(60)
+    jobs, offered = inbox.Inbox(depot.saver, depot.queue), []
+    put_tick = jobs.put_tick
+    monkeypatch.setattr(
+        jobs, "put_tick", lambda *given: offered.append(given[1]) or put_tick(*given)
+    )
+
+    async def wake_twice():
+        client = await workflow.connect(depot.address)
+        for _ in range(2):
+            await deadlines.Deadlines(Depot(), depot.saver, jobs, client, depot.queue).fire()
+
+    asyncio.run(wake_twice())
+    assert sorted(offered) == ["a", "b", "c"]
+    depot.work(Depot())
+    until(lambda: all(map(said, chats)))
