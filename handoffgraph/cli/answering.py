@@ -18,8 +18,8 @@ from .. import (
     ToolError,
     UnknownInterruptError,
 )
-from ..hosting import Briefing, Outcomes, StoredThread
-from . import store
+from ..hosting import Outcomes, StoredThread
+from . import jobs, store
 from .describing import describe_call, names, print_waiting, tally
 from .options import Actor, App, Context, Db, ModelName, Thread, who
 from .output import cell, write
@@ -165,9 +165,9 @@ def _check_answerer(request: Request, answer: Answer) -> None:
 
 def _require_silence(saver: Saver, thread: str) -> int:
     """Raise if the customer has written what no agent has read. Return how far that holds."""
-    stored = Briefing(saver, thread)
-    if queued := stored.queued():
-        words = ", then ".join(repr(line.text) for line in queued)
+    stored, unread = jobs.read_with_unread(saver, thread)
+    if unread:
+        words = ", then ".join(map(repr, unread))
         raise InvalidInputError(
             f"The customer has written since: {words}. To approve all the same, add --anyway."
         )

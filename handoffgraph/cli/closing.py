@@ -1,15 +1,14 @@
 """`cancel`, `erase` and `erase-all`, which end a turn or whole threads."""
 
 from datetime import UTC, datetime
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from .. import InvalidInputError, PostgresSaver, Saver
+from .. import InvalidInputError
 from ..hosting import StoredThread, check_id
-from . import store
+from . import jobs, store
 from .loading import as_agent, load_app, never_run
 from .options import Actor, App, Db, Thread, Where, Yes, parse_items, parse_time, who
 from .output import cell, write
@@ -24,19 +23,10 @@ def cancel(app: App, thread: Thread, db: Db = None, actor: Actor = None) -> None
             closed = store.stand_in_graph(saver).cancel(store.config(thread), actor=actor)
         else:
             chat = as_agent(never_run(load_app(app))).chat(thread, saver)
-            had_jobs = _cancel_jobs(saver, thread)  # first, or a worker would begin the next
+            had_jobs = jobs.cancel(saver, thread)  # first, or a worker would begin the next
             had_turn = chat.cancel(actor=actor)
             closed = had_turn or had_jobs
     write(f"Cancelled the turn of {thread!r}." if closed else "There was no turn to cancel.")
-
-
-def _cancel_jobs(saver: Saver, thread: str) -> bool:
-    """Cancel the messages and answers that wait for a worker, and return whether there were any."""
-    if not (isinstance(saver, PostgresSaver) and find_spec("temporalio")):
-        return False
-    from ..temporal import cancel_jobs
-
-    return cancel_jobs(saver, thread)
 
 
 def erase(

@@ -1,11 +1,12 @@
 """`settle`, `continue` and `signal`, which get a thread that is stuck or waits going again."""
 
 import json
+import secrets
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .. import InvalidInputError, OpenCall, Saver
+from .. import Command, InvalidInputError, OpenCall, Saver
 from ..hosting import Briefing, ChatInput, Outcomes, StoredThread
 from . import store
 from .describing import describe_call, describe_settlement, print_waiting
@@ -40,9 +41,6 @@ def settle(
         fate = "took effect" if took_effect else "had no effect"
         write(f"{cell(actor)} settled {describe_call(call)}: it {fate}.")
         print_waiting(saver, thread)
-        stored = StoredThread(saver, thread)
-        if stored.unfinished and not stored.pending():
-            write("Its turn is unfinished. `handoffgraph continue` goes on with it.", "yellow")
 
 
 def _find_open_call(saver: Saver, thread: str, call_id: str) -> OpenCall:
@@ -74,7 +72,7 @@ def continue_turn(
             write("Another process holds the thread. Waiting for it to let go.", "dim")
         runner = Runner(saver, info, app, db, context, model)
         if runner.was_invoked:
-            runner.invoke(None)
+            runner.invoke(Command(actor=who(actor)))
         else:
             runner.play(None, actor=who(actor))
         if not StoredThread(saver, thread).unfinished:
@@ -96,19 +94,22 @@ def signal(
     model: ModelName = None,
 ) -> None:
     """End a wait and continue its turn, or keep the signal for a later wait."""
-    parsed = parse_value(value)
+    if signal_id is None:
+        signal_id = secrets.token_hex(16)  # by which to find it, should its turn fail
+    given = ChatInput.from_signal(name, parse_value(value), who(actor), signal_id)
     with store.existing(db) as saver:
         info = store.require(saver, thread)
         before = Outcomes(saver, thread)
-        is_repeat = signal_id is not None and before.signalled(signal_id) is not None
+        is_repeat = before.signalled(signal_id) is not None
         waits = [each.id for each in before.pending() if each.signal == name]
         runner = Runner(saver, info, app, db, context, model)
-        if runner.was_invoked:
-            graph = runner.graph()
-            if graph.signal(runner.config, name, parsed, actor=who(actor), signal_id=signal_id):
-                runner.invoke(None)
-        else:
-            runner.play(ChatInput.from_signal(name, parsed, who(actor), signal_id))
+        try:
+            runner.signal(given)
+        except (Exception, KeyboardInterrupt):
+            if Outcomes(saver, thread).signalled(signal_id) == name:
+                write("The signal is stored, but the turn did not finish.", "yellow")
+                write("Do not send it again: `handoffgraph continue` goes on.", "yellow")
+            raise
         if is_repeat:
             write(f"The signal with the id {signal_id!r} had been sent already.")
         else:

@@ -110,6 +110,9 @@ def print_waiting(saver: Saver, thread: str) -> None:
         write(f"Waiting{whose}: {request.id} {describe(saver, request)}", "yellow")
     if hold := stored.staff():
         write(f"Waiting for {cell(hold.desk)}: {describe_hold(hold)}", "yellow")
+    info = saver.thread(thread)
+    if info and status_of(info) == "failed":
+        write("Its turn is unfinished. `handoffgraph continue` goes on with it.", "yellow")
 
 
 def print_requests(saver: Saver, requests: Iterable[Request]) -> None:

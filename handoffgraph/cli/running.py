@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from .. import Agent, Chat, CompiledGraph, Saver, ThreadInfo
-from ..hosting import Briefing, run_callback
+from ..hosting import Briefing, ChatInput, StoredThread, run_callback
 from . import store
 from .loading import as_agent, context_factory, load_app
 from .turns import Screen
@@ -26,7 +26,7 @@ class Runner:
         if has_work(stored):
             store.require_context(stored, context)
         self.was_invoked = stored.was_invoked
-        self.config = store.config(info.thread_id)
+        self._config = store.config(info.thread_id)
         self._saver = saver
         self._thread = info.thread_id
         self._app = load_app(app, model)
@@ -41,10 +41,24 @@ class Runner:
 
     def invoke(self, given: Any) -> None:
         """Run the thread's graph, for one that `was_invoked`."""
-        self.graph().invoke(given, self.config, context=self._context)
+        self._graph().invoke(given, self._config, context=self._context)
 
-    def graph(self) -> CompiledGraph:
-        """Return the app as a graph that keeps its threads in this store."""
+    def signal(self, given: ChatInput) -> None:
+        """Store a signal, and go on if it or a deadline that was due has ended a pause."""
+        if not self.was_invoked:
+            return self.play(given)
+        assert given.signal
+        waited = self._pause_ids()
+        has_arrived = self._graph().signal(
+            self._config, given.signal, given.value, actor=given.actor, signal_id=given.id
+        )
+        if has_arrived or waited - self._pause_ids():
+            self.invoke(None)
+
+    def _pause_ids(self) -> set[str]:
+        return {each.id for each in StoredThread(self._saver, self._thread).pending()}
+
+    def _graph(self) -> CompiledGraph:
         return graph_on(self._saver, self._app)
 
 

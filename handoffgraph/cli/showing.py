@@ -7,7 +7,7 @@ from typer import Option
 
 from .. import Saver, ThreadInfo
 from ..hosting import Briefing
-from . import store
+from . import jobs, store
 from .describing import (
     describe_hold,
     describe_open_call,
@@ -31,17 +31,17 @@ def show(
     """Print a thread's conversation, and what it waits for."""
     with store.existing(db) as saver:
         info = store.require(saver, thread)
-        stored = Briefing(saver, thread)
+        stored, unread = jobs.read_with_unread(saver, thread)
         history = stored.history()
         if last:
             history = history[-last:]
         if as_json:
-            return dump(_as_json(saver, info, stored, history))
+            return dump(_as_json(saver, info, stored, history, unread))
         print_conversation(history)
-        write_labelled(("user (queued)", line.text) for line in stored.queued())
+        write_labelled(("user (queued)", text) for text in unread)
         if info.status == "erased":
             write("Its content was erased. `handoffgraph audit` lists its entries.")
-        elif not history:
+        elif not (history or unread):
             write("It holds no messages. `handoffgraph audit` lists its entries.")
         if waiting := stored.pending():
             write("")
@@ -50,13 +50,15 @@ def show(
             write(line, "yellow")
 
 
-def _as_json(saver: Saver, info: ThreadInfo, stored: Briefing, history: list[Any]) -> Any:
+def _as_json(
+    saver: Saver, info: ThreadInfo, stored: Briefing, history: list[Any], unread: list[str]
+) -> Any:
     return {
         "thread_id": info.thread_id,
         "status": info.status,
         "running": info.running,
         "messages": [message_fields(message) for message in history],
-        "queued": [line.text for line in stored.queued()],
+        "queued": unread,
         "pending": [request_json(saver, each) for each in stored.pending()],
         "staff": stored.staff(),
         "open_calls": store.open_calls(saver, info.thread_id),

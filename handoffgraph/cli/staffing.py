@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .. import Chat, InvalidInputError, NotAllowedError, Saver
+from .. import Agent, Chat, InvalidInputError, NotAllowedError, Saver
 from ..hosting import StoredThread
-from . import store
+from . import jobs, store
 from .describing import describe_open_call, names
 from .loading import as_agent, load_app, never_run
 from .options import Actor, App, Db, Thread, who
@@ -18,19 +18,21 @@ Force = Annotated[bool, Option("--force", help="Even if someone else has the cha
 def take_over(
     app: App,
     thread: Thread,
-    desk: Annotated[str | None, Option(help="The name of one of the team's Staff.")] = None,
+    desk: Annotated[str | None, Option(help="The desk whose inbox lists it.")] = None,
     force: Force = False,
     db: Db = None,
     actor: Actor = None,
 ) -> None:
     """Take a chat from its agents. Any open turn is cancelled."""
     with store.existing(db) as saver:
-        chat = _chat(saver, app, thread)
+        agent = _agent(saver, app, thread)
+        chat = agent.chat(thread, saver)
         had_turn = StoredThread(saver, thread).unfinished
         try:
             hold = chat.take_over(actor=who(actor), desk=desk, exclusive=not force)
         except NotAllowedError:
             raise _held_by_another(chat) from None
+        jobs.pass_to_staff(agent, saver, thread)
         if had_turn:
             write("The open turn was closed, with any request that waited.")
         write(f"{cell(hold.holder)} has {thread!r}. No agent answers until `hand-back`.")
@@ -79,10 +81,17 @@ def hand_back(
 
 
 def _chat(saver: Saver, app: str, thread: str) -> Chat:
+    """Return the chat, once it has all that the customer has written to staff."""
+    agent = _agent(saver, app, thread)
+    jobs.pass_to_staff(agent, saver, thread)
+    return agent.chat(thread, saver)
+
+
+def _agent(saver: Saver, app: str, thread: str) -> Agent:
     store.require(saver, thread)
     if StoredThread(saver, thread).was_invoked:
         raise InvalidInputError(f"Thread {thread!r} holds a graph's runs, and has no customer.")
-    return as_agent(never_run(load_app(app))).chat(thread, saver)
+    return as_agent(never_run(load_app(app)))
 
 
 def _held_by_another(chat: Chat) -> NotAllowedError:

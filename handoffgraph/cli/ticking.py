@@ -41,17 +41,15 @@ def tick(
 
 
 async def _fire(app: Agent | CompiledGraph, saver: Saver, context_for: ContextFor) -> Errors:
-    if isinstance(app, Agent):
-        return await _fire_chats(app, saver, context_for)
-    errors = await _fire_runs(graph_on(saver, app), saver, context_for)
+    errors = await _fire_chats(app, saver, context_for)
+    return errors | await _fire_runs(graph_on(saver, app), saver, context_for)
+
+
+async def _fire_chats(app: Agent | CompiledGraph, saver: Saver, context_for: ContextFor) -> Errors:
     try:
-        agent = as_agent(app)
+        agent = app if isinstance(app, Agent) else as_agent(app)
     except InvalidInputError:  # it has no `messages`, and so no chats
-        return errors
-    return errors | await _fire_chats(agent, saver, context_for)
-
-
-async def _fire_chats(agent: Agent, saver: Saver, context_for: ContextFor) -> Errors:
+        return {}
     fired = await fire_due(agent, saver, context_for)
     for thread, reply in fired.replies.items():
         write(f"A deadline passed in {thread!r}. Its turn went on, to the status {reply.status}.")

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from .. import InboxItem, Saver
-from ..hosting import Briefing, StoredThread
-from . import store
+from ..hosting import StoredThread
+from . import jobs, store
 from .describing import describe, describe_hold, describe_open_call
 from .options import Db, Json, Where, parse_items
 from .output import cell, dump, jsonable, table, write
@@ -68,8 +68,8 @@ def _describe(saver: Saver, item: InboxItem) -> str:
     if item.error:
         return f"The thread cannot be read: {cell(item.error)}"
     if item.request:
-        has_written = Briefing(saver, item.thread_id).queued()
-        warning = " The customer has written since: see `show`." if has_written else ""
+        _, unread = jobs.read_with_unread(saver, item.thread_id)
+        warning = " The customer has written since: see `show`." if unread else ""
         return describe(saver, item.request) + warning
     if item.call:
         return describe_open_call(item.call)

@@ -17,6 +17,7 @@ else:
 from .errors import StillWaitingError, TemporalError, TurnFailedError
 from .inbox import cancel_jobs
 from .remote_chat import RemoteChat, remote
+from .waiting_messages import messages_in_line, pass_to_staff
 from .worker import arun_worker, run_worker
 
 __all__ = [
@@ -26,6 +27,8 @@ __all__ = [
     "TurnFailedError",
     "arun_worker",
     "cancel_jobs",
+    "messages_in_line",
+    "pass_to_staff",
     "remote",
     "run_worker",
 ]

@@ -22,7 +22,7 @@ from . import inbox, relay, workflow
 from .errors import StillWaitingError, TemporalError, revive
 from .feed import Feed
 from .jobs import Job
-from .staff_messages import pass_to_staff
+from .waiting_messages import store_for_staff
 
 A = TypeVar("A", bound=Agent)
 T = TypeVar("T")
@@ -289,7 +289,7 @@ class RemoteChat(ForwardingChat):
         )
 
     async def _pass_to_staff(self) -> None:
-        await pass_to_staff(self._link.local, self, self._link.inbox)
+        await store_for_staff(self._link.local, self, self._link.inbox)
 
     async def aview(
         self,

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from handoffgraph import SqliteSaver
+from handoffgraph import HumanMessage, SqliteSaver
+from handoffgraph.cli import main
 from handoffgraph.demo import Shop, desk
 
 APP = "handoffgraph.demo:desk"
@@ -269,3 +270,38 @@ def test_a_graphs_own_runs_take_signals_and_ticks(cli, tmp_path):
     with SqliteSaver("desk.db") as saver:
         graph = __import__("app").builder.compile(saver)
         assert [graph.get_state(config).values["got"] for config in configs.values()] == [None, 7]
+
+
+def test_a_late_signal_continues_the_run_whose_wait_it_finds_expired(cli, tmp_path):
+    (tmp_path / "app.py").write_text(WAITER)
+    with SqliteSaver("desk.db", clock=lambda: datetime.now(UTC) - timedelta(hours=1)) as saver:
+        graph = __import__("app").builder.compile(saver)
+        graph.invoke({"got": 0}, {"configurable": {"thread_id": "t"}})
+    assert "after the wait had ended" in cli("signal", "app:builder", "t", "parcel")
+    assert cli("show", "t", "--json")["status"] == "idle"
+
+
+def test_a_tick_fires_the_runs_of_an_agent_that_was_invoked_as_a_graph(cli):
+    with SqliteSaver("desk.db", clock=lambda: datetime.now(UTC) - timedelta(hours=1)) as saver:
+        given = {"messages": [HumanMessage("Refund order 21")]}
+        desk.compile(saver).invoke(given, {"configurable": {"thread_id": "t"}}, context=Shop())
+    assert cli("tick", *DESK) == "A deadline passed in 't'. Its run went on.\n"
+    assert "not approved in time" in cli("show", "t")
+
+
+OTHER = """
+from handoffgraph import Agent
+from handoffgraph.testing import FunctionModel
+
+other = Agent(name="other", model=FunctionModel(lambda request: "Hello"))
+"""
+
+
+def test_a_signal_whose_turn_fails_is_said_to_be_stored(cli, tmp_path, capsys):
+    (tmp_path / "app.py").write_text(OTHER)
+    cli("approve", *DESK, "t", begin("Refund order 22"))
+    with pytest.raises(SystemExit):
+        main(["signal", "app:other", *DESK[1:], "t", "parcel-22"])
+    assert "The signal is stored" in capsys.readouterr().out
+    assert "Its turn is unfinished" in cli("signal", *DESK, "t", "another")
+    assert "$179.00" in cli("continue", *DESK, "t")

@@ -1,4 +1,4 @@
-"""`worker`, `serve --temporal` and `cancel`, as processes."""
+"""`worker` and `serve --temporal`, and the commands that act ahead of a thread's jobs."""
 
 import signal
 import subprocess
@@ -12,6 +12,8 @@ import pytest
 from remote_kit import Desk, until
 
 from handoffgraph import RunCancelledError
+from handoffgraph.cli import main
+from handoffgraph.temporal import StillWaitingError
 
 pytestmark = pytest.mark.service
 
@@ -85,3 +87,43 @@ def test_cancel_calls_off_a_message_that_waits_for_a_worker(site, url, begun):
     site.work()
     chat.send("next")
     assert [each.text for each in chat.history()[::2]] == ["earlier"] * begun + ["next"]
+
+
+@pytest.fixture
+def command(url, capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit):
+            main([*arguments, "--db", url])
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+def leave(chat, text, **options):
+    with pytest.raises(StillWaitingError):
+        chat.send(text, **options)
+
+
+def test_an_approver_is_shown_a_message_that_waits_for_a_worker(site, command):
+    chat = site.chat(timeout=0)
+    leave(chat, "pay", message_id="m")  # a worker has stored it, and is yet to end its job
+    Desk().chat(chat.thread_id, site.saver).send("pay", message_id="m")
+    leave(chat, "STOP", if_paused="queue")
+    [request] = chat.pending()
+    approve = ("approve", "remote_kit:Desk", chat.thread_id, request.id)
+    assert "has written since: 'STOP'." in command(*approve)
+    assert "user (queued): STOP" in command("show", chat.thread_id)
+    assert "has written since" in command("inbox")
+    assert chat.pending() == [request]
+    assert "paid 5" in command(*approve, "--anyway")
+
+
+def test_staff_at_a_terminal_get_the_messages_that_wait_for_a_worker(site, command):
+    chat = site.chat(timeout=0)
+    where = ("remote_kit:Desk", chat.thread_id)
+    steps = {"one": ["take-over"], "two": ["say", "Bo here."], "three": ["hand-back"]}
+    for text, (name, *more) in steps.items():
+        leave(chat, text)
+        command(name, *where, *more)
+        assert chat.view().queued == 0
+    assert [each.text for each in chat.history()] == ["one", "two", "Bo here.", "three"]
