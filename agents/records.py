@@ -55,7 +55,8 @@ STAFF_SAID: Final = "staff_said"
 HANDED_BACK: Final = "handed_back"
 """Staff gave the chat to the agent `name`, with a private `message`. It settles `STAFF`.
 
-With `ahead_of`, agents read that before the unanswered `MESSAGE` which has this `seq`.
+With `unanswered`, the user still waits for a reply. With `ahead_of`, agents read the `message`
+before the unanswered `MESSAGE` which has this `seq`.
 """
 TAKEN_BACK: Final = "taken_back"
 """The agents begin to answer the latest turn, which staff handed back without a word."""

@@ -80,6 +80,8 @@ async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusi
     user_wrote_last = is_unanswered and records.is_to_staff(turns.latest())
     message = staff_words.hand_back_note(agent, note, is_unanswered and not user_wrote_last)
     content: dict[str, Any] = {"message": message}
+    if is_unanswered:
+        content["unanswered"] = True
     note_position = len(thread.peek(MESSAGES, ())) + len(staff_words.unheard(thread))
     if user_wrote_last:
         content["ahead_of"] = turns.latest().seq  # a model answers what it reads last

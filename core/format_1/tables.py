@@ -39,6 +39,7 @@ _STRETCH = 1000
 _THREADS = """SELECT t.id, t.n, t.head, t.updated, t.paused, {is_live},
 EXISTS (SELECT 1 FROM hg_entries WHERE thread = t.n AND seq = t.head AND kind = 'erase'
     AND NOT EXISTS (SELECT 1 FROM hg_metadata WHERE id = t.id)),
+EXISTS (SELECT 1 FROM hg_entries WHERE thread = t.n AND kind = 'queued'),
 (SELECT content FROM hg_entries WHERE thread = t.n AND path = ''
     AND kind IN ('input', 'step', 'handoff', 'edit', 'cancel', 'fork') ORDER BY seq DESC LIMIT 1)
 FROM hg_threads t WHERE {tests} ORDER BY {order} LIMIT {limit}"""
@@ -96,6 +97,7 @@ class OldThread(NamedTuple):
     paused: int
     is_live: int
     is_erased: int
+    has_queued: int
     checkpoint: bytes | None
 
 
@@ -259,14 +261,14 @@ def _entries(query: Query, number: int, head: int) -> Iterator[Entry]:
 
 
 def _standing(query: Query, old: OldThread, has_unsettled: bool) -> Standing:
-    """Return a thread's status and rows. It is read only if it has tasks left or calls to close."""
+    """Return a thread's status and rows. It is read only if something in it may still wait."""
     if not old.head:
         return status.NEW, ()
     if old.is_erased:
         return status.ERASED, ()
     try:
         has_tasks = old.checkpoint is not None and unpack(old.checkpoint).get("next")
-        if not (has_tasks or has_unsettled):
+        if not (has_tasks or has_unsettled or old.has_queued):
             return status.IDLE, ()
         view = View()
         for entry in _entries(query, old.number, old.head):

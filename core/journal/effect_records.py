@@ -300,15 +300,26 @@ def in_flight(thread: ThreadReader, after: int = 0) -> set[str]:
 
     Only those that began past entry `after` count.
     """
-    records = thread.view.records
     with thread.lock:
-        if not thread.unfinished or all(note.seq <= after for note in records.unsettled.values()):
-            return set()
-        run = records.last("run")
-        if run is None or records.find("end", after=run.seq):
-            return set()
-        begun_since = [each for each in unsettled(thread) if each.start.seq > max(after, run.seq)]
-        return {each.key for each in begun_since if each.stage is Stage.CUT_OFF}
+        return {each.key for each in _of_live_run(thread, after) if each.stage is Stage.CUT_OFF}
+
+
+def in_hand(thread: ThreadReader, after: int) -> set[str]:
+    """Return the keys that `in_flight` does, and those of the calls that the run may yet repeat."""
+    with thread.lock:
+        calls = _of_live_run(thread, after)
+        return {each.key for each in calls if each.stage is Stage.CUT_OFF or each.is_repeatable}
+
+
+def _of_live_run(thread: ThreadReader, after: int) -> list[Effect]:
+    """Return the unsettled calls that the last run began past entry `after`, if it goes on."""
+    records = thread.view.records
+    if not thread.unfinished or all(note.seq <= after for note in records.unsettled.values()):
+        return []
+    run = records.last("run")
+    if run is None or records.find("end", after=run.seq):
+        return []
+    return [each for each in unsettled(thread) if each.start.seq > max(after, run.seq)]
 
 
 def unsettled(thread: ThreadReader, name: str | None = None) -> list[Effect]:

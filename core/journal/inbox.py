@@ -35,7 +35,7 @@ class InboxItem:
         thread_id: The thread that waits.
         kind: `"approval"` or `"question"` for a request that a role must answer, `"open_call"` for
             a call that may have taken effect, `"staff"` for a chat that staff hold, or
-            `"unfinished"` for a turn that failed or was cut off.
+            `"unfinished"` for a turn that failed, was cut off, or is owed and has not begun.
         role: Who is needed: the approver, the desk, or `"operator"`.
         since: When it began to wait, in UTC. For a chat that staff have answered, when it last did.
         expires: When a request ends unanswered, in UTC, if it has a deadline.

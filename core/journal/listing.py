@@ -36,9 +36,9 @@ class ThreadInfo:
         entries: How many entries its journal has.
         updated: When its last entry was written, in UTC.
         paused: Whether a pause in it waits for an answer.
-        status: `"paused"` if one does. Otherwise `"unfinished"` if a run is under way, failed or
-            was cut off, `"staff"` if staff hold it, `"erased"` if it has held nothing since its
-            erasure, or else `"idle"`.
+        status: `"paused"` if one does. Otherwise `"unfinished"` if a run is under way or has
+            stopped short, or a message still awaits its turn, `"staff"` if staff hold it,
+            `"erased"` if it has held nothing since its erasure, or else `"idle"`.
         listed: The time that it is ordered by. That is `updated`, except that a run which has not
             ended counts from when it began or last changed the status.
         running: Whether a live process holds it, as a run does.

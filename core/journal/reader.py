@@ -14,6 +14,7 @@ from .past import needs_reading
 from .records import Note, Record
 from .requests import Request, to_request
 from .snapshots import first_refs
+from .stalls import stall_of
 from .view import View
 
 T = TypeVar("T")
@@ -39,6 +40,12 @@ class ThreadReader:
         """Whether the last run left tasks to do: it paused, failed or was cut off."""
         head = self.view.head()
         return bool(head and head.tasks)
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether it has work left that waits for no answer. A process may be doing it."""
+        with self.lock:
+            return stall_of(self.view) is not None
 
     @property
     def had_context(self) -> bool:

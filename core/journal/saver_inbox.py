@@ -39,7 +39,7 @@ class InboxMethods:
         """List a page of all that needs a person, oldest first.
 
         That is each request that a role must answer, each open call, each chat that staff hold, and
-        each turn that a failure or a crash left unfinished. It needs none of the threads' code.
+        each turn that is left unfinished or is owed. It needs none of the threads' code.
 
         Args:
             where: Items that a thread's metadata must all have.

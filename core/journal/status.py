@@ -6,7 +6,7 @@ IDLE = "idle"
 STAFF = "staff"
 """It has no task left, and staff hold it."""
 FAILED = "failed"
-"""It has tasks left, no pause waits, and its holder is gone. Users see it as `UNFINISHED`."""
+"""It has tasks left or owes a turn, with no pause and no holder. Users see it as `UNFINISHED`."""
 PAUSED = "paused"
 PAUSED_FOR_OPERATOR = "operator"
 """Paused, and at least one pause is for an operator or another role. Users see it as `PAUSED`."""
@@ -14,7 +14,7 @@ ERASED = "erased"
 """It holds nothing since its erasure, not even metadata."""
 
 UNFINISHED = "unfinished"
-"""It has tasks left, no pause waits, and its holder has yet to make its last commit."""
+"""It has tasks left or owes a turn, no pause waits, and its holder has more to commit."""
 HELD = {FAILED: UNFINISHED, PAUSED: "paused_held", PAUSED_FOR_OPERATOR: "operator_held"}
 """What each status with tasks left is until the holder's last commit.
 

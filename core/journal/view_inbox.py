@@ -11,10 +11,9 @@ from .inbox_rows import InboxRow, Rows, item_id
 from .reader import ThreadReader
 from .records import Note
 from .requests import BY_SIGNAL, about_pause
+from .stalls import STAFF_KEY, staff_hold, stall_of
 from .view import View
 
-STAFF_KEY = "staff"
-"""The kind and the key of the record that is unsettled while staff hold a thread."""
 NO_ROLES = ("user", BY_SIGNAL)
 """The approvers of the pauses that need none of the staff."""
 _OPERATOR = "operator"
@@ -60,7 +59,7 @@ def _call_rows(view: View, thread_id: str, held_since: int | None) -> list[Inbox
     """Return a row for each open call. It dates from its first attempt, whichever of them runs."""
     thread = ThreadReader(thread_id, view, ANY)
     attempts = effect_records.unsettled(thread)
-    running = () if held_since is None else effect_records.in_flight(thread, held_since)
+    running = () if held_since is None else effect_records.in_hand(thread, held_since)
     firsts: dict[str, Note] = {}
     for attempt in attempts:
         start = view.records.find(attempt.kinds.start, attempt.key)[0]
@@ -69,12 +68,6 @@ def _call_rows(view: View, thread_id: str, held_since: int | None) -> list[Inbox
         _row(thread_id, firsts[call.id], kinds.OPEN_CALL, _OPERATOR, call.id, firsts[call.id].name)
         for call in effect_records.open_among(attempts, running)
     ]
-
-
-def staff_hold(view: View) -> Note | None:
-    """Return the record by which staff hold the thread, if they do."""
-    hold = view.records.unsettled.get(STAFF_KEY)
-    return hold if hold and view.records.is_live(hold.seq) else None
 
 
 def _began_to_wait(view: View, hold: Note) -> Note:
@@ -89,21 +82,10 @@ def _began_to_wait(view: View, hold: Note) -> Note:
     return began
 
 
-def unfinished_row(view: View, thread_id: str) -> InboxRow:
-    """Return the row of a thread that has tasks left, no pause and no holder.
-
-    It dates from the end of the last run, or from its start if it was cut off, or from a later
-    edit. Other entries do not move it.
-    """
-    head = view.head()
-    assert head
-    run = view.records.last("run")
-    ends = view.records.find("end", after=run.seq) if run else []
-    moments = [(note.seq, note.time) for note in (run, *ends) if note]
-    if head.source != "loop" or not moments:
-        moments.append((int(head.seq), head.time))
-    seq, time = max(moments)
-    return turn_row(thread_id, seq, time, head.tasks[0].node)
+def unfinished_rows(view: View, thread_id: str) -> Rows:
+    """Return the row of a thread that has no holder, if it has work that nothing will set going."""
+    stall = stall_of(view)
+    return (turn_row(thread_id, *stall),) if stall else ()
 
 
 def turn_row(thread_id: str, seq: int, time: int, name: str) -> InboxRow:

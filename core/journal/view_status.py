@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from . import status as statuses
 from .inbox_rows import DEADLINE, Rows
+from .stalls import OWING_KINDS, staff_hold
 from .view import View
-from .view_inbox import pause_rows, staff_hold, unfinished_row, unsettled_rows
+from .view_inbox import pause_rows, unfinished_rows, unsettled_rows
 
 Standing = tuple[str, Rows]
 """A thread's status, and its rows of the inbox and of deadlines."""
@@ -24,10 +25,9 @@ def standing_of(
     """
     head = view.head()
     if head is None or not head.tasks:
-        if not view.records.unsettled:
-            return (statuses.IDLE if head else _status_with_no_run(view)), ()
-        status = statuses.STAFF if staff_hold(view) else statuses.IDLE
-        return status, unsettled_rows(view, thread_id, None)
+        if view.records.unsettled or view.records.has_any(OWING_KINDS):
+            return _standing_between_runs(view, thread_id, is_held=held_since is not None)
+        return (statuses.IDLE if head else _status_with_no_run(view)), ()
 
     if unsettled is None:
         unsettled = unsettled_rows(view, thread_id, held_since) if view.records.unsettled else ()
@@ -38,9 +38,17 @@ def standing_of(
         needs_staff = any(row.kind != DEADLINE for row in paused)
         status = statuses.PAUSED_FOR_OPERATOR if needs_staff else statuses.PAUSED
         rows += paused
-    elif held_since is None:
-        rows += (unfinished_row(view, thread_id),)
-    return (status if held_since is None else statuses.HELD[status]), rows
+    if held_since is None:
+        return status, rows + unfinished_rows(view, thread_id)
+    return statuses.HELD[status], rows
+
+
+def _standing_between_runs(view: View, thread_id: str, is_held: bool) -> Standing:
+    rows = unsettled_rows(view, thread_id, None) if view.records.unsettled else ()
+    owed = unfinished_rows(view, thread_id)
+    if not owed:
+        return (statuses.STAFF if staff_hold(view) else statuses.IDLE), rows
+    return (statuses.UNFINISHED, rows) if is_held else (statuses.FAILED, rows + owed)
 
 
 def _status_with_no_run(view: View) -> str:

@@ -14,10 +14,10 @@ from .group_commit import Commit, Committer
 from .inbox_rows import OPEN_CALL, STAFF, Rows
 from .leases import Hold, Leases
 from .records import Note
+from .stalls import STAFF_KEY
 from .store import Append, Store
 from .summary import SNAPSHOT
 from .view import View
-from .view_inbox import STAFF_KEY
 from .view_status import standing_of
 
 _MOVES_UNSETTLED = frozenset({"run", "end", "cancel", "fork", "edit", STAFF_KEY})

@@ -74,7 +74,7 @@ def _describe(saver: Saver, item: InboxItem) -> str:
     if item.call:
         return describe_open_call(item.call)
     if item.kind == "unfinished":
-        return "its turn failed or was cut off"
+        return "its turn failed, was cut off, or has yet to begin"
     hold = StoredThread(saver, item.thread_id).staff() if item.kind == "staff" else None
     return describe_hold(hold) if hold else cell(item.name)
 

@@ -97,6 +97,14 @@ class StoredThread:
         return self._reader.unfinished
 
     @property
+    def is_stalled(self) -> bool:
+        """Whether it has work left that waits for no answer, and that `Chat.resume()` would do.
+
+        Unless a process is doing that work now, the thread has an `"unfinished"` item in the inbox.
+        """
+        return self._reader.is_stalled
+
+    @property
     def had_context(self) -> bool:
         """Whether the last run had a context. That is never stored, so give it again to go on."""
         return self._reader.had_context

@@ -25,13 +25,6 @@ class Standing:
     running: bool = False
     turn: str | None = None
 
-    @property
-    def is_stalled(self) -> bool:
-        """Whether it has work left that nobody is doing, and that waits for no answer."""
-        view = self.view
-        has_work_left = view.unfinished or view.queued > 0
-        return has_work_left and not view.pauses and not self.running
-
     def as_json(self, who: Identity, thread: ThreadInfo | None) -> dict[str, Any]:
         """Return what `api/chat` gives a caller who has reached `thread`."""
         own = thread is None or who.owns(thread.metadata)

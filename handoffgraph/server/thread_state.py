@@ -17,7 +17,7 @@ def thread_state(thread: Briefing, info: ThreadInfo, who: Identity, now: dt.date
     requests = thread.pending()
     hold = thread.staff()
     roles = who.roles_on(info.metadata)
-    is_stopped = thread.unfinished and not (requests or info.running)
+    is_stopped = thread.is_stalled and not info.running
     return {
         "id": info.thread_id,
         "status": status_of(info),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import ChatView, ThreadInfo
-from ..hosting import check_id
+from ..hosting import Outcomes, check_id
 from .guards import OnThread, read_json
 from .identity import Identity
 from .refusals import id_used, not_stored, refusal
@@ -27,9 +29,9 @@ class _Message(OnThread):
 class _OnTurn(OnThread):
     turn: str | None = None
 
-    def means(self, standing: Standing) -> bool:
-        """Return whether it is about the chat's open turn, and not one that has ended."""
-        return self.turn in (None, standing.turn)
+    def means_stalled(self, standing: Standing, thread: Outcomes) -> bool:
+        """Return whether the chat has work left, after the turn that this is about and no other."""
+        return thread.is_stalled and self.turn in (None, standing.turn, thread.latest_turn())
 
 
 async def send(service: Service, request: Request) -> Response:
@@ -95,7 +97,9 @@ async def proceed(service: Service, request: Request) -> Response:
     body = await read_json(request, _OnTurn, service.max_body_bytes)
     thread = await service.reach(who, body.thread)
     standing = await read_standing(service, thread)
-    if thread is None or not (body.means(standing) and standing.is_stalled):
+    if thread is None or standing.running:
+        return done({"continued": False})
+    if not await service.look_up(body.thread, partial(body.means_stalled, standing)):
         return done({"continued": False})
 
     chat = await service.runner(who, body.thread, thread)

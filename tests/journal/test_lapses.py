@@ -62,7 +62,7 @@ def test_a_renewal_takes_the_items_back_while_the_call_still_runs(database):
             reader.verify("t")
 
 
-def test_a_crash_beside_a_pause_keeps_the_pause_and_adds_the_call(fresh, monkeypatch):
+def test_a_crash_beside_a_pause_keeps_the_pause_and_adds_the_turn_and_the_call(fresh, monkeypatch):
     def refuse(*_):
         raise hg.StoreError("The process is dead.")
 
@@ -85,7 +85,7 @@ def test_a_crash_beside_a_pause_keeps_the_pause_and_adds_the_call(fresh, monkeyp
 
     reader = fresh()
     assert reader.count(status="paused") == reader.count(for_operator=True) == 1
-    assert kinds(reader.inbox()) == [("t", "approval"), ("t", "open_call")]
+    assert kinds(reader.inbox()) == [("t", "approval"), *BOTH]
     reader.verify("t")
 
 

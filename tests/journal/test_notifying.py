@@ -49,6 +49,7 @@ def test_a_chat_is_new_each_time_that_it_begins_to_wait_for_staff(fresh):
     assert (saver.count(status="staff"), saver.count(status="idle")) == (1, 0)
     fresh().verify("t")
     chat.hand_back(actor="bo")
+    chat.say("It is corrected.", actor="maya")
     assert (saver.inbox(), saver.count(status="idle")) == ([], 1)
     chat.take_over(actor="bo", desk="billing")
     [third] = told(saver)

@@ -46,7 +46,7 @@ export function traceNode(traceback) {
 }
 
 export function failureNodes({ Error: error, Traceback: traceback }) {
-  if (!error) return [h("p", {}, "Its process stopped, and left no error.")];
+  if (!error) return [h("p", {}, "No process is working on it, and none left an error.")];
   return [h("p.error", {}, error), traceback && traceNode(traceback)];
 }
 

@@ -265,6 +265,7 @@ class DeskMachine(RuleBasedStateMachine):
         roles = [self._approver(label) for label in expected.pauses]
         items = [("approval", role) for role in roles if role not in ("user", "signal")]
         items += [("staff", expected.desk)] if expected.desk else []
+        items += [("unfinished", "operator")] if expected.owes_a_turn() else []
         inbox = self.saver.inbox()
         assert sorted((item.kind, item.role) for item in inbox) == sorted(items)
         assert inbox.total == len(items)

@@ -61,6 +61,8 @@ class Desk:
     desk: str | None = None
     """Which staff hold the chat."""
     holder: str | None = None
+    awaits_staff: bool = False
+    """Whether the latest turn went to staff, who have said nothing since."""
     paid: dict[str, Paid] = field(default_factory=dict)
     expired: set[str] = field(default_factory=set)
     said: list[str] = field(default_factory=list)
@@ -73,6 +75,9 @@ class Desk:
     def due(self) -> list[str]:
         late = (p for p in self.pauses.values() if p.deadline and p.deadline <= self.now)
         return [pause.order.label for pause in late]
+
+    def owes_a_turn(self) -> bool:
+        return bool(self.queue or self.awaits_staff) and not (self.pauses or self.desk)
 
     # What is done to the chat
 
@@ -137,6 +142,7 @@ class Desk:
 
     def say(self, text: str, actor: str) -> None:
         self.said_by_staff.append(text)
+        self.awaits_staff = False
         if self.desk:
             self.holder = self.holder or actor
 
@@ -174,6 +180,7 @@ class Desk:
 
     def _begin(self, message: Message) -> None:
         self.said.append(message.text)
+        self.awaits_staff = bool(self.desk) or message.orders == STAFF
         if self.desk:
             self.situations.append("a message to staff")
             return
