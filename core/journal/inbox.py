@@ -139,7 +139,7 @@ class InboxReader:
 
     def page(self, selection: InboxSelection, limit: int) -> Inbox:
         """Return the first `limit` items of a selection. Only the last page has fewer."""
-        lacking = sweep(self._store)
+        lacking = sweep(self._store, selection.thread_id)
         whole = selection._replace(after=None)
         total = self._store.count_inbox(whole) + len(whole.select(lacking, self._metadata))
         items: list[InboxItem] = []

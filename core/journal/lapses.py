@@ -7,6 +7,9 @@ holder that had only stalled goes on, and its store takes the rows back.
 
 from __future__ import annotations
 
+import random
+from collections.abc import Iterator
+
 from ..errors import AuditError, StoreError
 from . import status as statuses
 from .inbox_rows import InboxRow, InboxSelection, Lapsed
@@ -21,22 +24,36 @@ DAMAGE = (AuditError, ValueError, LookupError, TypeError, AttributeError, Recurs
 _PER_TRANSACTION = 100
 
 
-def sweep(store: Store) -> list[InboxRow]:
-    """Index the threads whose holders have died. It writes nothing if there are none.
+def sweep(store: Store, thread_id: str | None = None) -> list[InboxRow]:
+    """Index the threads whose holders have died, or just one. With none, it writes nothing.
 
     Returns:
         The rows that the store lacks all the same, because it cannot be written to.
     """
-    threads = store.lapsed()
     lacking: list[InboxRow] = []
-    for start in range(0, len(threads), _PER_TRANSACTION):
-        page = threads[start : start + _PER_TRANSACTION]
+    for page in _pages(store) if thread_id is None else [_still_lapsed(store, [thread_id])]:
         found = [each for thread in page if (each := _read(store, thread))]
         try:
-            store.index_lapsed(found)
+            if found:
+                store.index_lapsed(found)
         except StoreError:
             lacking += [row for each in found for row in _not_stored(store, each)]
     return lacking
+
+
+def _pages(store: Store) -> Iterator[list[Indexed]]:
+    """Yield the lapsed threads in an order of our own, so that readers share a large crash out."""
+    threads = store.lapsed()
+    random.SystemRandom().shuffle(threads)
+    yield threads[:_PER_TRANSACTION]
+    names = [thread.thread_id for thread in threads]
+    for start in range(_PER_TRANSACTION, len(names), _PER_TRANSACTION):
+        yield _still_lapsed(store, names[start : start + _PER_TRANSACTION])
+
+
+def _still_lapsed(store: Store, names: list[str]) -> list[Indexed]:
+    threads = store.all_indexed(names)
+    return [each for each in threads if each.status in statuses.LET_GO and not each.running]
 
 
 def _read(store: Store, thread: Indexed) -> Lapsed | None:

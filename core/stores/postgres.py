@@ -70,6 +70,7 @@ class PostgresStore(SqlStore):
     IS_SHOWN = f"""(w.kind <> '{UNFINISHED}' OR NOT EXISTS (SELECT FROM {PARENT} a
     WHERE a.thread_id = w.thread_id AND a.metadata IS NOT NULL AND a.accepted IS NOT NULL
     OFFSET 0))"""
+    LOCKING = "FOR UPDATE"
     SKIP_LOCKED = "FOR UPDATE OF w SKIP LOCKED"
     LOCK_LOOKS = f"SELECT pg_advisory_xact_lock({0x48474C4B})"
 

@@ -68,8 +68,10 @@ class SqlStore(ABC):
     """SQL for the database's clock, in seconds: leases never rest on two machines' clocks."""
     IS_SHOWN: ClassVar[str] = "TRUE"
     """A test that a row `w` of `hg_waiting` must pass to be an item."""
+    LOCKING: ClassVar[str] = ""
+    """What ends a SELECT that keeps its rows from other transactions."""
     SKIP_LOCKED: ClassVar[str] = ""
-    """What ends a SELECT that keeps its rows from other transactions, and waits for none."""
+    """The same for the rows `w` of `hg_waiting`, passing over those that another has."""
     LOCK_LOOKS: ClassVar[str] = ""
     """What makes those who write to `hg_looks` take turns, where transactions do not."""
     blocking = True
@@ -337,7 +339,7 @@ class SqlStore(ABC):
 
     def index_lapsed(self, threads: Sequence[Lapsed]) -> None:
         """Index the threads that are still lapsed, in one transaction."""
-        self.atomically(partial(sql_inbox.index_lapsed, threads=threads))
+        self.atomically(partial(sql_inbox.index_lapsed, threads=threads, locking=self.LOCKING))
 
     def claim_notices(self, limit: int, seconds: float) -> list[Notice]:
         """Claim items that nobody was told of. Like any write, that upgrades an older format."""

@@ -26,6 +26,7 @@ _ORDER = "since, thread_id, seq"
 _IS_ROW = "thread_id = ? AND seq = ? AND kind = ?"
 _ADD = f"""INSERT INTO hg_waiting ({COLUMNS}, swept) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO NOTHING"""
+"""`swept` is the head of a thread whose holder died, and otherwise 0."""
 _HAS_ITEM = """EXISTS (SELECT 1 FROM hg_metadata m
 WHERE m.id = w.thread_id AND m.key = ? AND m.value = ?)"""
 _HAS_RARE_ITEM = "thread_id IN (SELECT id FROM hg_metadata WHERE key = ? AND value = ?)"
@@ -50,9 +51,9 @@ class Transaction(Protocol):
 # Following the journal
 
 
-def add(store: Transaction, rows: Iterable[InboxRow], swept: int = 0) -> None:
-    """Store those of the rows that are new. `swept` is their thread's head, if its holder died."""
-    store.write_many(_ADD, [(*row, swept) for row in rows])
+def add(store: Transaction, rows: Iterable[InboxRow]) -> None:
+    """Store those of the rows that are new."""
+    store.write_many(_ADD, [(*row, 0) for row in rows])
 
 
 def replace(store: Transaction, thread_id: str, rows: Rows) -> None:
@@ -65,15 +66,20 @@ def replace(store: Transaction, thread_id: str, rows: Rows) -> None:
         add(store, new)
 
 
-def index_lapsed(store: Transaction, threads: Sequence[Lapsed]) -> None:
+def index_lapsed(store: Transaction, threads: Sequence[Lapsed], locking: str) -> None:
     """Do the work of `Store.index_lapsed`. Threads are locked in order of id, as commits do."""
-    sql = f"""UPDATE hg_threads SET status = ?, lapsed = 1, waits = 1
-    WHERE id = ? AND head = ? AND status IN ({literals(status.LET_GO)})
-    AND (owner IS NULL OR expires < {store.NOW}) RETURNING id"""
-    for thread_id, seq, new_status, rows in sorted(threads):
-        if store.write(sql, (new_status, thread_id, seq)):
-            store.write(COPY_STATUS, (thread_id, thread_id))
-            add(store, rows, swept=seq)
+    names = [each.thread_id for each in threads]
+    sql = f"""SELECT id, head FROM hg_threads
+    WHERE id IN ({", ".join("?" * len(names))}) AND status || '' IN ({literals(status.LET_GO)})
+    AND (owner IS NULL OR expires < {store.NOW}) ORDER BY id {locking}"""
+    heads = dict(store.write(sql, names))
+    unmoved = [each for each in threads if heads.get(each.thread_id) == each.seq]
+    store.write_many(
+        "UPDATE hg_threads SET status = ?, lapsed = 1, waits = 1 WHERE id = ?",
+        [(each.status, each.thread_id) for each in unmoved],
+    )
+    store.write_many(COPY_STATUS, [(each.thread_id, each.thread_id) for each in unmoved])
+    store.write_many(_ADD, [(*row, each.seq) for each in unmoved for row in each.rows])
 
 
 def revive(store: Transaction, lease: Lease, seconds: float) -> bool:

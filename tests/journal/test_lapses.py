@@ -6,9 +6,10 @@ import time
 from pathlib import Path
 
 import pytest
-from inbox_kit import crashed, inside_a_payment, kinds, refund_tool, run_out
+from inbox_kit import chat_on, crashed, inside_a_payment, kinds, refund_tool, run_out
 
 import handoffgraph as hg
+from handoffgraph.core.journal import lapses
 from handoffgraph.testing import ScriptedModel, call
 
 BOTH = [("t", "unfinished"), ("t", "open_call")]
@@ -86,6 +87,41 @@ def test_a_crash_beside_a_pause_keeps_the_pause_and_adds_the_turn_and_the_call(f
     reader = fresh()
     assert reader.count(status="paused") == reader.count(for_operator=True) == 1
     assert kinds(reader.inbox()) == [("t", "approval"), *BOTH]
+    reader.verify("t")
+
+
+def test_readers_share_a_large_crash_and_one_thread_waits_for_no_other(database, monkeypatch):
+    monkeypatch.setattr(lapses, "_PER_TRANSACTION", 2)
+    with hg.open_saver(database) as first, hg.open_saver(database) as second:
+        for name in "abcdefg":
+            crashed(first, name)
+        assert first.inbox(thread_id="a", limit=0).total == 2
+        assert len(first.store.lapsed()) == 6
+        index_lapsed, pages = first.store.index_lapsed, []
+
+        def be_overtaken(threads):
+            pages.append(threads)
+            assert second.inbox(limit=0).total == 14
+            index_lapsed(threads)
+
+        monkeypatch.setattr(first.store, "index_lapsed", be_overtaken)
+        assert (first.inbox(limit=0).total, len(pages)) == (14, 1)
+        for name in "abcdefg":
+            first.verify(name)
+
+
+@pytest.mark.parametrize("meanwhile", ["cancel", "erase"])
+def test_a_sweep_that_a_new_holder_overtakes_adds_nothing(fresh, monkeypatch, meanwhile):
+    crashed(fresh(), "t")
+    reader, other = fresh(), fresh()
+    index_lapsed = reader.store.index_lapsed
+
+    def be_overtaken(threads):
+        other.erase("t") if meanwhile == "erase" else chat_on(other, "t").cancel()
+        index_lapsed(threads)
+
+    monkeypatch.setattr(reader.store, "index_lapsed", be_overtaken)
+    assert kinds(reader.inbox()) == ([] if meanwhile == "erase" else [("t", "open_call")])
     reader.verify("t")
 
 
