@@ -54,6 +54,7 @@ async def notify_new(saver: Saver, fn: Callable[[InboxItem], object]) -> int:
 
 async def _tell(notices: Notices, notice: Notice, fn: Callable[[InboxItem], object]) -> bool:
     """Call `fn` for one claimed item, note how that went, and return whether it succeeded."""
+    await asyncio.sleep(notices.grace_left(notice))
     item = await arun_callback(notices.read, notice)
     is_told = item is not None and await _call(notices, notice, fn, item)
     await arun_callback(notices.done if is_told else notices.failed, notice)

@@ -1,13 +1,16 @@
 """`notify_new` tells of each item at least once, and of most only once."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from format_1_stores import execute, restore
 from inbox_kit import chat_on, crashed, failed, kinds, paused, timed_out
 
 import handoffgraph as hg
+from handoffgraph.core import Notices
 from handoffgraph.hosting import notify_new
+from handoffgraph.testing import Clock
 
 
 def told(saver):
@@ -130,3 +133,21 @@ def test_the_items_of_a_format_1_store_are_told(database):
         waiting = saver.inbox()
         assert told(saver) == waiting != []
     assert execute(database, "SELECT version FROM hg_format") == [(2,)]
+
+
+def test_work_that_is_taken_up_at_once_disturbs_nobody(fresh, monkeypatch):
+    saver = fresh(clock=Clock())
+    chat = chat_on(saver, "t", "At nine.")
+    chat.take_over(actor="maya")
+    chat.send("When do you open?")
+    chat.hand_back(actor="maya")
+    grace_left, waits = Notices.grace_left, []
+
+    def resume_meanwhile(notices, notice):
+        waits.append(grace_left(notices, notice))
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(chat.resume).result()
+        return 0
+
+    monkeypatch.setattr(Notices, "grace_left", resume_meanwhile)
+    assert (told(saver), waits) == ([], [1])
