@@ -102,6 +102,13 @@ class ShownNote:
     time: dt.datetime
     mine: bool = False
 
+    @property
+    def is_generic(self) -> bool:
+        """Whether it is a receipt that says only that something was done, as no tool worded it."""
+        from .notes import GENERIC  # a program that reads no view never loads it
+
+        return self.kind == "receipt" and self.text in GENERIC
+
 
 @dataclass(frozen=True, slots=True)
 class ChatView:

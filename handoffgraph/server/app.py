@@ -27,7 +27,7 @@ from .. import (
 from ..hosting import ForwardingChat, roles_of
 from . import agui, answering, api, console, following, staff, turning
 from .guards import LOOPBACK, Guard
-from .refusals import RefusedError, busy
+from .refusals import FAILED, RefusedError, busy
 from .responses import json_response
 from .running import Slots
 from .service import Authenticate, Service
@@ -167,4 +167,4 @@ async def _as_json(_: Request, error: Exception) -> Response:
         return response
     if isinstance(error, InvalidInputError):
         return json_response({"error": str(error)}, 400)
-    return json_response({"error": "Something went wrong on our side.", "code": "failed"}, 500)
+    return json_response({"error": FAILED, "code": "failed"}, 500)

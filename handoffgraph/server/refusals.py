@@ -7,9 +7,16 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
-from .. import IncompatibleThreadError, InvalidInputError, NotAllowedError, ThreadBusyError
+from .. import (
+    AuditError,
+    IncompatibleThreadError,
+    InvalidInputError,
+    NotAllowedError,
+    ThreadBusyError,
+)
 
 BUSY = "The last reply is still being written. Try again in a moment."
+FAILED = "Something went wrong on our side."
 WAITING = "This is taking longer than usual. It is kept, so there is no need to repeat it."
 
 
@@ -66,6 +73,8 @@ def not_stored(error: Exception | None, *, for_staff: bool) -> RefusedError:
     text = " ".join(str(error).split()) if for_staff else ""
     if isinstance(error, InvalidInputError) and for_staff:
         return refusal(400, text, "invalid")
+    if isinstance(error, AuditError):  # no second try mends damage, or a missing key
+        return refusal(500, text or FAILED, "failed")
     if isinstance(error, NotAllowedError):
         return not_allowed(text or "This is not yours to answer.")
     if isinstance(error, IncompatibleThreadError):

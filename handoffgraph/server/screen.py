@@ -24,27 +24,49 @@ Posted = dict[str, Any]
 
 
 def with_notes(view: ChatView) -> list[ShownMessage]:
-    """Return a view's messages, with its notes among them as messages from no agent.
+    """Return a view's messages, with its news among them as messages from no agent.
 
     A client draws nothing else unless it is taught to, and must not miss that money has moved.
     """
+    if not view.notes:
+        return list(view.messages)
+    answered = _answered(view)
     notes: defaultdict[str | None, list[ShownMessage]] = defaultdict(list)
-    for note in filter(_is_news, view.notes):
-        notes[note.after].append(ShownMessage(note.id, "assistant", None, note.text))
+    for note in view.notes:
+        if _is_news(note, is_answered=note.after in answered):
+            notes[note.after].append(ShownMessage(note.id, "assistant", None, note.text))
     shown = notes[None]
     for message in view.messages:
         shown += [message, *notes[message.id]]
     return shown
 
 
-def _is_news(note: ShownNote) -> bool:
-    """Return False for questions and their answers, which a client had as interrupts.
+def _is_news(note: ShownNote, is_answered: bool) -> bool:
+    """Return False for what a client had as an interrupt, and for what an answer says better."""
+    is_rejection = note.status == "rejected" and not note.mine
+    if note.is_generic or is_rejection:
+        return not is_answered
+    return note.status == "expired" or note.kind not in ("question", "answer")
 
-    That nobody said yes is news, whatever a model then makes of it.
-    """
-    if note.kind == "answer":
-        return note.status in ("expired", "rejected") and not note.mine
-    return note.kind != "question"
+
+def _answered(view: ChatView) -> set[str | None]:
+    """Return each `ShownNote.after` past which an agent went on to end the turn with an answer."""
+    stopped_after = {note.after for note in view.notes if note.kind == "ending"}
+    found: set[str | None] = set()
+    is_cut_short = view.unfinished
+    has_answer = False
+    for message in reversed(view.messages[: len(view.messages) - view.queued]):
+        is_cut_short |= message.id in stopped_after
+        if has_answer and not is_cut_short:
+            found.add(message.id)
+        if message.role == "user":
+            is_cut_short = False
+            has_answer = False
+        elif not message.staff:
+            has_answer = True
+    if has_answer and not is_cut_short:  # the page begins within this turn
+        found.add(None)
+    return found
 
 
 async def view_for(chat: Chat, posted: list[Posted], last: ShownMessage | None) -> ChatView:

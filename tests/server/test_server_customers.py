@@ -1,12 +1,12 @@
 """What a customer's page needs: its chats, a live stream, and actions that are safe to repeat."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from bank_kit import HOUR, Bank, actors, at_rest, page_of, post, said, view
-from server_kit import bearer, eventually, parsed, run_input, served, texts
+from server_kit import RECEIPT, bearer, eventually, parsed, run_input, served, texts
 
-from handoffgraph import InMemorySaver
+from handoffgraph import InMemorySaver, SqliteSaver
 from handoffgraph.testing import Clock
 
 
@@ -264,3 +264,29 @@ def test_a_message_cannot_take_the_id_of_a_reply(desk):
     post(desk, "ops", "say", id="s", text="Hello")
     for message in view(desk)["messages"][1:]:
         assert send(desk, message["text"], message["id"]).json()["code"] == "id_used"
+
+
+def test_an_ag_ui_client_gets_a_generic_receipt_only_where_no_answer_follows(desk, bank):
+    def confirm(id):
+        desk.run("ann", "confirm", id=id)
+        return texts(desk.run("ann", resume=resume(desk.pause(), {"approved": True})))
+
+    answered, failed = ["confirm", "All done."], ["confirm", RECEIPT]
+    assert confirm("1") == answered
+    bank.fails = True
+    assert confirm("2")[:-1] == answered + failed
+    bank.fails = False
+    assert texts(desk.run("ann")) == answered * 2
+    bank.fails = True
+    ending = confirm("3")[-1]
+    bank.fails = False
+    assert confirm("4") == [*answered, *answered, *failed, ending, *answered]
+
+
+def test_staff_are_told_that_the_server_lacks_the_audit_key(bank, tmp_path):
+    with closing(SqliteSaver(tmp_path / "desk.db", audit_key=b"k" * 32)) as keyed:
+        bank.chat("t", keyed, "context", metadata={"owner": "ann"}).send("confirm")
+    with closing(SqliteSaver(tmp_path / "desk.db")) as saver, served(bank, saver) as desk:
+        for who in ("ops", "ann"):
+            refused = desk.answer(who, desk.pause(), decision="approve")
+            assert (refused.status_code, "audit_key" in refused.text) == (500, who == "ops")

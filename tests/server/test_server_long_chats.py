@@ -29,9 +29,9 @@ class Site:
             self.chat.send(f"{len(self.shop.requests):05}", if_paused="cancel")
 
     def stored(self):
-        """Return the messages, each followed by its receipts and endings."""
+        """Return the messages, each followed by any ending. Here every refund has an answer."""
         view = self.chat.view()
-        notes = [note for note in view.notes if note.kind in ("receipt", "ending")]
+        notes = [note for note in view.notes if note.kind == "ending"]
         shown = []
         for each in view.messages:
             shown.append({"id": each.id, "role": each.role, "content": each.text})

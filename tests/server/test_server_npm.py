@@ -56,21 +56,14 @@ assert.equal(answer.status, 200);
 for (const each of [agent, open()]) {
   await run(each);
   assert.deepEqual(shown(each), [
-    "hi", "You said hi", "flaky", "Right",
-    "confirm", "An action was completed.", "All done.",
-    "refund", "An action was completed.", "All done.",
+    "hi", "You said hi", "flaky", "Right", "confirm", "All done.", "refund", "All done.",
   ]);
 }
 """
 LONG_CHAT = """
 const read = async (query) =>
   (await fetch(`${base}api/chat?${query}`, { headers: as("ann") })).json();
-async function stored() {
-  const { messages, notes } = await read("thread=t");
-  const receipts = notes.filter((note) => note.kind === "receipt");
-  const after = (id) => receipts.filter((note) => note.after === id);
-  return messages.flatMap((m) => [m, ...after(m.id).map((n) => ({ ...n, role: "assistant" }))]);
-}
+const stored = async () => (await read("thread=t")).messages;
 const sameAs = (agent, messages) =>
   assert.deepEqual(
     agent.messages.map(({ id, role, content }) => [id, role, content]),
@@ -99,7 +92,7 @@ await fetch(`${base}api/answer`, {
   body: JSON.stringify({ thread: "t", id: other.messages.at(-1).id, decision: "approve" }),
 });
 await run(other);
-sameAs(other, (await stored()).slice(-55));
+sameAs(other, (await stored()).slice(-54));
 await run(agent);
 sameAs(agent, await stored());
 
@@ -109,7 +102,7 @@ await run(agent, "from behind");
 sameAs(agent, await stored());
 const reloaded = open();
 await run(reloaded, "before catching up");
-sameAs(reloaded, (await stored()).slice(-53));
+sameAs(reloaded, (await stored()).slice(-52));
 """
 MONEY = """
 const post = (who, route, body) =>

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import server_kit
-from server_kit import RECEIPT, Shop, eventually, parsed, run_input, served, texts
+from server_kit import Shop, eventually, parsed, run_input, served, texts
 
 from handoffgraph import Identity
 
@@ -68,7 +68,7 @@ def test_a_customer_confirms_but_cannot_edit(desk, shop):
         assert desk.run("ann", resume=resolved(id, payload))[-1]["type"] == "RUN_ERROR"
     for _ in range(2):  # the second answer is stale, and only catches up
         events = desk.run("ann", "confirm", resume=resolved(id, {"approved": True}))
-        assert (texts(events), shop.ran) == (["confirm", RECEIPT, "All done."], [900])
+        assert (texts(events), shop.ran) == (["confirm", "All done."], [900])
 
 
 def test_a_question_is_answered_or_withdrawn(desk, shop):
@@ -107,7 +107,7 @@ def test_the_reply_after_an_approval_reaches_the_customer(shop, saver):
             assert desk.answer("ops", id, decision="approve", arguments={"cents": 7}).is_success
             assert next(parsed(stream.iter_lines()))["text"] == "All done."
         shown = texts(desk.run("ann", "hi"))
-        assert shown == ["refund", RECEIPT, "All done.", "hi", "You said hi"]
+        assert shown == ["refund", "All done.", "hi", "You said hi"]
     assert shop.ran == [(7, "ann", "ops")]
 
 
@@ -125,7 +125,7 @@ def test_an_answer_is_acknowledged_while_the_turn_goes_on(desk, shop, saver):
     assert desk.answer("ops", desk.pause(), decision="reject", reason="ponder").is_success
     assert "answer" in [entry.kind for entry in saver.audit("t")]
     shop.release.set()
-    assert (texts(desk.run("ann")), shop.ran) == (["refund", "Not approved.", "All done."], [])
+    assert (texts(desk.run("ann")), shop.ran) == (["refund", "All done."], [])
 
 
 def test_a_turn_outlives_its_tab_and_keeps_its_slot(shop):
@@ -138,7 +138,7 @@ def test_a_turn_outlives_its_tab_and_keeps_its_slot(shop):
         assert desk.call("ops", "agent", run_input("hi", "o")).status_code == 429
         with desk.open_run("ann", "slow") as stream:
             shop.release.set()
-            assert texts(list(parsed(stream.iter_lines()))) == ["slow", RECEIPT, "All done."]
+            assert texts(list(parsed(stream.iter_lines()))) == ["slow", "All done."]
         assert texts(desk.run("ann", "hi", "a2")) == ["hi", "You said hi"]
 
 
@@ -150,7 +150,7 @@ def test_customers_who_fill_every_slot_do_not_keep_an_operator_from_answering(sh
             assert desk.call("ann", "agent", run_input("hi", "a2")).status_code == 429
             assert desk.answer("ops", desk.pause(), decision="approve").status_code == 200
             shop.release.set()
-        assert texts(desk.run("ann")) == ["refund", RECEIPT, "All done."]
+        assert texts(desk.run("ann")) == ["refund", "All done."]
 
 
 def test_another_server_on_the_same_store_catches_a_client_up(shop, reopen):
@@ -160,7 +160,7 @@ def test_another_server_on_the_same_store_catches_a_client_up(shop, reopen):
         assert second.call("bob", "agent", run_input("hi")).status_code == 403
         with second.open_run("ann", "slow") as stream:
             shop.release.set()
-            assert texts(list(parsed(stream.iter_lines()))) == ["slow", RECEIPT, "All done."]
+            assert texts(list(parsed(stream.iter_lines()))) == ["slow", "All done."]
     assert (shop.ran, other.requests) == (["slow"], [])
 
 

@@ -10,10 +10,10 @@ from operator import attrgetter
 
 from ....core import ThreadReader
 from . import endings, questions, receipts, staff
-from .receipts import without_repeats
+from .receipts import GENERIC, without_repeats
 from .remarks import Remark, Span
 
-__all__ = ["Remark", "Span", "remarks_in", "without_repeats"]
+__all__ = ["GENERIC", "Remark", "Span", "remarks_in", "without_repeats"]
 
 
 def remarks_in(thread: ThreadReader, span: Span, running: Collection[str]) -> list[Remark]:

@@ -21,6 +21,8 @@ WORDS = {
 _CHECKED_DONE = "We have checked, and the action went through."
 _NOT_CARRIED_OUT = "The action that was approved could not be carried out."
 _SEVERAL_DONE = "Several actions were completed."
+GENERIC = (WORDS["done"], _SEVERAL_DONE)
+"""The words that say only that something was done."""
 _SORTS = (TOOL, effects.ONCE)
 
 
