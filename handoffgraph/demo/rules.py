@@ -15,15 +15,21 @@ NOTICE = (
 )
 _ORDER = re.compile(r"[\w-]*\d[\w-]*")
 _PERSON = re.compile(r"\b(person|human|someone|somebody|staff|operator|manager)\b", re.IGNORECASE)
+_NOT_PAID = "Sorry, the refund did not go through, and nothing was paid."
+_SETTLED = r"(?:found that the call|whose outcome was open,)"
 _OUTCOMES = {
+    r"^The call was not approved,": _NOT_PAID,
+    rf"{_SETTLED} did not take": "We have checked: nothing was paid. Ask again if you want it.",
+    rf"{_SETTLED} took effect": "We have checked: your refund has been paid.",
     r"^Paid (\S+)\.": "Your refund of {} is on its way.",
-    r"(call|open,) took effect": "We have checked: your refund has been paid.",
-    r"did not take effect": "We have checked: nothing was paid. Ask again if you still want it.",
-    r"outcome is unknown|may have taken effect": "We are checking whether it was paid.",
+    r"^The call failed|outcome is unknown|taken effect": "We are checking whether it was paid.",
     r"not approved in time": "Sorry, your refund was not approved in time, and nothing was paid.",
     r"refunded already": "That order has been refunded already.",
 }
-"""What to tell the customer, by the first pattern that is in the news of a refund."""
+"""What to tell the customer, by the first pattern that is in the news of a refund.
+
+A rejection and a settlement come first, since a person's reason or note follows their words.
+"""
 
 
 def answer(request: ModelRequest) -> AIMessage | ToolCall:
@@ -102,4 +108,4 @@ def _report(news: str) -> AIMessage:
     for pattern, words in _OUTCOMES.items():
         if found := re.search(pattern, news, re.MULTILINE):
             return say(words.format(*found.groups()))
-    return say("Sorry, the refund did not go through, and nothing was paid.")
+    return say(_NOT_PAID)

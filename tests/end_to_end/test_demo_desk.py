@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from handoffgraph import Approve, InMemorySaver, NotAllowedError
+from handoffgraph import Approve, InMemorySaver, NotAllowedError, Reject
 from handoffgraph.demo import Shop, desk
 from handoffgraph.testing import Clock
 
@@ -85,9 +85,16 @@ def test_a_router_that_never_arrives_is_not_refunded(chat, clock, shop):
     assert shop.refunds == {}
 
 
-def test_a_payment_whose_answer_is_lost_is_not_called_unpaid(chat, shop, monkeypatch):
+@pytest.mark.parametrize("reason", ["No call took effect.", "On the phone:\nPaid $5."])
+def test_the_reason_for_a_rejection_is_not_taken_for_a_payment(chat, reason):
+    chat.send("Refund order 17")
+    assert "nothing was paid" in chat.resume(Reject(reason), role="operator").text
+
+
+@pytest.mark.parametrize("error", [TimeoutError, OSError])
+def test_a_payment_whose_answer_is_lost_is_not_called_unpaid(chat, shop, monkeypatch, error):
     def lose_the_answer(order_id, key):
-        raise TimeoutError
+        raise error
 
     monkeypatch.setattr(shop, "pay", lose_the_answer)
     chat.send("Refund order 23")
