@@ -167,6 +167,8 @@ class _Timers:
         try:
             if reply := await self._tick(thread):
                 fired.replies[thread_id] = reply
+            elif await arun_callback(self._is_due, thread_id):  # it is a graph's, and no chat's
+                self._back_off(thread_id)
         except Exception as error:
             log_failure("tick_failed", error, thread=thread_id)
             fired.errors[thread_id] = error
@@ -188,6 +190,10 @@ class _Timers:
             return await (self._tick_chat(chat) if self._tick_chat else chat.atick())
         except InvalidInputError as refusal:  # the deadline has fired, and the turn cannot go on
             raise failure or refusal from None
+
+    def _is_due(self, thread_id: str) -> bool:
+        deadline = self._saver.next_deadline(thread_id)
+        return deadline is not None and deadline <= self._saver.now()
 
     def _back_off(self, thread_id: str) -> None:
         last = self._waits.get(thread_id)

@@ -139,3 +139,14 @@ def test_the_watch_outlives_an_outage_and_waits_for_no_turn(saver, clock, monkey
     monkeypatch.setattr(saver, "due", flaky)
     asyncio.run(main())
     assert [(item.kind, item.thread_id) for item in told] == [("unfinished", "failing")]
+
+
+def test_a_due_thread_that_no_tick_moves_is_left_alone(saver, clock, monkeypatch):
+    monkeypatch.setattr(timers, "FIRST_WAIT", 3600)
+    config = {"configurable": {"thread_id": "t"}}
+    Desk().compile(saver).invoke({"messages": [("user", "60")]}, config)
+    clock.advance(60)
+    ticked = []
+    for _ in range(2):
+        fire(saver, ticked.append)
+    assert len(ticked) == len(saver.due()) == 1
