@@ -16,7 +16,7 @@ from ..concurrency import Coro, Gate, Stop, pace, sleep, spawn, wait
 from ..errors import StoreError, ThreadBusyError
 from ..logs import log
 from .chain import Head
-from .group_commit import Committer
+from .group_commit import Commit, Committer
 from .store import EVICTOR, Append, Lease, Store
 
 LEASE_SECONDS = 6.0
@@ -168,16 +168,21 @@ class Leases:
         self._holds.pop(hold.lease.thread_id, None)
         hold.gate.leave()
 
-    def abandon(self, hold: Hold) -> None:
-        """Release the lease without waiting, and `drop`. If the store is down, it runs out."""
+    def abandon(self, hold: Hold) -> Commit[bool] | None:
+        """Release the lease without waiting, and `drop`. If the store is down, it runs out.
+
+        Return the release if it is still to be done, for a caller that can wait for it.
+        """
+        release = None
         if self._store.blocking:
             nothing = Append([], keyed=False, release=True)
             operation = partial(self._store.append, hold.lease, nothing)
-            self._committer.submit(hold.lease.thread_id, operation)
+            release = self._committer.submit(hold.lease.thread_id, operation)
             self._committer.kick()
         else:
             self._store.renew([hold.lease], 0)
         self.drop(hold)
+        return release
 
     def _watch(self) -> None:
         """Keep this process's leases alive, and pass cancels on, while it holds any."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -269,6 +270,7 @@ class Writer:
             self._closed = True
             view.running = {}
         released = False
+        releasing = None
         try:
             with view.lock:
                 if self._draft:
@@ -284,4 +286,7 @@ class Writer:
                 self._leases.drop(self.hold)
             else:  # the view may be ahead of the store
                 self._cache.forget(self._chain.thread_id)
-                self._leases.abandon(self.hold)
+                releasing = self._leases.abandon(self.hold)
+        if releasing and not self._failure:  # or its saver might close first
+            with suppress(StoreError):
+                await self._committer.finish(releasing)

@@ -9,6 +9,7 @@ import pytest
 from inbox_kit import chat_on, crashed, inside_a_payment, kinds, refund_tool, run_out
 
 import handoffgraph as hg
+from handoffgraph.core import journals_of
 from handoffgraph.core.journal import lapses
 from handoffgraph.testing import ScriptedModel, call
 
@@ -133,3 +134,17 @@ def test_a_store_that_cannot_be_written_to_still_shows_a_crash(tmp_path):
         first = saver.inbox({"shop": 1}, limit=1)
         assert (first.total, saver.inbox({"shop": 2}).total) == (2, 0)
         assert kinds(first + saver.inbox(after=first[-1])) == BOTH
+
+
+def test_code_that_does_not_fit_a_thread_has_let_go_of_it_when_it_raises(database, monkeypatch):
+    def graph_with(node, saver):
+        builder = hg.StateGraph(hg.MessagesState).add_node(node, lambda _: hg.interrupt("Go?"))
+        return builder.add_edge(hg.START, node).compile(saver)
+
+    config = {"configurable": {"thread_id": "t"}}
+    with hg.open_saver(database) as saver:
+        graph_with("old", saver).invoke({"messages": []}, config)
+        monkeypatch.setattr(journals_of(saver).committer, "kick", lambda: None)
+        with pytest.raises(hg.IncompatibleThreadError):
+            graph_with("new", saver).invoke(None, config)
+        assert not saver.thread("t").running
