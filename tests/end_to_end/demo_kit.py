@@ -29,7 +29,7 @@ DESK = ("handoffgraph.demo:desk", "--context", "handoffgraph.demo:Shop")
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 2 * PATIENCE
+    deadline = time.monotonic() + 4 * PATIENCE  # three processes start at once
     while not condition():
         assert time.monotonic() < deadline, "It did not happen."
         time.sleep(0.1)

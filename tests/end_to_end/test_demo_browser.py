@@ -218,6 +218,8 @@ def test_a_payment_cut_off_by_a_kill_is_settled_from_the_inbox(demo, scene):
     expect(dock(operator)).to_contain_text("Settled as having taken effect by you")
     expect(scene.note("receipt", "done")).to_be_visible()
     expect(scene.note("receipt", "checking")).to_have_count(0)
+    rows = scene.chat.locator(".message, [data-note]")
+    expect(rows.last).to_contain_text("We have checked, and the action went through.")
     if not demo.has_workers:
         scene.open_item(operator, "Unfinished turn")
         press(operator, "Continue")

@@ -37,12 +37,22 @@ class _Receipt(NamedTuple):
         """The keys of the calls around it."""
         return list(self.effect.start.get("within", ()))
 
+    @property
+    def seq(self) -> int:
+        """Where it stands: by the call's start, or else by the news that ended the checking.
+
+        Left by the start, that news would be read before all that was said while nobody knew.
+        """
+        effect = self.effect
+        news = () if self.status == "checking" else (effect.late, effect.settlement)
+        return max(each.seq for each in (effect.start, *news) if each)
+
     def remark(self) -> Remark:
         effect = self.effect
         known = [each for each in (effect.ending, effect.late, effect.settlement) if each]
         time = max(each.time for each in (effect.start, *known))
         text = self.words or _default_words(effect, self.status)
-        return Remark(effect.start.seq, _id(effect), "receipt", self.status, text, time)
+        return Remark(self.seq, _id(effect), "receipt", self.status, text, time)
 
 
 def _id(effect: Effect) -> str:
@@ -55,10 +65,10 @@ def _default_words(effect: Effect, status: str) -> str:
 
 
 def in_span(thread: ThreadReader, span: Span, running: Collection[str]) -> Iterator[Remark]:
-    """Yield the receipts of the calls that began in a span. Those that are `running` have none."""
+    """Yield the receipts that stand in a span. Calls that are `running` have none."""
     reader = _Reader(thread, running)
     by_id = {}
-    for effect in _begun(thread, span):
+    for effect in (*_reported(thread, span), *_begun(thread, span)):
         if status := reader.status(effect):
             words = _words(effect) if status == "done" else ""
             by_id[effect.id] = _Receipt(effect, status, words)
@@ -68,7 +78,7 @@ def in_span(thread: ThreadReader, span: Span, running: Collection[str]) -> Itera
     for receipt in by_key.values():
         is_default = receipt.status == "done" and not receipt.words
         is_told = receipt.effect.key in around_worded or _is_covered(receipt, by_key)
-        if not (is_default and is_told):
+        if span.after < receipt.seq < span.before and not (is_default and is_told):
             yield receipt.remark()
     for end in span.records(thread, TOOL.end):
         if end.get("approved"):  # or "Approved." could be the last word on it
@@ -94,6 +104,23 @@ def _begun(thread: ThreadReader, span: Span) -> Iterator[Effect]:
         starts = span.records(thread, kinds.start)
         for key in dict.fromkeys(each.key for each in starts if not each.get("read_only")):
             yield Effect(thread, kinds, key or "")
+
+
+def _reported(thread: ThreadReader, span: Span) -> Iterator[Effect]:
+    """Yield the calls of which a span has a settlement or a late result, and those around them."""
+    for kind in (effects.SETTLED, *(each.late for each in _SORTS)):
+        for news in span.records(thread, kind):
+            effect = _effect_of(thread, news.key or "")
+            if effect is not None and not effect.start.get("read_only"):
+                around = (_effect_of(thread, key) for key in effect.start.get("within", ()))
+                yield from (each for each in around if each and not each.start.get("read_only"))
+                yield effect
+
+
+def _effect_of(thread: ThreadReader, key: str) -> Effect | None:
+    """Return the call that has this key, or None if none has begun."""
+    kinds = next((each for each in _SORTS if thread.last(each.start, key)), None)
+    return None if kinds is None else Effect(thread, kinds, key)
 
 
 def _words(done: Effect) -> str:
@@ -156,12 +183,8 @@ class _Reader:
 def news_at(thread: ThreadReader, record: Record) -> Remark | None:
     """Return what the entry of a call's end, late result or settlement says of its receipt."""
     end = effects.end_at(record)
-    key = record.key or ""
-    kinds = next((each for each in _SORTS if thread.last(each.start, key)), None)
-    if kinds is None or end.is_open:
-        return None
-    effect = Effect(thread, kinds, key)
-    if effect.is_part():
+    effect = _effect_of(thread, record.key or "")
+    if effect is None or end.is_open or effect.is_part():
         return None
     status = "done" if end is End.DONE else _Reader(thread).status(effect)
     if status is None:

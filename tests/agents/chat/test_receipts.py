@@ -256,6 +256,21 @@ def test_an_open_call_is_being_checked_until_it_is_settled(open_chat, error, too
     assert "secret" not in repr((before, chat.view(), event))
 
 
+@pytest.mark.parametrize(("took_effect", "status"), [(True, "done"), (False, "not_done")])
+def test_what_a_check_found_follows_all_that_was_said_meanwhile(open_chat, took_effect, status):
+    steps = (PAY, "We are checking.", "We are still checking.", "You are welcome.")
+    chat = open_chat(clerk(*steps, pay=paying(TimeoutError())))
+    chat.send("Pay")
+    chat.send("Well?")
+    chat.settle(chat.open_calls()[0].id, took_effect=took_effect)
+    last = chat.view(limit=2)
+    assert [(note.status, note.after) for note in last.notes] == [(status, last.messages[-1].id)]
+    assert statuses(chat, before=last.earlier) == []
+    chat.send("Thanks")
+    assert chat.view().notes == last.notes
+    assert statuses(chat, limit=2) == []
+
+
 @pytest.mark.parametrize("declines", [False, True])
 def test_a_late_result_ends_the_checking(saver, declines):
     go_on = threading.Event()
@@ -297,7 +312,9 @@ def test_settling_a_call_and_its_repeat_is_one_receipt():
     chat.send("Pay")
     chat.send("Again")
     chat.settle(chat.open_calls()[0].id, took_effect=True)
-    assert (statuses(chat), statuses(chat, limit=2)) == (["done"], [])
+    earlier = chat.view(limit=2).earlier
+    assert statuses(chat) == statuses(chat, limit=2) == ["done"]
+    assert statuses(chat, before=earlier) == []
 
 
 def test_a_repeat_that_unique_answers_is_no_second_payment(open_chat):
