@@ -32,7 +32,8 @@ def open_stored(tmp_path):
 def test_a_stored_chat_has_notes(open_stored, name, expected):
     view = open_stored(name).view()
     assert [note.status or note.kind for note in view.notes] == expected
-    assert {note.after for note in view.notes} == {view.messages[0].id}
+    place = 1 if name == "late_and_continued" else 0  # the late result came after the reply
+    assert {note.after for note in view.notes} == {view.messages[place].id}
     assert "Visa" not in repr(view)  # who gave that answer was not recorded
 
 
