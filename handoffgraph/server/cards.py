@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .. import AuditError, InboxItem, Saver
 from ..hosting import Briefing, Closing, Closings, Line, MemberAnswer, PastCall, read_repeat
 from .identity import Identity
-from .overview import item_row
+from .overview import item_links, item_row
 from .service import Service
 from .thread_state import call_json, request_json, thread_state
 from .timeline import Json, as_text, short
@@ -62,6 +62,8 @@ def card(service: Service, who: Identity, item_id: str, shown: Shown) -> Json:
 def _waiting(saver: Saver, who: Identity, item: InboxItem, known: int) -> Json:
     thread = Briefing(saver, item.thread_id)
     found = _thread_parts(saver, who, thread, _tool(item.kind, item.name), known)
+    links = item_links(saver, who, item.thread_id)
+    found["related"] = [link for link in links if link["id"] != item.id]
     if item.request:
         found["request"] = request_json(item.request, saver.now())
         repeat = read_repeat(saver, item.request)
@@ -103,12 +105,10 @@ def _what_became_of(saver: Saver, who: Identity, shown: Shown) -> Json:
         found["closing"] = _closing_json(thread, closing)
         # Asked again, since a run may have begun, or ended, while the thread was read.
         found["closing"]["running"] = info.running or _is_running(saver, shown.thread_id)
+    found["related"] = item_links(saver, who, shown.thread_id)
     if not who.is_operator:  # a role reaches a thread only while something there waits for it
         return found
     was_erased = bool(shown.waited) and closings.was_erased_since(shown.waited)
-    found["turnWaits"] = (
-        saver.inbox(thread_id=shown.thread_id, kind="unfinished", limit=0).total > 0
-    )
     found["erased"] = was_erased or info.status == "erased"
     return found | _thread_parts(saver, who, thread, _tool(shown.kind, shown.name), shown.known)
 

@@ -93,6 +93,12 @@ def item_row(saver: Saver, who: Identity, item: InboxItem, others: Mapping[str, 
     }
 
 
+def item_links(saver: Saver, who: Identity, thread_id: str) -> list[Json]:
+    """Return what a link needs, for each item of a thread that the caller may see."""
+    items = filter(who.may_see, saver.inbox(thread_id=thread_id))
+    return [{"id": item.id, "kind": item.kind, "name": item.name} for item in items]
+
+
 def threads(saver: Saver, after: str, limit: int, **filters: Any) -> Json:
     """Return a page of the threads that `filters` select in `Saver.threads`, the latest first."""
     place = _place(after) if after else None

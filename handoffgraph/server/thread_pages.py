@@ -7,7 +7,7 @@ from collections import Counter
 from .. import AuditError, AuditEvent, AuditKeyError, Saver, ThreadInfo
 from ..hosting import Briefing, describe_request
 from .identity import Identity
-from .overview import summary
+from .overview import item_links, summary
 from .thread_state import thread_state
 from .timeline import Json, short, split_turns, turn
 
@@ -35,10 +35,7 @@ def page(saver: Saver, info: ThreadInfo, who: Identity, size: int, before: int, 
     except AuditError as error:  # its entries can still be listed
         found["damage"] = str(error)
 
-    items = saver.inbox(thread_id=info.thread_id)
-    found["items"] = [
-        {"id": item.id, "kind": item.kind, "name": item.name} for item in items if who.may_see(item)
-    ]
+    found["items"] = item_links(saver, who, info.thread_id)
 
     # A deadline passes, and a process dies, with no new entry.
     expired = list(pauses.values()).count("expired")

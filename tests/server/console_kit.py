@@ -116,7 +116,9 @@ class Console:
         return row
 
 
-def damage(path, seq=2):
-    """Change an entry of the first thread of a SQLite file."""
+def damage(path, seq=None):
+    """Change an entry of a SQLite file's first thread: by default its last, which all must read."""
     with closing(sqlite3.connect(path)) as db, db:
+        [(last,)] = db.execute("SELECT head FROM hg_threads WHERE n = 1")
+        seq = seq or last
         db.execute("UPDATE hg_entries SET actor = 'other' WHERE seq = ? AND thread = 1", [seq])

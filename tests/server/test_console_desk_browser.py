@@ -110,9 +110,11 @@ def test_two_people_from_finance_sign_and_an_operator_cannot(site, office):
     press(fay, "Approve")
     expect(fay.locator(".top")).to_contain_text("1 of 2, approved by you")
     expect(button(fay, "Approve")).to_be_disabled()
-    finn = card_of(site, "finn", "approval")
+    looks = triage.Triage(site.saver)
+    until(fay, lambda: not looks.others("finn"))  # neither of the two who look can do any more
+    finn = site.open("finn")
     expect(finn.locator(".top")).to_contain_text("1 of 2, approved by fay")
-    expect(finn.locator(".dock")).to_contain_text("looking at this too")
+    expect(fay.locator(".dock")).to_contain_text("finn is looking at this too")
     shoot(finn, "card-finance")
     assert office.paid == []
     press(finn, "Approve")
@@ -164,7 +166,7 @@ def test_the_loser_of_a_race_is_told_who_answered(site, office):
 def test_two_operators_are_sent_to_different_items(site, office):
     for name in "abc":
         office.begin(site.saver, name, "refund")
-    maya = site.open("maya", "Inbox")
+    maya = site.open("maya")
     expect(maya.locator(".request dd a")).to_have_text("a")
     omar = site.open("omar", "Inbox")
     expect(omar.locator(".request dd a")).to_have_text("b")
@@ -205,12 +207,100 @@ def test_a_reply_whose_response_was_lost_is_stored_once(site, office):
     assert [each.text for each in chat.history()].count("Hello.") == 1
 
 
+def test_an_approval_whose_response_a_proxy_lost_is_not_left_in_doubt(site, office):
+    office.begin(site.saver, "a", "refund")
+    page = card_of(site, "maya")
+    thaw = freeze(page)
+    page.route("**/api/answer", lambda route: route.fetch() and route.fulfill(status=502))
+    press(page, "Approve")
+    thaw()
+    expect(page.locator(".dock")).to_contain_text("Approved by you")
+    expect(page.locator(".dock")).to_contain_text("no response came")
+    expect(page.locator(".dock")).not_to_contain_text("try again")
+    shoot(page, "card-response-lost")
+
+
+def test_responses_that_never_come_are_told_of_and_given_up(site, office):
+    office.begin(site.saver, "a", "refund")
+    page = site.page()
+    page.clock.install()
+    page.goto(f"{site.url}#token=maya")
+    expect(button(page, "Approve")).to_be_enabled()
+    held = hold_back(page, "answer")
+    press(page, "Approve")
+    until(page, lambda: held)
+    page.clock.fast_forward(46_000)
+    expect(page.locator(".dock")).to_contain_text("safe to try again")
+    expect(button(page, "Reject")).to_be_enabled()
+
+    cards = hold_back(page, "card")
+    until(page, lambda: cards)
+    page.clock.fast_forward(9000)
+    expect(page.locator("#trouble")).to_contain_text("may be out of date")
+    shoot(page, "card-slow")
+    page.clock.fast_forward(60_000)
+    until(page, lambda: len(cards) > 1)
+
+
+def test_who_answered_is_told_after_a_reload_and_on_a_row_that_has_gone(site, office):
+    chats = [office.begin(site.saver, name, "refund") for name in "ab"]
+    page = site.open("maya")
+    expect(page.locator(".request dd a")).to_have_text("a")
+    row = page.locator("a.item").nth(1)
+    row.hover()
+    chats[1].resume(Approve(), role="operator", actor="omar")
+    expect(row).to_contain_text("No longer waiting")
+    row.click()
+    expect(page.locator(".dock")).to_contain_text("Approved by omar")
+    page.reload()
+    expect(page.locator(".dock")).to_contain_text("Approved by omar")
+
+
+def test_a_draft_outlasts_a_look_at_another_thread_or_card(site, office):
+    for name in "ab":
+        office.begin(site.saver, name, "person")
+    page = site.open("maya", at="view=threads&thread=a")
+    reply = page.get_by_label("Reply to the customer").locator("visible=true")
+
+    def go(address, thread):
+        page.goto(f"{site.url}#{address}")
+        heading = page.locator(".thread h2, .request dd a").locator("visible=true")
+        expect(heading.first).to_have_text(thread)
+
+    press(page, "Say")
+    reply.fill("For a only")
+    go("view=threads&thread=b", "b")
+    press(page, "Say")
+    expect(reply).to_have_value("")
+    go("view=threads&thread=a", "a")
+    expect(reply).to_have_value("For a only")
+
+    first, second = (f"view=inbox&item={item.id}" for item in site.saver.inbox())
+    go(first, "a")
+    reply.fill("Half a sen")
+    press(page, "Hand back")
+    go(second, "b")
+    go(first, "a")
+    press(page, "Back")
+    expect(reply).to_have_value("Half a sen")
+
+
+def test_an_item_stays_with_one_who_checks_in_another_tab(site, office):
+    office.begin(site.saver, "a", "wire")
+    page = card_of(site, "maya")
+    page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+    for _ in range(2):  # the first may have been on its way
+        with page.expect_request("**/api/looking") as look:
+            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        assert look.value.post_data_json["item"]
+
+
 def test_a_payment_that_was_cut_off_is_settled_and_its_turn_goes_on(site, office):
     chat = office.begin(site.saver, "a", "crash")
     page = card_of(site, "maya", "unfinished")
     expect(page.locator(".request")).to_contain_text("Settle it first")
     shoot(page, "card-crashed")
-    page.get_by_role("link", name="Did crash take effect?").click()
+    page.locator(".dock").get_by_role("link", name="Did crash take effect?").click()
     page.get_by_label("Note").fill("On the bank's statement.")
     shoot(page, "card-open-call")
     press(page, "It took effect")
@@ -357,6 +447,7 @@ def test_on_a_phone_the_list_and_the_card_are_two_screens(site, office):
         office.begin(site.saver, f"ticket-{text}", text)
     page = site.open("maya", at="view=inbox", **PHONE)
     expect(page.locator("a.item")).to_have_count(5)
+    expect(button(page, "Next")).to_be_visible()
     shoot(page, "inbox-list")
     page.get_by_role("link", name="Run refund?").tap()
     expect(button(page, "Approve")).to_be_in_viewport(ratio=1)

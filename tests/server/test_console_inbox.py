@@ -264,7 +264,7 @@ def test_an_approved_call_that_was_cut_off_is_not_said_to_be_running(console, be
     card = console.card(row)
     [cut_off] = card["closing"]["calls"]
     assert (cut_off["end"], card["closing"]["running"]) == ("unfinished", False)
-    assert card["turnWaits"]
+    assert {link["kind"] for link in card["related"]} == {"open_call", "unfinished"}
 
 
 def test_two_people_are_never_sent_to_one_item(console, begin):

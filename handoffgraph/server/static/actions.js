@@ -6,11 +6,13 @@
 import { get, newId, request as send } from "./api.js";
 import { h, keyed, setText } from "./dom.js";
 
+const LOST_MS = 45000; // longer than a takeover waits for a running call
+
 let team;
 
 /** The served team, which is asked for once. */
-export function loadTeam() {
-  team ??= get("team").catch((error) => {
+export function loadTeam(signal) {
+  team ??= get("team", {}, signal).catch((error) => {
     team = null;
     throw error;
   });
@@ -33,7 +35,14 @@ function parse(text, what) {
 async function post(on, route, fields = {}, typed = {}) {
   const own = JSON.stringify({ thread: on.thread().id, ...fields }).slice(0, -1);
   const more = Object.entries(typed).map(([key, text]) => `,"${key}":${text}`);
-  return (await send(`api/${route}`, { body: `${own}${more.join("")}}` })).json();
+  const sending = new AbortController();
+  const lost = setTimeout(() => sending.abort(), LOST_MS);
+  try {
+    const body = `${own}${more.join("")}}`;
+    return await (await send(`api/${route}`, { body, signal: sending.signal })).json();
+  } finally {
+    clearTimeout(lost);
+  }
 }
 
 /** Gives an id that lasts while the same thing is tried again, so that it is stored only once. */

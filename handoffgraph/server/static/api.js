@@ -54,7 +54,8 @@ export async function get(name, query = {}, signal = undefined) {
   return response.json().catch(unreachable);
 }
 
-export const post = (name, body) => request(`api/${name}`, { body: JSON.stringify(body) });
+export const post = (name, body, signal = undefined) =>
+  request(`api/${name}`, { body: JSON.stringify(body), signal });
 
 /** A response's server-sent events. EventSource could neither POST nor send a token. */
 export async function* events(response) {

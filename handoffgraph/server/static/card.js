@@ -7,7 +7,7 @@ import * as brief from "./brief.js";
 import { actionDock } from "./dock.js";
 import { badge, h, setChildren, setText } from "./dom.js";
 import { ago, clock, deadline, people, threadLink } from "./format.js";
-import { closingOf, holderOf, progressOf, titleOf } from "./items.js";
+import { closingOf, holderOf, itemLinks, progressOf, titleOf } from "./items.js";
 import { steadyBox } from "./steady.js";
 
 const REPEAT =
@@ -44,8 +44,21 @@ const cancel = (on) => ({
   label: "Cancel turn",
 });
 
-/** `row` is the item as the list had it, if it did. `changed` reloads the card. */
-export function itemCard(id, row, me, changed) {
+const lastOpen = (me) => `handoffgraph item ${location.pathname} ${me.id}`;
+
+/** Keeps what names the open item, so that after a reload the server can say what became of it. */
+function remember(me, { id, thread, kind, key, name }, waited) {
+  sessionStorage.setItem(lastOpen(me), JSON.stringify({ id, thread, kind, key, name, waited }));
+}
+
+function recall(me, id) {
+  const item = JSON.parse(sessionStorage.getItem(lastOpen(me)));
+  return item?.id === id ? item : undefined;
+}
+
+/** `listed` is the item as the list had it, if it did. `changed` reloads the card. */
+export function itemCard(id, listed, me, changed) {
+  const row = listed ?? recall(me, id);
   const title = h("h2", { tabindex: -1 }, row ? titleOf(row) : "Loading…");
   const marks = h("p.marks");
   const warning = h("p.notice.warn", { "aria-live": "assertive" });
@@ -60,7 +73,8 @@ export function itemCard(id, row, me, changed) {
   const since = brief.sincePart(() => dock.refresh());
   const others = h("p.notice.warn", { role: "status" });
   const outcome = h("p.notice", { role: "status" });
-  const notices = [others, since.node, outcome];
+  const related = h("div.notice.quiet.related");
+  const notices = [others, since.node, outcome, related];
   const dock = actionDock(changed, () => item.thread, ...notices);
   const node = h("article.sheet.request", {}, h("div.top", {}, title, marks), body, dock.node);
   const redraw = steadyBox(body);
@@ -70,7 +84,7 @@ export function itemCard(id, row, me, changed) {
   let asked = {}; // the request or the call, kept once it has ended so that its ending makes sense
   let told = NO_BRIEF;
   let known = 0; // the entry up to which `told` goes
-  let waited = 0; // the last entry at which the item was seen to wait
+  let waited = row?.waited ?? 0; // the last entry at which the item was seen to wait
   let hasForm = false;
 
   const isWaiting = () => Boolean(data?.item && data.thread && !asked.request?.overdue);
@@ -85,10 +99,10 @@ export function itemCard(id, row, me, changed) {
     seen: () => known,
   };
 
-  function load() {
+  function load(signal) {
     const { thread, kind, key, name } = item ?? {};
     const query = Object.entries({ id, thread, kind, key, name, waited, known });
-    return get("card", Object.fromEntries(query.filter(([, value]) => value)));
+    return get("card", Object.fromEntries(query.filter(([, value]) => value)), signal);
   }
 
   function take(latest) {
@@ -96,6 +110,7 @@ export function itemCard(id, row, me, changed) {
     item = data.item ?? item;
     if (data.item && !data.item.error) asked = { request: data.request, call: data.call };
     if (data.item && data.seq) waited = data.seq;
+    if (item && node.isConnected) remember(me, item, waited);
     if (data.brief) [told, known] = [data.brief, data.seq];
     if (data.item ? data.item.error : !data.closing) forget();
   }
@@ -173,9 +188,7 @@ export function itemCard(id, row, me, changed) {
   function outcomeOf() {
     if (!data.item) {
       const [words, tone] = closingOf(data.closing, item.expires, me);
-      if (data.erased) return ["This thread has been erased.", tone];
-      if (!data.turnWaits) return [words, tone];
-      return [`${words}\nThe thread's turn is unfinished, and waits in the inbox.`, "warn"];
+      return [data.erased ? "This thread has been erased." : words, tone];
     }
     const { request } = asked;
     if (request?.overdue) return ["Its deadline has passed, so it counts as rejected.", "warn"];
@@ -192,6 +205,8 @@ export function itemCard(id, row, me, changed) {
     const lookers = data.item?.others ?? [];
     const looking = `${people(lookers, me)} ${lookers.length > 1 ? "are" : "is"} looking at this too.`;
     setText(others, lookers.length ? looking : "");
+    const links = itemLinks(data.related ?? []);
+    setChildren(related, links && h("span", {}, "Also waiting in this thread:"), links);
     const [words, tone] = outcomeOf();
     setText(outcome, words);
     outcome.className = `notice ${tone}`;
@@ -238,9 +253,13 @@ export function itemCard(id, row, me, changed) {
     focus: () => title.focus(),
     /** The item, while it waits. */
     waiting: () => (data ? data.item : item),
-    /** Whether it is worth keeping while another is shown: it holds a draft, or is sending. */
-    isInUse: () =>
-      dock.isSending() || [...node.querySelectorAll("input, textarea")].some(({ value }) => value),
+    isInUse: dock.isInUse,
+    /** Whether its reader could decide it. If not, their look must keep nobody else from it. */
+    isTheirs() {
+      const waiting = data ? data.item : listed;
+      if (!waiting?.mayAct || waiting.approvedBy.includes(me.id)) return false;
+      return [undefined, null, me.id].includes(waiting.hold?.holder);
+    },
     /** Hides what it holds until the server has spoken again. */
     putAway() {
       node.classList.add("stale");

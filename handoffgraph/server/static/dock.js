@@ -4,6 +4,7 @@
 // A form is `{ actions, fields?, note?() }`. An action is `{ label, style?, enabled?() }` with either
 // `form`, which it opens, or `send()`, which gives the words that tell of its success.
 
+import { UNREACHABLE } from "./api.js";
 import { button, h, setText } from "./dom.js";
 import { threadLink } from "./format.js";
 
@@ -33,6 +34,9 @@ export function actionDock(changed, thread, ...notices) {
   let home = { actions: [] };
   let form = home;
   let sending = null;
+  let doubted = null; // the action whose response was lost, while it can be tried again
+  const typedIn = new Set();
+  fields.addEventListener("input", ({ target }) => typedIn.add(target));
 
   const isEnabled = (action) => !sending && (action.enabled?.() ?? true);
 
@@ -44,7 +48,16 @@ export function actionDock(changed, thread, ...notices) {
     if (isEnabled(form.actions[0])) take(form.actions[0]);
   }
 
+  /** Once a lost action no longer applies, the page itself says what became of it. */
+  function dropDoubt() {
+    if (!doubted || sending || isEnabled(doubted)) return;
+    setText(problem, "");
+    setText(status, `${doubted.label}: no response came, but this page is up to date now.`);
+    doubted = null;
+  }
+
   function refresh() {
+    dropDoubt();
     setText(note, form.note?.() ?? "");
     node.ariaBusy = Boolean(sending);
     for (const each of buttons.children) {
@@ -77,6 +90,7 @@ export function actionDock(changed, thread, ...notices) {
   async function take(action) {
     setText(problem, "");
     setText(status, "");
+    doubted = null;
     if (action.form) return open(action.form);
     sending = action;
     setText(status, "Sending…");
@@ -87,6 +101,7 @@ export function actionDock(changed, thread, ...notices) {
       words = await action.send();
     } catch (error) {
       failure = `${action.label}: ${describe(error)}`;
+      if (isLost(error)) doubted = action;
     }
     await changed(); // until then, the buttons would be those of the state before
     sending = null;
@@ -100,7 +115,8 @@ export function actionDock(changed, thread, ...notices) {
   return {
     node,
     refresh,
-    isSending: () => sending !== null,
+    /** Whether it is worth keeping while another is shown: it holds a draft, or is sending. */
+    isInUse: () => sending !== null || [...typedIn].some((field) => isDraft(field)),
     /** Sets the form to which every other goes back. */
     offer(first) {
       home = first;
@@ -109,14 +125,20 @@ export function actionDock(changed, thread, ...notices) {
     /** Drops all that it shows and holds, as after an erasure. */
     clear() {
       setText(problem, "");
+      typedIn.clear();
+      doubted = null;
       if (form !== home) open(home);
     },
   };
 }
 
+const isDraft = (field) => field.matches("input, textarea") && field.value !== "";
+
+/** Whether the server's own word never came. A proxy answers 502 or 504 for one that went away. */
+const isLost = ({ isInvalid, status }) => !isInvalid && (!status || [502, 504].includes(status));
+
 /** A lost response is no refusal: the action may have been stored, and each is safe to repeat. */
 function describe(error) {
-  if (error.isInvalid) return error.message;
-  if (!error.status) return `${error.message} It may not have arrived. It is safe to try again.`;
+  if (isLost(error)) return `${UNREACHABLE} It may or may not have arrived. It is safe to try again.`;
   return error.status === 409 ? `not done. ${error.message}` : error.message;
 }

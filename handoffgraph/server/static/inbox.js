@@ -12,6 +12,7 @@ import { poll } from "./poll.js";
 import { steadyList } from "./steady.js";
 
 const ONE_COLUMN = matchMedia("(max-width: 760px)");
+const AWAY_MS = 300000; // for how long an item stays with one who has gone to another tab to check
 
 function marksOf(item, me) {
   const { hold } = item;
@@ -51,7 +52,7 @@ export function inboxView(counted, me) {
   const nothing = empty("Nothing is open", "Choose an item, or press Next for the oldest free one.");
 
   const cards = new Map(); // those that hold a draft, so that it survives a look at another
-  let rows = new Map();
+  let rows = new Map(); // the item of each row, also of one that has gone
   let card = null;
   let isAfresh = true;
   let mayOpen = false; // whether to open an item unasked: on coming here, and when the first arrives
@@ -116,8 +117,9 @@ export function inboxView(counted, me) {
     setNow(data.now);
     counted(data.all ? number(data.all) : "");
     if (data.isCountOnly) return;
-    rows = new Map(data.items.map((item) => [item.id, item]));
     showRows(data.items, isAfresh);
+    const known = new Map([...rows, ...data.items.map((item) => [item.id, item])]);
+    rows = new Map([...list.children].map(({ key }) => [key, known.get(key)]));
     isAfresh = false;
     const isFiltered = Boolean(kind.value || role.value);
     const total = isFiltered ? `${number(data.total)} of ${number(data.all)}` : count(data.all, "item");
@@ -129,39 +131,47 @@ export function inboxView(counted, me) {
     mayOpen = !data.total;
   }
 
-  async function loadList() {
-    if (!isWatched()) return { ...(await get("inbox", { limit: 1 })), isCountOnly: true };
-    const { roles } = await loadTeam();
+  async function loadList(signal) {
+    if (!isWatched()) return { ...(await get("inbox", { limit: 1 }, signal)), isCountOnly: true };
+    const { roles } = await loadTeam(signal);
     const listed = [...role.options].map(({ value }) => value);
     role.append(...roles.filter((each) => !listed.includes(each)).map((each) => new Option(each)));
-    return get("inbox", { ...here.filters(), after: pages.after() }).catch((error) => {
+    return get("inbox", { ...here.filters(), after: pages.after() }, signal).catch((error) => {
       if (error.status !== 400 && error.status !== 403) throw error;
       return { refusal: error.message }; // the address names a kind or a role that is not theirs
     });
   }
 
-  async function loadCard() {
+  async function loadCard(signal) {
     const asked = card;
-    return [asked, await asked.load()];
+    return [asked, await asked.load(signal)];
   }
 
   function showCard([asked, data]) {
     setNow(data.now);
+    const wasTheirs = asked.isTheirs();
     asked.show(data);
+    if (asked.isTheirs() !== wasTheirs) sayWhere();
   }
 
   let looksAt = null;
-  function look() {
-    const item = (isWatched() && card?.waiting() && card.id) || null;
+  let watchedAt = 0;
+  function look(signal) {
+    if (isWatched()) watchedAt = Date.now();
+    const isHere = !node.hidden && Date.now() - watchedAt < AWAY_MS;
+    const item = (isHere && card?.isTheirs() && card.id) || null;
     if (!item && !looksAt) return null;
     looksAt = item;
-    return post("looking", { item }).catch(() => null); // it is only advice to others
+    return post("looking", { item }, signal).catch(() => null); // it is only advice to others
   }
+
+  let looked = Promise.resolve(); // looks go one at a time, so that none overtakes a later one
+  const lookInTurn = (signal) => (looked = looked.then(() => look(signal)));
 
   const always = () => true;
   const refreshList = poll(2000, always, loadList, showList);
   const refreshCard = poll(1000, () => card && !node.hidden, loadCard, showCard);
-  const sayWhere = poll(5000, always, look, always);
+  const sayWhere = poll(5000, always, lookInTurn, always);
   const changed = () => Promise.all([refreshCard(), refreshList()]);
 
   function enter(query) {

@@ -1,5 +1,6 @@
 // An item of the inbox in words: what it is, and what became of it.
 
+import { h } from "./dom.js";
 import { clock, people } from "./format.js";
 
 export const KINDS = {
@@ -19,6 +20,12 @@ export function titleOf({ kind, name, error }) {
     staff: name === "operator" ? "Chat with staff" : `Chat for ${name}`,
     unfinished: "Unfinished turn",
   }[kind];
+}
+
+/** Links to the cards of items, if there are any. */
+export function itemLinks(items) {
+  const link = (item) => h("a", { href: `#view=inbox&item=${item.id}` }, titleOf(item));
+  return items.length && h("div.marks", {}, ...items.map(link));
 }
 
 /** Such as "1 of 2, approved by fay". Nothing for a request that needs one approval. */

@@ -42,7 +42,7 @@ async function start(me) {
   document.title = titleOf(me.agent);
   const isStaff = me.role === "operator" || me.staff;
   const views = { chat: chatView(me), ...(isStaff && (await staffViews(me))) };
-  const home = isStaff && me.role !== "operator" ? "inbox" : "chat";
+  const home = isStaff ? "inbox" : "chat";
   main.replaceChildren(...Object.values(views).map((view) => view.node));
 
   function route() {

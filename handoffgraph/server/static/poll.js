@@ -13,23 +13,43 @@ export function report(source, error) {
   setText(document.getElementById("trouble"), [...troubles.values()][0] ?? "");
 }
 
-/** Shows what `load` gives, every `ms` while `wanted()`. Returns a function that does it now. */
+const SLOW = new Error("The server is slow to answer, so this page may be out of date.");
+const SLOW_MS = 8000;
+const LOST_MS = 20000; // after which a question is asked anew. It doubles until one is answered
+
+/**
+ * Shows what `load(signal)` gives, every `ms` while `wanted()`. Returns a function that does it
+ * now. A response that never comes holds nothing up for long.
+ */
 export function poll(ms, wanted, load, show) {
   let timer;
   let latest = 0;
+  let patience = LOST_MS;
+
+  async function ask(isLatest) {
+    const question = new AbortController();
+    const slow = setTimeout(() => isLatest() && report(now, SLOW), SLOW_MS);
+    const lost = setTimeout(() => question.abort(), patience);
+    try {
+      const data = await load(question.signal);
+      patience = LOST_MS;
+      if (isLatest()) show(data);
+    } finally {
+      clearTimeout(slow);
+      clearTimeout(lost);
+      if (question.signal.aborted && isLatest()) patience *= 2;
+    }
+  }
+
   async function now() {
     clearTimeout(timer);
     const mine = ++latest;
-    try {
-      if (wanted()) {
-        const data = await load();
-        if (mine === latest) show(data); // else a newer question has been asked since
-      }
-      report(now, null);
-    } catch (error) {
-      report(now, error);
-    }
-    if (mine === latest) timer = setTimeout(now, ms);
+    const isLatest = () => mine === latest;
+    let failure = null;
+    if (wanted()) await ask(isLatest).catch((error) => (failure = error));
+    if (!isLatest()) return;
+    report(now, failure);
+    timer = setTimeout(now, ms);
   }
   return now;
 }

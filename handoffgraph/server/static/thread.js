@@ -8,7 +8,7 @@ import { actionDock } from "./dock.js";
 import { arrows, badge, button, empty, h, keyed, setChildren, setText } from "./dom.js";
 import { clock, count, deadline, setNow } from "./format.js";
 import { teamGraph } from "./graph.js";
-import { holderOf, progressOf, titleOf } from "./items.js";
+import { holderOf, itemLinks, progressOf } from "./items.js";
 import { report } from "./poll.js";
 import { steadyBox } from "./steady.js";
 import { turnNode } from "./timeline.js";
@@ -40,11 +40,6 @@ function requestFact(request, me) {
   }[kind];
   const parts = [what, progressOf(request, me), expires && !overdue && deadline(expires)];
   return [overdue ? "Expired" : "Waits for", parts.filter(Boolean).join(" · ")];
-}
-
-function itemLinks(items) {
-  const link = (item) => h("a", { href: `#view=inbox&item=${item.id}` }, titleOf(item));
-  return items.length && h("div.marks", {}, ...items.map(link));
 }
 
 /** The label and the value of each thing that is so of a thread now. */
@@ -215,12 +210,12 @@ export function threadPage(id, me, changed) {
     drawGraph();
   }
 
-  async function load() {
-    team ??= await actions.loadTeam();
+  async function load(signal) {
+    team ??= await actions.loadTeam(signal);
     const asked = performance.now();
     const isDue = latest?.chain && asked - readAt > RECHECK_MS;
     const known = latest && !isDue ? latest.version : "";
-    const data = await get("thread", { thread: id, known }).catch((error) => {
+    const data = await get("thread", { thread: id, known }, signal).catch((error) => {
       if ([400, 403, 404].includes(error.status)) return { missing: error };
       throw error;
     });
@@ -263,7 +258,8 @@ export function threadPage(id, me, changed) {
     dock.refresh();
   }
 
-  return { id, node, load, show, putAway: () => node.classList.add("stale") };
+  const putAway = () => node.classList.add("stale");
+  return { id, node, load, show, putAway, isInUse: dock.isInUse };
 }
 
 function scopeOption([value]) {

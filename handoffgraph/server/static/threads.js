@@ -55,6 +55,7 @@ export function threadsView(me) {
   const holder = h("div.holder", {}, nothing);
   const pane = h("div.pane", {}, h("div.tools", {}, back), holder);
   const node = h(`section.split.threads${isOperator ? "" : ".alone"}`, {}, isOperator && aside, pane);
+  const drafts = new Map(); // the pages that hold a draft, so that it survives a look at another
   let page = null;
   let isAfresh = true;
 
@@ -72,10 +73,11 @@ export function threadsView(me) {
     return row;
   }
 
-  function loadList() {
+  function loadList(signal) {
     const { from, to, ...others } = here.filters();
     const dates = { since: from ? dayStart(from) : "", until: to ? dayStart(to, 1) : "" };
-    return get("threads", { ...others, ...dates, after: pages.after() }).catch((error) => {
+    const query = { ...others, ...dates, after: pages.after() };
+    return get("threads", query, signal).catch((error) => {
       if (error.status !== 400) throw error;
       return { threads: [], next: null, refusal: error.message };
     });
@@ -91,9 +93,9 @@ export function threadsView(me) {
     back.href = here.link();
   }
 
-  async function loadPage() {
+  async function loadPage(signal) {
     const asked = page;
-    return [asked, await asked.load()];
+    return [asked, await asked.load(signal)];
   }
 
   const isWatched = () => !node.hidden && !document.hidden;
@@ -110,7 +112,10 @@ export function threadsView(me) {
     const id = query.get("thread");
     if (here.read(query)) pages.restart();
     if (id !== (page?.id ?? null)) {
-      page = id && threadPage(id, me, changed);
+      if (page?.isInUse()) drafts.set(page.id, page);
+      page?.putAway();
+      page = id && (drafts.get(id) ?? threadPage(id, me, changed));
+      drafts.delete(id);
       holder.replaceChildren(page ? page.node : nothing);
     }
     node.classList.toggle("opened", Boolean(page));

@@ -56,7 +56,7 @@ const TIMED = ["turn", "agent", "model", "tool", "pause"];
 function status({ status, actor }, me) {
   const by = actor && `by ${people([actor], me)}`;
   if (["", "ok", "done", "began", "ended"].includes(status)) return by && badge(by);
-  const words = { staff: "with staff" }[status] ?? status;
+  const words = { staff: "went to staff" }[status] ?? status;
   const joint = status.endsWith("effect") ? ", settled" : "";
   return badge(by ? `${words}${joint} ${by}` : words, TONES[status] ?? "bad");
 }
