@@ -105,7 +105,8 @@ def _what_became_of(saver: Saver, who: Identity, shown: Shown) -> Json:
         found["closing"] = _closing_json(thread, closing)
         # Asked again, since a run may have begun, or ended, while the thread was read.
         found["closing"]["running"] = info.running or _is_running(saver, shown.thread_id)
-    found["related"] = item_links(saver, who, shown.thread_id)
+    if found or who.is_operator:
+        found["related"] = item_links(saver, who, shown.thread_id)
     if not who.is_operator:  # a role reaches a thread only while something there waits for it
         return found
     was_erased = bool(shown.waited) and closings.was_erased_since(shown.waited)

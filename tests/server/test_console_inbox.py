@@ -105,8 +105,10 @@ def test_a_role_learns_how_its_own_request_ended_and_no_more(console, begin):
     card = console.card(large, "fay")
     closing = card["closing"]
     assert (closing["how"], closing["by"], closing["text"]) == ("rejected", ["finn"], "Too much.")
-    assert set(card) == {"now", "item", "closing"}
-    assert console.card(refund, "fay")["closing"] is None
+    assert card.pop("related") == []
+    not_hers = console.card(refund, "fay")
+    assert set(card) == set(not_hers) == {"now", "item", "closing"}
+    assert not_hers["closing"] is None
 
 
 def test_a_damaged_thread_is_one_item_that_says_so(office, tmp_path):

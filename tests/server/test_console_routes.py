@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from math import ceil
 from typing import TypedDict
 
 import pytest
@@ -21,7 +22,7 @@ from handoffgraph import (
     tool,
 )
 from handoffgraph.demo import Shop, desk
-from handoffgraph.server import Identity, create_app
+from handoffgraph.server import Identity, create_app, thread_pages
 from handoffgraph.testing import Clock, FunctionModel, ScriptedModel, call
 
 
@@ -162,7 +163,9 @@ def test_a_run_with_no_messages_is_paged_too(monkeypatch):
     builder.compile(saver := InMemorySaver()).invoke({"count": 0}, config)
     monkeypatch.setattr("handoffgraph.server.thread_pages.MOST_ENTRIES", 60)
     found = pages(client(desk, saver), thread="a")
-    assert [len(page["turns"]) for page in found] == [1, 1, 1]
+    size = thread_pages.ENTRIES_AT_ONCE
+    assert [len(page["turns"]) for page in found] == [1] * ceil(saver.thread("a").entries / size)
+    assert len(found) >= 3
     assert found[0]["turns"][0]["status"] == "done"
 
 
