@@ -7,6 +7,7 @@ from bank_kit import HOUR, Bank, actors, at_rest, post, said, view
 from server_kit import SECRET, served, texts
 
 from handoffgraph import Chat, Identity, InMemorySaver, InvalidInputError
+from handoffgraph.hosting import Outcomes
 from handoffgraph.testing import Clock
 
 STAFF_ONLY = [
@@ -286,3 +287,21 @@ def test_staff_see_who_else_looks_at_an_item_and_no_journal_does(desk, saver):
 def test_loose_roles_are_refused(roles):
     with pytest.raises(InvalidInputError, match="role"):
         Identity("ann", roles=roles)
+
+
+@pytest.mark.parametrize("left_by", ["cancel", "hand back"])
+def test_an_operator_continues_a_chat_that_is_owed_a_turn(desk, bank, saver, left_by):
+    desk.run("ann", "large")
+    chat = bank.chat("t", saver)
+    chat.send("hello", if_paused="queue")
+    if left_by == "cancel":
+        chat.cancel()
+    else:
+        chat.take_over(actor="bill")
+        chat.hand_back(actor="bill")
+    assert [item.kind for item in saver.inbox()] == ["unfinished"]
+    turn = Outcomes(saver, "t").latest_turn()
+    assert post(desk, "ops", "continue", turn=turn).json() == {"continued": True}
+    assert said(at_rest(desk))[-1] == "You said hello"
+    assert post(desk, "ops", "continue", turn=turn).json() == {"continued": False}
+    assert saver.inbox() == []
