@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -25,6 +27,7 @@ from .screen import Screen
 
 _LOST = "Something went wrong, and your message did not reach us. Send it again."
 _FAILED = "Something went wrong, and the reply was not finished. What was done stays done."
+_CLOSING_SECONDS = 5.0
 _CONFIRMATION = {
     "type": "object",
     "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
@@ -66,6 +69,9 @@ class Translator:
                     continue
                 for each in self._translate(event):
                     yield each
+        ended = [turn] if turn else awaited
+        if chat and any(isinstance(each.error, RunCancelledError) for each in ended):
+            await _until_closed(chat)
         view = await self._screen.read(chat) if chat else ChatView()
         error = turn.error if turn else _error_among(awaited, view)
         for each in self._finish(view, error):
@@ -134,6 +140,13 @@ class Translator:
             return ag.RunErrorEvent(message=WAITING, code="waiting")
         is_lost = self._new and all(each.id != self._new.id for each in view.messages)
         return ag.RunErrorEvent(message=_LOST if is_lost else _FAILED, code="failed")
+
+
+async def _until_closed(chat: Chat) -> None:
+    """Wait for whoever stopped a turn to close it, which they do once its run has let go."""
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    while (await chat.aview(limit=1)).status == "unfinished" and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
 
 
 def _error_among(turns: list[Turn], view: ChatView) -> Exception | None:
