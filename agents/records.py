@@ -132,6 +132,11 @@ def is_to_staff(message: Record) -> bool:
     return message.has("staff")
 
 
+def shown_id(message: Record) -> str:
+    """Return the id under which a view shows a `MESSAGE`: its sender's, or else its own."""
+    return str(message.key or message.part("message").id)
+
+
 def moves_conversation(transfer: Record) -> bool:
     """Return whether a `TRANSFER` changed who talks to the user, and not who has a task."""
     return not transfer.get("asker") and not is_inner(transfer)

@@ -16,16 +16,17 @@ from . import records
 from .models import NOTE
 from .state_keys import MESSAGES
 
-KINDS = (records.STAFF, records.STAFF_SAID)
+_KINDS = (records.STAFF, records.STAFF_SAID)
 """A thread that has no entry of these kinds has no such message."""
 
-_AUTHOR = "staff"
+AUTHOR = "staff"
+"""The name under which every person speaks to a customer."""
 
 
 def staff_message(said: Record) -> AIMessage:
     """Return the message of a `STAFF_SAID` entry."""
     content = said.content
-    return AIMessage(content["text"], id=content["message_id"], name=_AUTHOR, staff=True)
+    return AIMessage(content["text"], id=content["message_id"], name=AUTHOR, staff=True)
 
 
 def hand_back_note(agent: str, note: str, asks_for_reply: bool) -> HumanMessage:
@@ -59,7 +60,7 @@ def unheard(
 
 def since_last_input(thread: ThreadReader) -> list[AnyMessage]:
     """Return the messages since the team's graph last took an input, which brought all earlier."""
-    if not thread.view.records.has_any(KINDS):
+    if not thread.view.records.has_any(_KINDS):
         return []
     after = _last_input(thread)
     said: list[tuple[float, AnyMessage]] = []

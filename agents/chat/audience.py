@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 from ...core import Expired, Listener, Record, Thread, ThreadReader, effects
 from ...tools import TOOL
 from .. import records
+from ..staff_words import AUTHOR
 from ..team.member import Member
 from ..tokens import PRIVATE_TOKENS, Token
 from . import kinds, prompts
@@ -31,9 +32,6 @@ from .events import (
     TextResetEvent,
     encodable,
 )
-
-STAFF = "staff"
-"""The name under which every person speaks to a customer."""
 
 _PAUSE_KINDS = (kinds.PAUSE, kinds.ANSWER, kinds.WITHDRAW, kinds.REPLY)
 """The entries that decide whether a pause is shown."""
@@ -236,7 +234,7 @@ class Audience:
                 agent = self._speaker(content.get("author", name))
                 return TextEvent(seq=seq, agent=agent, text=content["text"], message_id=id)
             case records.STAFF_SAID, {"message_id": id, "text": text}:
-                return TextEvent(seq=seq, agent=STAFF, text=text, message_id=id, staff=True)
+                return TextEvent(seq=seq, agent=AUTHOR, text=text, message_id=id, staff=True)
             case kinds.PAUSE, {"about": about, "value": value}:
                 approver = prompts.approver_of(about)
                 prompt = prompts.prompt_of(about, value)

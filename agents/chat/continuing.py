@@ -32,12 +32,21 @@ async def fire_due(thread: Thread, by: ChatInput | None = None) -> bool:
 
     That is committed, so it stands even if the turn then cannot go on.
     """
-    if not (thread.unfinished and thread.last(kinds.MESSAGE) and expire_due(thread)):
+    if not (_has_open_turn(thread) and expire_due(thread)):
         return False
+    await _commit_waking(thread, by)
+    return True
+
+
+def _has_open_turn(thread: Thread) -> bool:
+    return thread.unfinished and thread.last(kinds.MESSAGE) is not None
+
+
+async def _commit_waking(thread: Thread, by: ChatInput | None) -> None:
+    """Commit the ends of pauses, with the entry by which a repeat of their input goes on."""
     if by and by.id:
         thread.record(kinds.WOKEN, key=_key_of(by))
     await thread.commit()
-    return True
 
 
 def _key_of(chat_input: ChatInput) -> str:
@@ -72,7 +81,7 @@ async def resume(turns: Turns, chat_input: ChatInput) -> Reply:
         await thread.fetch([kinds.ANSWERED], chat_input.id)
         if thread.last(kinds.ANSWERED, chat_input.id):
             return await do_what_is_left(turns)
-    if chat_input.answers is None or chat_input.answers == {}:
+    if not chat_input.has_answers:
         return await do_what_is_left(turns, chat_input.actor)
 
     # They are checked before anything expires, or one with no id could meet a later request.
@@ -134,7 +143,7 @@ async def wake(turns: Turns, chat_input: ChatInput) -> Reply | None:
     if woken := await _woken_by(thread, chat_input):
         return await _wake_again(turns, woken)
 
-    has_turn = thread.unfinished and thread.last(kinds.MESSAGE) is not None
+    has_turn = _has_open_turn(thread)
     has_expired = has_turn and expire_due(thread)
     has_arrived = False
     if chat_input.signal is not None:
@@ -143,9 +152,7 @@ async def wake(turns: Turns, chat_input: ChatInput) -> Reply | None:
         )
     if not (has_turn and (has_expired or has_arrived)):
         return None
-    if chat_input.id:
-        thread.record(kinds.WOKEN, key=_key_of(chat_input))
-    await thread.commit()  # all this stands even if the turn cannot go on
+    await _commit_waking(thread, chat_input)  # all this stands even if the turn cannot go on
     return await turns.go_on()
 
 

@@ -25,8 +25,7 @@ async def take(turns: Turns, chat_input: ChatInput) -> Reply | None:
         await turns.close(None)
     if chat_input.message:
         return await sending.send(turns, chat_input.message, chat_input)
-    has_answers = chat_input.answers is not None and chat_input.answers != {}
-    if not has_answers and await thread.looking_back(turns.was_left_with_staff):
+    if not chat_input.has_answers and await thread.looking_back(turns.was_left_with_staff):
         return await turns.take_back(chat_input.actor)
     return await continuing.resume(turns, chat_input)
 

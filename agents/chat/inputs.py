@@ -61,6 +61,11 @@ class ChatInput:
             return "signal"
         return "tick" if self.tick else "answers"
 
+    @property
+    def has_answers(self) -> bool:
+        """Whether it answers any request. With None or an empty dict, it only continues a turn."""
+        return self.answers is not None and self.answers != {}
+
     @classmethod
     def from_message(
         cls,

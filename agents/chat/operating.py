@@ -17,6 +17,7 @@ from ...core import (
     run_sync,
 )
 from ...tools import agent_name
+from .. import records
 from ..staff import Staff, StaffHold, desk_problem, hold_of
 from ..team.settings import is_agent
 from . import kinds
@@ -67,9 +68,8 @@ class OperatedChat(ChatBase):
         await journals_of(self.checkpointer).stop_work(self.thread_id, turn.seq, is_open)
         if await is_open():
             async with self._graph.hold(self.thread_id) as thread:
-                if await _latest_turn_if(thread, shown_id) and await self._close_turn(
-                    thread, actor
-                ):
+                is_still_latest = await _latest_turn_if(thread, shown_id) is not None
+                if is_still_latest and await self._close_turn(thread, actor):
                     return True
         # It has ended, or a message that waited behind it has closed it.
         return await _was_cancelled(await self._read(), turn, seen)
@@ -303,7 +303,7 @@ async def _latest_turn_if(thread: ThreadReader, shown_id: str) -> Record | None:
     """Return the entry that began the latest turn, if a view shows its message under this id."""
     await thread.fetch([kinds.MESSAGE], most=1)
     turn = thread.last(kinds.MESSAGE)
-    if turn and shown_id == (turn.key or turn.part("message").id):
+    if turn and shown_id == records.shown_id(turn):
         return turn
     return None
 

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING
 from ...core import AIMessage, AnyMessage, HumanMessage, Record, Request, ThreadReader
 from .. import records
 from ..staff import hold_entry
-from ..staff_words import unheard
+from ..staff_words import AUTHOR, unheard
 from ..state_keys import MESSAGES
 from ..team.member import Member
 from . import kinds, prompts
-from .audience import STAFF
 from .paging import Excerpt, Page, is_shown, read_page
 from .replies import still_queued
 
@@ -276,7 +275,7 @@ def _shown_message(top: Member, message: AnyMessage, entry: Record | None) -> Sh
         sent_as = entry.key if entry else None
         return ShownMessage(sent_as or id, "user", None, text, time=time)
     if entry and entry.kind == records.STAFF_SAID:
-        return ShownMessage(id, "assistant", STAFF, text, staff=True, time=time)
+        return ShownMessage(id, "assistant", AUTHOR, text, staff=True, time=time)
     agent = top.public_name(message.name, 1) if message.name else message.name
     return ShownMessage(id, "assistant", agent, text, time=time)
 

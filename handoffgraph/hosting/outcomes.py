@@ -5,8 +5,11 @@ from __future__ import annotations
 import datetime as dt
 from dataclasses import dataclass
 
+from ..agents import records
 from ..core import End, Ending, Record, earlier_approvers, effects, ending_of, signal_of
 from .threads import StoredThread
+
+_FROM_USER = ("queued", records.MESSAGE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,10 +103,10 @@ class Outcomes(StoredThread):
 
     def hand_back(self) -> HandBack | None:
         """Return the last time that staff handed the chat back, if they ever did."""
-        record = self._committed(self._reader.last("handed_back"))
+        record = self._committed(self._reader.last(records.HANDED_BACK))
         if record is None:
             return None
-        hold = next(self._reader.latest("staff", before=record.seq))
+        hold = next(self._reader.latest(records.STAFF, before=record.seq))
         return HandBack(hold.name, record.actor, record.time)
 
     def sent(self, message_id: str) -> str | None:
@@ -112,7 +115,7 @@ class Outcomes(StoredThread):
         Args:
             message_id: The id that it was sent with.
         """
-        for kind in ("queued", "message"):
+        for kind in _FROM_USER:
             if record := self._committed(self._reader.last(kind, message_id)):
                 return str(record.part("message").text)
         return None
@@ -123,7 +126,7 @@ class Outcomes(StoredThread):
         Args:
             message_id: The id that was given to `Chat.say`.
         """
-        record = self._committed(self._reader.last("staff_said", message_id))
+        record = self._committed(self._reader.last(records.STAFF_SAID, message_id))
         return record.part("text") if record else None
 
     def signalled(self, signal_id: str) -> str | None:
@@ -141,15 +144,13 @@ class Outcomes(StoredThread):
         Args:
             seq: The number of the entry.
         """
-        latest = map(self._reader.last, ("queued", "message"))
+        latest = map(self._reader.last, _FROM_USER)
         return any(record.seq > seq for record in latest if record)
 
     def latest_turn(self) -> str | None:
         """Return the id, as a `ShownMessage` has it, of the message that began the latest turn."""
-        record = self._reader.last("message")
-        if record is None:
-            return None
-        return str(record.key or record.part("message").id)
+        turn = self._reader.last(records.MESSAGE)
+        return records.shown_id(turn) if turn else None
 
     def _committed(self, record: Record | None) -> Record | None:
         is_committed = record is not None and record.seq <= self._reader.view.committed
