@@ -22,7 +22,7 @@ from ..journal.view_inbox import turn_row
 from ..journal.view_status import Standing, standing_of
 from ..stores import sql_inbox
 from ..stores.sql_inbox import Transaction
-from ..stores.sql_listing import IS_LIVE, Query, bounds
+from ..stores.sql_listing import IS_LIVE, Query, bounds, marks
 from ..stores.sql_tables import INDEXES, SQLITE_TABLES, WAITING
 from .stores import FORMAT_1
 
@@ -196,7 +196,7 @@ def pages(query: Query, now: str, selection: Selection = _ALL) -> Iterator[list[
 def standings(query: Query, threads: list[OldThread]) -> dict[str, Standing]:
     """Return the status and the rows of each of some threads, by id."""
     unsettled: dict[str, set[object]] = {thread.id: set() for thread in threads}
-    calls = _CALLS.format(marks=", ".join("?" * len(threads)))
+    calls = _CALLS.format(marks=marks(threads))
     for thread_id, content in query(calls, list(unsettled)):
         try:
             record = unpack(content)

@@ -102,7 +102,7 @@ def to_place(after: InboxItem | str | None) -> Place | None:
     raise InvalidInputError("after= takes the last item of the page before, or its .cursor.")
 
 
-def to_labels(what: str, given: str | Collection[str]) -> tuple[str, ...]:
+def _to_labels(what: str, given: str | Collection[str]) -> tuple[str, ...]:
     """Return a filter that is one text or several.
 
     Raises:
@@ -121,12 +121,21 @@ def to_kinds(kind: str | Collection[str] | None) -> tuple[str, ...]:
     """
     if kind is None:
         return kinds.ITEM_KINDS
-    named = to_labels("A kind", kind)
+    named = _to_labels("A kind", kind)
     for each in named:
         if each not in kinds.ITEM_KINDS:
             known = ", ".join(map(repr, kinds.ITEM_KINDS))
             raise InvalidInputError(f"There is no kind of item {each!r}. Use one of {known}.")
     return named
+
+
+def to_roles(role: str | Collection[str] | None) -> tuple[str, ...] | None:
+    """Return the roles that a caller's filter names, or None for all.
+
+    Raises:
+        InvalidInputError: One of them cannot be a role.
+    """
+    return None if role is None else _to_labels("A role", role)
 
 
 class InboxReader:
@@ -226,8 +235,7 @@ def walk_inbox(
     is_wanted: Callable[[str, int], bool],
 ) -> Iterator[tuple[InboxItem, int]]:
     """Return `InboxReader.walk` for the filters of `Saver.inbox`."""
-    labels = None if roles is None else to_labels("A role", roles)
-    selection = InboxSelection({}, to_kinds(kind), labels, after=to_place(after))
+    selection = InboxSelection({}, to_kinds(kind), to_roles(roles), after=to_place(after))
     return InboxReader(loader).walk(selection, is_wanted)
 
 

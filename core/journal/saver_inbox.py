@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from . import listing
 from .chain import check_label, thread_name
-from .inbox import Inbox, InboxItem, InboxReader, to_kinds, to_labels, to_place
+from .inbox import Inbox, InboxItem, InboxReader, to_kinds, to_place, to_roles
 from .inbox_rows import Deadlines, InboxSelection
 from .journals import Journals
 from .listing import ThreadInfo
@@ -59,7 +59,7 @@ class InboxMethods:
         selection = InboxSelection(
             where=to_index(where),
             kinds=to_kinds(kind),
-            roles=None if role is None else to_labels("A role", role),
+            roles=to_roles(role),
             thread_id=None if thread_id is None else thread_name(thread_id),
             after=to_place(after),
         )

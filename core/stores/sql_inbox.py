@@ -17,12 +17,11 @@ from ..journal.inbox_rows import (
     Rows,
 )
 from ..journal.store import Lease
-from .sql_listing import FEW, Query, literals, sampled
-from .sql_tables import COPY_STATUS, IS_ITEM
+from .sql_listing import FEW, Query, literals, marks, sampled
+from .sql_tables import COPY_STATUS, IS_ITEM, PLACE
 
 COLUMNS = "since, thread_id, seq, kind, id, role, key, name, expires"
 """Those of an `InboxRow`."""
-_ORDER = "since, thread_id, seq"
 _IS_ROW = "thread_id = ? AND seq = ? AND kind = ?"
 _ADD = f"""INSERT INTO hg_waiting ({COLUMNS}, swept) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO NOTHING"""
@@ -70,7 +69,7 @@ def index_lapsed(store: Transaction, threads: Sequence[Lapsed], locking: str) ->
     """Do the work of `Store.index_lapsed`. Threads are locked in order of id, as commits do."""
     names = [each.thread_id for each in threads]
     sql = f"""SELECT id, head FROM hg_threads
-    WHERE id IN ({", ".join("?" * len(names))}) AND status || '' IN ({literals(status.LET_GO)})
+    WHERE id IN ({marks(names)}) AND status || '' IN ({literals(status.LET_GO)})
     AND (owner IS NULL OR expires < {store.NOW}) ORDER BY id {locking}"""
     heads = dict(store.write(sql, names))
     unmoved = [each for each in threads if heads.get(each.thread_id) == each.seq]
@@ -114,7 +113,7 @@ def page(query: Query, selection: InboxSelection, limit: int, shown: str) -> lis
     """Return the first `limit` items of a selection. `shown` is a test that each must pass."""
     tests, values = _tests(query, selection)
     rows = query(
-        f"SELECT {COLUMNS} FROM hg_waiting w WHERE {tests} AND {shown} ORDER BY {_ORDER} LIMIT ?",
+        f"SELECT {COLUMNS} FROM hg_waiting w WHERE {tests} AND {shown} ORDER BY {PLACE} LIMIT ?",
         [*values, limit],
     )
     return list(map(InboxRow._make, rows))
@@ -133,8 +132,7 @@ def _tests(query: Query, selection: InboxSelection) -> tuple[str, list[Any]]:
     kinds = None if selection.kinds == ITEM_KINDS else selection.kinds
     for column, allowed in (("kind", kinds), ("role", selection.roles)):
         if allowed is not None:
-            marks = ", ".join("?" * len(allowed))
-            tests.append(f"{column} IN ({marks or 'NULL'})")
+            tests.append(f"{column} IN ({marks(allowed) or 'NULL'})")
             values += allowed
     for column, value in (("thread_id", selection.thread_id), ("id", selection.id)):
         if value is not None:
@@ -144,7 +142,7 @@ def _tests(query: Query, selection: InboxSelection) -> tuple[str, list[Any]]:
         tests.append(_HAS_RARE_ITEM if threads < FEW else _HAS_ITEM)
         values += item
     if selection.after is not None:
-        tests.append(f"({_ORDER}) > (?, ?, ?)")
+        tests.append(f"({PLACE}) > (?, ?, ?)")
         values += selection.after
     return " AND ".join(tests), values
 
@@ -158,7 +156,7 @@ def deadlines(query: Query, asked: Deadlines, limit: int) -> list[InboxRow]:
         if value is not None:
             tests.append(test)
             values.append(value)
-    sql = f"SELECT {COLUMNS} FROM hg_waiting WHERE {' AND '.join(tests)} ORDER BY {_ORDER} LIMIT ?"
+    sql = f"SELECT {COLUMNS} FROM hg_waiting WHERE {' AND '.join(tests)} ORDER BY {PLACE} LIMIT ?"
     return list(map(InboxRow._make, query(sql, [*values, limit])))
 
 
@@ -181,7 +179,7 @@ def claim_notices(
     """Do the work of `Store.claim_notices`. `locking` keeps other processes off the rows."""
     rows = store.write(
         f"SELECT {COLUMNS}, tries {_untold(store.NOW, shown)} "
-        f"ORDER BY tell_at, {_ORDER} LIMIT ? {locking}",
+        f"ORDER BY tell_at, {PLACE} LIMIT ? {locking}",
         (limit,),
     )
     notices = [Notice(InboxRow._make(row[:-1]), row[-1] + 1) for row in rows]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any
 
 from ..journal.listing import Indexed, Selection, lower
@@ -34,7 +34,7 @@ def indexed(query: Query, now: str, thread_ids: Sequence[str]) -> list[Indexed]:
     found = []
     for start in range(0, len(thread_ids), _IDS_PER_STATEMENT):
         names = thread_ids[start : start + _IDS_PER_STATEMENT]
-        sql = f"{_THREADS} WHERE t.id IN ({', '.join('?' * len(names))})"
+        sql = f"{_THREADS} WHERE t.id IN ({marks(names)})"
         found += _to_indexed(query(sql.format(now=now), names))
     return found
 
@@ -90,6 +90,11 @@ def _to_indexed(rows: list[Any]) -> list[Indexed]:
         if copies != [status, listed]:
             found[name] = found[name]._replace(agrees=False)
     return list(found.values())
+
+
+def marks(values: Sized) -> str:
+    """Return a list of parameters for a statement, with one for each of these values."""
+    return ", ".join("?" * len(values))
 
 
 def literals(statuses: Iterable[str]) -> str:

@@ -57,7 +57,8 @@ SET (status, listed) = (SELECT status, listed FROM hg_threads WHERE id = ?) WHER
 """Gives a thread's metadata its copies anew. Both parameters are the thread's id."""
 
 IS_ITEM = f"kind <> '{DEADLINE}'"
-_IN_ORDER = "since, thread_id, seq"
+PLACE = "since, thread_id, seq"
+"""The columns of a `Place`, by which rows are ordered."""
 WAITING = (
     """CREATE TABLE hg_waiting (
     since BIGINT NOT NULL, thread_id {text} NOT NULL, seq BIGINT NOT NULL, kind TEXT NOT NULL,
@@ -67,10 +68,10 @@ WAITING = (
     PRIMARY KEY (thread_id, seq, kind)
 )""",
     f"CREATE INDEX hg_waiting_id ON hg_waiting (id) WHERE {IS_ITEM}",
-    f"CREATE INDEX hg_waiting_time ON hg_waiting ({_IN_ORDER}, kind, role) WHERE {IS_ITEM}",
-    f"CREATE INDEX hg_waiting_kind ON hg_waiting (kind, {_IN_ORDER})",
-    f"CREATE INDEX hg_waiting_role ON hg_waiting (role, {_IN_ORDER}, kind) WHERE {IS_ITEM}",
-    f"""CREATE INDEX hg_waiting_untold ON hg_waiting (tell_at, {_IN_ORDER})
+    f"CREATE INDEX hg_waiting_time ON hg_waiting ({PLACE}, kind, role) WHERE {IS_ITEM}",
+    f"CREATE INDEX hg_waiting_kind ON hg_waiting (kind, {PLACE})",
+    f"CREATE INDEX hg_waiting_role ON hg_waiting (role, {PLACE}, kind) WHERE {IS_ITEM}",
+    f"""CREATE INDEX hg_waiting_untold ON hg_waiting (tell_at, {PLACE})
     WHERE {IS_ITEM} AND tell_at IS NOT NULL""",
     """CREATE TABLE hg_looks (
     actor {text} PRIMARY KEY, item_id TEXT NOT NULL,
