@@ -47,7 +47,7 @@ from .engine.failures import describe
 from .engine.history.snapshots import PregelTask, StateSnapshot
 from .engine.listener import Listener
 from .engine.node_runtime import Runtime
-from .engine.pauses.answers import Approve, Reject, check_answer, check_role
+from .engine.pauses.answers import Approve, Reject, check_role
 from .engine.pauses.endings import Ending, Expired, earlier_approvers, ending_of, expire_due
 from .engine.pauses.resume import admit_answer, answerable_ids, not_waiting
 from .engine.pauses.signals import (
@@ -180,7 +180,6 @@ __all__ = [
     "interrupt",
     "once",
     "wait_for",
-    "walk_inbox",
     # Messages
     "REMOVE_ALL_MESSAGES",
     "AIMessage",
@@ -269,7 +268,6 @@ __all__ += [
     "Roles",
     "admit_answer",
     "answerable_ids",
-    "check_answer",
     "check_role",
     "check_signal",
     "earlier_approvers",
@@ -277,6 +275,7 @@ __all__ += [
     "expire_due",
     "fetch_signal",
     "give_signal",
+    "is_repeated_signal",
     "not_waiting",
     "signal_of",
     "to_span",
@@ -298,7 +297,6 @@ __all__ += [
     "defaults_of",
     "freeze",
     "from_pairs",
-    "is_repeated_signal",
     "isolate",
     "same",
     # Messages
@@ -323,8 +321,8 @@ __all__ += [
     # Stores
     "Append",
     "Lease",
-    "MemoryStore",
     "Look",
+    "MemoryStore",
     "Notice",
     "Notices",
     "PostgresStore",
@@ -333,6 +331,7 @@ __all__ += [
     "journals_of",
     "read_requests",
     "thread_name",
+    "walk_inbox",
     # Failures, logs and traces
     "Telemetry",
     "add_failure_field",

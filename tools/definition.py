@@ -26,7 +26,7 @@ Receipt = Callable[[ToolContext[Any], dict[str, Any], Any], Any]
 
 VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 """The names that every provider takes for a tool."""
-VALID_ROLE = re.compile(r"\S(?:[^\x00-\x1f\ud800-\udfff]{0,62}\S)?")
+_VALID_ROLE = re.compile(r"\S(?:[^\x00-\x1f\ud800-\udfff]{0,62}\S)?")
 
 
 class ToolOptions(TypedDict, total=False):
@@ -161,7 +161,7 @@ class Tool:
     def _problem_in_approvers(self) -> str | None:
         """Return what is wrong with who must approve, and by when, as the rest of a sentence."""
         approver = self.approver
-        if not isinstance(approver, str) or not VALID_ROLE.fullmatch(approver):
+        if not isinstance(approver, str) or not _VALID_ROLE.fullmatch(approver):
             return f'has approver={approver!r}. Name one role, such as "user" or "finance"'
         if approver == "signal":
             return 'has approver="signal", which is no role. To wait for a signal, use wait_for'
