@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..agents import records
-from ..core import Approve, End, Record, Reject, Saver, effects
+from ..core import Approve, AuditEvent, End, Record, Reject, Saver, effects
 from ..tools import TOOL
 from .outcomes import Outcomes
 
@@ -21,7 +21,8 @@ class Closing:
     Attributes:
         how: For a request, an `Ending.how`, `"edited"` or `"cancelled"`. For an open call,
             `"took_effect"`, `"no_effect"`, `"late"` if its result came, or `"repeated"`. For a chat
-            with staff, `"handed_back"`. For an unfinished turn, `"continued"` or `"cancelled"`.
+            with staff, `"handed_back"`. For an unfinished turn, `"continued"`, `"cancelled"`,
+            `"taken_over"`, or `"answered"` if staff gave the reply that it lacked.
         role: The role that it was for.
         seq: The number of the entry that says so.
         time: When, in UTC.
@@ -67,7 +68,7 @@ class Closings(Outcomes):
         role = answers.approver
         ending = answers.ending
         if ending is None:
-            return self._first_after(pause.seq, {"cancel"}, role)
+            return _by_entry(self._first_after(pause.seq, {"cancel"}), role)
         is_edit = isinstance(ending.value, Approve) and ending.value.arguments is not None
         reason = ending.value.reason if isinstance(ending.value, Reject) else ""
         how = "edited" if is_edit else ending.how
@@ -106,7 +107,14 @@ class Closings(Outcomes):
         """
         if self.was_erased_since(seq):
             return None
-        return self._first_after(seq, {"cancel", "run"}, "operator")
+        found = self._first_after(seq, {"cancel", "run", records.STAFF, records.MESSAGE})
+        said = next(self._reader.latest(records.STAFF_SAID, after=seq), None)
+        # Staff's words are the reply that a hand back lacked, but they end no turn that is open.
+        if said and (found is None or (found.kind == records.MESSAGE and said.seq < found.seq)):
+            return _at(said, "answered", "operator")
+        if found and found.kind == records.MESSAGE:  # its actor is the customer
+            return Closing("continued", "operator", found.seq, found.time)
+        return _by_entry(found, "operator")
 
     def was_erased_since(self, seq: int) -> bool:
         """Return whether the thread no longer holds anything of what an item then stood on.
@@ -117,15 +125,21 @@ class Closings(Outcomes):
         earlier = (self._reader.latest(kind, before=seq + 1) for kind in ("run", records.STAFF))
         return not any(next(found, None) for found in earlier)
 
-    def _first_after(self, seq: int, kinds: Collection[str], role: str) -> Closing | None:
+    def _first_after(self, seq: int, kinds: Collection[str]) -> AuditEvent | None:
         """Return the root's first entry of these kinds past `seq`. A cancel is no record."""
         while entries := self._saver.audit(self.thread_id, after=seq, limit=_ENTRIES_AT_ONCE):
             for entry in entries:
                 if entry.kind in kinds and not entry.path:
-                    how = "cancelled" if entry.kind == "cancel" else "continued"
-                    return Closing(how, role, entry.seq, entry.time, _named(entry.actor))
+                    return entry
             seq += len(entries)
         return None
+
+
+def _by_entry(entry: AuditEvent | None, role: str) -> Closing | None:
+    if entry is None:
+        return None
+    how = {"cancel": "cancelled", records.STAFF: "taken_over"}.get(entry.kind, "continued")
+    return Closing(how, role, entry.seq, entry.time, _named(entry.actor))
 
 
 def _at(record: Record, how: str, role: str, text: str = "") -> Closing:

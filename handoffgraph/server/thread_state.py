@@ -27,7 +27,7 @@ def thread_state(thread: Briefing, info: ThreadInfo, who: Identity, now: dt.date
         "running": status_of(info) == "running",
         "unfinished": thread.unfinished,
         "stopped": is_stopped,
-        "failure": error_details(thread.failure()) if is_stopped else {},
+        "failure": error_details(thread.failure()) if is_stopped and thread.unfinished else {},
         "staff": hold_json(hold) if hold else None,
         "mayStaff": who.is_operator or (hold is not None and hold.desk in roles),
         "requests": [request_json(each, now) for each in requests],

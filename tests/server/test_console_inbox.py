@@ -269,6 +269,24 @@ def test_an_approved_call_that_was_cut_off_is_not_said_to_be_running(console, be
     assert {link["kind"] for link in card["related"]} == {"open_call", "unfinished"}
 
 
+@pytest.mark.parametrize(
+    ("act", "how"),
+    [
+        (lambda chat: chat.say("Sorry for the wait.", actor="omar"), "answered"),
+        (lambda chat: chat.take_over(actor="omar"), "taken_over"),
+    ],
+)
+def test_a_card_says_who_saw_to_a_customer_who_had_no_reply(console, begin, act, how):
+    chat = begin("a", "person")
+    chat.hand_back(actor="bill")
+    row = console.only()
+    waiting = console.card(row)
+    assert (waiting["thread"]["stopped"], waiting["thread"]["unfinished"]) == (True, False)
+    act(chat)
+    closing = console.card(row, waited=waiting["seq"])["closing"]
+    assert (closing["how"], closing["by"]) == (how, ["omar"])
+
+
 def test_two_people_are_never_sent_to_one_item(console, begin):
     for name in "abc":
         begin(name, "refund")

@@ -45,7 +45,11 @@ export function traceNode(traceback) {
   return h("div.trace", { tabindex: 0, "aria-label": "Traceback" }, h("pre", {}, ...shown));
 }
 
-export function failureNodes({ Error: error, Traceback: traceback }) {
+const UNANSWERED = "No turn is open, but the customer has had no reply. Continue has the agent give one.";
+
+/** Why a thread that is `stopped` goes no further. */
+export function failureNodes({ unfinished, failure: { Error: error, Traceback: traceback } }) {
+  if (!unfinished) return [h("p", {}, UNANSWERED)];
   if (!error) return [h("p", {}, "No process is working on it, and none left an error.")];
   return [h("p.error", {}, error), traceback && traceNode(traceback)];
 }

@@ -159,7 +159,7 @@ export function itemCard(id, listed, me, changed) {
     } else if (given) subject.show(heading, h("pre", {}, given));
     else if (request) subject.show("Question", h("pre", {}, request.question));
     else if (item.kind === "unfinished" && data.thread?.stopped) {
-      subject.show("Why it stopped", ...brief.failureNodes(data.thread.failure));
+      subject.show("Why it stopped", ...brief.failureNodes(data.thread));
     } else subject.show("");
   }
 

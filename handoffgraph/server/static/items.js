@@ -47,6 +47,7 @@ const DEEDS = {
   answered: "Answered",
   cancelled: "Cancelled",
   continued: "Continued",
+  taken_over: "Taken over",
   took_effect: "Settled as having taken effect",
   no_effect: "Settled as having had no effect",
   handed_back: "Handed back",

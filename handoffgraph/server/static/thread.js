@@ -51,7 +51,7 @@ function standingFacts(thread, me) {
     ["Staff", staff && [staff.desk, holderOf(staff, me), staff.reason].filter(Boolean).join(" · ")],
     ...thread.requests.map((request) => requestFact(request, me)),
     ...thread.openCalls.map((call) => ["Open call", `${call.tool} ${compact(call.arguments)}`]),
-    ["Stopped", thread.stopped && h("div.stack", {}, ...failureNodes(thread.failure))],
+    ["Stopped", thread.stopped && h("div.stack", {}, ...failureNodes(thread))],
   ];
 }
 
