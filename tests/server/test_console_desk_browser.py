@@ -149,6 +149,18 @@ def test_no_approval_goes_out_on_a_card_that_has_not_shown_the_customers_words(s
     expect(page.locator(".dock")).to_contain_text("Paid 900.")
 
 
+def test_the_first_of_many_messages_is_seen_before_they_can_be_called_read(site, office):
+    chat = office.begin(site.saver, "a", "refund")
+    for text in ("STOP, do not refund", *["Hello? Is anyone there? " * 4] * 6):
+        chat.send(text, if_paused="queue")
+    page = card_of(site, "maya", **PHONE)
+    expect(page.locator(".since").get_by_text("STOP")).to_be_in_viewport()
+    expect(button(page, "I have read this")).not_to_be_in_viewport()
+    shoot(page, "card-since-many")
+    press(page, "I have read this")
+    expect(button(page, "Approve")).to_be_enabled()
+
+
 def test_the_loser_of_a_race_is_told_who_answered(site, office):
     chat = office.begin(site.saver, "a", "refund")
     page = card_of(site, "maya")

@@ -121,9 +121,10 @@ export function conversationPart(me) {
  * false until the reader has said so of every line, and `changed` hears when they do.
  */
 export function sincePart(changed) {
-  const [title, lines, foot] = [h("strong"), h("div.since-lines", { tabindex: 0 }), h("div")];
-  const node = h("div.notice.bad.since", { role: "alert", hidden: true }, title, lines, foot);
-  const redraw = followingBox(lines);
+  const [title, lines, foot] = [h("strong"), h("div.since-lines"), h("div")];
+  // It scrolls as a whole, from its start, so that the button is reached only past every line.
+  const node = h("div.notice.bad.since", { role: "alert", tabindex: 0, hidden: true });
+  node.append(title, lines, foot);
   let last = 0;
   let read = 0;
 
@@ -145,9 +146,10 @@ export function sincePart(changed) {
     last = written.at(-1)?.seq ?? 0;
     node.hidden = !written.length;
     const size = written.length > 1 ? ` (${count(written.length, "message")})` : "";
-    setText(title, node.hidden ? "" : `The customer has written since${size}`);
+    const advice = mustBeRead && last > read ? ". Read to the end" : "";
+    setText(title, node.hidden ? "" : `The customer has written since${size}${advice}`);
     const lineOf = (line) => h("p", { dir: "auto" }, line.text);
-    redraw(() => keyed(lines, written, (line) => line.seq, lineOf));
+    keyed(lines, written, (line) => line.seq, lineOf);
     keyed(foot, mustBeRead && last > read ? [last] : [], (seq) => seq, readButton);
   }
   return { node, show, isRead: () => last <= read };
