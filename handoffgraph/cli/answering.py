@@ -197,7 +197,7 @@ def _why_closed(saver: Saver, thread: str, request_id: str) -> Exception:
     elif ending.how == "withdrawn":
         fate = f"was withdrawn at {cell(ending.time)}"
     else:
-        how = "edited" if getattr(ending.value, "arguments", None) is not None else ending.how
+        how = "edited" if ending.is_edit else ending.how
         fate = f"was {how} by {names(ending.actors)} at {cell(ending.time)}"
     return UnknownInterruptError(f"No request {request_id} waits: it {fate}. Nothing was changed.")
 

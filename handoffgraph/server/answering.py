@@ -240,7 +240,7 @@ class _Answering:
         """Return the refusal of an answer that came too late. Only staff learn whose was first."""
         ending = asked.answers.ending if asked.answers else None
         how: str = ending.how if ending else "cancelled"
-        if ending and _is_edit(ending.value):
+        if ending and ending.is_edit:
             how = "edited"
         code = {"expired": "expired", "withdrawn": "closed", "cancelled": "closed"}.get(how)
         if not self._is_staff:

@@ -56,6 +56,16 @@ def test_two_people_from_finance_sign_and_a_repeat_counts_once(desk, bank, saver
         assert not any(word in response.text for word in ("fay", "fred", "finance"))
 
 
+def test_a_yes_that_repeats_the_arguments_is_no_edit(desk):
+    desk.run("ann", "large")
+    id = desk.pause()
+    approve(desk, "fay", id)
+    approve(desk, "fred", id, arguments={"cents": 900})
+    at_rest(desk)
+    late = approve(desk, "flo", id).json()
+    assert (late["how"], late["by"]) == ("approved", ["fay", "fred"])
+
+
 def test_an_edit_makes_a_request_that_another_must_sign(desk, bank):
     desk.run("ann", "large")
     id = desk.pause()

@@ -69,15 +69,9 @@ def _closed_with_turn(thread: ThreadReader, pause: Record, before: int) -> Remar
     return None
 
 
-def _is_edited(pause: Record, ending: Ending) -> bool:
-    if ending.how != "approved" or ending.value.arguments is None:
-        return False
-    return bool(ending.value.arguments != pause.part("about")["arguments"])
-
-
 def _is_replaced(pause: Record, ending: Ending) -> bool:
     """Return whether an edit made a new request of it, which the other approvers must answer."""
-    return _is_edited(pause, ending) and pause.part("about").get("approvals", 1) > 1
+    return ending.is_edit and pause.part("about").get("approvals", 1) > 1
 
 
 def _outcome(pause: Record, ending: Ending) -> tuple[str, str]:
@@ -85,7 +79,7 @@ def _outcome(pause: Record, ending: Ending) -> tuple[str, str]:
     about = pause.get("about", {})
     is_for_user = prompts.approver_of(about) == "user"
     match ending.how:
-        case "approved" if _is_edited(pause, ending):  # the question may have another amount
+        case "approved" if ending.is_edit:  # the question may have another amount
             return "approved", "Approved, with changes."
         case "approved":
             return "approved", "Confirmed." if is_for_user else "Approved."

@@ -39,6 +39,7 @@ class Ending:
         time: When, in UTC.
         seq: The number of the entry that says so.
         value: The answer, or the signal's value. None if there was neither.
+        is_edit: Whether it was approved with other arguments than those that were asked for.
     """
 
     how: How
@@ -46,6 +47,7 @@ class Ending:
     time: dt.datetime
     seq: int
     value: Any = None
+    is_edit: bool = False
 
 
 def ending_of(thread: ThreadReader, request_id: str) -> Ending | None:
@@ -64,16 +66,19 @@ def ending_of(thread: ThreadReader, request_id: str) -> Ending | None:
     if isinstance(value, Expired):
         return Ending("expired", (), answer.time, answer.seq)
     actors: tuple[str, ...] = (answer.actor,) if answer.actor else ()
+    about = pause.get("about", {})
     how: How = "answered"
-    if "signal" in pause.get("about", {}):
+    is_edit = False
+    if "signal" in about:
         how = "signalled"
     elif isinstance(value, Reject):
         how = "rejected"
     elif isinstance(value, Approve):
         how = "approved"
-        if value.arguments in (None, pause.get("about", {}).get("arguments")):
+        is_edit = value.arguments not in (None, about.get("arguments"))
+        if not is_edit:
             actors = (*earlier_approvers(thread, pause), *actors)
-    return Ending(how, actors, answer.time, answer.seq, value)
+    return Ending(how, actors, answer.time, answer.seq, value, is_edit)
 
 
 def earlier_approvers(thread: ThreadReader, pause: Record) -> tuple[str, ...]:
