@@ -42,12 +42,8 @@ class Clearing:
         self._ctx = ctx
         self._tool = host.tools[request.name]
         self._is_guarded = False
-        self._consent: Consent | None = None
-
-    @property
-    def was_approved(self) -> bool:
+        self.was_approved = False
         """Whether the call has had a yes, and no refusal by an approver since."""
-        return self._consent is not None and self._consent.is_approved
 
     async def clear(self, *, in_turn: bool, early: bool = False) -> Cleared:
         """Return what may run, or pause, or raise. An `early` call has not had its turn."""
@@ -63,8 +59,10 @@ class Clearing:
             if starts:  # every attempt at one call gets the same defaults
                 arguments = restore(tool, arguments.text, starts[-1].get("arguments"))
         consent = Consent(runtime, tool, self._ctx, self, has_begun=bool(starts), early=early)
-        self._consent = consent
-        cleared = await consent.obtain(arguments, text)
+        try:
+            cleared = await consent.obtain(arguments, text)
+        finally:
+            self.was_approved = consent.is_approved
         if in_turn and not self._is_guarded:
             with runtime.rehearsal():
                 await self._guard_again(cleared.arguments)
