@@ -11,6 +11,7 @@ from test_bad_stores import child
 from test_stores import send
 
 import handoffgraph as hg
+from handoffgraph.hosting import triage
 
 ENTRIES = "SELECT * FROM hg_entries ORDER BY thread, seq"
 
@@ -42,6 +43,21 @@ def test_reading_does_not_upgrade(database):
         with pytest.raises(hg.InvalidInputError):
             saver.erase("misspelt")
     assert format_of(database) == 1
+
+
+def test_looks_upgrade_nothing_and_are_kept_once_another_process_has(database, monkeypatch):
+    monkeypatch.setattr(triage, "LOOK_SECONDS", 3600)
+    restore(database)
+    with hg.open_saver(database) as saver, hg.open_saver(database) as other:
+        looks = triage.Triage(saver)
+        looks.look(None, "maya")
+        assert looks.claim("item", "maya")
+        listed = [item.id for item in saver.inbox()]
+        assert [item.id for item in looks.free_for("maya", None, None, None)] == listed
+        assert format_of(database) == 1
+        other.upgrade()
+        looks.look("item", "maya")
+        assert triage.Triage(other).others("omar") == {"item": ["maya"]}
 
 
 @pytest.mark.parametrize(
