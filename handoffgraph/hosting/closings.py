@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..agents import records
-from ..core import Approve, AuditEvent, End, Record, Reject, Saver, effects
+from ..core import AuditEvent, End, Record, Reject, Saver, effects
 from ..tools import TOOL
 from .outcomes import Outcomes
 
@@ -69,9 +69,8 @@ class Closings(Outcomes):
         ending = answers.ending
         if ending is None:
             return _by_entry(self._first_after(pause.seq, {"cancel"}), role)
-        is_edit = isinstance(ending.value, Approve) and ending.value.arguments is not None
         reason = ending.value.reason if isinstance(ending.value, Reject) else ""
-        how = "edited" if is_edit else ending.how
+        how = "edited" if ending.is_edit else ending.how
         tool = pause.get("about", {}).get("tool")
         return Closing(how, role, ending.seq, ending.time, ending.actors, reason, tool)
 

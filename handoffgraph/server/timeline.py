@@ -123,12 +123,15 @@ def _total(row: Json) -> None:
         row["end"] = max(row["end"], child["end"])
 
 
-def _describe_answer(entry: AuditEvent) -> tuple[str, dict[str, str]]:
-    """Return the status and the details that an answer or a withdrawal gives its pause's row."""
+def _describe_answer(entry: AuditEvent, asked: object) -> tuple[str, dict[str, str]]:
+    """Return the status and the details that an answer or a withdrawal gives its pause's row.
+
+    `asked` has the arguments that were to be approved, if any were.
+    """
     if entry.kind == "withdraw":
         return "withdrawn", {}
     match entry.content:
-        case Approve(arguments=None):
+        case Approve(arguments=given) if given in (None, asked):
             return "approved", {}
         case Approve(arguments=edit):
             return "edited", _details(Edit=edit)
@@ -167,6 +170,7 @@ class _Turn:
         self._askers: dict[str, Json] = {}
         self._open: dict[str, Json] = {}  # calls and pauses, until their other half comes
         self._calls: dict[str, Json] = {}  # all calls, since news of one may follow its end
+        self._asked: dict[str | None, object] = {}  # the arguments of each request for approval
         self._has_run = False
 
     def add(self, entry: AuditEvent, content: Json) -> None:
@@ -251,6 +255,7 @@ class _Turn:
             row.update(name=f"for the signal {about['signal']}", is_wait=True)
             return
         if "arguments" in about:
+            self._asked[entry.key] = about["arguments"]
             row["details"] = _details(Request=about["arguments"])
         else:
             row["details"] = _details(Question=content.get("value"))
@@ -258,7 +263,7 @@ class _Turn:
 
     def _answer(self, entry: AuditEvent) -> None:
         row = self._take_open(entry, "pause")
-        status, details = _describe_answer(entry)
+        status, details = _describe_answer(entry, self._asked.get(entry.key))
         if status == "answered" and row.get("is_wait"):
             status = "signalled"
         row.update(end=entry.time.timestamp(), status=status, actor=entry.actor)

@@ -234,6 +234,16 @@ def test_an_approved_calls_outcome_is_that_of_its_own_turn(console, begin):
     )
 
 
+@pytest.mark.parametrize(("cents", "how"), [(900, "approved"), (1, "edited")])
+def test_an_approval_is_an_edit_only_if_it_changes_the_arguments(console, begin, cents, how):
+    chat = begin("a", "refund")
+    row = console.only()
+    chat.resume(Approve({"cents": cents}), role="operator", actor="maya")
+    assert console.card(row)["closing"]["how"] == how
+    [turn] = console.get("thread", thread="a")["turns"]
+    assert [each["status"] for each in turn["rows"][0]["rows"] if each["kind"] == "pause"] == [how]
+
+
 def test_a_request_past_its_deadline_does_not_wait_even_before_a_timer_fires(console, begin, clock):
     chat = begin("a", "large")
     row = console.only()
