@@ -20,7 +20,7 @@ from .. import (
 )
 from ..hosting import Outcomes, StoredThread
 from . import jobs, store
-from .describing import describe_call, names, print_waiting, tally
+from .describing import describe_call, is_overdue, names, print_waiting, tally
 from .options import Actor, App, Context, Db, ModelName, Thread, who
 from .output import cell, write
 from .running import Runner
@@ -133,7 +133,7 @@ def _give(runner: Runner, request: Request, answer: Answer, seen: int | None) ->
 def _find_approval(saver: Saver, thread: str, request_id: str) -> Request:
     stored = StoredThread(saver, thread)
     request = next((each for each in stored.pending() if each.id == request_id), None)
-    if request is None or _is_overdue(saver, request):
+    if request is None or is_overdue(saver, request):
         raise _why_closed(saver, thread, request_id)
     if request.kind == "signal":
         raise InvalidInputError(
@@ -144,10 +144,6 @@ def _find_approval(saver: Saver, thread: str, request_id: str) -> Request:
         where = "code, with Command(resume=...)" if stored.was_invoked else "`handoffgraph chat`"
         raise InvalidInputError(f"Request {request_id} is a question. Answer it in {where}.")
     return request
-
-
-def _is_overdue(saver: Saver, request: Request) -> bool:
-    return request.expires is not None and request.expires <= saver.now()
 
 
 def _check_answerer(request: Request, answer: Answer) -> None:
@@ -178,7 +174,7 @@ def _why_closed(saver: Saver, thread: str, request_id: str) -> Exception:
     """Return the error for an answer that came too late: who was first, or when time ran out."""
     stored = Outcomes(saver, thread)
     for request in stored.pending():
-        if request.id == request_id and _is_overdue(saver, request):
+        if request.id == request_id and is_overdue(saver, request):
             return RequestExpiredError(
                 f"Request {request_id} expired at {cell(request.expires)}, so your answer does not "
                 "count. `handoffgraph tick` continues its turn."

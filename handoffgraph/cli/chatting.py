@@ -13,7 +13,7 @@ from ..hosting import ChatInput, StoredThread
 from . import store
 from .asking import ask, ask_name, read_until
 from .continuing import parse_value
-from .describing import describe
+from .describing import describe, is_overdue
 from .errors import explain
 from .loading import as_agent, load_app, load_context
 from .options import Actor, App, Context, Db, ModelName, who
@@ -156,8 +156,7 @@ class Session:
         return self._screen.has_news() or self._is_due()
 
     def _is_due(self) -> bool:
-        now = self._saver.now()
-        return any(each.expires <= now for each in self._chat.pending() if each.expires)
+        return any(is_overdue(self._saver, each) for each in self._chat.pending())
 
     def _send(self, text: str) -> None:
         if text:

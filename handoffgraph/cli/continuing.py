@@ -9,7 +9,7 @@ from typer import Argument, Option
 from .. import Command, InvalidInputError, OpenCall, Saver
 from ..hosting import Briefing, ChatInput, Outcomes, StoredThread
 from . import store
-from .describing import describe_call, describe_settlement, print_waiting
+from .describing import describe_call, describe_effect, describe_settlement, print_waiting
 from .options import Actor, App, Context, Db, ModelName, Thread, who
 from .output import cell, write
 from .running import Runner, has_work
@@ -38,8 +38,7 @@ def settle(
         except InvalidInputError:
             _find_open_call(saver, thread, call_id)  # it says so if someone else was first
             raise
-        fate = "took effect" if took_effect else "had no effect"
-        write(f"{cell(actor)} settled {describe_call(call)}: it {fate}.")
+        write(f"{cell(actor)} settled {describe_call(call)}: it {describe_effect(took_effect)}.")
         print_waiting(saver, thread)
 
 

@@ -1,7 +1,6 @@
 """Requests, open calls, staff and conversations in words, for the commands that show them."""
 
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 from .. import BaseMessage, OpenCall, Request, Saver, StaffHold, ThreadInfo
@@ -24,7 +23,8 @@ def describe(saver: Saver, request: Request) -> str:
     if request.approvals > 1:
         notes.append(tally(request))
     if request.expires:
-        notes.append(_deadline(request.expires, saver.now()))
+        verb = "expired" if is_overdue(saver, request) else "expires"
+        notes.append(f"{verb} at {cell(request.expires)}")
     return f"{asked} ({'; '.join(notes)})" if notes else asked
 
 
@@ -44,8 +44,9 @@ def names(actors: Iterable[str | None]) -> str:
     return " and ".join(cell(actor) for actor in actors if actor) or "someone"
 
 
-def _deadline(expires: datetime, now: datetime) -> str:
-    return f"{'expired' if expires <= now else 'expires'} at {cell(expires)}"
+def is_overdue(saver: Saver, request: Request) -> bool:
+    """Return whether a request's time has run out, even if nothing has fired its deadline yet."""
+    return request.expires is not None and request.expires <= saver.now()
 
 
 def _repeat_notes(stored: Outcomes, request: Request, repeat: Repeat) -> list[str]:
@@ -72,9 +73,14 @@ def _repeat_notes(stored: Outcomes, request: Request, repeat: Repeat) -> list[st
     return notes
 
 
+def describe_effect(took_effect: bool) -> str:
+    """Return someone's word on an open call, as the rest of a sentence about it."""
+    return "took effect" if took_effect else "had no effect"
+
+
 def describe_settlement(settlement: Settlement) -> str:
     """Return the rest of a sentence about a call that was settled."""
-    fate = "took effect" if settlement.took_effect else "had no effect"
+    fate = describe_effect(settlement.took_effect)
     return f"{fate}, as {names([settlement.actor])} found at {cell(settlement.time)}"
 
 

@@ -103,7 +103,7 @@ def load_context(target: str | None, db: str | None) -> Any:
         raise InvalidInputError(f"{target} is async. Give an object, or a plain function.")
     if not (inspect.isclass(found) or _is_function(found)):
         return found
-    if _needs_arguments(found):
+    if not _accepts(found):
         raise InvalidInputError(
             f"{target} needs arguments, and would be called with none. Only `worker` and the "
             "commands that continue a turn pass one, the thread, and only to a function."
@@ -115,14 +115,15 @@ def _is_function(value: Any) -> bool:
     return inspect.isroutine(value) or isinstance(value, partial)
 
 
-def _needs_arguments(factory: Any) -> bool:
+def _accepts(function: Callable[..., Any], *arguments: Any) -> bool:
+    """Return whether a function or a class can be called with these arguments."""
     try:
-        _signature(factory).bind()
+        _signature(function).bind(*arguments)
     except TypeError:
-        return True
-    except ValueError:  # a built-in with no signature, like dict
         return False
-    return False
+    except ValueError:  # a built-in with no signature, like dict
+        return True
+    return True
 
 
 def context_factory(target: str | None, db: str | None) -> Callable[[ThreadInfo], Any]:
@@ -142,19 +143,9 @@ def load_notify(target: str | None) -> Callable[..., Any] | None:
     if target is None:
         return None
     found = find(target)
-    if not callable(found) or not _takes_one(found):
+    if not callable(found) or not _accepts(found, None):
         raise InvalidInputError(f"--notify needs a function of one inbox item. {target} is not.")
     return cast("Callable[..., Any]", found)
-
-
-def _takes_one(function: Callable[..., Any]) -> bool:
-    try:
-        _signature(function).bind(None)
-    except TypeError:
-        return False
-    except ValueError:  # a built-in with no signature
-        return True
-    return True
 
 
 def _takes_argument(function: Callable[..., Any]) -> bool:

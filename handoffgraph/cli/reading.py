@@ -19,11 +19,7 @@ from .. import (
 )
 from ..hosting import Expired, StoredThread, describe_request, unpaged
 from . import store
-from .describing import (
-    print_requests,
-    request_json,
-    status_of,
-)
+from .describing import print_requests, request_json, status_of
 from .options import Db, Json, Limit, Thread, Where, parse_items, parse_time
 from .output import dump, jsonable, raw, table, write, write_labelled
 
