@@ -11,14 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from .. import (
-    Chat,
-    ChatView,
-    Event,
-    ShownMessage,
-    ThreadInfo,
-    UnknownInterruptError,
-)
+from .. import Chat, ChatView, Event, ShownMessage, ThreadInfo, UnknownInterruptError
 from ..hosting import check_id
 from .agui_events import Translator, empty_run
 from .agui_input import read_run

@@ -21,7 +21,7 @@ from .. import (
     ThreadBusyError,
 )
 from .agui_resume import BadResumeError
-from .refusals import BUSY, WAITING
+from .refusals import BUSY, WAITING, waits_for_worker
 from .running import HEARTBEAT_SECONDS, Turn
 from .screen import Screen
 
@@ -136,7 +136,7 @@ class Translator:
             return ag.RunErrorEvent(message=str(error), code=error.code)
         if isinstance(error, ThreadBusyError):
             return ag.RunErrorEvent(message=BUSY, code="busy")
-        if getattr(error, "accepted", False):  # it waits for a worker
+        if waits_for_worker(error):
             return ag.RunErrorEvent(message=WAITING, code="waiting")
         is_lost = self._new and all(each.id != self._new.id for each in view.messages)
         return ag.RunErrorEvent(message=_LOST if is_lost else _FAILED, code="failed")
@@ -152,8 +152,8 @@ async def _until_closed(chat: Chat) -> None:
 def _error_among(turns: list[Turn], view: ChatView) -> Exception | None:
     """Return what ended the turns of others. An input of theirs that was refused ended none."""
     for error in (turn.error for turn in turns if turn.error):
-        is_waiting = getattr(error, "accepted", False)
-        if is_waiting or isinstance(error, RunCancelledError) or view.status == "unfinished":
+        is_cancelled = isinstance(error, RunCancelledError)
+        if waits_for_worker(error) or is_cancelled or view.status == "unfinished":
             return error
     return None
 

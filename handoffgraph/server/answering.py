@@ -14,7 +14,7 @@ from .. import Approve, Reject, Request, RequestExpiredError, ThreadInfo
 from ..hosting import Answers, ChatInput, Outcomes
 from .guards import OnThread, read_json
 from .identity import Identity
-from .refusals import RefusedError, not_allowed, not_stored, not_yours, refusal
+from .refusals import NOT_YOURS_TO_ANSWER, RefusedError, not_allowed, not_stored, not_yours, refusal
 from .responses import done
 from .running import Turn
 from .service import Service
@@ -23,6 +23,8 @@ EDIT_SECONDS = 5
 """How long the response to an edit waits for the new request that others must approve."""
 EXPIRED = "The time to answer this has run out."
 GONE = "This was already answered or closed."
+_UNANSWERED = {"expired": "expired", "withdrawn": "closed", "cancelled": "closed"}
+"""The code of a refusal, for each way in which a request ends without an answer."""
 
 
 class _Answer(OnThread):
@@ -115,7 +117,7 @@ def check_role(who: Identity, thread: ThreadInfo, request: Request) -> None:
     if request.allows(who.roles_on(thread.metadata)):
         return
     if not who.is_staff_on(thread.metadata):
-        raise not_allowed("This is not yours to answer.")
+        raise not_allowed(NOT_YOURS_TO_ANSWER)
     if request.kind == "signal":
         raise not_allowed("This waits for a signal, and takes no answer.")
     raise not_allowed(f'Only someone with the role "{request.approver}" may answer this.')
@@ -242,25 +244,20 @@ class _Answering:
         how: str = ending.how if ending else "cancelled"
         if ending and ending.is_edit:
             how = "edited"
-        code = {"expired": "expired", "withdrawn": "closed", "cancelled": "closed"}.get(how)
+        code = _UNANSWERED.get(how, "answered")
         if not self._is_staff:
-            return refusal(409, EXPIRED if how == "expired" else GONE, code or "answered")
+            return refusal(409, EXPIRED if code == "expired" else GONE, code)
 
         actors = ending.actors if ending else ()
-        if code:
-            words = EXPIRED if how == "expired" else "This request was closed without an answer."
+        if code == "expired":
+            words = EXPIRED
+        elif code == "closed":
+            words = "This request was closed without an answer."
         else:
             names = ["You" if actor == self._who.id else actor for actor in actors]
             words = f"{' and '.join(names) or 'Someone'} already {how} this request."
-        return refusal(
-            409,
-            words,
-            code or "answered",
-            how=how,
-            by=actors,
-            time=ending.time if ending else None,
-            mine=self._who.id in actors,
-        )
+        time = ending.time if ending else None
+        return refusal(409, words, code, how=how, by=actors, time=time, mine=self._who.id in actors)
 
 
 def _is_edit(answer: Any) -> bool:

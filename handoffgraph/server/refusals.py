@@ -17,6 +17,7 @@ from .. import (
 
 BUSY = "The last reply is still being written. Try again in a moment."
 FAILED = "Something went wrong on our side."
+NOT_YOURS_TO_ANSWER = "This is not yours to answer."
 WAITING = "This is taking longer than usual. It is kept, so there is no need to repeat it."
 
 
@@ -68,6 +69,11 @@ def busy() -> RefusedError:
     return refusal(503, BUSY, "busy")
 
 
+def waits_for_worker(error: Exception | None) -> bool:
+    """Return whether an error only says that an accepted input has yet to be run."""
+    return bool(getattr(error, "accepted", False))
+
+
 def not_stored(error: Exception | None, *, for_staff: bool) -> RefusedError:
     """Return the response to an input that `error` kept from the store. Only staff get its text."""
     text = " ".join(str(error).split()) if for_staff else ""
@@ -76,11 +82,11 @@ def not_stored(error: Exception | None, *, for_staff: bool) -> RefusedError:
     if isinstance(error, AuditError):  # no second try mends damage, or a missing key
         return refusal(500, text or FAILED, "failed")
     if isinstance(error, NotAllowedError):
-        return not_allowed(text or "This is not yours to answer.")
+        return not_allowed(text or NOT_YOURS_TO_ANSWER)
     if isinstance(error, IncompatibleThreadError):
         return refusal(409, f"This can no longer go on. Cancel it. {text}".strip(), "incompatible")
     if isinstance(error, ThreadBusyError):
         return busy()
-    if getattr(error, "accepted", False):  # it waits for a worker
+    if waits_for_worker(error):
         return refusal(503, WAITING, "waiting")
     return refusal(503, "That did not go through. Try again.", "not_stored")
