@@ -2,7 +2,8 @@
 
 import { actAs, get, session, takeToken } from "./api.js";
 import { chatView } from "./chat.js";
-import { empty, guardTaps, h, setText } from "./dom.js";
+import { empty, h, setText } from "./dom.js";
+import { guardTaps } from "./taps.js";
 
 const RECHECK_MS = 15000;
 
