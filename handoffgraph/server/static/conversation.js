@@ -1,6 +1,6 @@
 // One chat as the customer knows it: what is stored, what is arriving, and what is on its way.
 
-import { events, get, request, sleep } from "./api.js";
+import { events, get, post, request, sleep } from "./api.js";
 import { Outbox } from "./outbox.js";
 import { report } from "./poll.js";
 
@@ -308,8 +308,10 @@ export class Conversation {
       refused = NEVER_TAKEN.includes(error.status);
       letter.state = error.code === "waiting" ? "stored" : "unsure";
       letter.why = error.details?.error;
-      if (refused) this.problem = problemOf(error);
-      if (refused) this.#outbox.drop((each) => each === letter);
+      if (refused) {
+        this.problem = problemOf(error);
+        this.#outbox.drop((each) => each === letter);
+      }
     }
     this.#changed();
     return !refused;
@@ -355,12 +357,12 @@ export class Conversation {
 
   /** Waits for the letter that is on its way, so that order is kept and a stop finds its turn. */
   #post(route, fields, letter) {
-    const body = JSON.stringify({ thread: this.thread, ...fields });
+    const body = { thread: this.thread, ...fields };
     const isAhead = (other) => other !== letter && other.state === "sending";
     const ahead = this.#outbox.letters.some(isAhead) ? this.#lastLetter : Promise.resolve();
     const posted = ahead.then(async () => {
-      const signal = AbortSignal.timeout(RESPONSE_MS);
-      return (await request(`api/${route}`, { body, signal })).json();
+      const response = await post(route, body, AbortSignal.timeout(RESPONSE_MS));
+      return response.json();
     });
     if (letter) this.#lastLetter = posted.catch(() => {});
     return posted;
