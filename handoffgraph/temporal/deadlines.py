@@ -22,6 +22,7 @@ from ..hosting import ChatInput, arun_callback, log_failure
 from . import timer_workflow, workflow
 from .inbox import Inbox
 from .jobs import Job
+from .waits import wait_at_most
 
 CHECK_SECONDS = 5.0
 """How often a worker compares the timer with the index, if no turn of its own has paused."""
@@ -61,9 +62,7 @@ class Deadlines:
             except Exception as error:  # PostgreSQL or Temporal may be back by the next check
                 log_failure("timers_failed", error)
             await asyncio.sleep(SHORTEST_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(CHECK_SECONDS):
-                    await self._may_have_changed.wait()
+            await wait_at_most(self._may_have_changed, CHECK_SECONDS)
 
     async def _check_timer(self) -> None:
         earliest = await arun_callback(self._next_deadline)

@@ -23,6 +23,7 @@ from .errors import StillWaitingError, TemporalError, revive
 from .feed import Feed
 from .jobs import Job
 from .waiting_messages import store_for_staff
+from .waits import wait_at_most
 
 A = TypeVar("A", bound=Agent)
 T = TypeVar("T")
@@ -157,7 +158,7 @@ class _Link:
         deadline = float("inf") if self._timeout is None else time.monotonic() + self._timeout
         why = "Check that a worker runs on this task queue."
         while (left := deadline - time.monotonic()) > 0:
-            if await _wait(ended, min(POLL_SECONDS, left)):
+            if await wait_at_most(ended, min(POLL_SECONDS, left)):
                 ended = asyncio.Event()  # it is heard once; after that, poll
             if not accepted:
                 accepted = await self._accept(job_id)
@@ -320,7 +321,7 @@ class RemoteChat(ForwardingChat):
             accepted = await _to_its_end(link.submit(job_id, self.thread_id, job, encoded))
             outcome = await link.outcome(job_id, ended, accepted)
             if feed:
-                await _wait(ended, LAST_NOTICE_SECONDS)
+                await wait_at_most(ended, LAST_NOTICE_SECONDS)
         finally:
             link.receiver.close(job_id)
         link.remove_soon(job_id)
@@ -383,14 +384,6 @@ async def _to_its_end(work: Coroutine[Any, Any, T]) -> T:
     if not task.cancelled():
         task.exception()  # or asyncio would log it as never retrieved
     raise cancellation
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> bool:
-    """Wait at most `seconds` for an event, and return whether it is set."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
 
 
 def _wake(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:
