@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from typing import Any
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -13,6 +11,7 @@ from .. import AuditError, HumanMessage, Saver, ThreadInfo
 from ..hosting import StoredThread, arun_callback
 from .guards import read_count
 from .identity import OWNER
+from .listing import latest_threads
 from .responses import json_response
 from .service import Service
 from .standing import read_standing
@@ -53,29 +52,13 @@ async def chats(service: Service, request: Request) -> Response:
     """`GET api/chats`: give a page of the caller's own chats, the latest first."""
     who = await service.identify(request)
     limit = min(read_count(request.query_params, "limit", CHATS), MOST_CHATS)
-    after = _place(request.query_params.get("after", ""))
+    after = request.query_params.get("after", "")
     return json_response(await arun_callback(_page, service.saver, who.id, after, limit))
 
 
-def _place(cursor: str) -> tuple[dt.datetime, str] | None:
-    if not cursor:
-        return None
-    time, _, thread_id = cursor.partition("/")
-    try:
-        return dt.datetime.fromisoformat(time), thread_id
-    except ValueError:
-        raise HTTPException(400, "after must be the `next` of the page before.") from None
-
-
-def _page(
-    saver: Saver, owner: str, after: tuple[dt.datetime, str] | None, limit: int
-) -> dict[str, Any]:
-    found = saver.threads({OWNER: owner}, order="newest", after=after, limit=limit + 1)
-    cursor = None
-    if len(found) > limit:
-        last = found[limit - 1]
-        cursor = f"{last.listed:%Y-%m-%dT%H:%M:%S.%fZ}/{last.thread_id}"
-    return {"chats": [_summary(saver, thread) for thread in found[:limit]], "next": cursor}
+def _page(saver: Saver, owner: str, after: str, limit: int) -> dict[str, Any]:
+    page, cursor = latest_threads(saver, after, limit, where={OWNER: owner})
+    return {"chats": [_summary(saver, thread) for thread in page], "next": cursor}
 
 
 def _summary(saver: Saver, thread: ThreadInfo) -> dict[str, Any]:

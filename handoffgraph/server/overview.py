@@ -12,6 +12,7 @@ from typing import Any
 from .. import Agent, InboxItem, InvalidInputError, Saver, StaffHold, ThreadInfo
 from ..hosting import StoredThread, holders_of, roles_of
 from .identity import OWNER, Identity
+from .listing import latest_threads
 from .refusals import not_allowed
 from .service import Service
 from .thread_state import customer_of, hold_json, is_repeat, status_of
@@ -101,25 +102,12 @@ def item_links(saver: Saver, who: Identity, thread_id: str) -> list[Json]:
 
 def threads(saver: Saver, after: str, limit: int, **filters: Any) -> Json:
     """Return a page of the threads that `filters` select in `Saver.threads`, the latest first."""
-    place = _place(after) if after else None
-    found = saver.threads(after=place, limit=limit + 1, order="newest", **filters)
-    shown = found[:limit]
-    later = None
-    if len(found) > limit:
-        later = f"{shown[-1].listed.isoformat()}/{shown[-1].thread_id}"
+    page, cursor = latest_threads(saver, after, limit, **filters)
     return {
         "now": saver.now().timestamp(),
-        "threads": [summary(info) for info in shown],
-        "next": later,
+        "threads": [summary(info) for info in page],
+        "next": cursor,
     }
-
-
-def _place(cursor: str) -> tuple[dt.datetime, str]:
-    time, _, thread_id = cursor.partition("/")
-    try:
-        return dt.datetime.fromisoformat(time), thread_id
-    except ValueError:
-        raise InvalidInputError("after must be the `next` of the page before.") from None
 
 
 def read_time(name: str, text: str) -> dt.datetime | None:
