@@ -7,20 +7,17 @@ from collections.abc import Iterator
 from itertools import chain
 from operator import attrgetter
 
-from pydantic import BaseModel, ConfigDict
-
 from .. import InboxItem
 from ..hosting import Triage
+from .guards import Body
 from .identity import Identity
 from .overview import item_row, narrowed
 from .service import Service
 from .timeline import Json
 
 
-class Wanted(BaseModel):
+class Wanted(Body):
     """The filters of the caller's inbox, and the cursor of an item that they pass over."""
-
-    model_config = ConfigDict(extra="forbid")
 
     kind: str = ""
     role: str = ""
