@@ -4,7 +4,7 @@
 // `isOpen()` says whether anything may be done at all.
 
 import { get, newId, request as send } from "./api.js";
-import { h, keyed, setText } from "./dom.js";
+import { h, setOptions } from "./dom.js";
 
 const LOST_MS = 45000; // longer than a takeover waits for a running call
 
@@ -59,16 +59,7 @@ function attemptIds() {
 function offerIn(select, choices) {
   const chosen = select.value;
   const isGone = chosen && !choices.some(([value]) => value === chosen);
-  const all = isGone ? [...choices, [chosen, "No longer waiting"]] : choices;
-  keyed(
-    select,
-    all,
-    ([value]) => value,
-    ([value]) => {
-      const option = h("option", { value });
-      return Object.assign(option, { update: ([, label]) => setText(option, label) });
-    },
-  );
+  setOptions(select, isGone ? [...choices, [chosen, "No longer waiting"]] : choices);
 }
 
 /** `on` also has `request()`, `hasRead()` and `seen()`: the entry up to which all was shown. */

@@ -27,7 +27,8 @@ export const compact = (json) => (json.length < 160 ? json.replace(/\n\s*/g, " "
 
 /** A titled part. `show(...children)` hides it when there are none. */
 export function section(name = "") {
-  const [title, body] = [h("h3"), h("div.stack")];
+  const title = h("h3");
+  const body = h("div.stack");
   const node = h(`section.part${name}`, { hidden: true }, title, body);
   function show(heading, ...children) {
     node.hidden = !children.some(Boolean);
@@ -121,7 +122,9 @@ export function conversationPart(me) {
  * false until the reader has said so of every line, and `changed` hears when they do.
  */
 export function sincePart(changed) {
-  const [title, lines, foot] = [h("strong"), h("div.since-lines"), h("div")];
+  const title = h("strong");
+  const lines = h("div.since-lines");
+  const foot = h("div");
   // It scrolls as a whole, from its start, so that the button is reached only past every line.
   const node = h("div.notice.bad.since", { role: "alert", tabindex: 0, hidden: true });
   node.append(title, lines, foot);

@@ -62,7 +62,9 @@ export function itemCard(id, listed, me, changed) {
   const title = h("h2", { tabindex: -1 }, row ? titleOf(row) : "Loading…");
   const marks = h("p.marks");
   const warning = h("p.notice.warn", { "aria-live": "assertive" });
-  const [subject, answers, calls] = [brief.section(".subject"), brief.section(), brief.section()];
+  const subject = brief.section(".subject");
+  const answers = brief.section();
+  const calls = brief.section();
   const about = h("dl.facts");
   const link = h("a");
   const place = h("dl.facts", {}, h("dt", {}, "Thread"), h("dd", {}, link));
@@ -111,14 +113,20 @@ export function itemCard(id, listed, me, changed) {
     if (data.item && !data.item.error) asked = { request: data.request, call: data.call };
     if (data.item && data.seq) waited = data.seq;
     if (item && node.isConnected) remember(me, item, waited);
-    if (data.brief) [told, known] = [data.brief, data.seq];
+    if (data.brief) {
+      told = data.brief;
+      known = data.seq;
+    }
     if (data.item ? data.item.error : !data.closing) forget();
   }
 
   /** Nothing says that what the card held may still be shown: it may have been erased. */
   function forget() {
     asked = {};
-    if (!data.thread) [told, known] = [NO_BRIEF, 0];
+    if (!data.thread) {
+      told = NO_BRIEF;
+      known = 0;
+    }
     if (!hasForm || (data.thread && !data.erased)) return; // a run may hold it for a moment
     dock.offer({ actions: [] });
     dock.clear();

@@ -62,6 +62,16 @@ export function keyed(parent, items, keyOf, create) {
   });
 }
 
+/** Makes a select list `[value, label]` pairs. Each option is kept, and so is the choice. */
+export function setOptions(select, choices) {
+  function optionFor([value]) {
+    const option = h("option", { value });
+    option.update = ([, label]) => setText(option, label);
+    return option;
+  }
+  keyed(select, choices, ([value]) => value, optionFor);
+}
+
 /** Up and down move the focus among the `selector`s in `list`. */
 export function arrows(list, selector) {
   list.addEventListener("keydown", (event) => {

@@ -60,7 +60,10 @@ export function inboxView(counted, me) {
   const isWatched = () => !node.hidden && !document.hidden;
 
   function rowNode({ id }) {
-    const [title, age, sub, marks] = [h("strong"), h("span.muted"), h("span.sub"), h("span.marks")];
+    const title = h("strong");
+    const age = h("span.muted");
+    const sub = h("span.sub");
+    const marks = h("span.marks");
     const row = h("a.item", {}, title, age, sub, marks);
     row.update = (item) => {
       row.href = here.link({ item: id });

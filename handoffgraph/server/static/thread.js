@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { compact, facts, failureNodes } from "./brief.js";
 import { chainFacts } from "./chain.js";
 import { actionDock } from "./dock.js";
-import { arrows, badge, button, empty, h, keyed, setChildren, setText } from "./dom.js";
+import { arrows, badge, button, empty, h, keyed, setChildren, setOptions, setText } from "./dom.js";
 import { clock, count, deadline, setNow } from "./format.js";
 import { teamGraph } from "./graph.js";
 import { holderOf, itemLinks, progressOf } from "./items.js";
@@ -72,11 +72,9 @@ function totalsOf(turns) {
 
 /** `changed` reloads the page. */
 export function threadPage(id, me, changed) {
-  const [totals, graph, chain] = [
-    h("p.marks.muted", {}, "Loading…"),
-    h("div.graph"),
-    h("div"),
-  ];
+  const totals = h("p.marks.muted", {}, "Loading…");
+  const graph = h("div.graph");
+  const chain = h("div");
   const list = arrows(h("div.card.turns"), "summary");
   const scope = h("select", { "aria-label": "Path shown", onchange: drawGraph });
   const more = button("Show earlier turns", loadEarlier);
@@ -132,7 +130,10 @@ export function threadPage(id, me, changed) {
     const before = earlier;
     try {
       const page = await get("thread", { thread: id, turns: MORE, before });
-      if (before === earlier) [turns, earlier] = [[...turns, ...page.turns], page.earlier];
+      if (before === earlier) {
+        turns = [...turns, ...page.turns];
+        earlier = page.earlier;
+      }
       report(threadPage, null);
     } catch (error) {
       report(threadPage, error);
@@ -142,7 +143,8 @@ export function threadPage(id, me, changed) {
 
   async function verify() {
     if (verifying) return;
-    [verifying, whole] = [true, null];
+    verifying = true;
+    whole = null;
     draw();
     try {
       whole = await get("verify", { thread: id });
@@ -205,7 +207,7 @@ export function threadPage(id, me, changed) {
       ["", isWhole ? "Whole thread" : "Turns shown"],
       ...numbered.map((turn) => [turn.seq, last ? `Turn ${turn.number}` : `Entry ${turn.seq}`]),
     ];
-    keyed(scope, scopes, ([value]) => value, scopeOption);
+    setOptions(scope, scopes);
     more.hidden = !earlier;
     drawGraph();
   }
@@ -224,7 +226,10 @@ export function threadPage(id, me, changed) {
 
   /** Drops all that was read and drawn, since it may no longer be shown. */
   function forget() {
-    [latest, turns, earlier, whole] = [null, [], null, null];
+    latest = null;
+    turns = [];
+    earlier = null;
+    whole = null;
     for (const part of [list, standing, totals]) part.replaceChildren();
     offerActions();
     dock.clear();
@@ -234,10 +239,15 @@ export function threadPage(id, me, changed) {
     if (data.erased > latest?.entries) forget();
     // The older turns stay if the new page joins up with them.
     const joint = turns.findIndex((turn) => turn.seq === data.earlier);
-    if (joint < 0) [turns, earlier] = [data.turns, data.earlier];
-    else turns = [...data.turns, ...turns.slice(joint + 1)];
+    if (joint < 0) {
+      turns = data.turns;
+      earlier = data.earlier;
+    } else {
+      turns = [...data.turns, ...turns.slice(joint + 1)];
+    }
     if (data.chain) whole = data;
-    [latest, readAt] = [data, data.asked];
+    latest = data;
+    readAt = data.asked;
   }
 
   function show(data) {
@@ -260,9 +270,4 @@ export function threadPage(id, me, changed) {
 
   const putAway = () => node.classList.add("stale");
   return { id, node, load, show, putAway, isInUse: dock.isInUse };
-}
-
-function scopeOption([value]) {
-  const option = h("option", { value });
-  return Object.assign(option, { update: ([, label]) => setText(option, label) });
 }

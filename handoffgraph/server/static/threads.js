@@ -60,7 +60,8 @@ export function threadsView(me) {
   let isAfresh = true;
 
   function rowNode({ id }) {
-    const [state, sub] = [h("span"), h("span.sub")];
+    const state = h("span");
+    const sub = h("span.sub");
     const row = h("a.item", {}, h("strong", {}, id), state, sub);
     row.update = (thread) => {
       row.href = here.link({ thread: id });
