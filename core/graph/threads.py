@@ -49,9 +49,11 @@ class GraphThreads:
         return Thread(thread_name(thread_id), self.plan.codec, self.saver, metadata, evict)
 
     async def open_calls(self, thread_id: str) -> list[OpenCall]:
-        """Return a thread's calls that may or may not have taken effect, and that nobody runs."""
-        thread, running = await self.read_with_running(thread_id)
-        return effect_records.open_calls(thread, running=running)
+        """Return a thread's calls that may or may not have taken effect.
+
+        That includes a call under another process's lease, which may have died a moment ago.
+        """
+        return effect_records.open_calls(await self.read(thread_id))
 
     async def read_with_running(self, thread_id: str) -> tuple[ThreadReader, set[str]]:
         """Return what `read` does, and the keys of the calls that another process is running."""

@@ -46,7 +46,7 @@ def show(
         if waiting := stored.pending():
             write("")
             print_requests(saver, waiting)
-        for line in _needs(saver, info, stored):
+        for line in _needs(info, stored):
             write(line, "yellow")
 
 
@@ -61,15 +61,15 @@ def _as_json(
         "queued": unread,
         "pending": [request_json(saver, each) for each in stored.pending()],
         "staff": stored.staff(),
-        "open_calls": store.open_calls(saver, info.thread_id),
+        "open_calls": stored.open_calls(is_running=info.running),
     }
 
 
-def _needs(saver: Saver, info: ThreadInfo, stored: Briefing) -> Iterator[str]:
+def _needs(info: ThreadInfo, stored: Briefing) -> Iterator[str]:
     """Yield a line for each thing, other than a request, that a person should know of."""
     if hold := stored.staff():
         yield f"With {cell(hold.desk)} since {cell(hold.since)}: {describe_hold(hold)}"
-    for call in store.open_calls(saver, info.thread_id):
+    for call in stored.open_calls(is_running=info.running):
         yield f"Open call: {call.id} {describe_open_call(call)}. `settle` closes it."
     if info.running:
         yield "A process holds the thread now."

@@ -142,7 +142,8 @@ def test_any_roles_pause_counts_as_an_operators(fresh):
 def test_a_running_call_and_its_turn_are_no_items(fresh):
     with inside_a_payment(fresh(), "t"):
         other = fresh()
-        assert (other.inbox().total, paying(other, "t", lambda: None).open_calls()) == (0, [])
+        assert other.inbox().total == 0
+        assert len(paying(other, "t", lambda: None).open_calls()) == 1  # its process may be dead
         assert other.thread("t").running
         assert ids(other.threads(status="running")) == ["t"]
         assert (other.count(status="unfinished"), other.count(status="failed")) == (1, 0)
