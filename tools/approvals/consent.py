@@ -285,10 +285,7 @@ class Consent:
         decision = answer.content
         if isinstance(decision, Reject | Expired):
             self._given.clear()
-        if isinstance(decision, Reject):
-            raise Rejected(f"The call was not approved, and did not run. {decision.reason}".strip())
-        if isinstance(decision, Expired):
-            raise Rejected("The call was not approved in time, and did not run.")
+            raise _rejection(decision)
         edit = getattr(decision, "arguments", None)
         is_yes = hasattr(decision, "arguments")
         if edit is None:
@@ -323,6 +320,13 @@ class Consent:
             return restore(self._tool, text, request["arguments"]), text, False
         guarded = await self._rules.guard(edited) if request["approver"] == "user" else edited
         return guarded, edited.text, guarded.shown == edited.shown
+
+
+def _rejection(decision: Reject | Expired) -> Rejected:
+    """Return the error that tells the model why its call was not approved."""
+    if isinstance(decision, Expired):
+        return Rejected("The call was not approved in time, and did not run.")
+    return Rejected(f"The call was not approved, and did not run. {decision.reason}".strip())
 
 
 def _raise_unless_allowed(tool: Tool, verdict: Any) -> None:
