@@ -11,6 +11,7 @@ from ..core import (
     AIMessage,
     CompiledGraph,
     GraphDefinitionError,
+    HumanMessage,
     Saver,
     annotations_of,
     thread_name,
@@ -36,10 +37,10 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 class Agent:
     """A model with instructions and tools. Subclass it, or give its settings as keywords.
 
-    Each setting is a class attribute. Methods marked `@tool` are its tools, and `before_model`,
-    `after_model`, `before_tool` and `after_tool` are guardrails to override. A guardrail may be
-    async, returns None to change nothing, and may raise `EndTurn`. One instance can serve many
-    conversations at once.
+    Each setting is a class attribute. Methods marked `@tool` are its tools, and `before_turn`,
+    `before_model`, `after_model`, `before_tool` and `after_tool` are guardrails to override. A
+    guardrail may be async, returns None to change nothing, and may raise `EndTurn`. One instance
+    can serve many conversations at once.
     """
 
     name: str = "agent"
@@ -63,6 +64,13 @@ class Agent:
 
     A member can also hand back to its supervisor, without listing it.
     """
+    enabled: bool | Callable[..., Any] = True
+    """Whether others may reach it, or a function of `ctx` that says so.
+
+    While it is off, no model is told of it, and it is neither delegated nor transferred to.
+    """
+    guards: Sequence[Any] = ()
+    """Objects with any of the guardrail methods, such as `Redact`. Its members inherit them."""
     progress: str | None = None
     """What users are shown when it is given a task or is transferred to."""
     input: type[BaseModel] | None = None
@@ -218,6 +226,20 @@ class Agent:
                 "Give it builder.compile()."
             )
         return _GraphAgent(graph=graph, name=name, description=description, **overrides)
+
+    @placeholder
+    def before_turn(self, ctx: ToolContext[Any], message: HumanMessage) -> Any:
+        """Override this guardrail to see or change each of the user's messages, once.
+
+        It runs before the message is stored. It cannot pause.
+
+        Args:
+            ctx: The agent's context.
+            message: What the user sent.
+
+        Returns:
+            Another message, other text, or None.
+        """
 
     @placeholder
     def before_model(self, ctx: ToolContext[Any], request: ModelRequest) -> Any:

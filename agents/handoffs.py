@@ -30,6 +30,8 @@ class Handoff:
             target's description.
         offered: Whether the model has a tool for it. If not, only a `Command` from a tool or from
             `after_delegate` makes this transfer.
+        enabled: False, or a function of `ctx` that returns False, hides the transfer and bars it.
+        then: A function `(ctx, payload)`, sync or async, that runs once when the transfer is taken.
     """
 
     to: Any
@@ -39,6 +41,8 @@ class Handoff:
     sees: Literal["conversation", "task"] | None = None
     description: str | None = None
     offered: bool = True
+    enabled: bool | Callable[..., Any] = True
+    then: Callable[..., Any] | None = None
 
 
 # The tag, the fields and their order are stored. Three fields are stored under another spelling.

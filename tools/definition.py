@@ -34,6 +34,7 @@ class ToolOptions(TypedDict, total=False):
 
     name: str
     description: str
+    enabled: bool | Callable[..., Any]
     idempotent: bool
     read_only: bool
     unique: Sequence[str]
@@ -64,6 +65,8 @@ class Tool:
             function's name.
         description: What the model is told about it. By default, the function's docstring without
             the entries for its parameters.
+        enabled: False, or a function of `ctx` that returns False, hides it from the model and bars
+            its calls, even those that wait for an approval.
         idempotent: Whether a call may run again unasked after a crash, an error or a timeout. It
             then has the same `ctx.idempotency_key`.
         read_only: Whether it has no effects. Its calls may then always run again, are never open,
@@ -105,6 +108,7 @@ class Tool:
         *,
         name: str | None = None,
         description: str | None = None,
+        enabled: bool | Callable[..., Any] = True,
         idempotent: bool = False,
         read_only: bool = False,
         unique: Sequence[str] = (),
@@ -127,6 +131,7 @@ class Tool:
         self.__wrapped__ = fn
         self.name: str = check_name("tool", fn.__name__ if name is None else name)
         self.description = self._docs.description if description is None else description
+        self.enabled = enabled
         self.idempotent = idempotent
         self.read_only = read_only
         self.unique = _as_names(self.name, unique)
@@ -184,6 +189,9 @@ class Tool:
             return "needs True, False or a function of (ctx, args) as its approval"
         if not (self.check is None or callable(self.check)):
             return "needs a function of (ctx, args) as its check"
+        enabled = self.enabled
+        if not (isinstance(enabled, bool) or (callable(enabled) and takes(enabled, 1))):
+            return "needs True, False or a function of ctx, with no self, as enabled"
         rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
         for option, rule in rules.items():
             if not takes(rule, 2):
@@ -271,9 +279,9 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
 
     Args:
         fn: The function or method, sync or async.
-        **options: The tool's `name`, `description`, `idempotent`, `read_only`, `unique`,
-            `approval`, `approver`, `approvals`, `expires`, `prompt`, `check`, `receipt` and
-            `timeout`. `Tool` describes each.
+        **options: The tool's `name`, `description`, `enabled`, `idempotent`, `read_only`,
+            `unique`, `approval`, `approver`, `approvals`, `expires`, `prompt`, `check`, `receipt`
+            and `timeout`. `Tool` describes each.
 
     Returns:
         The `Tool`. Without `fn`, a decorator that makes one.

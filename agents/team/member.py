@@ -87,7 +87,11 @@ class Member:
         self.instructions = self._value_or_function("instructions")
         self.is_graph = is_graph_agent(agent)
         """Whether a hand-built graph answers in place of a model."""
-        self.guardrails = guardrails_of(agent)
+        self.enabled = self._value_or_function("enabled")
+        inherited_guards = self.parent.guards if self.parent else ()
+        self.guards: tuple[Any, ...] = (*inherited_guards, *self._listed("guards"))
+        """Its supervisors' guards, from the top down, and then its own."""
+        self.guardrails = guardrails_of(agent, self.guards)
         self.after_delegate = after_delegate_of(agent)
         methods = methods_of(agent, users_classes(agent))
         listed = self._listed("tools")

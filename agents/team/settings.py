@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel
@@ -32,6 +32,8 @@ class AgentSettings(Protocol):
     description: str
     instructions: str | Callable[..., Any]
     model: Model | Callable[..., Any] | None
+    enabled: bool | Callable[..., Any]
+    guards: Sequence[Any]
     progress: str | None
     input: type[BaseModel] | None
     output: type[BaseModel] | None
@@ -84,7 +86,7 @@ def is_placeholder(method: Any) -> bool:
     return bool(getattr(method, "is_placeholder", False))
 
 
-def guardrails_of(agent: AgentSettings) -> dict[str, Any]:
+def guardrails_of(agent: AgentSettings, guards: Sequence[Any]) -> dict[str, Any]:
     """Return the guardrails that the agent overrides, by name."""
     guardrails = {}
     for name in GUARDRAILS:
