@@ -144,7 +144,8 @@ class Agent:
                 memory: for as long as the instance lives if you gave the id, and for as long as a
                 `Chat` of it lives if the id was made up. A copy of the agent starts with none.
             context: What tools and guardrails read as `ctx.context`. It is never stored.
-            metadata: Items by which the saver can find the thread.
+            metadata: Items by which the saver can find the thread. Tools read them as
+                `ctx.metadata`.
             shared: The first values of the team's `Shared` keys.
 
         Returns:

@@ -50,6 +50,7 @@ def _how_to_write(key: str) -> str:
 
 
 NOTHING = ReadOnly({})
+_HOW_TO_UPDATE = "To change a thread's metadata, call saver.update_metadata between its turns."
 
 
 def agent_name(agent: Any) -> str:
@@ -95,7 +96,16 @@ class ToolContext(Generic[ContextT]):
     _progress: Callable[[str], None]
     _outputs: Callable[[Any], list[Any]]
     _run: Any
-    """What has the run's `store`."""
+    """What has the run's `store` and its `thread`."""
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        """The thread's metadata, such as its tenant. A change to it raises, at any depth.
+
+        It is empty in a graph that has no checkpointer, and so no stored thread.
+        """
+        metadata: Mapping[str, Any] = freeze(self._run.thread.metadata, _HOW_TO_UPDATE)
+        return metadata
 
     @property
     def store(self) -> BaseStore:
@@ -137,6 +147,7 @@ def tool_context(
     context: Any = None,
     scratch: Any = None,
     shared: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
     outputs: Mapping[Any, Sequence[Any]] | None = None,
     progress: Callable[[str], None] = lambda text: None,
     store: BaseStore | None = None,
@@ -150,6 +161,7 @@ def tool_context(
         context: The run's context.
         scratch: An instance of the agent's `Scratch`.
         shared: The values of the `Shared` keys. The tool gets them read-only.
+        metadata: The thread's metadata.
         outputs: What `ctx.outputs` returns for each agent, as in `{Checker: [verdict]}`.
         progress: Called with the text of each `ctx.progress`.
         store: The long-term memory. By default, an empty `InMemoryStore`.
@@ -166,6 +178,7 @@ def tool_context(
     if not isinstance(outputs, Mapping | None):
         raise InvalidInputError("outputs maps agents to their results: {Checker: [verdict]}")
     results = {agent_name(agent): list(each) for agent, each in (outputs or {}).items()}
+    thread = SimpleNamespace(metadata=dict(metadata or {}))
     return ToolContext(
         context=context,
         scratch=scratch,
@@ -174,6 +187,6 @@ def tool_context(
         idempotency_key=idempotency_key,
         _progress=progress,
         _outputs=lambda agent: results.get(agent_name(agent), []),
-        _run=SimpleNamespace(store=InMemoryStore() if store is None else store),
+        _run=SimpleNamespace(store=InMemoryStore() if store is None else store, thread=thread),
         **fields,
     )

@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Callable, Collection, Generator, Ite
 from typing import Any, TypedDict, Unpack
 
 from ...core import AnyMessage, Channel, Coro, InvalidInputError, Roles, aiterate, iterate, run_sync
+from ...tools import ReadOnly
 from .. import staff_words
 from ..handoffs import Assignment
 from ..state_keys import MESSAGES, assignment_key
@@ -21,6 +22,7 @@ from .inputs import ChatInput, Content, IfPaused
 from .operating import OperatedChat
 from .paging import Page
 from .replies import Reply
+from .shared_values import shared_values
 from .view import ChatView, history_of, view_of
 
 
@@ -280,6 +282,20 @@ class Chat(OperatedChat):
         """The async form of `history`."""
         thread = await self._read()
         return await thread.looking_back(history_of, thread)
+
+    def shared(self) -> Any:
+        """Return the values of the team's `Shared` keys, to read as attributes or items.
+
+        They are what `ctx.shared` gives, for the keys of all the agents together. Before the first
+        turn they are the defaults and the chat's `shared=`. While a turn is paused or running, they
+        have the writes of each model reply whose calls have all ended.
+        """
+        return run_sync(self.ashared())
+
+    async def ashared(self) -> Any:
+        """The async form of `shared`."""
+        thread = await self._read()
+        return ReadOnly(await thread.looking_back(shared_values, thread, self._top, self._shared))
 
     def view(
         self,

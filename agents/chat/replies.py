@@ -156,7 +156,11 @@ def turn_after(thread: ThreadReader, turn_seq: int) -> Record | None:
 
 
 def read_reply(
-    thread: ThreadReader, turn_seq: int, record: Record, content: dict[str, Any]
+    thread: ThreadReader,
+    turn_seq: int,
+    record: Record,
+    content: dict[str, Any],
+    top: Member | None = None,
 ) -> Reply:
     """Return the `Reply` for a `REPLY` entry and its content, in the turn that began there."""
     status = content["status"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
@@ -10,8 +11,9 @@ from typing import Any, TypeVar
 
 from ..concurrency import in_thread
 from ..encoding.codec import Codec
+from .checkpoints import Checkpoint
 from .past import needs_reading
-from .records import Note, Record
+from .records import Note, Record, split_path
 from .requests import Request, to_request
 from .snapshots import first_refs
 from .stalls import stall_of
@@ -34,6 +36,12 @@ class ThreadReader:
     def seq(self) -> int:
         """The number of the last entry."""
         return self.view.seq
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the thread's metadata."""
+        stored = self.view.metadata or {}
+        return {key: json.loads(text) for key, text in stored.items()}
 
     @property
     def unfinished(self) -> bool:
@@ -167,6 +175,19 @@ class ThreadReader:
             return default
         return self.view.pool.cell(head.refs[key], self.codec).value
 
+    def values_so_far(
+        self, keys: Collection[str], looks_inside: Callable[[tuple[str, ...]], bool]
+    ) -> dict[str, Any]:
+        """Return keys of the root's state, as its unfinished children have changed them.
+
+        `looks_inside` says, for the path of such a child, whether its own children count too.
+        """
+        with self.lock:
+            head = self.view.head()
+            refs = {} if head is None else head.refs | _changed_below(head, looks_inside)
+            pool = self.view.pool
+            return {key: pool.cell(refs[key], self.codec).value for key in keys if key in refs}
+
     def peek(self, key: str, default: Any = None) -> Any:
         """Return what `value` would, but not as a copy: the caller must not change it."""
         view = self.view
@@ -199,3 +220,16 @@ class ThreadReader:
         """Return whether a key of the root's state has a value."""
         head = self.view.head()
         return head is not None and key in head.refs
+
+
+def _changed_below(
+    parent: Checkpoint, looks_inside: Callable[[tuple[str, ...]], bool]
+) -> dict[str, int]:
+    """Return the references in which the children of unfinished tasks differ from their parent."""
+    changed: dict[str, int] = {}
+    calls = [call for task in parent.tasks if task.packed is None for call in task.children]
+    for child in [call.head for call in calls if call.head]:
+        changed |= {key: ref for key, ref in child.refs.items() if parent.refs.get(key) != ref}
+        if looks_inside(split_path(child.path)):
+            changed |= _changed_below(child, looks_inside)
+    return changed
