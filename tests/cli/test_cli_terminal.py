@@ -27,6 +27,8 @@ import os, signal
 os.close(os.open(os.ttyname(0), os.O_RDWR))
 signal.signal(signal.SIGINT, signal.default_int_handler)
 from handoffgraph.cli import main
+from handoffgraph.core import ends
+ends.PATIENCE = 0.1  # how long a cancel waits for a call that never ends
 main(["chat", "app:agent", "--db", "desk.db", "--thread", "t"])
 """
 
