@@ -104,14 +104,10 @@ class Runner:
             raise self._cancelled()
         return frame
 
-    def raise_refusal(self, input: Any) -> None:
+    def raise_refusal(self) -> None:
         """If the run has paused again because it refused an answer, raise why."""
-        refusal = self._run.refusal
-        if refusal is None:
-            return
-        if isinstance(input, Command) and (input.update is not None or input.goto):
-            refusal.add_note("The command's update and goto were applied. Do not send them again.")
-        raise refusal
+        if self._run.refusal:
+            raise self._run.refusal
 
     def output(self, frame: Frame) -> Any:
         """Return what `invoke` gives its caller.
@@ -144,6 +140,12 @@ class Runner:
             await (steps.traced_loop(frame) if tracer.on else steps.loop(frame))
         except Paused:
             return "paused"
+        finally:
+            refusal = self._run.refusal
+            if refusal and self._thread.is_held and edits.take_back_update(frame):
+                refusal.add_note(
+                    "The command's update was taken back. Send it with the new answer."
+                )
         return "done"
 
     def _past_checkpoint(self) -> Checkpoint | None:
@@ -208,10 +210,12 @@ class Runner:
         restore(frame, head)
         was_answered = has_unused_answer(thread)
         self._begin(command.actor)
+        edits.take_back_update(frame)  # the run that refused its answer may have crashed
         if has_edit:
-            await edits.apply_command(frame, command)
-        for append_answer in answers:
-            append_answer()
+            checked = [each.id for each, _ in answers if each.response_schema is not None]
+            await edits.apply_command(frame, command, checked)
+        for answer in answers:
+            answer.append()
         take_given_signals(thread)
         has_expired = expire_due(thread)
         self._run.answering = bool(answers) or was_answered or has_expired

@@ -380,5 +380,5 @@ class RunningGraph(GraphBase):
             repeat_effects = options.get("repeat_effects", False)
             frame = await runner.execute(input, listener, repeat_effects=repeat_effects)
             if frame.tasks:
-                runner.raise_refusal(input)
+                runner.raise_refusal()
             return runner.output(frame) if has_output else {}

@@ -16,6 +16,7 @@ from handoffgraph import (
     Command,
     GraphDefinitionError,
     InMemorySaver,
+    InvalidInputError,
     RetryPolicy,
     StateGraph,
     UnstorableValueError,
@@ -205,10 +206,91 @@ def test_a_chat_asks_again_and_the_tool_has_not_failed(reopen):
     assert chat("Done.").resume({asked.id: Payment(amount=5)}).text == "Done."
 
 
-def test_a_refusal_says_that_the_commands_update_stands(run, saver):
-    graph = line(saver, a=lambda state: {"total": interrupt("How much?", response_schema=int)})
+def how_much(state):
+    return {"total": interrupt("How much?", response_schema=int)}
+
+
+def with_edit(answer):
+    return Command(resume=answer, update={"log": ["edit"]})
+
+
+def test_a_refused_answer_takes_back_the_update_that_came_with_it(run, reopen):
+    def graph():
+        return line(reopen(), a=how_much)
+
+    run(graph(), {"log": ["first"]}, THREAD)
+    for _ in range(2):
+        with pytest.raises(ValidationError) as refused:
+            run(graph(), with_edit("much"), THREAD)
+        assert "update was taken back" in refused.value.__notes__[-1]
+        assert graph().get_state(THREAD).values == {"log": ["first"], "total": 0}
+    assert run(graph(), with_edit(5), THREAD) == {"log": ["first", "edit"], "total": 5}
+    reopen().verify(THREAD["configurable"]["thread_id"])
+
+
+def test_a_refusal_in_a_child_takes_back_the_update_and_keeps_what_siblings_did(run, saver):
+    ran = []
+
+    def sibling(state):
+        ran.append("sibling")
+        return {"log": ["sibling"]}
+
+    def asks_for_a_word(state):
+        return {"log": [interrupt("Which?", response_schema=str)]}
+
+    graph = fan(saver, child=line(a=asks_for_a_word), sibling=sibling)
     run(graph, {}, THREAD)
+    with pytest.raises(ValidationError):
+        run(graph, Command(resume=1, update={"total": 7}), THREAD)
+    assert run(graph, Command(resume="word"), THREAD) == {"log": ["word", "sibling"], "total": 0}
+    assert ran == ["sibling"]
+
+
+def test_a_later_refusal_leaves_the_update_of_an_answer_that_fitted(run, saver):
+    def twice(state):
+        return {"total": sum(interrupt(each, response_schema=int) for each in "ab")}
+
+    graph = line(saver, a=twice)
+    run(graph, {}, THREAD)
+    run(graph, with_edit(1), THREAD)
     with pytest.raises(ValidationError) as refused:
-        run(graph, Command(resume="much", update={"log": ["edit"]}), THREAD)
-    assert "Do not send them again" in refused.value.__notes__[-1]
-    assert run(graph, Command(resume=5), THREAD) == {"log": ["edit"], "total": 5}
+        run(graph, Command(resume="much"), THREAD)
+    assert "taken back" not in refused.value.__notes__[-1]
+    assert run(graph, Command(resume=2), THREAD) == {"log": ["edit"], "total": 3}
+
+
+def test_an_update_is_taken_back_by_the_run_that_comes_to_check_its_answer(run, saver):
+    outages = []
+
+    def flaky(state):
+        if outages:
+            raise outages.pop()
+        return how_much(state)
+
+    graph = line(saver, a=flaky)
+    run(graph, {}, THREAD)
+    outages.append(KeyError("down"))
+    with pytest.raises(KeyError):
+        run(graph, with_edit("much"), THREAD)
+    with pytest.raises(ValidationError):
+        run(graph, None, THREAD)
+    assert run(graph, with_edit(5), THREAD) == {"log": ["edit"], "total": 5}
+
+
+def test_an_answer_that_may_be_refused_takes_no_goto(run, saver):
+    graph = line(saver, a=how_much, b=lambda state: {"log": ["b"]})
+    run(graph, {}, THREAD)
+    with pytest.raises(InvalidInputError, match="goto"):
+        run(graph, Command(resume="much", goto="b"), THREAD)
+    assert run(graph, Command(resume=5), THREAD) == {"log": ["b"], "total": 5}
+
+
+def test_an_update_is_taken_back_after_a_crash_that_followed_the_refusal(run, reopen, monkeypatch):
+    def graph():
+        return line(reopen(), a=how_much)
+
+    run(graph(), {}, THREAD)
+    with monkeypatch.context() as patch, pytest.raises(ValidationError):
+        patch.setattr("handoffgraph.core.engine.history.edits.take_back_update", lambda _: False)
+        run(graph(), with_edit("much"), THREAD)  # leaves the journal as that crash would
+    assert run(graph(), with_edit(5), THREAD) == {"log": ["edit"], "total": 5}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...control import START, Command
@@ -12,7 +13,7 @@ from ...values import Cell
 from ..routing import route, schedule
 from ..state.frames import Frame
 from ..state.reduce import reduce
-from ..state.restore import restore
+from ..state.restore import restore, restore_state
 from ..state.results import Next, Result, Write, pack_target, pack_writes
 from ..state.validation import validate_state
 from ..unfinished import dropped_writes, writes_before
@@ -108,20 +109,49 @@ async def update_state(
     return frame.checkpoint
 
 
-async def apply_command(frame: Frame, command: Command[Any]) -> None:
-    """Apply a run's input `Command(update=..., goto=...)`. The tasks that wait go on waiting."""
+async def apply_command(frame: Frame, command: Command[Any], checked: Sequence[str] = ()) -> None:
+    """Apply a run's input `Command(update=..., goto=...)`. The tasks that wait go on waiting.
+
+    `checked` has the ids of the pauses whose nodes may yet refuse the command's answers.
+    """
     result = to_result(frame, "the input", Command(update=command.update, goto=command.goto))
     await _close_cancelled(frame, [("the input", result)])
     cells = with_defaults(frame, reduce(frame, [("the input", result.writes)]))
+    content = {"answers": list(checked)} if checked else {}
+    _edit_beside_tasks(frame, cells, result, content, command.actor or "")
+
+
+def take_back_update(frame: Frame) -> bool:
+    """Undo the update at which a frame stands, if an answer that came with it has been refused.
+
+    Only a node can check its answer, and it runs with the update in place. A command is sent
+    again as a whole, so an update that outlived the refusal would be written twice.
+    """
+    edit = frame.checkpoint
+    if edit is None or edit.parent is None or edit.source != "update":
+        return False
+    waiting = frame.run.thread.view.waiting()
+    asked_again = [waiting[id] for id in edit.content.get("answers", ()) if id in waiting]
+    if not any(pause.seq > edit.seq for pause in asked_again):
+        return False
+    before = Frame(frame.run, frame.plan)
+    restore_state(before, edit.parent)
+    _edit_beside_tasks(frame, before.cells, Result([]), {"takes_back": edit.seq}, "")
+    return True
+
+
+def _edit_beside_tasks(
+    frame: Frame, cells: dict[str, Cell], result: Result, content: dict[str, Any], actor: str
+) -> None:
+    """Go to the state in `cells`, and add the targets of `result` to the tasks that wait."""
     waiting = frame.tasks
     targets = [task.target for task in waiting] + result.goto
     following = schedule(frame, targets, frame.joins)
     following = following._replace(deferred=following.deferred + frame.deferred)
-    content = {}
     if frame.pool:
         content["writes"] = pack_writes(result.writes)
         content["next"] = _pack_next(following, [task.log for task in waiting if task.log])
-    _append_edit(frame, "", cells, following, content, command.actor or "")
+    _append_edit(frame, "", cells, following, content, actor)
     by_id = {task.id: task for task in waiting}
     frame.tasks = [by_id.get(task.id, task) for task in frame.tasks]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...clock import to_time
 from ...control import Command
-from ...errors import RequestExpiredError, UnknownInterruptError
+from ...errors import InvalidInputError, RequestExpiredError, UnknownInterruptError
 from ...journal.reader import ThreadReader
 from ...journal.requests import APPROVAL, Request, Roles
 from ..thread import Thread
@@ -19,10 +19,15 @@ from .response_schemas import as_data
 _PAUSE_ID = re.compile("[0-9a-f]{32}")
 
 
-def prepare_answers(
-    thread: Thread, command: Command[Any], *, is_fork: bool
-) -> list[Callable[[], object]]:
-    """Check a command's answers, and return for each a function that appends its entry.
+class Answer(NamedTuple):
+    """An answer that has been admitted, with a function that appends its entry."""
+
+    request: Request
+    append: Callable[[], object]
+
+
+def prepare_answers(thread: Thread, command: Command[Any], *, is_fork: bool) -> list[Answer]:
+    """Check a command's answers, and return them.
 
     Nothing is appended yet, so one bad answer leaves every pause as it was.
     """
@@ -38,14 +43,20 @@ def prepare_answers(
         if id not in pending:
             ids = [] if is_fork else answerable_ids(thread)
             raise not_waiting(thread, id, f"The pending ids are {ids}.")
-    prepared: list[Callable[[], object]] = []
+    prepared = []
     for request in thread.pending(answers):
         answer = answers[request.id]
         admit_answer(thread, request, answer, command.role, command.actor)
+        if command.goto and request.response_schema is not None:
+            raise InvalidInputError(
+                f"The answer to {request.id} may be refused by its response_schema, and a goto "
+                "cannot be taken back. Send the answer with no goto, and have the node route."
+            )
         kind = "answer" if ends_request(request, answer) else APPROVAL
         name = pending[request.id].name
         answer = as_data(request, answer)
-        prepared.append(thread.prepare(kind, answer, name, request.id, command.actor, ours=True))
+        append = thread.prepare(kind, answer, name, request.id, command.actor, ours=True)
+        prepared.append(Answer(request, append))
     return prepared
 
 
