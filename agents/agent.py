@@ -213,7 +213,9 @@ class Agent:
                 ctx)` returns its input, and `from_output(output)` returns the answer. A run of a
                 LangGraph graph is one effect, which is not repeated unasked; `read_only=True` says
                 that it has none. `approver` is the role that answers such a graph's `interrupt`:
-                `"operator"` by default, `"user"` for the customer, or one of your own.
+                `"operator"` by default, `"user"` for the customer, or one of your own. Guards see
+                the graph's input and answer, but not the calls inside it. Under a guard with
+                `before_tool` or `after_tool`, `unguarded_tools=True` must say that this is meant.
 
         Returns:
             The agent.
@@ -240,6 +242,9 @@ class Agent:
 
         Returns:
             Another message, other text, or None.
+
+        Raises:
+            EndTurn: Raise it to refuse the message, whose content is then never stored.
         """
 
     @placeholder
@@ -345,6 +350,7 @@ class _GraphAgent(Agent):
     _runs_graph = True
     graph: Any = None
     read_only: bool = False
+    unguarded_tools: bool = False
     approver: str | None = None
     to_input: Callable[..., Any] | None = None
     from_output: Callable[..., Any] | None = None

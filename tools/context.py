@@ -5,11 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar, overload
 
-from ..core import BaseStore, InMemoryStore, InvalidInputError, InvalidUpdateError, freeze, store_of
+from ..core import (
+    AnyMessage,
+    BaseStore,
+    Coro,
+    GraphDefinitionError,
+    InMemoryStore,
+    InvalidInputError,
+    InvalidUpdateError,
+    freeze,
+    run_sync,
+    store_of,
+)
 
 ContextT = TypeVar("ContextT")
+T = TypeVar("T")
+Prompt = str | AnyMessage | Sequence[AnyMessage]
 
 
 class ReadOnly(Mapping[str, Any]):
@@ -97,6 +110,7 @@ class ToolContext(Generic[ContextT]):
     _outputs: Callable[[Any], list[Any]]
     _run: Any
     """What has the run's `store` and its `thread`."""
+    _ask: Callable[..., Coro[Any]] | None = None
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -141,6 +155,58 @@ class ToolContext(Generic[ContextT]):
         """
         return self._outputs(agent)
 
+    @overload
+    def ask(
+        self, prompt: Prompt, *, instructions: str = "", output: None = None, model: Any = None
+    ) -> str: ...
+    @overload
+    def ask(
+        self, prompt: Prompt, *, instructions: str = "", output: type[T], model: Any = None
+    ) -> T: ...
+    def ask(
+        self, prompt: Prompt, *, instructions: str = "", output: Any = None, model: Any = None
+    ) -> Any:
+        """Ask a model one question, from a guardrail or a tool, and return its answer.
+
+        The call is journaled, traced, and counted in the turn's usage and limits. It has no tools,
+        passes no guardrail and is never streamed. A resumed turn gets the recorded answer.
+
+        Args:
+            prompt: Text, a message, or a list of messages.
+            instructions: The system prompt. The agent's own is not sent.
+            output: A pydantic model class that the answer must fit.
+            model: The model to ask. By default it is the agent's.
+
+        Returns:
+            The answer's text, or an instance of `output`.
+
+        Raises:
+            LimitError: One of the `Limits` forbids the call.
+            OutputError: No answer was usable, within the agent's `retries`.
+            ModelError: The call failed.
+            GraphDefinitionError: No agent runs this code, as under a `ToolNode`.
+        """
+        return run_sync(self.aask(prompt, instructions=instructions, output=output, model=model))
+
+    @overload
+    async def aask(
+        self, prompt: Prompt, *, instructions: str = "", output: None = None, model: Any = None
+    ) -> str: ...
+    @overload
+    async def aask(
+        self, prompt: Prompt, *, instructions: str = "", output: type[T], model: Any = None
+    ) -> T: ...
+    async def aask(
+        self, prompt: Prompt, *, instructions: str = "", output: Any = None, model: Any = None
+    ) -> Any:
+        """The async form of `ask`."""
+        if self._ask is None:
+            raise GraphDefinitionError(
+                "ctx.ask works in an agent's tools and guardrails. Under a ToolNode, call a model "
+                "yourself."
+            )
+        return await self._ask(self, prompt, instructions, output, model)
+
 
 def tool_context(
     *,
@@ -149,6 +215,7 @@ def tool_context(
     shared: Mapping[str, Any] | None = None,
     metadata: Mapping[str, Any] | None = None,
     outputs: Mapping[Any, Sequence[Any]] | None = None,
+    answers: Sequence[Any] = (),
     progress: Callable[[str], None] = lambda text: None,
     store: BaseStore | None = None,
     thread_id: str = "test",
@@ -163,6 +230,7 @@ def tool_context(
         shared: The values of the `Shared` keys. The tool gets them read-only.
         metadata: The thread's metadata.
         outputs: What `ctx.outputs` returns for each agent, as in `{Checker: [verdict]}`.
+        answers: What `ctx.ask` returns, in order.
         progress: Called with the text of each `ctx.progress`.
         store: The long-term memory. By default, an empty `InMemoryStore`.
         thread_id: The id of the thread.
@@ -179,12 +247,22 @@ def tool_context(
         raise InvalidInputError("outputs maps agents to their results: {Checker: [verdict]}")
     results = {agent_name(agent): list(each) for agent, each in (outputs or {}).items()}
     thread = SimpleNamespace(metadata=dict(metadata or {}))
+    unused = list(answers)
+
+    async def next_answer(*question: Any) -> Any:
+        if not unused:
+            raise InvalidInputError(
+                "ctx.ask has no answer left. Add one to tool_context(answers=)."
+            )
+        return unused.pop(0)
+
     return ToolContext(
         context=context,
         scratch=scratch,
         shared=ReadOnly(shared or {}),
         thread_id=thread_id,
         idempotency_key=idempotency_key,
+        _ask=next_answer,
         _progress=progress,
         _outputs=lambda agent: results.get(agent_name(agent), []),
         _run=SimpleNamespace(store=InMemoryStore() if store is None else store, thread=thread),
