@@ -50,6 +50,7 @@ from .team.settings import is_graph_agent
 if TYPE_CHECKING:
     from .chat.host import ChatHost, ForwardingChat, codec_of
     from .models import AnthropicModel, FallbackModel, OpenAIModel
+    from .redaction.guard import Redact
     from .team.people import holders_in, roles_in
 else:
     __getattr__ = lazy_exports(
@@ -60,6 +61,7 @@ else:
             "codec_of": ".chat.host",
             "holders_in": ".team.people",
             "roles_in": ".team.people",
+            "Redact": ".redaction.guard",
             "FallbackModel": ".models",
             "AnthropicModel": ".models",
             "OpenAIModel": ".models",
@@ -101,6 +103,7 @@ __all__ = [
     "PausedEvent",
     "ProgressEvent",
     "Price",
+    "Redact",
     "RefusalError",
     "UnsupportedPartError",
     "Reply",

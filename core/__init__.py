@@ -149,6 +149,7 @@ from .lazy import lazy_exports
 from .lazy_copy import unread
 from .logs import add_failure_field, frames, log
 from .long_term.base_store import BaseStore, Item
+from .masking import MASKS_TAG, Mask, masked, masking, masks
 from .messages import (
     AIMessage,
     AnyMessage,
@@ -188,6 +189,7 @@ from .usage import Usage, sum_usage
 from .values import isolate, same
 
 if TYPE_CHECKING:
+    from .encoding.rewriting import rewrite_texts
     from .engine.history.bare import bare_history
     from .graph.boundaries import Boundary
     from .journal.notices import Notices
@@ -202,6 +204,7 @@ else:
             "Boundary": ".graph.boundaries",
             "bare_history": ".engine.history.bare",
             "Notices": ".journal.notices",
+            "rewrite_texts": ".encoding.rewriting",
             "scan": ".journal.scanning",
             "open_saver": ".stores.opening",
             "SqliteSaver": ".stores.sqlite",
@@ -440,6 +443,13 @@ __all__ += [
     "read_requests",
     "thread_name",
     "walk_inbox",
+    # Masks
+    "MASKS_TAG",
+    "Mask",
+    "masked",
+    "masking",
+    "masks",
+    "rewrite_texts",
     # Failures, logs and traces
     "Telemetry",
     "add_failure_field",

@@ -148,7 +148,7 @@ from .tools import (
 )
 
 if TYPE_CHECKING:
-    from .agents import AnthropicModel, FallbackModel, OpenAIModel
+    from .agents import AnthropicModel, FallbackModel, OpenAIModel, Redact
     from .core import Boundary, PostgresSaver, SqliteSaver, open_saver
     from .server import Identity as Identity
     from .server import create_app as create_app
@@ -158,6 +158,7 @@ else:
         __name__,
         {
             "FallbackModel": ".agents",
+            "Redact": ".agents",
             "Boundary": ".core",
             "SqliteSaver": ".core",
             "open_saver": ".core",
@@ -261,6 +262,7 @@ __all__ = [
     "PregelTask",
     "Price",
     "ProgressEvent",
+    "Redact",
     "RefusalError",
     "Reject",
     "RemoveMessage",

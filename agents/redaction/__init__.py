@@ -1,0 +1,1 @@
+"""`Redact`, and how it finds card numbers and the like in text."""

@@ -1,0 +1,73 @@
+"""What a search returns, and the form of a text in which it is made."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+
+class Find(NamedTuple):
+    """A stretch of a text, and the mark that is to replace it."""
+
+    start: int
+    end: int
+    mark: str
+
+
+Finder = Callable[[str], Iterable[Find]]
+
+FILLER = "\0"
+"""Stands in a folded text for what takes up no room: most of an escape, or a zero-width space."""
+
+_ESCAPE = re.compile(
+    r"%(?P<url>[02][0-9a-f]|3[a-f])"
+    r"|(?P<space>%c2%a0|&nbsp;|&#160;|&#xa0;|(?-i:\\[nrt])|\\xa0|\\u(?:00a0|200[0-9a]|202f))",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def fold(text: str) -> str:
+    """Return a text of the same length, with ASCII's digits, spaces and dashes for all others.
+
+    The escapes by which URLs, HTML and `repr` write a separator are undone too.
+    """
+    text = _ESCAPE.sub(_unescaped, text)
+    return text.translate({ord(each): _plain(each) for each in set(text)})
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    character = chr(int(escape["url"], 16)) if escape["url"] else " "
+    return character.rjust(len(escape[0]), FILLER)
+
+
+def _plain(character: str) -> str:
+    if character.isspace():
+        return " "
+    if character.isascii():
+        return character
+    if character.isdigit():
+        return str(unicodedata.digit(character))
+    category = unicodedata.category(character)
+    if category == "Cf":
+        return FILLER
+    if category == "Pd" or character in "\N{MINUS SIGN}\N{KATAKANA-HIRAGANA PROLONGED SOUND MARK}":
+        return "-"
+    if character in "\N{MIDDLE DOT}\N{BULLET}\N{IDEOGRAPHIC FULL STOP}\N{KATAKANA MIDDLE DOT}":
+        return "."
+    narrow = unicodedata.normalize("NFKC", character)
+    return narrow if len(narrow) == 1 else character
+
+
+def digits_of(text: str) -> str:
+    """Return the digits of a folded text."""
+    return _NOT_DIGITS.sub("", text)
+
+
+_NOT_DIGITS = re.compile(r"[^0-9]+")
+
+
+def follows(words: re.Pattern[str], text: str, start: int) -> bool:
+    """Return whether one of these words comes shortly before a place in a text."""
+    return words.search(text, max(start - 40, 0), start) is not None
