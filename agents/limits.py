@@ -98,7 +98,7 @@ class Budget:
         self.cost: float | None = 0.0
         """The dollars that are spent, or None once a call's cost was not known."""
         for model_call in model_calls:
-            self.spend(records.usage_of(model_call))
+            self.spend(records.reported_usage(model_call))
         last_tool_start = tool_starts[-1].seq if tool_starts else 0
         self.idle_transfers = [
             (records.sender_of(transfer), transfer.name)

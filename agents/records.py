@@ -6,17 +6,26 @@ otherwise, an entry's `name` is the agent that recorded it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Final, NamedTuple
 
 from ..core import Citation, Record, Usage, public_citations
 
 MODEL_CALL: Final = "model_call"
-"""A call to a model: `model`, `seconds`, `usage`, `message` or `error`, and its `request`."""
+"""A call to a model: `model`, `seconds`, `usage`, `message` or `error`, and its `request`.
+
+With a `purpose`, it was not for the agent's reply. One that `ctx.ask` made has the purpose `ASK`,
+and is keyed so that a later attempt finds it. It is marked if `before_turn` made it, and is
+`withheld` if its request and its reply held what a guard took out.
+"""
+ASK: Final = "ask"
+"""The `purpose` of a model call that a guardrail or a tool made."""
 MODEL_RETRY: Final = "model_retry"
 """An attempt at a model call that failed with `error`, and was followed by another."""
 OFFERED: Final = "offered"
 """The names of the tools in a request, keyed by its reply's id, where they need enforcing."""
+REVISED: Final = "revised"
+"""The `calls` of a reply as `after_model` left them, if it changed them, keyed by its id."""
 PARTS_REFUSED: Final = "parts_refused"
 """A request was refused, perhaps for these `parts`, by digest. `prompt` is its message or task.
 
@@ -48,8 +57,13 @@ STOPPED: Final = "stopped"
 MESSAGE: Final = "message"
 """A chat's turn begins with the user's `message`. Its key is the `message_id`, if it had one.
 
-With `staff`, it went to the people who held the chat, and no agent ran.
+With `staff`, it went to the people who held the chat, and no agent ran. If `before_turn`
+changed or refused it, `guarded` says `by` which guards, and the `length` of the text that was sent.
 """
+TURNED_AWAY: Final = "turned_away"
+"""`before_turn` refused the turn's message, and told the user a `text` with a `message_id`."""
+SCREENED: Final = "screened"
+"""In a graph, `before_turn` has seen the message with this key: its `message` and any `refusal`."""
 STAFF: Final = "staff"
 """The desk `name` holds the chat: `holder`, `reason` and `answered`. It is unsettled meanwhile.
 
@@ -134,6 +148,12 @@ def read_limit(record: Record) -> LimitReached:
 
 
 def usage_of(model_call: Record) -> Usage:
+    """Return what a `MODEL_CALL` used. One that was cut off is billed for more than was said."""
+    usage = reported_usage(model_call)
+    return replace(usage, cost=None) if model_call.has("cut_off") else usage
+
+
+def reported_usage(model_call: Record) -> Usage:
     """Return what a `MODEL_CALL` used, as far as its provider said.
 
     A reply that came with no usage has an unknown cost. A failure with none counts as free.
@@ -158,6 +178,11 @@ def is_inner(record: Record) -> bool:
 def is_to_staff(message: Record) -> bool:
     """Return whether a `MESSAGE` went to staff, and not to an agent."""
     return message.has("staff")
+
+
+def was_refused(message: Record) -> bool:
+    """Return whether `before_turn` refused a `MESSAGE`, which is then only a stand-in."""
+    return message.has("refused")
 
 
 def shown_id(message: Record) -> str:

@@ -1,4 +1,4 @@
-"""What is said in a chat while no agent runs: by staff, to staff, and when they hand back.
+"""What is said in a chat while no agent runs: by and to staff, and by a guard that refuses.
 
 Each such message is a record, so that saying it disturbs no turn. It joins the state's conversation
 when an agent next runs: with the input of a new turn, or in the step with which a paused one goes
@@ -16,7 +16,7 @@ from . import records
 from .models import NOTE
 from .state_keys import MESSAGES
 
-_KINDS = (records.STAFF, records.STAFF_SAID)
+_KINDS = (records.STAFF, records.STAFF_SAID, records.TURNED_AWAY)
 """A thread that has no entry of these kinds has no such message."""
 
 AUTHOR = "staff"
@@ -70,9 +70,16 @@ def since_last_input(thread: ThreadReader) -> list[AnyMessage]:
         place = record.get("ahead_of", record.seq) - 0.5
         said.append((place, record.part("message")))
     for record in thread.recorded(records.MESSAGE, after=after):
-        if records.is_to_staff(record):
+        if _ran_no_agent(record):
             said.append((record.seq, record.part("message")))
+    for record in thread.recorded(records.TURNED_AWAY, after=after):
+        answer = AIMessage(record.part("text"), id=record.part("message_id"), name=record.name)
+        said.append((record.seq, answer))
     return [message for _, message in sorted(said, key=itemgetter(0))]
+
+
+def _ran_no_agent(turn: Record) -> bool:
+    return records.is_to_staff(turn) or records.was_refused(turn)
 
 
 def _last_input(thread: ThreadReader) -> float:
@@ -81,7 +88,7 @@ def _last_input(thread: ThreadReader) -> float:
     if head is None:
         return 0
     turns = thread.latest(records.MESSAGE, before=head.call.seq)
-    began = next((turn.seq for turn in turns if not records.is_to_staff(turn)), 0)
+    began = next((turn.seq for turn in turns if not _ran_no_agent(turn)), 0)
     taken_back = next(thread.latest(records.TAKEN_BACK, after=began, before=head.call.seq), None)
     return taken_back.seq if taken_back else began
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ..core import Approve, Reject, lazy_exports
 from .adapted import AdaptedTool
-from .agent_outputs import outputs
+from .agent_outputs import outputs, outputs_in
 from .approvals.consent import is_repeat
 from .arguments import Arguments, parse_edit
 from .calls.batch import run_calls
@@ -134,6 +134,7 @@ __all__ = [
     "methods_of",
     "outcome_of",
     "outputs",
+    "outputs_in",
     "owed",
     "parse_edit",
     "literals",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
-from ..core import GraphDefinitionError, TaskRuntime
+from ..core import GraphDefinitionError, Record, TaskRuntime, ThreadReader
 from .context import agent_name
 from .enclosing_graphs import agent_names
 
@@ -17,19 +18,32 @@ def outputs(runtime: TaskRuntime, agent: Any, within: str | None = "") -> list[A
     """
     name = agent_name(agent)
     records = runtime.thread.recorded("result", name=name, codec=runtime.frame.codec)
-    results = [record.content for record in records]
-    if isinstance(agent, str) and not results:
-        _require_in_graph(runtime, name)
+    if isinstance(agent, str) and not records:
+        _require_known(agent_names(runtime), name)
+    return _outputs_of(records, within)
+
+
+def outputs_in(thread: ThreadReader, agent: Any, known: Iterable[str]) -> list[Any]:
+    """Return what `outputs` does, outside any run of a team whose agents are `known`."""
+    name = agent_name(agent)
+    records = thread.recorded("result", name=name)
+    if isinstance(agent, str) and not records:
+        _require_known(known, name)
+    return _outputs_of(records, "" if name in known else None)
+
+
+def _outputs_of(records: list[Record], within: str | None) -> list[Any]:
     found = []
-    for result in results:
+    for record in records:
+        result = record.content
         is_in_scope = within is None or within == result.get("within", "")
         if is_in_scope and "failed" not in result:
             found.append(result.get("output", result["text"]))
     return found
 
 
-def _require_in_graph(runtime: TaskRuntime, name: str) -> None:
-    known = sorted(agent_names(runtime))
+def _require_known(names: Iterable[str], name: str) -> None:
+    known = sorted(names)
     if name not in known:
         error = GraphDefinitionError(
             f"ctx.outputs({name!r}) names no agent that is known here. The agents are {known}. "

@@ -43,6 +43,7 @@ _PUBLIC_KINDS = (
     records.SAID,
     records.RESULT,
     records.STAFF_SAID,
+    records.TURNED_AWAY,
     kinds.ABANDONED,
     *_PAUSE_KINDS,
 )
@@ -248,6 +249,8 @@ class Audience:
                 return TextEvent(seq=seq, agent=agent, text=content["text"], message_id=id)
             case records.STAFF_SAID, {"message_id": id, "text": text}:
                 return TextEvent(seq=seq, agent=AUTHOR, text=text, message_id=id, staff=True)
+            case records.TURNED_AWAY, {"message_id": id, "text": text}:
+                return TextEvent(seq=seq, agent=self._speaker(name), text=text, message_id=id)
             case kinds.PAUSE, {"about": about, "value": value}:
                 approver = prompts.approver_of(about)
                 prompt = prompts.prompt_of(about, value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...core import Thread, describe, fetch_signal, give_signal
+from ..loop.screening import screens, withheld
 from ..staff import hold_entry
 from ..team.shared import first_to_write
 from . import continuing, kinds, sending
@@ -41,7 +42,10 @@ async def abandon(turns: Turns, chat_input: ChatInput | None, error: Exception) 
         give_signal(thread, chat_input.signal, chat_input.value, chat_input.actor, chat_input.id)
     agent = in_charge(thread, turns.top)
     is_cut_off = thread.unfinished and not thread.pending()
-    content = {"error": describe(error), "message": chat_input.message, "begun": is_cut_off}
+    message = chat_input.message
+    if message and screens(turns.top):  # no guard has passed it, or else its entry has it
+        message = withheld(message)
+    content = {"error": describe(error), "message": message, "begun": is_cut_off}
     thread.record(kinds.ABANDONED, content, name=agent, key=chat_input.id, actor=chat_input.actor)
     if is_cut_off and not _has_failed_reply(thread):
         turns.record_unanswered("failed")

@@ -205,7 +205,7 @@ def _spoken(thread: ThreadReader, after: int, before: int) -> dict[str | None, R
     """Return the entries of what agents and staff told the user, by the ids of those messages."""
     return {
         message_id: record
-        for kind in (records.SAID, records.RESULT, records.STAFF_SAID)
+        for kind in (records.SAID, records.RESULT, records.STAFF_SAID, records.TURNED_AWAY)
         for record in thread.latest(kind, after=after, before=before)
         if (message_id := record.get("message_id"))
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...core import HumanMessage, InvalidInputError, PendingInterruptError, Record, Thread
 from . import continuing, kinds
+from .arrivals import Arrival, record_entries
 from .inputs import ChatInput
 from .replies import Reply
 from .turns import Turns, following
@@ -18,24 +19,27 @@ async def send(turns: Turns, message: HumanMessage, chat_input: ChatInput) -> Re
         if first_sent:
             return await _repeat(turns, first_sent)
     if not thread.unfinished:
-        return await _begin_in_order(turns, message, chat_input)
+        return await _begin_in_order(turns, await turns.admit(message), chat_input)
 
     earlier = None
     was_cut_off = await continuing.was_cut_off(thread, chat_input)
     has_expired = await continuing.fire_due(thread, chat_input)
     if (has_expired or was_cut_off) and chat_input.if_paused != "cancel":
         earlier = await turns.go_on()
-    if thread.pending():
-        if chat_input.if_paused == "raise":
-            raise _is_paused(thread)
-        if chat_input.if_paused == "queue":
-            _enqueue(thread, message, chat_input, behind=False)
-            return earlier if earlier else turns.last_reply()
+    is_paused = bool(thread.pending())
+    if is_paused and chat_input.if_paused == "raise":
+        raise _is_paused(thread)
+    arrival = await turns.admit(message)
+    if is_paused and chat_input.if_paused == "queue":
+        _enqueue(thread, arrival, chat_input, behind=False)
+        return earlier if earlier else turns.last_reply()
 
-    # The run of the new turn brings in the writes of the one that this closes.
-    if thread.cancel(chat_input.actor):
+    # The run of the new turn brings in the writes of the one that this closes, if it has a run.
+    if arrival.refusal is not None:
+        await turns.close(chat_input.actor)
+    elif thread.cancel(chat_input.actor):
         turns.record_unanswered("cancelled")
-    return following(earlier, await _begin_in_order(turns, message, chat_input))
+    return following(earlier, await _begin_in_order(turns, arrival, chat_input))
 
 
 def _is_paused(thread: Thread) -> PendingInterruptError:
@@ -48,23 +52,25 @@ def _is_paused(thread: Thread) -> PendingInterruptError:
     )
 
 
-async def _begin_in_order(turns: Turns, message: HumanMessage, chat_input: ChatInput) -> Reply:
+async def _begin_in_order(turns: Turns, arrival: Arrival, chat_input: ChatInput) -> Reply:
     """Begin the message's turn, after those of any that are queued."""
     message_id = chat_input.id
     if not turns.next_queued():
-        return await turns.begin(message, message_id, chat_input.actor)
-    if message_id or not _is_last_in_queue(turns.thread, message):
-        _enqueue(turns.thread, message, chat_input, behind=not message_id)
+        return await turns.begin(arrival, message_id, chat_input.actor)
+    if message_id or not _is_last_in_queue(turns.thread, arrival):
+        _enqueue(turns.thread, arrival, chat_input, behind=not message_id)
+    else:
+        record_entries(turns.thread, arrival.entries)
     return await turns.drain(None)
 
 
-def _enqueue(thread: Thread, message: HumanMessage, chat_input: ChatInput, behind: bool) -> None:
-    key = chat_input.id if chat_input.id else message.id
-    content = {"message": message, "behind": behind}
+def _enqueue(thread: Thread, arrival: Arrival, chat_input: ChatInput, behind: bool) -> None:
+    key = chat_input.id if chat_input.id else arrival.message.id
+    content = arrival.as_queued() | {"behind": behind}
     thread.record(kinds.QUEUED, content, key=key, actor=chat_input.actor)
 
 
-def _is_last_in_queue(thread: Thread, message: HumanMessage) -> bool:
+def _is_last_in_queue(thread: Thread, arrival: Arrival) -> bool:
     """Return whether a message with no id waits already, behind other queued ones.
 
     Its sender may have got the error of an earlier message's turn, and be trying again.
@@ -72,7 +78,9 @@ def _is_last_in_queue(thread: Thread, message: HumanMessage) -> bool:
     last = thread.last(kinds.QUEUED)
     if last is None or not last.get("behind"):
         return False
-    return bool(last.part("message").content == message.content)
+    waiting = Arrival.of_queued(last)
+    has_same_text = waiting.message.content == arrival.message.content
+    return has_same_text and waiting.guarded == arrival.guarded
 
 
 def _find_sent(thread: Thread, message_id: str, message: HumanMessage) -> Record | None:
@@ -80,11 +88,22 @@ def _find_sent(thread: Thread, message_id: str, message: HumanMessage) -> Record
     sent = thread.last(kinds.MESSAGE, message_id)
     if sent is None:
         sent = thread.last(kinds.QUEUED, message_id)
-    if sent and sent.content["message"].content != message.content:
+    if sent and not _may_be_same(sent, message):
         raise InvalidInputError(
             f"The message_id {message_id!r} was used for another text. Use a new one."
         )
     return sent
+
+
+def _may_be_same(sent: Record, message: HumanMessage) -> bool:
+    """Return whether an entry may be this message's.
+
+    Of a text that a guard changed, only the length is kept. A digest would give away a card's
+    number or a password to anyone who tries them all.
+    """
+    if guarded := sent.get("guarded"):
+        return bool(guarded["length"] == len(message.text))
+    return bool(sent.part("message").content == message.content)
 
 
 async def _repeat(turns: Turns, sent: Record) -> Reply:

@@ -23,6 +23,7 @@ from ...core import (
     StoreError,
     Thread,
     effects,
+    new_id,
 )
 from ...tools import TOOL, fetch_owed
 from .. import records, staff_words
@@ -31,6 +32,7 @@ from ..state_keys import MESSAGES
 from ..team.member import Member
 from ..team.shared import first_to_write, keep_late_writes
 from . import kinds
+from .arrivals import Arrival, screened
 from .replies import Reply, conclude, in_charge, read_reply, still_queued, turn_after
 
 _NO_STEP_LIMIT = 10**9
@@ -100,16 +102,36 @@ class Turns:
 
     # Running
 
-    async def begin(
-        self, message: HumanMessage, message_id: str | None, actor: str | None
-    ) -> Reply:
+    async def admit(self, message: HumanMessage) -> Arrival:
+        """Pass a new message through the guards of the agent that holds the conversation."""
+        top = self.top
+        member = top.everyone[in_charge(self.thread, top)] if len(top.everyone) > 1 else top
+        if "before_turn" not in member.guardrails:
+            return Arrival(message)
+        return await screened(member, self.thread, self._context, self.shared, message)
+
+    async def begin(self, arrival: Arrival, message_id: str | None, actor: str | None) -> Reply:
         """Record the start of a turn, and give its message to the team, or to staff."""
         thread = self.thread
         if hold_entry(thread):
-            return self._give_to_staff(message, message_id, actor)
-        graph_input = await self._next_input(message)
-        thread.record(kinds.MESSAGE, {"message": message}, key=message_id, actor=actor)
+            return self._give_to_staff(arrival, message_id, actor)
+        if arrival.refusal is not None:
+            arrival.record(thread, message_id, actor)
+            return self._turn_away(arrival.refusal, "done")
+        graph_input = await self._next_input(arrival.message)
+        arrival.record(thread, message_id, actor)
         return await self.run(graph_input)
+
+    def _turn_away(self, text: str, status: str) -> Reply:
+        """End the latest turn with the words of the guard that refused its message."""
+        thread = self.thread
+        agent = in_charge(thread, self.top)
+        thread.record(records.TURNED_AWAY, {"text": text, "message_id": new_id()}, name=agent)
+        content = {"status": status, "text": text}
+        thread.record(kinds.REPLY, content, name=agent)
+        reply = thread.last(kinds.REPLY)
+        assert reply
+        return read_reply(thread, self.latest().seq, reply, content, self.top)
 
     async def _next_input(self, *messages: HumanMessage) -> dict[str, Any]:
         """Make any late writes, and return an input with what is unheard, and then `messages`."""
@@ -164,7 +186,7 @@ class Turns:
         self._replay_pauses()
         thread.record(kinds.REPLY, content, name=speaker)
         record = thread.last(kinds.REPLY)
-        return read_reply(thread, turn.seq, record if record else turn, content)
+        return read_reply(thread, turn.seq, record if record else turn, content, self.top)
 
     def latest(self) -> Record:
         """Return the entry that began the latest turn. There must be one."""
@@ -174,16 +196,15 @@ class Turns:
 
     # While staff hold the chat
 
-    def _give_to_staff(
-        self, message: HumanMessage, message_id: str | None, actor: str | None
-    ) -> Reply:
+    def _give_to_staff(self, arrival: Arrival, message_id: str | None, actor: str | None) -> Reply:
         """Record a turn in which no agent runs. The chat then waits for staff again."""
         thread = self.thread
-        content = {"message": message, "staff": True}
-        thread.record(kinds.MESSAGE, content, key=message_id, actor=actor)
+        arrival.record(thread, message_id, actor, staff=True)
         hold = hold_of(thread)
         assert hold
         record_change(thread, replace(hold, answered=False), actor)
+        if arrival.refusal is not None:
+            return self._turn_away(arrival.refusal, "staff")
         return self.staff_reply()
 
     def staff_reply(self) -> Reply:
@@ -198,7 +219,7 @@ class Turns:
             self.record_unanswered("staff")
             reply = thread.last(kinds.REPLY)
         assert reply
-        return read_reply(thread, turn_seq, reply, reply.content)
+        return read_reply(thread, turn_seq, reply, reply.content, self.top)
 
     def was_left_with_staff(self) -> bool:
         """Return whether the latest turn stands as staff have had it, and they have handed back."""
@@ -241,7 +262,7 @@ class Turns:
             queued = self.next_queued()
             if queued is None:
                 break
-            latest = await self.begin(queued.content["message"], queued.key, queued.actor)
+            latest = await self.begin(Arrival.of_queued(queued), queued.key, queued.actor)
             reply = following(reply, latest)
         assert reply
         return reply
@@ -269,7 +290,7 @@ class Turns:
         if status == "paused":
             self._replay_pauses()
         self._replay(reply)
-        return read_reply(thread, turn.seq, reply, content)
+        return read_reply(thread, turn.seq, reply, content, self.top)
 
     def _reply_between(self, start: int, end: float) -> Record | None:
         """Return the entry that says how the turn between these two entries stands."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ...core import call, current_runtime, isolate, same
 from ...tools import ToolContext
+from ..team.guards import Chain
 from ..team.member import Member
 
 _NO_PAUSE = (
@@ -15,10 +16,15 @@ _NO_PAUSE = (
 )
 
 
+def call_guardrail(guardrail: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+    """Call one of `Member.guardrails`. A chain is our own code, and needs no event loop."""
+    return guardrail(*args) if isinstance(guardrail, Chain) else call(guardrail, *args)
+
+
 async def call_after(guardrail: Callable[..., Any], *args: Any) -> Any:
     """Call `after_model` or `after_tool`, in which a pause is an error."""
     with current_runtime().unpausable(_NO_PAUSE):
-        return await call(guardrail, *args)
+        return await call_guardrail(guardrail, *args)
 
 
 async def before_tool(
@@ -29,7 +35,7 @@ async def before_tool(
     if guardrail is None:
         return None
     copy = isolate(arguments)
-    returned = await call(guardrail, ctx, name, copy)
+    returned = await call_guardrail(guardrail, ctx, name, copy)
     if returned is None and not same(copy, arguments):  # it changed them in place
         return copy
     return returned

@@ -40,7 +40,7 @@ from ..models import (
 from ..tracing import trace_model_call
 from . import request_log
 from .context import step_context
-from .guardrails import call_after
+from .guardrails import call_after, call_guardrail
 from .model_listener import ReplyListener
 from .refused_parts import withhold_refused
 from .sizes import CHARS_PER_TOKEN, overhead, tokens
@@ -208,7 +208,7 @@ async def _guarded(step: Step, request: ModelRequest) -> ModelRequest:
     guardrail = step.member.guardrails.get("before_model")
     if guardrail is None:
         return request
-    changed = await call(guardrail, step_context(step), request)
+    changed = await call_guardrail(guardrail, step_context(step), request)
     return changed or request
 
 

@@ -5,7 +5,7 @@ A problem is worded as the rest of a sentence that begins with the agent's name.
 
 from __future__ import annotations
 
-from inspect import getattr_static, isfunction
+from inspect import getattr_static, isfunction, isroutine
 from typing import Any, TypeGuard
 
 from pydantic import BaseModel
@@ -14,11 +14,19 @@ from ...core import GraphDefinitionError, takes
 from ..limits import Limits
 from ..models import Model
 from .graph_settings import approver_problem
-from .settings import GUARDRAILS, AgentSettings, after_delegate_of, is_placeholder, users_classes
+from .list_settings import list_problem
+from .settings import (
+    GUARDRAILS,
+    AgentSettings,
+    after_delegate_of,
+    is_agent,
+    is_placeholder,
+    users_classes,
+)
 
 _HOOKS = frozenset({*GUARDRAILS, "after_delegate"})
 _WHEN = ("before_", "after_")
-_GUARDED = ("model", "tool")
+_GUARDED = ("turn", "model", "tool")
 _MISTAKEN = (
     ("instruction", "instructions", str),
     ("system_prompt", "instructions", str),
@@ -38,6 +46,7 @@ def first_problem(agent: AgentSettings) -> str | None:
         _model_problem,
         _signature_problem,
         _misnamed_guardrail,
+        _guards_problem,
         approver_problem,
     ):
         if problem := check(agent):
@@ -97,8 +106,12 @@ def _signature_problem(agent: AgentSettings) -> str | None:
     for name, arguments in GUARDRAILS.items():
         guardrail = getattr(agent, name)
         if not is_placeholder(guardrail) and not takes(guardrail, len(arguments)):
-            return f"needs {name} to take ({', '.join(arguments)}), after self in a method."
+            return f"needs {_must_take(name)}"
     return None
+
+
+def _must_take(guardrail: str) -> str:
+    return f"{guardrail} to take ({', '.join(GUARDRAILS[guardrail])}), after self in a method."
 
 
 def _misnamed_guardrail(agent: AgentSettings) -> str | None:
@@ -106,15 +119,71 @@ def _misnamed_guardrail(agent: AgentSettings) -> str | None:
     owners = (agent, *users_classes(agent))
     names = {name for owner in owners for name in vars(owner) if name.startswith(_WHEN)}
     for name in sorted(names - _HOOKS):
-        from difflib import get_close_matches  # slow to import, and seldom needed
-
-        stem = name.removesuffix("_callback").removesuffix("_call")
-        when, _, what = stem.partition("_")
-        for guarded in get_close_matches(what, _GUARDED, n=1, cutoff=0.8):
-            meant = f"{when}_{guarded}"
-            if isfunction(getattr_static(agent, name)) and is_placeholder(getattr(agent, meant)):
-                return f"has {name!r}, which nothing calls. The guardrail is named {meant!r}."
+        meant = _guardrail_like(name)
+        is_method = isfunction(getattr_static(agent, name))
+        if meant and is_method and is_placeholder(getattr(agent, meant)):
+            return f"has {name!r}, which nothing calls. The guardrail is named {meant!r}."
     return None
+
+
+def _guardrail_like(name: str) -> str | None:
+    """Return the guardrail of which this name may be a misspelling."""
+    from difflib import get_close_matches  # slow to import, and seldom needed
+
+    stem = name.lower().removesuffix("_callback").removesuffix("_call")
+    first, _, last = stem.partition("_")
+    when = get_close_matches(first, ("before", "after"), n=1, cutoff=0.8)
+    what = get_close_matches(last, _GUARDED, n=1, cutoff=0.75)
+    meant = f"{when[0]}_{what[0]}" if when and what else None
+    return meant if meant in GUARDRAILS else None
+
+
+def _guards_problem(agent: AgentSettings) -> str | None:
+    if not agent.guards:
+        return None
+    if problem := list_problem("guards", agent.guards):
+        return problem
+    return next(filter(None, map(_guard_problem, agent.guards)), None)
+
+
+def _guard_problem(guard: Any) -> str | None:
+    """Return why an item of `guards` cannot work, or None if it can."""
+    if isinstance(guard, type):
+        return f"has the class {guard.__name__} among its guards. Make one: {guard.__name__}(...)"
+    if is_agent(guard):
+        return (
+            f"has the agent {guard.name!r} among its guards. Put its methods in a plain class."
+        )
+    if isroutine(guard):
+        return (
+            f"has the function {guard.__name__!r} among its guards. Make it a method of a class, "
+            f"named as one of {list(GUARDRAILS)}, and list an instance."
+        )
+    label = f"the guard {type(guard).__name__}"
+    methods = {name: getattr(guard, name, None) for name in GUARDRAILS}
+    for name in _other_methods(guard):
+        meant = _guardrail_like(name)
+        if meant and methods[meant] is None:
+            return f"has {label}, whose {name!r} nothing calls. The guardrail is named {meant!r}."
+        if name.startswith(_WHEN) and not meant:
+            return f"has {label}, whose {name!r} nothing calls. Guards have {list(GUARDRAILS)}."
+    if all(method is None for method in methods.values()):
+        return f"has {label}, which has no guardrail. Give it one of {list(GUARDRAILS)}."
+    for name, method in methods.items():
+        if method is not None and not (callable(method) and takes(method, len(GUARDRAILS[name]))):
+            return f"has {label}, and needs its {_must_take(name)}"
+    return None
+
+
+def _other_methods(guard: Any) -> list[str]:
+    """Return the names of a guard's public functions that are like, but are not, a guardrail's."""
+    owners = (guard, *type(guard).__mro__[:-1])
+    return [
+        name
+        for owner in owners
+        for name, value in getattr(owner, "__dict__", {}).items()
+        if name.lower().startswith(("b", "a")) and name not in GUARDRAILS and isroutine(value)
+    ]
 
 
 def check_names(agent: AgentSettings) -> None:

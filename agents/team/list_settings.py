@@ -1,4 +1,4 @@
-"""What to say when `tools`, `handoffs`, `agents` or `delegates` is not a tuple of its items.
+"""What to say when a setting such as `tools` or `agents` is not a tuple of its items.
 
 Each problem names what was given, and the fix that fits that. It is worded as the rest of a
 sentence that begins with the agent's name.
@@ -18,9 +18,10 @@ from ...tools import Tool
 from ..handoffs import Handoff
 from ..models import HostedTool
 from ..staff import Staff
-from .settings import is_agent
+from .settings import GUARDRAILS, is_agent
 
 _TO_VARY = {
+    "guards": "A guard is an object with guardrail methods, which may look at ctx.",
     "tools": "List every tool, and to hide some from a request, filter its tools in before_model.",
     "handoffs": "List every handoff, and give one that is not always allowed Handoff(to, when=fn).",
     "agents": "List every member, and to hide some from a request, filter its tools in "
@@ -61,7 +62,7 @@ def _one_item(setting: str, value: Any) -> tuple[str, str] | None:
         return given, fix
     if not isinstance(value, str):
         return given, _add_comma(setting, "item")
-    if setting in ("tools", "agents"):
+    if setting in ("tools", "agents", "guards"):
         return given, f"List the {setting} themselves, not their names. For none, give ()."
     if value.lower() in ("none", "all"):
         return given, "Name each agent in a tuple. For none, give ()."
@@ -102,6 +103,8 @@ def _is_only_an_agent(item: Any) -> bool:
 
 def _not_an_item(setting: str, value: Any) -> tuple[str, str]:
     """Return what was given and its fix, for a value that is no item and no tuple or list."""
+    if setting == "guards" and any(hasattr(value, name) for name in GUARDRAILS):
+        return "one guard", _add_comma(setting, "guard")
     if hasattr(value, "atools"):
         return "an MCP server", "Its tools go in tools: tools = server.tools()"
     if isinstance(value, CompiledGraph | StateGraph):

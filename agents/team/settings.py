@@ -7,8 +7,10 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel
 
+from ...core import GraphDefinitionError
 from ..limits import Limits
 from ..models import Model
+from .guards import Chain
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -17,6 +19,7 @@ _base_sizes: dict[type, int] = {}
 """How many attributes each of our base classes was defined with."""
 
 GUARDRAILS = {
+    "before_turn": ("ctx", "message"),
     "before_model": ("ctx", "request"),
     "after_model": ("ctx", "message"),
     "before_tool": ("ctx", "name", "args"),
@@ -87,13 +90,42 @@ def is_placeholder(method: Any) -> bool:
 
 
 def guardrails_of(agent: AgentSettings, guards: Sequence[Any]) -> dict[str, Any]:
-    """Return the guardrails that the agent overrides, by name."""
-    guardrails = {}
+    """Return a function for each guardrail that the agent or one of its guards has, by name.
+
+    The guards run in their order, each of them once, and the agent's own method runs last.
+    """
+    distinct = {id(guard): guard for guard in guards}.values() if guards else ()
+    for guard in distinct:
+        if problem := _escape_problem(agent, guard):
+            raise GraphDefinitionError(f"Agent {agent.name!r} {problem}")
+    guardrails: dict[str, Any] = {}
     for name in GUARDRAILS:
-        method = getattr(agent, name)
-        if not is_placeholder(method):
-            guardrails[name] = method
+        methods = []
+        for guard in distinct:
+            if (method := getattr(guard, name, None)) is not None:
+                methods.append(method)
+        own = getattr(agent, name)
+        if not is_placeholder(own):
+            methods.append(own)
+        if not methods:
+            continue
+        stands_alone = len(methods) == 1 and name != "before_turn"
+        guardrails[name] = methods[0] if stands_alone else Chain(name, methods)
     return guardrails
+
+
+def _escape_problem(agent: AgentSettings, guard: Any) -> str | None:
+    """Find a guard of tools over a hand-built graph, which makes its calls out of its sight."""
+    if not is_graph_agent(agent) or getattr(agent, "unguarded_tools", False):
+        return None
+    for name in ("before_tool", "after_tool"):
+        if getattr(guard, name, None) is not None:
+            return (
+                f"is a graph, so the {name} of the guard {type(guard).__name__} cannot see the "
+                "calls inside it. Make it an Agent with those tools, or accept that with "
+                "Agent.from_graph(..., unguarded_tools=True)."
+            )
+    return None
 
 
 def after_delegate_of(agent: AgentSettings) -> Any:
