@@ -48,7 +48,8 @@ from .staff_words import is_unanswered
 from .team.settings import is_graph_agent
 
 if TYPE_CHECKING:
-    from .chat.host import ChatHost, ForwardingChat, codec_of
+    from .chat.host import ChatHost, ForwardingChat, all_calls, codec_of
+    from .chat.tool_calls import TurnCall
     from .models import AnthropicModel, FallbackModel, OpenAIModel
     from .redaction.guard import Redact
     from .team.people import holders_in, roles_in
@@ -58,7 +59,9 @@ else:
         {
             "ChatHost": ".chat.host",
             "ForwardingChat": ".chat.host",
+            "all_calls": ".chat.host",
             "codec_of": ".chat.host",
+            "TurnCall": ".chat.tool_calls",
             "holders_in": ".team.people",
             "roles_in": ".team.people",
             "Redact": ".redaction.guard",
@@ -117,7 +120,9 @@ __all__ = [
     "TextEvent",
     "TextResetEvent",
     "ToolSpec",
+    "TurnCall",
     "TurnUsage",
+    "all_calls",
     "codec_of",
     "history_of",
     "hold_of",

@@ -148,7 +148,7 @@ from .tools import (
 )
 
 if TYPE_CHECKING:
-    from .agents import AnthropicModel, FallbackModel, OpenAIModel, Redact
+    from .agents import AnthropicModel, FallbackModel, OpenAIModel, Redact, TurnCall
     from .core import Boundary, PostgresSaver, SqliteSaver, open_saver
     from .server import Identity as Identity
     from .server import create_app as create_app
@@ -159,6 +159,7 @@ else:
         {
             "FallbackModel": ".agents",
             "Redact": ".agents",
+            "TurnCall": ".agents",
             "Boundary": ".core",
             "SqliteSaver": ".core",
             "open_saver": ".core",
@@ -300,6 +301,7 @@ __all__ = [
     "ToolMessage",
     "ToolNode",
     "ToolSpec",
+    "TurnCall",
     "TurnUsage",
     "UndeclaredDestinationError",
     "UnknownInterruptError",

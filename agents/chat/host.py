@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...core import Codec, Thread, on_loop
@@ -14,6 +15,7 @@ from .chat import Chat
 from .inputs import ChatInput
 from .paging import Page
 from .replies import Reply, reply_at
+from .tool_calls import TurnCall, calls_in_thread
 from .view import ChatView
 
 
@@ -121,7 +123,8 @@ class ChatHost:
             RunCancelledError: The thread has been erased since.
         """
         thread = await self._chat._read()
-        replies = [await thread.looking_back(reply_at, thread, each) for each in (*earlier, seq)]
+        read = partial(reply_at, thread, self._chat._top)
+        replies = [await thread.looking_back(read, each) for each in (*earlier, seq)]
         return replace(replies[-1], earlier=tuple(replies[:-1]))
 
     async def read_view(
@@ -158,3 +161,9 @@ class ChatHost:
 def codec_of(chat: Chat) -> Codec:
     """Return the codec of a chat's journal, which knows the classes that its agents declare."""
     return chat._graph.plan.codec
+
+
+async def all_calls(chat: Chat) -> tuple[TurnCall, ...]:
+    """Return what `Reply.calls` has for each of a chat's turns, also for one that raised."""
+    thread = await chat._read()
+    return await thread.looking_back(calls_in_thread, thread, chat._top)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...core import (
     Citation,
+    Codec,
     Record,
     RunCancelledError,
     ThreadReader,
@@ -17,6 +18,12 @@ from ...core import (
 from .. import records
 from ..team.member import Member
 from . import kinds
+
+if TYPE_CHECKING:
+    from .tool_calls import TurnCall
+
+_Turn = tuple[Any, Codec, Member, int]
+"""Where to read a turn: its thread's view and codec, its team, and the number of its message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +69,28 @@ class Reply:
     earlier: tuple[Reply, ...] = ()
     citations: tuple[Citation, ...] = field(default=(), kw_only=True)
     seq: int = field(default=0, repr=False, compare=False)
-    _calls: tuple[Record, ...] = field(default=(), repr=False, compare=False)
+    _model_calls: tuple[Record, ...] = field(default=(), repr=False, compare=False)
+    _turn: _Turn | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def calls(self) -> tuple[TurnCall, ...]:
+        """The turn's tool calls from its message to this reply, and how each had ended by then.
+
+        Those of members are among them, in the order in which models asked for them. Delegations
+        and transfers are not.
+        """
+        return self._calls
+
+    @cached_property
+    def _calls(self) -> tuple[TurnCall, ...]:
+        from .tool_calls import calls_in_turn  # a program that never asks never loads it
+
+        if self._turn is None:
+            return ()
+        view, codec, top, turn_seq = self._turn
+        thread = ThreadReader(None, view, codec)
+        with thread.lock:
+            return calls_in_turn(thread, top, turn_seq, self.seq, self.status == "paused")
 
     @property
     def usage(self) -> TurnUsage:
@@ -72,7 +100,7 @@ class Reply:
     @cached_property
     def _usage(self) -> TurnUsage:
         spent: dict[str, list[Usage]] = {}
-        for call in self._calls:
+        for call in self._model_calls:
             spent.setdefault(call.name, []).append(records.usage_of(call))
         by_agent = {name: _total(usages, {}) for name, usages in spent.items()}
         return _total([usage for usages in spent.values() for usage in usages], by_agent)
@@ -133,14 +161,15 @@ def still_queued(thread: ThreadReader) -> list[Record]:
     return found[::-1]
 
 
-def reply_at(thread: ThreadReader, seq: int) -> Reply:
+def reply_at(thread: ThreadReader, top: Member, seq: int) -> Reply:
     """Return the reply that another process recorded as entry `seq`."""
     with thread.lock:
         reply = next(thread.latest(kinds.REPLY, after=seq - 1, before=seq + 1), None)
         turn = next(thread.latest(kinds.MESSAGE, before=seq), None)
         if reply is None:
             raise RunCancelledError("The thread was erased.")
-        return read_reply(thread, turn.seq if turn else 0, reply, reply.content)  # staff need none
+        turn_seq = turn.seq if turn else 0  # staff need none
+        return read_reply(thread, turn_seq, reply, reply.content, top)
 
 
 def turn_after(thread: ThreadReader, turn_seq: int) -> Record | None:
@@ -156,11 +185,7 @@ def turn_after(thread: ThreadReader, turn_seq: int) -> Record | None:
 
 
 def read_reply(
-    thread: ThreadReader,
-    turn_seq: int,
-    record: Record,
-    content: dict[str, Any],
-    top: Member | None = None,
+    thread: ThreadReader, turn_seq: int, record: Record, content: dict[str, Any], top: Member
 ) -> Reply:
     """Return the `Reply` for a `REPLY` entry and its content, in the turn that began there."""
     status = content["status"]
@@ -178,5 +203,6 @@ def read_reply(
         path=(first, *(transfer.name for transfer in transfers)),
         citations=records.citations_in(content),
         seq=record.seq,
-        _calls=calls[::-1],
+        _model_calls=calls[::-1],
+        _turn=(thread.view, thread.codec, top, turn_seq),
     )

@@ -151,9 +151,7 @@ def _guard_problem(guard: Any) -> str | None:
     if isinstance(guard, type):
         return f"has the class {guard.__name__} among its guards. Make one: {guard.__name__}(...)"
     if is_agent(guard):
-        return (
-            f"has the agent {guard.name!r} among its guards. Put its methods in a plain class."
-        )
+        return f"has the agent {guard.name!r} among its guards. Put its methods in a plain class."
     if isroutine(guard):
         return (
             f"has the function {guard.__name__!r} among its guards. Make it a method of a class, "

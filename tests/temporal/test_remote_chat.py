@@ -63,9 +63,10 @@ def play(chat, run, streams):
                 yield (
                     (reply := asyncio.run(getattr(chat, f"a{method}")(given, **options))),
                     reply.usage,
+                    reply.calls,
                 )
             else:
-                yield (reply := getattr(chat, method)(given, **options)), reply.usage
+                yield (reply := getattr(chat, method)(given, **options)), reply.usage, reply.calls
         except HandoffgraphError as error:
             yield type(error)
     yield [plain(event) for event in chat.events(detail=True)]
@@ -85,6 +86,7 @@ def test_it_gives_what_a_local_chat_gives(site, run, streams):
     if not streams:
         edited = 'Result: [The approver changed arguments: {"cents": 3}]\npaid 3'
         assert [each.text for each in far[13][0].earlier] == [edited]
+        assert [each.status for each in far[15][2]] == ["rejected"]
         assert far[17][0].output == Quote(cents=7)
     site.saver.verify(chat.thread_id)
 
