@@ -55,6 +55,7 @@ from .control import (
     Writes,
     native,
 )
+from .data_masks import MASKS_TAG, Mask, masked, masking, masks
 from .encoding.codec import Codec, storable
 from .encoding.foreign import add_foreign_models, add_foreign_text
 from .encoding.pool import Pool
@@ -149,7 +150,6 @@ from .lazy import lazy_exports
 from .lazy_copy import unread
 from .logs import add_failure_field, frames, log
 from .long_term.base_store import BaseStore, Item
-from .masking import MASKS_TAG, Mask, masked, masking, masks
 from .messages import (
     AIMessage,
     AnyMessage,

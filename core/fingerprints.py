@@ -15,6 +15,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from .data_masks import masked, masks
 from .families import is_message
 from .output import Output, peek
 from .values import MAX_DEPTH
@@ -37,7 +38,8 @@ def fingerprint(value: Any, salt: str, opaque: Collection[int] = ()) -> str:
 
 def _digest(value: Any, digests: dict[int, str], kept: list[Any], depth: int) -> str:
     if isinstance(value, _LEAVES):
-        return ascii(value)
+        # A card number has so few unknown digits that its digest would give it away.
+        return ascii(masked(value) if masks.get() else value)
     if id(value) in digests or not depth:
         return digests.get(id(value), _NOT_DATA)
     kept.append(value)  # while it lives, its id cannot go to another object

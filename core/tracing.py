@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .control import Paused
+from .data_masks import masked
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, TracerProvider
@@ -93,7 +95,11 @@ class Tracer:
         span.set_attribute("error.type", type(error).__name__ if error else kind)
         span.set_status(self._api.StatusCode.ERROR)
         if error and self.content:
-            span.record_exception(error)
+            told = {
+                "exception.message": str(error),
+                "exception.stacktrace": "".join(traceback.format_exception(error)),
+            }
+            span.record_exception(error, masked(told))
 
 
 tracer = Tracer()

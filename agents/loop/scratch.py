@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...core import TaskRuntime, UnstorableValueError, isolate, same
+from ...core import TaskRuntime, UnstorableValueError, isolate, masked, masks, same
 from ...tools import ToolContext
 from .. import records
 from ..state_keys import SCRATCH
@@ -48,7 +48,7 @@ class Scratch:
     def save_call(self, runtime: TaskRuntime, copy: Any, reply_id: str) -> None:
         """Make a finished call's copy the scratch, and record it if it has changed."""
         if self._cls and not same(copy, self.value):
-            changed = isolate(copy)
+            changed = isolate(masked(copy) if masks.get() else copy)
             self._record(runtime, changed, key=reply_id, now=True)
             self._go_on_from(changed)
 
@@ -61,6 +61,8 @@ class Scratch:
         """Return the step's write. With a `runtime`, what no call has saved is recorded first."""
         if self._value is None or same(self._value, self._stored):
             return {}
+        if masks.get():
+            self._value = masked(self._value)
         if runtime and not same(self._value, self._saved):  # so that a refusal is the agent's own
             self._record(runtime, self._value)
         return {SCRATCH: self._value}

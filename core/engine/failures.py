@@ -6,6 +6,7 @@ import logging
 import traceback
 from collections.abc import Mapping
 
+from ..data_masks import masked
 from ..errors import StoreError
 from ..logs import enabled, failure_fields, frames, log
 from .state.frames import Run, TaskState
@@ -15,9 +16,9 @@ MAX_ERROR_TEXT = 20_000
 
 def describe(error: BaseException) -> dict[str, str]:
     """Return an error as the journal keeps it: its type, its text and its traceback."""
-    trace = "".join(traceback.format_exception(error))
+    trace = masked("".join(traceback.format_exception(error)))
     type_and_text = "".join(traceback.format_exception_only(error))
-    text = type_and_text.partition(": ")[2].strip()
+    text = masked(type_and_text.partition(": ")[2].strip())
     return {
         "type": type(error).__name__,
         "text": text[:MAX_ERROR_TEXT],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ..data_masks import masked, masks
 from ..errors import GraphDefinitionError, InvalidInputError
 from ..long_term.base_store import BaseStore
 from .node_runtime import ContextT, Runtime
@@ -88,4 +89,7 @@ def interrupt(value: Any = None, *, key: str | None = None, response_schema: Any
     if not isinstance(key, str | None):
         raise InvalidInputError(f"The key of an interrupt is text, not {type(key).__name__}.")
     schema = None if response_schema is None else read_schema(response_schema)
+    if masks.get():
+        value = masked(value)
+        key = masked(key)
     return current_runtime().ask(value, key, schema)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..control import END, NodeError
+from ..data_masks import masks
 from ..ends import End
 from ..errors import (
     GraphDefinitionError,
@@ -63,8 +64,11 @@ async def hand_over(frame: Frame, task: Task, error: Exception) -> NodeError:
         _forget_pauses(frame.run, task)
         if task.log:
             task.children = task.log.children
-        content = {"error": stored_errors.store(error), "acted": unfinished.has_acted(frame, task)}
+        stored = stored_errors.store(error)
+        content = {"error": stored, "acted": unfinished.has_acted(frame, task)}
         failed.record(_KIND, content, name=task.node.name, key=failed.key(_KIND), now=True)
+    if masks.get():  # the handler gets now what it would get on a resume
+        error = stored_errors.load(stored)
     return NodeError(task.node.name, error)
 
 

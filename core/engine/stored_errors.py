@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from ..data_masks import masked
 from ..loaded_classes import class_name, loaded_class
 from .failures import MAX_ERROR_TEXT
 
@@ -12,15 +13,16 @@ from .failures import MAX_ERROR_TEXT
 def store(error: Exception) -> dict[str, Any]:
     """Return an error's classes and text, and its simple arguments and attributes."""
     try:
-        text = str(error)[:MAX_ERROR_TEXT]
+        text = masked(str(error))[:MAX_ERROR_TEXT]
     except Exception:  # its own `__str__` is at fault
         text = ""
+    attributes = {name: value for name, value in vars(error).items() if _is_simple(value)}
     return {
         "type": type(error).__name__,
         "classes": [class_name(cls) for cls in type(error).__mro__ if issubclass(cls, Exception)],
         "text": text,
-        "args": list(error.args) if all(map(_is_simple, error.args)) else [text],
-        "attributes": {name: value for name, value in vars(error).items() if _is_simple(value)},
+        "args": masked(list(error.args)) if all(map(_is_simple, error.args)) else [text],
+        "attributes": masked(attributes),
     }
 
 

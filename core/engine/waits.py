@@ -6,6 +6,7 @@ import datetime as dt
 from typing import Any
 
 from ..clock import to_span
+from ..data_masks import masked
 from ..errors import InvalidInputError
 from ..journal.chain import check_label
 from ..journal.requests import BY_SIGNAL
@@ -48,7 +49,7 @@ def wait_for(
         raise InvalidInputError(f"The prompt of wait_for is text, not {type(prompt).__name__}.")
 
     runtime = current_runtime()
-    about: dict[str, Any] = {"approver": BY_SIGNAL, "signal": name, "prompt": prompt}
+    about: dict[str, Any] = {"approver": BY_SIGNAL, "signal": name, "prompt": masked(prompt)}
     if span is not None:
         about["expires"] = runtime.thread.now() + span
     value = runtime.ask({"signal": name}, f"wait_for({name!r})", **about)

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..control import END, UNSET, Command, Overwrite, Send, Writes
+from ..data_masks import masked, masks
 from ..encoding.codec import is_plain
 from ..errors import InvalidInputError, InvalidUpdateError, UndeclaredDestinationError
 from ..lazy_copy import unread
@@ -88,6 +89,8 @@ def _to_jump(frame: Frame, name: str, command: Command[Any], resolver: Resolver 
             f"Node {name!r} returned Command(graph=Command.PARENT), but its graph has no parent. "
             "Run it as a node of another graph, or leave `graph` out."
         )
+    if masks.get() and not frame.plan.is_native:  # the parent may be native
+        command = masked(command)
     parent = frame.caller.frame
     jump = Result(to_writes(parent, name, command.update, resolver, bubbling=True))
     if managed := frame.plan.managed:
@@ -232,6 +235,8 @@ def to_write(frame: Frame, name: str, key: str, value: Any, like: Cell | None = 
 
     It may be stored as a change to `like`, which by default is the key's present value.
     """
+    if masks.get() and not frame.plan.is_native:  # a native node masks what it takes in
+        value = masked({key: value}).popitem()[1]  # a key's name may say what its value is
     what = f"{key!r}, from {name!r}" if frame.pool else ""
     reducer = frame.plan.reducers.get(key)
     if like is None and reducer is not operator.add:
@@ -344,6 +349,8 @@ def to_targets(
 def _keep_argument(frame: Frame, send: Send, state: Mapping[str, Cell]) -> Cell | dict[str, Cell]:
     what = f"the Send to {send.node!r}"
     arg = unread(send.arg)
+    if masks.get() and not frame.plan.is_native:
+        arg = masked(arg)
     if type(arg) is dict and is_plain(arg):
         return {key: _copy(frame, value, what, state.get(key)) for key, value in arg.items()}
     return _copy(frame, arg, what, None)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
 from ..concurrency import Channel, Coro, aiterate, iterate, run_sync
 from ..configs import Config, merge_configs
-from ..control import UNSET
+from ..control import UNSET, Command
+from ..data_masks import MASKS_TAG, masked, masking, masks
 from ..engine.history import forks
 from ..engine.listener import Listener
 from ..engine.loop import wrapper
@@ -354,6 +356,12 @@ class RunningGraph(GraphBase):
         has_output: bool = True,
     ) -> Any:
         """Run `plan` as a root or as a child. A stream has no use for a copy of its output."""
+        own = plan.tags.get(MASKS_TAG)
+        if own and not set(own).issubset(masks.get()):
+            with masking(own):
+                return await self._run(plan, input, given, options, listener, has_output=has_output)
+        if masks.get():
+            input = _masked_input(input)
         config = self._config(given)
         if config:
             check_limits(config)
@@ -382,3 +390,10 @@ class RunningGraph(GraphBase):
             if frame.tasks:
                 runner.raise_refusal()
             return runner.output(frame) if has_output else {}
+
+
+def _masked_input(input: Any) -> Any:
+    """Return an input under the masks in force. Answers are masked once they are told from ids."""
+    if isinstance(input, Command):
+        return replace(input, update=masked(input.update))
+    return masked(input)

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..control import END
+from ..data_masks import MASKS_TAG, Mask
 from ..engine import unfinished
 from ..engine.effects.settling import settle
 from ..engine.history import edits, forks
 from ..engine.history.edits import StateUpdate
 from ..engine.history.snapshots import config_of, plans_to
 from ..engine.listener import Listener
+from ..engine.masked_thread import MaskedThread
 from ..engine.pauses import signals
 from ..engine.runner import Runner
 from ..engine.state.frames import Frame, Run
@@ -45,6 +47,12 @@ class GraphThreads:
         self.plan = plan
         self.saver = saver
 
+    @property
+    def masks(self) -> Sequence[Mask]:
+        """The graph's masks. They are in force while one of its threads is held."""
+        own: Sequence[Mask] = self.plan.tags.get(MASKS_TAG, ())
+        return own
+
     async def read(self, thread_id: str) -> ThreadReader:
         """Return a thread's records, pauses and state, without holding it."""
         name = thread_name(thread_id)
@@ -55,7 +63,10 @@ class GraphThreads:
         self, thread_id: str, metadata: Mapping[str, Any] | None = None, evict: bool = False
     ) -> Thread:
         """Return a context in which nobody else writes to a thread. `evict` stops its run."""
-        return Thread(thread_name(thread_id), self.plan.codec, self.saver, metadata, evict)
+        name = thread_name(thread_id)
+        if own := self.plan.tags.get(MASKS_TAG):
+            return MaskedThread(own, name, self.plan.codec, self.saver, metadata, evict)
+        return Thread(name, self.plan.codec, self.saver, metadata, evict)
 
     async def open_calls(self, thread_id: str) -> list[OpenCall]:
         """Return a thread's calls that may or may not have taken effect.

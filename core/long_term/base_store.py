@@ -12,6 +12,7 @@ from typing import Any
 
 from ..clock import SYSTEM, Time, to_time
 from ..concurrency import in_thread
+from ..data_masks import masked
 from ..encoding.codec import Codec
 from ..encoding.standalone import dump_value, load_value
 from ..errors import InvalidInputError, UnstorableValueError, lacking
@@ -110,7 +111,7 @@ class BaseStore:
             return
         now = self._time.stamp_ns() // 1000
         spelt = names.spell_namespace(namespace)
-        self._table.put(ItemRow(spelt, names.spell_key(key), _dump(value), now, now))
+        self._table.put(ItemRow(spelt, names.spell_key(key), _dump(masked(value)), now, now))
 
     def delete(self, namespace: Namespace, key: str) -> None:
         """Remove an item, if there is one.

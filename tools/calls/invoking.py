@@ -26,6 +26,8 @@ from ...core import (
     get_config,
     get_runtime,
     isolate,
+    masking,
+    masks,
 )
 from ..adapted import AdaptedTool
 from ..approvals.consent import Rejected
@@ -79,6 +81,7 @@ class Invocation:
         self._arguments = arguments
         self._values = arguments.values
         self._tool = host.tools[request.name]
+        self._masks = masks.get()
 
     async def run(self) -> Ending:
         """Call the function, and return how that ended. A pause or a jump passes through."""
@@ -214,7 +217,11 @@ class Invocation:
                 return await self._failed(error)
             return await self._with_receipt(await self._returned(result), result)
 
-        end, outcome = await self._runtime.branch("late", judge)
+        with masking(self._masks):  # it is called back from outside the run
+            await self._record_late(*await self._runtime.branch("late", judge))
+
+    async def _record_late(self, end: End, outcome: Outcome) -> None:
+        outcome.mask()
         try:
             await self._attempt.finish_late(end, outcome.content())
         except UnstorableValueError as refusal:

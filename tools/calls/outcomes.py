@@ -21,6 +21,7 @@ from ...core import (
     as_messages,
     describe,
     effects,
+    masked,
     new_id,
 )
 from ..records import call_in, is_tool_call
@@ -101,6 +102,16 @@ class Outcome:
         if self.error:
             content["error"] = describe(self.error)
         return content
+
+    def mask(self) -> None:
+        """Put all that came from the tool under the masks in force."""
+        self.text = masked(self.text)
+        self.command = masked(self.command)
+        self.receipt = masked(self.receipt)
+        self.parts = masked(self.parts)
+        self.unshown = masked(self.unshown)
+        self.structured = masked(self.structured)
+        self.fields = masked(self.fields)
 
     def for_model(self) -> Outcome:
         """Return this outcome without the text of an `EndTurn`, which is for the user."""

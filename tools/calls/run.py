@@ -26,6 +26,7 @@ from ...core import (
     ToolCall,
     UnstorableValueError,
     is_fatal,
+    masks,
     tracer,
 )
 from ..approvals.consent import ChangingPromptError, Cleared, Rejected, was_asked
@@ -220,6 +221,8 @@ class _Call:
     async def _end(self, end: End, outcome: Outcome) -> Outcome:
         """Record how the call ended, with its changes to scratch, and return its outcome."""
         outcome.in_turn = self._in_turn
+        if masks.get():
+            outcome.mask()
         # A repeat is the same effect, and makes its changes anew.
         is_idempotent = self._tool is not None and self._tool.idempotent
         is_to_repeat = end is End.UNKNOWN or (end is End.FAILED and is_idempotent)

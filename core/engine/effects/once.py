@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ...concurrency import run_sync
 from ...control import Paused
+from ...data_masks import masked, masks
 from ...ends import End
 from ...errors import RepeatedEffectError, ToolError, UnknownOutcomeError, UnstorableValueError
 from ...fingerprints import fingerprint
@@ -233,7 +234,8 @@ class _Once:
         except Exception as error:
             raised = {"raised": type(error).__name__}
             if isinstance(error, ToolError):
-                raised["text"] = str(error)
+                error.args = masked(error.args)  # as a later run will raise it
+                raised["text"] = masked(str(error))
             await self._finish(attempt, attempt.end_of(error), raised)
             raise
         try:
@@ -247,7 +249,8 @@ class _Once:
     async def _call(self, attempt: Attempt, branch: TaskRuntime) -> dict[str, Any]:
         attempt.enclose(branch)
         stored_outputs.carry(self._runtime, branch)
-        return stored_outputs.store(branch, await call(self._fn))
+        result = await call(self._fn)
+        return stored_outputs.store(branch, masked(result) if masks.get() else result)
 
     async def _finish(self, attempt: Attempt, end: End, content: dict[str, Any]) -> None:
         now = self._fingerprints() if self._given else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...data_masks import masked
 from ...ends import End
 from ...errors import InvalidInputError
 from ...journal.effect_records import SETTLED, open_calls
@@ -19,7 +20,7 @@ def settle(thread: Thread, id: str, took_effect: bool, actor: str | None, note: 
             "Take the ids from open_calls()."
         )
     end = End.DONE if took_effect else End.DECLINED
-    content = {"end": end.value, "note": note}
+    content = {"end": end.value, "note": masked(note)}
     for effect in call.attempts:
         append = thread.prepare(
             SETTLED, content, call.tool, effect.key, actor, extra={"settled": True}, ours=True

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from ...concurrency import Coro, Gate, on_loop
 from ...control import Paused
+from ...data_masks import MASKS_TAG, masking, masks
 from ...errors import GraphDefinitionError, GraphRecursionError
 from ...journal.checkpoints import CallLog, TaskLog, memory_path
 from ...plan.plan import Child, Plan
@@ -164,6 +165,10 @@ async def call(
         memory: The path of a child with memory. Calls at one such path take turns.
         prepare: Sets up the frame before it runs, whether it is new or continued.
     """
+    own = plan.tags.get(MASKS_TAG)
+    if own and not set(own).issubset(masks.get()):
+        with masking(own):
+            return await call(caller, plan, start, earlier, memory, prepare)
     _check_depth(caller, plan)
     gate = None if memory is None else _gate_of(caller, plan, memory)
     if gate:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...clock import to_time
 from ...control import Command
+from ...data_masks import masked, masks
 from ...errors import InvalidInputError, RequestExpiredError, UnknownInterruptError
 from ...journal.reader import ThreadReader
 from ...journal.requests import APPROVAL, Request, Roles
@@ -55,6 +56,8 @@ def prepare_answers(thread: Thread, command: Command[Any], *, is_fork: bool) -> 
         kind = "answer" if ends_request(request, answer) else APPROVAL
         name = pending[request.id].name
         answer = as_data(request, answer)
+        if masks.get():
+            answer = masked(answer)
         append = thread.prepare(kind, answer, name, request.id, command.actor, ours=True)
         prepared.append(Answer(request, append))
     return prepared

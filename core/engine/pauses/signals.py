@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from ...data_masks import masked
 from ...errors import InvalidInputError
 from ...journal.chain import check_label
 from ...journal.reader import ThreadReader
@@ -48,7 +49,7 @@ def give_signal(
         return False
 
     key = _key(signal_id) if signal_id else f"signal #{thread.seq}"
-    content = {"name": name, "value": value}
+    content = {"name": name, "value": masked(value)}
     store = thread.prepare(SIGNAL, content, "", key, actor, extra={"settled": False}, ours=True)
     with thread.lock:
         expire_due(thread)
