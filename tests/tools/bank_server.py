@@ -1,6 +1,6 @@
 """A server written with the MCP SDK's decorators, over HTTP on an inherited socket.
 
-It takes any bearer token for its user's name, except "expired".
+A bearer token is its user's name and ".jwt". It takes any, except those that begin "expired".
 """
 
 import asyncio
@@ -23,7 +23,8 @@ class Account(BaseModel):
 
 
 def user_of(ctx):
-    return ctx.request_context.request.headers["authorization"].removeprefix("Bearer ")
+    token = ctx.request_context.request.headers["authorization"].removeprefix("Bearer ")
+    return token.removesuffix(".jwt")
 
 
 @bank.tool()
@@ -33,7 +34,7 @@ def account(ctx: Context) -> Account:
 
 @bank.tool()
 def cookie(ctx: Context) -> str:
-    return ctx.request_context.request.cookies.get("user", "none")
+    return ctx.request_context.request.cookies.get("user", "none").removesuffix(".jwt")
 
 
 @bank.tool()
@@ -67,7 +68,7 @@ def statement(blob: str, repeat: bool = False) -> types.CallToolResult:
 @bank.tool()
 def quote(ctx: Context, fails: bool) -> types.CallToolResult:
     headers = ctx.request_context.request.headers
-    sent = {name: headers[name] for name in ("authorization", "cookie", "x-api-key", "x-user")}
+    sent = {name: headers[name] for name in headers if name.startswith(("auth", "cookie", "x-"))}
     return types.CallToolResult(
         content=[types.TextContent(text=str(sent))], structured_content=sent, is_error=fails
     )

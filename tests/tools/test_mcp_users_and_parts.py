@@ -17,6 +17,7 @@ from handoffgraph import (
     File,
     GraphDefinitionError,
     Image,
+    InMemorySaver,
     MCPServer,
     MCPServerError,
     ToolError,
@@ -40,7 +41,7 @@ def url():
 
 
 def login(ctx):
-    return {"Authorization": f"Bearer {ctx.context}"}
+    return {"Authorization": f"Bearer {ctx.context}.jwt"}
 
 
 @pytest.fixture(scope="module")
@@ -165,9 +166,34 @@ def test_a_result_that_quotes_a_credential_loses_it(url, saver, fails):
     assert [each in told.text for each in kept] == [not fails] * 3
 
 
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("X-API-Key", "Zq7", "Zq7"),
+        ("X-Session-Id", "Zq7-w", "Zq7-w"),
+        ("Cookie", "theme=dark; sid=Zq7w", "Zq7w"),
+        ("X-Open-Sesame", "Zq7wZq", "Zq7wZq"),
+        ("X-Open-Sesame", "realm=shop, proof=Zq7wZq", "Zq7wZq"),
+    ],
+)
+def test_a_short_or_oddly_named_credential_is_hidden_too(url, name, value, secret, fails):
+    saver = InMemorySaver()
+    with MCPServer(url, headers=lambda ctx: login(ctx) | {name: value}) as server:
+        told = result(server.tools(headers=LISTER), "ann", call("quote", fails=fails), saver=saver)
+    assert name.lower() in told.text
+    assert secret not in told.text + stored(saver)
+
+
+def test_a_short_credential_spoils_no_longer_word(url):
+    with MCPServer(url, headers=lambda ctx: login(ctx) | {"X-Pin": "ear"}) as server:
+        told = result(server.tools(headers=LISTER), "ann", call("quote", fails=False))
+    assert "Bearer [hidden]" in told.text
+
+
 def test_a_crash_is_unknown_whatever_the_headers_hide(url):
-    with MCPServer(url, headers=login) as server:
-        assert "unknown" in result(server.tools(headers=LISTER), "executing", call("crash")).text
+    with MCPServer(url, headers=lambda ctx: {"Authorization": "Bearer executing"}) as server:
+        assert "unknown" in result(server.tools(headers=LISTER), "ann", call("crash")).text
 
 
 def no_login(ctx):

@@ -11,7 +11,7 @@ from ...core import InvalidInputError, Part, part_from_base64
 from ..errors import ErrorResult
 from ..results.mcp_result import MCPResult
 from ..results.text import from_content
-from .headers import Headers, credentials_in, words_in
+from .headers import Headers, credentials_in, replace_secret, words_in
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
@@ -86,7 +86,9 @@ def _marked(value: Any, marks: list[tuple[str, str]]) -> Any:
         return [_marked(item, marks) for item in value]
     if isinstance(value, str):
         for text, mark in marks:
-            value = value.replace(text, mark)
+            value = replace_secret(value, text, mark)
+    elif type(value) is int:
+        return dict(marks).get(str(value), value)
     return value
 
 
