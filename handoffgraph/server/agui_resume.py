@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from ag_ui import core as ag
 from pydantic import TypeAdapter, ValidationError
 
-from .. import Approve, Reject, Request, ThreadInfo, UnknownInterruptError
+from .. import Approve, InvalidInputError, Reject, Request, ThreadInfo, UnknownInterruptError
 from .answering import EXPIRED, GONE, Asked, check_edit, check_role
 from .identity import Identity
 from .service import Service
@@ -62,7 +63,7 @@ class Resume:
         if entry.status == "cancelled" and not request.is_approval:
             self.withdraws = True
             return
-        answer = _decision(entry) if request.is_approval else entry.payload
+        answer = _decision(entry) if request.is_approval else _typed(entry, asked)
         if request.is_approval and answer is None:
             raise BadResumeError(_PAYLOAD, "invalid_resume")
         check_edit(who, thread, answer)
@@ -126,6 +127,14 @@ def _decision(entry: ag.ResumeEntry) -> Approve | Reject | None:
     return None
 
 
+def _typed(entry: ag.ResumeEntry, asked: Asked) -> Any:
+    """Return an entry as the answer to a question."""
+    try:
+        return asked.typed(entry.payload)
+    except InvalidInputError as error:
+        raise BadResumeError(str(error), "unfit") from None
+
+
 def _check_is_moot(who: Identity, entry: ag.ResumeEntry, asked: Asked) -> None:
     """Raise unless an entry for a request that does not wait asks for nothing new.
 
@@ -134,8 +143,11 @@ def _check_is_moot(who: Identity, entry: ag.ResumeEntry, asked: Asked) -> None:
     decision = _decision(entry)
     if entry.status == "cancelled":
         return
-    if asked.has(who.id, decision) or asked.has(who.id, entry.payload):
+    if asked.has(who.id, decision):
         return
+    with suppress(BadResumeError):
+        if asked.has(who.id, _typed(entry, asked)):
+            return
     if asked.answers is None:
         raise BadResumeError("There is no such question in this conversation.", "invalid_resume")
     how = asked.answers.ending.how if asked.answers.ending else None

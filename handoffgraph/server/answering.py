@@ -86,6 +86,16 @@ class Asked:
         is_undone = self.is_over and not (ending and ending.how == "approved")
         return is_plain_yes and actor in self.answers.approved_by and not is_undone
 
+    def typed(self, answer: Any) -> Any:
+        """Return an answer in text as the type that is asked for, and any other as it is.
+
+        Raises:
+            InvalidInputError: The text is not of that type.
+        """
+        if isinstance(answer, str) and self.answers:
+            return read_typed(answer, self.answers.response_schema)
+        return answer
+
     def _edits(self, answer: Approve) -> bool:
         asked = self.waiting.arguments if self.waiting else None
         return answer.arguments not in (None, asked)
@@ -182,11 +192,10 @@ class _Answering:
 
     def _take_typed(self, asked: Asked) -> str | None:
         """Turn an answer in text into the type that is asked for, or return why it is not one."""
-        if isinstance(self._given, str) and asked.answers:
-            try:
-                self._given = read_typed(self._given, asked.answers.response_schema)
-            except InvalidInputError as error:
-                return str(error)
+        try:
+            self._given = asked.typed(self._given)
+        except InvalidInputError as error:
+            return str(error)
         return None
 
     async def _read(self) -> Asked:

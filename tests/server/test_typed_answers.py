@@ -77,3 +77,25 @@ def test_a_typed_answer_gets_the_type_that_its_question_asks_for(schema, misfits
         assert http.post("api/answer", json=body | {"value": typed}).json()["repeat"]
         http.post("agent", json=run_input("hi"))  # it waits for the turn
     assert [(type(each), each) for each in got] == [(type(value), value)]
+
+
+def test_an_answer_in_text_gets_its_type_over_ag_ui_too():
+    got = []
+    schema = {"type": "boolean"}
+    asks = tool(lambda: got.append(interrupt("Pay?", response_schema=schema)), name="ask")
+    app = create_app(Agent(model=FunctionModel(step), tools=[asks]), authenticate=authenticate)
+    with TestClient(app, base_url="http://localhost", headers=bearer("ann")) as http:
+
+        def last_event(**more):
+            *_, end = parsed(http.post("agent", json=run_input("hi") | more).text.split("\n"))
+            return end
+
+        def answer(payload):
+            entry = {"interruptId": question["id"], "status": "resolved", "payload": payload}
+            return last_event(resume=[entry])
+
+        [question] = last_event()["outcome"]["interrupts"]
+        refusal = answer("maybe")
+        assert (refusal["code"], refusal["message"]) == ("unfit", "Please answer with yes or no.")
+        assert [answer("no")["type"] for _ in "12"] == ["RUN_FINISHED"] * 2
+    assert got == [False]
