@@ -20,7 +20,7 @@ RUNNING_BY_STATUS: dict[str | None, bool] = {"running": True, "failed": False}
 """The `Selection.running` of the filters that go by a thread's lease too."""
 _BY_FILTER = statuses.BY_PUBLIC_NAME | {
     "running": tuple(statuses.LET_GO),
-    "failed": statuses.BY_PUBLIC_NAME[statuses.UNFINISHED],
+    "failed": (statuses.UNFINISHED, statuses.FAILED),
 }
 _EPOCH = to_time(0)
 _MICROSECOND = dt.timedelta(microseconds=1)
@@ -42,6 +42,7 @@ class ThreadInfo:
         listed: The time that it is ordered by. That is `updated`, except that a run which has not
             ended counts from when it began or last changed the status.
         running: Whether a live process holds it, as a run does.
+        failed: Whether it is unfinished with no such process, and does not rest at a breakpoint.
     """
 
     thread_id: str
@@ -52,6 +53,7 @@ class ThreadInfo:
     status: str = statuses.IDLE
     listed: dt.datetime = _EPOCH
     running: bool = False
+    failed: bool = False
 
 
 class Indexed(NamedTuple):
@@ -93,6 +95,7 @@ class Indexed(NamedTuple):
             status=status,
             listed=to_time(self.listed),
             running=self.running,
+            failed=not self.running and self.status in _BY_FILTER["failed"],
         )
 
 

@@ -91,7 +91,8 @@ class ThreadMethods:
         Args:
             where: Items that a thread's metadata must all have.
             status: The `ThreadInfo.status` that a thread must have. Or `"running"` for those in
-                which a run is under way, or `"failed"` for the unfinished ones in which none is.
+                which a run is under way, or `"failed"` for the unfinished ones in which none is,
+                but for those that rest at a breakpoint.
             for_operator: Whether to list only threads in which a pause waits for an operator, or
                 for any other role than the user's.
             since: The earliest `ThreadInfo.listed` to include. It needs a time zone.

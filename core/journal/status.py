@@ -7,6 +7,8 @@ STAFF = "staff"
 """It has no task left, and staff hold it."""
 FAILED = "failed"
 """It has tasks left or owes a turn, with no pause and no holder. Users see it as `UNFINISHED`."""
+STOPPED = "stopped"
+"""It rests at a breakpoint. Users see it as `UNFINISHED`."""
 PAUSED = "paused"
 PAUSED_FOR_OPERATOR = "operator"
 """Paused, and at least one pause is for an operator or another role. Users see it as `PAUSED`."""
@@ -25,7 +27,7 @@ LET_GO = {held: status for status, held in HELD.items()}
 FOR_OPERATOR = (PAUSED_FOR_OPERATOR, HELD[PAUSED_FOR_OPERATOR])
 BY_PUBLIC_NAME = {
     IDLE: (IDLE,),
-    UNFINISHED: (UNFINISHED, FAILED),
+    UNFINISHED: (UNFINISHED, FAILED, STOPPED),
     PAUSED: (PAUSED, HELD[PAUSED], *FOR_OPERATOR),
     STAFF: (STAFF,),
     ERASED: (ERASED,),

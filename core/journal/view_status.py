@@ -38,9 +38,12 @@ def standing_of(
         needs_staff = any(row.kind != DEADLINE for row in paused)
         status = statuses.PAUSED_FOR_OPERATOR if needs_staff else statuses.PAUSED
         rows += paused
-    if held_since is None:
-        return status, rows + unfinished_rows(view, thread_id)
-    return statuses.HELD[status], rows
+    if held_since is not None:
+        return statuses.HELD[status], rows
+    stalled = unfinished_rows(view, thread_id)
+    if status == statuses.FAILED and not stalled and not staff_hold(view):
+        status = statuses.STOPPED
+    return status, rows + stalled
 
 
 def _standing_between_runs(view: View, thread_id: str, is_held: bool) -> Standing:

@@ -40,7 +40,7 @@ def status_of(info: ThreadInfo) -> str:
     """Return a thread's status, telling a run that is under way from one that has stopped."""
     if info.running and info.status in ("unfinished", "paused"):
         return "running"
-    return "failed" if info.status == "unfinished" else info.status
+    return "failed" if info.failed else info.status
 
 
 def customer_of(metadata: Mapping[str, Any]) -> str | None:

@@ -402,3 +402,18 @@ def test_a_page_takes_no_more_work_in_a_large_store(tmp_path, monkeypatch):
                 question(saver)
             steps.append(len(taken))
     assert steps[1] < 1.25 * steps[0]
+
+
+def test_a_thread_at_a_breakpoint_is_unfinished_and_has_not_failed(fresh):
+    saver = fresh()
+    builder = hg.StateGraph(dict).add_node("divide", lambda state: {"share": 1 / state["parts"]})
+    graph = builder.add_edge(hg.START, "divide").compile(saver, interrupt_before=["divide"])
+    config = {"configurable": {"thread_id": "t"}}
+    graph.invoke({"parts": 0}, config)
+    assert (ids(saver.threads(status="unfinished")), saver.count(status="failed")) == (["t"], 0)
+    assert not saver.thread("t").failed
+    saver.verify("t")
+    with pytest.raises(ZeroDivisionError):
+        graph.invoke(None, config)
+    assert saver.thread("t").failed
+    assert ids(saver.threads(status="failed")) == ["t"]

@@ -22,6 +22,7 @@ export const STATUSES = {
   running: ["Running", "accent"],
   staff: ["With staff", "accent"],
   paused: ["Waiting", "warn"],
+  unfinished: ["Unfinished", "warn"],
   idle: ["Idle"],
   erased: ["Erased", "quiet"],
 };
