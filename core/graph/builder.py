@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar, get_origin
 
 from ..control import END, START
 from ..encoding.classes import reachable
@@ -14,7 +14,7 @@ from ..journal.saver import Saver
 from ..plan.contracts import Contract
 from ..plan.observers import Observer
 from ..plan.plan import Branch, Child, Function, Join, Node, Plan
-from ..plan.schema import Schema, is_schema
+from ..plan.schema import Schema, declares_keys, is_schema
 from ..plan.whole_state import state_schema_of
 from ..tracing import Telemetry
 from ..unported import advice_for_langchain, refuse_langgraph
@@ -557,7 +557,8 @@ def _narrowed(state: Schema, cls: Any) -> Schema:
             f"The state is one {state.name}, so it has no keys for {cls!r} to choose from. "
             "Declare the state's keys in a TypedDict."
         )
-    return Schema(cls)
+    generic = get_origin(cls)  # `State[int]` has the keys of `State`
+    return _narrowed(state, generic) if declares_keys(generic) else Schema(cls)
 
 
 def _name_of(action: Any) -> str:

@@ -230,6 +230,13 @@ def test_a_generic_class_keeps_its_keys():
 
     assert line(None, Pair[int], a=returns({"b": 2})).invoke({"a": 1}) == {"a": 1, "b": 2}
 
+    class Half(TypedDict, Generic[T]):
+        b: T
+
+    builder = StateGraph(Pair[int], input_schema=Pair[int], output_schema=Half[int])
+    builder.add_node("a", lambda half: {"b": len(half)}, input_schema=Half[int])
+    assert builder.add_edge(START, "a").compile().invoke({"a": 5, "b": 5}) == {"b": 1}
+
 
 def test_its_json_schema_is_the_values():
     graph = line(None, Annotated[list[int], operator.add], a=returns(None))
