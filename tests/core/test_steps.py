@@ -1,5 +1,6 @@
 """Reducers, edges, Send and parallel steps."""
 
+import operator
 import threading
 from dataclasses import dataclass, field
 from typing import Annotated, TypedDict
@@ -124,6 +125,20 @@ def test_parallel_nodes_apply_by_name(run):
 def test_two_writers_that_cannot_be_combined_raise(run, write):
     with pytest.raises(InvalidUpdateError, match="'a' and 'b' both wrote"):
         run(fan(a=lambda s: write, b=lambda s: {"note": "y", "log": ["b"]}), {})
+
+
+def test_a_run_that_two_writers_stopped_goes_on_once_their_key_has_a_reducer(run, saver):
+    def graph(total):
+        builder = StateGraph(TypedDict("Sum", {"total": total}))
+        for name in "ab":
+            builder.add_node(name, lambda state: {"total": next(numbers)}).add_edge(START, name)
+        return builder.compile(saver)
+
+    numbers = iter([1, 2])
+    for input in ({}, None):
+        with pytest.raises(InvalidUpdateError, match="give it a reducer and resume"):
+            run(graph(int), input, THREAD)
+    assert run(graph(Annotated[int, operator.add]), None, THREAD) == {"total": 3}
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,8 @@ def _check_conflicts(frame: Frame, writers: Sequence[tuple[str, list[Write]]]) -
                 kind = type(cell.value).__name__ if type(cell.value) in (int, float) else "list"
                 raise InvalidUpdateError(
                     f"{_both_wrote(earlier_name, name, key)}. "
-                    "Let only one write it, or give it a reducer, such as:\n"
+                    "A resume keeps both writes. So let only one write it and start anew, or "
+                    "give it a reducer and resume, such as:\n"
                     f"    {key}: Annotated[{kind}, operator.add]"
                 )
 
