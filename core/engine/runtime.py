@@ -455,11 +455,12 @@ class TaskRuntime(TaskState):
     @contextmanager
     def unpausable(self, why: str) -> Iterator[None]:
         """Meanwhile, make an `interrupt` from here down raise an error with the text `why`."""
+        before = self.why_no_pause
         self.why_no_pause = why
         try:
             yield
         finally:
-            self.why_no_pause = ""
+            self.why_no_pause = before
 
     def drop_pauses(self) -> None:
         """Close every pause in this branch, whose work has ended or been dropped."""
