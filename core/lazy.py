@@ -6,15 +6,20 @@ from importlib import import_module
 from typing import Any
 
 
-def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
+def lazy_exports(
+    package: str, modules: Mapping[str, str], elsewhere: Mapping[str, str] | None = None
+) -> Callable[[str], Any]:
     """Return a `__getattr__` for a package.
 
     Args:
         package: The package's `__name__`.
         modules: For each export, the module that has it, relative to the package.
+        elsewhere: For each name that users may look for here, the package that has it.
     """
 
     def load(name: str) -> Any:
+        if elsewhere and name in elsewhere:  # Python would replace the text of an AttributeError
+            raise ImportError(f"{package} has no {name}. Use: from {elsewhere[name]} import {name}")
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         value = getattr(import_module(modules[name], package), name)
