@@ -41,6 +41,7 @@ from .errors import (
     ErrorResult,
     MCPServerError,
     NotAllowedError,
+    NotEnabledError,
     ToolError,
     ToolInvocationError,
 )
@@ -53,12 +54,13 @@ from .schema.parameters import Parsed
 from .schema.scalars import Scalar, ScalarForm
 from .schema.signature import fields_with_factories, hint_of, parse_fields
 from .schema.validation import faults, parse_form, validate_model
+from .switches import Switches, is_switch, no_such_tool
 
 if TYPE_CHECKING:
     from .mcp.json_schema import JSONSchema
     from .mcp.server import MCPServer
     from .node.dialect import Dialect
-    from .node.host import GraphHost
+    from .node.host import GraphHost, enabled_in_graph
     from .node.replies import run_reply
     from .node.tool_node import ToolNode, tools_condition
     from .node.unfinished_calls import close_calls
@@ -68,6 +70,7 @@ else:
         {
             "Dialect": ".node.dialect",
             "GraphHost": ".node.host",
+            "enabled_in_graph": ".node.host",
             "run_reply": ".node.replies",
             "ToolNode": ".node.tool_node",
             "tools_condition": ".node.tool_node",
@@ -95,6 +98,7 @@ __all__ = [
     "ToolInvocationError",
     "ToolOptions",
     "close_calls",
+    "enabled_in_graph",
     "run_reply",
     "parse_fields",
     "fields_with_factories",
@@ -105,6 +109,10 @@ __all__ = [
     "MCPServer",
     "MCPServerError",
     "NotAllowedError",
+    "NotEnabledError",
+    "Switches",
+    "is_switch",
+    "no_such_tool",
     "Outcome",
     "ReadOnly",
     "Reject",

@@ -2,7 +2,14 @@
 
 from ..core import HandoffgraphError, NotAllowedError, ToolError
 
-__all__ = ["EndTurn", "ErrorResult", "MCPServerError", "NotAllowedError", "ToolError"]
+__all__ = [
+    "EndTurn",
+    "ErrorResult",
+    "MCPServerError",
+    "NotAllowedError",
+    "NotEnabledError",
+    "ToolError",
+]
 
 
 class ErrorResult(ToolError):
@@ -32,6 +39,16 @@ class EndTurn(HandoffgraphError):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.text = text
+
+
+class NotEnabledError(HandoffgraphError):
+    """A run has stopped because an `enabled` did not say whether it may go on, or said no.
+
+    Either the function raised or returned neither True nor False, or the top agent is off. What
+    it guards has not run, and an approval is not used up. Resume the run once that is mended.
+    """
+
+    fatal = True
 
 
 class MCPServerError(HandoffgraphError):

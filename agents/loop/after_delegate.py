@@ -106,7 +106,7 @@ def _check_returned(member: Member, command: Any) -> None:
 
 async def _hand_off(step: Step, answer: Answer, tool: TeamTool, routing: Routing) -> None:
     if routing.taken:
-        why = f"The transfer to {tool.to} was not taken: the one to {routing.taken.to} came first."
+        why = f"This transfer was not taken: the one to {routing.taken.to} came first."
         _refuse(step, answer, why, routing)
         return
     try:

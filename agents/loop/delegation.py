@@ -13,6 +13,7 @@ from .. import records
 from ..handoffs import Assignment
 from ..state_keys import TOOL_HANDOFFS
 from ..team.member import Member
+from . import switches
 from .catch_up import hidden_count
 from .nesting import record_event
 from .step import Commands, Step
@@ -85,6 +86,8 @@ async def _due_tasks(step: Step, reply: AIMessage) -> list[Send]:
         if has_writer and target.may_write_shared:
             continue
         try:
+            if step.member.has_switches:
+                await switches.check_call(step, tool)
             arguments = await guarded_arguments(step, tool, request)
         except Exception as error:
             refuse(step, request, error)

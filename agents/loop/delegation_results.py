@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from ...core import END, AIMessage, End, Record, ToolCall, effects, new_id
+from ...core import END, AIMessage, Effect, End, Record, ToolCall, effects, new_id
 from ...tools import NOT_HANDED, NOT_RUN, EndTurn, Outcome
 from .. import records
 from ..records import Result, read_result
@@ -221,11 +222,16 @@ def _with_tools_run(
 def _describe_tools_run(step: Step, task_id: str) -> str:
     """Name a task's calls and how each ended. Their arguments and results stay the member's own."""
     delegated_at = step.runtime.recorded(records.DELEGATE, task_id)[0].seq
-    calls = [
-        f"{effect.name} ({_ENDINGS[effect.end]})"
+    return describe_calls(
+        effect
         for effect in effects.all_begun(step.runtime.thread, delegated_at)
         if task_id in (*effect.start.get("origin", ()), *effect.start.get("within", ()))
-    ]
+    )
+
+
+def describe_calls(begun: Iterable[Effect]) -> str:
+    """Name these calls, and how each ended."""
+    calls = [f"{effect.name} ({_ENDINGS[effect.end]})" for effect in begun]
     return f"These tools had run: {', '.join(calls)}." if calls else "No tool had run."
 
 

@@ -88,9 +88,13 @@ def _replacement(reply: AIMessage, changed: AIMessage | str) -> AIMessage:
 
 
 def _record_offer(step: Step, reply: AIMessage, offered: Sequence[ToolSpec]) -> None:
-    """Record what a request offered, unless its reply calls only what any request would."""
+    """Record what a request offered, unless its reply calls only that, and no guardrail changed it.
+
+    What a switch has left out needs no entry then, since it is read again before each call.
+    """
     names = list(map(_name, offered))
-    is_usual = offered is step.usual_specs() or names == step.usual_names()
+    enabled = step.enabled_specs()
+    is_usual = offered is enabled or names == list(map(_name, enabled))
     if not (is_usual and set(names).issuperset(map(_name, reply.tool_calls))):
         step.runtime.record(records.OFFERED, names, name=step.member.name, key=reply.id, now=True)
 
@@ -112,7 +116,7 @@ async def _ask_within_context(
     """Call the model with as much of the transcript as fits, and with less if that is refused."""
     member = step.member
     system: list[AnyMessage] = [SystemMessage(instructions)] if instructions else []
-    tools = step.usual_specs()
+    tools = step.enabled_specs()
     hosted_tools = member.hosted_tools
     window = Window(step)
     if window.ends_on_reply():  # a model would go on with it, or its provider would refuse

@@ -16,7 +16,9 @@ from . import delegation_results, late_results, model_call
 from .catch_up import catch_up, hear_staff
 from .delegation import delegate_or_transfer, only_delegates
 from .graph_agent import ask_graph
+from .stand_down import stand_down
 from .step import MODEL_NODE, TOOL_NODE, Commands, Step
+from .switches import TeamSwitches
 from .window import RETRY
 
 _AGAIN = f"{NOTE} Your last reply could not be used."
@@ -37,7 +39,10 @@ async def model_node(member: Member, state: Mapping[str, Any]) -> Commands:
 
 async def think(step: Step, reply: AIMessage | None, waiting: list[ToolCall]) -> Commands:
     """Do the model node's work in this step. `waiting` are the calls of `reply` with no result."""
+    switches = TeamSwitches(step) if step.member.has_switches else None
     try:
+        if switches and not await switches.agent_is_on(step.member):
+            return stand_down(step)
         if reply and waiting:
             commands = await delegation_results.collect(step, reply, waiting)
             if commands:
@@ -47,7 +52,7 @@ async def think(step: Step, reply: AIMessage | None, waiting: list[ToolCall]) ->
             return await ask_graph(step)
         if step.transcript.unheard:  # a graph is not told, since it resumes on its old input
             hear_staff(step)
-        return await _ask_model(step)
+        return await _ask_model(step, switches)
     except EndTurn as end:
         step.recipient.end_with(end.text)
         return step.goto(END)
@@ -60,7 +65,9 @@ async def think(step: Step, reply: AIMessage | None, waiting: list[ToolCall]) ->
         return step.fail(error)
 
 
-async def _ask_model(step: Step) -> Commands:
+async def _ask_model(step: Step, switches: TeamSwitches | None) -> Commands:
+    if switches:
+        step.hidden = await switches.hidden()
     try:
         reply, streamed = await model_call.complete(step)
     except MalformedReplyError as error:

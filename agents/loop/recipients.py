@@ -191,6 +191,11 @@ class SupervisorRecipient(Recipient):
         text = f"{self._member.name} failed with {type(error).__name__}."
         self._record({"text": text, "failed": True, "error": describe(error)}, error)
 
+    def give_up(self) -> None:
+        """Record that the task failed because the agent is not enabled."""
+        text = "The task was stopped: the agent that had it is not available."
+        self._record({"text": text, "failed": True, "disabled": True})
+
     def _finish(self, message: AIMessage, result: dict[str, Any]) -> None:
         member = self._member
         starts_next_task_afresh = self.is_parent and not (member.agent.remember or member.members)

@@ -134,7 +134,12 @@ def _usual_specs(step: Step) -> list[str]:
     if answers not in member.spec_texts:
         bare = ModelRequest([], step.usual_specs(), member.output, hosted_tools=member.hosted_tools)
         member.spec_texts[answers] = _spec_texts(bare)
-    return member.spec_texts[answers]
+    texts = member.spec_texts[answers]
+    if not step.hidden:
+        return texts
+    names = enumerate(step.usual_names(), start=1)  # the output's spec comes first
+    left_out = {place for place, name in names if name in step.hidden}
+    return [text for place, text in enumerate(texts) if place not in left_out]
 
 
 # What a guardrail changed

@@ -69,6 +69,8 @@ class Step:
 
         self.origin: tuple[str, ...] = ()
         """After `begin_calls`: the delegations that led to the reply, and the reply's id."""
+        self.hidden: frozenset[str] = frozenset()
+        """The names of the tools that are not enabled for the step's request."""
         self._offered: list[str] | None = None
         self._outer_deadline = runtime.deadline
 
@@ -114,12 +116,19 @@ class Step:
         return {name: tool for name, tool in tools.items() if name in self._offered}
 
     def usual_specs(self) -> tuple[ToolSpec, ...]:
-        """Return the tools in a request that no guardrail has changed."""
+        """Return the tools in a request that no switch and no guardrail has changed."""
         return self.member.specs[self.recipient.answers]
 
     def usual_names(self) -> list[str]:
-        """Return the names of the tools in a request that no guardrail has changed."""
+        """Return the names of the `usual_specs`."""
         return [spec.name for spec in self.usual_specs()]
+
+    def enabled_specs(self) -> tuple[ToolSpec, ...]:
+        """Return the tools in the step's request, before any guardrail has seen it."""
+        specs = self.member.specs[self.recipient.answers]
+        if not self.hidden:
+            return specs
+        return tuple(spec for spec in specs if spec.name not in self.hidden)
 
     def offered_names(self) -> list[str]:
         """Return the names of the tools, team tools included, that the reply may call."""

@@ -14,6 +14,7 @@ from ..team import shared
 from . import guardrails, late_results, shared_writes
 from .context import call_context
 from .step import Step
+from .switches import TeamSwitches
 
 _READ_ONLY = "A read-only tool, and its guardrails, cannot change ctx.scratch. Drop read_only=True."
 
@@ -41,14 +42,18 @@ class ToolHost(Host):
         super().__init__(step.offered_tools())
         self.agent = step.member.name
         self.origin = step.origin
+        self.has_switches = step.member.has_switches
         self._step = step
         self._member = step.member
         self._given = step.state
         self._written_calls: set[str] = set()
 
-    def names(self) -> list[str]:
-        """Return all that the model may call, team tools included."""
-        return self._step.offered_names()
+    async def why_absent(self, runtime: TaskRuntime, name: str) -> str | None:
+        """Return the answer to a call if no such tool was offered, or if it is not enabled now."""
+        switches = TeamSwitches(self._step, runtime)
+        if name in self.tools and await switches.allows(name):
+            return None
+        return await switches.refusal(name)
 
     def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
         """Return a context with a copy of the scratch, so that only the call's end can save it."""

@@ -116,7 +116,7 @@ def _starts_at_once(step: Step, tool: Tool | None) -> bool:
 
     That commit then stores the model's reply too, which saves one.
     """
-    if not tool or tool.check is not None or callable(tool.approval):
+    if not tool or tool.check is not None or callable(tool.approval) or step.member.has_switches:
         return False
     return "before_tool" not in step.member.guardrails and not step.budgets.gates
 

@@ -11,7 +11,7 @@ from .. import records
 from ..handoffs import Assignment, Handoff
 from ..team.member import Member
 from ..team.team_tools import TeamTool, transfer_tool_name
-from . import to_staff
+from . import switches, to_staff
 from .catch_up import hidden_count
 from .context import step_context
 from .nesting import record_event
@@ -20,6 +20,7 @@ from .team_calls import ToolHandoffs, announce_progress, find_team_tool, guarded
 
 LEAVE = "__leave__"
 """The stored name of the node through which a nested team's supervisor leaves its team."""
+_HIDDEN_SENDER = "Another agent"
 
 
 class Transfer(NamedTuple):
@@ -62,8 +63,9 @@ async def _take_call(
     if tool:
         return await take(step, tool, None if command else request)
     if command:
+        await switches.check_jump(step, command)
         return Transfer("the parent graph", command)
-    raise ToolError(f"There is no tool {request.name!r}. The tools are {step.offered_names()}.")
+    raise ToolError(await switches.TeamSwitches(step).refusal(request.name))
 
 
 def _handoff_of_tool(member: Member, request: ToolCall, command: Command[Any]) -> TeamTool | None:
@@ -101,6 +103,9 @@ async def take(
     member = step.member
     handoff = tool.handoff
     assert handoff
+    if member.has_switches:
+        check = switches.check_call if request else switches.check_route
+        await check(step, tool)
     _check_is_free(step, tool)
     reason = None
     if request:
@@ -121,6 +126,19 @@ async def take(
     record_event(member, step.runtime, records.TRANSFER, tool.to, content)
     announce_progress(step, assignment)
     return Transfer(tool.to, _jump(step, assignment))
+
+
+def give_back(step: Step, reason: str) -> Command[Any]:
+    """Record that an agent which is not enabled leaves its place to the one above, and go there.
+
+    No rule or limit can refuse this, since the agent cannot stay.
+    """
+    member = step.member
+    to = (member.parent or member.top).name
+    assignment = replace(_passed_on(step, Handoff(to), reason, None), sender=_HIDDEN_SENDER)
+    content = {"from": member.name, "reason": reason, "asker": None, "disabled": True}
+    record_event(member, step.runtime, records.TRANSFER, to, content)
+    return _jump(step, assignment)
 
 
 def _check_is_free(step: Step, tool: TeamTool) -> None:

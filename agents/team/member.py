@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ...core import GraphDefinitionError, cached_property, isolate, takes
-from ...tools import Form, agent_name, by_name, check_name, form_of, methods_of
+from ...tools import Form, agent_name, by_name, check_name, form_of, is_switch, methods_of
 from ..handoffs import Handoff
 from ..instance_state import sample_of
 from ..models import HostedTool, OutputSpec, ToolSpec, check_priced
@@ -51,6 +51,8 @@ class Member:
         """The agents that it leads directly."""
         self.team_tools: dict[str, TeamTool] = {}
         """Its delegations and transfers, by the name of the tool."""
+        self.has_switches = False
+        """Whether an agent of its team, or one of its own tools or handoffs, may be off."""
         self.spec_texts: dict[Answers, list[str]] = {}
         """Its `specs` as a journal stores them, once a request has needed that."""
         if agent.limits and agent.limits.cost is not None and mode != "unplaced":
@@ -59,6 +61,7 @@ class Member:
             maker = TeamToolMaker(self._schema_of)
             for member in self.everyone.values():
                 member._connect(maker)
+            self._find_switches()
 
     def _join_team(self, mode: Mode, parent: Member | None) -> None:
         self.mode = mode
@@ -104,6 +107,26 @@ class Member:
         self.output: OutputSpec | None = None
         if agent.output:
             self.output = OutputSpec(agent.output.__name__, self._schema_of(form_of(agent.output)))
+
+    def _find_switches(self) -> None:
+        """Check each `enabled` in the team, and mark the members that have to read any."""
+        team = self.everyone.values()
+        of_agents = False
+        for member in team:
+            owners: list[Any] = [member, *member.tools.values()]
+            for tool in member.team_tools.values():
+                if tool.handoff:
+                    owners.append(tool.handoff)
+            for owner in owners:
+                if owner.enabled is True:
+                    continue
+                if not is_switch(owner.enabled):
+                    where = "its" if owner is member else "a Handoff's"
+                    raise member._error(f"needs a bool, or a function of ctx, as {where} enabled.")
+                member.has_switches = True
+            of_agents |= member.enabled is not True
+        for member in team:
+            member.has_switches |= of_agents
 
     def _check_prices(self) -> None:
         """Raise if a model at or below it has no price. One that a function picks is met later."""

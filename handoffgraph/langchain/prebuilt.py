@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated, Any, Literal, NotRequired
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
@@ -28,18 +28,18 @@ from ..core import (
     lacking,
     native,
 )
-from ..tools import Host, Tool
+from ..tools import Dialect, Host, Tool, enabled_in_graph
 from .calling import invoke
 from .messages import add_messages
-from .models.requests import function_spec
 from .runnables import CompiledStateGraph, StateGraph
 from .tools.adapter import LangChainTool
 from .tools.dialect import FOLLOWS_EDITS, last_reply
-from .tools.node import ToolNode
+from .tools.node import ToolNode, bindable
 
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
 """LangGraph documents this answer, so programs test for it."""
 _MODEL_INPUT = "llm_input_messages"
+_TOOL_OPTIONS = ("tools", "tool_choice", "parallel_tool_calls")
 
 
 class AgentState(TypedDict):
@@ -209,11 +209,15 @@ class _Asking:
             self._prompt = RunnableLambda(prompt)
         self._model = _named_model(model) if isinstance(model, str) else model
         is_fixed = isinstance(self._model, Runnable)
-        self._bound = _with_tools(self._model, tools, hosted) if is_fixed else None
+        self._tools = tools.tools
+        self._has_switches = any(tool.enabled is not True for tool in self._tools.values())
+        self._bind = lru_cache(partial(_with_tools, self._model, tools, hosted))
+        self._bound = self._bind(frozenset()) if is_fixed else None
 
     async def reply(self, state: Any) -> dict[str, Any]:
         """Ask the model for its next message."""
-        model = self._bound or await self._chosen(state)
+        hidden = await self._hidden(state) if self._has_switches else frozenset()
+        model = self._bind(hidden) if self._bound else _without(await self._chosen(state), hidden)
         reply = await invoke(model, await self._input(state))
         reply.name = self._name
         steps_left = _get(state, "remaining_steps")
@@ -230,6 +234,10 @@ class _Asking:
             messages.insert(0, SystemMessage(instructions))
         model = _unbound(self._model if self._bound else await self._chosen(state))
         return {"structured_response": await invoke(model.with_structured_output(schema), messages)}
+
+    async def _hidden(self, state: Any) -> frozenset[str]:
+        enabled = await enabled_in_graph(self._tools, Dialect("messages"), state)
+        return frozenset(self._tools.keys() - {tool.name for tool in enabled})
 
     async def _chosen(self, state: Any) -> Any:
         return await call(self._model, isolate(state), get_runtime())
@@ -329,21 +337,41 @@ def _unbound(model: Any) -> Any:
     return model.bound if isinstance(model, RunnableBinding) else model
 
 
-def _with_tools(model: Any, node: ToolNode, hosted: list[Any]) -> Any:
-    """Return the model with the node's tools bound, unless it has been bound to them."""
+def _bound_tools(model: Any) -> list[Any] | None:
+    """Return the specs of the tools that a model has been bound to, if it has."""
     chat_model = _last_step(model)
-    bound = chat_model.kwargs.get("tools") if isinstance(chat_model, RunnableBinding) else None
+    return chat_model.kwargs.get("tools") if isinstance(chat_model, RunnableBinding) else None
+
+
+def _function_name(spec: Any) -> str | None:
+    """Return the name in a bound tool's spec. A provider's own tool may have none."""
+    name: str | None = convert_to_openai_tool(spec).get("function", {}).get("name")
+    return name
+
+
+def _with_tools(model: Any, node: ToolNode, hosted: list[Any], hidden: frozenset[str]) -> Any:
+    """Return the model with the node's enabled tools bound, unless it has been bound to them."""
+    bound = _bound_tools(model)
     if bound is None:
-        tools = [*map(_spec, node.tools.values()), *hosted]
-        return model.bind_tools(tools) if tools else model
-    specs = map(convert_to_openai_tool, bound)
-    names = {each["function"]["name"] for each in specs if "function" in each}
+        own = [bindable(tool) for name, tool in node.tools.items() if name not in hidden]
+        return model.bind_tools([*own, *hosted]) if own or hosted else model
+    names = set(filter(None, map(_function_name, bound)))
     if unknown := sorted(names - node.tools.keys() - {each.get("name") for each in hosted}):
         raise GraphDefinitionError(f"The model is bound to {unknown}. Add them to tools.")
-    return model
+    return _without(model, hidden)
 
 
-def _spec(tool: Tool) -> Any:
-    if isinstance(tool, LangChainTool):
-        return tool.tool
-    return function_spec(tool.name, tool.description, tool.parameters.schema)
+def _without(model: Any, hidden: frozenset[str]) -> Any:
+    """Return a model that its user has bound, less the tools of these names."""
+    bound = _bound_tools(model) if hidden else None
+    if not bound:
+        return model
+    binding = _last_step(model)
+    kept = [spec for spec in bound if _function_name(spec) not in hidden]
+    kwargs = binding.kwargs | {"tools": kept}
+    if not kept:  # providers refuse an empty list, and these options without one
+        kwargs = {key: value for key, value in kwargs.items() if key not in _TOOL_OPTIONS}
+    narrowed = binding.model_copy(update={"kwargs": kwargs})
+    if model is binding:
+        return narrowed
+    return RunnableSequence(*(narrowed if step is binding else step for step in model.steps))

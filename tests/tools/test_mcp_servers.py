@@ -216,3 +216,18 @@ def test_an_error_result_passes_after_tool(stdio):
     Masks(model=model, tools=stdio.tools()).chat().send("Go")
     told = model.requests[-1].messages[-1]
     assert (told.text, told.status) == ("f***", "error")
+
+
+def test_tools_are_switched_all_at_once_or_by_name(stdio):
+    def is_on(ctx):
+        return ctx.context
+
+    for enabled, left in [(is_on, []), ({"pay": is_on}, ["s_pid"])]:
+        tools = stdio.tools(only=["pay", "pid"], prefix="s_", enabled=enabled)
+        model = ScriptedModel(call("s_pay", cents=1), "No.")
+        Agent(model=model, tools=tools).chat(context=False).send("Pay")
+        assert [spec.name for spec in model.requests[0].tools] == left
+        assert told(model) == [f"There is no tool 's_pay'. The tools are {left}."]
+    for mistake in ({"pya": False}, ["pay"], None):
+        with pytest.raises(GraphDefinitionError, match="enabled"):
+            stdio.tools(enabled=mistake)

@@ -74,6 +74,18 @@ def was_asked(runtime: TaskRuntime) -> bool:
     return runtime.recall("pause", _label(0)) is not None
 
 
+def has_yes(runtime: TaskRuntime) -> bool:
+    """Whether the call's last answer was a yes to it as a call of its own, and not as a repeat."""
+    is_yes = False
+    number = 0
+    while answer := runtime.recall("answer", _label(number)):
+        asked = runtime.recall("pause", _label(number))
+        for_repeat = asked is not None and asked.part("value")["repeat"]
+        is_yes = hasattr(answer.content, "arguments") and not for_repeat
+        number += 1
+    return is_yes
+
+
 def is_repeat(request: Request) -> bool:
     """Whether a request asks to run a call although an earlier one is open."""
     is_call = request.is_approval and isinstance(request.value, dict)

@@ -26,14 +26,16 @@ class Host:
     """Whether the step's own commit follows the end of this call, with no other code between."""
     stops_at_end_turn = False
     """Whether an `EndTurn` stops the calls that have not had their turn."""
+    has_switches = False
+    """Whether a tool may be off although its own `enabled` is True."""
 
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         self.tools = tools
         """The tools that the model was offered, by name."""
 
-    def names(self) -> list[str]:
-        """Return the names that the model may call, for the answer to a name that it made up."""
-        return list(self.tools)
+    async def why_absent(self, runtime: TaskRuntime, name: str) -> str | None:
+        """Return the answer to a call if there is no such tool, or if it is not enabled now."""
+        raise NotImplementedError
 
     def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
         """Return a context that is one call's own."""

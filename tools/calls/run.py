@@ -29,7 +29,7 @@ from ...core import (
     masks,
     tracer,
 )
-from ..approvals.consent import ChangingPromptError, Cleared, Rejected, was_asked
+from ..approvals.consent import ChangingPromptError, Cleared, Rejected, has_yes, was_asked
 from ..context import ToolContext
 from ..definition import Tool
 from ..records import CALL, call_in
@@ -62,6 +62,8 @@ async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> bool
     tool = host.tools[request.name]
     if tool.approval is False:
         return True
+    if await host.why_absent(runtime, tool.name):  # a call before it may yet enable it
+        return False
     before = call_in(runtime, inherited=False)
     try:
         clearing = _Call(host, request, runtime, before, in_turn=True).clearing(tool)
@@ -87,6 +89,7 @@ class _Call:
         self._tool = host.tools.get(request.name)
         self._ctx: ToolContext[Any] | None = None
         self._clearing: Clearing | None = None  # unless the journal had its answer
+        self._had_yes = False  # if it is refused before its answers are replayed
 
         is_read_only = self._tool is not None and self._tool.read_only
         if before.starts:
@@ -103,8 +106,7 @@ class _Call:
         if self._before.stage is Stage.CUT_OFF and not self._may_go_on():
             return self._end(*self._as_it_was_left())
         if tool is None:
-            text = f"There is no tool {self._request.name!r}. The tools are {self._host.names()}."
-            return self._end(*self._not_run(Outcome("refused", text)))
+            return self._refuse_unknown()
         room = self._host.concurrency_limit()
         if room or tool.unique:
             return self._wait_and_run(tool, room or nullcontext())
@@ -114,7 +116,22 @@ class _Call:
         async with room, self._only_one(tool):
             return await self._clear_and_run(tool)
 
+    async def _refuse_unknown(self) -> Outcome:
+        why = await self._host.why_absent(self._runtime, self._request.name)
+        assert why
+        return await self._end_absent(why)
+
+    async def _end_absent(self, why: str) -> Outcome:
+        """End a call whose tool is gone or off. What an earlier attempt has left open stays so."""
+        if self._before.stage is Stage.CUT_OFF and not self._before.is_read_only:
+            return await self._end(*self._as_it_was_left())
+        self._had_yes = has_yes(self._runtime)
+        return await self._end(*self._not_run(Outcome("refused", why)))
+
     async def _clear_and_run(self, tool: Tool) -> Outcome:
+        may_be_off = self._host.has_switches or tool.enabled is not True
+        if may_be_off and (why := await self._host.why_absent(self._runtime, tool.name)):
+            return await self._end_absent(why)
         self._clearing = self.clearing(tool)
         try:
             cleared = await self._clearing.clear(in_turn=self._in_turn)
@@ -244,7 +261,8 @@ class _Call:
         content = outcome.content()
         if not self._attempt.has_begun:  # there is no start to say what was asked
             content |= {"agent": host.agent, "request": self._request, "origin": list(host.origin)}
-        if end is End.DECLINED and self._clearing and self._clearing.was_approved:
+        was_approved = self._clearing.was_approved if self._clearing else self._had_yes
+        if end is End.DECLINED and was_approved:
             content["approved"] = True
 
         seq = await self._attempt.finish(end, content, partial(self._tidy, ctx))

@@ -21,6 +21,7 @@ class MCPOptions(TypedDict, total=False):
 
     only: Collection[str]
     prefix: str
+    enabled: bool | Callable[..., Any] | Mapping[str, bool | Callable[..., Any]]
     approval: bool | Rule | Collection[str]
     approver: str
     approvals: int
@@ -50,6 +51,7 @@ def make_tools(
     read_only = _chosen("read_only", options.get("read_only", False), listed)
     approvals = _approvals(options, listed)
     receipts = _receipts(options, listed, read_only)
+    switches = _switches(options, listed)
     approver = options.get("approver", "operator")
     return [
         Tool(
@@ -57,6 +59,7 @@ def make_tools(
             name=names[name],
             description=each.description or "",
             parameters=JSONSchema(name, each.input_schema, takes_ctx),
+            enabled=switches.get(name, True),
             idempotent=name in idempotent,
             read_only=name in read_only,
             approval=approvals.get(name, False),
@@ -69,6 +72,15 @@ def make_tools(
         for name, each in listed.items()
         if name in only
     ]
+
+
+def _switches(options: MCPOptions, names: Collection[str]) -> Mapping[str, Any]:
+    """Return the `enabled` of each tool that has one."""
+    enabled = options.get("enabled", {})
+    if isinstance(enabled, Mapping):
+        _chosen("enabled", enabled.keys(), names)
+        return enabled
+    return dict.fromkeys(names, enabled)
 
 
 def _approvals(options: MCPOptions, names: Collection[str]) -> dict[str, bool | Rule]:

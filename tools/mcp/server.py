@@ -112,6 +112,7 @@ class MCPServer:
 
                 - `only`: The names of the tools to take. By default, all.
                 - `prefix`: Text to put before each name.
+                - `enabled`: True, False or a function of `ctx` for all, or a dict of those by name.
                 - `approval`: True for all, the names of some, or a function of `(ctx, args)`.
                 - `approver`: The role that answers. By default, `"operator"`.
                 - `approvals`: How many different people must approve.

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from ...core import Command, InvalidUpdateError, TaskRuntime, ToolCall, as_mapping
+from ...core import Command, InvalidUpdateError, TaskRuntime, ToolCall, as_mapping, current_runtime
 from ..agent_outputs import outputs
 from ..calls.host import Host
 from ..calls.outcomes import Outcome
 from ..context import ReadOnly, ToolContext
 from ..definition import Tool
+from ..switches import Switches, no_such_tool
 from .dialect import Dialect
 
 _TOLD = "tool_told"
@@ -43,9 +44,24 @@ class GraphHost(Host):
         self._given = {dialect.key: state} if runtime.only_key else dict(as_mapping(state) or {})
         self._state = self._given
 
+    async def why_absent(self, runtime: TaskRuntime, name: str) -> str | None:
+        """Return the answer to a call if there is no such tool, or if it is not enabled now."""
+        switches = self.switches(runtime)
+        tool = self.tools.get(name)
+        if tool and await switches.is_on(tool.enabled, "tool", name):
+            return None
+        return no_such_tool(name, await switches.names_on(self.tools))
+
+    def switches(self, runtime: TaskRuntime) -> Switches:
+        """Return a new reading of the tools' switches."""
+        return Switches(partial(self._context, runtime))
+
     def context(self, runtime: TaskRuntime, tool: Tool) -> ToolContext[Any]:
         """Return a context whose `shared` is the state, and whose progress is a custom chunk."""
         runtime.seen = self._state
+        return self._context(runtime)
+
+    def _context(self, runtime: TaskRuntime) -> ToolContext[Any]:
         return ToolContext(
             context=runtime.context,
             shared=ReadOnly(self._state),
@@ -110,3 +126,10 @@ class GraphHost(Host):
     def told(self, tool: str, seq: int) -> None:
         """Record that a call's result tells the model this tool's news, up to this entry."""
         self._runtime.record(_TOLD, seq, name=tool, key=tool)
+
+
+async def enabled_in_graph(tools: Mapping[str, Tool], dialect: Dialect, state: Any) -> list[Tool]:
+    """Return those of a `ToolNode`'s tools that are enabled, as the running node finds them."""
+    task = current_runtime()
+    names = await GraphHost(tools, dialect, state, task).switches(task).names_on(tools)
+    return [tools[name] for name in names]

@@ -12,10 +12,12 @@ from ...core import (
     Runtime,
     TaskRuntime,
     current_runtime,
+    run_sync,
 )
 from ..collecting import by_name
+from ..definition import Tool
 from .dialect import Dialect, last_message
-from .host import GraphHost
+from .host import GraphHost, enabled_in_graph
 from .replies import run_reply
 from .unfinished_calls import close_calls
 
@@ -65,6 +67,21 @@ class ToolNode:
         host = GraphHost(self.tools, dialect, state, task)
         answers, commands = await run_reply(host, task, dialect.calls_in(state, state))
         return [Command(update={dialect.key: answers}), *commands]
+
+    def enabled_tools(self, state: Any) -> list[Tool]:
+        """Return the tools that are enabled now, for the node that offers them to a model.
+
+        Args:
+            state: The graph's state, which each `enabled` function reads as `ctx.shared`.
+
+        Raises:
+            NotEnabledError: Such a function raised, or returned neither True nor False.
+        """
+        return run_sync(self.aenabled_tools(state))
+
+    async def aenabled_tools(self, state: Any) -> list[Tool]:
+        """The async form of `enabled_tools`."""
+        return await enabled_in_graph(self.tools, self._dialect, state)
 
     async def __close__(self, closing: Closing, runtime: TaskRuntime) -> list[Command[Any]]:
         return await close_calls(closing, runtime, self.tools, self._dialect)

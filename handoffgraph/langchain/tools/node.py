@@ -25,8 +25,17 @@ from ...core import (
     running_task,
     unread,
 )
-from ...tools import ToolInvocationError, by_name, close_calls, run_reply, wrapped_tool
+from ...tools import (
+    Tool,
+    ToolInvocationError,
+    by_name,
+    close_calls,
+    enabled_in_graph,
+    run_reply,
+    wrapped_tool,
+)
 from ..messages import LANGCHAIN
+from ..models.requests import function_spec
 from ..runnables import StateGraph
 from .adapter import LangChainTool
 from .dialect import LangChainDialect, are_calls, messages_in
@@ -117,6 +126,21 @@ class ToolNode(Runnable[Any, Any]):
             return {key: answers}
         return [Command(update={key: answers}), *commands] if answers else commands
 
+    def enabled_tools(self, state: Any) -> list[Any]:
+        """Return the tools that are enabled now, for `bind_tools` in the node that calls a model.
+
+        Args:
+            state: The graph's state, which each `enabled` function reads as `ctx.shared`.
+
+        Raises:
+            NotEnabledError: Such a function raised, or returned neither True nor False.
+        """
+        return run_sync(self.aenabled_tools(state))
+
+    async def aenabled_tools(self, state: Any) -> list[Any]:
+        """The async form of `enabled_tools`."""
+        return list(map(bindable, await enabled_in_graph(self.tools, self._dialect, state)))
+
     async def __close__(self, closing: Closing, runtime: TaskRuntime) -> list[Command[Any]]:
         return await close_calls(closing, runtime, self.tools, self._dialect)
 
@@ -185,6 +209,13 @@ class ToolNode(Runnable[Any, Any]):
 
 class _Nothing(TypedDict, total=False):
     unused: None
+
+
+def bindable(tool: Tool) -> Any:
+    """Return a tool in a form that `bind_tools` takes."""
+    if isinstance(tool, LangChainTool):
+        return tool.tool
+    return function_spec(tool.name, tool.description, tool.parameters.schema)
 
 
 def _is_plain_function(item: Any) -> bool:
