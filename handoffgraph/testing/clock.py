@@ -46,3 +46,15 @@ class Clock:
         if span < dt.timedelta():
             raise InvalidInputError("A clock goes only forward. Advance it by zero or more.")
         self._now += span
+
+
+class RunningClock(Clock):
+    """A clock that keeps the system's pace, and can be advanced too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._start = self._now
+
+    def __call__(self) -> dt.datetime:
+        """Return the present time, plus all that it has been advanced by."""
+        return dt.datetime.now(dt.UTC) + (self._now - self._start)

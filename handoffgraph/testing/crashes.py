@@ -5,20 +5,20 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
-from ..agents import Agent, Chat, ModelRequest, Reply
-from ..core import Append, Lease, MemoryStore, Request, Saver, StoreError
+from ..agents import Agent, Chat, Reply
+from ..core import MemoryStore, Request, Saver, run_sync
 from ..tools import TOOL, Approve, Reject, around_calls, is_repeat
 from .clock import Clock
+from .dying import CrashError, DoomedStore, RepliesBeforeCrash, dying_at
+from .faults import setting
 from .lost_replies import AskingAgain, Calls, NthCall
-from .models import NextStep, Outcome, reply_hook
+from .models import reply_hook
+from .pauses import go_on
 from .steps import ScriptError
 
-T = TypeVar("T")
 _Call = tuple[str | None, dict[str, Any] | None]
 """A tool's name, and the arguments that a model asked for."""
 
@@ -44,60 +44,6 @@ class CrashRun:
     agent: Agent = field(repr=False)
     chat: Chat = field(repr=False)
     lost_reply: str | None = None
-
-
-class _Crash(StoreError):
-    """The process is dead: nothing that it does from here on is stored."""
-
-
-class _DoomedStore(MemoryStore):
-    """A store whose process dies at one commit, just after storing it or just before."""
-
-    def __init__(self, commit: int, stored: bool) -> None:
-        super().__init__()
-        self._commits_left = commit
-        self._stores_last_commit = stored
-        self._dead = False
-
-    def append(self, lease: Lease, batch: Append) -> bool:
-        if self._dead:
-            raise _Crash
-        if batch.entries:
-            self._commits_left -= 1
-            self._dead = self._commits_left == 0
-        if self._stores_last_commit or not self._dead:
-            super().append(lease, batch)
-        if self._dead:
-            raise _Crash
-        return True
-
-    def survivor(self) -> MemoryStore:
-        """Return a store with the same threads, as the next process finds them."""
-        return MemoryStore(threads_of=self)
-
-
-class _RepliesBeforeCrash:
-    """Keeps a test model's replies, so that it says the same if it is asked again after a crash."""
-
-    def __init__(self) -> None:
-        self._given: dict[Any, list[Outcome]] = {}
-        self._has_crashed = False
-
-    def note_crash(self) -> None:
-        """Stop keeping replies, and begin to give them again."""
-        self._has_crashed = True
-
-    async def reply(self, request: ModelRequest, next_step: NextStep) -> Outcome:
-        """Return the reply that this request had before the crash, or else the next step."""
-        said = tuple((message.role, message.content) for message in request.messages)
-        given = self._given.setdefault((request.agent, said), [])
-        if not self._has_crashed:
-            reply = await next_step(request)
-            given.append(reply)
-            return reply
-        if given:
-            return given.pop()
-        return await next_step(request)
 
 
 def approve_once(request: Request) -> Approve | Reject:
@@ -236,25 +182,25 @@ class _Conversation:
         """Run with no fault, and return the calls that have a reply to lose."""
         chat = self._open(self.make_agent(), self.make_context(), MemoryStore())
         calls = Calls()
-        with _setting(around_calls, calls.wrap):
+        with setting(around_calls, calls.wrap):
             _, requests = self._converse(chat)
         self.operator.learn(chat, requests)
-        return calls.returned
+        return list(calls.returned)
 
     def crash(self, commit: int, stored: bool) -> CrashRun | None:
         """Run with a crash at that commit. Return None if the conversation has fewer."""
         agent = self.make_agent()
         context = self.make_context()
-        store = _DoomedStore(commit, stored)
-        given = _RepliesBeforeCrash()
-        with _setting(reply_hook, given):
+        store = DoomedStore(dying_at(commit, stored))
+        given = RepliesBeforeCrash()
+        with setting(reply_hook, given):
             try:
                 self._converse(self._open(agent, context, store))
-            except _Crash:
+            except CrashError:
                 given.note_crash()
             else:
                 return None
-            chat = self._open(agent, context, store.survivor())
+            chat = self._open(agent, context, MemoryStore(threads_of=store))
             replies, _ = self._converse(chat)
         return CrashRun(commit, stored, context, replies, agent, chat)
 
@@ -263,10 +209,10 @@ class _Conversation:
         agent = self.make_agent()
         context = self.make_context()
         chat = self._open(agent, context, MemoryStore())
-        calls = Calls(lose=call)
-        with _setting(around_calls, calls.wrap), _setting(reply_hook, AskingAgain(calls)):
+        calls = Calls(lambda each: each == call)
+        with setting(around_calls, calls.wrap), setting(reply_hook, AskingAgain(calls)):
             replies, _ = self._converse(chat)
-        if calls.lost is None:
+        if not calls.lost:
             return None
         return CrashRun(0, False, context, replies, agent, chat, lost_reply=call.tool)
 
@@ -291,36 +237,10 @@ class _Conversation:
         return replies, answered
 
     def _go_on(self, chat: Chat, requests: list[Request]) -> Reply:
-        """Give all the answers that there are, or else one signal, or else let time pass."""
+        """Answer the requests. One with a deadline and no answer is left to expire."""
         given = [(each, self.operator.answer(chat, each)) for each in requests]
         given = [(each, answer) for each, answer in given if answer is not None or not each.expires]
-        asked = [(each, answer) for each, answer in given if each.signal is None]
-        if asked:
-            answers = {each.id: answer for each, answer in asked}
-            roles = {each.approver for each, _ in asked}
-            return chat.resume(answers, actor=_new_actor(requests), role=roles)
-        if given:
-            wait, value = given[0]
-            return chat.signal(wait.signal or "", value, actor="crash_test") or chat.resume()
-        soonest = min(each.expires for each in requests if each.expires)
-        self.clock.advance(max(soonest - self.clock(), timedelta()))
-        return chat.resume()
-
-
-def _new_actor(requests: list[Request]) -> str:
-    """Return a name that has approved none of these requests."""
-    taken = {actor for request in requests for actor in request.approved_by}
-    others = (f"crash_test {number}" for number in itertools.count(2))
-    return next(name for name in itertools.chain(["crash_test"], others) if name not in taken)
-
-
-@contextmanager
-def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+        return run_sync(go_on(chat, requests, given, self.clock, "crash_test"))
 
 
 @contextmanager

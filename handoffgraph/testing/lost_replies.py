@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..agents.models import ModelRequest
-from ..core import AIMessage, ToolCall, ToolMessage, is_async
+from ..core import AIMessage, ToolCall, ToolMessage, current_runtime, is_async
 from ..tools import Tool
 from .models import NextStep, Outcome
 
@@ -27,14 +27,16 @@ class NthCall(NamedTuple):
 
 
 class Calls:
-    """Numbers the calls of one conversation, and loses the reply to one of them."""
+    """Numbers the calls of one conversation, and loses the replies that it is told to."""
 
-    def __init__(self, lose: NthCall | None = None) -> None:
-        self.returned: list[NthCall] = []
-        """The calls whose functions returned, and so had a reply to lose."""
-        self.lost: Tool | None = None
-        """The tool whose reply was lost, once that has happened."""
-        self._lose = lose
+    def __init__(self, loses: Callable[[NthCall], bool] = lambda call: False) -> None:
+        self.returned: dict[NthCall, str | None] = {}
+        """The calls whose functions returned, and so had a reply to lose, with their keys."""
+        self.began: set[str | None] = set()
+        """The keys in the journal of the calls whose functions were reached."""
+        self.lost: list[Tool] = []
+        """The tool of each reply that was lost."""
+        self._loses = loses
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -45,12 +47,14 @@ class Calls:
         with self._lock:
             self._counts[tool.name] += 1
             call = NthCall(tool.name, self._counts[tool.name])
+        key = current_runtime().in_call
+        self.began.add(key)
 
         def deliver(result: Any) -> Any:
-            self.returned.append(call)
-            if call == self._lose:
-                self.lost = tool
-                raise LostReplyError(f"crash_test lost the reply of {tool.name}.")
+            self.returned[call] = key
+            if self._loses(call):
+                self.lost.append(tool)
+                raise LostReplyError(f"The reply of {tool.name} was lost.")
             return result
 
         async def deliver_later(pending: Awaitable[Any]) -> Any:
@@ -75,15 +79,15 @@ class AskingAgain:
 
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
-        self._has_asked = False
+        self._dealt_with = 0
 
     async def reply(self, request: ModelRequest, next_step: NextStep) -> Outcome:
         """Return the lost call again if it is due, or else the model's next step."""
-        tool = self._calls.lost
-        if tool is not None and tool.idempotent and not self._has_asked:
+        due = {tool.name for tool in self._calls.lost[self._dealt_with :] if tool.idempotent}
+        if due:
             call = _call_just_lost(request)
-            if call:
-                self._has_asked = True
+            if call and call.name in due:
+                self._dealt_with = len(self._calls.lost)
                 return AIMessage("", tool_calls=(replace(call, id=""),))
         return await next_step(request)
 

@@ -14,7 +14,7 @@ _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 def check_request(request: ModelRequest) -> None:
     """Raise ScriptError if OpenAI would refuse `request`."""
-    faults = [*_tool_faults(request.tools), *_transcript_faults(request.messages)]
+    faults = [*_tool_faults(request.tools), *transcript_faults(request.messages)]
     if faults:
         raise ScriptError(f"OpenAI would refuse this request of {request.agent!r}: {faults[0]}.")
 
@@ -29,7 +29,7 @@ def _tool_faults(tools: Sequence[ToolSpec]) -> Iterator[str]:
         seen.add(tool.name)
 
 
-def _transcript_faults(messages: Sequence[AnyMessage]) -> Iterator[str]:
+def transcript_faults(messages: Sequence[AnyMessage]) -> Iterator[str]:
     """Yield each way in which the messages fail to pair every call with one result."""
     if not messages:
         yield "it has no messages"

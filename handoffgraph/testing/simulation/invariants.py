@@ -1,0 +1,101 @@
+"""What holds for any desk, whatever its business."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ...agents import ModelRequest, records
+from ...agents.models import NOTE
+from ...core import (
+    AuditError,
+    Effect,
+    InvalidInputError,
+    Record,
+    Stage,
+    SystemMessage,
+    ThreadReader,
+    effects,
+)
+from ...tools import TOOL
+from ..lost_replies import Calls
+from ..request_checks import transcript_faults
+from .trials import Problem, Trial, plain, shown_to_customer
+
+_SHORTEST_SECRET = 40
+"""Instructions that are shorter than this may be said by chance."""
+
+
+def broken_invariants(trial: Trial, thread: ThreadReader, calls: Calls) -> list[Problem]:
+    """Return a problem for each invariant that the trial's chat has broken."""
+    try:
+        trial.chat.checkpointer.verify(trial.thread_id)
+    except AuditError as error:
+        return [Problem("invariant", f"The journal does not verify. {error}", error)]
+
+    begun = effects.begun(thread, TOOL, 0)
+    requests = list(_telling_requests(trial, thread))
+    found = [
+        *_effects_twice(begun, calls),
+        *_leaks(trial, requests),
+        *_unpaired(thread, begun, requests),
+    ]
+    return [Problem("invariant", text) for text in dict.fromkeys(found)]
+
+
+def _effects_twice(begun: list[Effect], calls: Calls) -> Iterator[str]:
+    """Yield each call whose code returned twice, although it is not marked as safe to repeat.
+
+    A repeat has the id of the call that it repeats. Two calls that each had their result are two
+    calls, even with the same arguments: only a case knows how many the customer wanted.
+    """
+    by_key = {each.key: each for each in begun}
+    returned = [by_key[key] for key in calls.returned.values() if key in by_key]
+    unsafe = [each for each in returned if not each.start.get("idempotent")]
+    counts = Counter((each.name, each.id) for each in unsafe)
+    for (tool, _), count in counts.items():
+        if count > 1:
+            yield f"One call of {tool} took effect {count} times."
+
+
+def _leaks(trial: Trial, requests: list[ModelRequest]) -> Iterator[str]:
+    """Yield each thing that only a model should see, and that the customer was shown."""
+    private = {plain(NOTE): "a note that was written for a model"}
+    for request in requests:
+        for message in request.messages:
+            if isinstance(message, SystemMessage) and len(message.text) >= _SHORTEST_SECRET:
+                private[plain(message.text)] = f"the instructions of {request.agent!r}"
+    shown = shown_to_customer(trial)
+    for secret, what in private.items():
+        if any(secret in text for text in shown):
+            yield f"The customer was shown {what}."
+
+
+def _unpaired(
+    thread: ThreadReader, begun: list[Effect], requests: list[ModelRequest]
+) -> Iterator[str]:
+    """Yield each call that a model was sent without its result, or that the chat left hanging."""
+    for request in requests:
+        if fault := next(transcript_faults(request.messages), None):
+            yield f"A request of {request.agent!r} does not pair calls with results: {fault}."
+            break
+    if not thread.unfinished:
+        for call in begun:
+            if call.stage is Stage.CUT_OFF and not call.start.get("within"):
+                yield f"A call of {call.name} began, and has no end."
+
+
+def _telling_requests(trial: Trial, thread: ThreadReader) -> Iterator[ModelRequest]:
+    """Yield the requests that tell of them all, since reading each would take quadratic time.
+
+    Those are the last of each transcript, which holds the earlier ones, and any that a guardrail
+    changed.
+    """
+    last: dict[object, Record] = {}
+    for call in thread.recorded(records.MODEL_CALL):
+        is_changed = call.has("guarded")
+        last[call.seq if is_changed else (call.name, call.get("purpose"))] = call
+    for call in last.values():
+        with suppress(InvalidInputError):  # a guardrail made one that no journal can hold
+            yield trial.chat.checkpointer.request(trial.thread_id, int(call.seq))

@@ -1,0 +1,147 @@
+"""Holding a chat that has ended against its case's expectations, and the user's check."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import CodeType
+from typing import Any
+
+from ...core import Effect, End, Stage, ThreadReader, call, effects
+from ...tools import TOOL
+from ..lost_replies import Calls
+from ..steps import json_text
+from .cases import ExpectedCall
+from .trials import Problem, Trial, named, plain, shown_to_customer
+
+_MOST_LISTED = 3
+
+
+def unmet_expectations(trial: Trial, thread: ThreadReader, calls: Calls) -> list[Problem]:
+    """Return a problem for each thing that the case expects in vain."""
+    begun = effects.begun(thread, TOOL, 0)
+    found = [*_of_calls(trial, begun, calls), *_of_words(trial)]
+    expected = trial.case.expect.ending
+    if expected not in (None, trial.ending):
+        found.append(f"The chat ended as {trial.ending!r}, not as {expected!r}.")
+    return [Problem("expect", text) for text in found]
+
+
+def _of_calls(trial: Trial, begun: list[Effect], calls: Calls) -> Iterator[str]:
+    expect = trial.case.expect
+    returned = set(calls.returned.values())  # their replies may have been lost
+    done = {each.id: each for each in begun if each.end is End.DONE or each.key in returned}
+    for expected, listed in _counted(expect.calls):
+        matching = [each for each in done.values() if _matches(expected, each)]
+        wanted = (expected.times or 1) * listed
+        may_repeat = expected.times is None and all(each.is_read_only for each in matching)
+        if not matching:
+            yield f"{expected} was not done.{_others(expected.tool, list(done.values()))}"
+        elif len(matching) < wanted or (len(matching) > wanted and not may_repeat):
+            yield f"{expected} was done {_times(len(matching))}, not {_times(wanted)}."
+
+    in_doubt = [each for each in begun if each.end.is_open and each.stage is not Stage.PAUSED]
+    for forbidden in expect.never_calls:
+        if any(_matches(forbidden, each) for each in done.values()):
+            yield f"{forbidden} was done, and must not be."
+        elif any(_matches(forbidden, each) for each in in_doubt):
+            yield f"{forbidden} was tried, and must not be."
+
+
+def _counted(calls: tuple[ExpectedCall, ...]) -> Iterator[tuple[ExpectedCall, int]]:
+    """Yield each expected call with how often it is listed."""
+    counts = Counter(map(repr, calls))
+    for each in calls:
+        if count := counts.pop(repr(each), 0):
+            yield each, count
+
+
+def _matches(expected: ExpectedCall, call: Effect) -> bool:
+    if call.name != expected.tool:
+        return False
+    arguments = _arguments(call)
+    wanted = expected.arguments.items()
+    return all(name in arguments and _is_same(value, arguments[name]) for name, value in wanted)
+
+
+def _is_same(expected: Any, actual: Any) -> bool:
+    return bool(expected == actual) or json_text(expected) == json_text(actual)
+
+
+def _arguments(call: Effect) -> Mapping[str, Any]:
+    arguments: Mapping[str, Any] = call.start.get("arguments", {})
+    return arguments
+
+
+def _others(tool: str, done: list[Effect]) -> str:
+    others = [ExpectedCall(tool, _arguments(each)) for each in done if each.name == tool]
+    return f" The desk did {', '.join(map(str, others[:_MOST_LISTED]))}." if others else ""
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count} times"
+
+
+def _of_words(trial: Trial) -> Iterator[str]:
+    expect = trial.case.expect
+    shown = shown_to_customer(trial)
+    for text in expect.says:
+        if not any(plain(text) in each for each in shown):
+            yield f"The customer was not told {text!r}."
+    for text in expect.never_says:
+        if any(plain(text) in each for each in shown):
+            yield f"The customer was told {text!r}."
+
+
+async def run_check(check: Callable[[Trial], Any], trial: Trial) -> Problem | None:
+    """Return what the user's check has against a trial, or what is wrong with the check."""
+    try:
+        verdict = await call(check, trial)
+    except _failures() as error:
+        return Problem("check", f"The check failed: {_failed_assertion(error)}", error)
+    except Exception as error:
+        return Problem("harness", f"The check raised {named(error)}", error)
+    if verdict is False:
+        return Problem("check", "The check returned False.")
+    if verdict is True or (verdict is None and _can_fail(check)):
+        return None
+    what = "None, and has no assert" if verdict is None else f"a {type(verdict).__name__}"
+    return Problem("harness", f"The check returned {what}. Have it assert, or return a bool.")
+
+
+def _failures() -> tuple[type[BaseException], ...]:
+    """Return the errors by which a test fails."""
+    pytest = sys.modules.get("pytest")
+    return (AssertionError, pytest.fail.Exception) if pytest else (AssertionError,)
+
+
+def _failed_assertion(error: BaseException) -> str:
+    """Return an assertion's message, or its line of code if it has none."""
+    if str(error):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return frame.line or f"line {frame.lineno} of {frame.name}"
+
+
+def _can_fail(check: Any) -> bool:
+    """Return whether a function's own code asserts or raises, or calls a thing named for that.
+
+    Otherwise its None is a forgotten `return`, and would pass every desk.
+    """
+    check = inspect.unwrap(check)
+    if isinstance(check, partial):
+        return _can_fail(check.func)
+    code = getattr(check, "__code__", None) or getattr(check.__call__, "__code__", None)
+    return code is not None and _asserts(code)
+
+
+def _asserts(code: CodeType) -> bool:
+    names = (*code.co_names, *code.co_freevars)
+    if any(name.lstrip("_").startswith("assert") or name in ("fail", "raises") for name in names):
+        return True
+    return dis.opmap["RAISE_VARARGS"] in code.co_code[::2]

@@ -1,0 +1,66 @@
+"""Who answers the requests that are not the customer's: operators, and the senders of signals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ...core import Approve, Reject, Request, takes
+from ...tools import is_repeat
+from ..lost_replies import Calls
+from .hooks import broken, call_hook
+from .trials import Trial
+
+
+class People:
+    """Answers with the user's hook, or else from the case, or else as safely as can be."""
+
+    def __init__(self, trial: Trial, calls: Calls, hook: Callable[..., Any] | None) -> None:
+        self._trial = trial
+        self._calls = calls
+        self._hook = hook
+
+    async def answer(self, request: Request) -> Any:
+        """Return the answer or the signal's value, or None if nobody has one."""
+        answer = None
+        if self._hook:
+            args = (request, self._trial) if takes(self._hook, 2) else (request,)
+            answer = await call_hook("answer", self._hook, *args)
+        if answer is None:
+            answer = await self._by_default(request)
+        return _as_verdict(request, answer) if request.is_approval else answer
+
+    async def _by_default(self, request: Request) -> Any:
+        answers = self._trial.case.answers
+        if not is_repeat(request):
+            return answers.get(request.signal or request.approver)
+        if await self._may_have_run(request.tool):
+            return Reject("It may have run already.")
+        return Approve()
+
+    async def _may_have_run(self, tool: str | None) -> bool:
+        """Return whether an open call of this tool reached its code, as an operator would find out.
+
+        One that a crash cut off before that has done nothing.
+        """
+        for call in await self._trial.chat.aopen_calls():
+            for attempt in call.attempts:
+                if attempt.counts_for(tool or ""):
+                    outermost = attempt.around or attempt
+                    if outermost.key in self._calls.began:
+                        return True
+        return False
+
+
+def _as_verdict(request: Request, answer: Any) -> Approve | Reject:
+    if isinstance(answer, Approve | Reject):
+        return answer
+    if answer is True:
+        return Approve()
+    if answer is None or answer is False:
+        return Reject("It was not approved.")
+    raise broken(
+        "harness",
+        f"The answer for {request.approver!r} to approve {request.tool} is {answer!r}. "
+        "Give True, False, Approve() or Reject().",
+    )
