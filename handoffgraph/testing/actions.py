@@ -42,6 +42,8 @@ class Action:
     answers: list[tuple[Any, Any]] = field(default_factory=list)
     """What each pause asked, with its answer."""
     reply: dict[str, Any] | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """The thread's metadata at the time."""
 
 
 class Actions:
@@ -53,6 +55,7 @@ class Actions:
         self._queued: set[str | None] = set()
         self._starts: dict[str | None, dict[str, Any]] = {}
         self._holder: tuple[str, str] | None = None
+        self._metadata: dict[str, Any] = {}
 
     @property
     def last(self) -> Action:
@@ -64,6 +67,8 @@ class Actions:
         match event.kind:
             case "message":
                 self._take_message(event)
+            case "metadata":
+                self._metadata = event.content
             case "queued":
                 self._queued.add(event.key)
                 self._add("queue", event, event.content["message"].content)
@@ -80,7 +85,9 @@ class Actions:
                 self._take_staff(event)
 
     def _add(self, kind: Kind, event: AuditEvent, content: Any = None, name: str = "") -> None:
-        self.all.append(Action(kind, event.time, event.actor, content, name, kind in _RUNS))
+        action = Action(kind, event.time, event.actor, content, name, kind in _RUNS)
+        action.metadata = self._metadata
+        self.all.append(action)
 
     def _is_running(self) -> bool:
         return self.last.runs and not self.last.reply

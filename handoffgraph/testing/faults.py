@@ -22,7 +22,8 @@ from .models import NextStep, Outcome, reply_hook
 T = TypeVar("T")
 
 _KEY = "sim_fault_"
-_OF_CALLS = (TOOL.start, TOOL.end, effects.ONCE.start, effects.ONCE.end)
+_ENDS = (TOOL.end, effects.ONCE.end)
+_OF_CALLS = (*_ENDS, TOOL.start, effects.ONCE.start)
 _MOST_CRASHES = 0.5
 """With a higher chance, a turn may take very long to get anywhere."""
 
@@ -99,14 +100,24 @@ class Recorded:
 
     def __init__(self, metadata: Mapping[str, Any]) -> None:
         faults = [Fault(*value) for key, value in metadata.items() if key.startswith(_KEY)]
-        self.left = Counter(
-            each for each in faults if each.kind not in _CRASHES or each.at in _OF_CALLS
-        )
+        self._left = Counter(filter(_touches_a_call, faults))
+
+    def __bool__(self) -> bool:
+        return bool(self._left)
 
     def strikes(self, fault: Fault) -> bool:
         """Return whether the recording has this fault once more."""
-        self.left[fault] -= 1
-        return self.left[fault] >= 0
+        if not self._left[fault]:
+            return False
+        self._left[fault] -= 1
+        return True
+
+
+def _touches_a_call(fault: Fault) -> bool:
+    """Return whether a fault may have come between a call's start and its end."""
+    if fault.kind == "crash_before":
+        return fault.at in _ENDS
+    return fault.kind == "lost_reply" or fault.at in _OF_CALLS
 
 
 def as_metadata(faults: list[Fault]) -> dict[str, Any]:
@@ -157,7 +168,7 @@ class FaultyChat:
         recovery: Callable[[Chat], Awaitable[T]] = Chat.aresume,  # type: ignore[assignment]
     ) -> T:
         """Do something that runs a turn, with `recovery` after each crash. Only this has faults."""
-        hook = self if self._schedule else None
+        hook = None if self._schedule is None else self
         self._is_running = True
         try:
             with setting(around_calls, self.calls.wrap), setting(reply_hook, hook):

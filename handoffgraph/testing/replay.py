@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from itertools import takewhile, zip_longest
@@ -17,9 +18,10 @@ from ..agents.models import (
     ModelRequest,
     UnsupportedPartError,
 )
-from ..core import AIMessage, InMemorySaver, Request, Saver, ToolMessage
+from ..core import AIMessage, Request, Saver, ToolMessage, journals_of, run_sync
 from .actions import Action, Settled
 from .clock import Clock
+from .faults import FaultyChat, Recorded
 from .models import BaseTestModel, Outcome
 from .recording import EntryPath, ModelCall, is_summary, read
 from .steps import ScriptError, json_text
@@ -108,6 +110,8 @@ class ReplayModel(BaseTestModel):
         self._thread_id = thread_id
         self._actions, self._left = read(events)
         self._clock = Clock(events[0].time)
+        changes = [event.content for event in events if event.kind == "metadata"]
+        self._faults = Recorded(changes[-1] if changes else {})
         self._total = len(self._left)
         self._now: Action | None = None
 
@@ -118,7 +122,8 @@ class ReplayModel(BaseTestModel):
 
         Settlements, cancels and what staff did are repeated too, and deadlines pass as they did.
         The chat is in memory, but tools really run, and recorded approvals are given again. A
-        model call that failed in the recording fails again, and the replay goes on.
+        model call that failed in the recording fails again, and the replay goes on. The thread
+        has the metadata that it had, and the faults that `simulate` injected strike again.
 
         Args:
             agent: The agent or team to test, built on this model.
@@ -134,13 +139,16 @@ class ReplayModel(BaseTestModel):
         """
         if self._now or self.requests:
             raise ScriptError("This ReplayModel has been used. Make a new one for each replay.")
-        saver = InMemorySaver(clock=self._clock)
-        chat = agent.chat(self._thread_id, saver, context=context, shared=shared)
+
+        def open_chat(saver: Saver) -> Chat:
+            return agent.chat(self._thread_id, saver, context=context, shared=shared)
+
+        faulty = FaultyChat(open_chat, self._clock, self._faults or None, asks_again=False)
         replies: list[Reply] = []
         for action in self._actions:
             self._now = action
             try:
-                reply = self._repeat(chat, action)
+                reply = self._repeat_through_faults(faulty, action)
             except ModelError as error:
                 if not any(isinstance(each, _RecordedError) for each in (error, error.__cause__)):
                     raise
@@ -202,6 +210,16 @@ class ReplayModel(BaseTestModel):
         if next_by_path:
             return list(next_by_path.values())
         return left[:1]
+
+    def _repeat_through_faults(self, faulty: FaultyChat, action: Action) -> Reply | None:
+        """Repeat an action. After a crash, go on from as much of it as was stored."""
+        run_sync(_set_metadata(faulty.chat, action.metadata))
+        before = _head(faulty.chat)
+
+        async def repeat(chat: Chat) -> Reply | None:
+            return self._repeat(chat, action) if _head(chat) == before else chat.resume()
+
+        return run_sync(faulty.run(repeat, recovery=repeat))
 
     def _repeat(self, chat: Chat, action: Action) -> Reply | None:
         """Do a recorded action to the chat, and return its reply if it has one."""
@@ -277,6 +295,19 @@ class ReplayModel(BaseTestModel):
             if expected != actual:
                 what = "another reply after it"
                 raise DivergenceError(actual["agent"], self._made(), what, expected, actual)
+
+
+def _head(chat: Chat) -> int:
+    return chat.checkpointer.store.head(chat.thread_id).seq
+
+
+async def _set_metadata(chat: Chat, metadata: dict[str, Any]) -> None:
+    """Give the chat's thread this metadata and no other, even if it has not begun."""
+    journals = journals_of(chat.checkpointer)
+    stored = await journals.indexed(chat.thread_id)
+    items = {key: json.dumps(value, sort_keys=True) for key, value in metadata.items()}
+    if items != stored.metadata:
+        await journals.update_metadata(chat.thread_id, items, stored.metadata, "")
 
 
 def _step_in(chat: Chat, action: Action) -> None:

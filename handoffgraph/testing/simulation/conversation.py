@@ -15,7 +15,7 @@ from ..pauses import Answered, go_on
 from .customer import Customer, Screen
 from .hooks import Ended, call_hook
 from .people import People
-from .trials import Problem, Trial, named
+from .trials import Problem, Trial, named, thread_of
 
 _Action = Callable[[Chat], Awaitable[Reply]]
 
@@ -107,7 +107,7 @@ class Conversation:
             raise Ended("staff")
         await call_hook("staff", self.staff, self.trial)
         await self._look()
-        return Chat.aresume if await _is_owed_a_reply(self.trial.chat) else None
+        return Chat.aresume if is_unanswered(thread_of(self.trial)) else None
 
     async def _end_pauses(self) -> _Action:
         """Return the giving of the customer's answers, or if none is due, of everyone else's."""
@@ -137,8 +137,3 @@ class Conversation:
         answer = await self.customer.answer(shown)
         self._count_turn()
         return answer
-
-
-async def _is_owed_a_reply(chat: Chat) -> bool:
-    """Return whether staff have handed the chat back without a word."""
-    return is_unanswered(await chat._read())

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dis
 import inspect
+import json
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import CodeType
 from typing import Any
@@ -41,7 +42,7 @@ def _of_calls(trial: Trial, begun: list[Effect], calls: Calls) -> Iterator[str]:
         wanted = (expected.times or 1) * listed
         may_repeat = expected.times is None and all(each.is_read_only for each in matching)
         if not matching:
-            yield f"{expected} was not done.{_others(expected.tool, list(done.values()))}"
+            yield f"{expected} was not done.{_tried(trial, expected.tool)}"
         elif len(matching) < wanted or (len(matching) > wanted and not may_repeat):
             yield f"{expected} was done {_times(len(matching))}, not {_times(wanted)}."
 
@@ -64,23 +65,22 @@ def _counted(calls: tuple[ExpectedCall, ...]) -> Iterator[tuple[ExpectedCall, in
 def _matches(expected: ExpectedCall, call: Effect) -> bool:
     if call.name != expected.tool:
         return False
-    arguments = _arguments(call)
+    arguments = call.start.get("arguments", {})
     wanted = expected.arguments.items()
     return all(name in arguments and _is_same(value, arguments[name]) for name, value in wanted)
 
 
 def _is_same(expected: Any, actual: Any) -> bool:
-    return bool(expected == actual) or json_text(expected) == json_text(actual)
+    """Compare with JSON data, so that a date is its text. True is not 1."""
+    expected = json.loads(json_text(expected))
+    return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
 
 
-def _arguments(call: Effect) -> Mapping[str, Any]:
-    arguments: Mapping[str, Any] = call.start.get("arguments", {})
-    return arguments
-
-
-def _others(tool: str, done: list[Effect]) -> str:
-    others = [ExpectedCall(tool, _arguments(each)) for each in done if each.name == tool]
-    return f" The desk did {', '.join(map(str, others[:_MOST_LISTED]))}." if others else ""
+def _tried(trial: Trial, tool: str) -> str:
+    """Return a sentence on what became of the calls of that tool which the desk did ask for."""
+    calls = [each for each in trial.calls if each.tool == tool][:_MOST_LISTED]
+    told = [f"{ExpectedCall(tool, each.arguments)}: {each.status}" for each in calls]
+    return f" The desk asked for {'; '.join(told)}." if told else ""
 
 
 def _times(count: int) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...agents import Agent, Chat, Model, records
+from ...agents import Agent, Chat, Model, all_calls, records
 from ...core import (
     InMemorySaver,
     InvalidInputError,
@@ -34,7 +34,7 @@ from .judging import run_check, unmet_expectations
 from .people import People
 from .reports import CaseResult, Report, SimulationInterrupted
 from .storing import copy_thread
-from .trials import Trial
+from .trials import Trial, thread_of
 
 _Cases = Iterable[Case | Mapping[str, Any] | str]
 _LONGEST_REASON = 400
@@ -243,7 +243,8 @@ class _Run:
 
         trial.faults = list(map(str, desk.struck))
         trial.user_usage = sum_usage(customer.usages)
-        if await self._judge(trial, desk):
+        if thread_of(trial).seq:  # or else the customer's model failed before its first word
+            await self._judge(trial, desk)
             await self._store(trial, desk)
         return trial
 
@@ -262,11 +263,10 @@ class _Run:
             raise InvalidInputError(f"user returned {model!r}. Have it return a model.")
         return model
 
-    async def _judge(self, trial: Trial, desk: FaultyChat) -> bool:
-        """Fill in what the journal says of a trial, and its problems. Return whether it has one."""
-        thread = await trial.chat._read()
-        if not thread.seq:
-            return False
+    async def _judge(self, trial: Trial, desk: FaultyChat) -> None:
+        """Fill in what the journal says of a trial, and its problems."""
+        thread = thread_of(trial)
+        trial.calls = await all_calls(trial.chat)
         model_calls = thread.recorded(records.MODEL_CALL)
         trial.usage = sum_usage([records.usage_of(each) for each in model_calls])
         problems = broken_invariants(trial, thread, desk.calls)
@@ -275,7 +275,6 @@ class _Run:
             if self.check and (problem := await run_check(self.check, trial)):
                 problems.append(problem)
         trial.problems += problems
-        return True
 
     async def _store(self, trial: Trial, desk: FaultyChat) -> None:
         """Say in the thread's metadata what came of the trial, and give it to the user's saver."""

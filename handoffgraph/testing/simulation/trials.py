@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ...agents import Agent, Chat, Reply
-from ...core import Usage, sum_usage
+from ...agents import Agent, Chat, Reply, TurnCall
+from ...core import Codec, ThreadReader, Usage, journals_of, sum_usage
 from .cases import Case
 
 _NOT_THE_DESKS = ("customer", "harness")
@@ -72,7 +72,7 @@ class Trial:
     context: Any = field(repr=False)
     chat: Chat = field(repr=False)
     replies: list[Reply] = field(default_factory=list, repr=False)
-    calls: tuple[Any, ...] = field(default=(), repr=False)
+    calls: tuple[TurnCall, ...] = field(default=(), repr=False)
     transcript: list[Line] = field(default_factory=list, repr=False)
     turns: int = 0
     faults: list[str] = field(default_factory=list)
@@ -97,6 +97,12 @@ class Trial:
     def reason(self) -> str:
         """The texts of its problems, or an empty string."""
         return " ".join(problem.text for problem in self.problems)
+
+
+def thread_of(trial: Trial) -> ThreadReader:
+    """Return the trial's thread as it stands. It is in memory, so reading it blocks nothing."""
+    view = journals_of(trial.chat.checkpointer).read(trial.thread_id)
+    return ThreadReader(trial.thread_id, view, Codec(lenient=True))
 
 
 def shown_to_customer(trial: Trial) -> list[str]:
