@@ -5,7 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ...core import END, Command, Send, ToolCall, UndeclaredDestinationError, call, new_id
+from ...core import (
+    END,
+    Command,
+    HumanMessage,
+    Send,
+    ToolCall,
+    UndeclaredDestinationError,
+    call,
+    new_id,
+)
 from ...tools import Outcome, ToolError
 from .. import records
 from ..handoffs import Assignment, Handoff
@@ -136,6 +145,9 @@ def give_back(step: Step, reason: str) -> Command[Any]:
     member = step.member
     to = (member.parent or member.top).name
     assignment = replace(_passed_on(step, Handoff(to), reason, None), sender=_HIDDEN_SENDER)
+    public = step.transcript.public
+    if public and isinstance(public[-1], HumanMessage):  # no model has put it in the reason
+        assignment = replace(assignment, after=len(public) - 1)
     content = {"from": member.name, "reason": reason, "asker": None, "disabled": True}
     record_event(member, step.runtime, records.TRANSFER, to, content)
     return _jump(step, assignment)

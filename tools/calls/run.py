@@ -62,8 +62,9 @@ async def ask_early(host: Host, request: ToolCall, runtime: TaskRuntime) -> bool
     tool = host.tools[request.name]
     if tool.approval is False:
         return True
-    if await host.why_absent(runtime, tool.name):  # a call before it may yet enable it
-        return False
+    may_be_off = host.has_switches or tool.enabled is not True
+    if may_be_off and await host.why_absent(runtime, tool.name):
+        return False  # a call before it may yet enable it
     before = call_in(runtime, inherited=False)
     try:
         clearing = _Call(host, request, runtime, before, in_turn=True).clearing(tool)

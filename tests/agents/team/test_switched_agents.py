@@ -139,11 +139,22 @@ def test_the_conversation_goes_to_the_nearest_enabled_agent_above(open_chat):
     world.off = {"team"}
     reply = chat.send("Again")
     assert (reply.text, reply.path) == ("Desk here.", ("ann", "team", "desk"))
-    *_, asked, note = texts(model.requests[-1].messages)
+    *_, note, asked = texts(model.requests[-1].messages)
     assert asked == "Again"
     assert "ann " not in note and "team" not in note
     world.off = set()
     assert chat.send("And now?").path == ("desk",)
+
+
+def test_a_supervisor_that_sees_only_its_task_gets_the_users_message():
+    team = Supervisor(name="team", agents=(member(),), handoffs=("ann",), sees="task")
+    model = ScriptedModel(desk=call("transfer_to_team"), team=[TO_ANN, "Team."], ann="Ann.")
+    world = World()
+    chat = desk(model, team, handoffs=("team",)).chat(context=world)
+    chat.send("Hi")
+    world.off = {"ann"}
+    assert chat.send("Again").text == "Team."
+    assert model.requests[-1].messages[-1].text == "Again"
 
 
 def test_a_holder_with_an_approval_gives_way_on_the_record(saver):
