@@ -13,6 +13,7 @@ from . import (
     continuing,
     costs,
     definitions,
+    evaluating,
     files,
     keeping,
     reading,
@@ -28,6 +29,8 @@ from . import (
 from .errors import explain
 from .output import complain
 
+_WORDS_OF_PYTHON = {"continue_turn": "continue", "evaluate": "eval"}
+
 app = typer.Typer(
     help="Try a team of agents, serve it, approve what it asks, and see what it did.",
     add_completion=False,
@@ -40,6 +43,7 @@ for _command in (
     serving.serve,
     definitions.draw,
     definitions.check,
+    evaluating.evaluate,
     waiting.inbox,
     reading.threads,
     reading.pending,
@@ -66,8 +70,7 @@ for _command in (
     keeping.upgrade,
     working.worker,
 ):
-    _name = "continue" if _command is continuing.continue_turn else None  # a word of Python's
-    app.command(_name)(_command)
+    app.command(_WORDS_OF_PYTHON.get(_command.__name__))(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

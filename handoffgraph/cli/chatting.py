@@ -17,7 +17,7 @@ from .costs import print_usage
 from .describing import describe, is_overdue
 from .errors import explain
 from .loading import as_agent, load_app, load_context
-from .options import Actor, App, Context, Db, ModelName, who
+from .options import Actor, App, Context, Db, Metadata, ModelName, parse_items, who
 from .output import complain, plain, write, write_labelled
 from .sending import Attach, read_parts, typed_sources, with_parts
 from .turns import Screen, source_lines
@@ -32,18 +32,20 @@ def chat(
     thread: Annotated[str | None, Option(help="The thread to reopen or to begin.")] = None,
     attach: Attach = None,
     context: Context = None,
+    metadata: Metadata = None,
     model: ModelName = None,
     actor: Actor = None,
 ) -> None:
     """Talk to an agent, and answer its requests for approval. /attach FILE adds a file."""
     parts = read_parts(attach or ())
+    items = parse_items(metadata)
     agent = as_agent(load_app(app, model))
     run_context = load_context(context, db)
     if sys.stdin.isatty():
         with suppress(ImportError):  # it gives input() line editing, and Windows has none
             importlib.import_module("readline")
     with store.writable(db) as saver:
-        opened = agent.chat(thread, saver, run_context)
+        opened = agent.chat(thread, saver, run_context, items)
         store.require_chat(StoredThread(saver, opened.thread_id), context)
         kept = "" if db else ", in memory only (--db keeps it)"
         write(f"Thread {opened.thread_id!r}{kept}. Ctrl-C cancels a turn, Ctrl-D leaves.", "dim")

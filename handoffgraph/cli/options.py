@@ -37,6 +37,10 @@ Where = Annotated[
     list[str] | None,
     Option(metavar="KEY=TEXT", help="Only threads with this metadata. KEY:=JSON is for the rest."),
 ]
+Metadata = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=TEXT", help="An item of the thread's metadata, such as its tenant."),
+]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="List at most this many.")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 

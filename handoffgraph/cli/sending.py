@@ -13,7 +13,7 @@ from ..hosting import ChatInput, Outcomes
 from . import store
 from .describing import print_waiting
 from .loading import as_agent, load_app, load_context
-from .options import Actor, App, Context, Db, ModelName, Thread, who
+from .options import Actor, App, Context, Db, Metadata, ModelName, Thread, parse_items, who
 from .output import write
 from .turns import Screen
 
@@ -37,11 +37,13 @@ def send(
     db: Db = None,
     actor: Actor = None,
     context: Context = None,
+    metadata: Metadata = None,
     model: ModelName = None,
 ) -> None:
     """Send one message as the customer, to a new or an old thread, and print its turn."""
     content = with_parts(text, read_parts(attach or ()))
     given = ChatInput.from_message(content, message_id, "queue", who(actor))
+    items = parse_items(metadata)
     agent = as_agent(load_app(app, model))
     with store.named(db) as saver:
         stored = Outcomes(saver, thread)
@@ -50,7 +52,7 @@ def send(
             write("  · A message with this id is stored already.", "dim")
         elif stored.pending():
             write("  · The message waits until the paused turn has ended.", "dim")
-        Screen(agent.chat(thread, saver, load_context(context, db))).play(given)
+        Screen(agent.chat(thread, saver, load_context(context, db), items)).play(given)
         print_waiting(saver, thread)
 
 

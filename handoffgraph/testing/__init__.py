@@ -4,6 +4,7 @@ The pytest fixture `no_real_models` is in `plugin`, which pytest loads by itself
 """
 
 from ..tools import tool_context
+from .case_files import read_cases
 from .clock import Clock
 from .contracts import assert_contract
 from .crashes import CrashRun, crash_test
@@ -53,6 +54,7 @@ __all__ = [
     "call",
     "crash_test",
     "mock_openai",
+    "read_cases",
     "say",
     "simulate",
     "tool_context",
