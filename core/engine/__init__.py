@@ -16,6 +16,8 @@ Each of these imports only what is listed below it:
     routing         choosing the next tasks
     node_functions  `interrupt`, `get_config` and the like, which users call in a node
     runtime         `TaskRuntime`, on which the layers above are built
+    pausing         its part that pauses and gets answers
+    recording       its part that keeps keys, records and effects
     node_runtime    `Runtime`, the part of it that users see
     pauses/         matching answers to questions
     streams         what listeners are told

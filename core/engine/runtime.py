@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import time
 import weakref
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
@@ -11,35 +9,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache, partial
-from hashlib import blake2b
 from typing import Any, TypeVar
 
-from .. import ends
-from ..concurrency import Coro, current_stop, run_sync, seconds_until, together, uncancellable, wait
-from ..control import Command, Interrupt, Paused
-from ..errors import GraphDefinitionError, InvalidInputError
-from ..journal import effect_records
+from ..concurrency import Coro, seconds_until, together, wait
+from ..control import Command, Paused
+from ..errors import InvalidInputError
 from ..journal.checkpoints import checkpoint_id
-from ..journal.effect_records import Effect, Kinds, OpenCall
-from ..journal.records import Note, Record
 from ..plan.plan import Function
 from ..plan.whole_state import ROOT, by_key
-from ..values import isolate
 from . import streams
 from .children.output_writes import resolve_command
-from .children.replaced_calls import check_effect
 from .children.returns import Returns
-from .failures import log_task_failure
 from .node_runtime import ExecutionInfo, Runtime
-from .pauses import withdrawal
-from .pauses.questions import Questions, is_open
-from .pauses.response_schemas import ResponseSchema, refuse
-from .pauses.signals import end_at_once
-from .state.frames import Task, TaskState
+from .pausing import PausingTask
+from .recording import record_key as record_key
 from .state.reduce import reduce
 from .state.results import Jumped
 from .state.validation import check_writes
-from .thread import Late
 from .writes import to_result
 
 T = TypeVar("T")
@@ -47,31 +33,21 @@ T = TypeVar("T")
 current: ContextVar[TaskRuntime | None] = ContextVar("handoffgraph_runtime", default=None)
 """The runtime of the task that is running here, if one is."""
 
-_protected: ContextVar[tuple[Task | None, object]] = ContextVar(
-    "handoffgraph_protected", default=(None, None)
-)
-"""The task whose `protect` this code runs under, and its outermost protected work."""
 
-
-class TaskRuntime(TaskState):
+class TaskRuntime(PausingTask):
     """One attempt at one task, or one branch of it, and all that it can do.
 
     A native node gets this, and a user's node gets the small `Runtime`. The methods come in groups:
-    the run, state and streams, keys, records, effects, pauses, branches, and the engine's own.
+    the run, state and streams, branches, and the engine's own. `RecordingTask` has those for keys,
+    records and effects, and `PausingTask` those for pauses.
     `TaskState` has where the attempt stands, and the attributes that the layers above set.
     """
 
-    held_records: tuple[Callable[[], object], ...] = ()
-    """Functions that append the records which are to be committed with the task's result."""
     returns: Returns | None = None
     """What it knows of the child graphs that have returned to it, once one has."""
     child_paused = False
     """Whether a child graph that it called has paused."""
-    rehearsed: frozenset[str] = frozenset()
-    """The labels that a `rehearsal` has used."""
-    _questions: Questions | None = None
     _for_users: weakref.ref[Runtime[Any]] | None = None
-    _label_counts: dict[str, int] | None = None
     _running_children: tuple[Future[None], ...] = ()
 
     # The run
@@ -138,12 +114,6 @@ class TaskRuntime(TaskState):
         """Return how long it is until the `deadline`, if there is one."""
         return seconds_until(self.deadline)
 
-    def log_failure(
-        self, error: BaseException, level: int = logging.WARNING, seq: int | None = None
-    ) -> None:
-        """Log an error's type and frames. Its text may hold content, and is left to entry `seq`."""
-        log_task_failure(self, error, level, seq)
-
     # State and streams
 
     def has_reducer(self, key: str) -> bool:
@@ -191,280 +161,6 @@ class TaskRuntime(TaskState):
         """Note that streams have had a message, whose pieces may have had other ids."""
         for listener in self.frame.listeners:
             listener.seen.add(message_id)
-
-    # Keys, by which a later attempt finds what this one did
-
-    def key(self, label: str) -> str:
-        """Return 32 hex digits that are this branch's own for `label`, in every attempt."""
-        return record_key(self.task.id, self.slot, label)
-
-    def label(self, name: str) -> str:
-        """Return `name`, numbered by how often this attempt has asked for it."""
-        with self.thread.lock:
-            if self._label_counts is None:
-                self._label_counts = {}
-            counts = self._label_counts
-            counts[name] = counts.get(name, 0) + 1
-            return f"{name}#{counts[name]}"
-
-    @contextmanager
-    def rehearsal(self) -> Iterator[None]:
-        """Run again what an earlier attempt ran, and leave its labels to the code that follows."""
-        before = dict(self._label_counts or {})
-        try:
-            yield
-        finally:
-            after = self._label_counts or {}
-            self.rehearsed |= {
-                f"{name}#{number + 1}"
-                for name, count in after.items()
-                for number in range(before.get(name, 0), count)
-            }
-            self._label_counts = before
-
-    # Records
-
-    def record(
-        self,
-        kind: str,
-        content: Any = None,
-        *,
-        name: str = "",
-        key: str | None = None,
-        actor: str | None = None,
-        now: bool = False,
-        effect: bool = False,
-        settled: bool | None = None,
-        logs: BaseException | None = None,
-    ) -> None:
-        """Add an entry to the audit log, to be committed with this task's result.
-
-        Args:
-            kind: The kind of entry. The engine's own kinds are refused.
-            content: Any value that can be stored.
-            name: A label, which survives erasure.
-            key: What `recorded` and `recall` find it by.
-            actor: Who did it.
-            now: Append it at once, so that it stands whether or not the task finishes.
-            effect: It marks the start of something that a fork must not repeat. Implies `now`.
-            settled: From False until a record with the same key says True, it is among the
-                thread's `unsettled`.
-            logs: An error that the content describes, to be logged with this entry's number.
-        """
-        frame = self.frame
-        extra: dict[str, Any] = {}
-        if effect:
-            extra["task"] = self.task.id
-            check_effect(self, name)
-            if frame.pool is None:
-                frame.run.acted.update(each.task.id for each in self.lineage())
-        if settled is not None:
-            extra["settled"] = settled
-        append = self.thread.prepare(kind, content, name, key, actor, frame, extra)
-        add = partial(self._append_and_log, append, logs) if logs else append
-        if now or effect:
-            add()
-        else:
-            self.held_records += (add,)
-
-    def _append_and_log(self, append: Callable[[], Note], error: BaseException) -> None:
-        self.log_failure(error, seq=append().seq)
-
-    def recorded(self, kind: str, key: str | None = None) -> list[Record]:
-        """Return this thread's records of one kind, oldest first."""
-        return self.thread.recorded(kind, key, codec=self.frame.codec)
-
-    def recall(self, kind: str, label: str) -> Record | None:
-        """Return the last record under `key(label)`, here or in a task that it forked from."""
-        found = self.recorded(kind, self.key(label))
-        origin = self.task.log.origin if self.task.log else None
-        while origin and not found:
-            found = self.recorded(kind, record_key(origin.id, self.slot, label))
-            origin = origin.origin
-        return found[-1] if found else None
-
-    def commit(self, *, durable: bool = False) -> Coro[None]:
-        """Wait until all entries so far are stored; with `durable`, safe from power loss too."""
-        return self.thread.commit(durable=durable)
-
-    def commit_soon(self) -> None:
-        """Start a commit and do not wait for it."""
-        self.thread.commit_soon()
-
-    async def record_late(self, kind: str, content: Any, *, name: str, key: str) -> None:
-        """Record and commit from work that may have outlived its run."""
-        await self.thread.amend(Late(self.frame, self.task.id, kind, content, name, key))
-
-    def record_if_lost(self, kind: str, content: Any, *, name: str, key: str) -> None:
-        """Have this recorded in place of the last entry, should the lease be lost before it."""
-        self.thread.if_lost(Late(self.frame, self.task.id, kind, content, name, key))
-
-    # Effects
-
-    def effect(self, kinds: Kinds, label: str, inherited: bool = True) -> Effect:
-        """Return what the journal says of the call under `key(label)`.
-
-        If this task has no entry for it and `inherited` is set, the tasks that it was forked from
-        are asked too.
-        """
-        thread = self.thread
-        codec = self.frame.codec
-        own = Effect(thread, kinds, self.key(label), codec)
-        if own.starts or own.ending or not inherited:
-            return own
-        origin = self.task.log.origin if self.task.log else None
-        while origin:
-            earlier = Effect(thread, kinds, record_key(origin.id, self.slot, label), codec)
-            if earlier.starts or earlier.ending:
-                return earlier
-            origin = origin.origin
-        return own
-
-    def open_calls(self, name: str) -> list[OpenCall]:
-        """Return the thread's open calls that have this name, or ran inside a call that has."""
-        view = self.thread.view
-        if view.records.unsettled.keys() <= view.running.keys():
-            return []
-        return effect_records.open_calls(self.thread, self.in_call, name)
-
-    def place(self) -> dict[str, Any]:
-        """Return what the record of an effect's start must hold for `begun_within` to find it."""
-        ids = [id for each in self.lineage() for id in each.within]
-        return {"within": ids} if ids else {}
-
-    async def protect(self, work: Callable[[], Coro[T]]) -> T:
-        """Run `work` to its end even if the run is cancelled. The run waits, for a while."""
-        run = self.frame.run
-        mark = (self, object())
-        run.protected[mark] = None
-        task, outer = _protected.get()
-        is_nested = task is self.task and outer in run.protected
-        token = _protected.set((self.task, outer if is_nested else mark))
-        try:
-            if not is_nested:  # what has begun goes on to its end, through each of its parts
-                run.check()
-            return await uncancellable(work(), ends.PATIENCE)
-        finally:
-            _protected.reset(token)
-            with run.thread.lock:
-                end = run.protected.pop(mark)
-            if end:
-                end.set_result(None)
-
-    # Pauses
-
-    def interrupt(
-        self, value: Any, label: str, named: str | None = None, after: int = 0, **about: Any
-    ) -> Record:
-        """Return the record of the answer to the pause `label`, or pause until there is one.
-
-        Args:
-            value: What the pause shows.
-            label: What tells it from this branch's other pauses.
-            named: The `key` that a user gave the question.
-            after: Only an answer past this entry counts.
-            **about: Fields of its `Request`, beside those in `self.about`.
-        """
-        answer = self.recall("answer", label)
-        if answer and answer.seq > after:
-            self.answered = max(self.answered, answer.seq)
-            return answer
-        id = self.key(label)
-        for each in self.lineage():
-            if each.why_no_pause:
-                raise GraphDefinitionError(each.why_no_pause)
-        if not self._is_open(id):
-            with self.thread.lock:
-                if self._has_timed_out():  # it will never run again, so nothing may wait for it
-                    raise Paused
-                pause = self._record_pause(id, value, named, about)
-                has_ended = "signal" in about and end_at_once(self.thread, pause, about)
-            if has_ended:
-                run_sync(self.commit(durable=True))  # or a crash could give the signal out again
-                return self.interrupt(value, label)
-        met = self.frame.run.pauses.setdefault(self.task, {})
-        met[id] = (self.slot, Interrupt(isolate(value), id, isolate(about.get("response_schema"))))
-        raise Paused
-
-    def _is_open(self, id: str) -> bool:
-        asked = self.recorded("pause", id)
-        return bool(asked) and is_open(self, asked[-1])
-
-    def _has_timed_out(self) -> bool:
-        """Return whether the run has gone on without this code: a call, or a node's thread."""
-        run = self.frame.run
-        if current_stop.get().stopped and not run.stop.stopped:
-            return True
-        if not run.timed_out:
-            return False
-        return any(not run.timed_out.isdisjoint(each.within) for each in self.lineage())
-
-    def time_out(self, key: str) -> None:
-        """Note that nobody waits for the call with this key any more, so it can ask nothing."""
-        with self.thread.lock:
-            self.frame.run.timed_out |= {key}
-
-    def _record_pause(self, id: str, value: Any, named: str | None, own: dict[str, Any]) -> Note:
-        name = self.task.node.name
-        about: dict[str, Any] = {}
-        for each in reversed(list(self.lineage())):  # the innermost has the last word
-            about |= each.about
-            if each.name:
-                name = each.name
-        about |= own
-        if "expires" in about:
-            about["graph"] = self.frame.run.plan.name
-        content = {"value": value, "about": about, "slot": self.slot}
-        if named is not None:
-            content["named"] = named
-        extra = {"task": self.task.id} if self.task.log else None
-        thread = self.thread
-        return thread.prepare(
-            "pause", content, name, id, frame=self.frame, extra=extra, ours=True
-        )()
-
-    def ask(
-        self, value: Any, key: str | None, schema: ResponseSchema | None = None, **about: Any
-    ) -> Any:
-        """Return the answer to a question that is known by its value or its `key`, or pause."""
-        if schema is None:
-            return self.ask_refusable(value, key, **about)[0]
-        given, ask_again = self.ask_refusable(value, key, **about, response_schema=schema.json)
-        try:
-            return schema.validate(given)
-        except Exception as error:
-            refusal = error
-        return ask_again(refusal)
-
-    def ask_refusable(
-        self, value: Any, key: str | None, **about: Any
-    ) -> tuple[Any, Callable[[Exception], object]]:
-        """Return a question's answer unchecked, and a function that refuses it and pauses again."""
-        with self.thread.lock:
-            if self._questions is None:
-                self._questions = Questions(self)
-            label, asked_at = self._questions.find(value, key)
-        answer = self.interrupt(value, label, key, asked_at, **about)
-
-        def ask_again(error: Exception) -> object:
-            self.frame.run.refusal = error
-            return self.interrupt(value, label, key, answer.seq, **about, refusal=refuse(error))
-
-        return answer.content, ask_again
-
-    @contextmanager
-    def unpausable(self, why: str) -> Iterator[None]:
-        """Meanwhile, make an `interrupt` from here down raise an error with the text `why`."""
-        before = self.why_no_pause
-        self.why_no_pause = why
-        try:
-            yield
-        finally:
-            self.why_no_pause = before
-
-    def drop_pauses(self) -> None:
-        """Close every pause in this branch, whose work has ended or been dropped."""
-        withdrawal.withdraw_branch(self)
 
     # Branches
 
@@ -559,23 +255,6 @@ class TaskRuntime(TaskState):
             self._for_users = weakref.ref(runtime)  # a cycle would keep the run's context alive
         return runtime
 
-    def keep_waiting(self) -> None:
-        """Pause again at once if the run answers other pauses, but not this branch's."""
-        if self.frame.leaves_waiting(self.task, [self.slot]):
-            self.claimed = frozenset(self.task.children)  # nothing runs, so no call is dropped
-            raise Paused
-
-    def tidy_pauses(self) -> None:
-        """Withdraw the pauses that this attempt, which has just paused, no longer reaches."""
-        withdrawal.withdraw_children(self)
-        if self._questions:
-            self._questions.review(self)
-
-    def withdraw(self, pause: Record) -> None:
-        """Close one of this task's own pauses."""
-        if self.task.log:
-            withdrawal.withdraw(self.frame, self.task.log, pause)
-
     def outputs(self) -> Returns:
         """Return `returns`, which is made at its first use."""
         with self.thread.lock:
@@ -602,12 +281,6 @@ class TaskRuntime(TaskState):
         while running := [done for done in self._running_children if not done.done()]:
             await wait(running[0])
 
-    async def wait_for_effects(self) -> None:
-        """Wait, for a while, for the task's calls that go on in threads that it left behind."""
-        deadline = time.monotonic() + ends.PATIENCE
-        for end in self.frame.run.protected_ends(self.task):
-            await wait(end, seconds_until(deadline))
-
     async def await_user_code(self, work: Awaitable[T]) -> T:
         """Await users' code, and if it raises, wait for its children before leaving its loop.
 
@@ -624,12 +297,6 @@ class TaskRuntime(TaskState):
 def _by_slot(slot: str, numbers: tuple[int, ...]) -> dict[str, int]:
     """Return the numbers of a task's branches by their slots. Each resume asks for the same."""
     return {f"{slot}/{number:04}": number for number in numbers}
-
-
-def record_key(task_id: str, slot: str, label: str) -> str:
-    """Return the key of what one branch of a task records under `label`."""
-    text = f"{task_id}{slot}\0{label}"
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
 
 def running_task() -> TaskRuntime | None:
