@@ -174,6 +174,13 @@ else:
             "Identity": ".server",
             "create_app": ".server",
         },
+        elsewhere=dict.fromkeys(
+            (
+                *("LangChainModel", "create_react_agent", "from_langchain", "to_langchain"),
+                *("tool_rules", "InjectedState", "InjectedStore", "ToolRuntime"),
+            ),
+            "handoffgraph.langchain",
+        ),
     )
 
 

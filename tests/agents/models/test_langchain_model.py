@@ -315,3 +315,8 @@ def test_a_sync_callers_stream_passes_on_its_error():
     broken = sse(chunk(role="assistant", content="A"), {"error": {"message": "Overloaded"}})
     with Provider(broken) as server, pytest.raises(ModelUnavailableError, match="Overloaded"):
         Agent(model=gpt(server, stream=True, max_retries=0)).chat().send("Hi")
+
+
+def test_an_import_from_the_base_package_says_where_the_name_is():
+    with pytest.raises(ImportError, match=r"from handoffgraph\.langchain import LangChainModel"):
+        from handoffgraph import LangChainModel  # noqa: F401
