@@ -36,13 +36,9 @@ async def wait(future: Future[Any], timeout: float | None = None) -> bool:
 
 async def wait_out(
     futures: Iterable[Future[Any] | asyncio.Task[Any]],
-    patience: float | None = None,
     deadline: float | None = None,
 ) -> None:
-    """Wait for all of `futures`, or until `deadline`. A cancellation takes effect afterwards.
-
-    With `patience`, the deadline is that many seconds after the first cancellation.
-    """
+    """Wait for all of `futures`, or until `deadline`. A cancellation takes effect afterwards."""
     cancelled = None
     for future in futures:
         while not future.done():
@@ -55,8 +51,6 @@ async def wait_out(
                 else:
                     await _end_of(future, seconds_left)
             except asyncio.CancelledError as error:
-                if cancelled is None and patience is not None:
-                    deadline = time.monotonic() + patience
                 cancelled = error
     if cancelled:
         raise cancelled

@@ -180,7 +180,7 @@ class RecordingTask(TaskState):
         return effect_records.open_calls(self.thread, self.in_call, name)
 
     def place(self) -> dict[str, Any]:
-        """Return what the record of an effect's start must hold for `begun_within` to find it."""
+        """Return what the record of an effect's start must hold for `CallsWithin` to find it."""
         ids = [id for each in self.lineage() for id in each.within]
         return {"within": ids} if ids else {}
 

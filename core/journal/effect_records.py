@@ -183,7 +183,7 @@ class Effect:
         """
         if not self.starts:
             return []
-        inner = begun_within(self.thread, self.key, self.starts[0].seq)
+        inner = CallsWithin(self.thread, self.starts[0].seq).of(self.key)
         acting = [each for each in inner if each.kinds is ONCE or not each.is_read_only]
         return [each for each in acting if each.end is not End.DECLINED]
 
@@ -243,13 +243,8 @@ def all_begun(thread: ThreadReader, after: float) -> list[Effect]:
     return [each for kinds in _sorts for each in begun(thread, kinds, after)]
 
 
-def begun_within(thread: ThreadReader, id: str, after: float) -> list[Effect]:
-    """Return the calls that began under the call or delegation `id`, at any depth."""
-    return [each for each in all_begun(thread, after) if id in each.start.get("within", ())]
-
-
 class CallsWithin:
-    """Does what `begun_within` does for many ids, and reads each start past entry `after` once."""
+    """Finds the calls under a call or a delegation. It reads each start past entry `after` once."""
 
     def __init__(self, thread: ThreadReader, after: float) -> None:
         self._thread = thread

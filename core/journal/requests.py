@@ -79,6 +79,14 @@ class Request:
             return "signal"
         return "approval" if self.is_approval else "question"
 
+    def is_overdue(self, now: dt.datetime) -> bool:
+        """Return whether it takes no more answers, even if no timer has closed it yet.
+
+        Args:
+            now: The time, as `Saver.now` gives it.
+        """
+        return self.expires is not None and self.expires <= now
+
     def allows(self, roles: Roles) -> bool:
         """Return whether someone with one of these roles may answer it.
 

@@ -15,7 +15,6 @@ from .. import Approve, InvalidInputError, Reject, Request, ThreadInfo, UnknownI
 from .answering import EXPIRED, GONE, Asked, check_edit, check_role
 from .identity import Identity
 from .service import Service
-from .thread_state import is_overdue
 
 _ENTRIES: TypeAdapter[list[ag.ResumeEntry] | None] = TypeAdapter(list[ag.ResumeEntry] | None)
 _FORM = 'A resume lists entries, each with an interruptId and the status "resolved" or "cancelled".'
@@ -67,7 +66,7 @@ class Resume:
         if request.is_approval and answer is None:
             raise BadResumeError(_PAYLOAD, "invalid_resume")
         check_edit(who, thread, answer)
-        if is_overdue(request, now):  # and its timer has yet to fire
+        if request.is_overdue(now):  # and its timer has yet to fire
             if not isinstance(answer, Reject):
                 raise BadResumeError(EXPIRED, "expired")
             self.is_due = True

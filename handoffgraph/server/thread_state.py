@@ -48,11 +48,6 @@ def customer_of(metadata: Mapping[str, Any]) -> str | None:
     return as_text(metadata[OWNER]) if OWNER in metadata else None
 
 
-def is_overdue(request: Request, now: dt.datetime) -> bool:
-    """Return whether a request takes no more answers, even if no timer has closed it yet."""
-    return request.expires is not None and request.expires <= now
-
-
 def is_repeat(request: Request) -> bool:
     """Return whether a request asks to run a call although an earlier one is open."""
     return request.is_approval and bool(request.value.get("repeat"))
@@ -78,7 +73,7 @@ def request_json(request: Request, now: dt.datetime) -> Json:
         "approvals": request.approvals,
         "approvedBy": list(request.approved_by),
         "expires": request.expires.timestamp() if request.expires else None,
-        "overdue": is_overdue(request, now),
+        "overdue": request.is_overdue(now),
     }
 
 

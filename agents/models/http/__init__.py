@@ -4,14 +4,13 @@
 Import `aiohttp_request` where it is first needed, so that importing the package loads no aiohttp.
 """
 
-from .connections import LINGER_SECONDS, Destination, Response, Take, of_this_loop
+from .connections import LINGER_SECONDS, Response, Take, of_this_loop
 from .reader import Piece, Reader
 from .reading import decode_json, read_reply
 from .sending import needs_httpx
 
 __all__ = [
     "LINGER_SECONDS",
-    "Destination",
     "Piece",
     "Reader",
     "Response",

@@ -490,7 +490,7 @@ class TaskState:
     about: Mapping[str, Any] = {}
     """Fields of `Request` for the pauses that are raised from here down."""
     within: tuple[str, ...] = ()
-    """Ids that are stored with each effect from here down, for `begun_within` to find it by."""
+    """Ids that are stored with each effect from here down, for `CallsWithin` to find it by."""
     in_call = ""
     """The key of the nearest call around this code that may take effect, such as a `once`."""
     deadline: float | None = None
