@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from .chat.tool_calls import TurnCall
     from .models import AnthropicModel, FallbackModel, OpenAIModel
     from .redaction.guard import Redact
-    from .team.people import holders_in, roles_in
+    from .team.people import holders_in, peers_in, roles_in
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -63,6 +63,7 @@ else:
             "codec_of": ".chat.host",
             "TurnCall": ".chat.tool_calls",
             "holders_in": ".team.people",
+            "peers_in": ".team.people",
             "roles_in": ".team.people",
             "Redact": ".redaction.guard",
             "FallbackModel": ".models",
@@ -130,6 +131,7 @@ __all__ = [
     "is_graph_agent",
     "is_unanswered",
     "records",
+    "peers_in",
     "roles_in",
     "state_keys",
     "still_queued",

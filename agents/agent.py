@@ -20,7 +20,7 @@ from ..tools import ToolContext
 from . import graphs
 from .chat.chat import Chat
 from .handoffs import Handoff
-from .instance_state import forget_team, state_of
+from .instance_state import ORIGIN, forget_team, state_of
 from .limits import Limits
 from .models import Model, ModelRequest
 from .staff import Staff
@@ -62,7 +62,8 @@ class Agent:
     handoffs: Sequence[str | Handoff | Staff | type[Agent] | Agent] = ()
     """Whom it may transfer to: agents' names, classes or instances, `Staff`, or `Handoff`s.
 
-    A member can also hand back to its supervisor, without listing it.
+    A member can also hand back to its supervisor, without listing it. For an agent that has no
+    supervisor, a class or an instance that is not its member joins its team as a peer.
     """
     enabled: bool | Callable[..., Any] = True
     """Whether others may reach it, or a function of `ctx` that says so.
@@ -122,6 +123,7 @@ class Agent:
                     f"{type(self).__name__} has no setting {name!r}. It has {known}."
                 )
             setattr(self, name, value)
+        self.__dict__[ORIGIN] = object()
         Member(self, "unplaced")  # made only for its checks
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -167,9 +169,10 @@ class Agent:
         return chat
 
     def compile(self, checkpointer: Saver | bool | None = None) -> CompiledGraph:
-        """Return this agent, with any members, as a graph over `messages`.
+        """Return this agent, with any members and peers, as a graph over `messages`.
 
-        The graph runs alone or as a node of yours. A typed answer is also written to `output`.
+        The graph runs alone or as a node of yours. A typed answer is also written to `output`. A
+        handoff goes to a node of your graph if it is among that node's `destinations`.
 
         Args:
             checkpointer: As for `StateGraph.compile`.

@@ -1,7 +1,9 @@
 """Agents as graphs, which the same engine runs as it does a user's own.
 
 An agent is a model node and a tool node in a loop. A team is a parent graph with one such child for
-the supervisor and one for each member, and control passes between them by `Command.PARENT`.
+the supervisor and one for each member, and control passes between them by `Command.PARENT`. Peers
+and their members are all children of one such graph, so where each is stored does not depend on
+which peer starts, or on whether there are others.
 """
 
 from __future__ import annotations
@@ -37,7 +39,7 @@ from ..core import (
 )
 from . import state_keys
 from .handoffs import Assignment
-from .limits import Limits
+from .limits import Limits, PeerLimits
 from .loop import unfinished_calls
 from .loop.model_node import model_node
 from .loop.step import MODEL_NODE, TOOL_NODE
@@ -53,6 +55,8 @@ from .tracing import agent_telemetry, team_telemetry
 _PLAIN = Key(Any)
 _MESSAGES = Key(list[AnyMessage], add_messages)
 _TRANSCRIPT = Key(list[Any], operator.add)
+_KEPT = Key(Any, lambda first, _: first)
+"""A key whose first value stays. It has a reducer, so the first run stores that value."""
 _DEFAULT_LIMITS = Limits()
 
 
@@ -67,39 +71,53 @@ def team_graph(top: Member) -> CompiledGraph:
 
 
 def _member_graph(member: Member, checkpointer: Saver | bool | None, codec: Codec) -> CompiledGraph:
-    if member.members:
+    if member.members or (member.top is member and not member.is_alone):
         return _team_graph(member, checkpointer, codec)
     return _loop_graph(member, checkpointer, codec, _member_tags(member))
 
 
 def _team_graph(member: Member, checkpointer: Saver | bool | None, codec: Codec) -> CompiledGraph:
-    """Return the graph with a node for this agent's loop, and one for each of its members."""
+    """Return the graph with a node for the loop of this agent and any peer, and for each member."""
+    leaders = member.leaders
+    members = [each for leader in leaders for each in leader.members.values()]
+    private = {member.members_assignment_key: _PLAIN}
+    first = {}
+    if has_peers := len(leaders) > 1:
+        private[state_keys.STARTER] = _KEPT
+        first[state_keys.STARTER] = member.name
     schemas = _schemas(
         member,
         sharing=list(member.tree()),
         given={member.assignment_key: _PLAIN},
-        private={member.members_assignment_key: _PLAIN},
+        private=private,
+        first=first,
     )
     telemetry = team_telemetry(member.name)
-    builder = InnerGraph(*schemas, codec=codec, tags=_member_tags(member), telemetry=telemetry)
-    _add_supervisor(builder, member, codec)
-    for each in member.members.values():
+    tags = _member_tags(member)
+    if has_peers:
+        tags["undrawn"] = () if any(map(_outside, leaders)) else (LEAVE,)
+    builder = InnerGraph(*schemas, codec=codec, tags=tags, telemetry=telemetry)
+    for each in leaders:
+        _add_leader(builder, each, codec)
+    for each in members:
         _add_member(builder, each, codec)
-    lone_members = [each for each in member.members.values() if not each.members]
-    _add_desks(builder, [member, *lone_members])
+    _add_desks(builder, [*leaders, *[each for each in members if not each.members]])
 
     @native
     def in_charge(state: Mapping[str, Any]) -> str | Send:
-        """Return the member that was last transferred or handed back to, or else the supervisor."""
+        """Return the member that was last transferred or handed back to, or else its leader."""
+        leader = member.holder(state.get) if has_peers else member
         transfer: Assignment | None = state.get(member.members_assignment_key)
         own = state.get(member.assignment_key)
+        if own and not own.is_for(leader.name):
+            own = None
         if transfer and transfer.is_under(own):
-            return transfer.to if transfer.to in member.members else member.name
-        if own and own.onward and own.onward.to in member.members:
+            return transfer.to if transfer.to in leader.members else leader.name
+        if own and own.onward and own.onward.to in leader.members:
             return Send(own.onward.to, {member.members_assignment_key: own.onward})
-        return member.name
+        return leader.name
 
-    builder.add_conditional_edges(START, in_charge, [member.name, *member.members])
+    builder.add_conditional_edges(START, in_charge, [each.name for each in (*leaders, *members)])
     return builder.compile(checkpointer, name=member.name)
 
 
@@ -135,9 +153,9 @@ def _loop_graph(
 ) -> CompiledGraph:
     """Return one agent's loop of model node and tool node."""
     if member.model is None and not member.is_graph:
+        others = " or the agent that starts" if member.top.leaders[1:] else " or its supervisor"
         raise GraphDefinitionError(
-            f"Agent {member.name!r} has no model. "
-            "Give it or its supervisor model=OpenAIModel(name)."
+            f"Agent {member.name!r} has no model. Give it{others} model=OpenAIModel(name)."
         )
     check_names(member.agent)
     given = {member.assignment_key: _PLAIN}
@@ -153,7 +171,7 @@ def _loop_graph(
         state_keys.HELD_MESSAGES: _PLAIN,
     }
     builder = InnerGraph(
-        *_schemas(member, sharing=[member], given=given, private=private),
+        *_schemas(member, sharing=[member], given=given, private=private, first={}),
         codec=codec,
         tags={"agent": member.name, "tools": member.tools, **tags},
         telemetry=agent_telemetry(member.name),
@@ -171,18 +189,29 @@ def _loop_graph(
     return builder.compile(checkpointer, name=member.name)
 
 
-def _add_supervisor(builder: InnerGraph, supervisor: Member, codec: Codec) -> None:
-    tools = [tool for tool in supervisor.team_tools.values() if not tool.to_staff]
-    destinations = {tool.to: tool.spec.name for tool in tools if tool.to in supervisor.members}
+def _add_leader(builder: InnerGraph, leader: Member, codec: Codec) -> None:
+    """Add the loop of a supervisor, or of a peer, to its team's graph."""
+    tools = [tool for tool in leader.team_tools.values() if not tool.to_staff]
+    outside = _outside(leader)
+    destinations = {tool.to: tool.spec.name for tool in tools if tool.to not in outside}
     if any(tool.handoff is None for tool in tools):
-        destinations[supervisor.name] = "answers"
-    if outside := [tool.to for tool in tools if tool.to not in supervisor.members]:
-        builder.add_node(LEAVE, _leave)
+        destinations[leader.name] = "answers"
+    # The graph around may turn out to have a node of its own for one of the peers.
+    if outside or (leader.mode == "graph" and leader.parent is None and len(leader.peers) > 1):
+        if LEAVE not in builder.nodes:
+            builder.add_node(LEAVE, _leave)
         destinations[LEAVE] = ", ".join(outside)
-    destinations |= _to_desks(supervisor)
-    node = _loop_graph(supervisor, None, codec, {}).as_node(remember=lambda _: True)
-    # Deferred, the supervisor goes on only when every member that it asked has answered.
-    builder.add_node(supervisor.name, node, destinations=destinations, defer=True)
+    destinations |= _to_desks(leader)
+    node = _loop_graph(leader, None, codec, _peer_tags(leader)).as_node(remember=lambda _: True)
+    # Deferred, a supervisor goes on only when every member that it asked has answered.
+    builder.add_node(leader.name, node, destinations=destinations, defer=True)
+
+
+def _outside(leader: Member) -> list[str]:
+    """Return the targets of an agent's handoffs that are no nodes of its team's graph."""
+    inside = leader.members if leader.parent else leader.members | leader.peers
+    tools = leader.team_tools.values()
+    return [tool.to for tool in tools if not tool.to_staff and tool.to not in inside]
 
 
 def _add_member(builder: InnerGraph, member: Member, codec: Codec) -> None:
@@ -216,7 +245,7 @@ async def _desk(state: Mapping[str, Any]) -> None:
 
 @native
 async def _leave(state: Mapping[str, Any]) -> Command[Any]:
-    """Make the second of the two jumps by which a nested team's supervisor leaves its team."""
+    """Make the second of the two jumps by which a supervisor or a peer leaves its team's graph."""
     jump: Command[Any] = state["command"]
     return jump
 
@@ -229,11 +258,16 @@ def _remembers(member: Member, state: Mapping[str, Any]) -> bool:
 
 
 def _schemas(
-    member: Member, sharing: list[Member], given: dict[str, Key], private: dict[str, Key]
+    member: Member,
+    sharing: list[Member],
+    given: dict[str, Key],
+    private: dict[str, Key],
+    first: dict[str, Any],
 ) -> tuple[DictSchema, DictSchema, DictSchema]:
     """Return a graph's state, input and output: the conversation, and the `Shared` of `sharing`.
 
     Its `given` keys come in from its parent and do not go out. Its `private` keys do neither.
+    `first` has the first values of some of those.
     """
     name = f"{type(member.agent).__name__}State"
     shared: dict[str, Any] = {}
@@ -241,7 +275,7 @@ def _schemas(
         shared.update(each.shared)
     public = {state_keys.MESSAGES: _MESSAGES, **keys_of(name, shared)}
     result = {state_keys.OUTPUT: _PLAIN} if member.writes_output else {}
-    state = DictSchema(name, public | result | given | private, first_values(sharing))
+    state = DictSchema(name, public | result | given | private, first_values(sharing) | first)
     return state, DictSchema(name, public | given, {}), DictSchema(name, public | result, {})
 
 
@@ -261,11 +295,24 @@ def _team_codec(top: Member) -> Codec:
 
 def _member_tags(member: Member) -> dict[str, Any]:
     """Return the tags of the graph that stands for a member. Budgets are made from them."""
-    is_top = member.parent is None
+    is_top = member.top is member
     default_limits = _DEFAULT_LIMITS if is_top else None
-    return {
+    tags = {
         "agent": member.name,
         "limits": member.agent.limits or default_limits,
         "top": is_top,
         "chat": is_top and member.in_chat,
+        "screens": is_top
+        and any("before_turn" in each.guardrails for each in member.everyone.values()),
     }
+    if member.parent and member.parent is not member.top:
+        tags |= _peer_tags(member.parent)
+    return tags
+
+
+def _peer_tags(leader: Member) -> dict[str, Any]:
+    """Return the tags by which a peer's limits cover its own node and those of its members."""
+    limits = leader.agent.limits
+    if limits is None or leader.parent or leader is leader.top:
+        return {}
+    return {"peer": PeerLimits(leader.name, limits, frozenset({leader.name, *leader.members}))}

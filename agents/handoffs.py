@@ -45,6 +45,11 @@ class Handoff:
     then: Callable[..., Any] | None = None
 
 
+def destination_of(item: Any) -> Any:
+    """Return the agent, the name or the `Staff` that an item of `handoffs` leads to."""
+    return item.to if isinstance(item, Handoff) else item
+
+
 # The tag, the fields and their order are stored. Three fields are stored under another spelling.
 _STORED_NAMES = {"part_of": "tickets", "history": "traffic", "hidden_count": "floor"}
 
@@ -91,6 +96,10 @@ class Assignment:
     def asks(self) -> str | None:
         """What it asks of the agent: its task, or else the reason for the transfer."""
         return self.task or self.reason
+
+    def is_for(self, agent: str) -> bool:
+        """Return whether this agent may act on it. A transfer to another, who has left, is void."""
+        return self.to == agent or self.sender is None
 
     def is_under(self, team_assignment: Assignment | None) -> bool:
         """Return whether it was made while its team had this assignment, and so still holds."""

@@ -8,6 +8,9 @@ from weakref import WeakValueDictionary
 
 from ..core import CompiledGraph, InMemorySaver, Saver, freed_in_child
 
+ORIGIN = "_origin"
+"""The attribute with an object that an instance shares only with its copies."""
+
 _ATTRIBUTE = "_instance_state"
 _first_use = freed_in_child(threading.Lock())
 
@@ -71,6 +74,11 @@ def _own_state(agent: object) -> InstanceState | None:
     if state is None or state.owner is not agent:  # a copy has its original's attributes
         return None
     return state
+
+
+def is_copy_of(agent: object, other: object) -> bool:
+    """Return whether `copy.copy` made one from the other, or both from one instance."""
+    return getattr(agent, ORIGIN, agent) is getattr(other, ORIGIN, other)
 
 
 def sample_of(supervisor: object, cls: type) -> Any:

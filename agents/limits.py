@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core import (
     Gate,
@@ -35,7 +35,8 @@ _ANY_ROOM: AbstractAsyncContextManager[None] = nullcontext()
 class Limits:
     """Bounds on what an agent, and all the agents below it, may use.
 
-    On the top agent they hold for one turn of the whole team. On a member they hold for one task.
+    On the top agent they hold for one turn of the whole team, with any peers. On a member they hold
+    for one task, and on a peer for its own part of a turn.
     None is no limit. A chat reports a limit as its reply's status, a member's task fails at one,
     and an agent that runs as a graph raises `LimitError`.
 
@@ -74,6 +75,35 @@ class Limits:
 
 class LimitError(HandoffgraphError):
     """An agent that runs as a graph reached a limit. In a chat that is a status, not an error."""
+
+
+class PeerLimits(NamedTuple):
+    """The limits of a peer that does not start, and the nodes of its team's graph under them."""
+
+    agent: str
+    limits: Limits
+    nodes: frozenset[str]
+
+
+class _PeersPart(GraphCall):
+    """What one peer and its members do in a call of their team's graph."""
+
+    def __init__(self, team: GraphCall, peer: PeerLimits) -> None:
+        super().__init__(team.run, team.plan, team.where)
+        self.seq = team.seq
+        self.locals = team.locals.setdefault(f"peer {peer.agent}", {})
+        self._peer = peer
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        """What a budget is made from."""
+        return {"agent": self._peer.agent, "limits": self._peer.limits, "chat": False}
+
+    def recorded(self, kind: str) -> list[Record]:
+        """Return the records of the peer's nodes."""
+        depth = len(self.path)
+        in_nodes = [each for each in super().recorded(kind) if each.path[depth:]]
+        return [each for each in in_nodes if each.path[depth].split(":")[0] in self._peer.nodes]
 
 
 class Budget:
@@ -188,9 +218,14 @@ class Budgets:
         self.deadline: float | None = None
         self.limit_cost = False
         self.gates: list[Gate] = []
+        outer = None
         for call in calls:
-            if call.tags.get("limits"):
+            tags = call.tags
+            if outer and "peer" in tags:
+                self._add(_open(_PeersPart(outer, tags["peer"]), runtime))
+            if tags.get("limits"):
                 self._add(call.locals.get("budget") or _open(call, runtime))
+            outer = call
 
     def _add(self, budget: Budget) -> None:
         self._all.append(budget)

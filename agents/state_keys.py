@@ -26,6 +26,8 @@ NOTIFIED_UP_TO: Final = "_heard"
 """The `seq` of the last late result or settlement that the agent has been through."""
 HELD_MESSAGES: Final = "_asides"
 """What a delegated member's tools wrote to `messages`, until its calls are answered."""
+STARTER: Final = "_starter"
+"""Of a team of peers, the one that began the thread. It holds it until the first transfer."""
 
 _ASSIGNMENT_PREFIX: Final = "brief_"
 _RESERVED: Final = frozenset(
@@ -39,6 +41,7 @@ _RESERVED: Final = frozenset(
         TOOL_HANDOFFS,
         NOTIFIED_UP_TO,
         HELD_MESSAGES,
+        STARTER,
     }
 )
 

@@ -148,7 +148,7 @@ def in_charge(thread: ThreadReader, top: Member) -> str:
     for transfer in thread.latest(records.TRANSFER):
         if records.moves_conversation(transfer):
             return transfer.name if transfer.name in top.everyone else top.name
-    return top.name
+    return top.name if len(top.peers) == 1 else top.holder(thread.peek).name
 
 
 def still_queued(thread: ThreadReader) -> list[Record]:

@@ -8,8 +8,8 @@ from typing import Any
 from ...core import InvalidInputError, NotAllowedError, Thread, new_id
 from .. import records, staff_words
 from ..staff import DEFAULT_DESK, HOLD_KEY, StaffHold, hold_of, record_change, record_takeover
-from ..state_keys import MESSAGES, assignment_key
-from ..team.hand_backs import assignment_to, check_can_hold
+from ..state_keys import MESSAGES
+from ..team.hand_backs import check_can_hold, put_in_charge
 from . import kinds
 from .replies import in_charge
 from .turns import Turns
@@ -150,8 +150,7 @@ async def _move_conversation(
     """Make `agent` the one that the next turn begins with, as a transfer to it would."""
     thread = turns.thread
     top = turns.top
-    assignment = assignment_to(top.everyone[agent], thread.value(assignment_key(0)), said_so_far)
-    update = {top.members_assignment_key: assignment}
+    update = put_in_charge(top.everyone[agent], thread.peek, said_so_far)
     await turns.graph.edit_on(thread, update, top.name, actor=actor)
     content = {"from": last_agent, "reason": None, "asker": None}
     thread.record(records.TRANSFER, content, name=agent, actor=actor)

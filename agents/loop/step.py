@@ -61,6 +61,8 @@ class Step:
         self.scratch = Scratch(member.name, member.agent.Scratch, state.get(SCRATCH))
 
         assignment: Assignment | None = state.get(member.assignment_key)
+        if assignment and not assignment.is_for(member.name):
+            assignment = None
         self.assignment = assignment
         """Why this agent, or the team that it leads, is running."""
         self.delegation_ids = assignment.delegation_ids if assignment else ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ from .step import Commands, Step
 from .team_calls import ToolHandoffs, announce_progress, find_team_tool, guarded_arguments, refuse
 
 LEAVE = "__leave__"
-"""The stored name of the node through which a nested team's supervisor leaves its team."""
+"""The stored name of the node through which a supervisor or a peer leaves its team's graph."""
 _HIDDEN_SENDER = "Another agent"
 
 
@@ -186,8 +187,8 @@ def _jump(step: Step, assignment: Assignment) -> Command[Any]:
     member = step.member
     if assignment.to in member.members:
         return _jump_to_member(step, assignment)
-    if member.parent is None:  # to a node of the graph around it
-        return Command(graph=Command.PARENT, goto=assignment.to)
+    if member.parent is None:
+        return _jump_to_peer(step, assignment)
     if assignment.to == member.parent.name:  # it has its task already
         assignment = replace(assignment, task=None)
 
@@ -200,6 +201,25 @@ def _jump(step: Step, assignment: Assignment) -> Command[Any]:
     if member.members:
         return Command(graph=Command.PARENT, goto=Send(LEAVE, {"command": jump}))
     return jump
+
+
+def _jump_to_peer(step: Step, assignment: Assignment) -> Command[Any]:
+    """Return the jump of an agent with no supervisor: to a peer, or to a node around its team."""
+    member = step.member
+    jump: Command[Any] = Command(graph=Command.PARENT, goto=assignment.to)
+    if member.is_alone:
+        return jump
+    if assignment.to in member.peers and assignment.to not in _destinations_around(step):
+        return replace(jump, update={member.assignment_key: assignment})
+    return Command(graph=Command.PARENT, goto=Send(LEAVE, {"command": jump}))
+
+
+def _destinations_around(step: Step) -> Collection[str]:
+    """Return the destinations of the node that a compiled team of peers is, in a user's graph."""
+    if step.member.mode != "graph":
+        return ()
+    _, _, *around = step.runtime.lineage()  # its own task, and its node in the team's graph
+    return (around[0].task.node.destinations or ()) if around else ()
 
 
 def _jump_to_member(step: Step, assignment: Assignment) -> Command[Any]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from ...core import InvalidInputError, new_id
 from ..handoffs import Assignment
@@ -22,18 +24,29 @@ def check_can_hold(top: Member, name: str) -> None:
         )
 
 
-def assignment_to(target: Member, top_has: Assignment | None, said_so_far: int) -> Assignment:
-    """Return the assignment that leads from the top of a team to `target`, through any teams.
+def put_in_charge(
+    target: Member, value_of: Callable[[str], Any], said_so_far: int
+) -> dict[str, Assignment]:
+    """Return the write that gives `target` the conversation, through any teams above it.
 
     Args:
         target: The agent that is to hold the conversation.
-        top_has: The top agent's own assignment, if it has one.
+        value_of: Reads a key of the team's state.
         said_so_far: How many messages the conversation has.
     """
+    peer, *below = way_to(target)
+    if peer is not target.holder(value_of):
+        return {peer.assignment_key: _assignment([peer, *below], None, said_so_far)}
+    own: Assignment | None = value_of(peer.assignment_key)
+    under = own.id if own and own.is_for(peer.name) else None
+    return {peer.members_assignment_key: _assignment(below or [peer], under, said_so_far)}
+
+
+def _assignment(way: list[Member], under: str | None, said_so_far: int) -> Assignment:
+    """Return the assignment of the first of these members, which leads on to the last."""
     steps = []
-    under = top_has.id if top_has else None
     hidden_count = 0
-    for member in way_to(target) or [target]:
+    for member in way:
         sees = "task" if _sees_only_task(member) else None
         step = Assignment(
             new_id(),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType, MethodType
 from typing import Any, Literal
 
@@ -11,14 +11,15 @@ from pydantic import BaseModel
 
 from ...core import GraphDefinitionError, cached_property, isolate, takes
 from ...tools import Form, agent_name, by_name, check_name, form_of, is_switch, methods_of
-from ..handoffs import Handoff
+from ..handoffs import Handoff, destination_of
 from ..instance_state import sample_of
 from ..models import HostedTool, OutputSpec, ToolSpec, check_priced
 from ..staff import Staff, desk_node
-from ..state_keys import assignment_key, is_reserved
+from ..state_keys import STARTER, assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
 from .list_settings import list_problem
+from .peers import find_peers
 from .settings import (
     AgentSettings,
     after_delegate_of,
@@ -36,12 +37,24 @@ Answers = Literal["user", "parent", "other"]
 
 
 class Member:
-    """An agent in one team. Making the top member makes all below it, and raises for a mistake."""
+    """An agent in one team. Making the top member makes the others, and raises for a mistake.
 
-    def __init__(self, agent: AgentSettings, mode: Mode, parent: Member | None = None) -> None:
+    The top member's peers have no `parent` either, and it is their `starter`. An agent that is
+    only being checked is made without its peers, which may lead back to it, unless `with_peers`.
+    """
+
+    def __init__(
+        self,
+        agent: AgentSettings,
+        mode: Mode,
+        parent: Member | None = None,
+        *,
+        starter: Member | None = None,
+        with_peers: bool = False,
+    ) -> None:
         self.agent = agent
         self.name = check_name("agent", agent.name)
-        self._join_team(mode, parent)
+        self._join_team(mode, parent, parent or starter)
         if problem := checks.first_problem(agent):
             raise self._error(problem)
         self._read_settings()
@@ -55,24 +68,29 @@ class Member:
         """Whether an agent of its team, or one of its own tools or handoffs, may be off."""
         self.spec_texts: dict[Answers, list[str]] = {}
         """Its `specs` as a journal stores them, once a request has needed that."""
+        if self.top is self and (with_peers or mode != "unplaced") and self._listed("handoffs"):
+            for peer in find_peers(agent, self._instance):
+                Member(peer, mode, starter=self)
         if agent.limits and agent.limits.cost is not None and mode != "unplaced":
             self._check_prices()
-        if parent is None:  # only now does every agent that a handoff may name exist
+        if self.top is self:  # only now does every agent that a handoff may name exist
             maker = TeamToolMaker(self._schema_of)
             for member in self.everyone.values():
                 member._connect(maker)
             self._find_switches()
 
-    def _join_team(self, mode: Mode, parent: Member | None) -> None:
+    def _join_team(self, mode: Mode, parent: Member | None, giver: Member | None) -> None:
         self.mode = mode
         self.in_chat = mode == "chat"
         """Whether its team is a chat's own, and does not run in a user's graph or in a tool."""
         self.parent = parent
-        self.top: Member = parent.top if parent else self
+        self._giver = giver
+        """Whose model and guards it takes: its supervisor, or else the peer that starts."""
+        self.top: Member = giver.top if giver else self
         self.level: int = parent.level + 1 if parent else 0
         self.assignment_key = assignment_key(self.level)
         self.members_assignment_key = assignment_key(self.level + 1)
-        self.everyone: dict[str, Member] = parent.everyone if parent else {}
+        self.everyone: dict[str, Member] = giver.everyone if giver else {}
         """The whole team at every level, by name. All its members share this dict."""
         if self.name in self.everyone:
             raise GraphDefinitionError(
@@ -80,10 +98,14 @@ class Member:
                 f'Rename one: {type(self.agent).__name__}(name="...")'
             )
         self.everyone[self.name] = self
+        self.peers: dict[str, Member] = giver.peers if giver else {}
+        """The agents that have no supervisor, with the top one first. All share this dict too."""
+        if parent is None:
+            self.peers[self.name] = self
 
     def _read_settings(self) -> None:
         agent = self.agent
-        inherited_model = self.parent.model if self.parent else None
+        inherited_model = self._giver.model if self._giver else None
         self.model: Any = self._value_or_function("model") or inherited_model
         self.picks_model = self.model is not None and not checks.is_a_model(self.model)
         """Whether `model` is a function of `ctx`."""
@@ -91,9 +113,9 @@ class Member:
         self.is_graph = is_graph_agent(agent)
         """Whether a hand-built graph answers in place of a model."""
         self.enabled = self._value_or_function("enabled")
-        inherited_guards = self.parent.guards if self.parent else ()
+        inherited_guards = self._giver.guards if self._giver else ()
         self.guards: tuple[Any, ...] = (*inherited_guards, *self._listed("guards"))
-        """Its supervisors' guards, from the top down, and then its own."""
+        """The starter's guards and its supervisors', from the top down, and then its own."""
         self.guardrails = guardrails_of(agent, self.guards)
         self.after_delegate = after_delegate_of(agent)
         methods = methods_of(agent, users_classes(agent))
@@ -143,16 +165,31 @@ class Member:
 
     @property
     def is_alone(self) -> bool:
-        """Whether it has neither a supervisor nor members."""
-        return not self.parent and not self.members
+        """Whether it has no supervisor, no members and no peers."""
+        return len(self.everyone) == 1
 
     @property
     def writes_output(self) -> bool:
         """Whether its team's graph has an `output` key, to which its answer goes."""
-        return self.mode == "node" or (self.mode == "graph" and self.top.output is not None)
+        if self.mode == "graph":
+            return any(peer.output for peer in self.peers.values())
+        return self.mode == "node"
+
+    @property
+    def leaders(self) -> list[Member]:
+        """The agents whose loops are nodes of its team's graph: itself, and the top one's peers."""
+        return list(self.peers.values()) if self.top is self else [self]
+
+    def holder(self, value_of: Callable[[str], Any]) -> Member:
+        """Return the peer that holds the conversation, itself or by a member, in a team's state."""
+        assignment = value_of(self.top.assignment_key)
+        return self.peers.get(assignment.to if assignment else value_of(STARTER), self.top)
 
     def tree(self) -> Iterator[Member]:
-        """Yield this member, and all below it."""
+        """Yield this member, and all below it. From the top one, that is the whole team."""
+        if self.top is self:
+            yield from self.everyone.values()
+            return
         yield self
         for member in self.members.values():
             yield from member.tree()
@@ -161,12 +198,16 @@ class Member:
         """Return who runs at this path of this team's graph. None inside a graph of a tool's."""
         name = path[0].partition(":")[0]
         rest = path[1:]
-        member = self.members.get(name)
-        if member and member.members:
-            return member.at(rest) if rest else None
-        if rest:
+        member = self.everyone.get(name)
+        if member is None:
             return None
-        return self if name == self.name else member
+        if member in self.leaders:
+            return None if rest else member
+        if member.parent not in self.leaders:
+            return None
+        if member.members:
+            return member.at(rest) if rest else None
+        return None if rest else member
 
     def public_name(self, name: str, depth: int) -> str:
         """Return who stands for an agent when only `depth` levels of the team show.
@@ -289,11 +330,11 @@ class Member:
         handoffs = []
         to_staff = []
         for item in self._listed("handoffs"):
-            if isinstance(_destination(item), Staff):
+            if isinstance(destination_of(item), Staff):
                 to_staff.append(self._staff_tool(maker, item))
             else:
                 handoffs.append(item)
-        targets = [self._name_of(_destination(item)) for item in handoffs]
+        targets = [self._name_of(destination_of(item)) for item in handoffs]
         if self.parent and self.parent.name not in targets:
             handoffs.append(self.parent.name)
             targets.append(self.parent.name)
@@ -324,11 +365,10 @@ class Member:
         target = self.everyone.get(name)
         if target is not None and not self._reaches(target):
             target = None
-        if target is None and not self._may_hand_outside(_destination(item)):
+        if target is None and not self._may_hand_outside(name):
             raise self._error(
                 f"hands off to {name!r}, but the agents that it can reach are {self._reachable()}. "
-                "Correct the name, or add that agent to the supervisor's agents. "
-                "A nested team names an agent beside it by its class or instance."
+                f"{self._how_to_reach(name)}"
             )
         handoff = item if isinstance(item, Handoff) else None
         if handoff and not checks.is_model_or_none(handoff.payload):
@@ -365,23 +405,34 @@ class Member:
         reachable = [each for each in self.everyone.values() if self._reaches(each)]
         return [each.name for each in sorted(reachable, key=lambda each: -each.level)]
 
-    def _may_hand_outside(self, destination: Any) -> bool:
+    def _how_to_reach(self, name: str) -> str:
+        if name == self.name:
+            return "It cannot hand off to itself."
+        if self.parent:
+            return "Correct the name, or add that agent to the supervisor's agents."
+        if name in self.everyone:
+            return "That one is reached through its own supervisor."
+        cls = type(self.agent).__name__
+        other = name.title().replace("_", "")
+        to_lead = ", add that agent to its agents" if self.members else ""
+        return (
+            f"A name only finds an agent that is in the team already. Correct the name{to_lead}, "
+            "or give the agent's class or instance in its place. If that class is defined later, "
+            f"set the handoffs after it: {cls}.handoffs = ({other},)"
+        )
+
+    def _may_hand_outside(self, name: str) -> bool:
         """Return whether this handoff may name a destination that is not in the team."""
         if self.parent or self.in_chat:
             return False
         if not hasattr(self.agent, "agents"):
             return True  # it may hand off to the nodes of whichever graph it is put in
-        # A team may yet join a larger one. A class, unlike a name, cannot be a slip of the pen.
-        return self.mode == "unplaced" and not isinstance(destination, str)
+        # A team may yet get peers, or join a larger one.
+        return self.mode == "unplaced" and name not in self.everyone
 
 
 def _with_own_schema(spec: ToolSpec) -> ToolSpec:
     return ToolSpec(spec.name, spec.description, isolate(spec.parameters))
-
-
-def _destination(item: Any) -> Any:
-    """Return the agent, or the name, that an item of `handoffs` leads to."""
-    return item.to if isinstance(item, Handoff) else item
 
 
 def _shared_keys(agent: str, cls: Any) -> Mapping[str, Any]:

@@ -15,13 +15,14 @@
 - To keep tables of your own beside the threads: `Database` and `encode_metadata`.
 - To take what an application gives you: `graph_as_agent`, `needs_model` and `run_callback`.
 - To learn whom a team needs, and whom staff can hand back to: `roles_of` and `holders_of`.
+- To learn which agents stand beside the top one: `peers_of`.
 - To let time pass with no caller: `fire_due` and `keep_watch`.
 - To check an id from outside, and to log without content: `check_id` and `log_failure`.
 """
 
 from ..agents import ChatHost, ChatInput, ForwardingChat, Subscriber
 from ..core import Expired
-from .apps import graph_as_agent, holders_of, needs_model, roles_of
+from .apps import graph_as_agent, holders_of, needs_model, peers_of, roles_of
 from .briefings import Briefing, Line, MemberAnswer, PastCall
 from .callbacks import arun_callback, run_callback
 from .closings import Closing, Closings
@@ -81,6 +82,7 @@ __all__ = [
     "needs_model",
     "notify_new",
     "parts_of_entry",
+    "peers_of",
     "read_message",
     "read_repeat",
     "read_typed",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..agents import Agent, holders_in, is_graph_agent, roles_in
+from ..agents import Agent, holders_in, is_graph_agent, peers_in, roles_in
 from ..core import CompiledGraph, InvalidInputError, plan_of
 
 
@@ -44,6 +44,15 @@ def holders_of(agent: Agent) -> list[str]:
         agent: The top agent of a team.
     """
     return holders_in(agent)
+
+
+def peers_of(agent: Agent) -> list[Agent]:
+    """Return the agents that share a team with `agent` by handoffs alone, under no supervisor.
+
+    Args:
+        agent: The top agent of a team.
+    """
+    return peers_in(agent)
 
 
 def needs_model(agent: Agent) -> bool:

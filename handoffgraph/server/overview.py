@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import Agent, InboxItem, InvalidInputError, Saver, StaffHold, ThreadInfo
-from ..hosting import StoredThread, holders_of, roles_of
+from ..hosting import StoredThread, holders_of, peers_of, roles_of
 from .identity import OWNER, Identity
 from .listing import latest_threads
 from .refusals import not_allowed
@@ -148,7 +148,8 @@ def summary(info: ThreadInfo) -> Json:
 def desk(agent: Agent, who: Identity) -> Json:
     """Return the team, the roles that the caller may filter by, and who can be handed a chat."""
     roles = {"operator", *roles_of(agent), *who.roles} if who.is_operator else set(who.roles)
-    return team(agent) | {"roles": sorted(roles - {"user"}), "holders": holders_of(agent)}
+    people = {"roles": sorted(roles - {"user"}), "holders": holders_of(agent)}
+    return team(agent) | {"peers": [team(each) for each in peers_of(agent)]} | people
 
 
 def team(member: Any) -> Json:

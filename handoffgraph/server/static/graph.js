@@ -4,7 +4,7 @@ import { h, svg } from "./dom.js";
 
 const [WIDTH, HEIGHT, COLUMN, LEVEL, MARGIN] = [132, 36, 180, 112, 8];
 
-/** Leaves stand side by side, and a supervisor above the middle of its members. */
+/** Leaves and peers stand side by side, and a supervisor above the middle of its members. */
 function layOut(team, strangers) {
   const places = new Map();
   let column = 0;
@@ -14,7 +14,7 @@ function layOut(team, strangers) {
     places.set(agent.name, { ...agent, x, y: level * LEVEL, parent });
     return x;
   }
-  place(team, 0);
+  for (const agent of [team, ...(team.peers ?? [])]) place(agent, 0);
   // An old thread may name agents that have left the team since.
   for (const name of strangers) if (!places.has(name)) place({ name, members: [] }, 0);
   return places;
@@ -84,11 +84,12 @@ export function teamGraph(team, { agents, moves }, ordered) {
       return svg("path", { class: "member", d: `M${a.x} ${a.y}L${b.x} ${b.y}` });
     });
   const width = Math.max(...all.map(({ x }) => x)) + WIDTH + 2 * MARGIN;
-  const height = Math.max(...all.map(({ y }) => y)) + HEIGHT + 3 * MARGIN;
+  const bows = team.peers?.length ? HEIGHT : 0; // moves between peers pass above and below them
+  const height = Math.max(...all.map(({ y }) => y)) + HEIGHT + 3 * MARGIN + 2 * bows;
   const told = taken.map(
     ({ from, to, kind }) => `${from} ${kind === "transfer" ? "transfers to" : "asks"} ${to}`,
   );
-  const viewBox = `${-WIDTH / 2 - MARGIN} ${-HEIGHT / 2 - MARGIN} ${width} ${height}`;
+  const viewBox = `${-WIDTH / 2 - MARGIN} ${-HEIGHT / 2 - MARGIN - bows} ${width} ${height}`;
   const tip = {
     id: "tip",
     viewBox: "0 0 8 8",

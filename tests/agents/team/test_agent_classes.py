@@ -181,7 +181,7 @@ def test_an_agent_may_be_named_like_a_node_or_a_key(name):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda m: desk(m, handoffs=["carl"]), r"'carl'.*'ann', 'bob'"),
+        (lambda m: desk(m, handoffs=["carl"]).chat(), r"'carl'.*'ann', 'bob'"),
         (lambda m: desk(m, ann={"handoffs": ["carl"]}), r"'ann' hands off to 'carl'"),
         (lambda m: desk(m, delegates=["carl"]), "'carl'"),
         (lambda m: Agent(model=m, handoffs=["carl"]).chat(), "'carl'"),

@@ -377,8 +377,8 @@ def test_events_with_a_lone_surrogate_are_still_json(open_chat):
         assert [json.loads(e.model_dump_json()) for e in events][-1]["text"] == "é?"
 
 
-def test_a_team_that_hands_off_to_a_neighbour_cannot_run_without_it():
-    team = desk(ScriptedModel(), handoffs=[CY])
+def test_a_team_that_names_a_neighbour_cannot_run_without_it():
+    team = desk(ScriptedModel(), handoffs=["cy"])
     for use in (team.chat, team.compile):
         with pytest.raises(GraphDefinitionError, match="hands off to 'cy'"):
             use()
