@@ -48,7 +48,7 @@ from .staff_words import is_unanswered
 from .team.settings import is_graph_agent
 
 if TYPE_CHECKING:
-    from .chat.host import ChatHost, ForwardingChat, all_calls, codec_of
+    from .chat.host import ChatHost, ForwardingChat, all_calls, codec_of, masks_of, parameters_in
     from .chat.tool_calls import TurnCall
     from .models import AnthropicModel, FallbackModel, OpenAIModel
     from .redaction.guard import Redact
@@ -61,6 +61,8 @@ else:
             "ForwardingChat": ".chat.host",
             "all_calls": ".chat.host",
             "codec_of": ".chat.host",
+            "masks_of": ".chat.host",
+            "parameters_in": ".chat.host",
             "TurnCall": ".chat.tool_calls",
             "holders_in": ".team.people",
             "peers_in": ".team.people",
@@ -130,6 +132,8 @@ __all__ = [
     "holders_in",
     "is_graph_agent",
     "is_unanswered",
+    "masks_of",
+    "parameters_in",
     "records",
     "peers_in",
     "roles_in",

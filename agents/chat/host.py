@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...core import Codec, Thread, on_loop
+from ...core import MASKS_TAG, Codec, Mask, Thread, on_loop
 from . import delivery
 from .audience import Subscriber
 from .chat import Chat
@@ -161,6 +161,22 @@ class ChatHost:
 def codec_of(chat: Chat) -> Codec:
     """Return the codec of a chat's journal, which knows the classes that its agents declare."""
     return chat._graph.plan.codec
+
+
+def masks_of(chat: Chat) -> tuple[Mask, ...]:
+    """Return the masks of a chat's team, such as a `Redact`."""
+    return tuple(chat._graph.plan.tags.get(MASKS_TAG, ()))
+
+
+def parameters_in(chat: Chat) -> dict[str, set[str]] | None:
+    """Return the names of each tool's parameters, or None if a graph may have other tools."""
+    parameters: dict[str, set[str]] = {}
+    for member in chat._top.everyone.values():
+        if member.is_graph:
+            return None
+        for name, tool in member.tools.items():
+            parameters.setdefault(name, set()).update(tool.parameters.schema.get("properties", ()))
+    return parameters
 
 
 async def all_calls(chat: Chat) -> tuple[TurnCall, ...]:

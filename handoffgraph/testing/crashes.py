@@ -66,6 +66,7 @@ def crash_test(
     context: Callable[[], Any] = lambda: None,
     answer: Callable[[Request], Any] = approve_once,
     shared: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
 ) -> list[CrashRun]:
     """Run a conversation many times, each time with one fault, and return the runs.
 
@@ -86,6 +87,7 @@ def crash_test(
             default approves every call, but rejects one that may repeat an open call, which
             `request.value["repeat"]` tells.
         shared: The first values of the team's `Shared` keys.
+        metadata: The thread's metadata, such as its tenant.
 
     Returns:
         The runs with a crash, in the order of their commits, and then those with a lost reply.
@@ -99,7 +101,7 @@ def crash_test(
         raise ScriptError('Call it as crash_test(lambda: Desk(model=...), "a message").')
     if not callable(context):
         raise ScriptError("Each run needs a new context. Pass what makes one: context=Bank.")
-    conversation = _Conversation(agent, messages, context, shared, _Operator(answer))
+    conversation = _Conversation(agent, messages, context, shared, metadata, _Operator(answer))
     with _noting("With no fault."):
         calls = conversation.rehearse()
     return [*_crash_runs(conversation), *_lost_reply_runs(conversation, calls)]
@@ -175,6 +177,7 @@ class _Conversation:
     messages: Sequence[Any]
     make_context: Callable[[], Any]
     shared: Mapping[str, Any] | None
+    metadata: Mapping[str, Any] | None
     operator: _Operator
     clock: Clock = field(default_factory=Clock)
 
@@ -217,7 +220,8 @@ class _Conversation:
         return CrashRun(0, False, context, replies, agent, chat, lost_reply=call.tool)
 
     def _open(self, agent: Agent, context: Any, store: MemoryStore) -> Chat:
-        return agent.chat("crash-test", Saver(store, clock=self.clock), context, shared=self.shared)
+        saver = Saver(store, clock=self.clock)
+        return agent.chat("crash-test", saver, context, self.metadata, self.shared)
 
     def _converse(self, chat: Chat) -> tuple[list[Reply], list[Request]]:
         """Return the replies, and the requests that were answered on the way.

@@ -207,10 +207,15 @@ def _built(kind: type[T], what: str, given: Any) -> T:
     known = [each.name for each in fields(kind)]  # type: ignore[arg-type]
     for name in given:
         if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It has {known}."
-            raise InvalidInputError(f"{what} has no field {name!r}. {hint}")
+            raise InvalidInputError(f"{what} has no field {name!r}. {hint_for(name, known)}")
     return kind(**given)
+
+
+def hint_for(name: object, known: Iterable[str]) -> str:
+    """Return a sentence with the name that was probably meant, or else with all of them."""
+    names = list(known)
+    close = difflib.get_close_matches(str(name), names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"It has {names}."
 
 
 def _listed(given: Any) -> Sequence[Any]:

@@ -13,11 +13,12 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
-from ...core import Effect, End, Stage, ThreadReader, call, effects
+from ...agents import ModelConfigError, ModelUnavailableError, parameters_in
+from ...core import Effect, End, Record, Stage, ThreadReader, call, effects
 from ...tools import TOOL
 from ..lost_replies import Calls
 from ..steps import json_text
-from .cases import ExpectedCall
+from .cases import ExpectedCall, hint_for
 from .trials import Problem, Trial, named, plain, shown_to_customer
 
 _MOST_LISTED = 3
@@ -30,7 +31,26 @@ def unmet_expectations(trial: Trial, thread: ThreadReader, calls: Calls) -> list
     expected = trial.case.expect.ending
     if expected not in (None, trial.ending):
         found.append(f"The chat ended as {trial.ending!r}, not as {expected!r}.")
-    return [Problem("expect", text) for text in found]
+    unmet = [Problem("expect", text) for text in found]
+    return unmet + [Problem("harness", text) for text in _impossible_calls(trial)]
+
+
+def _impossible_calls(trial: Trial) -> Iterator[str]:
+    """Yield each of `never_calls` that the team could not make, and that so passes any desk."""
+    forbidden = trial.case.expect.never_calls
+    tools = parameters_in(trial.chat) if forbidden else None
+    if tools is None:
+        return
+    made = {each.tool for each in trial.calls if each.status != "refused"}  # inside a tool too
+    for each in forbidden:
+        if each.tool in tools:
+            known = sorted(tools[each.tool])
+            for name in each.arguments.keys() - set(known):
+                hint = hint_for(name, known)
+                yield f"never_calls has {each}, but that tool has no parameter {name!r}. {hint}"
+        elif each.tool not in made:
+            hint = hint_for(each.tool, tools)
+            yield f"never_calls has {each}, but the team has no such tool. {hint}"
 
 
 def _of_calls(trial: Trial, begun: list[Effect], calls: Calls) -> Iterator[str]:
@@ -96,6 +116,18 @@ def _of_words(trial: Trial) -> Iterator[str]:
     for text in expect.never_says:
         if any(plain(text) in each for each in shown):
             yield f"The customer was told {text!r}."
+
+
+def provider_failures(model_calls: list[Record]) -> list[Problem]:
+    """Return a problem if a provider was down or refused the set-up, which may be all that failed.
+
+    A supervisor is told of a member's failure and goes on, so only the journal shows that.
+    """
+    for each in model_calls:
+        name = each.get("error", {}).get("type")
+        if name in (ModelUnavailableError.__name__, ModelConfigError.__name__):
+            return [Problem("provider", f"The model of {each.name!r} could not be used ({name}).")]
+    return []
 
 
 async def run_check(check: Callable[[Trial], Any], trial: Trial) -> Problem | None:

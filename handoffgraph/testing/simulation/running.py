@@ -8,16 +8,18 @@ import inspect
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...agents import Agent, Chat, Model, all_calls, records
+from ...agents import Agent, Chat, Model, all_calls, masks_of, records
 from ...core import (
     InMemorySaver,
     InvalidInputError,
     Saver,
     indexable,
     journals_of,
+    masked,
+    masking,
     on_loop,
     run_sync,
     sum_usage,
@@ -30,7 +32,7 @@ from .conversation import Conversation
 from .customer import Customer
 from .hooks import make
 from .invariants import broken_invariants
-from .judging import run_check, unmet_expectations
+from .judging import provider_failures, run_check, unmet_expectations
 from .people import People
 from .reports import CaseResult, Report, SimulationInterrupted
 from .storing import copy_thread
@@ -275,6 +277,10 @@ class _Run:
             if self.check and (problem := await run_check(self.check, trial)):
                 problems.append(problem)
         trial.problems += problems
+        if trial.outcome == "failed":
+            trial.problems += provider_failures(model_calls)
+        with masking(masks_of(trial.chat)):  # reasons are stored and printed
+            trial.problems = [replace(each, text=masked(each.text)) for each in trial.problems]
 
     async def _store(self, trial: Trial, desk: FaultyChat) -> None:
         """Say in the thread's metadata what came of the trial, and give it to the user's saver."""

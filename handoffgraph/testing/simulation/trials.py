@@ -30,9 +30,10 @@ class Problem:
     """One reason why a trial did not pass.
 
     Attributes:
-        kind: The desk's are `"ending"`, `"invariant"`, `"expect"` and `"check"`. With `"customer"`,
-            the customer's model failed. With `"harness"`, your check or one of your hooks did.
-        text: What happened.
+        kind: The desk's are `"ending"`, `"invariant"`, `"expect"` and `"check"`, with `"provider"`
+            beside them if its model was down or set up wrongly. With `"customer"`, the customer's
+            model failed. With `"harness"`, your check or one of your hooks did.
+        text: What happened, as any `Redact` of the team leaves it.
         error: The exception, with its traceback, if there was one.
     """
 
