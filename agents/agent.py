@@ -5,7 +5,10 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, dataclass_transform, get_args, get_origin
+
+from typing_extensions import TypeVar
 
 from ..core import (
     AIMessage,
@@ -17,8 +20,9 @@ from ..core import (
     thread_name,
 )
 from ..tools import ToolContext
-from . import graphs
+from . import answer_types, graphs
 from .chat.chat import Chat
+from .chat.replies import OutputT
 from .handoffs import Handoff
 from .instance_state import ORIGIN, forget_team, state_of
 from .limits import Limits
@@ -30,17 +34,49 @@ from .team.settings import base_class, placeholder
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+    from .keywords import Function, Keywords, keyword
+else:
+    Keywords = base_class(type("Keywords", (), {}))
+    keyword = None
+
+ContextT = TypeVar("ContextT", contravariant=True, default=Any)
+
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
+base_class(Generic)
+
+
+class _TypedAgent(GenericAlias):
+    """An agent's class with type arguments, to extend or to call."""
+
+    def __call__(self, /, *args: Any, **overrides: Any) -> Agent:
+        cls: Any = get_origin(self)
+        agent: Agent = cls.__new__(cls)
+        _declare_output(agent, self)
+        cls.__init__(agent, *args, **overrides)
+        return agent
+
+
+def _declare_output(agent: Any, alias: _TypedAgent) -> None:
+    """Give an agent, or its class, the output type in `alias`, and the `output` that it implies."""
+    agent._output_type = answer_types.output_in(alias)
+    if agent.output is None and "output" not in vars(agent):
+        agent.output = answer_types.implied_output(agent._output_type)
+
+
 @base_class
-class Agent:
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(keyword,))
+class Agent(Keywords, Generic[ContextT, OutputT]):
     """A model with instructions and tools. Subclass it, or give its settings as keywords.
 
     Each setting is a class attribute. Methods marked `@tool` are its tools, and `before_turn`,
     `before_model`, `after_model`, `before_tool` and `after_tool` are guardrails to override. A
     guardrail may be async, returns None to change nothing, and may raise `EndTurn`. One instance
     can serve many conversations at once.
+
+    In `Agent[Context, Output]`, `Context` is the type of a chat's `context`, and `Output` that of
+    `reply.output`. Both are optional. A pydantic model as `Output` is also the default of `output`.
     """
 
     name: str = "agent"
@@ -99,32 +135,43 @@ class Agent:
     Shared: Any = None
     """A class whose annotated fields are the keys that it shares with its team, as `ctx.shared`."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    _output_type = OutputT  # type: ignore[misc]  # until type arguments say what it is
+
+    def __init_subclass__(cls, *, init: bool = True, **kwargs: Any) -> None:
+        """Name a subclass, and hold it to its type arguments. `init` is for type checkers."""
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = _WORD_START.sub("_", cls.__name__).lower()
         is_ours = cls.__module__ == __name__  # our docstrings are not meant for models
         if "description" not in vars(cls) and cls.__doc__ and not is_ours:
             cls.description = inspect.cleandoc(cls.__doc__)
+        for base in vars(cls).get("__orig_bases__", ()):
+            if isinstance(base, _TypedAgent):
+                _declare_output(cls, base)
+        answer_types.check_output(cls, cls._output_type)
 
-    def __init__(self, **overrides: Any) -> None:
-        """Make an agent, and check its settings and those of its members.
+    if not TYPE_CHECKING:  # checkers make their own of these two
 
-        Args:
-            **overrides: Values for any of the class's attributes, for this instance alone.
+        def __class_getitem__(cls, arguments: Any) -> _TypedAgent:
+            return _TypedAgent(cls, get_args(super().__class_getitem__(arguments)))
 
-        Raises:
-            GraphDefinitionError: A keyword names no setting, or a setting cannot work.
-        """
-        for name, value in overrides.items():
-            if not hasattr(type(self), name):
-                known = list(annotations_of(Agent) | annotations_of(type(self)))
-                raise GraphDefinitionError(
-                    f"{type(self).__name__} has no setting {name!r}. It has {known}."
-                )
-            setattr(self, name, value)
-        self.__dict__[ORIGIN] = object()
-        Member(self, "unplaced")  # made only for its checks
+        def __init__(self, **overrides: Any) -> None:
+            """Make an agent, and check its settings and those of its members.
+
+            Args:
+                **overrides: Values for any of the class's attributes, for this instance alone.
+
+            Raises:
+                GraphDefinitionError: A keyword names no setting, or a setting cannot work.
+            """
+            for name, value in overrides.items():
+                if not hasattr(type(self), name):
+                    _check_declared(type(self), name)
+                setattr(self, name, value)
+            if self._output_type is not OutputT:
+                answer_types.check_output(self, self._output_type)
+            self.__dict__[ORIGIN] = object()
+            Member(self, "unplaced")  # made only for its checks
 
     def __setattr__(self, name: str, value: Any) -> None:
         forget_team(self)
@@ -134,10 +181,10 @@ class Agent:
         self,
         thread_id: str | None = None,
         checkpointer: Saver | None = None,
-        context: Any = None,
+        context: ContextT | None = None,
         metadata: Mapping[str, Any] | None = None,
         shared: Mapping[str, Any] | None = None,
-    ) -> Chat:
+    ) -> Chat[OutputT]:
         """Open a conversation with this agent, or go on with one that has begun.
 
         Args:
@@ -163,7 +210,7 @@ class Agent:
         top, graph = _compiled_team(self)
         if checkpointer is None and thread_id is not None:
             checkpointer = state_of(self).chats().saver_for(thread_name(thread_id))
-        chat = Chat(top, graph, thread_id, checkpointer, context, metadata, shared)
+        chat: Chat[OutputT] = Chat(top, graph, thread_id, checkpointer, context, metadata, shared)
         if checkpointer is None:  # the chat has made up an id, and made a saver of its own
             state_of(self).chats().add_unnamed(chat.thread_id, chat.checkpointer)
         return chat
@@ -234,7 +281,7 @@ class Agent:
         return _GraphAgent(graph=graph, name=name, description=description, **overrides)
 
     @placeholder
-    def before_turn(self, ctx: ToolContext[Any], message: HumanMessage) -> Any:
+    def before_turn(self, ctx: ToolContext[ContextT], message: HumanMessage) -> Any:
         """Override this guardrail to see or change each of the user's messages, once.
 
         It runs before the message is stored. It cannot pause.
@@ -251,7 +298,7 @@ class Agent:
         """
 
     @placeholder
-    def before_model(self, ctx: ToolContext[Any], request: ModelRequest) -> Any:
+    def before_model(self, ctx: ToolContext[ContextT], request: ModelRequest) -> Any:
         """Override this guardrail to see or change each request before it goes to the model.
 
         Args:
@@ -264,7 +311,7 @@ class Agent:
         """
 
     @placeholder
-    def after_model(self, ctx: ToolContext[Any], message: AIMessage) -> Any:
+    def after_model(self, ctx: ToolContext[ContextT], message: AIMessage) -> Any:
         """Override this guardrail to see or change each reply before anything acts on it.
 
         An agent that has it streams no tokens to the user: its text is sent once this has passed
@@ -279,7 +326,7 @@ class Agent:
         """
 
     @placeholder
-    def before_tool(self, ctx: ToolContext[Any], name: str, args: dict[str, Any]) -> Any:
+    def before_tool(self, ctx: ToolContext[ContextT], name: str, args: dict[str, Any]) -> Any:
         """Override this guardrail to see, change or refuse each call, before any approval.
 
         It also sees the model's delegations and transfers.
@@ -298,7 +345,7 @@ class Agent:
 
     @placeholder
     def after_tool(
-        self, ctx: ToolContext[Any], name: str, args: dict[str, Any], result: Any
+        self, ctx: ToolContext[ContextT], name: str, args: dict[str, Any], result: Any
     ) -> Any:
         """Override this guardrail to see or change each result before the model sees it.
 
@@ -319,20 +366,23 @@ class Agent:
 
 
 @base_class
-class Supervisor(Agent):
+class Supervisor(Agent[ContextT, OutputT]):
     """An agent that leads a team.
 
     It transfers the conversation to the members that are in its `handoffs`. It delegates to the
     others: it gives one a task, and gets its answer as the result of a tool call.
     """
 
-    agents: Sequence[type[Agent] | Agent] = ()
+    agents: Sequence[type[Agent[ContextT]] | Agent[ContextT]] = ()
     """Its members, as classes or instances. A member may be a supervisor too."""
     delegates: Sequence[str | type[Agent] | Agent] | None = None
     """The members that it may delegate to. By default they are all that are not in `handoffs`."""
 
+    if TYPE_CHECKING:
+        _after_delegate_: Function = keyword(alias="after_delegate", default=...)
+
     @placeholder
-    def after_delegate(self, ctx: ToolContext[Any], name: str, result: Any) -> Any:
+    def after_delegate(self, ctx: ToolContext[ContextT], name: str, result: Any) -> Any:
         """Override this to hand off in code, with no model call, when a member has answered.
 
         It may be async, and cannot pause. It may be called again when a turn is resumed, so it
@@ -359,12 +409,21 @@ class _GraphAgent(Agent):
     from_output: Callable[..., Any] | None = None
 
 
+def _check_declared(cls: type, name: str) -> None:
+    """Raise unless the class annotates this attribute, to which it gives no value."""
+    known = {key: None for base in reversed(cls.__mro__) for key in annotations_of(base)}
+    if name not in known:
+        raise GraphDefinitionError(f"{cls.__name__} has no setting {name!r}. It has {list(known)}.")
+
+
 def _compiled_team(agent: Agent) -> tuple[Member, CompiledGraph]:
     """Return the top member and the graph that the agent's chats share."""
     state = state_of(agent)
     team = state.team
     if team is None:
         top = Member(agent, "chat")
+        if agent._output_type is not OutputT:
+            answer_types.check_team(top, agent._output_type)
         team = (top, graphs.team_graph(top))
         state.team = team
     return team

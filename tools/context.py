@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, Generic, NoReturn, TypeVar, overload
+from typing import Any, Generic, NoReturn, overload
+
+from typing_extensions import TypeVar
 
 from ..core import (
     AnyMessage,
@@ -20,7 +22,8 @@ from ..core import (
     store_of,
 )
 
-ContextT = TypeVar("ContextT")
+ContextT = TypeVar("ContextT", covariant=True, default=Any)
+ScratchT = TypeVar("ScratchT", covariant=True, default=Any)
 T = TypeVar("T")
 Prompt = str | AnyMessage | Sequence[AnyMessage]
 
@@ -72,12 +75,13 @@ def agent_name(agent: Any) -> str:
 
 
 @dataclass(slots=True, kw_only=True, repr=False)
-class ToolContext(Generic[ContextT]):
+class ToolContext(Generic[ContextT, ScratchT]):
     """What a tool, a check, a guardrail or an agent's instructions can see and do.
 
     A tool gets one through a parameter of this type, or through an untyped one named `ctx`. The
-    model does not see that parameter. In `ToolContext[Deps]`, `Deps` is the type of `context`.
-    For a unit test, `handoffgraph.testing.tool_context` makes one.
+    model does not see that parameter. `ToolContext[Context, Scratch]` gives the types of `context`
+    and `scratch`, and both are optional. For a unit test, `handoffgraph.testing.tool_context` makes
+    one.
 
     Attributes:
         context: The run's context: dependencies and secrets. It is never stored.
@@ -97,7 +101,7 @@ class ToolContext(Generic[ContextT]):
     """
 
     context: ContextT
-    scratch: Any = None
+    scratch: ScratchT = None  # type: ignore[assignment]  # an agent without one types it as Any
     shared: Any = field(default_factory=lambda: NOTHING)
     input: Any = None
     agent: str | None = None

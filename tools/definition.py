@@ -9,7 +9,9 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
 from functools import partial
 from types import FunctionType
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Generic, ParamSpec, Protocol, Self, TypedDict, Unpack, overload
+
+from typing_extensions import TypeVar
 
 from ..core import GraphDefinitionError, cached_property, is_async, signature_of, takes, to_span
 from .context import ToolContext
@@ -18,6 +20,13 @@ from .not_tools import mistake_in
 from .schema.docstrings import Docs, read_docs
 from .schema.parameters import Parameters
 from .schema.signature import Signature, local_names
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+S = TypeVar("S", contravariant=True)
+T = TypeVar("T")
+FunctionT = TypeVar("FunctionT", covariant=True, default=Callable[..., Any])
+"""The signature with which a tool is called directly, without a method's `self`."""
 
 Rule = Callable[[ToolContext[Any], dict[str, Any]], Any]
 """A function of `(ctx, args)`, sync or async: a check, a rule for approval, or a prompt."""
@@ -48,7 +57,7 @@ class ToolOptions(TypedDict, total=False):
     timeout: float
 
 
-class Tool:
+class Tool(Generic[FunctionT]):
     """A function that a model may call, and the rules under which its calls run.
 
     `@tool` makes one. Calling it directly, as in a unit test, calls the function with none of the
@@ -145,7 +154,7 @@ class Tool:
         self.timeout = timeout
         self.is_async = is_async(fn)
         self.is_method = _first_parameter(fn) == "self"
-        self._original = self  # the copies that are bound to instances share its parameters
+        self._original: Tool[Any] = self  # its bound copies share its parameters
         self._parameters = parameters
         self._names: dict[str, Any] = {}
 
@@ -250,7 +259,11 @@ class Tool:
             original._parameters = signature
         return original._parameters
 
-    def __get__(self, instance: object, owner: type | None = None) -> Tool:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Tool: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Tool[Any]:
         if instance is None or not self.is_method:
             return self
         bound = object.__new__(type(self))
@@ -259,18 +272,42 @@ class Tool:
         bound.is_method = False
         return bound
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: Tool[Callable[P, T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call the function directly, with none of the tool's rules."""
-        return self.fn(*args, **kwargs)
+        result: T = self.fn(*args, **kwargs)
+        return result
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
 
+class _Method(Protocol[S, P, R]):
+    """A function whose first parameter is named `self`, which is how a tool knows a method."""
+
+    def __call__(_, /, self: S, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+
+class _Function(Protocol[P, R]):
+    """Any function. With a `Callable` in its place, mypy takes a method with `Any` as ambiguous."""
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+
+class _Decorator(Protocol):
+    """What `tool` returns when it is given only options."""
+
+    @overload
+    def __call__(self, fn: _Method[S, P, T], /) -> Tool[Callable[P, T]]: ...
+    @overload
+    def __call__(self, fn: _Function[P, T], /) -> Tool[Callable[P, T]]: ...
+
+
 @overload
-def tool(fn: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(fn: _Method[S, P, T], /, **options: Unpack[ToolOptions]) -> Tool[Callable[P, T]]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(fn: _Function[P, T], /, **options: Unpack[ToolOptions]) -> Tool[Callable[P, T]]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> _Decorator: ...
 def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a function or a method into a tool that a model may call.
 

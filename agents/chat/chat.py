@@ -8,7 +8,7 @@ the same coroutine that its async twin awaits.
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping
-from typing import Any, TypedDict, Unpack
+from typing import Any, Generic, TypedDict, Unpack
 
 from ...core import AnyMessage, Channel, Coro, InvalidInputError, Roles, aiterate, iterate, run_sync
 from ...tools import ReadOnly
@@ -21,7 +21,7 @@ from .events import Event
 from .inputs import ChatInput, Content, IfPaused
 from .operating import OperatedChat
 from .paging import Page
-from .replies import Reply
+from .replies import OutputT, Reply
 from .shared_values import shared_values
 from .view import ChatView, history_of, view_of
 
@@ -36,7 +36,7 @@ class StreamOptions(TypedDict, total=False):
     seen: int | None
 
 
-class Chat(OperatedChat):
+class Chat(OperatedChat, Generic[OutputT]):
     """A conversation with an agent or a team. Get one from `Agent.chat`.
 
     It holds no state of its own: that is all in its thread's journal. So any number of chats, in
@@ -57,7 +57,7 @@ class Chat(OperatedChat):
         message_id: str | None = None,
         if_paused: IfPaused = "raise",
         actor: str | None = None,
-    ) -> Reply:
+    ) -> Reply[OutputT]:
         """Send the user's message, and run the team until it answers, pauses or reaches a limit.
 
         Pauses whose time is up expire first, and their turn goes on. A turn that had failed or
@@ -94,7 +94,7 @@ class Chat(OperatedChat):
         message_id: str | None = None,
         if_paused: IfPaused = "raise",
         actor: str | None = None,
-    ) -> Reply:
+    ) -> Reply[OutputT]:
         """The async form of `send`."""
         chat_input = ChatInput.from_message(content, message_id, if_paused, actor)
         return _certain(await self._deliver(chat_input))
@@ -106,7 +106,7 @@ class Chat(OperatedChat):
         actor: str | None = None,
         role: Roles = "user",
         seen: int | None = None,
-    ) -> Reply:
+    ) -> Reply[OutputT]:
         """Answer the requests that a turn waits for, and continue it.
 
         With no answers, it continues a turn that failed or crashed, or that staff handed back
@@ -148,7 +148,7 @@ class Chat(OperatedChat):
         actor: str | None = None,
         role: Roles = "user",
         seen: int | None = None,
-    ) -> Reply:
+    ) -> Reply[OutputT]:
         """The async form of `resume`."""
         chat_input = ChatInput.from_answers(answers, actor, role, seen=seen)
         return _certain(await self._deliver(chat_input))
@@ -160,7 +160,7 @@ class Chat(OperatedChat):
         *,
         actor: str | None = None,
         signal_id: str | None = None,
-    ) -> Reply | None:
+    ) -> Reply[OutputT] | None:
         """End a `wait_for` of this name and continue its turn, or keep the signal for a later one.
 
         Pauses whose time is up expire first. The signal is stored even if the turn then cannot go
@@ -188,11 +188,11 @@ class Chat(OperatedChat):
         *,
         actor: str | None = None,
         signal_id: str | None = None,
-    ) -> Reply | None:
+    ) -> Reply[OutputT] | None:
         """The async form of `signal`."""
         return await self._deliver(ChatInput.from_signal(name, value, actor, signal_id))
 
-    def tick(self) -> Reply | None:
+    def tick(self) -> Reply[OutputT] | None:
         """Expire the pauses whose time is up, and continue their turn. Timers call this.
 
         With nothing due it does nothing, even to a turn that failed. An expiry is stored even if
@@ -203,7 +203,7 @@ class Chat(OperatedChat):
         """
         return run_sync(self.atick())
 
-    async def atick(self) -> Reply | None:
+    async def atick(self) -> Reply[OutputT] | None:
         """The async form of `tick`."""
         return await self._deliver(ChatInput.for_tick())
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, overload
+
+from typing_extensions import TypeVar
 
 from ...core import (
     Citation,
@@ -22,6 +24,23 @@ from . import kinds
 if TYPE_CHECKING:
     from .tool_calls import TurnCall
 
+    T = TypeVar("T")
+
+    class _Untyped:
+        """No agent's output. Of all types of reply, only `Reply[Any]` fits `Reply[_Untyped]`."""
+
+    class _Output:
+        """Types `Reply.output` as `Output | None`, but as plain `Any` where no type was given."""
+
+        @overload
+        def __get__(self, reply: Reply[_Untyped], owner: Any) -> Any: ...
+        @overload
+        def __get__(self, reply: Reply[T], owner: Any) -> T | None: ...
+        def __get__(self, reply: Any, owner: Any) -> Any: ...
+        def __set__(self, reply: Any, value: Any) -> None: ...
+
+
+OutputT = TypeVar("OutputT", covariant=True, default=Any)
 _Turn = tuple[Any, Codec, Member, int]
 """Where to read a turn: its thread's view and codec, its team, and the number of its message."""
 
@@ -40,7 +59,7 @@ class TurnUsage(Usage):
 
 
 @dataclass(frozen=True)
-class Reply:
+class Reply(Generic[OutputT]):
     """How a turn ended, or where it stands.
 
     Attributes:
@@ -63,10 +82,13 @@ class Reply:
     text: str
     agent: str
     status: str
-    output: Any = None
+    if TYPE_CHECKING:
+        output: _Output = field(default_factory=_Output)
+    else:
+        output: Any = None
     reason: str | None = None
     path: tuple[str, ...] = ()
-    earlier: tuple[Reply, ...] = ()
+    earlier: tuple[Reply[OutputT], ...] = ()
     citations: tuple[Citation, ...] = field(default=(), kw_only=True)
     seq: int = field(default=0, repr=False, compare=False)
     _model_calls: tuple[Record, ...] = field(default=(), repr=False, compare=False)

@@ -70,7 +70,13 @@ async def complete(step: Step) -> tuple[AIMessage, bool]:
     if guardrail is not None:
         changed = await call_after(guardrail, step_context(step), reply)
         if changed is not None and changed != reply:
+            asked = reply.tool_calls
             reply = _tidy(_replacement(reply, changed), listener.reply_id, step.member.name)
+            if reply.tool_calls != asked:
+                revised = {"calls": reply.tool_calls}
+                step.runtime.record(
+                    records.REVISED, revised, name=member.name, key=reply.id, now=True
+                )
     if reply.tool_calls:
         _record_offer(step, reply, request.tools)
     return reply, streamed

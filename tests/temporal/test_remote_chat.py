@@ -3,6 +3,7 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from threading import Event
 
 import pytest
@@ -54,6 +55,11 @@ def plain(event):
     return event.model_dump(exclude={"seq", "id", "message_id", "task_id"})
 
 
+def calls_of(reply):
+    """Without their ids, which a model makes up."""
+    return [replace(each, id="") for each in reply.calls]
+
+
 def play(chat, run, streams):
     for method, given, options in SCRIPT:
         try:
@@ -63,10 +69,14 @@ def play(chat, run, streams):
                 yield (
                     (reply := asyncio.run(getattr(chat, f"a{method}")(given, **options))),
                     reply.usage,
-                    reply.calls,
+                    calls_of(reply),
                 )
             else:
-                yield (reply := getattr(chat, method)(given, **options)), reply.usage, reply.calls
+                yield (
+                    (reply := getattr(chat, method)(given, **options)),
+                    reply.usage,
+                    calls_of(reply),
+                )
         except HandoffgraphError as error:
             yield type(error)
     yield [plain(event) for event in chat.events(detail=True)]

@@ -1,0 +1,68 @@
+"""mypy and pyright catch each planted mistake, and find none in a right file or in the manual."""
+
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from test_docs import ROOT
+
+from handoffgraph import Agent
+from handoffgraph.agents.keywords import Keywords
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def run_module(folder, *arguments, **variables):
+    variables = os.environ | variables
+    command = [sys.executable, "-m", *arguments]
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    assert done.returncode in (0, 1) and not done.stderr, done.stdout + done.stderr
+    return done.stdout
+
+
+def mypy(folder, strict):
+    """Return each error's file, line and message."""
+    options = ["--strict"] if strict else []
+    printed = run_module(folder, "mypy", "--output=json", *options, ".", MYPYPATH=str(ROOT))
+    found = [json.loads(line) for line in printed.splitlines() if line]
+    errors = [each for each in found if each["severity"] == "error"]
+    return [(Path(each["file"]).name, each["line"], each["message"]) for each in errors]
+
+
+def pyright(folder, strict):
+    """Do the same, always in its default mode. With --outputjson it looks for no update."""
+    (folder / "pyrightconfig.json").write_text(json.dumps({"extraPaths": [str(ROOT)]}))
+    printed = run_module(folder, "pyright", "--outputjson", "--pythonpath", sys.executable)
+    report = json.loads(printed)
+    assert report["summary"]["filesAnalyzed"] == len(list(folder.glob("*.py")))
+    errors = [each for each in report["generalDiagnostics"] if each["severity"] == "error"]
+    return [
+        (Path(each["file"]).name, each["range"]["start"]["line"] + 1, each["message"])
+        for each in errors
+    ]
+
+
+@pytest.mark.parametrize("checker", [mypy, pyright])
+def test_each_planted_mistake_is_caught_and_nothing_else(checker, tmp_path):
+    for sample in SAMPLES.glob("*.py"):
+        shutil.copy(sample, tmp_path)
+    lines = (SAMPLES / "wrong.py").read_text("utf-8").splitlines()
+    planted = {("wrong.py", n) for n, line in enumerate(lines, 1) if "  # wrong: " in line}
+    errors = checker(tmp_path, strict=True)
+    assert [error for error in errors if error[:2] not in planted] == []
+    assert {error[:2] for error in errors} == planted != set()
+
+
+def test_the_right_file_runs():
+    assert runpy.run_path(str(SAMPLES / "right.py"))["reply"].output.eligible
+
+
+def test_checkers_know_each_setting_and_guardrail_as_a_keyword():
+    keywords = {name.strip("_") for name in Keywords.__annotations__}
+    guardrails = {name for name in vars(Agent) if name.startswith(("before_", "after_"))}
+    assert keywords == {name.lower() for name in {*Agent.__annotations__, *guardrails}}
