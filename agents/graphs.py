@@ -177,7 +177,12 @@ def _loop_graph(
         telemetry=agent_telemetry(member.name),
     )
 
-    model = native(partial(model_node, member))
+    close_model = None
+    if member.members and member.has_then:  # it may hand off once its members have answered
+        from .loop import then  # most teams have none
+
+        close_model = partial(then.close, member)
+    model = native(partial(model_node, member), close=close_model)
     close = partial(unfinished_calls.close, member)
     tools = native(partial(tool_node, member), commits=True, close=close)
     builder.add_node(MODEL_NODE, model, destinations=(TOOL_NODE, MODEL_NODE, END))

@@ -31,7 +31,12 @@ class Handoff:
         offered: Whether the model has a tool for it. If not, only a `Command` from a tool or from
             `after_delegate` makes this transfer.
         enabled: False, or a function of `ctx` that returns False, hides the transfer and bars it.
-        then: A function `(ctx, payload)`, sync or async, that runs once when the transfer is taken.
+        then: A function `(ctx, payload)`, sync or async, that runs once when the transfer is taken,
+            after all that may refuse it. It runs as a tool of the sender does: it has an
+            `idempotency_key`, and may return `Command(update=...)` to write `Shared` keys. If it
+            raises, the transfer is not made. Unless it raised `ToolError`, it is then an open call.
+        idempotent: Whether `then` may run again unasked, with the same key, as for a `Tool`.
+        read_only: Whether `then` has no effect besides what it returns, as for a `Tool`.
     """
 
     to: Any
@@ -43,6 +48,8 @@ class Handoff:
     offered: bool = True
     enabled: bool | Callable[..., Any] = True
     then: Callable[..., Any] | None = None
+    idempotent: bool = False
+    read_only: bool = False
 
 
 def destination_of(item: Any) -> Any:

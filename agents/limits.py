@@ -119,6 +119,8 @@ class Budget:
         transfers = call.recorded(records.TRANSFER)
         needs_tool_starts = transfers or self.limits.tool_calls is not None
         tool_starts = call.recorded(TOOL.start) if needs_tool_starts else []
+        if tool_starts:
+            tool_starts = [each for each in tool_starts if not records.is_then(each)]
         self.used = {
             "model_calls": len(model_calls),
             "tool_calls": len({start.key for start in tool_starts}),
@@ -258,6 +260,14 @@ class Budgets:
                 elif what == "tool_calls":
                     budget.idle_transfers.clear()
         return None
+
+    def release(self, transfer: tuple[str, str]) -> None:
+        """Take back the count of a transfer that was reserved, and then not made."""
+        with _lock:
+            for budget in self._all:
+                budget.used["handoffs"] -= 1
+                if transfer in budget.idle_transfers:
+                    budget.idle_transfers.remove(transfer)
 
     def spend(self, usage: Usage) -> None:
         """Count what a model call has used."""

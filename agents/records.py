@@ -41,6 +41,8 @@ DELEGATE: Final = "delegate"
 """A `task` given to the member `name`, `from` its supervisor. Its key is the delegation's id."""
 TRANSFER: Final = "transfer"
 """A handoff to the agent `name`: `from`, `reason`, and the `asker` that waits for an answer."""
+THEN_USED: Final = "then_used"
+"""The `then` whose call has this `name` and idempotency key has had its transfer."""
 REFUSAL: Final = "refusal"
 """A delegation or a transfer that was not made: its `request`, and the `text` for the model.
 
@@ -79,6 +81,8 @@ before the unanswered `MESSAGE` which has this `seq`.
 """
 TAKEN_BACK: Final = "taken_back"
 """The agents begin to answer the latest turn, which staff handed back without a word."""
+
+_THEN: Final = ":then"
 
 INNER: Final = "inner"
 """The field that marks an entry of an agent outside the chat's team, such as one in a tool."""
@@ -139,6 +143,16 @@ def citation_fields(citations: tuple[Citation, ...]) -> dict[str, Any]:
 def citations_in(content: dict[str, Any]) -> tuple[Citation, ...]:
     """Return all the citations in an entry's `citation_fields`."""
     return (*content.get("citations", ()), *content.get("private_citations", ()))
+
+
+def then_id(call_id: str) -> str:
+    """Return the id of the call of a `then`, from that of the model's call which led to it."""
+    return f"{call_id}{_THEN}"
+
+
+def is_then(start: Record) -> bool:
+    """Return whether a tool call's start is that of a handoff's `then`."""
+    return start.name.startswith("transfer_to_") and start.get("call", "").endswith(_THEN)
 
 
 def read_limit(record: Record) -> LimitReached:

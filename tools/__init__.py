@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..core import Approve, Reject, lazy_exports
 from .adapted import AdaptedTool
 from .agent_outputs import outputs, outputs_in
-from .approvals.consent import is_repeat
+from .approvals.consent import is_repeat, was_asked
 from .arguments import Arguments, parse_edit
 from .calls.batch import run_calls
 from .calls.conflicts import check_writers
@@ -25,6 +25,7 @@ from .calls.outcomes import (
     take_answer,
     tell,
 )
+from .calls.run import run_call
 from .collecting import by_name, methods_of
 from .context import ReadOnly, ToolContext, agent_name, tool_context
 from .definition import (
@@ -45,7 +46,7 @@ from .errors import (
     ToolError,
     ToolInvocationError,
 )
-from .records import TOOL, calls_of, late_results
+from .records import TOOL, call_in, calls_of, late_results, latest_calls
 from .results.mcp_result import MCPResult
 from .schema import literals
 from .schema.forms import Form, form_of
@@ -126,6 +127,7 @@ __all__ = [
     "agent_name",
     "around_calls",
     "by_name",
+    "call_in",
     "calls_of",
     "check_name",
     "problem_in_approver",
@@ -133,12 +135,14 @@ __all__ = [
     "distinct_calls",
     "faults",
     "hint_of",
+    "was_asked",
     "wrapped_tool",
     "fetch_owed",
     "form_of",
     "is_repeat",
     "keep_late_write",
     "late_results",
+    "latest_calls",
     "methods_of",
     "outcome_of",
     "outputs",
@@ -147,6 +151,7 @@ __all__ = [
     "parse_edit",
     "literals",
     "parse_form",
+    "run_call",
     "run_calls",
     "source_by_type",
     "take_answer",

@@ -110,7 +110,10 @@ async def _hand_off(step: Step, answer: Answer, tool: TeamTool, routing: Routing
         _refuse(step, answer, why, routing)
         return
     try:
-        routing.taken = await transfer.take(step, tool, None, _payload(answer, tool))
+        payload = _payload(answer, tool)
+        routing.taken = await transfer.take(
+            step, tool, answer.request, in_code=True, payload=payload
+        )
     except Exception as error:  # a handoff's own rules refuse by failing too
         _refuse(step, answer, explain(step, error), routing)
     else:

@@ -9,11 +9,11 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ...core import Command, Send, TaskRuntime, freeze
+from ...core import Command, TaskRuntime, freeze
 from ...tools import NotEnabledError, ReadOnly, Switches, ToolContext, ToolError, no_such_tool
 from ..team import shared
 from ..team.member import Member
-from ..team.team_tools import TeamTool, transfer_tool_name
+from ..team.team_tools import TeamTool
 from .context import call_context
 from .step import Step
 
@@ -114,8 +114,5 @@ async def check_route(step: Step, tool: TeamTool) -> None:
 
 async def check_jump(step: Step, command: Command[Any]) -> None:
     """Raise `ToolError` if a jump to the graph around the agent takes a handoff that is off."""
-    targets = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
-    for target in targets:
-        node = target.node if isinstance(target, Send) else target
-        if tool := step.member.team_tools.get(transfer_tool_name(node)):
-            await check_route(step, tool)
+    for tool in step.member.handoffs_of(command):
+        await check_route(step, tool)

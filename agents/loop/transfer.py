@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...core import (
     END,
@@ -27,6 +27,9 @@ from .context import step_context
 from .nesting import record_event
 from .step import Commands, Step
 from .team_calls import ToolHandoffs, announce_progress, find_team_tool, guarded_arguments, refuse
+
+if TYPE_CHECKING:
+    from .then import Then
 
 LEAVE = "__leave__"
 """The stored name of the node through which a supervisor or a peer leaves its team's graph."""
@@ -71,9 +74,12 @@ async def _take_call(
 ) -> Transfer:
     """Take the transfer that a call asks for, itself or by the `command` that its tool returned."""
     if tool:
-        return await take(step, tool, None if command else request)
+        return await take(step, tool, request, in_code=command is not None)
     if command:
         await switches.check_jump(step, command)
+        for each in step.member.handoffs_of(command):
+            if then := _then_of(step, each, request):
+                await then.run(None)
         return Transfer("the parent graph", command)
     raise ToolError(await switches.TeamSwitches(step).refusal(request.name))
 
@@ -104,38 +110,68 @@ def declared_handoff(member: Member, author: str, command: Command[Any]) -> Team
 
 
 async def take(
-    step: Step, tool: TeamTool, request: ToolCall | None, payload: Any = None
+    step: Step, tool: TeamTool, request: ToolCall, *, in_code: bool, payload: Any = None
 ) -> Transfer:
-    """Check a transfer and record it, or raise `ToolError` if it is not allowed.
+    """Check a transfer, run its `then` and record it, or raise `ToolError` if it is not made.
 
-    A model's `request` holds its own payload. A transfer made in code has none, and may give one.
+    A model's `request` holds its own payload. For a transfer that is made `in_code`, `request` is
+    the call that led to that code, which may give a payload.
     """
     member = step.member
     handoff = tool.handoff
     assert handoff
-    if member.has_switches:
-        check = switches.check_call if request else switches.check_route
+    then = _then_of(step, tool, request) if handoff.then else None
+    # An earlier attempt's `then` may have changed what `when` reads, or have done its work.
+    was_allowed = then is not None and await then.has_begun()
+    if member.has_switches and not was_allowed:
+        check = switches.check_route if in_code else switches.check_call
         await check(step, tool)
     _check_is_free(step, tool)
     reason = None
-    if request:
+    if not in_code:
         arguments = await guarded_arguments(step, tool, request)
         reason = str(arguments.reason) or None
         if cls := handoff.payload:  # `arguments` is that class with a reason added
             fields = {name: getattr(arguments, name) for name in cls.model_fields}
             payload = cls.model_construct(**fields)
-    if handoff.when is not None and not await call(handoff.when, step_context(step), payload):
+    when = None if was_allowed else handoff.when
+    if when is not None and not await call(when, step_context(step), payload):
         raise ToolError(f"The transfer to {tool.to} is not allowed now: its condition is not met.")
     if tool.to_staff:
+        if then:
+            await then.run(payload)
         return Transfer(tool.to, to_staff.transfer(step, tool.to, reason))
-    if why := step.budgets.reserve(step.runtime, "handoffs", (member.name, tool.to)):
+    why = step.budgets.reserve(step.runtime, "handoffs", (member.name, tool.to))
+    if why and not was_allowed:
         raise ToolError(f"The transfer was not made. {why}")
+    if then:
+        await _run_or_release(step, then, payload, None if why else (member.name, tool.to))
 
     assignment = _passed_on(step, handoff, reason, payload)
     content = {"from": member.name, "reason": reason, "asker": assignment.asker}
     record_event(member, step.runtime, records.TRANSFER, tool.to, content)
     announce_progress(step, assignment)
     return Transfer(tool.to, _jump(step, assignment))
+
+
+def _then_of(step: Step, tool: TeamTool, request: ToolCall) -> Then | None:
+    if not (tool.handoff and tool.handoff.then):
+        return None
+    from .then import Then  # most teams have none
+
+    return Then(step, tool, request)
+
+
+async def _run_or_release(
+    step: Step, then: Then, payload: Any, counted: tuple[str, str] | None
+) -> None:
+    """Run a `then`. If it refuses or pauses, the limits no longer count its transfer."""
+    try:
+        await then.run(payload)
+    except BaseException:
+        if counted:
+            step.budgets.release(counted)
+        raise
 
 
 def give_back(step: Step, reason: str) -> Command[Any]:

@@ -17,6 +17,7 @@ from ...tools import (
     outcome_of,
     take_answer,
 )
+from .. import records
 from ..team.member import Member
 from .step import Step
 from .tool_host import ToolHost
@@ -45,9 +46,23 @@ def answer_calls(step: Step) -> None:
     for request in waiting:
         late_writes.replay(request.id)
         outcome = outcome_of(begun[request.id]) if request.id in begun else NOT_RUN
+        if outcome is NOT_RUN and (begun_then := begun.get(records.then_id(request.id))):
+            outcome = _without_transfer(outcome_of(begun_then))
         shown = _keep_writes(host, request, outcome, runtime).for_model()
         step.transcript.add(shown.message(request, step.member.agent.max_result_chars))
     late_writes.replay()
+    if step.member.has_then:
+        from . import then  # most teams have none
+
+        then.keep_writes(step, begun)
+
+
+def _without_transfer(of_then: Outcome) -> Outcome:
+    """Return the answer to a transfer that was closed after its `then` had begun."""
+    text = "The turn was interrupted, and the transfer was not made."
+    if of_then.status in ("ok", "ended"):
+        return Outcome("error", text)
+    return Outcome(of_then.status, f"{text} {of_then.text}")
 
 
 def _write_late(host: ToolHost, call_id: str, update: dict[str, Any]) -> None:

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ...core import GraphDefinitionError, cached_property, isolate, takes
-from ...tools import Form, agent_name, by_name, check_name, form_of, is_switch, methods_of
+from ...core import Command, GraphDefinitionError, Send, cached_property, isolate, takes
+from ...tools import Form, Tool, agent_name, by_name, check_name, form_of, is_switch, methods_of
 from ..handoffs import Handoff, destination_of
 from ..instance_state import sample_of
 from ..models import HostedTool, OutputSpec, ToolSpec, check_priced
@@ -64,6 +64,8 @@ class Member:
         """The agents that it leads directly."""
         self.team_tools: dict[str, TeamTool] = {}
         """Its delegations and transfers, by the name of the tool."""
+        self.has_then = False
+        """Whether one of its handoffs has a `then`."""
         self.has_switches = False
         """Whether an agent of its team, or one of its own tools or handoffs, may be off."""
         self.spec_texts: dict[Answers, list[str]] = {}
@@ -236,6 +238,12 @@ class Member:
         classes.append(self.agent.input)
         return [cls for cls in classes if cls]
 
+    def handoffs_of(self, jump: Command[Any]) -> list[TeamTool]:
+        """Return those of its handoffs that a jump to the graph around it takes."""
+        targets = jump.goto if isinstance(jump.goto, list | tuple) else [jump.goto]
+        nodes = [each.node if isinstance(each, Send) else each for each in targets]
+        return [tool for tool in self.team_tools.values() if tool.handoff and tool.to in nodes]
+
     def offers(self, tool: TeamTool, answers: Answers) -> bool:
         """Return whether its model is offered this team tool.
 
@@ -280,7 +288,7 @@ class Member:
 
     def _writes_shared(self) -> bool:
         only_reads = all(tool.read_only for tool in self.tools.values())
-        if only_reads and self.after_delegate is None:
+        if only_reads and self.after_delegate is None and not self.has_then:
             return False
         return bool(self.shared.keys() - self.final)
 
@@ -330,6 +338,9 @@ class Member:
         handoffs = []
         to_staff = []
         for item in self._listed("handoffs"):
+            if isinstance(item, Handoff):
+                self._check_then(item)
+                self.has_then |= item.then is not None
             if isinstance(destination_of(item), Staff):
                 to_staff.append(self._staff_tool(maker, item))
             else:
@@ -349,6 +360,18 @@ class Member:
             if name in self.tools or name in self.team_tools:
                 raise self._error(f"has two tools named {name!r}. Rename or remove one.")
             self.team_tools[check_name("tool", name)] = tool
+
+    def _check_then(self, handoff: Handoff) -> None:
+        then = handoff.then
+        if then is None and (handoff.idempotent or handoff.read_only):
+            raise self._error(
+                "has a Handoff with idempotent= or read_only=, but no then= for it to describe."
+            )
+        is_function = callable(then) and not isinstance(then, Tool)
+        if then is not None and not (is_function and takes(then, 2)):
+            raise self._error(
+                "needs a plain function of (ctx, payload), with no self, as a Handoff's then."
+            )
 
     def _delegates(self, handoff_targets: set[str]) -> list[str]:
         if getattr(self.agent, "delegates", None) is None:
