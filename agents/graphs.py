@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from ..core import (
     END,
+    MASKS_TAG,
     START,
     AnyMessage,
     Codec,
@@ -27,6 +28,7 @@ from ..core import (
     InnerGraph,
     InvalidInputError,
     Key,
+    Mask,
     Saver,
     Send,
     add_messages,
@@ -302,7 +304,11 @@ def _member_tags(member: Member) -> dict[str, Any]:
     """Return the tags of the graph that stands for a member. Budgets are made from them."""
     is_top = member.top is member
     default_limits = _DEFAULT_LIMITS if is_top else None
+    team = member.everyone.values() if is_top else ()
+    # A team has one journal and one conversation, so one member's mask has to cover them all.
+    masks = [guard for each in team for guard in each.guards if isinstance(guard, Mask)]
     tags = {
+        MASKS_TAG: tuple(dict.fromkeys(masks)),
         "agent": member.name,
         "limits": member.agent.limits or default_limits,
         "top": is_top,

@@ -18,6 +18,7 @@ from ..core import (
     InvalidInputError,
     InvalidUpdateError,
     freeze,
+    masked,
     run_sync,
     store_of,
 )
@@ -143,7 +144,7 @@ class ToolContext(Generic[ContextT, ScratchT]):
         Args:
             text: What to show.
         """
-        self._progress(str(text))
+        self._progress(masked(str(text)))
 
     def outputs(self, agent: Any) -> list[Any]:
         """Return the results that an agent has given so far in this thread, oldest first.

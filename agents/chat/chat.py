@@ -10,7 +10,17 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping
 from typing import Any, Generic, TypedDict, Unpack
 
-from ...core import AnyMessage, Channel, Coro, InvalidInputError, Roles, aiterate, iterate, run_sync
+from ...core import (
+    AnyMessage,
+    Channel,
+    Coro,
+    InvalidInputError,
+    Roles,
+    aiterate,
+    iterate,
+    masking,
+    run_sync,
+)
 from ...tools import ReadOnly
 from .. import staff_words
 from ..handoffs import Assignment
@@ -380,7 +390,8 @@ class Chat(OperatedChat, Generic[OutputT]):
         from .importing.history import split_history  # few programs need its six modules
 
         agent = self._top.name
-        public, transcript = split_history(messages, agent)
+        with masking(self._graph.masks):
+            public, transcript = split_history(messages, agent)
         assignment = Assignment("imported", agent, history=tuple(transcript))
         async with self._hold() as thread:
             if thread.value(MESSAGES) or await thread.looking_back(staff_words.unheard, thread):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...core import Thread, describe, fetch_signal, give_signal
+from ...core import Thread, describe, fetch_signal, give_signal, masked, masks
 from ..loop.screening import screens, withheld
 from ..staff import hold_entry
 from ..team.shared import first_to_write
@@ -17,6 +17,8 @@ async def take(turns: Turns, chat_input: ChatInput) -> Reply | None:
 
     Only a signal or a tick may have none.
     """
+    if masks.get():
+        chat_input = chat_input.masked()
     thread = turns.thread
     await thread.prefetch(turns.look_back)
     first_to_write(thread, turns.shared)  # if it refuses, nothing has changed yet
@@ -42,7 +44,7 @@ async def abandon(turns: Turns, chat_input: ChatInput | None, error: Exception) 
         give_signal(thread, chat_input.signal, chat_input.value, chat_input.actor, chat_input.id)
     agent = in_charge(thread, turns.top)
     is_cut_off = thread.unfinished and not thread.pending()
-    message = chat_input.message
+    message = masked(chat_input.message)
     if message and screens(turns.top):  # no guard has passed it, or else its entry has it
         message = withheld(message)
     content = {"error": describe(error), "message": message, "begun": is_cut_off}

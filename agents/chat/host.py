@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...core import MASKS_TAG, Codec, Mask, Thread, on_loop
+from ...core import Codec, Mask, Thread, masking, on_loop
 from . import delivery
 from .audience import Subscriber
 from .chat import Chat
@@ -50,6 +50,8 @@ class ForwardingChat(Chat):
     async def _deliver(
         self, chat_input: ChatInput, subscriber: Subscriber | None = None
     ) -> Reply | None:
+        with masking(self._graph.masks):  # it may be stored on its way
+            chat_input = chat_input.masked()
         return await on_loop(self._forward(chat_input, subscriber))
 
 
@@ -165,7 +167,7 @@ def codec_of(chat: Chat) -> Codec:
 
 def masks_of(chat: Chat) -> tuple[Mask, ...]:
     """Return the masks of a chat's team, such as a `Redact`."""
-    return tuple(chat._graph.plan.tags.get(MASKS_TAG, ()))
+    return tuple(chat._graph.masks)
 
 
 def parameters_in(chat: Chat) -> dict[str, set[str]] | None:

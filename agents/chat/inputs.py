@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ...core import (
@@ -15,6 +15,7 @@ from ...core import (
     check_role,
     check_signal,
     check_total_size,
+    masked,
     new_id,
 )
 
@@ -66,6 +67,16 @@ class ChatInput:
     def has_answers(self) -> bool:
         """Whether it answers any request. With None or an empty dict, it only continues a turn."""
         return self.answers is not None and self.answers != {}
+
+    def masked(self) -> ChatInput:
+        """Return it as the masks in force leave it. The ids of requests stay as they are."""
+        if isinstance(self.answers, Mapping):
+            answers = {id: masked(answer) for id, answer in self.answers.items()}
+        else:
+            answers = masked(self.answers)
+        return replace(
+            self, message=masked(self.message), answers=answers, value=masked(self.value)
+        )
 
     @classmethod
     def from_message(

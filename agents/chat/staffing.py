@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ...core import InvalidInputError, NotAllowedError, Thread, new_id
+from ...core import InvalidInputError, NotAllowedError, Thread, masked, new_id
 from .. import records, staff_words
 from ..staff import DEFAULT_DESK, HOLD_KEY, StaffHold, hold_of, record_change, record_takeover
 from ..state_keys import MESSAGES
@@ -41,6 +41,7 @@ async def say(
     """Record staff's words, unless they are a repeat, and return their id."""
     thread = turns.thread
     await _look_back(turns)
+    text = masked(text)
     if message_id is None:
         message_id = new_id()
     elif await thread.looking_back(_was_said, thread, message_id, text):
@@ -78,7 +79,7 @@ async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusi
     await _finish_transfer(turns)
     is_unanswered = await thread.looking_back(staff_words.is_unanswered, thread)
     user_wrote_last = is_unanswered and records.is_to_staff(turns.latest())
-    message = staff_words.hand_back_note(agent, note, is_unanswered and not user_wrote_last)
+    message = staff_words.hand_back_note(agent, masked(note), is_unanswered and not user_wrote_last)
     content: dict[str, Any] = {"message": message}
     if is_unanswered:
         content["unanswered"] = True

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...core import END, AIMessage, AnyMessage, HumanMessage, call, new_id, to_message
+from ...core import END, AIMessage, AnyMessage, HumanMessage, call, masked, new_id, to_message
 from ...tools import validate_model
 from ..models import ModelError
 from ..state_keys import MESSAGES
@@ -53,7 +53,7 @@ def _langchain() -> Any:
 
 async def _answer(agent: Any, given: list[AnyMessage], graph_output: Any) -> Any:
     if agent.from_output is not None:
-        return await call(agent.from_output, graph_output)
+        return masked(await call(agent.from_output, graph_output))
     return _last_text(agent.name, graph_output, given)
 
 

@@ -17,6 +17,7 @@ from ...core import (
     call,
     earlier_approvers,
     isolate,
+    masked,
     to_span,
 )
 from ..arguments import Arguments, restore, revise
@@ -259,7 +260,7 @@ class Consent:
     async def _prompt(self, arguments: Arguments) -> str | None:
         prompt = self._tool.prompt
         if callable(prompt):
-            return str(await call(prompt, self._ctx, isolate(arguments.values)))
+            return masked(str(await call(prompt, self._ctx, isolate(arguments.values))))
         return prompt
 
     async def _request(

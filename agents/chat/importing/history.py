@@ -14,6 +14,7 @@ from ....core import (
     InvalidInputError,
     ToolCall,
     check_total_size,
+    masked,
     new_id,
     parts_in,
 )
@@ -32,7 +33,7 @@ def split_history(history: Iterable[Any], agent: str) -> tuple[list[AnyMessage],
     transcript: list[Any] = []
     for message in _messages(history):
         name = agent if isinstance(message, AIMessage) else message.name
-        message = replace(message, id=new_id(), name=name)
+        message = replace(masked(message), id=new_id(), name=name)
         said = spoken(message)
         is_private = said is not message  # it has calls or a result, which the user never sees
         if is_private:
