@@ -54,7 +54,7 @@ _LOOKALIKES = re.compile(
     r"(?<![0-9a-f])(?:"
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # a UUID
     r"|(?=\d*+[a-f])[0-9a-f]{32,}+"  # a digest
-    r"|(?<!\d\.)\d++\.\d{13,}+(?!\.\d)"  # a fraction
+    r"|(?<!\d[./])\d++\.\d{13,}+(?!\.\d)"  # a fraction
     r"|(?<![\w+])\+\d(?:[- ]?\d){7,14}+(?![- ]?\d)"  # a phone number
     r")",
     re.IGNORECASE,

@@ -9,17 +9,17 @@ from .cards import find_cards
 from .finds import Find, Finder, follows
 from .ibans import find_ibans
 
-_LOCAL = r"[\w.+'\-]"
+_LETTER = "a-zA-Z\u00c0-\u024f"
+"""Latin ones alone, since Chinese and Japanese put no space between a word and an address."""
+_LOCAL = rf"[{_LETTER}\d_.+'\0\-]"
 _EMAIL = re.compile(
-    rf"(?<!{_LOCAL})[.+'\-]*+((?:{_LOCAL}|\0++(?={_LOCAL}))++(?:@|%40)"
-    r"(?:[\w\-]{1,63}+\.){1,8}(?:xn--[\w\-]{1,59}|[^\W\d_]{2,24}))"
+    rf"(?<!{_LOCAL})[.+'\0\-]*+({_LOCAL}++(?:@|%40)"
+    rf"(?:[{_LETTER}\d\-]{{1,63}}+\.){{1,8}}(?:xn--[a-z\d\-]{{1,59}}|[{_LETTER}]{{2,24}}))"
 )
-_EMAIL_OR_WORD = re.compile(rf"{_EMAIL.pattern}|(?:{_LOCAL}|\0++(?={_LOCAL}))++")
-"""Passes over a word that is no address in one step, so that none is read twice."""
 
-_ALONE = r"(?<![\w.\-])"
-_ENDS = r"(?!\w|[.\-]\d)"
-_INTERNATIONAL = re.compile(r"(?<![\w+])\+\(?[1-9](?:[-\0 .()]{0,3}+\d){7,14}(?!\d)")
+_ALONE = r"(?<![a-zA-Z\d_.\-])"
+_ENDS = r"(?![a-zA-Z\d_]|[.\-]\d)"
+_INTERNATIONAL = re.compile(r"(?<![a-zA-Z\d+])\+\(?[1-9](?:[-\0 .()]{0,3}+\d){7,14}(?!\d)")
 _NORTH_AMERICAN = re.compile(
     rf"{_ALONE}(?:1[-. ])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[-.])[2-9]\d\d[-. ]\d{{4}}{_ENDS}"
 )
@@ -47,9 +47,8 @@ _CVV = re.compile(
 def find_emails(text: str) -> Iterator[Find]:
     """Yield the email addresses."""
     if "@" in text or "%40" in text:
-        for match in _EMAIL_OR_WORD.finditer(text):
-            if match[1]:
-                yield Find(match.start(1), match.end(1), "[email]")
+        for match in _EMAIL.finditer(text):
+            yield Find(*match.span(1), "[email]")
 
 
 def find_phones(text: str) -> Iterator[Find]:
