@@ -61,6 +61,10 @@ class Postgres:
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "test", name)
         return f"postgresql://test@127.0.0.1:{self.port}/{name}"
 
+    def dump(self, url):
+        """All that a database holds, as `pg_dump` writes it."""
+        return self._run("pg_dump", url).encode()
+
     def _run(self, program, *arguments):
         command = [self._programs / program, *arguments]
         done = subprocess.run(
@@ -68,6 +72,7 @@ class Postgres:
         )
         if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stderr}")
+        return done.stdout
 
 
 class PgBouncer:
