@@ -33,7 +33,7 @@ _EXPIRY = r"(?:0[1-9]|1[0-2])[-/. ]?(?:20)?[2-4]\d"
 _UNBROKEN = re.compile(r"(?<!\d)\d{13,}+")
 _AS_PRINTED = re.compile(
     rf"(?<!\d)(?=[2-689]\d{{3}}{_GAP}"
-    rf"(?:\d{{6}}{_GAP}\d{{4,5}}+|\d{{4}}{_GAP}\d{{4}}{_GAP}\d{{1,7}}+)(?!\d)())"
+    rf"(?:\d{{6}}|\d{{4}}{_GAP}\d{{4}}){_GAP}(?P<last>\d{{1,14}}+)(?!\d))"
 )
 """Matches ahead, so that each group of four is tried as a card's first."""
 _LAST_THREE = re.compile(rf"{_GAP}\d{{3}}(?!\d)")
@@ -100,11 +100,16 @@ def _is_card(digits: str) -> bool:
 def _candidates(text: str) -> Iterator[tuple[int, list[int]]]:
     """Yield each place where a card may start, with where it may end, the likeliest first."""
     for match in _UNBROKEN.finditer(text):
-        yield match.start(), _ends_of_unbroken(text, match)
+        start = match.start()
+        usual_length = 15 if text.startswith(("34", "37"), start) else 16
+        yield start, _ends_in_last_group(text, start, start + usual_length, match.end())
     for match in _AS_PRINTED.finditer(text):
-        end = match.end(1)
-        longer = _LAST_THREE.match(text, end)
-        yield match.start(), [end, longer.end()] if longer else [end]
+        start = match.start()
+        last_start, end = match.span("last")
+        ends = _ends_in_last_group(text, start, last_start + 4, end)
+        if longer := _LAST_THREE.match(text, end):
+            ends.append(longer.end())
+        yield start, ends
     for match in _WITH_COMMAS.finditer(text):
         yield match.start(), [match.end()]
     for pattern in _ANYHOW:
@@ -112,16 +117,12 @@ def _candidates(text: str) -> Iterator[tuple[int, list[int]]]:
             yield match.start(), _ends_of_groups(text, match)
 
 
-def _ends_of_unbroken(text: str, match: re.Match[str]) -> list[int]:
+def _ends_in_last_group(text: str, start: int, usual_end: int, end: int) -> list[int]:
     """Return the end of the digits, and of a card to which its expiry or its code is joined."""
-    start = match.start()
-    ends = [match.end()]
-    usual_end = start + (15 if text.startswith(("34", "37"), start) else 16)
-    if usual_end < match.end():
-        has_code = _JOINED_CODE.match(text, usual_end) and follows(_CARD_WORDS, text, start)
-        if has_code or _JOINED_EXPIRY.match(text, usual_end):
-            ends.append(usual_end)
-    return ends
+    if usual_end >= end:
+        return [end]
+    has_code = _JOINED_CODE.match(text, usual_end) and follows(_CARD_WORDS, text, start)
+    return [end, usual_end] if has_code or _JOINED_EXPIRY.match(text, usual_end) else [end]
 
 
 def _ends_of_groups(text: str, match: re.Match[str]) -> list[int]:
