@@ -21,7 +21,8 @@ from ..errors import (
 from ..journal.effect_records import CallsWithin, Effect
 from ..journal.reader import ThreadReader
 from . import stored_errors, unfinished
-from .runtime import TaskRuntime, record_key
+from .recording import record_key
+from .runtime import TaskRuntime
 from .state.frames import Frame, Run, Task
 from .state.reduce import reduce
 from .state.validation import validate_state

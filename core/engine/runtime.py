@@ -22,7 +22,6 @@ from .children.output_writes import resolve_command
 from .children.returns import Returns
 from .node_runtime import ExecutionInfo, Runtime
 from .pausing import PausingTask
-from .recording import record_key as record_key
 from .state.reduce import reduce
 from .state.results import Jumped
 from .state.validation import check_writes

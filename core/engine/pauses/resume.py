@@ -68,7 +68,7 @@ def admit_answer(
 ) -> None:
     """Raise unless this person may give this answer to a request that waits, and is in time."""
     check_answer(request, answer, role)
-    if request.expires and request.expires <= to_time(thread.decided_at):
+    if request.is_overdue(to_time(thread.decided_at)):
         raise _expired(request.id)
     check_approver(request, answer, actor)
 
