@@ -7,13 +7,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ...core import GraphDefinitionError, HumanMessage, Mask, ToolMessage, rewrite_texts
+from ...core import AnyMessage, GraphDefinitionError, HumanMessage, Mask, ToolMessage, rewrite_texts
 from ..models import ModelRequest
 from .kinds import KINDS
 from .texts import Texts
 
 T = TypeVar("T")
 Pattern = str | re.Pattern[str]
+
+_MOST_CLEAN = 100_000
+"""How many messages a guard remembers as having nothing to mask."""
 
 
 class Redact(Mask):
@@ -43,6 +46,7 @@ class Redact(Mask):
         own = {name: _compiled(pattern) for name, pattern in (patterns or {}).items()}
         kept = [keep] if isinstance(keep, str | re.Pattern) else keep
         self._names = (*kinds, *own)
+        self._clean: set[int] = set()
         self._texts = Texts(kinds, own, [_compiled(pattern) for pattern in kept])
 
     def __repr__(self) -> str:
@@ -63,10 +67,22 @@ class Redact(Mask):
 
         They may be older than it is, or come from the state of a graph around the agent.
         """
-        messages = [self.mask(each) if _is_given(each) else each for each in request.messages]
+        messages = [self._as_sent(each) if _is_given(each) else each for each in request.messages]
         if all(new is old for new, old in zip(messages, request.messages, strict=True)):
             return None
         return replace(request, messages=messages)
+
+    def _as_sent(self, message: AnyMessage) -> AnyMessage:
+        """Mask a message, unless it was found clean for an earlier request."""
+        content = hash(message.content)
+        if content in self._clean:
+            return message
+        masked = self.mask(message)
+        if masked is message:
+            if len(self._clean) >= _MOST_CLEAN:
+                self._clean.clear()
+            self._clean.add(content)
+        return masked
 
 
 def _is_given(message: Any) -> bool:
