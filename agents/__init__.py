@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ..core import lazy_exports
 from . import records, state_keys
 from .agent import Agent, Supervisor
+from .chat.arrivals import Arrival, known_arrivals
 from .chat.audience import Subscriber
 from .chat.chat import Chat
 from .chat.events import (
@@ -24,7 +25,7 @@ from .chat.replies import Reply, TurnUsage, still_queued
 from .chat.view import ChatView, ShownMessage, ShownNote, ShownPause, history_of
 from .handoffs import Handoff
 from .limits import LimitError, Limits
-from .loop.model_node import OutputError
+from .loop.typed_answers import OutputError
 from .models import (
     ContentFilterError,
     ContextLengthError,
@@ -78,6 +79,7 @@ __all__ = [
     "Agent",
     "AnthropicModel",
     "Chat",
+    "Arrival",
     "ChatHost",
     "ChatInput",
     "ChatView",
@@ -134,6 +136,7 @@ __all__ = [
     "is_unanswered",
     "masks_of",
     "parameters_in",
+    "known_arrivals",
     "records",
     "peers_in",
     "roles_in",

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..core import (
     Gate,
@@ -106,6 +106,15 @@ class _PeersPart(GraphCall):
         return [each for each in in_nodes if each.path[depth].split(":")[0] in self._peer.nodes]
 
 
+class Recorder(Protocol):
+    """What takes an agent's entries: its task, or something that holds them back for a while."""
+
+    def record(
+        self, kind: str, content: Any, *, name: str, key: str | None = None, now: bool = False
+    ) -> None:
+        """Add an entry, as `TaskRuntime.record` does."""
+
+
 class Budget:
     """What one turn or task has used. It starts from the journal, so a resume resets nothing."""
 
@@ -115,7 +124,9 @@ class Budget:
         self.is_turn: bool = call.tags["chat"]
         """Whether it bounds a chat's whole turn."""
 
-        model_calls = call.recorded(records.MODEL_CALL)
+        was_screened = self.is_turn and call.tags.get("screens")
+        guards_calls = _before_turn(call, runtime) if was_screened else []
+        model_calls = guards_calls + call.recorded(records.MODEL_CALL)
         transfers = call.recorded(records.TRANSFER)
         needs_tool_starts = transfers or self.limits.tool_calls is not None
         tool_starts = call.recorded(TOOL.start) if needs_tool_starts else []
@@ -144,7 +155,9 @@ class Budget:
         self.gate = Gate(self.limits.concurrency) if self.limits.concurrency else None
         self.deadline = None
         if self.limits.seconds is not None:
-            self.deadline = time.monotonic() + self.limits.seconds - _seconds_spent(call, runtime)
+            spent = _seconds_spent(call, runtime)
+            spent += sum(each.part("seconds") for each in guards_calls)
+            self.deadline = time.monotonic() + self.limits.seconds - spent
 
     def spend(self, usage: Usage) -> None:
         """Count what one model call has used."""
@@ -177,6 +190,31 @@ class Budget:
         last_time = max(index for index, each in enumerate(idle) if each == transfer)
         senders = [sender for sender, _ in (*idle[last_time:], transfer)]
         return " -> ".join(senders)
+
+
+class _Unspent(Budget):
+    """The budget of a turn that is yet to begin."""
+
+    def __init__(self, limits: Limits, owner: str) -> None:
+        self.limits = limits
+        self.owner = owner
+        self.is_turn = True
+        self.used = {"model_calls": 0}
+        self.tokens = 0
+        self.cost = 0.0
+        self.reached = None
+        self.gate = Gate(limits.concurrency) if limits.concurrency else None
+        self.deadline = None if limits.seconds is None else time.monotonic() + limits.seconds
+
+
+def _before_turn(call: GraphCall, runtime: TaskRuntime) -> list[Record]:
+    """Return the model calls that guards made for a turn's message, ahead of the graph's input."""
+    thread = runtime.thread
+    turn = thread.last(records.MESSAGE)
+    if turn is None:
+        return []
+    # The input may ride in the last of them.
+    return list(thread.latest(records.MODEL_CALL, after=turn.seq, before=call.seq + 1))
 
 
 def _reason_reached(call: GraphCall, owner: str) -> str | None:
@@ -239,7 +277,7 @@ class Budgets:
             self.deadline = min(budget.deadline, self.deadline or budget.deadline)
 
     def reserve(
-        self, runtime: TaskRuntime, what: str, transfer: tuple[str, str] | None = None
+        self, runtime: Recorder, what: str, transfer: tuple[str, str] | None = None
     ) -> str | None:
         """Count one more of `what` before it starts, or return why it may not.
 
@@ -282,6 +320,17 @@ class Budgets:
         return _enter([gate for gate in reversed(self.gates) if gate not in _held.get()])
 
 
+class BudgetsBeforeTurn(Budgets):
+    """The top agent's limits, over the model calls of `before_turn`."""
+
+    def __init__(self, limits: Limits | None, owner: str) -> None:
+        self._all = []
+        self.deadline = None
+        self.limit_cost = False
+        self.gates = []
+        self._add(_Unspent(limits or Limits(), owner))
+
+
 def _open(call: GraphCall, runtime: TaskRuntime) -> Budget:
     with _lock:
         if "budget" not in call.locals:  # a parallel task may have made it meanwhile
@@ -290,7 +339,7 @@ def _open(call: GraphCall, runtime: TaskRuntime) -> Budget:
         return budget
 
 
-def _record_reached(runtime: TaskRuntime, budget: Budget, what: str) -> None:
+def _record_reached(runtime: Recorder, budget: Budget, what: str) -> None:
     content = {"reason": budget.reached, "owner": budget.owner, "turn": budget.is_turn}
     runtime.record(records.LIMIT, content, name=what, now=True)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Final, NamedTuple
 
-from ..core import Citation, Record, Usage, public_citations
+from ..core import Citation, HumanMessage, Record, Usage, public_citations
 
 MODEL_CALL: Final = "model_call"
 """A call to a model: `model`, `seconds`, `usage`, `message` or `error`, and its `request`.
@@ -61,6 +61,7 @@ MESSAGE: Final = "message"
 
 With `staff`, it went to the people who held the chat, and no agent ran. If `before_turn`
 changed or refused it, `guarded` says `by` which guards, and the `length` of the text that was sent.
+With a `refusal`, which is what the user is told, the `message` is only a stand-in.
 """
 TURNED_AWAY: Final = "turned_away"
 """`before_turn` refused the turn's message, and told the user a `text` with a `message_id`."""
@@ -196,7 +197,18 @@ def is_to_staff(message: Record) -> bool:
 
 def was_refused(message: Record) -> bool:
     """Return whether `before_turn` refused a `MESSAGE`, which is then only a stand-in."""
-    return message.has("refused")
+    return message.has("refusal")
+
+
+def may_be_of(sent: Record, message: HumanMessage) -> bool:
+    """Return whether a stored or queued message's entry may be this message's.
+
+    Of a text that a guard changed, only the length is kept. A digest would give away a card's
+    number or a password to anyone who tries them all.
+    """
+    if guarded := sent.get("guarded"):
+        return bool(guarded["length"] == len(message.text))
+    return bool(sent.part("message").content == message.content)
 
 
 def shown_id(message: Record) -> str:

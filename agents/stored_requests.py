@@ -7,7 +7,8 @@ on the length of the chat. Its `request` is `[setup, task, conversation, transcr
   1. The others are constants too: a text, and the JSON of each spec. That is a list, or
   for a hosted tool an object.
 - `task` is the agent's assignment, or the text that a guardrail gave as the task.
-- `conversation` and `transcript` are those of the agent's state.
+- `conversation` and `transcript` are those of the agent's state. For `ctx.ask`, `conversation` has
+  its messages, and one mark covers them.
 - `added` is what the step had added to the transcript: a message, `[count]` for a mark, or
   `[count, 1]` for one that hides its messages.
 

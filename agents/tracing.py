@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core import AIMessage, AnyMessage, Part, Telemetry, ToolMessage, add_failure_field, tracer
+from .held_calls import are_held
+from .models import ModelRequest
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -31,8 +33,7 @@ def team_telemetry(supervisor: str) -> Telemetry:
 async def trace_model_call(
     asking: Awaitable[T],
     agent: str,
-    messages: Sequence[AnyMessage],
-    typed: bool,
+    request: ModelRequest,
     describe: Callable[[], Mapping[str, Any]],
 ) -> T:
     """Await a model's reply in a span.
@@ -40,11 +41,15 @@ async def trace_model_call(
     `describe` gives the attributes of the model asked last, which a fallback changes.
     """
     model = describe()["gen_ai.request.model"]
-    output_type = "json" if typed else "text"
+    output_type = "json" if request.output else "text"
     about = {"request.model": model, "agent.name": agent, "output.type": output_type}
+    with_content = tracer.content and not are_held()  # a guard may yet take something out of it
     with tracer.span("chat", model, about, client=True) as span:
-        if tracer.content:
-            span.set_attribute("gen_ai.input.messages", json.dumps(list(map(_message, messages))))
+        if request.purpose:
+            span.set_attribute("handoffgraph.purpose", request.purpose)
+        if with_content:
+            messages = list(map(_message, request.messages))
+            span.set_attribute("gen_ai.input.messages", json.dumps(messages))
         try:
             reply = await asking
         finally:
@@ -52,18 +57,18 @@ async def trace_model_call(
             span.set_attributes(known)
             span.update_name(f"chat {known['gen_ai.request.model']}")
         if isinstance(reply, AIMessage):
-            _describe_reply(span, reply)
+            _describe_reply(span, reply, with_content)
         return reply
 
 
-def _describe_reply(span: Span, reply: AIMessage) -> None:
+def _describe_reply(span: Span, reply: AIMessage, with_content: bool) -> None:
     if usage := reply.usage:
         span.set_attribute("gen_ai.usage.input_tokens", usage.input_tokens)
         span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
         span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens)
         span.set_attribute("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens)
         span.set_attribute("gen_ai.usage.reasoning.output_tokens", usage.reasoning_tokens)
-    if tracer.content:
+    if with_content:
         finish = {"finish_reason": "tool_call" if reply.tool_calls else "stop"}
         span.set_attribute("gen_ai.output.messages", json.dumps([_message(reply) | finish]))
 

@@ -123,6 +123,7 @@ from .errors import (
     lacking,
 )
 from .families import REMOVE_ALL_MESSAGES, MessageFamily, add_family, family_of
+from .fingerprints import fingerprint
 from .format_1.messages import with_origin
 from .frozen import freeze
 from .graph.builder import StateGraph, codec_of
@@ -393,6 +394,7 @@ __all__ += [
     "aiterate",
     "cached_property",
     "detach",
+    "fingerprint",
     "freed_in_child",
     "iterate",
     "on_loop",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ...core import Thread, describe, fetch_signal, give_signal, masked, masks
-from ..loop.screening import screens, withheld
 from ..staff import hold_entry
 from ..team.shared import first_to_write
 from . import continuing, kinds, sending
@@ -35,6 +34,8 @@ async def take(turns: Turns, chat_input: ChatInput) -> Reply | None:
 
 async def abandon(turns: Turns, chat_input: ChatInput | None, error: Exception) -> None:
     """Record an input that will not be tried again. Its message or signal is kept, begun or not."""
+    from ..loop.screening import screens, withheld  # few inputs are given up
+
     thread = turns.thread
     await thread.prefetch(turns.look_back)
     if chat_input is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...core import HumanMessage, InvalidInputError, PendingInterruptError, Record, Thread
+from .. import records
 from . import continuing, kinds
 from .arrivals import Arrival, record_entries
 from .inputs import ChatInput
@@ -88,22 +89,11 @@ def _find_sent(thread: Thread, message_id: str, message: HumanMessage) -> Record
     sent = thread.last(kinds.MESSAGE, message_id)
     if sent is None:
         sent = thread.last(kinds.QUEUED, message_id)
-    if sent and not _may_be_same(sent, message):
+    if sent and not records.may_be_of(sent, message):
         raise InvalidInputError(
             f"The message_id {message_id!r} was used for another text. Use a new one."
         )
     return sent
-
-
-def _may_be_same(sent: Record, message: HumanMessage) -> bool:
-    """Return whether an entry may be this message's.
-
-    Of a text that a guard changed, only the length is kept. A digest would give away a card's
-    number or a password to anyone who tries them all.
-    """
-    if guarded := sent.get("guarded"):
-        return bool(guarded["length"] == len(message.text))
-    return bool(sent.part("message").content == message.content)
 
 
 async def _repeat(turns: Turns, sent: Record) -> Reply:

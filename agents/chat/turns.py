@@ -32,7 +32,7 @@ from ..state_keys import MESSAGES
 from ..team.member import Member
 from ..team.shared import first_to_write, keep_late_writes
 from . import kinds
-from .arrivals import Arrival, screened
+from .arrivals import Arrival, known_arrivals
 from .replies import Reply, conclude, in_charge, read_reply, still_queued, turn_after
 
 _NO_STEP_LIMIT = 10**9
@@ -108,6 +108,10 @@ class Turns:
         member = top.everyone[in_charge(self.thread, top)] if len(top.everyone) > 1 else top
         if "before_turn" not in member.guardrails:
             return Arrival(message)
+        if arrival := (known_arrivals.get() or {}).get(self.thread.id or ""):
+            return arrival
+        from .admitting import screened  # most teams have no such guard
+
         return await screened(member, self.thread, self._context, self.shared, message)
 
     async def begin(self, arrival: Arrival, message_id: str | None, actor: str | None) -> Reply:

@@ -35,10 +35,18 @@ def call_context(step: Step, runtime: TaskRuntime, scratch: Any) -> ToolContext[
         _run=runtime,
         _progress=partial(_report_progress, step, runtime),
         _outputs=partial(outputs_of, member, step.runtime, runtime),
+        _ask=partial(_ask, step, runtime),
     )
     if member.shared:
         ctx.shared = ReadOnly(shared.read(member, step.state))
     return ctx
+
+
+async def _ask(step: Step, runtime: TaskRuntime, *arguments: Any) -> Any:
+    from .asking import Asker  # most programs never ask
+
+    asker = Asker(step.member, step.budgets, runtime.thread, runtime, runtime)
+    return await asker.ask(*arguments)
 
 
 def _typed_input(step: Step) -> Any:

@@ -8,13 +8,24 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...core import END, AIMessage, AnyMessage, HumanMessage, call, masked, new_id, to_message
+from ...core import (
+    END,
+    AIMessage,
+    AnyMessage,
+    HumanMessage,
+    SystemMessage,
+    call,
+    masked,
+    new_id,
+    to_message,
+)
 from ...tools import validate_model
-from ..models import ModelError
+from ..models import ModelError, ModelRequest
 from ..state_keys import MESSAGES
 from ..team import shared
 from ..team.graph_settings import approver_of, is_of
 from .context import step_context
+from .guardrails import call_after, call_guardrail
 from .step import Commands, Step
 
 
@@ -22,8 +33,11 @@ async def ask_graph(step: Step) -> Commands:
     """Run the agent's graph on its transcript, and end the step with the graph's answer."""
     agent: Any = step.member.agent
     messages = step.transcript.messages(step.memo)
+    task = _task(step, messages) if agent.to_input else None
+    if "before_model" in step.member.guardrails:
+        messages, task = await _guarded_input(step, messages, task)
     if agent.to_input is not None:
-        graph_input = await call(agent.to_input, _task(step, messages), step_context(step))
+        graph_input = await call(agent.to_input, task, step_context(step))
     else:
         given = (
             _langchain().as_input(messages) if is_of(agent.graph, "langchain_core") else messages
@@ -37,6 +51,8 @@ async def ask_graph(step: Step) -> Commands:
     else:
         result = await _answer(agent, messages, await agent.graph.ainvoke(graph_input))
 
+    if "after_model" in step.member.guardrails:
+        result = await _guarded_answer(step, result)
     output = None
     if agent.output:
         output = _typed(agent.output, result)
@@ -44,6 +60,34 @@ async def ask_graph(step: Step) -> Commands:
     text = _as_text(result)
     step.recipient.answer(AIMessage(text, id=new_id(), name=agent.name), output)
     return step.goto(END)
+
+
+async def _guarded_input(
+    step: Step, messages: list[AnyMessage], task: str | None
+) -> tuple[list[AnyMessage], str | None]:
+    """Return the graph's messages, or the task for `to_input`, as `before_model` leaves them."""
+    if task is not None:  # it is all that the graph is given, and so all that the request holds
+        same_text = (each for each in reversed(messages) if each.text == task)
+        sent: list[AnyMessage] = [next(same_text, HumanMessage(task, origin="task"))]
+    else:
+        sent = list(messages)
+    request = ModelRequest(sent, agent=step.member.name, task=step.task)
+    guardrail = step.member.guardrails["before_model"]
+    request = await call_guardrail(guardrail, step_context(step), request) or request
+    if task is None:
+        return list(request.messages), None
+    spoken = [each.text for each in request.messages if not isinstance(each, SystemMessage)]
+    return messages, "\n".join(spoken)
+
+
+async def _guarded_answer(step: Step, result: Any) -> Any:
+    """Return the graph's answer, or the text that `after_model` gives in its place."""
+    output = step.member.agent.output
+    text = _as_text(_typed(output, result) if output else result)
+    answer = AIMessage(text, id=new_id(), name=step.member.name)
+    changed = await call_after(step.member.guardrails["after_model"], step_context(step), answer)
+    changed_text = changed.text if isinstance(changed, AIMessage) else changed
+    return result if changed_text in (None, text) else changed_text
 
 
 def _langchain() -> Any:

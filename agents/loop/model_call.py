@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import re
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -15,16 +12,11 @@ from ...core import (
     AnyMessage,
     HumanMessage,
     SystemMessage,
-    ToolCall,
-    Usage,
     call,
-    describe,
     is_fatal,
     new_id,
-    on_loop,
-    tracer,
 )
-from ...tools import VALID_NAME, EndTurn, distinct_calls
+from ...tools import EndTurn
 from .. import records
 from ..limits import LimitError
 from ..models import (
@@ -35,11 +27,10 @@ from ..models import (
     ModelError,
     ModelRequest,
     ToolSpec,
-    check_priced,
 )
-from ..tracing import trace_model_call
 from . import request_log
 from .context import step_context
+from .counted_call import call_model, pick_model, tidy
 from .guardrails import call_after, call_guardrail
 from .model_listener import ReplyListener
 from .refused_parts import withhold_refused
@@ -52,15 +43,13 @@ _RETRY_SHARES = (0.5, 0.5, 0.0)
 """How much of a request that was too long each retry keeps. The last keeps only what it must."""
 _LEAST_SUMMARY_TOKENS = 50
 _YOUR_TURN = f"{NOTE} It is your turn."
-_NOT_SAID = Usage()
-"""Stands for the usage of a reply that came with none. Its cost is not known."""
 _name = attrgetter("name")
 
 
 async def complete(step: Step) -> tuple[AIMessage, bool]:
     """Return the model's reply, past the guardrails, and whether its text has been streamed."""
     member = step.member
-    model = await _pick_model(step) if member.picks_model else member.model
+    model = await pick_model(member, step_context(step)) if member.picks_model else member.model
     instructions = member.instructions
     if callable(instructions):
         instructions = await call(instructions, step_context(step))
@@ -71,7 +60,7 @@ async def complete(step: Step) -> tuple[AIMessage, bool]:
         changed = await call_after(guardrail, step_context(step), reply)
         if changed is not None and changed != reply:
             asked = reply.tool_calls
-            reply = _tidy(_replacement(reply, changed), listener.reply_id, step.member.name)
+            reply = tidy(_replacement(reply, changed), listener.reply_id, step.member.name)
             if reply.tool_calls != asked:
                 revised = {"calls": reply.tool_calls}
                 step.runtime.record(
@@ -105,17 +94,6 @@ def _record_offer(step: Step, reply: AIMessage, offered: Sequence[ToolSpec]) -> 
         step.runtime.record(records.OFFERED, names, name=step.member.name, key=reply.id, now=True)
 
 
-async def _pick_model(step: Step) -> Model:
-    """Return the model that the agent's function chooses."""
-    model: Model = await call(step.member.model, step_context(step))
-    if not hasattr(model, "complete"):
-        raise ModelConfigError(
-            f"The model function of {step.member.name!r} returned a {type(model).__name__}. "
-            "Return a model, such as OpenAIModel(name)."
-        )
-    return model
-
-
 async def _ask_within_context(
     step: Step, model: Model, instructions: Any
 ) -> tuple[AIMessage, ReplyListener, ModelRequest]:
@@ -144,7 +122,9 @@ async def _ask_within_context(
                 unguarded = list(messages)  # it may change them in place
                 request = await _guarded(step, request)
             content = request_log.of_reply(step, request, system, window.pieces(), unguarded)
-            reply = await _call_model(step, model, request, listener, content)
+            reply = await call_model(
+                member.name, step.budgets, step.runtime, model, request, listener, content
+            )
             return reply, listener, request
         except ContextLengthError as error:
             if not await _shrink(step, model, window, shares):
@@ -202,7 +182,9 @@ async def _summarize(
         guarded = await _guarded(step, request)  # the guardrail sees each message with its role
         plain = flattened(guarded, most_tokens)
         content = request_log.of_summary(step, plain)
-        reply = await _call_model(step, writer, plain, listener, content)
+        reply = await call_model(
+            step.member.name, step.budgets, step.runtime, writer, plain, listener, content
+        )
         summary = reply.text.strip()[: most_tokens * CHARS_PER_TOKEN]
         window.save(summary or window.summary)
     except (ModelConfigError, LimitError, EndTurn):
@@ -220,89 +202,3 @@ async def _guarded(step: Step, request: ModelRequest) -> ModelRequest:
         return request
     changed = await call_guardrail(guardrail, step_context(step), request)
     return changed or request
-
-
-async def _call_model(
-    step: Step,
-    model: Model,
-    request: ModelRequest,
-    listener: ReplyListener,
-    content: dict[str, Any],
-) -> AIMessage:
-    """Count the call, make it, and record it with `content`, whatever becomes of it."""
-    budgets = step.budgets
-    agent = step.member.name
-    if budgets.limit_cost:
-        check_priced(model, agent)
-    async with budgets.concurrency_limit():
-        if reason := budgets.reserve(step.runtime, "model_calls"):
-            raise LimitError(reason)
-        started = time.perf_counter()
-        try:
-            asking = _complete_in_time(step, model, request, listener)
-            if tracer.on:
-                typed = request.output is not None
-                asking = trace_model_call(
-                    asking, agent, request.messages, typed, listener.span_attributes
-                )
-            reply = await on_loop(asking)
-            if not isinstance(reply, AIMessage):
-                raise ModelError(f"A model must return an AIMessage, not {type(reply).__name__}.")
-            listener.count(reply.usage or _NOT_SAID)
-            reply = _tidy(reply, listener.reply_id, agent)
-            content["message"] = reply
-        except BaseException as error:
-            content["error"] = describe(error)
-            if isinstance(error, ModelError) and error.status:
-                content["status"] = error.status
-            if isinstance(error, asyncio.CancelledError | LimitError):
-                listener.keep_partial()
-            listener.failed(error)
-            raise
-        finally:
-            if listener.usage:
-                content["usage"] = listener.usage
-                budgets.spend(listener.usage)
-            content["model"] = listener.model
-            content["seconds"] = round(time.perf_counter() - started, 3)
-            step.runtime.record(records.MODEL_CALL, content, name=agent, now=True)
-    return reply
-
-
-async def _complete_in_time(
-    step: Step, model: Model, request: ModelRequest, listener: ReplyListener
-) -> AIMessage:
-    """Return the model's reply, or raise `LimitError` if a limit on seconds runs out first."""
-    until = step.budgets.deadline
-    if until is None:
-        return await model.complete(request, listener)
-    seconds = until - time.monotonic()
-    try:
-        async with asyncio.timeout(seconds + 0.002) as deadline:  # a loop's timers may fire early
-            return await model.complete(request, listener)
-    except TimeoutError:
-        if deadline.expired():
-            reason = step.budgets.reserve(step.runtime, "model_calls")  # refused, and recorded
-            raise LimitError(reason) from None
-        raise
-
-
-def _tidy(reply: AIMessage, reply_id: str, agent: str) -> AIMessage:
-    """Make the reply one that providers take back: each call has a valid name and its own id."""
-    calls: dict[str, ToolCall] = {}
-    for each in distinct_calls(reply.tool_calls):
-        if not each.id or each.id in calls:
-            each = replace(each, id=f"call_{new_id()}")
-        if not VALID_NAME.fullmatch(each.name):
-            safe_name = re.sub("[^a-zA-Z0-9_-]", "_", each.name)
-            each = replace(each, name=f"invalid_{safe_name}"[:64])
-        calls[each.id] = each
-    return AIMessage(
-        reply.content,
-        id=reply_id,
-        name=agent,
-        tool_calls=tuple(calls.values()),
-        source=reply.source if reply.opaque or calls else None,
-        opaque=reply.opaque,
-        citations=reply.citations,
-    )

@@ -4,26 +4,87 @@ from __future__ import annotations
 
 from ...core import AIMessage, Usage, describe, new_id, sum_usage
 from .. import records
+from ..limits import Recorder
 from ..models import Attempt, Model, ModelError, ModelListener, model_name
 from ..models.common.conversation import Kept
 from ..tokens import PRIVATE_TOKENS, Token
 from .step import Step
 
 
-class ReplyListener(ModelListener):
-    """Streams one reply's tokens to those who may see them, and adds up what the call costs."""
+class CallListener(ModelListener):
+    """Records one call's failed attempts, and adds up what it costs. It streams nothing."""
 
     hears = False
     last_attempt: Attempt | None = None
     usage: Usage | None = None
     """What the call has cost, with its failed attempts."""
 
-    def __init__(self, step: Step, model: Model, silent: bool = False) -> None:
-        self._agent = step.member.name
-        self._runtime = step.runtime
-        self._memo = step.memo
+    def __init__(self, agent: str, recorder: Recorder, model: Model) -> None:
+        self._agent = agent
+        self._recorder = recorder
         self.reply_id = new_id()
         self.model = model_name(model)
+
+    def attempt(self, attempt: Attempt) -> None:
+        """Keep the latest attempt, which the call's span describes."""
+        self.last_attempt = attempt
+
+    def retry(self, error: Exception) -> None:
+        """Record an attempt that failed and will be followed by another."""
+        content = {"error": describe(error)}
+        self._recorder.record(records.MODEL_RETRY, content, name=self._agent, now=True)
+        self.failed(error)
+
+    def fallback(self, error: Exception, model: str) -> None:
+        """Record a failed attempt, after which another model is asked."""
+        self.retry(error)
+        self.model = model
+        self.last_attempt = None
+
+    def cancelled(self, usage: Usage) -> None:
+        """Count what a call had used when it was stopped. The provider bills it."""
+        self.count(usage)
+
+    def failed(self, error: BaseException) -> None:
+        """Take back the text of an attempt that failed, and count its cost."""
+        if isinstance(error, ModelError):
+            self.count(error.usage)
+        self._reset()
+
+    def count(self, usage: Usage | None) -> None:
+        """Add to what the call has cost."""
+        if not usage:
+            return
+        self.usage = sum_usage([self.usage, usage]) if self.usage else usage
+
+    def span_attributes(self) -> dict[str, object]:
+        """Return what OpenTelemetry's conventions ask of the model that was asked last."""
+        attempt = self.last_attempt or Attempt("custom")
+        return {
+            "gen_ai.provider.name": attempt.provider,
+            "gen_ai.request.model": self.model,
+            "gen_ai.request.stream": attempt.streamed or None,
+            "gen_ai.response.id": attempt.response_id,
+            "gen_ai.response.model": attempt.response_model,
+            "gen_ai.response.finish_reasons": attempt.finish_reason and [attempt.finish_reason],
+            "server.address": attempt.host,
+            "server.port": attempt.port,
+        }
+
+    def keep_partial(self) -> None:
+        """Record the text that a customer has been streamed, of which there is none."""
+
+    def _reset(self) -> None:
+        """Take back the text that has been streamed."""
+
+
+class ReplyListener(CallListener):
+    """Also streams the reply's tokens to those who may see them."""
+
+    def __init__(self, step: Step, model: Model, silent: bool = False) -> None:
+        super().__init__(step.member.name, step.runtime, model)
+        self._runtime = step.runtime
+        self._memo = step.memo
         self._sent: list[str] = []
         if step.runtime.frame.listeners and not silent:
             self._find_audience(step)
@@ -47,10 +108,6 @@ class ReplyListener(ModelListener):
         else:
             self.hears = self._is_public and runtime.is_streamed("messages")
 
-    def attempt(self, attempt: Attempt) -> None:
-        """Keep the latest attempt, which the call's span describes."""
-        self.last_attempt = attempt
-
     def text(self, text: str) -> None:
         """Stream a piece of the reply's text."""
         if self.hears and text:
@@ -62,40 +119,12 @@ class ReplyListener(ModelListener):
         if self.hears:
             self._send("reasoning", text)
 
-    def retry(self, error: Exception) -> None:
-        """Record an attempt that failed and will be followed by another."""
-        content = {"error": describe(error)}
-        self._runtime.record(records.MODEL_RETRY, content, name=self._agent, now=True)
-        self.failed(error)
-
-    def fallback(self, error: Exception, model: str) -> None:
-        """Record a failed attempt, after which another model is asked."""
-        self.retry(error)
-        self.model = model
-        self.last_attempt = None
-
-    def cancelled(self, usage: Usage) -> None:
-        """Count what a call had used when it was stopped. The provider bills it."""
-        self.count(usage)
-
-    def failed(self, error: BaseException) -> None:
-        """Take back the text of an attempt that failed, and count its cost."""
-        if isinstance(error, ModelError):
-            self.count(error.usage)
-        self._reset()
-
     def keep_partial(self) -> None:
         """Record the text that a customer has been streamed, now that the turn is being stopped."""
         text = "".join(self._sent)
         if text.strip() and self._chat_listens and self._is_for_customer:
             said = {"text": text, "message_id": self.reply_id}
             self._runtime.record(records.PARTIAL, said, name=self._agent, now=True)
-
-    def count(self, usage: Usage | None) -> None:
-        """Add to what the call has cost."""
-        if not usage:
-            return
-        self.usage = sum_usage([self.usage, usage]) if self.usage else usage
 
     def finish(self, reply: AIMessage) -> bool:
         """Make the streamed text equal the reply's, and return whether it went out in public."""
@@ -106,20 +135,6 @@ class ReplyListener(ModelListener):
             self._reset()
             self.text(text)
         return self._is_public
-
-    def span_attributes(self) -> dict[str, object]:
-        """Return what OpenTelemetry's conventions ask of the model that was asked last."""
-        attempt = self.last_attempt or Attempt("custom")
-        return {
-            "gen_ai.provider.name": attempt.provider,
-            "gen_ai.request.model": self.model,
-            "gen_ai.request.stream": attempt.streamed or None,
-            "gen_ai.response.id": attempt.response_id,
-            "gen_ai.response.model": attempt.response_model,
-            "gen_ai.response.finish_reasons": attempt.finish_reason and [attempt.finish_reason],
-            "server.address": attempt.host,
-            "server.port": attempt.port,
-        }
 
     def _reset(self) -> None:
         if self._sent:

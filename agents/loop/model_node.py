@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from ...core import END, AIMessage, HumanMessage, ToolCall, current_runtime, is_fatal, new_id
-from ...tools import EndTurn, faults, validate_model
+from ...tools import EndTurn
 from ..limits import LimitError
-from ..models import NOTE, MalformedReplyError, ModelError
+from ..models import MalformedReplyError
 from ..team.member import Member
 from . import delegation_results, late_results, model_call
 from .catch_up import catch_up, hear_staff
@@ -19,16 +19,8 @@ from .graph_agent import ask_graph
 from .stand_down import stand_down
 from .step import MODEL_NODE, TOOL_NODE, Commands, Step
 from .switches import TeamSwitches
+from .typed_answers import AGAIN, OutputError, how_to_mend, read_answer
 from .window import RETRY
-
-_AGAIN = f"{NOTE} Your last reply could not be used."
-
-
-class OutputError(ModelError):
-    """A model went on giving empty replies, or answers that do not fit the agent's `output`.
-
-    It is raised once the agent's `retries` are used up.
-    """
 
 
 async def model_node(member: Member, state: Mapping[str, Any]) -> Commands:
@@ -43,10 +35,11 @@ async def think(step: Step, reply: AIMessage | None, waiting: list[ToolCall]) ->
     try:
         if switches and not await switches.agent_is_on(step.member):
             return stand_down(step)
-        if reply and waiting:
-            commands = await delegation_results.collect(step, reply, waiting)
-            if commands:
-                return commands
+        if reply and waiting and (done := await delegation_results.collect(step, reply, waiting)):
+            return done
+        must_screen = not step.member.in_chat and "before_turn" in step.member.guardrails
+        if must_screen and (done := await _screen_latest(step)):
+            return done
         catch_up(step, late_results.take_in(step))
         if step.member.is_graph:
             return await ask_graph(step)
@@ -63,6 +56,12 @@ async def think(step: Step, reply: AIMessage | None, waiting: list[ToolCall]) ->
         if not step.recipient.takes_failures or is_fatal(error):
             raise
         return step.fail(error)
+
+
+async def _screen_latest(step: Step) -> Commands | None:
+    from .graph_turns import screen_latest  # most agents have no such guard
+
+    return await screen_latest(step)
 
 
 async def _ask_model(step: Step, switches: TeamSwitches | None) -> Commands:
@@ -95,13 +94,11 @@ def _answer(step: Step, reply: AIMessage, streamed: bool) -> Commands:
         step.recipient.answer(reply, streamed=streamed)
         return step.goto(END)
 
-    unfenced = text.removeprefix("```json").strip("`")
     try:
-        output = validate_model(output_class, unfenced or text)
+        output = read_answer(output_class, text)
     except ValidationError as error:
         step.transcript.add(reply)
-        problem = f"{faults(error)}. Answer with one JSON {output_class.__name__}, alone."
-        return _ask_again(step, problem)
+        return _ask_again(step, how_to_mend(output_class, error))
     step.recipient.answer(reply, output)
     return step.goto(END)
 
@@ -114,7 +111,7 @@ def _ask_again(step: Step, problem: str) -> Commands:
             f"The model of {step.member.name!r} gave no usable answer in {retries + 1} tries. "
             f"{problem}"
         )
-    step.transcript.add(HumanMessage(f"{_AGAIN} {problem}", id=new_id(), name=RETRY, origin="note"))
+    step.transcript.add(HumanMessage(f"{AGAIN} {problem}", id=new_id(), name=RETRY, origin="note"))
     return step.goto(MODEL_NODE)
 
 

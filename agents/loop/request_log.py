@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from ...core import AnyMessage, Pool, UnstorableValueError
+from ...core import AnyMessage, Pool, SystemMessage, Thread, UnstorableValueError
 from ..memo import common_length
 from ..models import ModelRequest
 from ..state_keys import MESSAGES, TRANSCRIPT
@@ -65,6 +65,39 @@ def of_summary(step: Step, request: ModelRequest) -> dict[str, Any]:
     if request.agent != step.member.name:
         fields["relabelled"] = [request.agent, request.purpose]
     return fields
+
+
+def of_ask(thread: Thread, request: ModelRequest) -> dict[str, Any]:
+    """Return the fields that stand for a request of `ctx.ask`, which has no tools."""
+    fields: dict[str, Any] = {"purpose": request.purpose}
+    pool = thread.pool
+    if pool is None:
+        return fields
+    first, *rest = request.messages
+    has_instructions = isinstance(first.content, str) and first == SystemMessage(first.content)
+    with thread.lock:
+        instructions = pool.constant(first.text) if has_instructions else NOTHING
+        output = pool.constant(output_text(request.output)) if request.output else NOTHING
+        setup = pool.constant(str([1, instructions, output]))
+        messages = rest if has_instructions else [first, *rest]
+        conversation = _as_change(thread, pool, setup, messages)
+    fields["request"] = [setup, NOTHING, conversation, NOTHING, [len(messages)]]
+    return fields
+
+
+def _as_change(thread: Thread, pool: Pool, setup: int, messages: list[AnyMessage]) -> int | None:
+    """Store messages as a change to those that were last sent with this setup and beginning.
+
+    A guard may ask about the whole conversation in each turn.
+    """
+    if len(messages) < 2:
+        return pool.put(messages, thread.codec, _WHAT).ref
+    key = ("asked", setup, hash(messages[0].content))
+    last = thread.view.derived.get(key)
+    like = pool.cell(last, thread.codec) if last is not None and last < pool.written else None
+    number = pool.put(messages, thread.codec, _WHAT, like).ref
+    thread.view.derived[key] = number
+    return number
 
 
 def _fields(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from ..agents import records
+from ..agents import Arrival, records
 from ..core import AuditEvent, End, Expired, effects
 from ..tools import TOOL
 
@@ -42,6 +42,8 @@ class Action:
     answers: list[tuple[Any, Any]] = field(default_factory=list)
     """What each pause asked, with its answer."""
     reply: dict[str, Any] | None = None
+    arrival: Arrival | None = None
+    """What the guards made of its message, if that is not to pass them again."""
     metadata: dict[str, Any] = field(default_factory=dict)
     """The thread's metadata at the time."""
 
@@ -72,6 +74,7 @@ class Actions:
             case "queued":
                 self._queued.add(event.key)
                 self._add("queue", event, event.content["message"].content)
+                self._keep_arrival(event)
             case "pause":
                 self._pauses[event.key] = event
             case "answer" | "approval":
@@ -95,10 +98,21 @@ class Actions:
     def _take_message(self, event: AuditEvent) -> None:
         if event.key not in self._queued:
             self._add("send", event, event.content["message"].content)
+            self._keep_arrival(event)
         elif self.last.runs or event.content.get("staff"):
             self.last.reply = None  # it goes on to a queued message, so its last reply is to come
         else:  # the queue was taken up again
             self._add("resume", event)
+
+    def _keep_arrival(self, event: AuditEvent) -> None:
+        """Keep the guards' verdict, unless a replay can get it again in the same action.
+
+        What they changed is not stored, and their calls for a queued message follow later.
+        """
+        content = event.content
+        if "guarded" in content or "entries" in content:
+            refusal = content.get("refusal")
+            self.last.arrival = Arrival(content["message"], content.get("guarded"), refusal)
 
     def _take_answer(self, event: AuditEvent) -> None:
         pause = self._pauses[event.key]
@@ -128,6 +142,8 @@ class Actions:
                 self._starts[event.key] = event.content
             case effects.SETTLED:
                 self._take_settlement(event)
+            case records.MODEL_CALL if "before_turn" in event.content:
+                pass
             case records.MODEL_CALL if not self._is_running():  # a failed turn was continued
                 self._add("resume", event)
 

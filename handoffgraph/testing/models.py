@@ -14,6 +14,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from typing import Any, Protocol
 
+from ..agents import records
 from ..agents.models import ModelListener, ModelRequest
 from ..core import AIMessage, AnyMessage, Usage
 from .request_checks import check_request
@@ -116,6 +117,7 @@ class ScriptedModel(BaseTestModel):
     Args:
         *steps: The script that is shared by all agents with none of their own.
         **scripts: The script of the agent with that name: a list of steps, or a single step.
+            That named `ask` is for the calls of `ctx.ask`, which otherwise take their agent's.
 
     Attributes:
         requests: Every `ModelRequest` that the model has had, oldest first.
@@ -139,6 +141,8 @@ class ScriptedModel(BaseTestModel):
 
     async def _answer(self, request: ModelRequest) -> Outcome:
         script = self._scripts.get(request.agent, self._shared)
+        if request.purpose == records.ASK:
+            script = self._scripts.get(records.ASK, script)
         try:
             return script.popleft()
         except IndexError:

@@ -23,6 +23,7 @@ class ModelCall:
 
     number: int
     """Its place among the thread's model calls, from 1."""
+    seq: int
     action: Action
     """The use of the chat during which it was made."""
     agent: str
@@ -41,6 +42,11 @@ def is_summary(content: dict[str, Any]) -> bool:
     return "purpose" in content
 
 
+def is_ask(call: ModelCall) -> bool:
+    """Return whether a guardrail or a tool made a call, with `ctx.ask`."""
+    return call.content.get("purpose") == records.ASK
+
+
 def read(events: Sequence[AuditEvent]) -> tuple[list[Action], list[ModelCall]]:
     """Return what was done to a chat, and the calls of its models, each in order."""
     tasks = {event.key: event.content["task"] for event in events if event.kind == records.DELEGATE}
@@ -52,6 +58,8 @@ def read(events: Sequence[AuditEvent]) -> tuple[list[Action], list[ModelCall]]:
     for index, event in enumerate(events):
         actions.take(event)
         if event.kind != records.MODEL_CALL:
+            continue
+        if not actions.all:  # a guard failed on the first message, which was not stored
             continue
         delegation_id = _delegation_id(events, index)
         delegated = delegation_id is not None or any(":" in part for part in event.path)
@@ -66,6 +74,7 @@ def read(events: Sequence[AuditEvent]) -> tuple[list[Action], list[ModelCall]]:
                 previous_reply[event.path] = event.content["message"].id
         call = ModelCall(
             number=len(calls) + 1,
+            seq=event.seq,
             action=actions.last,
             agent=event.name,
             path=event.path,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import takewhile, zip_longest
 from typing import Any
 
-from ..agents import Agent, Chat, Reply
+from ..agents import Agent, Chat, Reply, known_arrivals, records
 from ..agents.models import (
     ContentFilterError,
     ContextLengthError,
@@ -23,7 +24,8 @@ from .actions import Action, Settled
 from .clock import Clock
 from .faults import FaultyChat, Recorded
 from .models import BaseTestModel, Outcome
-from .recording import EntryPath, ModelCall, is_summary, read
+from .recorded_asks import RecordedAsks
+from .recording import EntryPath, ModelCall, is_ask, is_summary, read
 from .steps import ScriptError, json_text
 
 Difference = tuple[str, Any, Any]
@@ -108,11 +110,13 @@ class ReplayModel(BaseTestModel):
         if not any(event.kind == "message" for event in events):
             raise ScriptError(f"Thread {thread_id!r} holds no chat. Check the id and the saver.")
         self._thread_id = thread_id
-        self._actions, self._left = read(events)
+        self._actions, calls = read(events)
+        self._left = [call for call in calls if not is_ask(call)]
+        self._asks = RecordedAsks(filter(is_ask, calls), partial(saver.request, thread_id))
         self._clock = Clock(events[0].time)
         changes = [event.content for event in events if event.kind == "metadata"]
         self._faults = Recorded(changes[-1] if changes else {})
-        self._total = len(self._left)
+        self._total = len(calls)
         self._now: Action | None = None
 
     def replay(
@@ -124,6 +128,7 @@ class ReplayModel(BaseTestModel):
         The chat is in memory, but tools really run, and recorded approvals are given again. A
         model call that failed in the recording fails again, and the replay goes on. The thread
         has the metadata that it had, and the faults that `simulate` injected strike again.
+        A message that `before_turn` changed or refused is given as it was stored, past the guards.
 
         Args:
             agent: The agent or team to test, built on this model.
@@ -172,6 +177,8 @@ class ReplayModel(BaseTestModel):
     async def _answer(self, request: ModelRequest) -> Outcome:
         if self._failures:  # whatever follows the first divergence is its consequence
             raise self._failures[0]
+        if request.purpose == records.ASK:
+            return self._answer_ask(request)
         if not request.purpose:
             self._skip_summaries(request.agent)
         due = self._due()
@@ -188,6 +195,18 @@ class ReplayModel(BaseTestModel):
         self._left.remove(call)
         return _outcome(call)
 
+    def _answer_ask(self, request: ModelRequest) -> Outcome:
+        call = self._asks.take(request, self._now)
+        if call is None:
+            what = "more calls of ctx.ask than were recorded"
+            raise DivergenceError(request.agent, self._made() + 1, what, None, request.agent)
+        if not ("message" in call.content or "error" in call.content):
+            raise ScriptError(
+                f"The reply of model call {call.number} is not stored, since a later guard changed "
+                "the result that it was about. List that guard first, or script this call."
+            )
+        return _outcome(call)
+
     def _skip_summaries(self, agent: str) -> None:
         """Pass over the agent's recorded summaries that are due. Another model writes them now."""
         while True:
@@ -199,7 +218,7 @@ class ReplayModel(BaseTestModel):
 
     def _made(self) -> int:
         """Return how many of the recorded calls have been used."""
-        return self._total - len(self._left)
+        return self._total - len(self._left) - len(self._asks)
 
     def _due(self) -> list[ModelCall]:
         """Return the next call; or, while delegations run side by side, the next one of each."""
@@ -229,8 +248,7 @@ class ReplayModel(BaseTestModel):
         actor = action.actor
         match action.kind:
             case "send" | "queue":
-                if_paused: Any = "queue" if action.kind == "queue" else "cancel"
-                return chat.send(action.content, if_paused=if_paused, actor=actor)
+                return _send(chat, action)
             case "signal":
                 return chat.signal(action.name, action.content, actor=actor)
             case "tick":
@@ -308,6 +326,15 @@ async def _set_metadata(chat: Chat, metadata: dict[str, Any]) -> None:
     items = {key: json.dumps(value, sort_keys=True) for key, value in metadata.items()}
     if items != stored.metadata:
         await journals.update_metadata(chat.thread_id, items, stored.metadata, "")
+
+
+def _send(chat: Chat, action: Action) -> Reply:
+    if_paused: Any = "queue" if action.kind == "queue" else "cancel"
+    token = known_arrivals.set({chat.thread_id: action.arrival} if action.arrival else None)
+    try:
+        return chat.send(action.content, if_paused=if_paused, actor=action.actor)
+    finally:
+        known_arrivals.reset(token)
 
 
 def _step_in(chat: Chat, action: Action) -> None:
