@@ -208,6 +208,8 @@ def _add_leader(builder: InnerGraph, leader: Member, codec: Codec) -> None:
         if LEAVE not in builder.nodes:
             builder.add_node(LEAVE, _leave)
         destinations[LEAVE] = ", ".join(outside)
+    if leader.enabled is not True and leader.parent is None and leader is not leader.top:
+        destinations.setdefault(leader.top.name, "when it is off")
     destinations |= _to_desks(leader)
     node = _loop_graph(leader, None, codec, _peer_tags(leader)).as_node(remember=lambda _: True)
     # Deferred, a supervisor goes on only when every member that it asked has answered.

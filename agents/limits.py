@@ -128,6 +128,8 @@ class Budget:
         guards_calls = _before_turn(call, runtime) if was_screened else []
         model_calls = guards_calls + call.recorded(records.MODEL_CALL)
         transfers = call.recorded(records.TRANSFER)
+        if transfers:  # an agent that is off has not chosen to leave
+            transfers = [each for each in transfers if not each.has("disabled")]
         needs_tool_starts = transfers or self.limits.tool_calls is not None
         tool_starts = call.recorded(TOOL.start) if needs_tool_starts else []
         if tool_starts:

@@ -15,6 +15,7 @@ from handoffgraph import (
     GraphDefinitionError,
     Handoff,
     InMemorySaver,
+    Limits,
     MessagesState,
     NotEnabledError,
     Send,
@@ -144,6 +145,33 @@ def test_the_conversation_goes_to_the_nearest_enabled_agent_above(open_chat):
     assert "ann " not in note and "team" not in note
     world.off = set()
     assert chat.send("And now?").path == ("desk",)
+
+
+def test_a_peer_gives_way_to_the_one_that_starts(open_chat):
+    ann = Supervisor(name="ann", agents=(member("bob"),), handoffs=("bob",), enabled=agent_on)
+    model = ScriptedModel(
+        front=[TO_ANN, "Front.", "Still."], ann=call("transfer_to_bob"), bob=call("pay", cents=2)
+    )
+    world = World()
+    chat = open_chat(Agent(name="front", model=model, handoffs=(ann,)), context=world)
+    chat.send("Pay")
+    world.off = {"ann"}
+    assert chat.resume(Approve(), role="operator").text == "Front."
+    assert (names(model.requests[-1]), world.paid) == ([], [])
+    assert chat.send("Hi").path == ("front",)
+
+
+def test_giving_way_uses_up_no_handoff_also_after_a_pause(open_chat):
+    model = ScriptedModel(
+        desk=[TO_ANN, call("pay", cents=2), call("transfer_to_bob")], ann="Ann.", bob="Bob."
+    )
+    rules = {"handoffs": ("ann", "bob"), "tools": (pay,), "limits": Limits(handoffs=1)}
+    world = World()
+    chat = open_chat(desk(model, member(), member("bob"), **rules), context=world)
+    chat.send("Hi")
+    world.off = {"ann"}
+    chat.send("Pay")
+    assert chat.resume(Approve(), role="operator").text == "Bob."
 
 
 def test_a_supervisor_that_sees_only_its_task_gets_the_users_message():
