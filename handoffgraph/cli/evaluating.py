@@ -121,7 +121,7 @@ def evaluate(
 
         ids = {case.id for case in listed}
         removed = [id for id in bar.baseline or () if id not in ids]
-        will_save = save and report.complete and not report.unjudged
+        will_save = save and verdict.is_whole
         try:
             if will_save:
                 save_baseline(path, Scores(conditions=conditions, cases=verdict.scores))

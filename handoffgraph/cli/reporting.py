@@ -11,7 +11,7 @@ from ..hosting import describe_cost
 from .baselines import Score
 from .comparing import Figures, figures_of
 from .output import dump, plain, table, without_passwords, write
-from .verdicts import Verdict, counted
+from .verdicts import Verdict, counted, is_judged
 
 if TYPE_CHECKING:
     from ..testing import Trial
@@ -34,7 +34,7 @@ def _failure(trial: Trial, db: str | None) -> dict[str, Any]:
     failure = {
         "case": trial.case.id,
         "trial": trial.number,
-        "outcome": trial.outcome,
+        "outcome": "failed" if is_judged(trial) else "unjudged",
         "reason": trial.reason,
         "faults": trial.faults,
     }
@@ -75,7 +75,7 @@ def _as_data(verdict: Verdict, removed: Sequence[str]) -> dict[str, Any]:
     }
     return {
         "outcome": verdict.outcome,
-        "reasons": [*verdict.faults, *verdict.doubts],
+        "reasons": [*verdict.shortfalls, *verdict.doubts],
         "all": _figures(verdict),
         "compared": compared if comparison.pairs else None,
         "cases": cases,
@@ -118,8 +118,8 @@ def _print_results(verdict: Verdict, removed: Sequence[str]) -> None:
     report = verdict.report
     write(f"The team used {_spent(report.usage)}, and the customer {_spent(report.user_usage)}.")
     write("")
-    for fault in verdict.faults:
-        write(f"Worse: {fault}", "red")
+    for shortfall in verdict.shortfalls:
+        write(f"Worse: {shortfall}", "red")
     for doubt in verdict.doubts:
         write(f"Not judged: {doubt}", "yellow")
     if verdict.outcome == "ok":

@@ -12,7 +12,7 @@ from .comparing import Comparison
 from .significance import chance_of_fall
 
 if TYPE_CHECKING:
-    from ..testing import Report
+    from ..testing import Report, Trial
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Verdict:
         self.bar = bar
         self.scores = scores_of(report)
         self.comparison = Comparison(bar.baseline or {}, self.scores)
-        self.faults = [*self._of_trials(), *self._of_passes(), *self._of_cost()]
+        self.shortfalls = [*self._of_trials(), *self._of_passes(), *self._of_cost()]
         """Why it is worse."""
         self.doubts = list(self._doubts())
         """Why it cannot be called no worse."""
@@ -48,9 +48,14 @@ class Verdict:
     @property
     def outcome(self) -> Literal["ok", "worse", "unjudged"]:
         """What was seen to be worse is so, whatever else could not be judged."""
-        if self.faults:
+        if self.shortfalls:
             return "worse"
         return "unjudged" if self.doubts else "ok"
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every trial was run and judged, as those of a baseline must be."""
+        return self.report.complete and all(map(is_judged, self.report.trials))
 
     @cached_property
     def p_value(self) -> float | None:
@@ -59,10 +64,8 @@ class Verdict:
         return chance_of_fall(pairs) if pairs else None
 
     def _of_trials(self) -> Iterator[str]:
-        failures = self.report.failures
-        broken = [
-            trial for trial in failures if any(each.kind == "invariant" for each in trial.problems)
-        ]
+        failures = list(filter(is_judged, self.report.failures))
+        broken = [trial for trial in self.report.trials if _has(trial, "invariant")]
         if broken:
             yield f"{counted(len(broken), 'trial')} broke an invariant."
         if failures and self.bar.baseline is None and not self.bar.sets_baseline:
@@ -94,18 +97,27 @@ class Verdict:
         report = self.report
         if not report.complete:
             yield f"It was stopped after {len(report.trials)} of {report.planned} trials."
-        if report.unjudged:
-            yield f"{counted(len(report.unjudged), 'trial')} could not be judged."
+        if unjudged := sum(not is_judged(trial) for trial in report.trials):
+            yield f"{counted(unjudged, 'trial')} could not be judged."
         must_compare_cost = self.bar.max_cost_rise is not None and self.comparison.pairs
         if must_compare_cost and self.comparison.costs() is None:
             yield "--max-cost-rise needs a cost, and a model has no price."
+
+
+def is_judged(trial: Trial) -> bool:
+    """Return whether a trial says how good the team is. An outage or a missing key does not."""
+    return trial.outcome != "unjudged" and not _has(trial, "provider")
+
+
+def _has(trial: Trial, kind: str) -> bool:
+    return any(problem.kind == kind for problem in trial.problems)
 
 
 def scores_of(report: Report) -> dict[str, Score]:
     """Return each case's score. A trial that was not judged counts for nothing, nor its cost."""
     scores = {}
     for result in report.cases:
-        usages = [trial.usage for trial in result.trials if trial.outcome != "unjudged"]
+        usages = [trial.usage for trial in result.trials if is_judged(trial)]
         costs = [each.cost for each in usages if each.cost is not None]
         scores[result.case.id] = Score(
             digest=digest_of(result.case),

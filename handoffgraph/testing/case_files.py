@@ -118,6 +118,8 @@ def _fix(error: json.JSONDecodeError) -> str:
     rest = error.doc[error.pos : error.pos + 20].lstrip(", ")
     if rest.startswith(("'", "\u2018", "\u2019", "\u201c", "\u201d")):
         return 'Put text in straight double quotes: "text".'
+    if rest.startswith("```"):
+        return "Remove the lines of backticks."
     if rest.startswith(("True", "False", "None")):
         return "Write true, false and null."
     if rest.startswith(("}", "]")):

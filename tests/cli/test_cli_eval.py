@@ -14,20 +14,27 @@ from handoffgraph.cli.baselines import Score
 from handoffgraph.cli.significance import chance_of_fall
 
 APP = """
+import asyncio
+import signal
 from collections import Counter
 
-from handoffgraph import Agent, AIMessage, Usage
+from handoffgraph import Agent, AIMessage, ModelUnavailableError, Usage
 from handoffgraph.testing import FunctionModel
 
 failures = Counter()  # how many more trials fail, by what the customer says
 price = 0.01
 calls = 0
 
-def answer(request):
+async def answer(request):
     global calls
     calls += 1
     print("thinking")
     text = request.messages[-1].text
+    if price == "outage":
+        raise ModelUnavailableError("down")
+    if text == "Ctrl-C":
+        signal.raise_signal(signal.SIGINT)
+        await asyncio.Event().wait()
     failures[text] -= 1
     return AIMessage("wrong" if failures[text] >= 0 else "right", usage=Usage(9, 1, cost=price))
 
@@ -193,6 +200,23 @@ def test_a_named_store_keeps_the_trials_of_every_run(run, cli):
 def test_a_run_that_was_not_judged_has_its_own_status_and_is_not_saved(run, option):
     out = run(f"--save {option}", status=3)
     assert "2 trials could not be judged" in out
+    assert not BASELINE.exists()
+
+
+def test_an_outage_is_not_called_worse_and_replaces_no_baseline(run, app):
+    run("--save")
+    saved = BASELINE.read_bytes()
+    app.price = "outage"
+    result = run("--save --json", status=3)
+    assert [each["outcome"] for each in result["failures"]] == ["unjudged", "unjudged"]
+    assert BASELINE.read_bytes() == saved
+
+
+def test_ctrl_c_reports_the_trials_that_had_finished(run):
+    write_cases("a", "Ctrl-C", "b")
+    out = run("--save", status=3, a=1)
+    assert "a, trial 1, failed" in out
+    assert "stopped after 1 of 3 trials" in out
     assert not BASELINE.exists()
 
 

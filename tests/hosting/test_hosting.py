@@ -13,7 +13,7 @@ from typing import TypedDict
 import pytest
 
 import handoffgraph as hg
-from handoffgraph import hosting
+from handoffgraph import hosting, testing
 from handoffgraph.hosting import ChatHost, ChatInput, ForwardingChat, StoredThread
 from handoffgraph.testing import ScriptedModel, call, say
 
@@ -196,5 +196,7 @@ def test_our_own_front_ends_import_only_public_names(front_end):
                 assert name in (*hg.__all__, *FRONT_ENDS), file
             elif module == "hosting":
                 assert name in hosting.__all__, file
+            elif module == "testing":
+                assert name in testing.__all__, file
             else:
                 assert module in (*FRONT_ENDS, "demo"), file

@@ -53,6 +53,7 @@ def test_a_file_is_read_however_it_was_saved(read, text):
         ('{"goal": "x}', "Close the quote"),
         ('{"goal": "C:\\data"}', "Write a backslash"),
         ('{"goal": "x"', "at line 4, column 1"),
+        ("```json", "Remove the lines of backticks"),
         ('"goal"', "A case is a JSON object"),
         ("{}", "needs a goal"),
         pytest.param('{"data": ' + "[" * 1_000_000, "nested too deeply", id="deep"),
