@@ -28,7 +28,7 @@ test-newest: .python-$(NEWEST)/bin/python
 .python-$(NEWEST)/bin/python:
 	micromamba create --quiet --yes -p $(CURDIR)/.python-$(NEWEST) -c conda-forge python=$(NEWEST)
 
-# The refund desk on a small real model, which is fetched into .real, beside openai-agents.
+# The refund desk, beside openai-agents, and the airline desk, on a small real model in .real.
 test-real: $(VENV)/.dev .venv-bench/.installed
 	PYTHON=$(PYTHON) tests/real/fetch.sh .real
 	$(BIN)/python tests/real/serve.py .real sh -ec '\
