@@ -37,6 +37,10 @@ def test_the_jobs_prove_their_work_on_the_public_interfaces(tmp_path):
         "graphs.step_beside_rows": graph | {"rows": 3, "count": 1},
         "teams.approve_one_by_one": {"calls": 2},
         "teams.build_peers": {"count": 3},
+        "guarded.switches": {"tools": 4, "switched": True, "count": 1},
+        "guarded.guards": {"passing": 1, "redact": True, "count": 1},
+        "guarded.redacted_result": {"rows": 2, "redact": True, "count": 1},
+        "guarded.simulation": {"trials": 2, "turns": 2},
         "programs.run": {"program": "react", "count": 1},
     }
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from . import (
     crowds,
     graphs,
+    guarded,
     large_stores,
     long_chats,
     over_http,
@@ -46,6 +47,9 @@ MEASUREMENTS = {
     "approvals": Measurement(teams.approvals),
     "peers": Measurement(teams.peers),
     "build": Measurement(teams.for_each_request),
+    "enabled": Measurement(guarded.switches),
+    "guards": Measurement(guarded.guards),
+    "simulate": Measurement(guarded.simulations),
     "http_send": Measurement(over_http.unheard),
     "step": Measurement(graphs.step),
     "nested": Measurement(graphs.nested),
