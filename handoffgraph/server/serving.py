@@ -119,8 +119,12 @@ def _bearer(tokens: dict[str, Identity]) -> Authenticate:
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
         raise InvalidInputError(
             f"Cannot listen on {host}:{port}. Choose another port or host. {error}"
         ) from None
+    # asyncio does this only for sockets of its own making. Without it, a response's body waits
+    # about 40 ms for the client to acknowledge its head. Each connection inherits it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

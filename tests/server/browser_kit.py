@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from urllib.parse import urljoin
 
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
+from server_kit import listening
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
@@ -72,7 +72,7 @@ class Site:
         """Return a function that stops the server. `options` are those of `create_app`."""
         options.setdefault("thread_context", lambda thread: self.shop)
         app = create_app(agent, self.saver, authenticate=self.identify, **options)
-        listener = self.stack.enter_context(socket.create_server(("127.0.0.1", port)))
+        listener = self.stack.enter_context(listening(port))
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}/help/"
         config = uvicorn.Config(Starlette(routes=[Mount("/help", app)]), log_level="error")

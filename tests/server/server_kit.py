@@ -93,11 +93,18 @@ def mounted(agent, saver=None, **options):
     return app
 
 
+def listening(port=0):
+    """Return a socket on loopback whose responses do not wait 40 ms for an acknowledgement."""
+    listener = socket.create_server(("127.0.0.1", port))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
 @contextmanager
 def served(agent, saver=None, **options):
     config = uvicorn.Config(mounted(agent, saver, **options), log_config=None, ws="none")
     server = uvicorn.Server(config)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with listening() as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:

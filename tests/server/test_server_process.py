@@ -118,3 +118,16 @@ def test_a_taken_port_is_named():
         pytest.raises(InvalidInputError, match="another port"),
     ):
         serve(Shop(), port=taken.getsockname()[1])
+
+
+def test_a_response_is_not_held_back_for_an_acknowledgement(monkeypatch):
+    sends_at_once = []
+
+    def accept_one(server, sockets):
+        [listener] = sockets
+        with socket.create_connection(listener.getsockname()), listener.accept()[0] as connection:
+            sends_at_once.append(connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY) != 0)
+
+    monkeypatch.setattr("uvicorn.Server.run", accept_one)
+    serve(Shop(), port=0)
+    assert sends_at_once == [True]

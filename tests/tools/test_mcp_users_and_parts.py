@@ -4,12 +4,12 @@ import asyncio
 import json
 import logging
 import random
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from server_kit import listening
 
 from handoffgraph import (
     Agent,
@@ -32,7 +32,7 @@ LISTER = {"Authorization": "Bearer lister"}
 
 @pytest.fixture(scope="module")
 def url():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with listening() as listener:
         fd = listener.fileno()
         command = [sys.executable, str(Path(__file__).with_name("bank_server.py")), str(fd)]
         with subprocess.Popen(command, pass_fds=[fd]) as process:
