@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iter
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from ...core import Codec, Mask, Thread, masking, on_loop
+from ...core import Codec, Mask, Thread, masked, masking, on_loop
 from . import delivery
 from .audience import Subscriber
 from .chat import Chat
@@ -17,6 +17,8 @@ from .paging import Page
 from .replies import Reply, reply_at
 from .tool_calls import TurnCall, calls_in_thread
 from .view import ChatView
+
+T = TypeVar("T")
 
 
 class ForwardingChat(Chat):
@@ -82,6 +84,15 @@ class ChatHost:
     def shared(self) -> dict[str, Any]:
         """A copy of the `shared` that the chat was opened with, for a worker to open its own."""
         return dict(self._chat._shared)
+
+    def masked(self, value: T) -> T:
+        """Return a value as the team's `Redact` would store it, to compare with what is stored.
+
+        Args:
+            value: A message, an answer or a text.
+        """
+        with masking(self._chat._graph.masks):
+            return masked(value)
 
     async def deliver(
         self, chat_input: ChatInput, subscriber: Subscriber | None = None

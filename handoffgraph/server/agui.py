@@ -44,7 +44,7 @@ async def run(service: Service, request: Request) -> Response:
 
     thread_id = body.thread_id
     thread = await service.reach(who, thread_id)
-    sent = _last_message(body)
+    sent = service.masked(_last_message(body))
     last = _as_shown(sent) if sent else None
     reader = service.reader(thread_id) if thread else None
     view = await view_for(reader, posted, last) if reader else ChatView()

@@ -100,7 +100,8 @@ async def read_resume(
         BadResumeError: A payload is of the wrong form, or an answer comes too late.
     """
     resume = Resume()
-    for entry in entries:
+    for posted in entries:
+        entry = posted.model_copy(update={"payload": service.masked(posted.payload)})
         asked = Asked(None, None)
         if thread:
             read = partial(Asked.read, entry.interrupt_id)

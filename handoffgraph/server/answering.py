@@ -193,7 +193,7 @@ class _Answering:
     def _take_typed(self, asked: Asked) -> str | None:
         """Turn an answer in text into the type that is asked for, or return why it is not one."""
         try:
-            self._given = asked.typed(self._given)
+            self._given = self._service.masked(asked.typed(self._given))
         except InvalidInputError as error:
             return str(error)
         return None

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from starlette.requests import Request
 
 from .. import Agent, Chat, Event, Saver, ShownMessage, ThreadInfo
-from ..hosting import Outcomes, Triage, arun_callback
+from ..hosting import ChatHost, Outcomes, Triage, arun_callback
 from .bells import Bells
 from .guards import afterwards
 from .identity import OWNER, Identity
@@ -136,6 +137,14 @@ class Service:
     def reader(self, thread_id: str) -> Chat:
         """Return a chat with no context, for all that runs no turn."""
         return self.agent.chat(thread_id, self.saver)
+
+    def masked(self, value: T) -> T:
+        """Return what was posted as the team's `Redact` leaves it, and so as it is stored."""
+        return self._host.masked(value)
+
+    @cached_property
+    def _host(self) -> ChatHost:
+        return ChatHost(self.agent.chat(checkpointer=self.saver))
 
     async def shown(self, thread_id: str, message_id: str) -> ShownMessage | None:
         """Return a message of the customer's view. One that is on its way there is waited for."""

@@ -194,7 +194,7 @@ async def store_words(
     """Store words as staff's, if the caller may speak there, and return whether they were there."""
     hold = await _hold_of(service, who, thread_id)
     earlier = await service.look_up(thread_id, lambda thread: thread.said(message_id))
-    if earlier == text:
+    if earlier == service.masked(text):
         return True
     if earlier is not None:
         raise id_used()

@@ -65,7 +65,7 @@ async def send(service: Service, request: Request) -> Response:
         return done({"sent": body.id}, is_repeat=is_repeat)
 
     texts = [body.text] if body.text.strip() else []
-    message = HumanMessage((*texts, *parts) if parts else body.text)
+    message = service.masked(HumanMessage((*texts, *parts) if parts else body.text))
     is_kept = partial(_is_kept, service, body.thread, body.id, message)
     if thread is None:
         await service.claim(who, body.thread)

@@ -318,6 +318,16 @@ def members_tool(scene):
     scene.team(Agent(name="member", tools=[tool(name="act")(lambda: TYPED)])).send("Go")
 
 
+@way
+def seen_by_a_guard_that_asks_a_model(scene):
+    class Judge:
+        def after_tool(self, ctx, name, args, result):
+            ctx.ask(f"Is this safe? {result}")
+
+    scene.guards = (Judge(), *scene.guards)
+    scene.chat(lambda: TYPED).send("Go")
+
+
 # From graphs
 
 

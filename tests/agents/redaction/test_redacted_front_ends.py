@@ -1,18 +1,24 @@
 """Cards that come through the server, the command line, MCP and LangChain."""
 
+import base64
 import io
 import sys
 
 import pytest
 from leak_kit import CARD, MARK, TYPED, has_card, observed, request_bytes, sqlite_bytes
+from starlette.testclient import TestClient
 
 from handoffgraph import (
     START,
     Agent,
+    Identity,
     MCPServer,
     Redact,
     SqliteSaver,
     Supervisor,
+    create_app,
+    interrupt,
+    tool,
 )
 from handoffgraph.cli import main
 from handoffgraph.testing import FunctionModel, ScriptedModel, call
@@ -36,6 +42,40 @@ def stored(tmp_path, guards, caplog):
 
 def echo():
     return FunctionModel(lambda request: f"I heard {request.messages[-1].text}")
+
+
+def test_the_server_and_ag_ui(stored, guards):
+    model = echo()
+    agent = Agent(model=model, guards=guards)
+    app = create_app(agent, stored, authenticate=lambda request: Identity("ann", "user"))
+    file = {"name": "a.txt", "data": base64.b64encode(CARD.encode()).decode()}
+    first = {"id": "m1", "role": "user", "content": TYPED}
+    run = {"threadId": "b", "runId": "r", "state": {}, "tools": [], "context": []}
+    with TestClient(app, base_url="http://localhost") as client:
+        sent = client.post(
+            "api/send", json={"thread": "a", "id": "m", "text": TYPED, "parts": [file]}
+        )
+        assert sent.is_success
+        for messages in ([first], [first], [first, {**first, "id": "m2"}]):
+            events = client.post("agent", json={**run, "forwardedProps": {}, "messages": messages})
+            assert "RUN_FINISHED" in events.text
+            assert has_card(events.content) == (not guards)
+    assert len(model.requests) == 3
+    assert has_card(request_bytes(model)) == (not guards)
+
+
+def test_answers_and_staffs_words_are_known_when_they_are_posted_again(stored, guards):
+    ask = tool(name="ask")(lambda: interrupt("Which card?"))
+    agent = Agent(model=ScriptedModel(call("ask"), "Done."), tools=[ask], guards=guards)
+    chat = agent.chat("t", stored, metadata={"owner": "ann"})
+    chat.send("Go")
+    answer = {"thread": "t", "id": chat.pending()[0].id, "value": TYPED}
+    words = {"thread": "t", "id": "s", "text": TYPED}
+    app = create_app(agent, stored, authenticate=lambda request: Identity("ops", "operator"))
+    with TestClient(app, base_url="http://localhost") as client:
+        for path, body in [("api/answer", answer), ("api/say", words)] * 2:
+            response = client.post(path, json=body)
+            assert response.is_success, response.text
 
 
 def test_the_command_line(stored, guards, tmp_path, monkeypatch, capsys):
