@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..control import INTERRUPT, Interrupt
+from ..data_masks import masked, masks
 from ..families import is_message
 from ..lazy_copy import copy_of
 from ..messages import BaseMessage
@@ -66,6 +67,8 @@ def inherit(child: Frame, parent: Frame) -> None:
 
 def custom(frame: Frame, chunk: Any) -> None:
     """Send a node's own chunk, such as a token, at once."""
+    if masks.get():  # it may be relayed through a database
+        chunk = masked(chunk)
     for listener in frame.listeners:
         if "custom" in listener.modes:
             listener.put(frame.path[listener.depth :], "custom", chunk)

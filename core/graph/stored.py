@@ -7,6 +7,7 @@ from typing import Any
 
 from ..concurrency import run_sync
 from ..configs import Config
+from ..data_masks import masked
 from ..engine.history.edits import StateUpdate
 from ..engine.history.snapshots import Snapshots, StateSnapshot
 from ..errors import InvalidInputError
@@ -285,7 +286,7 @@ class StoredGraph(GraphBase):
         async with threads.hold(self._thread_id(config)) as thread:
             try:
                 return await threads.edit_steps_on(
-                    thread, supersteps, self._config(config), actor, repeat_effects
+                    thread, masked(supersteps), self._config(config), actor, repeat_effects
                 )
             except BaseException:
                 thread.discard = True  # the steps before the one that failed are not committed yet

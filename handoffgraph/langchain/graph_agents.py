@@ -16,6 +16,7 @@ from ..core import (
     aonce,
     call,
     current_runtime,
+    masked,
     new_id,
     same,
     serves_sync_call,
@@ -142,7 +143,7 @@ class _Run:
                 "one that outlasts a restart, and resume; or cancel the turn."
             )
         # A node's questions all have one id, and an earlier attempt may have reached the next.
-        waiting = {pause.id: pause.value for pause in state.interrupts}
+        waiting = {pause.id: masked(pause.value) for pause in state.interrupts}
         given = {
             id: answer
             for id, (question, answer) in answers.items()

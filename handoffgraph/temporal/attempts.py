@@ -163,7 +163,7 @@ class Attempt:
             await self._abandon(error)
         if isinstance(error, HandoffgraphError):
             name = name_of(error)
-            text = str(error)
+            text = self._host(self._bare_chat).masked(str(error))
         else:
             name = TurnFailedError.__name__
             text = await self._describe(error)

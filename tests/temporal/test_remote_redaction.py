@@ -4,7 +4,7 @@ import pytest
 from leak_kit import MARK, TYPED, has_card
 from remote_kit import Desk, until
 
-from handoffgraph import Redact, Reject
+from handoffgraph import InvalidInputError, Redact, Reject
 from handoffgraph.temporal import StillWaitingError
 
 pytestmark = pytest.mark.service
@@ -28,3 +28,14 @@ def test_a_card_is_masked_before_it_waits_for_a_worker(depot, guards):
     )
     for _, history in until(depot.runs):
         assert not has_card(history.to_json().encode())
+
+
+def test_an_error_is_masked_before_it_waits_for_its_caller(depot):
+    def refuse(ctx):
+        raise InvalidInputError(f"Not {TYPED}")
+
+    desk = Desk(guards=[Redact("card")], instructions=refuse)
+    depot.work(desk)
+    with pytest.raises(InvalidInputError) as raised:
+        depot.chat(desk).send("hi")
+    assert str(raised.value) == f"Not {MARK}"

@@ -210,6 +210,12 @@ def on_one_member(scene):
     scene.open(Supervisor(model=scene.model, agents=[member])).send(TYPED)
 
 
+@way
+def on_one_peer(scene):
+    peer = Agent(name="peer", model=scene.model, guards=scene.guards)
+    scene.open(Agent(model=scene.model, handoffs=[peer])).send(TYPED)
+
+
 # From tools
 
 RESULTS = {
@@ -383,6 +389,7 @@ def compiled_agent(scene):
     config = {"configurable": {"thread_id": "t"}}
     graph.invoke({"messages": [TYPED]}, config)
     graph.invoke(Command(resume=CARD), config)
+    graph.update_state(config, {"messages": [TYPED]})
 
 
 def leaks(name, guards, path, caplog):

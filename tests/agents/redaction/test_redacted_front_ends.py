@@ -134,3 +134,18 @@ def test_a_langchain_tool_and_its_artifact_in_a_graph_member(stored, guards):
     assert desk.chat("t", stored).send("Go").text == "Done."
     assert has_card(request_bytes(model)) == (not guards)
     assert (f"'number': '{MARK}'" in model.requests[-1].messages[-1].text) == bool(guards)
+
+
+def test_a_langgraph_members_question_about_a_card_takes_its_answer(stored, guards):
+    theirs = pytest.importorskip("langgraph.graph")
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import interrupt as ask
+
+    builder = theirs.StateGraph(theirs.MessagesState).add_edge(theirs.START, "ask")
+    builder.add_node("ask", lambda state: {"messages": [("ai", f"{ask(TYPED)} {TYPED}")]})
+    member = Agent.from_graph(builder.compile(InMemorySaver()), name="wallet", description="Asks.")
+    model = ScriptedModel(call("ask_wallet", task="Ask"), "Done.")
+    chat = Supervisor(model=model, agents=[member], guards=guards).chat("t", stored)
+    chat.send("Go")
+    assert chat.resume("yes", role="operator").text == "Done."
+    assert model.requests[-1].messages[-1].text == f"yes {MARK if guards else TYPED}"
