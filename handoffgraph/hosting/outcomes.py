@@ -148,6 +148,18 @@ class Outcomes(StoredThread):
                 return message
         return None
 
+    def was_sent_as(self, message_id: str, message: HumanMessage) -> bool:
+        """Return whether `Chat.send` would take this message for a repeat of the one with this id.
+
+        What is stored is another text, if `before_turn` changed or refused it.
+
+        Args:
+            message_id: The id that it was sent with.
+            message: The message, as its sender has it.
+        """
+        entries = (self._committed(self._reader.last(kind, message_id)) for kind in _FROM_USER)
+        return any(records.may_be_of(entry, message) for entry in entries if entry)
+
     def said(self, message_id: str) -> str | None:
         """Return the words that staff said under this id, if they said any.
 

@@ -20,12 +20,11 @@ from .agui_messages import Links
 from .agui_resume import BadResumeError, Resume, entries_of, read_resume
 from .answering import roles_for
 from .identity import Identity
-from .refusals import id_used
 from .responses import HEARTBEAT, event_stream
 from .screen import Screen, view_for
 from .service import Service
 from .staff import store_words
-from .turning import check_room
+from .turning import check_repeat, check_room
 from .uploads import check_from_staff, check_message
 
 SUGGEST = "copilotkitSuggest"
@@ -49,7 +48,7 @@ async def run(service: Service, request: Request) -> Response:
     reader = service.reader(thread_id) if thread else None
     view = await view_for(reader, posted, last) if reader else ChatView()
     links = Links(_root_of(request), thread_id)
-    message = sent if last and _is_new(service, last, view, links) else None
+    message = sent if sent and await _is_new(service, thread_id, sent, view, links) else None
 
     screen = Screen(posted, view, links)
     try:
@@ -88,12 +87,14 @@ def _as_shown(message: HumanMessage) -> ShownMessage:
     return ShownMessage(message.id or "", "user", None, message.text, parts=message.parts)
 
 
-def _is_new(service: Service, message: ShownMessage, view: ChatView, links: Links) -> bool:
+async def _is_new(
+    service: Service, thread_id: str, message: HumanMessage, view: ChatView, links: Links
+) -> bool:
     """Return whether a message is yet to be stored, or refuse one that cannot be."""
     known = next((each for each in view.messages if each.id == message.id), None)
     if known:
-        if not _is_same(message, known, links):
-            raise id_used()
+        if not _is_same(_as_shown(message), known, links):
+            await check_repeat(service, thread_id, known.id, message)
         return False
     check_message(message.text, message.parts, service.max_file_bytes)
     if any(links.is_ours(part.url) for part in message.parts):

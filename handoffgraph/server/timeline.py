@@ -29,6 +29,7 @@ CALL_STARTS = ("tool_start", "once_start")
 CALL_ENDS = ("tool_end", "once", "tool_pause", "once_pause")
 CALL_NEWS = ("tool_late", "once_late", "settled")
 BY_PEOPLE = ("queued", "staff", "staff_said", "handed_back", "signal", "metadata", "erase")
+_WITHHELD = "The request and the reply are not stored. They held what a guard changed or refused."
 
 
 def _trouble_details(entry: AuditEvent, content: Json) -> dict[str, str]:
@@ -216,6 +217,10 @@ class _Turn:
         match entry.kind:
             case "message":
                 self.root.update(message=_words(content), **self._parts(entry))
+                if guarded := content.get("guarded"):
+                    did = "refused" if "refusal" in content else "changed"
+                    details = details_of(Guards=", ".join(guarded["by"]))
+                    self._put(entry, "guard", name=f"{did} the message", details=details)
             case "run":
                 self.root["status"] = "unfinished"
             case "end":
@@ -334,13 +339,17 @@ class _Turn:
         details = details_of(
             Text=getattr(message, "text", ""),
             Calls="\n".join(f"{call.name} {call.arguments}" for call in calls),
+            Withheld=_WITHHELD if content.get("withheld") else None,
             Model=content.get("model"),
             Tokens=_describe_tokens(usage) if usage else None,
             Cost=describe_cost(usage.cost) if usage else None,
         )
         details |= error_details(content.get("error"))
         did = f"calls {', '.join(call.name for call in calls)}" if calls else "answers"
-        row = self._put(entry, "model", name=did if message else "", details=details)
+        name = did if message else ""
+        if content.get("purpose") == "ask":
+            name = "answers a guard or a tool"
+        row = self._put(entry, "model", name=name, details=details)
         row.update(self._parts(entry) | _cited(getattr(message, "citations", ())))
         row["start"] -= content.get("seconds", 0)
         row["tokens"] = usage.total_tokens if usage else 0

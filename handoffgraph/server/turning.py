@@ -129,8 +129,14 @@ async def _is_kept(service: Service, thread_id: str, id: str, message: HumanMess
     if kept is None:
         kept = await service.look_up(thread_id, lambda thread: thread.sent_message(id))
     if kept and (kept.text, kept.parts) != (message.text, message.parts):
-        raise id_used()
+        await check_repeat(service, thread_id, id, message)
     return kept is not None
+
+
+async def check_repeat(service: Service, thread_id: str, id: str, message: HumanMessage) -> None:
+    """Refuse a message that differs from the stored one, unless a guard made the difference."""
+    if not await service.look_up(thread_id, lambda thread: thread.was_sent_as(id, message)):
+        raise id_used()
 
 
 async def proceed(service: Service, request: Request) -> Response:

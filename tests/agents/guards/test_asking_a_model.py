@@ -1,6 +1,9 @@
 """`ctx.ask`: a guard's or a tool's own model call is journaled, counted and made once."""
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel
 
 from handoffgraph import (
@@ -16,8 +19,10 @@ from handoffgraph import (
     OutputError,
     ToolContext,
     Usage,
+    instrument,
     interrupt,
     tool,
+    uninstrument,
 )
 from handoffgraph.testing import FunctionModel, ReplayModel, ScriptedModel, call, crash_test, say
 
@@ -281,3 +286,19 @@ def test_a_wrong_argument_is_named(prompt, options):
     agent = Agent(model=ScriptedModel(), before_turn=lambda ctx, _: ctx.ask(prompt, **options))
     with pytest.raises(InvalidInputError, match=r"ctx\.ask needs"):
         agent.chat().send("hi")
+
+
+def test_a_call_has_a_span_without_the_words_that_a_guard_may_take_out():
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    instrument(provider, content=True)
+    try:
+        model = ScriptedModel(say(Verdict(ok=True, why="secret")), "Hello.")
+        Agent(model=model, guards=(OnTopic(), Mask())).chat().send("a secret")
+    finally:
+        uninstrument()
+    spans = [dict(span.attributes) for span in exporter.get_finished_spans()]
+    [asked] = [span for span in spans if span.get("handoffgraph.purpose") == "ask"]
+    assert asked["gen_ai.usage.input_tokens"] > 0
+    assert "a ***" in repr(spans)
+    assert "secret" not in repr(spans)

@@ -180,3 +180,12 @@ def test_a_guard_of_tools_over_a_graph_member_must_be_waived():
     team = Supervisor(model=model, agents=(parrot(unguarded_tools=True),), guards=(Marks("a"),))
     team.chat().send("hi")
     assert model.requests[-1].messages[-1].text == "heard xaa"
+
+
+def test_peers_inherit_from_the_agent_that_the_chat_is_opened_on(open_chat):
+    model = ScriptedModel(call("transfer_to_second", reason="r"), "hi ", "bye ")
+    second = Agent(name="second", model=model, guards=(Marks("b"),))
+    chat = open_chat(Agent(name="first", model=model, handoffs=(second,), guards=(Marks("a"),)))
+    chat.send("1")
+    chat.send("2")
+    assert [each.text for each in chat.history()] == ["1a", "hi ab", "2ab", "bye ab"]
