@@ -22,14 +22,24 @@ async def screen_latest(step: Step) -> Commands | None:
     """
     if not step.recipient.reads_conversation:
         return None
-    changed = []
+    conversation = step.transcript.public
+    latest = _latest_from_user(conversation)
     refusal = None
-    for message in _latest_from_user(step.transcript.public):
-        verdict = await _verdict(step, message)
-        if "message" in verdict and verdict["message"] != message:
-            changed.append(verdict["message"])
-            refusal = verdict.get("refusal", refusal)
-    if not changed:
+    for message in latest:
+        verdict = _stored_verdict(step, message)
+        if verdict is None:
+            verdict = await _new_verdict(step, message)
+        elif message is not latest[-1] or verdict.get("message") == message:
+            continue  # its refusal has been given
+        refusal = verdict.get("refusal", refusal)
+
+    # A task's node writes no messages, so its graph still has the earlier ones as they came.
+    changed = []
+    for each in conversation if step.member.mode == "node" else latest:
+        passed = (_stored_verdict(step, each) or {}).get("message", each)
+        if passed != each:
+            changed.append(passed)
+    if not changed and refusal is None:
         return None
     if refusal is not None:
         step.recipient.end_with(refusal)
@@ -37,12 +47,20 @@ async def screen_latest(step: Step) -> Commands | None:
     return step.goto(MODEL_NODE if refusal is None else END)
 
 
-async def _verdict(step: Step, message: HumanMessage) -> dict[str, Any]:
-    """Return the content of the message's `SCREENED` entry, which is made at the first need."""
+def _key(step: Step, message: AnyMessage) -> str:
+    return f"{step.member.top.name} {message.id}"
+
+
+def _stored_verdict(step: Step, message: AnyMessage) -> dict[str, Any] | None:
+    """Return the content of a message's `SCREENED` entry, if it has one."""
+    entries = step.runtime.recorded(records.SCREENED, _key(step, message))
+    return dict(entries[-1].content) if entries else None
+
+
+async def _new_verdict(step: Step, message: HumanMessage) -> dict[str, Any]:
+    """Run the guards, and return the content of the entry that says what they made of it."""
     runtime = step.runtime
-    key = f"{step.member.top.name} {message.id}"
-    if earlier := runtime.recorded(records.SCREENED, key):
-        return dict(earlier[-1].content)
+    key = _key(step, message)
     with runtime.unpausable(_NO_PAUSE):
         verdict = await screen(step.member, step_context(step), message)
     content: dict[str, Any] = {"by": list(verdict.by)}

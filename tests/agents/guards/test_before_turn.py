@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from handoffgraph import (
+    START,
     Agent,
     Approve,
     EndTurn,
@@ -13,8 +14,10 @@ from handoffgraph import (
     Image,
     InMemorySaver,
     InvalidInputError,
+    MessagesState,
     ModelError,
     PendingInterruptError,
+    StateGraph,
     Supervisor,
     tool,
 )
@@ -259,3 +262,20 @@ def test_in_a_graph_a_refused_message_reaches_no_later_request(run):
     run(graph, None, config)
     assert texts(model.requests[-1].messages) == [*refused, "hi"]
     assert screen.seen == ["hunter2", "hi"]
+
+
+def test_a_tasks_node_leaves_its_graphs_messages_and_still_hides_the_earlier_ones(run):
+    class State(MessagesState):
+        answer: str
+
+    agent, screen, model = desk("one", "two")
+    builder = StateGraph(State).add_node("node", agent.as_node("Reply.", "answer"))
+    builder.add_node("say", lambda state: {"messages": [("assistant", state["answer"])]})
+    graph = builder.add_edge(START, "node").add_edge("node", "say").compile(InMemorySaver())
+    config = {"configurable": {"thread_id": "t"}}
+    sent = ["hunter2", "4111", "bye"]
+    answers = [run(graph, {"messages": [text]}, config)["answer"] for text in sent]
+    assert answers == ["No passwords.", "one", "two"]
+    said = [WITHHELD, "No passwords.", "[card]", "one", "bye", "Reply."]
+    assert texts(model.requests[-1].messages) == said
+    assert screen.seen == sent
