@@ -169,6 +169,7 @@ class FaultyChat:
     ) -> T:
         """Do something that runs a turn, with `recovery` after each crash. Only this has faults."""
         hook = None if self._schedule is None else self
+        self._replies = RepliesBeforeCrash()  # those of earlier actions are stored
         self._is_running = True
         try:
             with setting(around_calls, self.calls.wrap), setting(reply_hook, hook):
