@@ -22,8 +22,7 @@ from .models import NextStep, Outcome, reply_hook
 T = TypeVar("T")
 
 _KEY = "sim_fault_"
-_ENDS = (TOOL.end, effects.ONCE.end)
-_OF_CALLS = (*_ENDS, TOOL.start, effects.ONCE.start)
+_OF_CALLS = (TOOL.end, effects.ONCE.end, TOOL.start, effects.ONCE.start)
 _MOST_CRASHES = 0.5
 """With a higher chance, a turn may take very long to get anywhere."""
 
@@ -59,14 +58,15 @@ class Fault(NamedTuple):
     kind: str
     """`"crash_before"`, `"crash_after"` or `"lost_reply"`."""
     at: str
-    """The tool; or the kind of an entry in the commit, which is a call's if it has any."""
+    """The tool; or the kind and name of an entry in the commit, which is a call's if it has any."""
     number: int
-    """Which call of that tool it was, or which entry of that kind, from 1."""
+    """Which call of that tool it was, or which such entry, from 1."""
 
     def __str__(self) -> str:
         if self.kind == "lost_reply":
             return f"the reply lost to call {self.number} of {self.at}"
-        return f"a crash just {self.kind.removeprefix('crash_')} {self.at} {self.number} was stored"
+        when = self.kind.removeprefix("crash_")
+        return f"a crash just {when} storing {self.at} number {self.number}"
 
 
 _CRASHES = {"crash_before": Fate.DIES_BEFORE, "crash_after": Fate.DIES_AFTER}
@@ -96,11 +96,11 @@ class Drawn:
 
 
 class Recorded:
-    """The faults that a thread's metadata tells of, as far as they changed what a call did."""
+    """The faults that a thread's metadata tells of."""
 
     def __init__(self, metadata: Mapping[str, Any]) -> None:
         faults = [Fault(*value) for key, value in metadata.items() if key.startswith(_KEY)]
-        self._left = Counter(filter(_touches_a_call, faults))
+        self._left = Counter(faults)
 
     def __bool__(self) -> bool:
         return bool(self._left)
@@ -111,13 +111,6 @@ class Recorded:
             return False
         self._left[fault] -= 1
         return True
-
-
-def _touches_a_call(fault: Fault) -> bool:
-    """Return whether a fault may have come between a call's start and its end."""
-    if fault.kind == "crash_before":
-        return fault.at in _ENDS
-    return fault.kind == "lost_reply" or fault.at in _OF_CALLS
 
 
 def as_metadata(faults: list[Fault]) -> dict[str, Any]:
@@ -139,6 +132,7 @@ class FaultyChat:
         chat: The chat, in the process that is alive.
         calls: What is known of its tools' calls from outside the journal.
         struck: The faults so far.
+        felt: Those that came between a call's start and its end. No other changes what is said.
     """
 
     def __init__(
@@ -152,6 +146,8 @@ class FaultyChat:
     ) -> None:
         self.calls = Calls(self._loses)
         self.struck: list[Fault] = []
+        self.felt: list[Fault] = []
+        self._in_flight: set[str] = set()
         self._open_chat = open_chat
         self._make_saver = partial(Saver, clock=clock, audit_key=audit_key)
         self._schedule = schedule
@@ -190,32 +186,52 @@ class FaultyChat:
 
     def _restart(self) -> None:
         self._replies.note_crash()
+        self._in_flight.clear()
         self._store = DoomedStore(self._fate, threads_of=self._store)
         self.chat = self._open_chat(self._make_saver(self._store))
 
     def _fate(self, batch: Append) -> Fate:
         if self._schedule is None:
             return Fate.LIVES
-        kinds = [entry.kind for entry in batch.entries]
-        at = next((kind for kind in _OF_CALLS if kind in kinds), kinds[0])
-        fate = Fate.LIVES
-        if self._is_running:
-            crashes = (Fault(kind, at, self._stored[at] + 1) for kind in _CRASHES)
-            if crash := next(filter(self._strikes, crashes), None):
-                fate = _CRASHES[crash.kind]
+        labels = {_label(entry.kind, entry.name): entry.kind for entry in batch.entries}
+        of_calls = (label for wanted in _OF_CALLS for label in labels if labels[label] == wanted)
+        at = next(of_calls, next(iter(labels)))
+        crashes = (Fault(kind, at, self._stored[at] + 1) for kind in _CRASHES)
+        crash = next(filter(self._strikes, crashes), None) if self._is_running else None
+
+        fate = _CRASHES[crash.kind] if crash else Fate.LIVES
         if fate is not Fate.DIES_BEFORE:
-            self._stored.update(kinds)
+            self._note_stored(batch)
+        if crash and self._in_flight:
+            self.felt.append(crash)
         return fate
 
+    def _note_stored(self, batch: Append) -> None:
+        for entry in batch.entries:
+            self._stored[_label(entry.kind, entry.name)] += 1
+            if entry.kind in (TOOL.start, effects.ONCE.start):
+                self._in_flight.add(entry.parse()["key"])
+            elif entry.kind in (TOOL.end, TOOL.pause, effects.ONCE.end, effects.ONCE.pause):
+                self._in_flight.discard(entry.parse()["key"])
+
     def _loses(self, call: NthCall) -> bool:
-        before = Fault("lost_reply", call.tool, call.number - 1)
-        return before not in self.struck and self._strikes(before._replace(number=call.number))
+        fault = Fault("lost_reply", call.tool, call.number)
+        follows_a_loss = fault._replace(number=call.number - 1) in self.felt
+        if follows_a_loss or not self._strikes(fault):
+            return False
+        self.felt.append(fault)
+        return True
 
     def _strikes(self, fault: Fault) -> bool:
         if self._schedule is None or not self._schedule.strikes(fault):
             return False
         self.struck.append(fault)
         return True
+
+
+def _label(kind: str, name: str) -> str:
+    """Return what an entry is counted as. A name may be long, and metadata holds little."""
+    return f"{kind} {name[:32]}".strip()
 
 
 @contextmanager

@@ -35,6 +35,11 @@ def test_expectations(lines, expect, reason):
     assert trial.reason.startswith(reason)
 
 
+def test_a_text_is_found_however_its_letters_are_encoded():
+    agent = partial(desk, model=ScriptedModel("Caf\u00e9 au lait"))
+    assert one("Hi", agent=agent, expect={"never_says": "cafe\u0301\u00a0au"}).outcome == "failed"
+
+
 def test_a_call_that_failed_is_neither_done_nor_surely_harmless():
     @tool
     def pay(order: str) -> str:

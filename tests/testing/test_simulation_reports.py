@@ -200,7 +200,7 @@ def test_a_right_desk_keeps_the_invariants_under_faults_and_each_trial_replays()
     report = stormy(1, 10)
     report.assert_passed()
     told = " ".join(fault for trial in report.trials for fault in trial.faults)
-    for fault in ("reply lost", "just before tool_end", "just after tool_start"):
+    for fault in ("reply lost", "before storing tool_end", "after storing tool_start"):
         assert fault in told
     for trial in report.trials:
         effects = list(filter(None, trial.context))

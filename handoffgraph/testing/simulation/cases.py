@@ -268,8 +268,8 @@ def _check_metadata(metadata: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _check_id(id: Any) -> str:
-    text = str(id) if type(id) is int else _check_text("id", id)
-    if not (text.isprintable() and indexable({"id": text})):
+    text = str(id) if type(id) is int else _check_text("id", id).strip()
+    if not (text and text.isprintable() and indexable({"id": text})):
         raise InvalidInputError(f"The id {text[:40]!r} must be one short line.")
     return text
 

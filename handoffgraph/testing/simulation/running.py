@@ -284,7 +284,7 @@ class _Run:
 
     async def _store(self, trial: Trial, desk: FaultyChat) -> None:
         """Say in the thread's metadata what came of the trial, and give it to the user's saver."""
-        metadata = as_metadata(desk.struck)
+        metadata = as_metadata(desk.felt)
         metadata["sim_run"] = self._id
         metadata["sim_case"] = trial.case.id
         metadata["sim_trial"] = trial.number

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -112,8 +113,8 @@ def shown_to_customer(trial: Trial) -> list[str]:
 
 
 def plain(text: str) -> str:
-    """Return text in a form in which case and spacing make no difference."""
-    return " ".join(text.casefold().split())
+    """Return text in a form in which case, spacing and a letter's encoding make no difference."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def named(error: BaseException) -> str:
