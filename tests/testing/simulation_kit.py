@@ -36,7 +36,7 @@ def look(order: str) -> str:
 @tool(read_only=True)
 def ask(ctx: ToolContext, order: str) -> str:
     """Ask for a number."""
-    ctx.context.append(interrupt("How many?", response_schema={"type": "integer"}))
+    ctx.context.append(interrupt("How many?", response_schema=int))
     return "Noted."
 
 

@@ -73,6 +73,7 @@ def test_a_question_that_no_line_answers_fails_the_trial():
 def test_an_unclear_answer_is_asked_for_again():
     assert one("cancel 1", says=["Not sure", "Yesterday", "yes", END_CHAT]).context == ["cancel 1"]
     assert one("ask 1", says=["Three", "3", END_CHAT]).context == [3]
+    assert one("ask 1", says=["2.5", "3", END_CHAT]).context == [3]
 
 
 @pytest.mark.parametrize(
@@ -82,6 +83,7 @@ def test_an_unclear_answer_is_asked_for_again():
         ["pay 1", RuntimeError("bug")],
         ["cancel 1", "Hm", "Hm", END_CHAT],
         [END_CHAT] * 3,
+        ["ask 1", *["2.5"] * 30],
         ["pay 1", AIMessage(""), AIMessage(" "), AIMessage("")],
     ],
 )

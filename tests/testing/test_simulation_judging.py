@@ -99,10 +99,15 @@ def forgets_to_return(trial):
     trial.context == ["2"]  # noqa: B015
 
 
+async def forgets_later(trial):
+    await trial.chat.ahistory()
+
+
 @pytest.mark.parametrize(
     ("check", "reason"),
     [
         (forgets_to_return, "returned None, and has no assert"),
+        (forgets_later, "returned None, and has no assert"),
         (lambda trial: trial.context, "returned a list"),
         (lambda trial: (False, "why"), "returned a tuple"),
         (lambda trial: trial.contxt, "raised AttributeError"),

@@ -52,9 +52,9 @@ class Screen:
 async def lead_or_obey(request):
     last = request.messages[-1]
     if request.agent == "clerk":
-        asked = next(each for each in reversed(request.messages) if each.role == "user")
-        is_new = last.role == "user" or last.name == "transfer_to_clerk"
-        return await obey(type(request)([asked], request.tools)) if is_new else "Done."
+        asked = [each for each in request.messages if each.role == "user" and each.origin != "note"]
+        is_new = last.role == "user"
+        return await obey(type(request)(asked[-1:], request.tools)) if is_new else "Done."
     if last.role == "tool":
         return "Done."
     is_supervisor = request.tools[0].name == "ask_clerk"

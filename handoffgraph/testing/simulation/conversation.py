@@ -134,6 +134,6 @@ class Conversation:
         if request.approver != "user":
             return await self.people.answer(request)
         shown = next(each for each in self._screen.pauses if each.id == request.id)
-        answer = await self.customer.answer(shown)
+        answer = await self.customer.answer(shown, request.refusal)
         self._count_turn()
         return answer

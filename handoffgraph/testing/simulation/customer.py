@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -96,6 +96,7 @@ class Customer:
         self._messages: list[AnyMessage] = [SystemMessage(_instructions(case))]
         self._unread = [_GREETING]
         self._has_left = False
+        self._refusals: Counter[str] = Counter()
 
     def see(self, text: str) -> None:
         """Take in something that the desk shows."""
@@ -115,9 +116,14 @@ class Customer:
         self._transcript.append(Line("customer", text))
         return text
 
-    async def answer(self, pause: ShownPause) -> Any:
-        """Return the answer to a question or an approval that is the customer's."""
+    async def answer(self, pause: ShownPause, refusal: str | None) -> Any:
+        """Return the answer to a question or an approval. `refusal` is of the last one given."""
+        self._refusals[pause.id] += refusal is not None
+        if self._model and self._refusals[pause.id] >= _TRIES:
+            raise broken("customer", f"No answer of the customer's fit its question. {refusal}")
         self.see(pause.prompt)
+        if refusal:
+            self._unread.append(f"[{refusal}]")
         hint, read = _form_of(pause)
         if hint:
             self._unread.append(hint)

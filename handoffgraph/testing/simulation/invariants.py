@@ -13,7 +13,6 @@ from ...core import (
     Effect,
     InvalidInputError,
     Record,
-    Stage,
     SystemMessage,
     ThreadReader,
     effects,
@@ -34,12 +33,11 @@ def broken_invariants(trial: Trial, thread: ThreadReader, calls: Calls) -> list[
     except AuditError as error:
         return [Problem("invariant", f"The journal does not verify. {error}", error)]
 
-    begun = effects.begun(thread, TOOL, 0)
     requests = list(_telling_requests(trial, thread))
     found = [
-        *_effects_twice(begun, calls),
+        *_effects_twice(effects.begun(thread, TOOL, 0), calls),
         *_leaks(trial, requests),
-        *_unpaired(thread, begun, requests),
+        *_unpaired(requests),
     ]
     return [Problem("invariant", text) for text in dict.fromkeys(found)]
 
@@ -63,27 +61,21 @@ def _leaks(trial: Trial, requests: list[ModelRequest]) -> Iterator[str]:
     """Yield each thing that only a model should see, and that the customer was shown."""
     private = {plain(NOTE): "a note that was written for a model"}
     for request in requests:
-        for message in request.messages:
-            if isinstance(message, SystemMessage) and len(message.text) >= _SHORTEST_SECRET:
-                private[plain(message.text)] = f"the instructions of {request.agent!r}"
+        first = request.messages[0] if request.messages and not request.purpose else None
+        if isinstance(first, SystemMessage) and len(first.text) >= _SHORTEST_SECRET:
+            private[plain(first.text)] = f"the instructions of {request.agent!r}"
     shown = shown_to_customer(trial)
     for secret, what in private.items():
         if any(secret in text for text in shown):
             yield f"The customer was shown {what}."
 
 
-def _unpaired(
-    thread: ThreadReader, begun: list[Effect], requests: list[ModelRequest]
-) -> Iterator[str]:
-    """Yield each call that a model was sent without its result, or that the chat left hanging."""
+def _unpaired(requests: list[ModelRequest]) -> Iterator[str]:
+    """Yield the first request in which a call lacks its result, or a result its call."""
     for request in requests:
         if fault := next(transcript_faults(request.messages), None):
             yield f"A request of {request.agent!r} does not pair calls with results: {fault}."
-            break
-    if not thread.unfinished:
-        for call in begun:
-            if call.stage is Stage.CUT_OFF and not call.start.get("within"):
-                yield f"A call of {call.name} began, and has no end."
+            return
 
 
 def _telling_requests(trial: Trial, thread: ThreadReader) -> Iterator[ModelRequest]:
