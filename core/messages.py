@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Annotated, Any, ClassVar, Literal, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypedDict
 
 from .citations import Citation
 from .errors import InvalidInputError
@@ -42,6 +42,8 @@ class ToolCall:
 
 
 _CALL = frozenset({ToolCall})
+_GivenContent = str | Sequence[str | Part | Mapping[str, Any]]
+"""What a message's constructor takes as `content`, which is more than the attribute holds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +91,8 @@ class BaseMessage:
 class SystemMessage(BaseMessage):
     """Instructions to a model. It has the attributes of `BaseMessage`."""
 
-    role: ClassVar[str] = "system"
-    type: ClassVar[str] = "system"
+    role: ClassVar[Literal["system"]] = "system"
+    type: ClassVar[Literal["system"]] = "system"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -102,10 +104,22 @@ class HumanMessage(BaseMessage):
             was given, and `"note"` for the framework's words about a handoff, a retry or a summary.
     """
 
-    role: ClassVar[str] = "user"
-    type: ClassVar[str] = "human"
+    role: ClassVar[Literal["user"]] = "user"
+    type: ClassVar[Literal["human"]] = "human"
 
     origin: Literal["user", "task", "note"] = "user"
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            content: _GivenContent = "",
+            *,
+            id: str | None = None,
+            name: str | None = None,
+            origin: Literal["user", "task", "note"] = "user",
+        ) -> None:
+            """Take lists and dicts too."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -126,8 +140,8 @@ class AIMessage(BaseMessage):
         InvalidInputError: One of `tool_calls` is neither a `ToolCall` nor a dict with a name.
     """
 
-    role: ClassVar[str] = "assistant"
-    type: ClassVar[str] = "ai"
+    role: ClassVar[Literal["assistant"]] = "assistant"
+    type: ClassVar[Literal["ai"]] = "ai"
 
     tool_calls: tuple[ToolCall, ...] = ()
     usage: Usage | None = None
@@ -135,6 +149,23 @@ class AIMessage(BaseMessage):
     opaque: str | None = None
     staff: bool = False
     citations: tuple[Citation, ...] = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            content: _GivenContent = "",
+            *,
+            id: str | None = None,
+            name: str | None = None,
+            tool_calls: Sequence[ToolCall | Mapping[str, Any]] = (),
+            usage: Usage | None = None,
+            source: str | None = None,
+            opaque: str | None = None,
+            staff: bool = False,
+            citations: Sequence[Citation] = (),
+        ) -> None:
+            """Take lists and dicts too."""
 
     def __post_init__(self) -> None:
         if type(self.content) is not str:
@@ -155,11 +186,24 @@ class ToolMessage(BaseMessage):
         status: `"success"` or `"error"`.
     """
 
-    role: ClassVar[str] = "tool"
-    type: ClassVar[str] = "tool"
+    role: ClassVar[Literal["tool"]] = "tool"
+    type: ClassVar[Literal["tool"]] = "tool"
 
     tool_call_id: str
     status: str = "success"
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            content: _GivenContent = "",
+            *,
+            id: str | None = None,
+            name: str | None = None,
+            tool_call_id: str,
+            status: str = "success",
+        ) -> None:
+            """Take lists and dicts too."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ from ..engine.runtime import current
 from ..engine.thread import Thread
 from ..errors import InvalidInputError
 from ..journal.metadata import RunMetadata, indexable
+from ..output import Output
 from ..plan.plan import Plan
 from ..plan.schema import DictSchema
 from .base import GraphBase, Names, breakpoints, check_limits, copy_plan, listed, thread_id_in
@@ -40,7 +41,7 @@ class RunningGraph(GraphBase):
     @overload
     def invoke(
         self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]
-    ) -> dict[str, Any]: ...
+    ) -> Output: ...
 
     @overload
     def invoke(
@@ -107,7 +108,7 @@ class RunningGraph(GraphBase):
     @overload
     async def ainvoke(
         self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]
-    ) -> dict[str, Any]: ...
+    ) -> Output: ...
 
     @overload
     async def ainvoke(

@@ -13,11 +13,28 @@ if not find_spec("langchain_core"):
 
 import handoffgraph
 
-from .. import *  # noqa: F403 - the imports below replace some of these
+if TYPE_CHECKING:  # mypy goes by a name's first import, and pyright by its last
+    from langchain_core.messages import (
+        AIMessage,
+        AnyMessage,
+        BaseMessage,
+        HumanMessage,
+        RemoveMessage,
+        SystemMessage,
+        ToolCall,
+        ToolMessage,
+    )
+
+    from .messages import MessagesState, add_messages
+    from .opening import InMemorySaver, InMemoryStore, PostgresSaver, SqliteSaver
+    from .runnables import StateGraph
+    from .tools.node import ToolNode, tools_condition
+
+from .. import *  # type: ignore[assignment, no-redef]  # noqa: F403 - some are replaced below
 from . import lacking
 
 # isort: split
-from langchain_core.messages import (  # type: ignore[assignment]
+from langchain_core.messages import (
     AIMessage,
     AnyMessage,
     BaseMessage,
@@ -32,7 +49,7 @@ from ..tools import ToolInvocationError
 from .checkpoints import Checkpoint, CheckpointTuple
 from .conversion import from_langchain, to_langchain
 from .functions import RunnableCallable
-from .messages import MessagesState, add_messages  # type: ignore[assignment]
+from .messages import MessagesState, add_messages
 from .models.model import LangChainModel
 from .names import (
     TAG_HIDDEN,
@@ -49,7 +66,7 @@ from .names import (
     StreamMode,
     StreamWriter,
 )
-from .opening import (  # type: ignore[assignment]
+from .opening import (
     AsyncPostgresSaver,
     AsyncPostgresStore,
     AsyncSqliteSaver,
@@ -68,7 +85,7 @@ from .prebuilt import AgentState, AgentStateWithStructuredResponse, create_react
 from .runnables import CompiledStateGraph, Pregel, StateGraph
 from .tools.adapter import tool_rules
 from .tools.markers import InjectedState, InjectedStore, ToolRuntime
-from .tools.node import ToolNode, tools_condition  # type: ignore[assignment]
+from .tools.node import ToolNode, tools_condition
 
 if not TYPE_CHECKING:
 

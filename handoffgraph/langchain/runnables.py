@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 from langchain_core.runnables import (
     Runnable,
@@ -17,6 +17,7 @@ from langchain_core.runnables import (
 )
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.runnables.graph import Graph
+from typing_extensions import TypeVar
 
 from .. import core
 from ..core import START, lacking, merge_configs, plan_of, readable, refuse_langgraph, running_task
@@ -24,7 +25,7 @@ from .callbacks import Callbacks, run_graph
 from .drawing import draw
 from .functions import Invoking, RunnableCallable
 
-S = TypeVar("S")
+S = TypeVar("S", default=Any)
 
 
 class CompiledStateGraph(core.CompiledGraph, Runnable[Any, Any]):  # type: ignore[misc]

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from test_docs import ROOT
+from test_docs import BLOCK, PAGES, ROOT, name_of, with_code
 
 from handoffgraph import Agent
 from handoffgraph.agents.keywords import Keywords
@@ -60,6 +60,27 @@ def test_each_planted_mistake_is_caught_and_nothing_else(checker, tmp_path):
 
 def test_the_right_file_runs():
     assert runpy.run_path(str(SAMPLES / "right.py"))["reply"].output.eligible
+
+
+def as_module(page):
+    """Return a page's Python blocks as one module, in which each line keeps its number."""
+    text = page.read_text("utf-8")
+    source = ""
+    for block in BLOCK.finditer(text):
+        source += "\n" * (text.count("\n", 0, block.start(1)) - source.count("\n")) + block[1]
+    return source
+
+
+@pytest.mark.parametrize("checker", [mypy, pyright])
+def test_the_manuals_samples_check_clean(checker, tmp_path):
+    pages = {f"page_{n}.py": page for n, page in enumerate(filter(with_code, PAGES))}
+    for name, page in pages.items():
+        (tmp_path / name).write_text(as_module(page), "utf-8")
+    errors = [
+        f"{name_of(pages[name]) if name in pages else name}:{line}: {message}"
+        for name, line, message in checker(tmp_path, strict=False)
+    ]
+    assert not errors, "\n".join(errors)
 
 
 def test_checkers_know_each_setting_and_guardrail_as_a_keyword():
