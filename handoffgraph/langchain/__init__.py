@@ -154,4 +154,6 @@ __all__ = [
     "ToolCall",
     "ToolMessage",
 ]
-__all__ += [name for name in handoffgraph.__all__ if name not in __all__]
+__all__ += handoffgraph.__all__  # in a form that pyright follows
+if not TYPE_CHECKING:
+    __all__ = list(dict.fromkeys(__all__))

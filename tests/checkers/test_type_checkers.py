@@ -17,8 +17,8 @@ from handoffgraph.agents.keywords import Keywords
 SAMPLES = Path(__file__).parent / "samples"
 
 
-def run_module(folder, *arguments, **variables):
-    variables = os.environ | variables
+def run_module(folder, *arguments):
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}  # so it is checked as an installed library
     command = [sys.executable, "-m", *arguments]
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     assert done.returncode in (0, 1) and not done.stderr, done.stdout + done.stderr
@@ -28,7 +28,7 @@ def run_module(folder, *arguments, **variables):
 def mypy(folder, strict):
     """Return each error's file, line and message."""
     options = ["--strict"] if strict else []
-    printed = run_module(folder, "mypy", "--output=json", *options, ".", MYPYPATH=str(ROOT))
+    printed = run_module(folder, "mypy", "--output=json", *options, ".")
     found = [json.loads(line) for line in printed.splitlines() if line]
     errors = [each for each in found if each["severity"] == "error"]
     return [(Path(each["file"]).name, each["line"], each["message"]) for each in errors]
@@ -36,8 +36,8 @@ def mypy(folder, strict):
 
 def pyright(folder, strict):
     """Do the same, always in its default mode. With --outputjson it looks for no update."""
-    (folder / "pyrightconfig.json").write_text(json.dumps({"extraPaths": [str(ROOT)]}))
-    printed = run_module(folder, "pyright", "--outputjson", "--pythonpath", sys.executable)
+    options = ["--outputjson", "--pythonpath", sys.executable]
+    printed = run_module(folder, "pyright", *options)
     report = json.loads(printed)
     assert report["summary"]["filesAnalyzed"] == len(list(folder.glob("*.py")))
     errors = [each for each in report["generalDiagnostics"] if each["severity"] == "error"]
