@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, Literal, Self, TypeVar, get_origin
+from typing import Any, Generic, Literal, Self, get_origin
+
+from typing_extensions import TypeVar
 
 from ..control import END, START
 from ..encoding.classes import reachable
@@ -34,7 +36,7 @@ from .node_options import (
 )
 from .signatures import Declared, commanded_names, literal_names, read_signature
 
-S = TypeVar("S")
+S = TypeVar("S", default=Any)
 Breakpoints = Sequence[str] | Literal["*"] | None
 
 
@@ -73,7 +75,7 @@ class StateGraph(Gaps, Generic[S]):
 
     def __init__(
         self,
-        state_schema: type[S],
+        state_schema: Any,
         context_schema: type | None = None,
         *,
         input_schema: type | None = None,

@@ -14,6 +14,7 @@ from test_docs import BLOCK, PAGES, ROOT, name_of, with_code
 from handoffgraph import Agent
 from handoffgraph.agents.keywords import Keywords
 
+pytestmark = pytest.mark.timeout(600)  # mypy reads every library anew
 SAMPLES = Path(__file__).parent / "samples"
 
 
