@@ -37,6 +37,8 @@ class Handoff:
             raises, the transfer is not made. Unless it raised `ToolError`, it is then an open call.
         idempotent: Whether `then` may run again unasked, with the same key, as for a `Tool`.
         read_only: Whether `then` has no effect besides what it returns, as for a `Tool`.
+        receipt: What the customer is told when `then` is done, in place of "An action was
+            completed."
     """
 
     to: Any
@@ -50,6 +52,7 @@ class Handoff:
     then: Callable[..., Any] | None = None
     idempotent: bool = False
     read_only: bool = False
+    receipt: str | None = None
 
 
 def destination_of(item: Any) -> Any:

@@ -11,6 +11,7 @@ import inspect
 import json
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -75,14 +76,8 @@ class Then(Host):
         self._shown: Any = None
         self.agent = step.member.name
         self.origin = step.origin
-        tool = Tool(
-            self._call,
-            name=self._name,
-            description="",
-            idempotent=handoff.idempotent,
-            read_only=handoff.read_only,
-        )
-        super().__init__({self._name: tool})
+        tool = _as_tool(self._name, handoff.idempotent, handoff.read_only, handoff.receipt)
+        super().__init__({self._name: tool.__get__(self)})
 
     async def has_begun(self) -> bool:
         """Return whether an earlier attempt at this step allowed the transfer, and began this."""
@@ -133,7 +128,7 @@ class Then(Host):
                 return each
         return None
 
-    def _call(self, ctx: ToolContext[Any], payload: Any = None) -> Any:
+    def call(self, ctx: ToolContext[Any], payload: Any = None) -> Any:
         """Call the user's function. `payload` is the JSON that the journal and an operator have."""
         if payload != self._shown:
             raise ToolError("Its payload cannot be edited.")
@@ -204,6 +199,19 @@ class Then(Host):
         if not tool.read_only:
             key = _scratch_key(self._step, self._call_id)
             self._step.scratch.save_call(runtime, ctx.scratch, key)
+
+
+@lru_cache(maxsize=256)
+def _as_tool(name: str, idempotent: bool, read_only: bool, receipt: str | None) -> Tool:
+    """Return `Then.call` as a tool. Reading its parameters takes longer than a whole turn."""
+    return Tool(
+        Then.call,
+        name=name,
+        description="",
+        idempotent=idempotent,
+        read_only=read_only,
+        receipt=receipt,
+    )
 
 
 async def _has_begun(branch: TaskRuntime) -> bool:

@@ -363,9 +363,14 @@ class Member:
 
     def _check_then(self, handoff: Handoff) -> None:
         then = handoff.then
-        if then is None and (handoff.idempotent or handoff.read_only):
+        if then is None and (handoff.idempotent or handoff.read_only or handoff.receipt):
             raise self._error(
-                "has a Handoff with idempotent= or read_only=, but no then= for it to describe."
+                "has a Handoff with idempotent=, read_only= or receipt=, but no then= to describe."
+            )
+        is_text = isinstance(handoff.receipt, str) and handoff.receipt.strip()
+        if handoff.receipt is not None and (handoff.read_only or not is_text):
+            raise self._error(
+                "needs text as a Handoff's receipt, and a then that is not read-only."
             )
         is_function = callable(then) and not isinstance(then, Tool)
         if then is not None and not (is_function and takes(then, 2)):

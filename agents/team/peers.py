@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ...core import GraphDefinitionError
+from ...core import GraphDefinitionError, takes
 from ...tools import agent_name
 from ..handoffs import destination_of
 from ..instance_state import is_copy_of
@@ -43,7 +43,7 @@ def _walk(
                     return None
             if known is None:
                 if name not in given and item not in made:
-                    made[item] = make(item)
+                    made[item] = make(_without_arguments(agent, item))
                 known = by_name[name] = given[name] if name in given else made[item]
                 team.append(known)
             if not _stands_for(item, known, starter):
@@ -63,6 +63,16 @@ def _items(agent: AgentSettings, setting: str) -> list[Any] | tuple[Any, ...]:
     """Return a setting's items. One that is no list is refused when the agent becomes a member."""
     value = getattr(agent, setting, None)
     return value if isinstance(value, list | tuple) else ()
+
+
+def _without_arguments(sender: AgentSettings, cls: type) -> type:
+    """Return a class, or raise if it cannot be made without arguments."""
+    if not takes(cls, 0):
+        raise GraphDefinitionError(
+            f"Agent {sender.name!r} hands off to the class {cls.__name__}, which needs arguments. "
+            f"Give an instance, {cls.__name__}(...), or for a node of your own graph, its name."
+        )
+    return cls
 
 
 def _stands_for(item: Any, agent: AgentSettings, starter: AgentSettings) -> bool:

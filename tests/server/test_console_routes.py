@@ -90,6 +90,20 @@ def test_a_nested_team_nests_and_its_tokens_add_up():
     assert thread["tokens"] == reply.usage.total_tokens
 
 
+def test_peers_stand_beside_the_agent_that_starts():
+    hotels = Supervisor(name="hotels", agents=[Agent(name="ann")])
+    model = ScriptedModel(call("transfer_to_hotels"), "Hello")
+    flights = Agent(name="flights", handoffs=[hotels], model=model)
+    flights.chat("a", saver := InMemorySaver()).send("Hi")
+    console = client(flights, saver)
+    team = console.get("/api/team").json()
+    [peer] = team["peers"]
+    assert (team["members"], peer["name"], peer["members"][0]["name"]) == ([], "hotels", "ann")
+    assert team["holders"] == ["flights", "hotels"]
+    moves = console.get("/api/thread?thread=a").json()["moves"]
+    assert moves == [["flights", "hotels", "transfer", 1]]
+
+
 def test_a_changed_entry_shows_as_a_chain_that_does_not_verify(tmp_path):
     with SqliteSaver(tmp_path / "desk.db") as saver:
         desk.chat("a", saver, context=Shop()).send("Refund order 18")

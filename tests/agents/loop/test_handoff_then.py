@@ -205,6 +205,20 @@ def test_once_it_is_settled_it_runs_again_only_if_it_took_no_effect(open_chat, r
     assert len(keys) == (1 if took_effect else 2)
 
 
+@pytest.mark.parametrize(
+    ("rules", "notes"),
+    [
+        ({}, ["An action was completed."]),
+        ({"receipt": "Noted."}, ["Noted."]),
+        ({"read_only": True}, []),
+    ],
+)
+def test_the_customer_is_told_of_it_as_of_a_tool(rules, notes):
+    chat = desk("model", lambda ctx, payload: "secret", **rules).chat()
+    chat.send("hi")
+    assert [note.text for note in chat.view().notes] == notes
+
+
 def test_end_turn_ends_the_turn_with_no_transfer():
     keys = []
     chat = desk("model", failing(EndTurn("Closed.")), ["go", "go"]).chat(context=keys)
@@ -351,7 +365,14 @@ def test_a_write_that_cannot_be_made_fails_the_turn_and_leaves_the_call_open(res
 
 @pytest.mark.parametrize(
     "rules",
-    [{"then": "log"}, {"then": lambda ctx: None}, {"then": Base.verify}, {"read_only": True}],
+    [
+        {"then": "log"},
+        {"then": lambda ctx: None},
+        {"then": Base.verify},
+        {"read_only": True},
+        {"then": open_ticket, "receipt": 7},
+        {"then": open_ticket, "receipt": "Done.", "read_only": True},
+    ],
 )
 def test_a_then_that_cannot_run_is_refused(rules):
     with pytest.raises(GraphDefinitionError, match="then"):

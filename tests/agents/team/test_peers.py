@@ -51,6 +51,11 @@ class Flights(Agent):
     handoffs = (Hotels,)
 
 
+class Trains(Agent):
+    def __init__(self, timetable):
+        super().__init__(instructions=timetable)
+
+
 class Desk(Supervisor):
     agents = (Agent(name="orders", tools=(add, pay)), Agent(name="refunds"))
     handoffs = ("refunds", "flights")
@@ -146,6 +151,7 @@ def test_a_copy_takes_the_place_of_its_original():
         (lambda: Flights(handoffs=(Hotels(handoffs=(Flights(),)),)), "write 'flights' in its"),
         (lambda: Flights(handoffs=(Desk, Agent(name="orders"))), "Two agents.*'orders'"),
         (lambda: Flights(handoffs=(Hotels, cars_to(Staff("hotels")))), "clashes"),
+        (lambda: Flights(handoffs=(Trains,)), r"needs arguments. Give an instance, Trains\("),
         (Flights, "no model. Give it or the agent that starts"),
     ],
 )
@@ -196,6 +202,23 @@ def test_peers_share_keys_and_may_have_models_of_their_own(open_chat):
     chat = open_chat(flights, shared={"nights": 3})
     chat.send("hi")
     assert dict(chat.shared()) == {"booked": ["seat None", "bed 3"], "nights": 3}
+
+
+def test_a_peer_has_the_starters_guards_and_then_its_own():
+    seen = []
+
+    class Notes:
+        def __init__(self, label):
+            self.label = label
+
+        def before_model(self, ctx, request):
+            seen.append(f"{self.label} {ctx.agent}")
+
+    team_wide = Notes("team")
+    hotels = Hotels(guards=(Notes("own"), team_wide))
+    model = ScriptedModel(to("hotels"), "Yes.")
+    Flights(model=model, guards=(team_wide,), handoffs=(hotels,)).chat().send("hi")
+    assert seen == ["team flights", "team hotels", "own hotels"]
 
 
 def test_the_starters_limits_bound_the_whole_turn():
@@ -296,7 +319,7 @@ def test_no_crash_loses_the_holder_or_pays_twice():
             ("flights", "hotels"),
             ("hotels", "flights"),
         ]
-        assert run.context in ([5], [])
+        assert run.context == [5] or (run.context == [] and run.chat.open_calls())
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
