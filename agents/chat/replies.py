@@ -166,10 +166,12 @@ def conclude(thread: ThreadReader, top: Member, turn_seq: int) -> tuple[str, dic
 
 
 def in_charge(thread: ThreadReader, top: Member) -> str:
-    """Return the agent that holds the conversation, or the top one if that has left the team."""
+    """Return the agent that holds the conversation, or the one above it if that has left the team."""
     for transfer in thread.latest(records.TRANSFER):
         if records.moves_conversation(transfer):
-            return transfer.name if transfer.name in top.everyone else top.name
+            if transfer.name in top.everyone:
+                return transfer.name
+            break
     return top.name if len(top.peers) == 1 else top.holder(thread.peek).name
 
 

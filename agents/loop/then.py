@@ -1,8 +1,8 @@
 """A handoff's `then`, which runs as a tool call does, so that it takes effect at most once.
 
-Its start is committed before it runs. Its end is committed with the transfer, so no crash leaves
-one without the other. A cancel or a settlement can: a call that is done then waits for its
-transfer, and does not run again when that is asked for anew.
+Its start is committed before it runs, and a step that finds it done makes the transfer, so no crash
+parts the two. A cancel or a settlement can: a call that is done then waits for its transfer, and
+does not run again when that is asked for anew.
 """
 
 from __future__ import annotations

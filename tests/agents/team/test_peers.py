@@ -276,6 +276,15 @@ def test_an_agent_keeps_its_threads_when_it_gains_or_loses_a_peer(reopen):
     assert not any("desk has handed" in text for text in texts(sent(model, "desk")[-1].messages))
 
 
+def test_a_peers_member_that_has_left_leaves_the_chat_to_that_peer(reopen):
+    model = ScriptedModel(to("desk"), to("refunds"), "One.")
+    Flights(model=model, handoffs=(Desk,)).chat("t", reopen()).send("one")
+    model = ScriptedModel(call("ask_orders", task="17"), call("pay", cents=5))
+    smaller = Desk(agents=Desk.agents[:1], handoffs=())
+    reply = Flights(model=model, handoffs=(smaller,)).chat("t", reopen()).send("two")
+    assert (reply.status, reply.agent) == ("paused", "desk")
+
+
 @pytest.mark.parametrize("target", ["flights", "hotels", "desk", "refunds"])
 def test_staff_get_the_chat_from_a_peer_and_hand_it_to_any(open_chat, target):
     hotels = Hotels(handoffs=(Desk, Staff("billing")))
