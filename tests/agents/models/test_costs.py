@@ -1,11 +1,12 @@
 """What calls cost, and the limit on that."""
 
+import asyncio
 import json
 import subprocess
 import sys
 
 import pytest
-from fake_provider import Provider, Reply, ask, blocks, sse, text_events
+from fake_provider import Provider, Reply, ask, blocks, half_answer, sse, text_events
 
 from handoffgraph import (
     Agent,
@@ -23,6 +24,7 @@ from handoffgraph import (
     interrupt,
     tool,
 )
+from handoffgraph.hosting import thread_usage
 from handoffgraph.testing import FunctionModel, ScriptedModel, call, mock_openai
 
 DOLLAR_A_THOUSAND = Price(input=1000, output=1000)
@@ -263,3 +265,31 @@ with mock_openai(ScriptedModel("Hello")):
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ran.stdout == "None\n"
     assert "handoffgraph[prices]" in ran.stderr
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_a_cancelled_stream_has_an_unknown_cost(api):
+    with Provider(half_answer(api, "hang")) as server:
+        chat = Desk(model=server.model(api=api, price=DOLLAR_A_THOUSAND)).chat()
+        events = chat.stream("Hi")
+        next(event for event in events if event.type == "text")
+        chat.cancel()
+        with pytest.raises(RunCancelledError):
+            list(events)
+    assert thread_usage(chat.checkpointer, chat.thread_id).cost is None
+
+
+def test_a_turn_with_a_limit_on_cost_goes_on_after_a_shutdown_has_cut_its_call_off():
+    async def shut_down_and_go_on(chat):
+        sending = asyncio.create_task(chat.asend("Hi"))
+        while not server.bodies:
+            await asyncio.sleep(0.005)
+        sending.cancel()
+        await asyncio.wait([sending])
+        return await chat.aresume()
+
+    whole = completion(prompt_tokens=1, completion_tokens=1)
+    with Provider(half_answer("chat", "hang"), whole) as server:
+        desk = Desk(model=server.model(price=DOLLAR_A_THOUSAND), limits=Limits(cost=1))
+        reply = asyncio.run(shut_down_and_go_on(desk.chat()))
+    assert (reply.status, reply.text, reply.usage.cost) == ("done", "ok", None)
