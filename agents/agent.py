@@ -60,9 +60,13 @@ class _TypedAgent(GenericAlias):
 
 def _declare_output(agent: Any, alias: _TypedAgent) -> None:
     """Give an agent, or its class, the output type in `alias`, and the `output` that it implies."""
-    agent._output_type = answer_types.output_in(alias)
-    if agent.output is None and "output" not in vars(agent):
-        agent.output = answer_types.implied_output(agent._output_type)
+    declared = answer_types.output_in(alias)
+    if declared is Any or declared is OutputT:  # it must not hide what another base says
+        return
+    agent._output_type = declared
+    implied = answer_types.implied_output(declared)
+    if implied and agent.output is None and "output" not in vars(agent):
+        agent.output = implied
 
 
 @base_class

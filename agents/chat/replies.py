@@ -99,7 +99,7 @@ class Reply(Generic[OutputT]):
         """The turn's tool calls from its message to this reply, and how each had ended by then.
 
         Those of members are among them, in the order in which models asked for them. Delegations
-        and transfers are not.
+        and transfers are not, but a handoff's `then` is.
         """
         return self._calls
 

@@ -49,6 +49,21 @@ def test_the_type_implies_the_output():
     assert (Agent.output, Judge.name, Agent[str, Verdict]().name) == (None, "judge", "agent")
 
 
+def test_a_base_that_says_nothing_hides_no_other_bases_output():
+    class Plain(Agent):
+        output = Quote
+
+    class Leading(Supervisor, Plain):
+        pass
+
+    class Judging(Supervisor[str], Judge):
+        pass
+
+    assert (Leading.output, Judging.output) == (Quote, Verdict)
+    with pytest.raises(GraphDefinitionError, match="typed as giving Verdict"):
+        Judging(output=Quote)
+
+
 def test_type_arguments_pass_through_a_users_generic_class():
     Out = TypeVar("Out")
     Context = TypeVar("Context")
