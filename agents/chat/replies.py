@@ -166,7 +166,7 @@ def conclude(thread: ThreadReader, top: Member, turn_seq: int) -> tuple[str, dic
 
 
 def in_charge(thread: ThreadReader, top: Member) -> str:
-    """Return the agent that holds the conversation, or the one above it if that has left the team."""
+    """Return the agent that holds the conversation, or the peer in charge if that one has left."""
     for transfer in thread.latest(records.TRANSFER):
         if records.moves_conversation(transfer):
             if transfer.name in top.everyone:
