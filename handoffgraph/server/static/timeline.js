@@ -15,6 +15,7 @@ const LABELS = {
   pause: "Pause",
   delegate: "Asks",
   transfer: "Transfers to",
+  guard: "Guard",
   model_retry: "Retry",
   metadata: "Metadata",
   tool_late: "Late result",
