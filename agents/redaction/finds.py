@@ -16,14 +16,28 @@ class Find(NamedTuple):
     mark: str
 
 
-Finder = Callable[[str], Iterable[Find]]
+class Kind(NamedTuple):
+    """A kind of data. Both functions take a folded text.
+
+    Attributes:
+        may_be_in: A quick test, which is false only if there is none, even in the text's JSON.
+        find: The search.
+    """
+
+    may_be_in: Callable[[str], object]
+    find: Callable[[str], Iterable[Find]]
+
 
 FILLER = "\0"
 """Stands in a folded text for what takes up no room: most of an escape, or a zero-width space."""
 
+_ASCII_SPACES = {code: " " for code in range(128) if chr(code).isspace()}
+_TO_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_GAPS = b"\0 -._/+*,()\\"
+_NOT_DIGITS = re.compile(r"[^0-9]+")
 _ESCAPE = re.compile(
     r"%(?P<url>[02][0-9a-f]|3[a-f])"
-    r"|(?P<space>%c2%a0|&nbsp;|&#160;|&#xa0;|(?-i:\\[nrt])|\\xa0|\\u(?:00a0|200[0-9a]|202f))",
+    r"|(?P<space>%c2%a0|&nbsp;|&#160;|&#xa0;|(?-i:\\[fnrt])|\\xa0|\\u(?:00a0|200[0-9a]|202f))",
     re.IGNORECASE | re.ASCII,
 )
 
@@ -33,7 +47,10 @@ def fold(text: str) -> str:
 
     The escapes by which URLs, HTML and `repr` write a separator are undone too.
     """
-    text = _ESCAPE.sub(_unescaped, text)
+    if "\\" in text or "%" in text or "&" in text:
+        text = _ESCAPE.sub(_unescaped, text)
+    if text.isascii():
+        return text.translate(_ASCII_SPACES)
     return text.translate({ord(each): _plain(each) for each in set(text)})
 
 
@@ -65,7 +82,9 @@ def digits_of(text: str) -> str:
     return _NOT_DIGITS.sub("", text)
 
 
-_NOT_DIGITS = re.compile(r"[^0-9]+")
+def has_digits(count: int, text: str) -> bool:
+    """Return whether a folded text has so many digits with nothing but gaps between them."""
+    return b"0" * count in text.encode("ascii", "replace").translate(_TO_ZEROS, _GAPS)
 
 
 def follows(words: re.Pattern[str], text: str, start: int) -> bool:

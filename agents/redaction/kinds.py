@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from .cards import find_cards
-from .finds import Find, Finder, follows
+from .finds import Find, Kind, follows, has_digits
 from .ibans import find_ibans
 
 _LETTER = "a-zA-Z\u00c0-\u024f"
@@ -46,9 +47,8 @@ _CVV = re.compile(
 
 def find_emails(text: str) -> Iterator[Find]:
     """Yield the email addresses."""
-    if "@" in text or "%40" in text:
-        for match in _EMAIL.finditer(text):
-            yield Find(*match.span(1), "[email]")
+    for match in _EMAIL.finditer(text):
+        yield Find(*match.span(1), "[email]")
 
 
 def find_phones(text: str) -> Iterator[Find]:
@@ -76,11 +76,15 @@ def find_cvvs(text: str) -> Iterator[Find]:
         yield Find(*match.span(1), "[cvv]")
 
 
-KINDS: dict[str, Finder] = {
-    "card": find_cards,
-    "cvv": find_cvvs,
-    "email": find_emails,
-    "iban": find_ibans,
-    "phone": find_phones,
-    "ssn": find_ssns,
+def _has_at_sign(text: str) -> bool:
+    return "@" in text or "%40" in text
+
+
+KINDS = {
+    "card": Kind(partial(has_digits, 13), find_cards),
+    "cvv": Kind(re.compile(r"cv[vc]|csc|security", re.IGNORECASE).search, find_cvvs),
+    "email": Kind(_has_at_sign, find_emails),
+    "iban": Kind(partial(has_digits, 2), find_ibans),
+    "phone": Kind(partial(has_digits, 7), find_phones),
+    "ssn": Kind(partial(has_digits, 9), find_ssns),
 }

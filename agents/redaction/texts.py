@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
-from .finds import Find, fold
+from .finds import Find, Kind, fold
 from .kinds import KINDS
 
 _JSON_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:)?|-?\d[\d.eE+\-]*+|[}\]]')
@@ -24,7 +24,7 @@ class Texts:
         patterns: Mapping[str, re.Pattern[str]],
         keep: Sequence[re.Pattern[str]],
     ) -> None:
-        self._finders = [KINDS[kind] for kind in kinds]
+        self._kinds = [KINDS[kind] for kind in kinds]
         self._patterns = patterns
         names = "|".join(map(re.escape, [*KINDS, *patterns]))
         marks = re.compile(rf"\[(?:{names})(?: ending \w{{4}})?\]")
@@ -32,14 +32,18 @@ class Texts:
 
     def mask(self, text: str, name: str = "") -> str:
         """Return a text with a mark for each find. `name` is that of the key which holds it."""
-        if _is_json(text):
-            return self._mask_json(text)
         # A value is read after its name, as a person would: "ssn: 123456789".
         label = f"{name[-_LONGEST_NAME:]}: " if name else ""
         labelled = label + text
+        folded = fold(labelled)
+        likely = [kind for kind in self._kinds if kind.may_be_in(folded)]
+        if not (likely or self._patterns or "\\u" in text):  # JSON may escape any character
+            return text
+        if _is_json(text):
+            return self._mask_json(text)
         finds = [
             Find(max(find.start - len(label), 0), find.end - len(label), find.mark)
-            for find in self._finds(labelled)
+            for find in self._finds(labelled, folded, likely)
             if find.end > len(label)
         ]
         return _replace(text, finds) if finds else text
@@ -56,7 +60,7 @@ class Texts:
                 name = ""
                 return token[0]
             written = string or token[0]
-            value = json.loads(string) if string else written
+            value = json.loads(string) if "\\" in string else written.strip('"')
             key = (value, "" if colon else name)
             if key not in done:  # keys, and many values, come again in each row
                 done[key] = self.mask(*key)
@@ -68,9 +72,8 @@ class Texts:
 
         return _JSON_TOKEN.sub(mask_token, text)
 
-    def _finds(self, text: str) -> list[Find]:
-        folded = fold(text)
-        finds = [find for finder in self._finders for find in finder(folded)]
+    def _finds(self, text: str, folded: str, kinds: list[Kind]) -> list[Find]:
+        finds = [find for kind in kinds for find in kind.find(folded)]
         finds += self._own_finds(text)
         return self._not_kept(text, finds) if finds else finds
 

@@ -221,3 +221,9 @@ def test_a_long_run_is_read_once(unit):
     """At this size, going over the rest from each place would take minutes."""
     text = unit * (100_000 // len(unit))
     assert ALL.mask(f"{text}; {VISA}; a@x.com").endswith(f"; {MARK}; [email]")
+
+
+@pytest.mark.parametrize("card", WRITTEN, ids=ascii)
+def test_a_card_is_found_in_json_that_is_in_json(card):
+    text = json.dumps({"body": json.dumps([card])})
+    assert CARDS.mask(text) == json.dumps({"body": json.dumps([MARK])})
