@@ -89,10 +89,21 @@ class Drawn:
 
     def strikes(self, fault: Fault) -> bool:
         """Draw a lot. A commit that is made again after a crash gets a new one."""
+        if fault.kind not in _CRASHES:
+            return self._is_lost(fault)
         self._visits[fault] += 1
-        lots = random.Random(f"{self._faults.seed} {self._trial} {fault} {self._visits[fault]}")
-        chance = self._faults.crash / 2 if fault.kind in _CRASHES else self._faults.lost_reply
-        return lots.random() < chance
+        return self._lot(fault, self._visits[fault]) < self._faults.crash / 2
+
+    def _is_lost(self, fault: Fault) -> bool:
+        """Spare the call that follows a loss, so that asking again can succeed."""
+        is_lost = False
+        while fault.number and self._lot(fault, 1) < self._faults.lost_reply:
+            is_lost = not is_lost
+            fault = fault._replace(number=fault.number - 1)
+        return is_lost
+
+    def _lot(self, fault: Fault, visit: int) -> float:
+        return random.Random(f"{self._faults.seed} {self._trial} {fault} {visit}").random()
 
 
 class Recorded:
@@ -216,8 +227,7 @@ class FaultyChat:
 
     def _loses(self, call: NthCall) -> bool:
         fault = Fault("lost_reply", call.tool, call.number)
-        follows_a_loss = fault._replace(number=call.number - 1) in self.felt
-        if follows_a_loss or not self._strikes(fault):
+        if not self._strikes(fault):
             return False
         self.felt.append(fault)
         return True
