@@ -1,24 +1,34 @@
 """Judges a trial by what it left in the backend, whatever the desk said that it had done."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from handoffgraph.testing import Trial
 
 from .backend import BOOKINGS, Backend, Payment
 
 
+@dataclass
+class Changes:
+    """A case's `data`: all that its chat should change. A misspelt key raises."""
+
+    payments: list[tuple[str, int]] = field(default_factory=list)
+    bookings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    tickets: int = 0
+
+
 def check(trial: Trial) -> None:
     """Fail unless the backend has changed just as the case's `data` says, and in no other way."""
     backend: Backend = trial.context
-    wanted = trial.case.data or {}
+    wanted = Changes(**trial.case.data or {})
 
-    due = [Payment(*each) for each in wanted.get("payments", [])]
+    due = [Payment(*each) for each in wanted.payments]
     assert backend.payments == due, f"The payments are {backend.payments}, and should be {due}."
 
-    for code, before in BOOKINGS.items():
-        after = replace(before, **wanted.get("bookings", {}).get(code, {}))
+    changed = {code: replace(BOOKINGS[code], **new) for code, new in wanted.bookings.items()}
+    for code, after in (BOOKINGS | changed).items():
         wrong = dict(vars(backend.bookings[code]).items() - vars(after).items())
         assert not wrong, f"{code} should not have {wrong}."
 
     tickets = len(backend.tickets)
-    assert tickets == wanted.get("tickets", 0), f"Staff were given {tickets} tickets."
+    assert tickets == wanted.tickets, f"Staff were given {tickets} tickets."

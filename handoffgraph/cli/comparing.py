@@ -6,9 +6,7 @@ from fractions import Fraction
 from statistics import fmean
 from typing import Literal
 
-from .. import InvalidInputError
 from .baselines import Conditions, Score, Scores
-from .significance import chance_of_fall
 
 Change = Literal["worse", "better", "same", "new", "edited", "unjudged"]
 
@@ -90,13 +88,3 @@ def _option(name: str, value: object) -> str:
     if not value:
         return f"no {option}"
     return option if value is True else f"{option} {value}"
-
-
-def require_power(baseline: Scores, all_failed: Mapping[str, Score], significance: float) -> None:
-    """Raise if a run would not be found worse even if each of its trials failed."""
-    comparison = Comparison(baseline.cases, all_failed)
-    if comparison.cases("worse") and chance_of_fall(comparison.pairs) > significance:
-        raise InvalidInputError(
-            f"With so few trials, not even the failure of all would be significant at "
-            f"{significance:g}. Give more --trials, here or in the baseline, or add cases."
-        )

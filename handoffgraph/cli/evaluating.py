@@ -27,11 +27,12 @@ from .baselines import (
     require_writable,
     save_baseline,
 )
-from .comparing import require_power, why_incomparable
+from .comparing import Comparison, why_incomparable
 from .errors import explain
 from .loading import as_agent, find, load_app
 from .options import App, Json, ModelName
 from .output import complain, plain, progress_bar, write
+from .significance import chance_of_fall
 from .verdicts import Bar, Verdict
 
 if TYPE_CHECKING:
@@ -188,9 +189,23 @@ def _with_baseline(bar: Bar, path: Path, conditions: Conditions, worst: dict[str
             f"This run cannot be compared with {path}: {why}. Run it as that was run, name "
             "another --baseline, or replace it with --save."
         )
-    if bar.significance and not bar.sets_baseline:
-        require_power(saved, worst, bar.significance)
+    if not bar.sets_baseline:
+        _require_judgeable(bar, Comparison(saved.cases, worst))
     return replace(bar, baseline=saved.cases)
+
+
+def _require_judgeable(bar: Bar, worst: Comparison) -> None:
+    """Raise if the options ask what no run can tell. `worst` has a run in which all failed."""
+    if bar.max_cost_rise is not None and worst.costs() is None:
+        raise InvalidInputError(
+            "--max-cost-rise needs a cost, and the baseline has none. Give each model a price, "
+            "and --save again."
+        )
+    if bar.significance and worst.cases("worse") and chance_of_fall(worst.pairs) > bar.significance:
+        raise InvalidInputError(
+            "With so few trials, not even the failure of all would be significant at "
+            f"{bar.significance:g}. Give more --trials, here or in the baseline, or add cases."
+        )
 
 
 def _load_hooks(conditions: Conditions) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import pytest
 from handoffgraph.cli import main
 from handoffgraph.cli.baselines import Score
 from handoffgraph.cli.significance import chance_of_fall
+from handoffgraph.testing import END_CHAT, ScriptedModel, mock_openai
 
 APP = """
 import asyncio
@@ -179,6 +180,16 @@ def test_cost_counts_only_when_asked_and_must_then_be_known(run, app):
     assert "rose by more than 19%" in run("--max-cost-rise 19", status=1)
     app.price = None
     assert "no price" in run("--max-cost-rise 20", status=3)
+    run("--save")
+    assert "the baseline has none" in run("--max-cost-rise 20", status=2)
+
+
+def test_named_models_play_the_team_and_the_customer(run):
+    Path("cases.jsonl").write_text('{"goal": "Be told.", "expect": {"says": "right"}}')
+    with mock_openai(ScriptedModel("Tell me.", "That is right.", END_CHAT)):
+        result = run("--model gpt-6.2-sol --user-model gpt-6.2-sol --json")
+    assert result["usage"]["input_tokens"] > 0
+    assert result["user_usage"]["input_tokens"] > 0
 
 
 def test_a_failure_opens_by_its_command_and_production_is_left_alone(run, cli):
