@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -97,7 +98,10 @@ def evaluate(
         from ..testing import read_cases
 
         _check_options(conditions, only, save, significance, max_cost_rise)
-        listed = read_cases(file)
+        with redirect_stdout(sys.stderr):  # what users' code prints must not spoil the JSON
+            agent = as_agent(load_app(app, model))
+            hooks = _load_hooks(conditions)
+        listed = read_cases(file, partial(_require_playable, agent, "user" in hooks, only))
         cases = _select(listed, only)
         path = baseline or file.with_suffix(".baseline.json")
         bar = Bar(None, save, significance, max_cost_rise)
@@ -109,12 +113,7 @@ def evaluate(
 
         with redirect_stdout(sys.stderr), _Trials(db) as kept, store.named(kept.db) as saver:
             report = _simulate(
-                as_agent(load_app(app, model)),
-                cases,
-                trials,
-                concurrency=concurrency,
-                checkpointer=saver,
-                **_load_hooks(conditions),
+                agent, cases, trials, concurrency=concurrency, checkpointer=saver, **hooks
             )
             verdict = Verdict(report, bar)
             failures = reporting.list_failures(verdict, kept.db)
@@ -159,6 +158,18 @@ def _check_options(
         raise InvalidInputError("--significance is a chance above 0 and up to 0.5, such as 0.05.")
     if max_cost_rise is not None and not 0 <= max_cost_rise < math.inf:
         raise InvalidInputError("--max-cost-rise is a percentage from 0 up, such as 20.")
+
+
+def _require_playable(agent: Agent, has_user: bool, only: list[str] | None, case: Case) -> None:
+    """Raise if a case that is to run does not fit this team, or has no customer."""
+    if only and case.id not in only:
+        return
+    if not (has_user or case.opening):
+        raise InvalidInputError(
+            "Nobody plays this customer. Pass --user-model NAME, or give the case an opening."
+        )
+    if case.shared:
+        agent.chat(shared=case.shared)
 
 
 def _select(cases: list[Case], only: list[str] | None) -> list[Case]:

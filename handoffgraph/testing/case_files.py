@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,7 +15,9 @@ _BETWEEN_CASES = re.compile(r"(?:[\s,\ufeff]+|#.*|//.*)*+")
 _EXAMPLE = '{"id": "refund", "opening": "Refund order 17."}'
 
 
-def read_cases(path: str | os.PathLike[str]) -> list[Case]:
+def read_cases(
+    path: str | os.PathLike[str], validate: Callable[[Case], object] | None = None
+) -> list[Case]:
     """Read cases for `simulate` from a UTF-8 file, in which each is a JSON object.
 
     A case takes one line or several, and all may be in one JSON list. Between cases there may be
@@ -23,6 +25,7 @@ def read_cases(path: str | os.PathLike[str]) -> list[Case]:
 
     Args:
         path: The file.
+        validate: Takes each case, and may raise `InvalidInputError`, to which its line is added.
 
     Returns:
         The cases, in the file's order.
@@ -35,7 +38,7 @@ def read_cases(path: str | os.PathLike[str]) -> list[Case]:
     line_of: dict[str, int] = {}
     try:
         for line, value in _values(_read_text(Path(path))):
-            case = _case(line, value)
+            case = _case(line, value, validate)
             if case.id in line_of:
                 raise _LineError(
                     line, f"Line {line_of[case.id]} has the id {case.id!r} too. Give each its own."
@@ -64,13 +67,16 @@ def _read_text(path: Path) -> str:
         raise _LineError(line, "This is not UTF-8. Save the file as UTF-8.") from None
 
 
-def _case(line: int, value: Any) -> Case:
+def _case(line: int, value: Any, validate: Callable[[Case], object] | None) -> Case:
     if not isinstance(value, dict):
         raise _LineError(line, f"A case is a JSON object, like {_EXAMPLE}")
     try:
-        return Case.of(value)
+        case = Case.of(value)
+        if validate:
+            validate(case)
     except InvalidInputError as error:
         raise _LineError(line, str(error)) from None
+    return case
 
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:

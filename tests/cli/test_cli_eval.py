@@ -263,10 +263,18 @@ def test_a_mistake_has_its_own_status_and_calls_no_model(run, app, options, said
     assert os.listdir("temp") == []
 
 
-def test_a_bad_last_line_stops_the_run_before_its_first_case(run, app):
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('{"opening": "c", "expects": {}}', "A case has no field 'expects'"),
+        ('{"goal": "c"}', "Nobody plays this customer. Pass --user-model"),
+        ('{"opening": "c", "shared": {"tier": 1}}', "No agent of this team declares ['tier']"),
+    ],
+)
+def test_a_bad_last_line_stops_the_run_before_its_first_case(run, app, line, said):
     with Path("cases.jsonl").open("a") as file:
-        file.write('\n{"opening": "c", "expects": {}}')
-    assert "cases.jsonl, line 3: A case has no field 'expects'" in run(status=2)
+        file.write(f"\n{line}")
+    assert f"cases.jsonl, line 3: {said}" in run(status=2)
     assert app.calls == 0
 
 
