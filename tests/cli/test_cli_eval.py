@@ -201,10 +201,10 @@ def test_a_failure_opens_by_its_command_and_production_is_left_alone(run, cli):
     assert not Path(os.environ["HANDOFFGRAPH_DB"]).exists()
 
 
-def test_a_named_store_keeps_the_trials_of_every_run(run, cli):
-    run("--db trials.db")
-    run("--db trials.db")
-    assert len(cli("threads", "--db", "trials.db", "--json")) == 4
+def test_a_named_store_keeps_the_trials_of_every_run(run, cli, database):
+    run(f"--db {database}")
+    run(f"--db {database}")
+    assert len(cli("threads", "--db", database, "--json")) == 4
 
 
 @pytest.mark.parametrize("option", ["--check app:broken", "--user app:absent_customer"])
