@@ -201,7 +201,7 @@ def test_a_failure_opens_by_its_command_and_production_is_left_alone(run, cli):
     assert not Path(os.environ["HANDOFFGRAPH_DB"]).exists()
 
 
-def test_a_named_store_keeps_the_trials_of_every_run(run, cli, database):
+def test_a_named_store_keeps_the_trials_of_every_run(database, run, cli):
     run(f"--db {database}")
     run(f"--db {database}")
     assert len(cli("threads", "--db", database, "--json")) == 4
