@@ -58,10 +58,14 @@ nav:
       - how-to/inbox.md
       - how-to/teams.md
       - how-to/staff.md
+      - how-to/tenants.md
       - how-to/guardrails-and-limits.md
+      - how-to/redaction.md
       - how-to/streaming.md
       - how-to/receipts.md
       - how-to/testing.md
+      - how-to/simulation.md
+      - how-to/types.md
       - how-to/models.md
       - how-to/costs.md
       - how-to/long-chats.md

@@ -51,7 +51,8 @@ def test_the_reference_lists_each_name_that_the_langchain_package_adds_or_replac
     own = [
         name
         for name in package.__all__
-        if getattr(package, name) is not getattr(handoffgraph, name, None)
+        if name not in handoffgraph.__all__
+        or getattr(package, name) is not getattr(handoffgraph, name)
     ]
     assert sorted(listed) == sorted(own)
 
