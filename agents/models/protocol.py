@@ -55,8 +55,8 @@ class ModelRequest:
         agent: The name of the agent that asks. An `AIMessage` with another `name` holds another
             agent's words.
         task: The task that was delegated to the agent, or None. `messages` already hold it.
-        purpose: "summary" if the call is to summarize a long chat. None if it is for the agent's
-            own reply.
+        purpose: "summary" if the call is to summarize a long chat, and "ask" if `ctx.ask` made it.
+            None if it is for the agent's own reply.
         hosted_tools: The tools that the provider is to run itself. A model that cannot pass one on
             raises `ModelConfigError`.
     """
