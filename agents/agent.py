@@ -219,14 +219,17 @@ class Agent(Keywords, Generic[ContextT, OutputT]):
             state_of(self).chats().add_unnamed(chat.thread_id, chat.checkpointer)
         return chat
 
-    def compile(self, checkpointer: Saver | bool | None = None) -> CompiledGraph:
-        """Return this agent, with any members and peers, as a graph over `messages`.
+    def compile(
+        self, checkpointer: Saver | bool | None = None, *, peers: bool = False
+    ) -> CompiledGraph:
+        """Return this agent, with any members, as a graph over `messages`.
 
         The graph runs alone or as a node of yours. A typed answer is also written to `output`. A
-        handoff goes to a node of your graph if it is among that node's `destinations`.
+        handoff to an agent that is not in it goes to your graph's node of that name.
 
         Args:
             checkpointer: As for `StateGraph.compile`.
+            peers: Whether the classes and instances in its `handoffs` join it, as in a chat.
 
         Returns:
             The compiled graph.
@@ -234,15 +237,18 @@ class Agent(Keywords, Generic[ContextT, OutputT]):
         Raises:
             GraphDefinitionError: The team cannot run, as when an agent has no model.
         """
-        return graphs.member_graph(Member(self, "graph"), checkpointer)
+        return graphs.member_graph(Member(self, "graph", with_peers=peers), checkpointer)
 
-    def as_node(self, task: Callable[[Any], Any] | str, output_key: str) -> Any:
+    def as_node(
+        self, task: Callable[[Any], Any] | str, output_key: str, *, peers: bool = False
+    ) -> Any:
         """Return a node that gives this agent a task, and writes only its result.
 
         Args:
             task: The task, or a function of the graph's state that returns it. It is text, or for
                 an agent with an `input`, a value of that class.
             output_key: The key that gets the answer: its typed output, or else its text.
+            peers: As for `compile`.
 
         Returns:
             A node for `StateGraph.add_node`.
@@ -250,7 +256,7 @@ class Agent(Keywords, Generic[ContextT, OutputT]):
         Raises:
             GraphDefinitionError: The team cannot run, as when an agent has no model.
         """
-        return graphs.task_node(Member(self, "node"), task, output_key)
+        return graphs.task_node(Member(self, "node", with_peers=peers), task, output_key)
 
     @staticmethod
     def from_graph(graph: Any, *, name: str, description: str, **overrides: Any) -> Agent:

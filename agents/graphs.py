@@ -95,10 +95,7 @@ def _team_graph(member: Member, checkpointer: Saver | bool | None, codec: Codec)
         first=first,
     )
     telemetry = team_telemetry(member.name)
-    tags = _member_tags(member)
-    if has_peers:
-        tags["undrawn"] = () if any(map(_outside, leaders)) else (LEAVE,)
-    builder = InnerGraph(*schemas, codec=codec, tags=tags, telemetry=telemetry)
+    builder = InnerGraph(*schemas, codec=codec, tags=_member_tags(member), telemetry=telemetry)
     for each in leaders:
         _add_leader(builder, each, codec)
     for each in members:
@@ -203,8 +200,7 @@ def _add_leader(builder: InnerGraph, leader: Member, codec: Codec) -> None:
     destinations = {tool.to: tool.spec.name for tool in tools if tool.to not in outside}
     if any(tool.handoff is None for tool in tools):
         destinations[leader.name] = "answers"
-    # The graph around may turn out to have a node of its own for one of the peers.
-    if outside or (leader.mode == "graph" and leader.parent is None and len(leader.peers) > 1):
+    if outside:
         if LEAVE not in builder.nodes:
             builder.add_node(LEAVE, _leave)
         destinations[LEAVE] = ", ".join(outside)

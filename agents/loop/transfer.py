@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -245,17 +244,9 @@ def _jump_to_peer(step: Step, assignment: Assignment) -> Command[Any]:
     jump: Command[Any] = Command(graph=Command.PARENT, goto=assignment.to)
     if member.is_alone:
         return jump
-    if assignment.to in member.peers and assignment.to not in _destinations_around(step):
+    if assignment.to in member.peers:
         return replace(jump, update={member.assignment_key: assignment})
     return Command(graph=Command.PARENT, goto=Send(LEAVE, {"command": jump}))
-
-
-def _destinations_around(step: Step) -> Collection[str]:
-    """Return the destinations of the node that a compiled team of peers is, in a user's graph."""
-    if step.member.mode != "graph":
-        return ()
-    _, _, *around = step.runtime.lineage()  # its own task, and its node in the team's graph
-    return (around[0].task.node.destinations or ()) if around else ()
 
 
 def _jump_to_member(step: Step, assignment: Assignment) -> Command[Any]:

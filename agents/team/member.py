@@ -19,7 +19,7 @@ from ..state_keys import STARTER, assignment_key, is_reserved
 from . import checks
 from .final_keys import final_keys, without_final
 from .list_settings import list_problem
-from .peers import find_peers
+from .peers import find_peers, named_by
 from .settings import (
     AgentSettings,
     after_delegate_of,
@@ -39,8 +39,8 @@ Answers = Literal["user", "parent", "other"]
 class Member:
     """An agent in one team. Making the top member makes the others, and raises for a mistake.
 
-    The top member's peers have no `parent` either, and it is their `starter`. An agent that is
-    only being checked is made without its peers, which may lead back to it, unless `with_peers`.
+    The top member's peers have no `parent` either, and it is their `starter`. Outside a chat
+    they join only `with_peers`: in a user's graph, a handoff leads to a node of that graph.
     """
 
     def __init__(
@@ -70,7 +70,8 @@ class Member:
         """Whether an agent of its team, or one of its own tools or handoffs, may be off."""
         self.spec_texts: dict[Answers, list[str]] = {}
         """Its `specs` as a journal stores them, once a request has needed that."""
-        if self.top is self and (with_peers or mode != "unplaced") and self._listed("handoffs"):
+        self._with_peers = with_peers or self.in_chat
+        if self.top is self and self._with_peers and self._listed("handoffs"):
             for peer in find_peers(agent, self._instance):
                 Member(peer, mode, starter=self)
         if agent.limits and agent.limits.cost is not None and mode != "unplaced":
@@ -80,6 +81,8 @@ class Member:
             for member in self.everyone.values():
                 member._connect(maker)
             self._find_switches()
+            if len(self.peers) > 1:
+                self._check_ways_back()
 
     def _join_team(self, mode: Mode, parent: Member | None, giver: Member | None) -> None:
         self.mode = mode
@@ -151,6 +154,37 @@ class Member:
             of_agents |= member.enabled is not True
         for member in team:
             member.has_switches |= of_agents
+
+    def _check_ways_back(self) -> None:
+        """Raise if a supervisor brings in a peer that cannot return the conversation to it.
+
+        That is how a class that was left out of `agents` looks, and its customers would be stuck.
+        """
+        for leader in self.peers.values():
+            if not hasattr(leader.agent, "agents"):
+                continue
+            for item in named_by(leader.agent):
+                peer = self.peers[agent_name(item)]
+                if not peer._leads_to(leader):
+                    raise leader._error(
+                        f"hands off to {peer.name!r}, which is not among its agents and has no way "
+                        f"back. Add it to agents. If it is meant as a peer, add {leader.name!r} to "
+                        f"its handoffs, or Handoff({leader.name!r}, offered=False) to keep it there."
+                    )
+
+    def _leads_to(self, other: Member) -> bool:
+        """Return whether handoffs between peers lead from this peer to another."""
+        reached = [self]
+        seen = {self}
+        for peer in reached:  # the list grows as it is walked
+            for tool in peer.team_tools.values():
+                target = self.peers.get(tool.to)
+                if target is other:
+                    return True
+                if target and target not in seen:
+                    seen.add(target)
+                    reached.append(target)
+        return False
 
     def _check_prices(self) -> None:
         """Raise if a model at or below it has no price. One that a function picks is met later."""
@@ -440,6 +474,8 @@ class Member:
             return "Correct the name, or add that agent to the supervisor's agents."
         if name in self.everyone:
             return "That one is reached through its own supervisor."
+        if not self.top._with_peers:
+            return "Correct the name, add that agent to its agents, or pass peers=True."
         cls = type(self.agent).__name__
         other = name.title().replace("_", "")
         to_lead = ", add that agent to its agents" if self.members else ""

@@ -34,7 +34,7 @@ def _walk(
     team = [starter]
     by_name = {starter.name: starter}
     for agent in team:  # the list grows as it is walked
-        for item in _named_by(agent):
+        for item in named_by(agent):
             name = agent_name(item)
             known = by_name.get(name)
             if not isinstance(item, type) and name not in given:
@@ -51,7 +51,7 @@ def _walk(
     return team
 
 
-def _named_by(agent: AgentSettings) -> Iterator[Any]:
+def named_by(agent: AgentSettings) -> Iterator[Any]:
     """Yield the classes and instances in an agent's `handoffs`, but for its own members."""
     members = {agent_name(each) for each in _items(agent, "agents") if is_agent(each)}
     for item in map(destination_of, _items(agent, "handoffs")):
@@ -70,7 +70,7 @@ def _without_arguments(sender: AgentSettings, cls: type) -> type:
     if not takes(cls, 0):
         raise GraphDefinitionError(
             f"Agent {sender.name!r} hands off to the class {cls.__name__}, which needs arguments. "
-            f"Give an instance, {cls.__name__}(...), or for a node of your own graph, its name."
+            f"Give an instance, {cls.__name__}(...)."
         )
     return cls
 

@@ -104,13 +104,10 @@ def _add(drawing: Drawing, plans: tuple[Plan, ...], parent: str | None, levels: 
     """Add the last of `plans` to the drawing, inside the node whose id is `parent`."""
     plan = plans[-1]
     prefix = f"{parent}:" if parent else ""
-    undrawn = plan.tags.get("undrawn", ())  # the plumbing of a layer above
     for name in (START, *plan.nodes, END):
-        if name not in undrawn:
-            drawing.nodes[prefix + name] = DrawnNode(prefix + name, name, parent)
+        drawing.nodes[prefix + name] = DrawnNode(prefix + name, name, parent)
     for source, target, label, conditional in dict.fromkeys(_edges(plan)):
-        if source not in undrawn and target not in undrawn:
-            drawing.edges.append(DrawnEdge(prefix + source, prefix + target, label, conditional))
+        drawing.edges.append(DrawnEdge(prefix + source, prefix + target, label, conditional))
     if levels <= 0:
         return
     for name in plan.nodes:

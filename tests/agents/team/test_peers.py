@@ -152,6 +152,7 @@ def test_a_copy_takes_the_place_of_its_original():
         (lambda: Flights(handoffs=(Desk, Agent(name="orders"))), "Two agents.*'orders'"),
         (lambda: Flights(handoffs=(Hotels, cars_to(Staff("hotels")))), "clashes"),
         (lambda: Flights(handoffs=(Trains,)), r"needs arguments. Give an instance, Trains\("),
+        (lambda: Desk(handoffs=(Agent(name="cars"),)), "'cars', which is not among its agents"),
         (Flights, "no model. Give it or the agent that starts"),
     ],
 )
@@ -268,7 +269,7 @@ def test_an_agent_keeps_its_threads_when_it_gains_or_loses_a_peer(reopen):
         flights=["Two."],
     )
     alone = Desk(model=model, handoffs=("refunds",))
-    joined = Desk(model=model, handoffs=("refunds", Flights(handoffs=())))
+    joined = Desk(model=model, handoffs=("refunds", Flights(handoffs=("desk",))))
     alone.chat("t", reopen()).send("one")
     assert joined.chat("t", reopen()).send("two").path == ("refunds", "desk", "flights")
     assert alone.chat("t", reopen()).send("three").path == ("desk", "refunds")
@@ -355,7 +356,8 @@ def test_the_holder_never_depends_on_which_peer_is_opened(turns):
 
 
 def test_compiled_peers_run_alone_and_keep_their_holder(run):
-    graph = Flights(model=ScriptedModel(to("hotels"), "One.", "Two.")).compile(InMemorySaver())
+    team = Flights(model=ScriptedModel(to("hotels"), "One.", "Two."))
+    graph = team.compile(InMemorySaver(), peers=True)
     config = {"configurable": {"thread_id": "t"}}
     run(graph, {"messages": [("user", "one")]}, config)
     state = run(graph, {"messages": [("user", "two")]}, config)
@@ -364,7 +366,7 @@ def test_compiled_peers_run_alone_and_keep_their_holder(run):
 
 
 def test_peers_are_drawn_with_their_handoffs():
-    drawing = Flights(model=ScriptedModel()).compile().get_graph()
+    drawing = Flights(model=ScriptedModel()).compile(peers=True).get_graph()
     assert list(drawing.nodes) == ["__start__", "flights", "hotels", "__end__"]
     assert {(edge.source, edge.target) for edge in drawing.edges if edge.data} == {
         ("flights", "hotels"),
@@ -373,22 +375,38 @@ def test_peers_are_drawn_with_their_handoffs():
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
-@pytest.mark.parametrize(("declared", "answer"), [(["hotels"], "Outside."), (["human"], "Inside.")])
-def test_a_destination_of_its_node_comes_before_a_peer(run, declared, answer, wrapped):
-    team = Flights(model=ScriptedModel(to("hotels"), "Inside.")).compile()
-    builder = StateGraph(MessagesState)
-    node = (lambda state: team.invoke(state)) if wrapped else team
-    builder.add_node("flights", node, destinations=declared)
-    builder.add_node(declared[0], lambda state: {"messages": [("assistant", "Outside.")]})
-    state = run(builder.add_edge(START, "flights").compile(), {"messages": [("user", "hi")]})
-    assert texts(state["messages"]) == ["hi", answer]
+@pytest.mark.parametrize("target", [Hotels, Trains, Hotels(limits=Limits(cost=1))])
+def test_without_peers_a_class_names_a_node_and_the_graph_is_that_of_a_name(run, target, wrapped):
+    model = ScriptedModel(call("pay", cents=5), to(target.name))
+    saver = InMemorySaver()
+
+    def graph(handoff):
+        agent = Flights(model=model, tools=(pay,), handoffs=(handoff,)).compile()
+        builder = StateGraph(MessagesState).add_edge(START, "flights")
+        node = (lambda state: agent.invoke(state)) if wrapped else agent
+        builder.add_node("flights", node, destinations=[target.name])
+        builder.add_node(target.name, lambda state: {"messages": [("assistant", "Outside.")]})
+        return builder.compile(saver)
+
+    config = {"configurable": {"thread_id": "t"}}
+    paid = []
+    run(graph(target.name), {"messages": [("user", "hi")]}, config, context=paid)
+    state = run(graph(target), Command(resume=Approve(), role="operator"), config, context=paid)
+    assert (texts(state["messages"]), paid) == (["hi", "Outside."], [5])
+
+
+def test_a_compiled_supervisor_says_how_to_bring_in_its_peer():
+    desk = Desk(model=ScriptedModel(), handoffs=(Flights(handoffs=("desk",)),))
+    with pytest.raises(GraphDefinitionError, match="or pass peers=True"):
+        desk.compile()
+    assert "flights" in desk.compile(peers=True).get_graph().nodes
 
 
 def test_a_name_that_no_peer_has_is_a_node_of_the_graph_around(run):
     model = ScriptedModel(to("hotels"), ["Wait.", to("human")])
     team = Flights(model=model, handoffs=(Hotels(handoffs=("human",)),))
     builder = StateGraph(MessagesState)
-    builder.add_node("bot", team.compile(), destinations=["human"])
+    builder.add_node("bot", team.compile(peers=True), destinations=["human"])
     builder.add_node("human", lambda state: {"messages": [("assistant", "Here.")]})
     state = run(builder.add_edge(START, "bot").compile(), {"messages": [("user", "hi")]})
     assert texts(state["messages"]) == ["hi", "Wait.", "Here."]
@@ -403,7 +421,7 @@ def test_a_task_passes_between_peers_and_the_last_one_answers(run):
 
     model = ScriptedModel(to("hotels"), '{"number": 7}')
     team = Flights(model=model, handoffs=(Hotels(output=Room),))
-    builder = StateGraph(State).add_node("book", team.as_node("Find a bed.", "room"))
+    builder = StateGraph(State).add_node("book", team.as_node("Find a bed.", "room", peers=True))
     state = run(builder.add_edge(START, "book").compile(), {"messages": []})
     assert (state["room"], state["messages"]) == (Room(number=7), [])
     assert "Find a bed." in texts(model.requests[1].messages)
