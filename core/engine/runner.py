@@ -138,14 +138,14 @@ class Runner:
             await self._start(frame, input, fork_at)
         try:
             await (steps.traced_loop(frame) if tracer.on else steps.loop(frame))
-        except Paused:
-            return "paused"
-        finally:
+        except BaseException as error:
+            has_paused = isinstance(error, Paused)
             refusal = self._run.refusal
-            if refusal and self._thread.is_held and edits.take_back_update(frame):
-                refusal.add_note(
-                    "The command's update was taken back. Send it with the new answer."
-                )
+            if refusal and self._thread.is_held:
+                _settle_update(frame, refusal if has_paused else error)
+            if has_paused:
+                return "paused"
+            raise
         return "done"
 
     def _past_checkpoint(self) -> Checkpoint | None:
@@ -314,3 +314,17 @@ class Runner:
         if self._rides and status == "done" and not self._run.pauses:
             return
         self._thread.prepare("end", None, name=status, ours=True)()
+
+
+def _settle_update(frame: Frame, raised: BaseException) -> None:
+    """Take back the update of a refused answer, and tell the caller in the error that it gets."""
+    if edits.take_back_update(frame):
+        raised.add_note(
+            "An answer was refused, so the command's update was taken back. Send it with the new "
+            "answer."
+        )
+    elif edits.has_built_on_refused_update(frame):
+        raised.add_note(
+            "An answer was refused, but its command's update stands, since a later edit builds on "
+            "it. Do not send it again."
+        )

@@ -294,3 +294,68 @@ def test_an_update_is_taken_back_after_a_crash_that_followed_the_refusal(run, re
         patch.setattr("handoffgraph.core.engine.history.edits.take_back_update", lambda _: False)
         run(graph(), with_edit("much"), THREAD)  # leaves the journal as that crash would
     assert run(graph(), with_edit(5), THREAD) == {"log": ["edit"], "total": 5}
+
+
+def test_an_edit_after_a_crash_that_followed_the_refusal_does_not_keep_the_update(
+    run, saver, monkeypatch
+):
+    graph = line(saver, a=how_much)
+    run(graph, {}, THREAD)
+    with monkeypatch.context() as patch, pytest.raises(ValidationError):
+        patch.setattr("handoffgraph.core.engine.history.edits.take_back_update", lambda _: False)
+        run(graph, with_edit("much"), THREAD)
+    graph.update_state(THREAD, {"log": ["by hand"]})
+    assert run(graph, with_edit(5), THREAD) == {"log": ["by hand", "edit"], "total": 5}
+
+
+def test_a_siblings_error_says_that_the_update_was_taken_back(run, saver):
+    outages = []
+
+    def sibling(state):
+        word = interrupt("Which?")
+        if outages:
+            raise outages.pop()
+        return {"log": [word]}
+
+    graph = fan(saver, a=how_much, b=sibling)
+    a, b = run(graph, {}, THREAD)["__interrupt__"]
+    outages.append(KeyError("down"))
+    with pytest.raises(KeyError) as failed:
+        run(graph, with_edit({a.id: "much", b.id: "word"}), THREAD)
+    assert "update was taken back" in failed.value.__notes__[-1]
+    assert run(graph, with_edit({a.id: 5}), THREAD) == {"log": ["edit", "word"], "total": 5}
+
+
+def test_an_answer_that_fitted_once_keeps_its_update_if_it_is_refused_later(run, saver):
+    schemas = [int]
+
+    def twice(state):
+        return {"total": interrupt("a", response_schema=schemas[-1]) + interrupt("b")}
+
+    graph = line(saver, a=twice)
+    run(graph, {}, THREAD)
+    run(graph, with_edit(1), THREAD)
+    schemas.append(Literal[10])  # as after a deploy
+    with pytest.raises(ValidationError):
+        run(graph, Command(resume=2), THREAD)
+    assert graph.get_state(THREAD).values["log"] == ["edit"]
+
+
+def test_an_update_under_a_later_edit_stands_and_the_refusal_says_so(run, saver):
+    outages = []
+
+    def flaky(state):
+        if outages:
+            raise outages.pop()
+        return how_much(state)
+
+    graph = line(saver, a=flaky)
+    run(graph, {}, THREAD)
+    outages.append(KeyError("down"))
+    with pytest.raises(KeyError):
+        run(graph, with_edit("much"), THREAD)
+    graph.update_state(THREAD, {"log": ["by hand"]})
+    with pytest.raises(ValidationError) as refused:
+        run(graph, None, THREAD)
+    assert "Do not send it again" in refused.value.__notes__[-1]
+    assert run(graph, Command(resume=5), THREAD) == {"log": ["edit", "by hand"], "total": 5}

@@ -9,6 +9,7 @@ from ...control import START, Command
 from ...errors import InvalidUpdateError
 from ...journal.chain import actor_name
 from ...journal.checkpoints import Checkpoint, TaskLog
+from ...journal.view import View
 from ...values import Cell
 from ..routing import route, schedule
 from ..state.frames import Frame
@@ -70,6 +71,11 @@ async def update_state(
     thread = frame.run.thread
     who = actor_name(actor)
     as_node = updates[0].as_node
+    if target and in_place and _was_refused(thread.view, target):  # in a run that then crashed
+        restore(frame, target)
+        take_back_update(frame)
+        target = frame.checkpoint
+        frame.tasks = []
     if target:
         restore(frame, target, with_tasks=in_place and as_node is None)
     # Tasks that have begun keep their ids, so pauses stay open and finished calls stay finished.
@@ -128,16 +134,39 @@ def take_back_update(frame: Frame) -> bool:
     again as a whole, so an update that outlived the refusal would be written twice.
     """
     edit = frame.checkpoint
-    if edit is None or edit.parent is None or edit.source != "update":
-        return False
-    waiting = frame.run.thread.view.waiting()
-    asked_again = [waiting[id] for id in edit.content.get("answers", ()) if id in waiting]
-    if not any(pause.seq > edit.seq for pause in asked_again):
+    if edit is None or edit.parent is None or not _was_refused(frame.run.thread.view, edit):
         return False
     before = Frame(frame.run, frame.plan)
     restore_state(before, edit.parent)
     _edit_beside_tasks(frame, before.cells, Result([]), {"takes_back": edit.seq}, "")
     return True
+
+
+def has_built_on_refused_update(frame: Frame) -> bool:
+    """Return whether the update of a refused answer stands, since a later edit builds on it."""
+    edit = frame.checkpoint
+    while edit and edit.source == "update" and "takes_back" not in edit.content:
+        if _was_refused(frame.run.thread.view, edit):
+            return True
+        edit = edit.parent
+    return False
+
+
+def _was_refused(view: View, edit: Checkpoint) -> bool:
+    """Return whether this is the update of a command that has come to nothing but a refusal.
+
+    Once a run has ended in a pause, its caller counts on the update. So that stays, even if other
+    code refuses the same answer later.
+    """
+    if edit.source != "update":
+        return False
+    waiting = view.waiting()
+    pauses = [waiting[id] for id in edit.content.get("answers", ()) if id in waiting]
+    refusals = [pause.seq for pause in pauses if pause.seq > edit.seq]
+    if not refusals:
+        return False
+    ends = view.records.latest("end", after=edit.seq, before=min(refusals))
+    return not any(end.name == "paused" for end in ends)
 
 
 def _edit_beside_tasks(
