@@ -18,8 +18,11 @@ def lazy_exports(
     """
 
     def load(name: str) -> Any:
-        if elsewhere and name in elsewhere:  # Python would replace the text of an AttributeError
-            raise ImportError(f"{package} has no {name}. Use: from {elsewhere[name]} import {name}")
+        if elsewhere and name in elsewhere:
+            # `hasattr` needs an AttributeError, whose text an import statement would replace.
+            is_import = sys._getframe(1).f_code.co_name == "_handle_fromlist"
+            error = ImportError if is_import else AttributeError
+            raise error(f"{package} has no {name}. Use: from {elsewhere[name]} import {name}")
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         value = getattr(import_module(modules[name], package), name)

@@ -320,3 +320,11 @@ def test_a_sync_callers_stream_passes_on_its_error():
 def test_an_import_from_the_base_package_says_where_the_name_is():
     with pytest.raises(ImportError, match=r"from handoffgraph\.langchain import LangChainModel"):
         from handoffgraph import LangChainModel  # noqa: F401
+
+
+def test_a_program_may_ask_whether_the_base_package_has_such_a_name():
+    import handoffgraph
+
+    assert not hasattr(handoffgraph, "LangChainModel")
+    with pytest.raises(AttributeError, match=r"from handoffgraph\.langchain import ToolRuntime"):
+        handoffgraph.ToolRuntime  # noqa: B018
