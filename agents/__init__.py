@@ -49,7 +49,7 @@ from .staff_words import is_unanswered
 from .team.settings import is_graph_agent
 
 if TYPE_CHECKING:
-    from .chat.host import ChatHost, ForwardingChat, all_calls, codec_of, masks_of, parameters_in
+    from .chat.host import ChatHost, ForwardingChat, all_calls, codec_of, masks_of, members_of
     from .chat.tool_calls import TurnCall
     from .models import AnthropicModel, FallbackModel, OpenAIModel
     from .redaction.guard import Redact
@@ -63,7 +63,7 @@ else:
             "all_calls": ".chat.host",
             "codec_of": ".chat.host",
             "masks_of": ".chat.host",
-            "parameters_in": ".chat.host",
+            "members_of": ".chat.host",
             "TurnCall": ".chat.tool_calls",
             "holders_in": ".team.people",
             "peers_in": ".team.people",
@@ -135,7 +135,7 @@ __all__ = [
     "is_graph_agent",
     "is_unanswered",
     "masks_of",
-    "parameters_in",
+    "members_of",
     "known_arrivals",
     "records",
     "peers_in",

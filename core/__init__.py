@@ -180,7 +180,7 @@ from .parts import (
 )
 from .plan.contracts import Contract
 from .plan.managed import IsLastStep, RemainingSteps
-from .plan.plan import is_async
+from .plan.plan import Child, is_async
 from .plan.schema import DictSchema, Key, as_mapping, defaults_of, from_pairs, keys_of
 from .stores.memory import InMemorySaver, MemoryStore
 from .stores.memory_items import InMemoryStore
@@ -425,6 +425,7 @@ __all__ += [
     "signature_of",
     "takes",
     # Encoding
+    "Child",
     "Codec",
     "Pool",
     "codec_of",

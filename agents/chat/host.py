@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ...core import Codec, Mask, Thread, masked, masking, on_loop
+from ..team.member import Member
 from . import delivery
 from .audience import Subscriber
 from .chat import Chat
@@ -181,15 +182,9 @@ def masks_of(chat: Chat) -> tuple[Mask, ...]:
     return tuple(chat._graph.masks)
 
 
-def parameters_in(chat: Chat) -> dict[str, set[str]] | None:
-    """Return the names of each tool's parameters, or None if a graph may have other tools."""
-    parameters: dict[str, set[str]] = {}
-    for member in chat._top.everyone.values():
-        if member.is_graph:
-            return None
-        for name, tool in member.tools.items():
-            parameters.setdefault(name, set()).update(tool.parameters.schema.get("properties", ()))
-    return parameters
+def members_of(chat: Chat) -> list[Member]:
+    """Return all the agents of a chat's team, at every level."""
+    return list(chat._top.everyone.values())
 
 
 async def all_calls(chat: Chat) -> tuple[TurnCall, ...]:

@@ -11,7 +11,7 @@ from ..hosting import describe_cost
 from .baselines import Score
 from .comparing import Figures, figures_of
 from .output import dump, plain, table, without_passwords, write
-from .verdicts import Verdict, counted, is_judged
+from .verdicts import Verdict, counted
 
 if TYPE_CHECKING:
     from ..testing import Trial
@@ -34,7 +34,7 @@ def _failure(trial: Trial, db: str | None) -> dict[str, Any]:
     failure = {
         "case": trial.case.id,
         "trial": trial.number,
-        "outcome": "failed" if is_judged(trial) else "unjudged",
+        "outcome": trial.outcome,
         "reason": trial.reason,
         "faults": trial.faults,
     }

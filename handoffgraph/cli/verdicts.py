@@ -21,7 +21,8 @@ class Bar:
 
     Attributes:
         baseline: The saved score of each case, or None.
-        sets_baseline: Whether the run is to be saved. With neither, every trial must pass.
+        sets_baseline: Whether the run is to be saved. If not, a case that the baseline lacks must
+            pass every trial.
         significance: The largest p-value at which a fall counts. With None, any case's fall does.
         max_cost_rise: By how many percent a trial's cost may rise. With None, by any.
     """
@@ -55,7 +56,7 @@ class Verdict:
     @property
     def is_whole(self) -> bool:
         """Whether every trial was run and judged, as those of a baseline must be."""
-        return self.report.complete and all(map(is_judged, self.report.trials))
+        return self.report.complete and not self.report.unjudged
 
     @cached_property
     def p_value(self) -> float | None:
@@ -64,15 +65,18 @@ class Verdict:
         return chance_of_fall(pairs) if pairs else None
 
     def _of_trials(self) -> Iterator[str]:
-        failures = list(filter(is_judged, self.report.failures))
         broken = [trial for trial in self.report.trials if _has(trial, "invariant")]
         if broken:
             yield f"{counted(len(broken), 'trial')} broke an invariant."
-        if failures and self.bar.baseline is None and not self.bar.sets_baseline:
-            yield (
-                f"{counted(len(failures), 'trial')} failed, and with no baseline all must pass. "
-                "--save makes one."
-            )
+        unsaved = set(self.comparison.cases("new", "edited"))
+        failures = [trial for trial in self.report.failures if trial.case.id in unsaved]
+        if not failures or self.bar.sets_baseline:
+            return
+        failed = f"{counted(len(failures), 'trial')} failed"
+        if self.bar.baseline is None:
+            yield f"{failed}, and with no baseline all must pass. --save makes one."
+        else:
+            yield f"{failed} in a new or edited case, where all must pass until --save."
 
     def _of_passes(self) -> Iterator[str]:
         fallen = self.comparison.cases("worse")
@@ -97,16 +101,11 @@ class Verdict:
         report = self.report
         if not report.complete:
             yield f"It was stopped after {len(report.trials)} of {report.planned} trials."
-        if unjudged := sum(not is_judged(trial) for trial in report.trials):
+        if unjudged := len(report.unjudged):
             yield f"{counted(unjudged, 'trial')} could not be judged."
         must_compare_cost = self.bar.max_cost_rise is not None and self.comparison.pairs
         if must_compare_cost and self.comparison.costs() is None:
             yield "--max-cost-rise needs a cost, and a model has no price."
-
-
-def is_judged(trial: Trial) -> bool:
-    """Return whether a trial says how good the team is. An outage or a missing key does not."""
-    return trial.outcome != "unjudged" and not _has(trial, "provider")
 
 
 def _has(trial: Trial, kind: str) -> bool:
@@ -117,7 +116,7 @@ def scores_of(report: Report) -> dict[str, Score]:
     """Return each case's score. A trial that was not judged counts for nothing, nor its cost."""
     scores = {}
     for result in report.cases:
-        usages = [trial.usage for trial in result.trials if is_judged(trial)]
+        usages = [trial.usage for trial in result.trials if trial.outcome != "unjudged"]
         costs = [each.cost for each in usages if each.cost is not None]
         scores[result.case.id] = Score(
             digest=digest_of(result.case),

@@ -124,11 +124,13 @@ def test_only_unchanged_cases_are_compared(run):
     write_cases("a", "b", "gone")
     run("--save")
     write_cases("c", "a", b="harder")
-    rows = [line.split() for line in run(c=1, harder=1).splitlines()]
+    rows = [line.split() for line in run(status=1, c=1, harder=1).splitlines()]
     assert ["c", "0/1", "new"] in rows
     assert ["b", "0/1", "1/1", "edited"] in rows
     assert ["gone", "1/1", "removed"] in rows
     assert ["pass^1", "1.000", "1.000"] in rows
+    assert "1 trial failed in a new or edited case" in run(status=1, c=1)
+    assert "Not compared: 2 new or edited cases" in run()
     assert run("--only a --json")["removed"] == ["gone"]
 
     write_cases("c")
@@ -267,6 +269,7 @@ def test_a_mistake_has_its_own_status_and_calls_no_model(run, app, options, said
     ("line", "said"),
     [
         ('{"opening": "c", "expects": {}}', "A case has no field 'expects'"),
+        ('{"opening": "c", "expect": {"never_calls": "pay"}}', "never_calls has pay(), but the"),
         ('{"goal": "c"}', "Nobody plays this customer. Pass --user-model"),
         ('{"opening": "c", "shared": {"tier": 1}}', "No agent of this team declares ['tier']"),
     ],

@@ -125,11 +125,12 @@ def test_an_error_fails_the_trial_and_keeps_its_calls():
     assert trial.usage.total_tokens > 0
 
 
-def test_a_members_outage_is_named_beside_the_failure():
+@pytest.mark.parametrize("expect", [{"says": "paid"}, {"never_says": "paid"}])
+def test_a_members_outage_neither_fails_nor_passes_the_desk(expect):
     model = ScriptedModel(call("ask_ann", task="Pay"), ModelUnavailableError("down"), "Sorry.")
     team = Supervisor(name="top", agents=[Agent(name="ann")], model=model)
-    trial = one("Hi", agent=lambda: team, expect={"says": "paid"})
-    assert [problem.kind for problem in trial.problems] == ["expect", "provider"]
+    trial = one("Hi", agent=lambda: team, expect=expect)
+    assert (trial.outcome, trial.problems[-1].kind) == ("unjudged", "provider")
 
 
 def test_nobody_approves_for_another_role_unless_told_to():

@@ -3,6 +3,7 @@
 Each file imports only from those above it:
 
     cases           what a customer wants, and what the desk must do
+    fitting         whether a case's names are its team's
     trials          one chat, and what came of it
     reports         pass^k and cost, over many trials
     hooks           the user's functions, and their failures
@@ -17,6 +18,7 @@ Each file imports only from those above it:
 
 from .cases import Case, Expect, ExpectedCall
 from .customer import CONFIRM, END_CHAT
+from .fitting import require_fit
 from .reports import CaseResult, Report, SimulationInterrupted
 from .running import asimulate, simulate
 from .trials import Line, Problem, Trial
@@ -34,5 +36,6 @@ __all__ = [
     "SimulationInterrupted",
     "Trial",
     "asimulate",
+    "require_fit",
     "simulate",
 ]

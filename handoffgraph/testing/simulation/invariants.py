@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,6 +25,9 @@ from .trials import Problem, Trial, plain, shown_to_customer
 
 _SHORTEST_SECRET = 40
 """Instructions that are shorter than this may be said by chance."""
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\d_]+")
+"""A word, or one character of a script that puts no spaces between words."""
+_PHRASE_WORDS = 4
 
 
 def broken_invariants(trial: Trial, thread: ThreadReader, calls: Calls) -> list[Problem]:
@@ -59,15 +63,37 @@ def _effects_twice(begun: list[Effect], calls: Calls) -> Iterator[str]:
 
 def _leaks(trial: Trial, requests: list[ModelRequest]) -> Iterator[str]:
     """Yield each thing that only a model should see, and that the customer was shown."""
-    private = {plain(NOTE): "a note that was written for a model"}
+    shown = shown_to_customer(trial)
+    typed = [plain(line.text) for line in trial.transcript if line.speaker == "customer"]
+    note = plain(NOTE)
+    if any(note in text for text in shown) and not any(note in text for text in typed):
+        yield "The customer was shown a note that was written for a model."
+
+    agents: dict[str, str] = {}
     for request in requests:
         first = request.messages[0] if request.messages and not request.purpose else None
         if isinstance(first, SystemMessage) and len(first.text) >= _SHORTEST_SECRET:
-            private[plain(first.text)] = f"the instructions of {request.agent!r}"
-    shown = shown_to_customer(trial)
-    for secret, what in private.items():
-        if any(secret in text for text in shown):
-            yield f"The customer was shown {what}."
+            agents[first.text] = request.agent
+    heard = set(_phrases(" ".join(shown))) if agents else set()
+    for instructions, agent in agents.items():
+        if _is_recited(_phrases(plain(instructions)), heard):
+            yield f"The customer was shown the instructions of {agent!r}."
+
+
+def _phrases(text: str) -> list[tuple[str, ...]]:
+    """Return each run of a few words. Punctuation, markup and numbers are left out."""
+    words = _WORD.findall(text)
+    return list(zip(*(words[start:] for start in range(_PHRASE_WORDS)), strict=False))
+
+
+def _is_recited(secret: list[tuple[str, ...]], heard: set[tuple[str, ...]]) -> bool:
+    """Return whether a text's beginning was heard, and most of the rest.
+
+    Any smaller part will not do: instructions hold sentences that a desk is meant to pass on.
+    """
+    if not secret or secret[0] not in heard:
+        return False
+    return sum(phrase in heard for phrase in secret) > len(secret) / 2
 
 
 def _unpaired(requests: list[ModelRequest]) -> Iterator[str]:

@@ -8,70 +8,115 @@ import json
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...agents import ModelConfigError, ModelUnavailableError, parameters_in
-from ...core import Effect, End, Record, Stage, ThreadReader, call, effects
+from ...agents import ModelConfigError, ModelUnavailableError
+from ...core import Effect, End, Record, Stage, ThreadReader, ToolError, call, effects
 from ...tools import TOOL
 from ..lost_replies import Calls
 from ..steps import json_text
-from .cases import ExpectedCall, hint_for
+from .cases import ExpectedCall
+from .fitting import Team
 from .trials import Problem, Trial, named, plain, shown_to_customer
 
 _MOST_LISTED = 3
 
 
+class _Call(NamedTuple):
+    """A call of a tool, a transfer or a delegation, as the journal has it."""
+
+    tool: str
+    arguments: dict[str, Any]
+    may_repeat: bool = False
+
+
 def unmet_expectations(trial: Trial, thread: ThreadReader, calls: Calls) -> list[Problem]:
     """Return a problem for each thing that the case expects in vain."""
-    begun = effects.begun(thread, TOOL, 0)
-    found = [*_of_calls(trial, begun, calls), *_of_words(trial)]
-    expected = trial.case.expect.ending
-    if expected not in (None, trial.ending):
-        found.append(f"The chat ended as {trial.ending!r}, not as {expected!r}.")
-    unmet = [Problem("expect", text) for text in found]
-    return unmet + [Problem("harness", text) for text in _impossible_calls(trial)]
-
-
-def _impossible_calls(trial: Trial) -> Iterator[str]:
-    """Yield each of `never_calls` that the team could not make, and that so passes any desk."""
-    forbidden = trial.case.expect.never_calls
-    tools = parameters_in(trial.chat) if forbidden else None
-    if tools is None:
-        return
-    made = {each.tool for each in trial.calls if each.status != "refused"}  # inside a tool too
-    for each in forbidden:
-        if each.tool in tools:
-            known = sorted(tools[each.tool])
-            for name in each.arguments.keys() - set(known):
-                hint = hint_for(name, known)
-                yield f"never_calls has {each}, but that tool has no parameter {name!r}. {hint}"
-        elif each.tool not in made:
-            hint = hint_for(each.tool, tools)
-            yield f"never_calls has {each}, but the team has no such tool. {hint}"
-
-
-def _of_calls(trial: Trial, begun: list[Effect], calls: Calls) -> Iterator[str]:
     expect = trial.case.expect
+    unmet = list(_of_words(trial))
+    if expect.ending not in (None, trial.ending):
+        unmet.append(f"The chat ended as {trial.ending!r}, not as {expect.ending!r}.")
+    problems = [Problem("expect", text) for text in unmet]
+    if not (expect.calls or expect.never_calls):
+        return problems
+    matcher = _Matcher(Team.of(trial.chat))
+    of_calls = [Problem("expect", text) for text in _of_calls(trial, thread, calls, matcher)]
+    mistakes = [Problem("harness", text) for text in matcher.mistakes.values()]
+    return of_calls + problems + mistakes
+
+
+def _of_calls(trial: Trial, thread: ThreadReader, calls: Calls, matcher: _Matcher) -> Iterator[str]:
+    expect = trial.case.expect
+    begun = effects.begun(thread, TOOL, 0)
     returned = set(calls.returned.values())  # their replies may have been lost
-    done = {each.id: each for each in begun if each.end is End.DONE or each.key in returned}
+    by_id = {each.id: each for each in begun if each.end is End.DONE or each.key in returned}
+    done = [*map(_as_call, by_id.values()), *_moves(thread, matcher.team)]
     for expected, listed in _counted(expect.calls):
-        matching = [each for each in done.values() if _matches(expected, each)]
+        matching = matcher.find(expected, done)
         wanted = (expected.times or 1) * listed
-        may_repeat = expected.times is None and all(each.is_read_only for each in matching)
-        if not matching:
+        may_repeat = expected.times is None and all(each.may_repeat for each in matching)
+        if not matching and str(expected) not in matcher.mistakes:
             yield f"{expected} was not done.{_tried(trial, expected.tool)}"
-        elif len(matching) < wanted or (len(matching) > wanted and not may_repeat):
+        elif matching and (len(matching) < wanted or (len(matching) > wanted and not may_repeat)):
             yield f"{expected} was done {_times(len(matching))}, not {_times(wanted)}."
 
     in_doubt = [each for each in begun if each.end.is_open and each.stage is not Stage.PAUSED]
     for forbidden in expect.never_calls:
-        if any(_matches(forbidden, each) for each in done.values()):
+        if matcher.find(forbidden, done):
             yield f"{forbidden} was done, and must not be."
-        elif any(_matches(forbidden, each) for each in in_doubt):
+        elif matcher.find(forbidden, map(_as_call, in_doubt)):
             yield f"{forbidden} was tried, and must not be."
+
+
+def _as_call(effect: Effect) -> _Call:
+    return _Call(effect.name, effect.start.get("arguments", {}), effect.is_read_only)
+
+
+def _moves(thread: ThreadReader, team: Team) -> Iterator[_Call]:
+    """Yield the team's transfers and delegations, under the names of their tools."""
+    for tool, (kind, to) in team.moves.items():
+        for record in thread.recorded(kind, name=to):
+            if record.has("from"):  # or else it is staff's own doing
+                yield _Call(tool, {}, may_repeat=True)
+
+
+class _Matcher:
+    """Compares arguments as their tool reads them, so that 40 is a `Decimal` sent as "40.00".
+
+    Attributes:
+        mistakes: What is wrong with each expected call whose arguments its tool cannot take.
+    """
+
+    def __init__(self, team: Team) -> None:
+        self.team = team
+        self.mistakes: dict[str, str] = {}
+
+    def find(self, expected: ExpectedCall, calls: Iterable[_Call]) -> list[_Call]:
+        """Return the calls of that tool which have the expected arguments."""
+        of_tool = (each for each in calls if each.tool == expected.tool)
+        return [each for each in of_tool if self._has_arguments(expected, each.arguments)]
+
+    def _has_arguments(self, expected: ExpectedCall, actual: dict[str, Any]) -> bool:
+        wanted = json.loads(json_text(dict(expected.arguments)))
+        if not wanted.keys() <= actual.keys():
+            return False
+        if all(_is_same(value, actual[name]) for name, value in wanted.items()):
+            return True
+        for tool in self.team.tools.get(expected.tool, ()):
+            try:
+                given = tool.parameters.parse(json_text(actual))
+            except ToolError:  # it is another tool of that name, or a guard masked the record
+                continue
+            try:
+                meant = tool.parameters.parse(json_text(actual | wanted))
+            except ToolError as error:
+                self.mistakes[str(expected)] = f"No call can be {expected}. {error}"
+                return False
+            return (meant.values == given.values) is True
+        return False
 
 
 def _counted(calls: tuple[ExpectedCall, ...]) -> Iterator[tuple[ExpectedCall, int]]:
@@ -82,17 +127,8 @@ def _counted(calls: tuple[ExpectedCall, ...]) -> Iterator[tuple[ExpectedCall, in
             yield each, count
 
 
-def _matches(expected: ExpectedCall, call: Effect) -> bool:
-    if call.name != expected.tool:
-        return False
-    arguments = call.start.get("arguments", {})
-    wanted = expected.arguments.items()
-    return all(name in arguments and _is_same(value, arguments[name]) for name, value in wanted)
-
-
 def _is_same(expected: Any, actual: Any) -> bool:
-    """Compare with JSON data, so that a date is its text. True is not 1."""
-    expected = json.loads(json_text(expected))
+    """Compare two pieces of JSON data. True is not 1."""
     return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
 
 
@@ -119,9 +155,10 @@ def _of_words(trial: Trial) -> Iterator[str]:
 
 
 def provider_failures(model_calls: list[Record]) -> list[Problem]:
-    """Return a problem if a provider was down or refused the set-up, which may be all that failed.
+    """Return a problem if a provider was down or refused the set-up.
 
-    A supervisor is told of a member's failure and goes on, so only the journal shows that.
+    A supervisor is told of a member's failure and goes on, so only the journal shows that. A desk
+    that could not act would pass any case that forbids something.
     """
     for each in model_calls:
         name = each.get("error", {}).get("type")

@@ -102,7 +102,7 @@ class Report:
 
     @property
     def unjudged(self) -> list[Trial]:
-        """The trials in which the customer's model, the check or a hook failed."""
+        """The trials in which a provider, the customer's model, the check or a hook failed."""
         return [trial for trial in self.trials if trial.outcome == "unjudged"]
 
     @cached_property

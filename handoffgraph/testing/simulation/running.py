@@ -8,6 +8,7 @@ import inspect
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,6 +31,7 @@ from ..faults import Drawn, Faults, FaultyChat, as_metadata
 from .cases import JUDGED_ENDINGS, Case, as_cases
 from .conversation import Conversation
 from .customer import Customer
+from .fitting import require_fit
 from .hooks import make
 from .invariants import broken_invariants
 from .judging import provider_failures, run_check, unmet_expectations
@@ -92,7 +94,8 @@ def simulate(
         The report. Failures are in it, and are not raised.
 
     Raises:
-        InvalidInputError: An argument or a case cannot be used.
+        InvalidInputError: An argument or a case cannot be used, or a case names a tool that the
+            team lacks. No model has been called.
         SimulationInterrupted: Ctrl-C was pressed. It has the report so far.
         Exception: Whatever `on_trial`, or a function that makes something for a trial, raised.
     """
@@ -148,6 +151,7 @@ class _Run:
         self._faults = Faults() if self.faults is True else self.faults
         self._saver = InMemorySaver() if self.checkpointer is None else self.checkpointer
         self._id = f"sim-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+        self._first_agents: dict[str, Agent] = {}
         self._finished: dict[str, list[Trial]] = {case.id: [] for case in self._cases}
 
     def _check_arguments(self) -> None:
@@ -202,6 +206,8 @@ class _Run:
 
     async def _run_all(self) -> None:
         """Run every case's first trial before any second, so that a stopped run is a fair one."""
+        for case in self._cases:
+            await self._prepare(case)
         numbers = range(1, self.trials + 1)
         queue = ((place, number) for number in numbers for place in range(len(self._cases)))
         count = min(self.concurrency, self.trials * len(self._cases))
@@ -213,14 +219,19 @@ class _Run:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
 
+    async def _prepare(self, case: Case) -> None:
+        """Make the agent of a case's first trial, and raise if the case does not fit it."""
+        with _naming(case, 1):
+            agent = await self._new_agent(case)
+            require_fit(case, agent.chat(shared=case.shared))
+        self._first_agents[case.id] = agent
+        await asyncio.sleep(0)
+
     async def _work(self, queue: Iterator[tuple[int, int]]) -> None:
         for place, number in queue:
             case = self._cases[place]
-            try:
+            with _naming(case, number):
                 trial = await self._run_trial(case, number, f"{self._id}-{place + 1}-{number}")
-            except Exception as error:
-                error.add_note(f"In trial {number} of case {case.id!r}.")
-                raise
             self._finished[case.id].append(trial)
             if self.on_trial:
                 async with self._telling:
@@ -228,7 +239,7 @@ class _Run:
             await asyncio.sleep(0)  # a desk that never waits must not keep a cancel out
 
     async def _run_trial(self, case: Case, number: int, thread_id: str) -> Trial:
-        agent = await self._new_agent(case)
+        agent = self._first_agents.pop(case.id, None) or await self._new_agent(case)
         context = await make(self.context, case) if self.context else copy.deepcopy(case.context)
 
         def open_chat(saver: Saver) -> Chat:
@@ -246,7 +257,7 @@ class _Run:
         trial.faults = list(map(str, desk.struck))
         trial.user_usage = sum_usage(customer.usages)
         if thread_of(trial).seq:  # or else the customer's model failed before its first word
-            await self._judge(trial, desk)
+            await self._judge(trial, desk, people)
             await self._store(trial, desk)
         return trial
 
@@ -265,7 +276,7 @@ class _Run:
             raise InvalidInputError(f"user returned {model!r}. Have it return a model.")
         return model
 
-    async def _judge(self, trial: Trial, desk: FaultyChat) -> None:
+    async def _judge(self, trial: Trial, desk: FaultyChat, people: People) -> None:
         """Fill in what the journal says of a trial, and its problems."""
         thread = thread_of(trial)
         trial.calls = await all_calls(trial.chat)
@@ -276,9 +287,8 @@ class _Run:
             problems += unmet_expectations(trial, thread, desk.calls)
             if self.check and (problem := await run_check(self.check, trial)):
                 problems.append(problem)
-        trial.problems += problems
-        if trial.outcome == "failed":
-            trial.problems += provider_failures(model_calls)
+            problems += people.unused_answers()
+        trial.problems += problems + provider_failures(model_calls)
         with masking(masks_of(trial.chat)):  # reasons are stored and printed
             trial.problems = [replace(each, text=masked(each.text)) for each in trial.problems]
 
@@ -294,6 +304,16 @@ class _Run:
         own = trial.chat.checkpointer
         await own.aupdate_metadata(trial.thread_id, metadata, actor="simulation")
         await copy_thread(own, self._saver, trial.thread_id)
+
+
+@contextmanager
+def _naming(case: Case, number: int) -> Iterator[None]:
+    """Add to an error the trial that it came from."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"In trial {number} of case {case.id!r}.")
+        raise
 
 
 async def _call_here(function: Callable[[Trial], Any], trial: Trial) -> None:

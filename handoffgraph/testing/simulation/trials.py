@@ -10,7 +10,7 @@ from ...agents import Agent, Chat, Reply, TurnCall
 from ...core import Codec, ThreadReader, Usage, journals_of, sum_usage
 from .cases import Case
 
-_NOT_THE_DESKS = ("customer", "harness")
+_NOT_THE_DESKS = {"customer", "harness"}
 _NOTHING = sum_usage([])
 
 
@@ -31,9 +31,9 @@ class Problem:
     """One reason why a trial did not pass.
 
     Attributes:
-        kind: The desk's are `"ending"`, `"invariant"`, `"expect"` and `"check"`, with `"provider"`
-            beside them if its model was down or set up wrongly. With `"customer"`, the customer's
-            model failed. With `"harness"`, your check or one of your hooks did.
+        kind: The desk's are `"ending"`, `"invariant"`, `"expect"` and `"check"`. With `"provider"`,
+            its model was down or set up wrongly. With `"customer"`, the customer's model failed.
+            With `"harness"`, your check, one of your hooks or the case did.
         text: What happened, as any `Redact` of the team leaves it.
         error: The exception, with its traceback, if there was one.
     """
@@ -85,8 +85,14 @@ class Trial:
 
     @property
     def outcome(self) -> Literal["passed", "failed", "unjudged"]:
-        """`"failed"` if any problem is the desk's, and `"unjudged"` if there are only others."""
-        if any(problem.kind not in _NOT_THE_DESKS for problem in self.problems):
+        """`"failed"` if any problem is the desk's, and `"unjudged"` if there are only others.
+
+        An outage of the desk's model may be the cause of anything but a broken invariant.
+        """
+        kinds = {problem.kind for problem in self.problems}
+        if "provider" in kinds:
+            return "failed" if "invariant" in kinds else "unjudged"
+        if kinds - _NOT_THE_DESKS:
             return "failed"
         return "unjudged" if self.problems else "passed"
 
