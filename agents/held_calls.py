@@ -6,8 +6,12 @@ call that was made with such a value is counted, but its request and its reply a
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from ..tools import ToolContext
 
 Store = Callable[[bool], None]
 """Records one model call. It is told whether to withhold what was asked and answered."""
@@ -16,9 +20,15 @@ _current: ContextVar[HeldCalls | None] = ContextVar("handoffgraph_held_calls", d
 
 
 class HeldCalls:
-    """Holds the calls that are made inside a `with`, and records them at its end."""
+    """Holds the calls that are made inside a `with`, and records them at its end.
 
-    def __init__(self) -> None:
+    That covers those made through `ctx` on a guard's own threads, which inherit no context.
+    """
+
+    def __init__(self, ctx: ToolContext[Any]) -> None:
+        self.thread_id = ctx.thread_id
+        if ctx._ask:
+            ctx._ask = partial(self._ask, ctx._ask)
         self._stores: list[Store] = []
         self._withheld = 0
         self._has_ended = False
@@ -32,6 +42,13 @@ class HeldCalls:
         self._has_ended = True
         for number, store in enumerate(self._stores):
             store(number < self._withheld)
+
+    async def _ask(self, ask: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        token = _current.set(self)
+        try:
+            return await ask(*arguments)
+        finally:
+            _current.reset(token)
 
     def __len__(self) -> int:
         return len(self._stores)
@@ -48,10 +65,13 @@ class HeldCalls:
             self._stores.append(store)
 
 
-def store_or_hold(store: Store) -> None:
-    """Record a call now, or once the guards that are running have finished."""
+def store_or_hold(thread_id: str | None, store: Store) -> None:
+    """Record a call now, or once the guards that are running have finished.
+
+    A chat that a guard holds of its own will have let its thread go by then.
+    """
     held = _current.get()
-    if held is None:
+    if held is None or held.thread_id != thread_id:
         store(False)
     else:
         held.add(store)

@@ -127,6 +127,9 @@ class Budget:
         was_screened = self.is_turn and call.tags.get("screens")
         guards_calls = _before_turn(call, runtime) if was_screened else []
         model_calls = guards_calls + call.recorded(records.MODEL_CALL)
+        if was_screened:
+            guards_calls = _in_a_turn(guards_calls)
+            model_calls = _in_a_turn(model_calls)
         transfers = call.recorded(records.TRANSFER)
         if transfers:  # an agent that is off has not chosen to leave
             transfers = [each for each in transfers if not each.has("disabled")]
@@ -219,6 +222,11 @@ def _before_turn(call: GraphCall, runtime: TaskRuntime) -> list[Record]:
     return list(thread.latest(records.MODEL_CALL, after=turn.seq, before=call.seq + 1))
 
 
+def _in_a_turn(entries: Iterable[Record]) -> list[Record]:
+    """Leave out the calls that guards made meanwhile for a message which got no turn."""
+    return [each for each in entries if not each.has(records.NO_TURN)]
+
+
 def _reason_reached(call: GraphCall, owner: str) -> str | None:
     """Return the reason of the first of this agent's limits that an earlier run reached."""
     for record in call.recorded(records.LIMIT):
@@ -231,7 +239,7 @@ def _reason_reached(call: GraphCall, owner: str) -> str | None:
 def _seconds_spent(call: GraphCall, runtime: TaskRuntime) -> float:
     """Return the seconds that earlier runs spent on this call. Time between runs is paused time."""
     kinds = (records.MODEL_CALL, TOOL.start, TOOL.end, "pause")
-    activity: list[Record] = [record for kind in kinds for record in call.recorded(kind)]
+    activity = _in_a_turn(record for kind in kinds for record in call.recorded(kind))
     run_starts = runtime.thread.recorded("run", after=call.seq)
     total = 0.0
     previous_time = None

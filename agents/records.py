@@ -7,9 +7,11 @@ otherwise, an entry's `name` is the agent that recorded it.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from operator import eq
 from typing import Any, Final, NamedTuple
 
-from ..core import Citation, HumanMessage, Record, Usage, public_citations
+from ..core import Citation, HumanMessage, Record, ThreadReader, Usage, public_citations
 
 MODEL_CALL: Final = "model_call"
 """A call to a model: `model`, `seconds`, `usage`, `message` or `error`, and its `request`.
@@ -18,6 +20,8 @@ With a `purpose`, it was not for the agent's reply. One that `ctx.ask` made has 
 and is keyed so that a later attempt finds it. It is marked if `before_turn` made it, and is
 `withheld` if its request and its reply held what a guard took out.
 """
+NO_TURN: Final = "no_turn"
+"""The field that marks a call of `before_turn` whose message got no turn. No turn counts it."""
 ASK: Final = "ask"
 """The `purpose` of a model call that a guardrail or a tool made."""
 MODEL_RETRY: Final = "model_retry"
@@ -60,11 +64,22 @@ MESSAGE: Final = "message"
 """A chat's turn begins with the user's `message`. Its key is the `message_id`, if it had one.
 
 With `staff`, it went to the people who held the chat, and no agent ran. If `before_turn`
-changed or refused it, `guarded` says `by` which guards, and the `length` of the text that was sent.
+changed or refused it, `guarded` says `by` which guards or at what `limit`, and has its `outline`.
 With a `refusal`, which is what the user is told, the `message` is only a stand-in.
 """
+QUEUED: Final = "queued"
+"""A `message` waits for its turn, under the key that its `MESSAGE` entry will have.
+
+It is `behind` if it has no `message_id`, and waits only for other queued messages. It has
+passed `before_turn`, and keeps the `refusal` and the `entries` that its turn is to record.
+"""
+FROM_USER: Final = (QUEUED, MESSAGE)
+"""The kinds that hold a message of the user's."""
 TURNED_AWAY: Final = "turned_away"
-"""`before_turn` refused the turn's message, and told the user a `text` with a `message_id`."""
+"""`before_turn` refused the turn's message, and told the user a `text` with a `message_id`.
+
+If a limit stopped it, there is only the `reason`.
+"""
 SCREENED: Final = "screened"
 """In a graph, `before_turn` has seen the message with this key: its `message` and any `refusal`."""
 STAFF: Final = "staff"
@@ -200,15 +215,37 @@ def was_refused(message: Record) -> bool:
     return message.has("refusal")
 
 
-def may_be_of(sent: Record, message: HumanMessage) -> bool:
-    """Return whether a stored or queued message's entry may be this message's.
+def outline(sent: HumanMessage, kept: HumanMessage | None) -> dict[str, Any]:
+    """Return what a repeat is known by, of a message that guards made `kept` of, or refused.
 
-    Of a text that a guard changed, only the length is kept. A digest would give away a card's
-    number or a password to anyone who tries them all.
+    That is its length, and how much of it was left alone: at its start, at its end, and of its
+    images and files. A digest would give away a password to anyone who tries them all.
     """
+    if kept is None:
+        return {"length": len(sent.text)}
+    start = _length_in_common(sent.text, kept.text)
+    end = _length_in_common(sent.text[::-1], kept.text[::-1])
+    parts = sum(part in kept.parts for part in sent.parts)
+    return {"length": len(sent.text), "unchanged": [start, end, parts]}
+
+
+def _length_in_common(one: str, other: str) -> int:
+    """Return how many characters two texts begin with alike."""
+    return sum(takewhile(bool, map(eq, one, other)))
+
+
+def may_be_of(sent: Record, message: HumanMessage) -> bool:
+    """Return whether a stored or queued message's entry may be this message's."""
+    stored: HumanMessage = sent.part("message")
     if guarded := sent.get("guarded"):
-        return bool(guarded["length"] == len(message.text))
-    return bool(sent.part("message").content == message.content)
+        found = outline(message, None if was_refused(sent) else stored)
+        return all(guarded[field] == value for field, value in found.items())
+    return stored.content == message.content
+
+
+def has_written_since(thread: ThreadReader, seq: int) -> bool:
+    """Return whether the user has sent a message since an entry."""
+    return any(next(thread.latest(kind, after=seq), None) for kind in FROM_USER)
 
 
 def shown_id(message: Record) -> str:

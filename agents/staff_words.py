@@ -73,8 +73,9 @@ def since_last_input(thread: ThreadReader) -> list[AnyMessage]:
         if _ran_no_agent(record):
             said.append((record.seq, record.part("message")))
     for record in thread.recorded(records.TURNED_AWAY, after=after):
-        answer = AIMessage(record.part("text"), id=record.part("message_id"), name=record.name)
-        said.append((record.seq, answer))
+        if record.has("text"):
+            answer = AIMessage(record.part("text"), id=record.part("message_id"), name=record.name)
+            said.append((record.seq, answer))
     return [message for _, message in sorted(said, key=itemgetter(0))]
 
 

@@ -191,6 +191,7 @@ from .values import isolate, same
 
 if TYPE_CHECKING:
     from .encoding.rewriting import rewrite_texts
+    from .engine.ahead import ahead_of_run
     from .engine.history.bare import bare_history
     from .graph.boundaries import Boundary
     from .journal.notices import Notices
@@ -203,6 +204,7 @@ else:
         __name__,
         {
             "Boundary": ".graph.boundaries",
+            "ahead_of_run": ".engine.ahead",
             "bare_history": ".engine.history.bare",
             "Notices": ".journal.notices",
             "rewrite_texts": ".encoding.rewriting",
@@ -349,6 +351,7 @@ __all__ += [
     "Writes",
     "native",
     "plan_of",
+    "ahead_of_run",
     "bare_history",
     "is_langgraphs",
     "read_signature",

@@ -7,15 +7,20 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from ...core import HumanMessage, Thread
+from ...core import HumanMessage, Thread, ahead_of_run
 from ...tools import ReadOnly, ToolContext, outputs_in
 from .. import records
-from ..limits import BudgetsBeforeTurn
+from ..limits import BudgetsBeforeTurn, LimitError
 from ..loop.asking import Asker
-from ..loop.screening import screen
+from ..loop.screening import screen, withheld
 from ..team import shared
 from ..team.member import Member
-from .arrivals import Arrival, record_entries
+from .arrivals import Arrival, record_without_turn
+
+_NO_TASK = (
+    "before_turn runs before its turn begins, so it cannot pause, and has no once() or runtime. "
+    "Use its ctx, or do this in before_model or in a tool."
+)
 
 
 async def screened(
@@ -24,15 +29,23 @@ async def screened(
     """Return a message as the guards of `member` leave it.
 
     Nothing is recorded, unless a guard fails. Then its model calls are, since they are paid for.
+    A message whose guards reach a limit has not passed, and so is refused, with no words.
     """
     entries = _Entries(member.name)
     ctx = _context(member, thread, context, first, entries)
     try:
-        verdict = await screen(member, ctx, message)
+        verdict = await ahead_of_run(thread, screen(member, ctx, message), _NO_TASK)
+    except LimitError as error:
+        stopped = {"by": [], "limit": str(error), **records.outline(message, None)}
+        return Arrival(withheld(message), stopped, "", entries.all)
     except BaseException:
-        record_entries(thread, [each for each in entries.all if each[0] != records.PROGRESS])
+        if thread.is_held:
+            record_without_turn(thread, entries.all)
         raise
-    guarded = {"by": list(verdict.by), "length": len(message.text)} if verdict.by else None
+    guarded = None
+    if verdict.by:
+        kept = verdict.message if verdict.answer is None else None
+        guarded = {"by": list(verdict.by), **records.outline(message, kept)}
     return Arrival(verdict.message, guarded, verdict.answer, entries.all)
 
 

@@ -18,8 +18,8 @@ from ...core import (
     not_waiting,
 )
 from ...tools import Tool, ToolError, parse_edit
+from .. import records
 from ..team.member import Member
-from . import kinds
 from .inputs import ChatInput
 
 
@@ -42,18 +42,12 @@ def check_answers(top: Member, thread: Thread, chat_input: ChatInput) -> dict[st
             raise not_waiting(thread, id, "Take the ids from chat.pending().")
     for id, answer in answers.items():
         admit_answer(thread, requests[id], answer, chat_input.role, chat_input.actor)
-    if chat_input.seen is not None:
-        _check_nothing_new(thread, chat_input.seen)
+    seen = chat_input.seen
+    if seen is not None and records.has_written_since(thread, seen):
+        raise InvalidInputError(
+            f"The user has written since entry {seen}. Read that, and then answer again."
+        )
     return {id: _with_parsed_edit(top, requests[id], answers[id]) for id in answers}
-
-
-def _check_nothing_new(thread: Thread, seen: int) -> None:
-    """Raise if the user has written since entry `seen`."""
-    for kind in (kinds.MESSAGE, kinds.QUEUED):
-        if next(thread.latest(kind, after=seen), None):
-            raise InvalidInputError(
-                f"The user has written since entry {seen}. Read that, and then answer again."
-            )
 
 
 def _with_parsed_edit(top: Member, request: Request, answer: Any) -> Any:

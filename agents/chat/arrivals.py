@@ -17,7 +17,7 @@ class Arrival:
 
     message: HumanMessage
     guarded: dict[str, Any] | None = None
-    """If guards changed or refused it: `by` which, and the `length` of the text that was sent."""
+    """If guards changed or refused it: `by` which or at what `limit`, and its `records.outline`."""
     refusal: str | None = None
     """What the user is told, if a guard refused it."""
     entries: Sequence[Any] = ()
@@ -49,8 +49,8 @@ class Arrival:
         if self.refusal is not None:
             content["refusal"] = self.refusal
         thread.record(records.MESSAGE, content, key=key, actor=actor)
-        if self.entries:
-            record_entries(thread, self.entries)
+        for kind, agent, made in self.entries:
+            thread.record(kind, made, name=agent)
 
 
 known_arrivals: ContextVar[Mapping[str, Arrival] | None] = ContextVar(
@@ -59,7 +59,8 @@ known_arrivals: ContextVar[Mapping[str, Arrival] | None] = ContextVar(
 """By thread, what the guards made of the message that a replay sends. The original is not kept."""
 
 
-def record_entries(thread: Thread, entries: Sequence[Any]) -> None:
-    """Record what the guards did while a message was not stored yet."""
+def record_without_turn(thread: Thread, entries: Sequence[Any]) -> None:
+    """Record the guards' model calls for a message that gets no turn. They are paid for."""
     for kind, agent, content in entries:
-        thread.record(kind, content, name=agent)
+        if kind != records.PROGRESS:
+            thread.record(kind, content | {records.NO_TURN: True}, name=agent)

@@ -8,12 +8,7 @@ from typing import Final
 from .. import records
 
 MESSAGE: Final = records.MESSAGE
-QUEUED: Final = "queued"
-"""A `message` waits for its turn, under the key that its `MESSAGE` entry will have.
-
-It is `behind` if it has no `message_id`, and waits only for other queued messages. It has
-passed `before_turn`, and keeps the `refusal` and the `entries` that its turn is to record.
-"""
+QUEUED: Final = records.QUEUED
 REPLY: Final = "reply"
 """A turn ended or paused, with this `status`. Its `name` is the agent that spoke last."""
 ANSWERED: Final = "answered"

@@ -123,7 +123,8 @@ class Reply(Generic[OutputT]):
     def _usage(self) -> TurnUsage:
         spent: dict[str, list[Usage]] = {}
         for call in self._model_calls:
-            spent.setdefault(call.name, []).append(records.usage_of(call))
+            if not call.has(records.NO_TURN):
+                spent.setdefault(call.name, []).append(records.usage_of(call))
         by_agent = {name: _total(usages, {}) for name, usages in spent.items()}
         return _total([usage for usages in spent.values() for usage in usages], by_agent)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...core import HumanMessage, InvalidInputError, PendingInterruptError, Record, Thread
 from .. import records
 from . import continuing, kinds
-from .arrivals import Arrival, record_entries
+from .arrivals import Arrival, record_without_turn
 from .inputs import ChatInput
 from .replies import Reply
 from .turns import Turns, following
@@ -61,7 +61,7 @@ async def _begin_in_order(turns: Turns, arrival: Arrival, chat_input: ChatInput)
     if message_id or not _is_last_in_queue(turns.thread, arrival):
         _enqueue(turns.thread, arrival, chat_input, behind=not message_id)
     else:
-        record_entries(turns.thread, arrival.entries)
+        record_without_turn(turns.thread, arrival.entries)
     return await turns.drain(None)
 
 

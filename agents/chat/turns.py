@@ -121,17 +121,23 @@ class Turns:
             return self._give_to_staff(arrival, message_id, actor)
         if arrival.refusal is not None:
             arrival.record(thread, message_id, actor)
-            return self._turn_away(arrival.refusal, "done")
+            return self._turn_away(arrival, "done")
         graph_input = await self._next_input(arrival.message)
         arrival.record(thread, message_id, actor)
         return await self.run(graph_input)
 
-    def _turn_away(self, text: str, status: str) -> Reply:
-        """End the latest turn with the words of the guard that refused its message."""
+    def _turn_away(self, arrival: Arrival, status: str) -> Reply:
+        """End the latest turn with the words of the guard that refused it, or else at a limit."""
         thread = self.thread
         agent = in_charge(thread, self.top)
-        thread.record(records.TURNED_AWAY, {"text": text, "message_id": new_id()}, name=agent)
-        content = {"status": status, "text": text}
+        if reason := (arrival.guarded or {}).get("limit"):
+            thread.record(records.TURNED_AWAY, {"reason": reason}, name=agent)
+            thread.record(records.STOPPED, {"reason": reason}, name=agent)
+            content = {"status": "limit", "reason": reason}
+        else:
+            said = {"text": arrival.refusal, "message_id": new_id()}
+            thread.record(records.TURNED_AWAY, said, name=agent)
+            content = {"status": status, "text": arrival.refusal}
         thread.record(kinds.REPLY, content, name=agent)
         reply = thread.last(kinds.REPLY)
         assert reply
@@ -208,7 +214,7 @@ class Turns:
         assert hold
         record_change(thread, replace(hold, answered=False), actor)
         if arrival.refusal is not None:
-            return self._turn_away(arrival.refusal, "staff")
+            return self._turn_away(arrival, "staff")
         return self.staff_reply()
 
     def staff_reply(self) -> Reply:

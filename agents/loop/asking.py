@@ -114,7 +114,7 @@ class Asker:
         try:
             reply = await call_model(agent, self.budgets, draft, model, request, listener, {})
         finally:
-            store_or_hold(partial(self._store, draft, request, key))
+            store_or_hold(self.thread.id, partial(self._store, draft, request, key))
         if runtime:
             await runtime.commit()  # the user's code goes on, and acts on it
         return reply

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ...core import GraphDefinitionError, HumanMessage, call
+from ...core import GraphDefinitionError, HumanMessage, call, masked
 from ...tools import EndTurn, ToolContext
 from ..held_calls import HeldCalls
 from ..team.member import Member
@@ -34,13 +34,13 @@ def screens(top: Member) -> bool:
 async def screen(member: Member, ctx: ToolContext[Any], message: HumanMessage) -> Verdict:
     """Return what the agent's guards make of a message. Their other errors are raised."""
     by: list[str] = []
-    with HeldCalls() as held:
+    with HeldCalls(ctx) as held:
         for method in member.guardrails["before_turn"].methods:
             try:
                 passed = _as_message(method, message, await call(method, ctx, message))
             except EndTurn as end:
                 held.withhold(len(held))
-                return Verdict(withheld(message), (*by, _owner(method)), str(end.text))
+                return Verdict(withheld(message), (*by, _owner(method)), masked(str(end.text)))
             except BaseException:
                 held.withhold(len(held))
                 raise
@@ -70,7 +70,7 @@ def _as_message(method: Callable[..., Any], given: HumanMessage, returned: Any) 
         raise _mistake(method, f"a value of the type {type(returned).__name__}")
     if not (message.text.strip() or message.parts):
         raise _mistake(method, "an empty message")
-    return message
+    return masked(message)
 
 
 def _mistake(method: Callable[..., Any], what: str) -> GraphDefinitionError:

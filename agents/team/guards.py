@@ -36,7 +36,7 @@ class Chain:
     async def _after_tool(self, ctx: Any, name: str, arguments: Any, result: Any) -> Any:
         """Pass a result on, and keep out of the journal what a later guard takes out of it."""
         changed = None
-        with HeldCalls() as held:
+        with HeldCalls(ctx) as held:
             for method in self.methods:
                 asked_before = len(held)
                 seen = isolate(result) if asked_before else None  # it may be changed in place

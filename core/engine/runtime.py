@@ -31,6 +31,12 @@ T = TypeVar("T")
 
 current: ContextVar[TaskRuntime | None] = ContextVar("handoffgraph_runtime", default=None)
 """The runtime of the task that is running here, if one is."""
+why_no_task: ContextVar[str] = ContextVar(
+    "handoffgraph_why_no_task",
+    default="No graph is running here. Call this inside a node or a tool; on a thread that you "
+    "start yourself, run it under contextvars.copy_context().",
+)
+"""What code that needs a task is told, where there is none."""
 
 
 class TaskRuntime(PausingTask):
@@ -307,8 +313,5 @@ def current_runtime() -> TaskRuntime:
     """Return the runtime of the task that is running, or raise if there is none."""
     runtime = current.get()
     if runtime is None:
-        raise InvalidInputError(
-            "No graph is running here. Call this inside a node or a tool; on a thread that you "
-            "start yourself, run it under contextvars.copy_context()."
-        )
+        raise InvalidInputError(why_no_task.get())
     return runtime

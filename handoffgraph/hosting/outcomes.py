@@ -19,8 +19,6 @@ from ..core import (
 )
 from .threads import StoredThread
 
-_FROM_USER = ("queued", records.MESSAGE)
-
 
 @dataclass(frozen=True, slots=True)
 class Answers:
@@ -142,11 +140,8 @@ class Outcomes(StoredThread):
         Args:
             message_id: The id that it was sent with.
         """
-        for kind in _FROM_USER:
-            if record := self._committed(self._reader.last(kind, message_id)):
-                message: HumanMessage = record.part("message")
-                return message
-        return None
+        entry = self._entry_of(message_id)
+        return entry.part("message") if entry else None
 
     def was_sent_as(self, message_id: str, message: HumanMessage) -> bool:
         """Return whether `Chat.send` would take this message for a repeat of the one with this id.
@@ -157,8 +152,8 @@ class Outcomes(StoredThread):
             message_id: The id that it was sent with.
             message: The message, as its sender has it.
         """
-        entries = (self._committed(self._reader.last(kind, message_id)) for kind in _FROM_USER)
-        return any(records.may_be_of(entry, message) for entry in entries if entry)
+        entry = self._entry_of(message_id)
+        return entry is not None and records.may_be_of(entry, message)
 
     def said(self, message_id: str) -> str | None:
         """Return the words that staff said under this id, if they said any.
@@ -184,13 +179,18 @@ class Outcomes(StoredThread):
         Args:
             seq: The number of the entry.
         """
-        latest = map(self._reader.last, _FROM_USER)
-        return any(record.seq > seq for record in latest if record)
+        return records.has_written_since(self._reader, seq)
 
     def latest_turn(self) -> str | None:
         """Return the id, as a `ShownMessage` has it, of the message that began the latest turn."""
         turn = self._reader.last(records.MESSAGE)
         return records.shown_id(turn) if turn else None
+
+    def _entry_of(self, message_id: str) -> Record | None:
+        for kind in records.FROM_USER:
+            if record := self._committed(self._reader.last(kind, message_id)):
+                return record
+        return None
 
     def _committed(self, record: Record | None) -> Record | None:
         is_committed = record is not None and record.seq <= self._reader.view.committed

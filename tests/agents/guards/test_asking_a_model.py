@@ -1,5 +1,7 @@
 """`ctx.ask`: a guard's or a tool's own model call is journaled, counted and made once."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -17,6 +19,7 @@ from handoffgraph import (
     Limits,
     ModelError,
     OutputError,
+    Supervisor,
     ToolContext,
     Usage,
     instrument,
@@ -181,12 +184,108 @@ def test_limits_stop_a_guard_that_asks_for_ever():
             ctx.ask("more")
 
     model = FunctionModel(lambda request: "ok")
-    chat = Agent(model=model, before_turn=for_ever, limits=Limits(model_calls=3)).chat()
+    agent = Agent(model=model, before_turn=for_ever, limits=Limits(model_calls=3))
+    reply = agent.chat().send("hi")
+    assert (reply.status, reply.usage.model_calls) == ("limit", 3)
     with pytest.raises(LimitError, match="model_calls=3"):
-        chat.send("hi")
-    assert len(entries(chat)) == 3
+        agent.compile().invoke({"messages": ["hi"]})
     reply = Agent(model=model, before_model=for_ever).chat().send("hi")
     assert (reply.status, reply.usage.model_calls) == ("limit", 50)
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_a_message_whose_guards_reach_a_limit_is_withheld_and_has_that_status(reopen, is_queued):
+    def each_word(ctx, message):
+        for word in message.text.split()[1:]:
+            ctx.ask(word)
+
+    def make(model):
+        return Agent(model=model, tools=(pay,), before_turn=each_word, limits=Limits(model_calls=2))
+
+    model = ScriptedModel(call("pay"), "paid", "Hello.", ask=["ok"] * 2)
+    chat = make(model).chat("t", reopen())
+    chat.send("pay")
+    if is_queued:
+        chat.send("my long long secret", message_id="m", if_paused="queue")
+    chat.resume(Approve(), role="operator")
+    reply = chat.send("my long long secret", message_id="m")
+    assert (reply.status, reply.text, reply.usage.model_calls) == ("limit", "", 2)
+    assert "model_calls=2" in reply.reason
+
+    chat = make(model).chat("t", reopen())
+    assert chat.send("my long long secret", message_id="m") == chat.resume()
+    assert chat.events()[-1].status == chat.view().notes[-1].status == "limit"
+    assert chat.send("hi").text == "Hello."
+    said = ["pay", "paid", "[This message was withheld.]", "hi", "Hello."]
+    assert [each.text for each in chat.history()] == said
+    assert "secret" not in stored(chat)
+    replay = ReplayModel(chat.checkpointer, "t")
+    assert [each.status for each in replay.replay(make(replay))][-2:] == ["limit", "done"]
+
+
+def test_the_calls_for_a_message_that_failed_cost_a_paused_turn_nothing(reopen):
+    model = ScriptedModel(call("pay"), "paid", ask=[YES, "?", "?", "?"])
+    limits = Limits(model_calls=3)
+    agent = Agent(model=model, tools=(pay,), guards=(OnTopic(),), limits=limits, retries=0)
+    chat = agent.chat("t", reopen())
+    chat.send("pay")
+    for _ in range(3):
+        with pytest.raises(OutputError):
+            chat.send("well?", if_paused="queue")
+    reply = chat.resume(Approve(), role="operator")
+    assert (reply.text, reply.usage.model_calls) == ("paid", 3)
+    assert len(entries(agent.chat("t", reopen()))) == 6
+
+
+def test_two_input_checks_make_two_calls_in_a_turn_with_a_transfer_and_a_delegation(run):
+    class Check:
+        def __init__(self):
+            self.model = ScriptedModel("fine")
+
+        def before_turn(self, ctx, message):
+            ctx.ask(message.text, model=self.model)
+
+    checks = (Check(), Check())
+    model = ScriptedModel(
+        call("transfer_to_billing", reason="A bill"), call("ask_clerk", task="Find it."), "7", "$7."
+    )
+    billing = Supervisor(name="billing", agents=(Agent(name="clerk"),))
+    chat = Supervisor(model=model, agents=(billing,), handoffs=(billing,), guards=checks).chat()
+    assert run.stream(chat, "My bill?")[-1].text == "$7."
+    assert chat.resume().usage.model_calls == len(model.requests) + 2 == 6
+    asked = [each for check in checks for each in check.model.requests]
+    assert asked == [each for each in requests(chat) if each.purpose == "ask"]
+    assert [[m.text for m in each.messages] for each in asked] == [["My bill?"]] * 2
+
+
+def test_calls_on_a_guards_own_threads_store_nothing_that_is_taken_out():
+    class SideBySide:
+        def before_turn(self, ctx, message):
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(ctx.ask, [message.text] * 2))
+
+        def after_tool(self, ctx, name, args, result):
+            with ThreadPoolExecutor() as pool:
+                pool.submit(ctx.ask, result).result()
+
+    def fetch() -> str:
+        """Fetch."""
+        return "the secret"
+
+    model = ScriptedModel(call("fetch"), "done", ask=["ok"] * 3)
+    chat = Agent(model=model, tools=(fetch,), guards=(SideBySide(), Mask())).chat()
+    assert chat.send("my secret").usage.model_calls == 5
+    assert "secret" not in repr([entries(chat), requests(chat)])
+
+
+def test_a_guard_may_chat_with_an_agent_that_asks():
+    judge = Agent(
+        model=ScriptedModel(call("look", topic="x"), "fine", ask=["found"]), tools=(look,)
+    )
+    inner = judge.chat()
+    agent = Agent(model=ScriptedModel("Hello."), before_turn=lambda ctx, _: inner.send("Ok?").text)
+    assert agent.chat().send("hi").text == "Hello."
+    assert inner.resume().usage.model_calls == 3
 
 
 def test_the_call_for_a_queued_message_counts_in_its_own_turn(open_chat):

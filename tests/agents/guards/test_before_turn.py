@@ -1,6 +1,8 @@
 """`before_turn` sees each of the user's messages once, before it is stored."""
 
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -17,8 +19,10 @@ from handoffgraph import (
     MessagesState,
     ModelError,
     PendingInterruptError,
+    RunCancelledError,
     StateGraph,
     Supervisor,
+    interrupt,
     tool,
 )
 from handoffgraph.hosting import ChatHost, ChatInput
@@ -104,6 +108,52 @@ def test_it_does_not_run_again_for_a_transfer_a_resume_a_failure_or_a_repeat(ope
     with pytest.raises(InvalidInputError, match="another text"):
         chat.send("something else", message_id="m")
     assert screen.seen == ["4111"]
+
+
+@pytest.mark.parametrize("other", ["pay 9 by 4111 now", "pay 1 by 4111 not", ["pay 1 by 4111 now"]])
+def test_the_id_of_a_changed_message_is_refused_for_another_of_its_length(open_chat, other):
+    chat = open_chat(desk("ok")[0])
+    image = Image("https://example.com/a.png")
+    for _ in range(2):
+        assert chat.send(["pay 1 by 4111 now", image], message_id="m").text == "ok"
+    with pytest.raises(InvalidInputError, match="another text"):
+        chat.send([other, image] if isinstance(other, str) else other, message_id="m")
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_cancel_gives_up_on_a_guard_that_is_stuck(run, reopen, monkeypatch, is_async):
+    monkeypatch.setattr("handoffgraph.core.ends.PATIENCE", 0)
+    entered, release = threading.Event(), threading.Event()
+
+    def stuck(ctx, message):
+        entered.set()
+        release.wait(30)
+
+    async def astuck(ctx, message):
+        entered.set()
+        await asyncio.sleep(0 if release.is_set() else 30)
+
+    agent = Agent(model=ScriptedModel("ok"), before_turn=astuck if is_async else stuck)
+    chat = agent.chat("t", reopen())
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(run.stream, chat, "first")
+        assert entered.wait(30)
+        pool.submit(chat.cancel).result(20)
+        release.set()
+        with pytest.raises(RunCancelledError, match="before its input was stored"):
+            sending.result()
+    chat.send("second")
+    assert texts(chat.history()) == ["second", "ok"]
+
+
+def test_it_cannot_pause_even_when_the_chat_is_held_inside_a_graph():
+    agent = Agent(model=ScriptedModel(), before_turn=lambda ctx, message: interrupt("Sure?"))
+    builder = StateGraph(MessagesState).add_node("node", lambda state: agent.chat().send("hi"))
+    graph = builder.add_edge(START, "node").compile(InMemorySaver())
+    with pytest.raises(InvalidInputError, match=r"before_turn .* cannot pause"):
+        agent.chat().send("hi")
+    with pytest.raises(InvalidInputError, match=r"before_turn .* cannot pause"):
+        graph.invoke({"messages": []}, {"configurable": {"thread_id": "t"}})
 
 
 def test_another_error_stores_nothing_and_leaves_a_paused_turn_open(open_chat):
