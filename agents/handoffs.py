@@ -37,8 +37,7 @@ class Handoff:
             raises, the transfer is not made. Unless it raised `ToolError`, it is then an open call.
         idempotent: Whether `then` may run again unasked, with the same key, as for a `Tool`.
         read_only: Whether `then` has no effect besides what it returns, as for a `Tool`.
-        receipt: What the customer is told when `then` is done, in place of "An action was
-            completed."
+        receipt: What the customer is told when `then` is done. By default, nothing.
     """
 
     to: Any

@@ -2,7 +2,7 @@
 
 Its start is committed before it runs, and a step that finds it done makes the transfer, so no crash
 parts the two. A cancel or a settlement can: a call that is done then waits for its transfer, and
-does not run again when that is asked for anew.
+does not run again when that is asked for anew. Each transfer records which calls are left waiting.
 """
 
 from __future__ import annotations
@@ -20,8 +20,10 @@ from ...core import (
     Closing,
     Command,
     Effect,
+    End,
     InvalidUpdateError,
     TaskRuntime,
+    ThreadReader,
     ToolCall,
     as_mapping,
     freeze,
@@ -38,7 +40,6 @@ from ...tools import (
     ToolError,
     call_in,
     calls_of,
-    latest_calls,
     outcome_of,
     run_call,
     was_asked,
@@ -54,8 +55,6 @@ from .step import Step
 from .switches import TeamSwitches
 
 _READ_ONLY = "The then of a read-only handoff cannot change ctx.scratch. Drop read_only=True."
-_MOST_SEARCHED = 10
-"""Among how many of the latest calls one is looked for that still waits for its transfer."""
 
 
 class Then(Host):
@@ -88,6 +87,8 @@ class Then(Host):
         step = self._step
         self._payload = payload
         self._shown = to_jsonable_python(payload, inf_nan_mode="strings", bytes_mode="base64")
+        thread = step.runtime.thread
+        await thread.prefetch(lambda: _without_transfer(thread, self._name))
         id, outcome = await step.runtime.branch(self._branch, self._outcome)
         step.scratch.restore(step.runtime, _scratch_key(step, self._call_id))
         if outcome.status != "ok":
@@ -97,13 +98,14 @@ class Then(Host):
             raise ToolError(f"The transfer to {self._to} was not made. {outcome.text}")
         if outcome.command and outcome.command.update is not None:
             shared_writes.write(step, outcome.command.update)
-        step.runtime.record(records.THEN_USED, name=self._name, key=id)
+        left = [each.key for each in _without_transfer(thread, self._name) if each.id != id]
+        step.runtime.record(records.THEN_USED, {"left": left}, name=self._name, key=id)
 
     async def _outcome(self, branch: TaskRuntime) -> tuple[str, Outcome]:
         """Return the id of the call that stands for this transfer, and what it has come to."""
         own = call_in(branch)
         is_new = not (own.starts or own.ending or was_asked(branch))
-        if is_new and (done := await self._done_without_transfer(branch)):
+        if is_new and (done := self._done_without_transfer(branch)):
             return done.id, Outcome("ok", "")  # its writes were kept when it ended
         branch.why_no_pause = ""  # a repeat waits for an operator, also under `after_delegate`
         branch.deadline = self._step.budgets.deadline
@@ -112,14 +114,10 @@ class Then(Host):
         outcome = await run_call(self, request, branch, in_turn=False)
         return call_in(branch).id if outcome.status == "ok" else "", outcome
 
-    async def _done_without_transfer(self, runtime: TaskRuntime) -> Effect | None:
+    def _done_without_transfer(self, runtime: TaskRuntime) -> Effect | None:
         """Return an earlier call with this payload that took effect, but led to no transfer."""
-        thread = runtime.thread
-        await thread.fetch([TOOL.start], name=self._name, most=_MOST_SEARCHED)
         turn_start = runtime.graph_calls[0].seq
-        for each in latest_calls(thread, self._name, _MOST_SEARCHED):
-            if thread.recorded(records.THEN_USED, each.id, after=each.start.seq):
-                continue
+        for each in _without_transfer(runtime.thread, self._name):
             is_same = each.start.get("arguments") == {"payload": self._shown}
             # In this turn, another task may be about to make the transfer of its own call.
             is_left = each.start.seq < turn_start or each.settlement or each.late
@@ -212,6 +210,20 @@ def _as_tool(name: str, idempotent: bool, read_only: bool, receipt: str | None) 
         read_only=read_only,
         receipt=receipt,
     )
+
+
+def _without_transfer(thread: ThreadReader, name: str) -> list[Effect]:
+    """Return the calls of a `then` that may have taken effect, and have led to no transfer.
+
+    They are those that the last transfer recorded as left, and those that have begun since.
+    """
+    last = next(thread.latest(records.THEN_USED, name=name), None)
+    left = last.part("left") if last else []
+    since = thread.recorded(TOOL.start, after=last.seq if last else 0, name=name)
+    keys = dict.fromkeys([*left, *(start.key for start in since)])
+    calls = (Effect(thread, TOOL, key) for key in keys)
+    # One that was settled as having had no effect may yet get a late result.
+    return [each for each in calls if each.end is not End.DECLINED or each.settlement]
 
 
 async def _has_begun(branch: TaskRuntime) -> bool:

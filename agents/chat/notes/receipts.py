@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ....core import Effect, End, Record, ThreadReader, cached_property, effects
 from ....tools import TOOL
+from ... import records
 from .remarks import Remark, Span, remark_at
 
 WORDS = {
@@ -60,8 +61,19 @@ def _id(effect: Effect) -> str:
 
 
 def _default_words(effect: Effect, status: str) -> str:
-    was_checked = status == "done" and bool(effect.settlement or effect.late)
-    return _CHECKED_DONE if was_checked else WORDS[status]
+    return _CHECKED_DONE if status == "done" and _was_checked(effect) else WORDS[status]
+
+
+def _was_checked(effect: Effect) -> bool:
+    return bool(effect.settlement or effect.late)
+
+
+def _is_told_by_transfer(effect: Effect) -> bool:
+    """Return whether it is a handoff's `then` of which the customer has never been in doubt.
+
+    The default words would pass there for the work that the next agent has yet to do.
+    """
+    return records.is_then(effect.start) and effect.id == effect.key and not _was_checked(effect)
 
 
 def in_span(thread: ThreadReader, span: Span, running: Collection[str]) -> Iterator[Remark]:
@@ -78,6 +90,7 @@ def in_span(thread: ThreadReader, span: Span, running: Collection[str]) -> Itera
     for receipt in by_key.values():
         is_default = receipt.status == "done" and not receipt.words
         is_told = receipt.effect.key in around_worded or _is_covered(receipt, by_key)
+        is_told = is_told or _is_told_by_transfer(receipt.effect)
         if span.after < receipt.seq < span.before and not (is_default and is_told):
             yield receipt.remark()
     for end in span.records(thread, TOOL.end):

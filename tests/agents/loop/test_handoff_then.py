@@ -208,15 +208,50 @@ def test_once_it_is_settled_it_runs_again_only_if_it_took_no_effect(open_chat, r
 @pytest.mark.parametrize(
     ("rules", "notes"),
     [
-        ({}, ["An action was completed."]),
+        ({}, []),
         ({"receipt": "Noted."}, ["Noted."]),
         ({"read_only": True}, []),
     ],
 )
-def test_the_customer_is_told_of_it_as_of_a_tool(rules, notes):
+def test_the_customer_is_told_of_it_only_in_its_own_words(rules, notes):
     chat = desk("model", lambda ctx, payload: "secret", **rules).chat()
     chat.send("hi")
     assert [note.text for note in chat.view().notes] == notes
+
+
+def test_one_that_was_in_doubt_is_reported_when_it_is_settled():
+    keys = []
+    chat = desk("model", failing(TimeoutError())).chat(context=keys)
+    chat.send("one")
+    assert [note.status for note in chat.view().notes] == ["checking"]
+    chat.settle(keys[0], took_effect=True, actor="sam")
+    assert [note.status for note in chat.view().notes] == ["done"]
+
+
+@pytest.mark.parametrize("between", ["transfers", "refusals"])
+def test_one_that_awaits_its_transfer_is_not_run_again_however_many_came_since(reopen, between):
+    keys = {}
+
+    def book(ctx, trip):
+        keys.setdefault(trip.city, []).append(ctx.idempotency_key)
+        if trip.city == "Oslo" and len(keys["Oslo"]) == 1:
+            raise TimeoutError
+        if trip.city != "Oslo" and between == "refusals":
+            raise ToolError("Full.")
+
+    def go(city):
+        script = {"hotels": [call("transfer_to_desk")]}
+        model = ScriptedModel(desk=[call("transfer_to_hotels", city=city), "Done."], **script)
+        agent = Base(model=model, handoffs=(Handoff("hotels", payload=Trip, then=book),))
+        chat = agent.chat("t", reopen())
+        return chat, chat.send(city).path
+
+    chat, _ = go("Oslo")
+    chat.settle(keys["Oslo"][0], took_effect=True, actor="sam")
+    for number in range(12):
+        go(f"Town {number}")
+    assert (go("Oslo")[1], len(keys["Oslo"])) == (("desk", "hotels", "desk"), 1)
+    assert (go("Oslo")[1], len(set(keys["Oslo"]))) == (("desk", "hotels", "desk"), 2)
 
 
 def test_end_turn_ends_the_turn_with_no_transfer():
