@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import nullcontext
 from types import MethodType
 from typing import Any
 
-from ..core import call, current_runtime, is_fatal, takes
+from ..core import call, is_fatal, running_task, takes
 from .context import ToolContext
 from .definition import Tool
 from .errors import NotEnabledError
@@ -40,7 +41,8 @@ class Switches:
 
 async def _ask(enabled: Callable[..., Any], ctx: ToolContext[Any], owner: str) -> bool:
     try:
-        with current_runtime().unpausable(_NO_PAUSE):
+        runtime = running_task()  # a hand back reads a switch between turns
+        with runtime.unpausable(_NO_PAUSE) if runtime else nullcontext():
             answer = await call(enabled, ctx)
     except Exception as error:
         if is_fatal(error):

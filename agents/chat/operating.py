@@ -254,7 +254,7 @@ class OperatedChat(ChatBase):
             them, and staff have said nothing since. `resume()` then has the agent give one.
 
         Raises:
-            InvalidInputError: Staff do not hold the chat, or that agent cannot.
+            InvalidInputError: Staff do not hold the chat, or that agent cannot or is not enabled.
             NotAllowedError: `exclusive` or `during` refuses it.
         """
         return run_sync(
@@ -281,7 +281,8 @@ class OperatedChat(ChatBase):
         name = None if to is None else agent_name(to)
         async with self._graph.hold(self.thread_id) as thread:
             staffing.check_lasts(thread, during)
-            return await staffing.hand_back(self._turns(thread), actor, name, note, exclusive)
+            turns = self._turns(thread)
+            return await staffing.hand_back(turns, actor, name, note, exclusive, self._context)
 
     def staff(self) -> StaffHold | None:
         """Return how staff hold the chat, or None if they do not. It is not for customers."""

@@ -12,6 +12,7 @@ from ..state_keys import MESSAGES
 from ..team.hand_backs import check_can_hold, put_in_charge
 from . import kinds
 from .replies import in_charge
+from .switches import check_is_on
 from .turns import Turns
 
 
@@ -57,7 +58,9 @@ async def say(
     return message_id
 
 
-async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusive: bool) -> bool:
+async def hand_back(
+    turns: Turns, actor: str, to: str | None, note: str, exclusive: bool, context: Any
+) -> bool:
     """Give the chat to the agent `to`, or else to the one that last held it.
 
     Return whether the user still waits for a reply.
@@ -76,6 +79,7 @@ async def hand_back(turns: Turns, actor: str, to: str | None, note: str, exclusi
     agent = last_agent if to is None else to
     if agent != last_agent:
         check_can_hold(turns.top, agent)
+        await check_is_on(turns.top.everyone[agent], thread, context, turns.shared)
     await _finish_transfer(turns)
     is_unanswered = await thread.looking_back(staff_words.is_unanswered, thread)
     user_wrote_last = is_unanswered and records.is_to_staff(turns.latest())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import datetime as dt
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from .inbox_rows import InboxRow, InboxSelection, Place
 from .lapses import DAMAGE, sweep
 from .listing import MAX_LIMIT, Indexed
 from .loading import Loader
+from .metadata import to_index
 from .reader import ThreadReader
 from .requests import Request, to_request
 from .view import View
@@ -229,13 +230,16 @@ class InboxReader:
 
 def walk_inbox(
     loader: Loader,
+    where: Mapping[str, Any] | None,
     kind: str | None,
     roles: Collection[str] | None,
     after: str | None,
     is_wanted: Callable[[str, int], bool],
 ) -> Iterator[tuple[InboxItem, int]]:
     """Return `InboxReader.walk` for the filters of `Saver.inbox`."""
-    selection = InboxSelection({}, to_kinds(kind), to_roles(roles), after=to_place(after))
+    selection = InboxSelection(
+        to_index(where), to_kinds(kind), to_roles(roles), after=to_place(after)
+    )
     return InboxReader(loader).walk(selection, is_wanted)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 
 from ..clock import Time
@@ -125,13 +125,13 @@ class Journals(Loader):
     async def _is_held(self, thread_id: str) -> bool:
         return self.leases.is_wanted(thread_id) or (await self.indexed(thread_id)).running
 
-    async def claim(self, thread_id: str, key: str, text: str) -> bool:
-        """Set an unset item of a new thread's metadata, and return whether it is now `text`."""
+    async def claim(self, thread_id: str, items: dict[str, str]) -> bool:
+        """Set the unset items of a new thread's metadata, and return whether it has them all."""
         deadline = time.monotonic() + self.busy_timeout
         while True:
             found = await self.indexed(thread_id)
-            if key in found.metadata or found.status != status.NEW:
-                return found.metadata.get(key) == text
+            if not _can_add(items, found.metadata) or found.status != status.NEW:
+                return items.items() <= found.metadata.items()
             try:
                 writer = await self._take(thread_id, _CLAIM_SECONDS)
                 break
@@ -142,9 +142,9 @@ class Journals(Loader):
             stored = writer.view.metadata or {}
             with writer.view.lock:
                 current, _ = standing_of(writer.view, thread_id)
-            if key in stored or current != status.NEW:
-                return stored.get(key) == text
-            writer.set_metadata(stored | {key: text})
+            if not _can_add(items, stored) or current != status.NEW:
+                return items.items() <= stored.items()
+            writer.set_metadata(stored | items)
             return True
         finally:
             await writer.close()
@@ -213,3 +213,9 @@ class Journals(Loader):
             return digests, Append([], keyed, release=True)
         mark = chain.seal(head.seq + 1, head.hash, "erase", "", "", actor, {"metadata": {}})
         return digests, Append([mark], keyed, status.ERASED, release=True, metadata={}, inbox=())
+
+
+def _can_add(items: dict[str, str], stored: Mapping[str, str]) -> bool:
+    """Return whether some of these items are not stored, and none is with another value."""
+    agrees = all(stored.get(key, text) == text for key, text in items.items())
+    return agrees and not items.keys() <= stored.keys()

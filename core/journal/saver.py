@@ -77,7 +77,7 @@ class Saver(ThreadMethods, InboxMethods, AuditMethods):
         """Return the time by the saver's clock, in UTC."""
         return to_time(self._journals.time.now())
 
-    def claim(self, thread_id: str, key: str, value: Any) -> bool:
+    def claim(self, thread_id: str, key: str, value: Any, *, along: Metadata | None = None) -> bool:
         """Set one item of a new thread's metadata, such as its owner, unless it is already set.
 
         The first caller wins, in any process. A thread that began without the item is not given it.
@@ -86,17 +86,19 @@ class Saver(ThreadMethods, InboxMethods, AuditMethods):
             thread_id: The thread's id.
             key: The item's name, of at most 128 characters.
             value: Its value, which as JSON has at most 512 characters.
+            along: More items, such as its tenant. All are set together, or none is.
 
         Returns:
-            Whether the item is now `value`.
+            Whether each item now has the value that was given.
         """
-        return run_sync(self.aclaim(thread_id, key, value))
+        return run_sync(self.aclaim(thread_id, key, value, along=along))
 
-    async def aclaim(self, thread_id: str, key: str, value: Any) -> bool:
+    async def aclaim(
+        self, thread_id: str, key: str, value: Any, *, along: Metadata | None = None
+    ) -> bool:
         """The async form of `claim`."""
         name = thread_name(thread_id)
-        text = to_index({key: value})[key]
-        return await self._journals.claim(name, key, text)
+        return await self._journals.claim(name, to_index({**(along or {}), key: value}))
 
     def update_metadata(
         self,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from ..core import InboxItem, Look, Saver, journals_of, walk_inbox
 from .threads import StoredThread
@@ -75,7 +75,12 @@ class Triage:
         return found
 
     def free_for(
-        self, actor: str, kind: str | None, roles: Collection[str] | None, after: str | None
+        self,
+        actor: str,
+        kind: str | None,
+        roles: Collection[str] | None,
+        after: str | None,
+        where: Mapping[str, Any] | None = None,
     ) -> Iterator[InboxItem]:
         """Yield the items about which someone could do something now, oldest first.
 
@@ -87,6 +92,7 @@ class Triage:
             kind: The `InboxItem.kind` to yield, or None for all.
             roles: The `InboxItem.role`s to yield, or None for all.
             after: The `InboxItem.cursor` past which to begin.
+            where: The metadata that their threads must have.
         """
         taken = self.others(actor)
 
@@ -95,7 +101,8 @@ class Triage:
             is_ruled_out = need is not None and need.head == head and not need.is_for(actor)
             return not is_ruled_out and item_id not in taken
 
-        for item, head in walk_inbox(journals_of(self._saver), kind, roles, after, is_wanted):
+        journals = journals_of(self._saver)
+        for item, head in walk_inbox(journals, where, kind, roles, after, is_wanted):
             is_overdue = item.expires is not None and item.expires <= self._saver.now()
             if not (item.error or is_overdue) and self._learn(item, head).is_for(actor):
                 yield item

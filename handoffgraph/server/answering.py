@@ -145,7 +145,7 @@ async def answer(service: Service, request: HTTPRequest) -> Response:
     """`POST api/answer`: answer a request, and respond once that is stored. The turn runs on."""
     who = await service.identify(request)
     body = await read_json(request, _Answer, service.max_body_bytes)
-    thread = await service.find(body.thread)
+    thread = await service.find(who, body.thread)
     if thread is None:
         raise refusal(409, GONE, "closed")
     return await _Answering(service, who, thread, body).respond(request)

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from .. import ThreadInfo
 from ..hosting import arun_callback
 from .guards import read_count
-from .identity import OWNER
+from .identity import OWNER, Identity
 from .listing import latest_threads
 from .responses import json_response
 from .service import Service
@@ -52,11 +52,12 @@ async def chats(service: Service, request: Request) -> Response:
     who = await service.identify(request)
     limit = min(read_count(request.query_params, "limit", CHATS), MOST_CHATS)
     after = request.query_params.get("after", "")
-    return json_response(await arun_callback(_page, service, who.id, after, limit))
+    return json_response(await arun_callback(_page, service, who, after, limit))
 
 
-def _page(service: Service, owner: str, after: str, limit: int) -> dict[str, Any]:
-    page, cursor = latest_threads(service.saver, after, limit, where={OWNER: owner})
+def _page(service: Service, who: Identity, after: str, limit: int) -> dict[str, Any]:
+    own = who.where | {OWNER: who.id}
+    page, cursor = latest_threads(service.saver, after, limit, where=own)
     return {"chats": [_summary(service, thread) for thread in page], "next": cursor}
 
 

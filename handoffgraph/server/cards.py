@@ -97,7 +97,7 @@ def _thread_parts(saver: Saver, who: Identity, thread: Briefing, tool: str, know
 def _what_became_of(saver: Saver, who: Identity, shown: Shown) -> Json:
     """Return how an item ended, for those whose item it was."""
     info = saver.thread(shown.thread_id) if shown.thread_id else None
-    if info is None:
+    if info is None or not who.is_tenant_of(info.metadata):
         return {}
     closings = Closings(saver, shown.thread_id)
     closing = _closing(closings, shown)

@@ -106,6 +106,9 @@ def _team(service: Service, who: Identity, query: Query) -> Json:
 def _threads(service: Service, who: Identity, query: Query) -> Json:
     if not who.is_operator:
         raise not_allowed("Only an operator may list threads.")
+    where = overview.read_where(query.get("where", ""))
+    if not who.is_tenant_of(who.where | where):
+        raise not_allowed("That tenant is not yours.")
     return overview.threads(
         service.saver,
         query.get("after", ""),
@@ -114,7 +117,7 @@ def _threads(service: Service, who: Identity, query: Query) -> Json:
         status=query.get("status") or None,
         since=overview.read_time("since", query.get("since", "")),
         until=overview.read_time("until", query.get("until", "")),
-        where=overview.read_where(query.get("where", "")),
+        where=where | who.where,
     )
 
 

@@ -11,6 +11,8 @@ from ..hosting import check_id
 
 OWNER = "owner"
 """The key of a thread's metadata that holds its customer's id."""
+TENANT = "tenant"
+"""The key of a thread's metadata that holds the tenant of whoever began it."""
 _NO_ROLES_OF_STAFF = {"user", "operator", "signal"}
 """Approvers that `roles` cannot give, though a login's groups may have such names."""
 
@@ -28,19 +30,24 @@ class Identity:
         roles: The approvers' roles and the desks that they hold, such as `{"finance"}`. Each gives
             them that role's items of the inbox, and the threads that have one. An operator too
             needs a role to answer its requests.
+        tenant: The tenant that they belong to. It is stored as `tenant` in the metadata of each
+            thread that they begin. They reach only threads that have it, also as an operator.
 
     Raises:
-        InvalidInputError: The id or a role cannot be stored, `role` is neither of the two, or a
-            `"user"` has `"operator"` among their `roles`.
+        InvalidInputError: The id, the tenant or a role cannot be stored, `role` is neither of the
+            two, or a `"user"` has `"operator"` among their `roles`.
     """
 
     id: str
     role: Literal["user", "operator"] = "user"
     context: Any = field(default=None, repr=False)
     roles: Collection[str] = frozenset()
+    tenant: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         check_id("An identity's id", self.id)
+        if self.tenant is not None:
+            check_id("An identity's tenant", self.tenant)
         if self.role not in ("user", "operator"):
             raise InvalidInputError(
                 f'role is {self.role!r}. Use "user" or "operator", and give any other in roles=.'
@@ -67,13 +74,26 @@ class Identity:
         """The roles whose items of the inbox they see. None for an operator, who sees them all."""
         return None if self.is_operator else frozenset(self.roles)
 
+    @property
+    def where(self) -> dict[str, str]:
+        """The metadata that every thread within their reach has: their tenant, or nothing."""
+        return {} if self.tenant is None else {TENANT: self.tenant}
+
+    def is_tenant_of(self, metadata: Mapping[str, Any]) -> bool:
+        """Return whether a thread is their tenant's. Any is, for someone who has no tenant.
+
+        Args:
+            metadata: The thread's metadata.
+        """
+        return self.tenant is None or metadata.get(TENANT) == self.tenant
+
     def owns(self, metadata: Mapping[str, Any]) -> bool:
         """Return whether they are the customer of a thread.
 
         Args:
             metadata: The thread's metadata.
         """
-        return bool(metadata.get(OWNER) == self.id)
+        return self.is_tenant_of(metadata) and metadata.get(OWNER) == self.id
 
     def is_staff_on(self, metadata: Mapping[str, Any]) -> bool:
         """Return whether they come to a thread as staff, and not only as its customer.
@@ -92,6 +112,8 @@ class Identity:
         Args:
             metadata: The thread's metadata.
         """
+        if not self.is_tenant_of(metadata):
+            return frozenset()
         if self.is_operator:
             return self.all_roles
         return frozenset({"user"} if self.owns(metadata) else self.roles)
@@ -102,6 +124,8 @@ class Identity:
         Args:
             item: The item.
         """
+        if not self.is_tenant_of(item.metadata):
+            return False
         return self.is_operator or item.role in self.roles_on(item.metadata)
 
     def may_act(self, item: InboxItem) -> bool:
@@ -111,5 +135,5 @@ class Identity:
             item: The item.
         """
         if self.is_operator and item.kind == "staff":
-            return True
+            return self.may_see(item)
         return item.role in self.roles_on(item.metadata)

@@ -30,12 +30,15 @@ def inbox(service: Service, who: Identity, kind: str, role: str, after: str, lim
     saver = service.saver
     own = who.inbox_roles
     roles = narrowed(own, role)
-    page = saver.inbox(kind=kind or None, role=roles, after=after or None, limit=limit + 1)
+    page = saver.inbox(
+        who.where, kind=kind or None, role=roles, after=after or None, limit=limit + 1
+    )
     items = page[:limit]
     total = page.total - _own_items(saver, who, kind or None, roles)
     unfiltered = total
     if kind or role:
-        unfiltered = saver.inbox(role=own, limit=0).total - _own_items(saver, who, None, own)
+        unfiltered = saver.inbox(who.where, role=own, limit=0).total
+        unfiltered -= _own_items(saver, who, None, own)
     others = service.triage.others(who.id)
     return {
         "now": saver.now().timestamp(),
@@ -50,7 +53,7 @@ def _own_items(saver: Saver, who: Identity, kind: str | None, roles: Collection[
     """Count the items that the caller does not see, because they are those threads' customer."""
     if who.is_operator:
         return 0
-    return saver.inbox({OWNER: who.id}, kind=kind, role=roles, limit=0).total
+    return saver.inbox(who.where | {OWNER: who.id}, kind=kind, role=roles, limit=0).total
 
 
 def narrowed(own: Collection[str] | None, role: str) -> Collection[str] | None:

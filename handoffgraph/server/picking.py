@@ -45,8 +45,8 @@ def _items(triage: Triage, who: Identity, wanted: Wanted, after: str | None) -> 
     roles = who.all_roles if who.is_operator else frozenset(who.roles)
     if wanted.role:
         roles &= {wanted.role}
-    own = triage.free_for(who.id, wanted.kind or None, roles, after)
+    own = triage.free_for(who.id, wanted.kind or None, roles, after, who.where)
     if not who.is_operator or wanted.kind not in ("", "staff"):
         return own
-    chats = triage.free_for(who.id, "staff", narrowed(None, wanted.role), after)
+    chats = triage.free_for(who.id, "staff", narrowed(None, wanted.role), after, who.where)
     return heapq.merge(own, chats, key=attrgetter("since", "thread_id"))

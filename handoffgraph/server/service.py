@@ -97,14 +97,14 @@ class Service:
         """
         if who.is_operator or not self.team_roles.isdisjoint(who.roles):
             return True
-        return bool(who.roles) and self.saver.inbox(role=who.roles, limit=0).total > 0
+        return bool(who.roles) and self.saver.inbox(who.where, role=who.roles, limit=0).total > 0
 
     def check_staff_reads(self, who: Identity, thread_id: str) -> ThreadInfo:
         """Return a thread's summary, or refuse one that the caller may not read as staff.
 
         It reads the store, and so blocks.
         """
-        thread = self.saver.thread(thread_id)
+        thread = _within_tenant(who, self.saver.thread(thread_id))
         if who.is_operator:
             if thread is None:
                 raise no_such_thread()
@@ -115,7 +115,11 @@ class Service:
                 return thread
         raise not_allowed("Nothing in this thread waits for a role of yours.")
 
-    async def find(self, thread_id: str) -> ThreadInfo | None:
+    async def find(self, who: Identity, thread_id: str) -> ThreadInfo | None:
+        """Return a thread's summary, or None if it has not begun. Another tenant's is refused."""
+        return _within_tenant(who, await self.summary(thread_id))
+
+    async def summary(self, thread_id: str) -> ThreadInfo | None:
         """Return a thread's summary, whoever's it is, or None if it has not begun."""
         return await arun_callback(self.saver.thread, thread_id)
 
@@ -124,14 +128,14 @@ class Service:
 
         None means that it has not begun. Read nothing of it then: anyone may yet claim it.
         """
-        thread = await self.find(thread_id)
+        thread = await self.find(who, thread_id)
         if thread and not who.is_operator and not who.owns(thread.metadata):
             raise not_yours()
         return thread
 
     async def claim(self, who: Identity, thread_id: str) -> None:
         """Make the caller the owner of a new thread, or refuse them if another came first."""
-        if not await self.saver.aclaim(thread_id, OWNER, who.id):
+        if not await self.saver.aclaim(thread_id, OWNER, who.id, along=who.where):
             raise not_yours()
 
     def reader(self, thread_id: str) -> Chat:
@@ -199,6 +203,12 @@ class Service:
         """Count a request that only listens until it ends, or refuse it if too many do."""
         self.follower_slots.take(_customer(who))
         afterwards(request).callback(self.follower_slots.free, _customer(who))
+
+
+def _within_tenant(who: Identity, thread: ThreadInfo | None) -> ThreadInfo | None:
+    if thread and not who.is_tenant_of(thread.metadata):
+        raise not_yours()
+    return thread
 
 
 async def _outlast(turn: Turn) -> None:

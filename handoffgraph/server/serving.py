@@ -31,6 +31,7 @@ def serve(
     *,
     context: Any = None,
     people: Mapping[str, Collection[str]] | None = None,
+    tenant: str | None = None,
     secret: str | None = None,
     host: str = "127.0.0.1",
     port: int = 8000,
@@ -49,6 +50,7 @@ def serve(
         context: The context of every turn.
         people: More people to make links for, with the roles of each: `{"fay": ["finance"]}`. One
             with no roles is a customer, and one with `"operator"` is an operator.
+        tenant: The `Identity.tenant` of everyone who has a link.
         secret: At least 32 characters from which the links' tokens are made, so that they outlast
             a restart. By default they are new each time.
         host: The address to listen on.
@@ -68,8 +70,8 @@ def serve(
         raise InvalidInputError(f"The secret is too short. It needs {SECRET_LENGTH} characters.")
     if not isinstance(agent, Agent):
         raise InvalidInputError("serve takes an agent: serve(Desk(), ...).")
-    operator = Identity(OPERATOR, "operator", context, roles_of(agent))
-    others = [_person(name, roles, context) for name, roles in (people or {}).items()]
+    operator = Identity(OPERATOR, "operator", context, roles_of(agent), tenant=tenant)
+    others = [_person(name, roles, context, tenant) for name, roles in (people or {}).items()]
     tokens = {_token(secret, who): who for who in (operator, *others)}
     name = _host_in_link(host)
     options.setdefault("allowed_hosts", (*LOOPBACK, name))
@@ -85,10 +87,11 @@ def serve(
         server.run([listener])
 
 
-def _person(name: str, roles: Collection[str], context: Any) -> Identity:
+def _person(name: str, roles: Collection[str], context: Any, tenant: str | None) -> Identity:
     if name == OPERATOR:
         raise InvalidInputError(f"{OPERATOR!r} names the first link's holder. Use another name.")
-    return Identity(name, "operator" if "operator" in roles else "user", context, roles)
+    is_operator = "operator" in roles
+    return Identity(name, "operator" if is_operator else "user", context, roles, tenant=tenant)
 
 
 def _token(secret: str, who: Identity) -> str:

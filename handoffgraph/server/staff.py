@@ -58,8 +58,8 @@ class _Looking(Body):
     item: str | None
 
 
-async def _find(service: Service, thread_id: str) -> ThreadInfo:
-    thread = await service.find(thread_id)
+async def _find(service: Service, who: Identity, thread_id: str) -> ThreadInfo:
+    thread = await service.find(who, thread_id)
     if thread is None or thread.status == "erased":
         raise no_such_thread()
     return thread
@@ -72,7 +72,7 @@ async def settle(service: Service, request: Request) -> Response:
     """`POST api/settle`: close an open call with the caller's word on whether it took effect."""
     who = await service.operator(request)
     body = await read_json(request, _Settle, service.max_body_bytes)
-    await _find(service, body.thread)
+    await _find(service, who, body.thread)
     chat = service.reader(body.thread)
     if any(call.id == body.id for call in await chat.aopen_calls()):
         with suppress(InvalidInputError):  # someone else has just settled it
@@ -107,7 +107,7 @@ async def signal(service: Service, request: Request) -> Response:
     """`POST api/signal`: give a signal, and respond once it is stored. The turn runs on."""
     who = await service.operator(request)
     body = await read_json(request, _Signal, service.max_body_bytes)
-    thread = await _find(service, body.thread)
+    thread = await _find(service, who, body.thread)
     signal_id = os.urandom(16).hex() if body.id is None else body.id
     chat_input = ChatInput.from_signal(body.name, body.value, who.id, signal_id)
 
@@ -132,9 +132,9 @@ async def signal(service: Service, request: Request) -> Response:
 async def _check_desk(service: Service, who: Identity, thread_id: str, desk: str | None) -> None:
     """Refuse a caller who is no operator, unless they serve `desk` in this thread."""
     if who.is_operator:
-        await _find(service, thread_id)
+        await _find(service, who, thread_id)
         return
-    thread = await service.find(thread_id)
+    thread = await service.find(who, thread_id)
     if thread is None or desk not in who.roles_on(thread.metadata):
         raise not_allowed("This chat is not at a desk of yours.")
 
@@ -231,6 +231,9 @@ async def _end_hold(
     """Hand a chat back, or return False if someone else has just ended this hold."""
     await _check_desk(service, who, body.thread, hold.desk)
     chat = service.reader(body.thread)
+    if body.to and service.thread_context:  # with a context, it can tell whether that agent is on
+        with suppress(Exception):  # staff may leave a chat whose context cannot be made
+            chat = await service.runner(who, body.thread, await service.find(who, body.thread))
     try:
         waits = await chat.ahand_back(
             actor=who.id, to=body.to, note=body.note, exclusive=True, during=hold
@@ -251,7 +254,7 @@ async def _answer_customer(
 ) -> None:
     """Have the agents answer what staff left unanswered. The hand back stands if they cannot."""
     try:
-        chat = await service.runner(who, thread_id, await service.find(thread_id))
+        chat = await service.runner(who, thread_id, await service.find(who, thread_id))
         service.start(request, who, thread_id, chat.astream(actor=who.id), as_staff=True)
     except Exception as error:
         log_failure("hand_back_unanswered", error, thread=thread_id)

@@ -72,5 +72,5 @@ async def _runs_elsewhere(service: Service, before: ThreadInfo) -> bool:
     """Return whether the thread was held at any time since its summary was read."""
     if before.running:
         return True
-    now = await service.find(before.thread_id)
+    now = await service.summary(before.thread_id)
     return now is not None and (now.running or now.entries != before.entries)

@@ -160,7 +160,7 @@ async def proceed(service: Service, request: Request) -> Response:
 
 
 async def _has_grown(service: Service, before: ThreadInfo) -> bool:
-    now = await service.find(before.thread_id)
+    now = await service.summary(before.thread_id)
     return now is not None and now.entries > before.entries
 
 
@@ -183,6 +183,6 @@ async def _has_begun(service: Service, who: Identity, thread_id: str) -> bool:
         return True
     if not service.turns.of(thread_id):
         return False
-    if not who.is_operator:  # its first message still waits, as for a worker
+    if who.tenant or not who.is_operator:  # its first message still waits, as for a worker
         await service.claim(who, thread_id)
     return True

@@ -15,6 +15,7 @@ from handoffgraph import (
     GraphDefinitionError,
     Handoff,
     InMemorySaver,
+    InvalidInputError,
     Limits,
     MessagesState,
     NotEnabledError,
@@ -253,10 +254,15 @@ def test_a_graph_that_has_asked_a_question_does_not_go_on(open_chat):
 
 def test_staff_cannot_make_it_run(open_chat):
     model = ScriptedModel(desk="Desk here.")
-    chat = open_chat(desk(model, handoffs=("ann",)), context=World("ann"))
+    world = World("ann")
+    chat = open_chat(desk(model, handoffs=("ann",)), context=world)
     chat.take_over(actor="sam")
     chat.send("Hi")
+    with pytest.raises(InvalidInputError, match="'ann', which is not enabled"):
+        chat.hand_back(actor="sam", to="ann")
+    world.off = set()
     chat.hand_back(actor="sam", to="ann", note="Be kind.")
+    world.off = {"ann"}
     assert chat.resume().agent == "desk"
     assert any("Be kind." in text for text in texts(model.requests[0].messages))
 
