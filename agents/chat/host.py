@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iter
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ...core import Codec, Mask, Thread, masked, masking, on_loop
 from ..team.member import Member
@@ -87,12 +87,14 @@ class ChatHost:
         return dict(self._chat._shared)
 
     def masked(self, value: T) -> T:
-        """Return a value as the team's `Redact` would store it, to compare with what is stored.
+        """Return a value as the team's `Redact` would store it, to compare with it or to queue it.
 
         Args:
-            value: A message, an answer or a text.
+            value: A message, an answer, a text, or a `ChatInput`, which keeps its ids and actor.
         """
         with masking(self._chat._graph.masks):
+            if isinstance(value, ChatInput):
+                return cast(T, value.masked())
             return masked(value)
 
     async def deliver(

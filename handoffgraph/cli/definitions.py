@@ -47,4 +47,4 @@ def _graph(app: Agent | CompiledGraph) -> CompiledGraph:
     if isinstance(app, CompiledGraph):
         return app
     app.chat()  # stricter than compile(), which lets a handoff name a node of some outer graph
-    return app.compile()
+    return app.compile(peers=True)

@@ -70,7 +70,7 @@ def has_work(stored: Briefing) -> bool:
 def graph_on(saver: Saver, app: Agent | CompiledGraph) -> CompiledGraph:
     """Return the app as a graph that keeps its threads in `saver`, whichever it was given."""
     if isinstance(app, Agent):
-        return app.compile(saver)
+        return app.compile(saver, peers=True)
     graph = copy.copy(app)
     graph.checkpointer = saver
     return graph

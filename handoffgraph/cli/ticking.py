@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from .. import Agent, CompiledGraph, InboxItem, InvalidInputError, Saver, ThreadInfo
-from ..hosting import StoredThread, arun_callback, fire_due, notify_new
+from ..hosting import ChatHost, StoredThread, arun_callback, fire_due, notify_new
 from . import store
 from .errors import explain
 from .loading import as_agent, context_factory, load_app, load_notify
@@ -34,6 +34,8 @@ def tick(
         failures = [_explain(saver, thread, error, context) for thread, error in errors.items()]
         if notifier:  # last, so that it tells of the turns that have just failed
             failures += asyncio.run(_notify(saver, notifier))
+        if failures and isinstance(found, Agent):  # what this prints is a scheduler's log
+            failures = ChatHost(found.chat(checkpointer=saver)).masked(failures)
     for failure in failures:
         complain(failure)
     if failures:

@@ -117,6 +117,23 @@ def test_a_tick_tells_of_each_item_once(cli, tmp_path):
     assert "one inbox item" in cli("tick", *DESK, "--notify", "app:deaf", fails=True)
 
 
+MASKING = """
+from handoffgraph import Agent, Redact
+from handoffgraph.testing import ScriptedModel
+
+desk = Agent(model=ScriptedModel(), guards=(Redact("card"),))
+
+def fail(item):
+    raise ConnectionError("No page for 4111 1111 1111 1111.")
+"""
+
+
+def test_a_tick_keeps_cards_out_of_the_schedulers_log(cli, tmp_path):
+    (tmp_path / "app.py").write_text(MASKING)
+    begin("Refund order 17")
+    assert "[card ending 1111]" in cli("tick", "app:desk", "--notify", "app:fail", fails=True)
+
+
 def test_a_signal_continues_the_turn_that_waits_for_it(cli):
     assert "the signal parcel-22" in cli("approve", *DESK, "t", begin("Refund order 22"))
     [wait] = cli("pending", "--json")
