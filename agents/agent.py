@@ -19,7 +19,7 @@ from ..core import (
     annotations_of,
     thread_name,
 )
-from ..tools import ToolContext
+from ..tools import Tool, ToolContext
 from . import answer_types, graphs
 from .chat.chat import Chat
 from .chat.replies import OutputT
@@ -99,7 +99,7 @@ class Agent(Keywords, Generic[ContextT, OutputT]):
     """
     tools: Sequence[Any] = ()
     """Tools, or plain functions, besides the class's own `@tool` methods."""
-    handoffs: Sequence[str | Handoff | Staff | type[Agent] | Agent] = ()
+    handoffs: Sequence[str | Handoff | Staff | type[Agent[ContextT]] | Agent[ContextT]] = ()
     """Whom it may transfer to: agents' names, classes or instances, `Staff`, or `Handoff`s.
 
     A member can also hand back to its supervisor, without listing it. For an agent that has no
@@ -144,10 +144,12 @@ class Agent(Keywords, Generic[ContextT, OutputT]):
     def __init_subclass__(cls, *, init: bool = True, **kwargs: Any) -> None:
         """Name a subclass, and hold it to its type arguments. `init` is for type checkers."""
         super().__init_subclass__(**kwargs)
+        is_ours = cls.__module__ == __name__
+        if not is_ours:
+            _check_tool_names(cls)
         if "name" not in vars(cls):
             cls.name = _WORD_START.sub("_", cls.__name__).lower()
-        is_ours = cls.__module__ == __name__  # our docstrings are not meant for models
-        if "description" not in vars(cls) and cls.__doc__ and not is_ours:
+        if "description" not in vars(cls) and cls.__doc__ and not is_ours:  # ours is for people
             cls.description = inspect.cleandoc(cls.__doc__)
         for base in vars(cls).get("__orig_bases__", ()):
             if isinstance(base, _TypedAgent):
@@ -417,6 +419,16 @@ class _GraphAgent(Agent):
     approver: str | None = None
     to_input: Callable[..., Any] | None = None
     from_output: Callable[..., Any] | None = None
+
+
+def _check_tool_names(cls: type) -> None:
+    """Raise if a tool has taken the place of a setting, whose value it would then be read as."""
+    for name in (*annotations_of(Agent), *annotations_of(Supervisor)):
+        if isinstance(getattr(cls, name, None), Tool):
+            raise GraphDefinitionError(
+                f"{cls.__name__}.{name} is a tool, but {name} is one of an agent's settings. "
+                f'Rename the method. For the model, keep the name with @tool(name="{name}").'
+            )
 
 
 def _check_declared(cls: type, name: str) -> None:

@@ -153,3 +153,21 @@ def test_an_attribute_that_is_only_annotated_is_a_keyword():
     assert Desk(region="eu").region == "eu"
     with pytest.raises(GraphDefinitionError, match=r"no setting 'regoin'.*'model'.*'region'"):
         Desk(regoin="eu")
+
+
+@pytest.mark.parametrize("setting", ["remember", "forward", "enabled", "guards", "name", "agents"])
+def test_a_tool_cannot_take_the_place_of_a_setting(setting):
+    mixin = type("Mixin", (), {setting: tool(lambda self: "done", name="act")})
+    for bases, body in [((Agent,), {setting: vars(mixin)[setting]}), ((mixin, Agent), {})]:
+        with pytest.raises(GraphDefinitionError, match=rf'@tool\(name="{setting}"\)'):
+            type("Desk", bases, body)
+
+
+def test_a_tool_may_show_the_model_the_name_of_a_setting():
+    class Desk(Agent):
+        @tool(name="remember")
+        def keep(self, fact: str) -> str:
+            return fact
+
+    model = ScriptedModel(call("remember", fact="tea"), "Done.")
+    assert [each.result for each in Desk(model=model).chat().send("Hi").calls] == ["tea"]
