@@ -14,8 +14,9 @@ from test_docs import BLOCK, PAGES, ROOT, name_of, with_code
 from handoffgraph import Agent
 from handoffgraph.agents.keywords import Keywords
 
-pytestmark = pytest.mark.timeout(600)  # mypy reads every library anew
+pytestmark = pytest.mark.timeout(600)  # mypy's first run reads every library
 SAMPLES = Path(__file__).parent / "samples"
+MYPY_CONFIG = Path(__file__).parent / "mypy.ini"
 
 
 def run_module(folder, *arguments):
@@ -26,21 +27,21 @@ def run_module(folder, *arguments):
     return done.stdout
 
 
-def mypy(folder, strict):
+def mypy(folder):
     """Return each error's file, line and message."""
-    options = ["--strict"] if strict else []
+    options = ["--config-file", MYPY_CONFIG, "--cache-dir", folder.parent / "mypy_cache"]
     printed = run_module(folder, "mypy", "--output=json", *options, ".")
     found = [json.loads(line) for line in printed.splitlines() if line]
     errors = [each for each in found if each["severity"] == "error"]
     return [(Path(each["file"]).name, each["line"], each["message"]) for each in errors]
 
 
-def pyright(folder, strict):
-    """Do the same, always in its default mode. With --outputjson it looks for no update."""
+def pyright(folder):
+    """Do the same, in its default mode. With --outputjson it looks for no update."""
     options = ["--outputjson", "--pythonpath", sys.executable]
     printed = run_module(folder, "pyright", *options)
     report = json.loads(printed)
-    assert report["summary"]["filesAnalyzed"] == len(list(folder.glob("*.py")))
+    assert report["summary"]["filesAnalyzed"] == len(list(folder.rglob("*.py")))
     errors = [each for each in report["generalDiagnostics"] if each["severity"] == "error"]
     return [
         (Path(each["file"]).name, each["range"]["start"]["line"] + 1, each["message"])
@@ -54,7 +55,7 @@ def test_each_planted_mistake_is_caught_and_nothing_else(checker, tmp_path):
         shutil.copy(sample, tmp_path)
     lines = (SAMPLES / "wrong.py").read_text("utf-8").splitlines()
     planted = {("wrong.py", n) for n, line in enumerate(lines, 1) if "  # wrong: " in line}
-    errors = checker(tmp_path, strict=True)
+    errors = checker(tmp_path)
     assert [error for error in errors if error[:2] not in planted] == []
     assert {error[:2] for error in errors} == planted != set()
 
@@ -75,11 +76,13 @@ def as_module(page):
 @pytest.mark.parametrize("checker", [mypy, pyright])
 def test_the_manuals_samples_check_clean(checker, tmp_path):
     pages = {f"page_{n}.py": page for n, page in enumerate(filter(with_code, PAGES))}
+    (tmp_path / "manual").mkdir()
+    (tmp_path / "manual" / "__init__.py").touch()
     for name, page in pages.items():
-        (tmp_path / name).write_text(as_module(page), "utf-8")
+        (tmp_path / "manual" / name).write_text(as_module(page), "utf-8")
     errors = [
         f"{name_of(pages[name]) if name in pages else name}:{line}: {message}"
-        for name, line, message in checker(tmp_path, strict=False)
+        for name, line, message in checker(tmp_path)
     ]
     assert not errors, "\n".join(errors)
 
