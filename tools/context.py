@@ -121,7 +121,7 @@ class ToolContext(Generic[ContextT, ScratchT]):
     def metadata(self) -> Mapping[str, Any]:
         """The thread's metadata, such as its tenant. A change to it raises, at any depth.
 
-        It is empty in a graph that has no checkpointer, and so no stored thread.
+        In a graph, with a checkpointer or without, it has the JSON items of `config["metadata"]`.
         """
         metadata: Mapping[str, Any] = freeze(self._run.thread.metadata, _HOW_TO_UPDATE)
         return metadata

@@ -18,6 +18,7 @@ from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
 from ..journal.chain import actor_name, check_label
+from ..journal.metadata import to_index
 from ..journal.past import newest_first
 from ..journal.reader import ThreadReader
 from ..journal.records import Note, Record
@@ -94,6 +95,8 @@ class Thread(ThreadReader):
         id = self.id or ""
         if saver is None:
             super().__init__(self.id, View(), self.codec, stored=False)
+            if self._metadata:
+                self.view.metadata = to_index(self._metadata)
             return self
         held = _held.get()
         for other in held:

@@ -20,7 +20,6 @@ from ..engine.runtime import current
 from ..engine.thread import Thread
 from ..errors import InvalidInputError
 from ..journal.metadata import RunMetadata, indexable
-from ..output import Output
 from ..plan.plan import Plan
 from ..plan.schema import DictSchema
 from .base import GraphBase, Names, breakpoints, check_limits, copy_plan, listed, thread_id_in
@@ -41,7 +40,7 @@ class RunningGraph(GraphBase):
     @overload
     def invoke(
         self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]
-    ) -> Output: ...
+    ) -> dict[str, Any]: ...
 
     @overload
     def invoke(
@@ -108,7 +107,7 @@ class RunningGraph(GraphBase):
     @overload
     async def ainvoke(
         self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]
-    ) -> Output: ...
+    ) -> dict[str, Any]: ...
 
     @overload
     async def ainvoke(
@@ -376,12 +375,12 @@ class RunningGraph(GraphBase):
             if plan.config:  # its tags and callbacks add to those of the graphs around it
                 config = merge_configs(caller.frame.config, config)
             return await wrapper.invoke(caller, plan, input, config, context, listener)
+        labels = config.get("metadata")
+        metadata = RunMetadata(indexable(labels) if labels else {})
         if self.checkpointer:
-            labels = config.get("metadata")
-            metadata = RunMetadata(indexable(labels) if labels else {})
             thread = self._threads().hold(thread_id_in(settings), metadata)
         else:
-            thread = Thread(settings.get("thread_id"), plan.codec)
+            thread = Thread(settings.get("thread_id"), plan.codec, metadata=metadata)
         async with thread:
             if "checkpoint_id" in settings:
                 await forks.read_all_if_forking(thread, config)
@@ -396,5 +395,5 @@ class RunningGraph(GraphBase):
 def _masked_input(input: Any) -> Any:
     """Return an input under the masks in force. Answers are masked once they are told from ids."""
     if isinstance(input, Command):
-        return replace(input, update=masked(input.update))
+        return replace(input, update=masked(input.update), goto=masked(input.goto))
     return masked(input)

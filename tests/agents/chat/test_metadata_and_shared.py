@@ -52,9 +52,10 @@ def test_metadata_is_the_threads_across_restarts_and_updates(tmp_path):
         assert plan_seen(saver) == ("gold", "gold")
 
 
-def test_a_tool_node_has_the_threads_metadata():
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_a_tool_node_has_the_threads_metadata(is_stored):
     builder = StateGraph(MessagesState).add_node("tools", ToolNode([plan]))
-    graph = builder.add_edge(START, "tools").compile(InMemorySaver())
+    graph = builder.add_edge(START, "tools").compile(InMemorySaver() if is_stored else None)
     config = {"configurable": {"thread_id": "t"}, "metadata": {"plan": "gold"}}
     asking = AIMessage(tool_calls=(ToolCall("1", "plan"),))
     assert graph.invoke({"messages": [asking]}, config)["messages"][-1].text == "gold"

@@ -4,7 +4,7 @@ from typing import Any
 
 from right import Checker, Deps, Desk, Notes, Plain, Verdict, checker, ctx, model, refund, total
 
-from handoffgraph import Agent, Supervisor, ToolContext, tool
+from handoffgraph import Agent, StateGraph, Supervisor, ToolContext, tool
 
 Checker(model=model).chat(context={"customer": "Ann"})  # wrong: context
 Desk(model=model).chat(context="Ann")  # wrong: context
@@ -17,6 +17,10 @@ class Counter(Agent[int]):
 
 class Mixed(Supervisor[Deps]):
     agents = (Checker, Counter)  # wrong: context
+
+
+class Peer(Agent[Deps]):
+    handoffs = (Counter,)  # wrong: context
 
 
 class Careless(Agent[Deps, Verdict]):
@@ -44,6 +48,8 @@ Checker(model="gpt-5")  # wrong: type in constructor
 Checker(sees="everything")  # wrong: type in constructor
 Checker(most_cents="many")  # wrong: type in constructor
 Plain()  # wrong: a keyword is missing
+
+print(StateGraph(dict).compile().invoke({}).writes)  # wrong: only a child's result has them
 
 total(ctx, 17)  # wrong: tool arguments
 total(ctx)  # wrong: tool arguments
