@@ -102,6 +102,8 @@ async def _ask_within_context(
     system: list[AnyMessage] = [SystemMessage(instructions)] if instructions else []
     tools = step.enabled_specs()
     hosted_tools = member.hosted_tools
+    if hidden := step.hidden_hosted:
+        hosted_tools = tuple(tool for place, tool in enumerate(hosted_tools) if place not in hidden)
     window = Window(step)
     if window.ends_on_reply():  # a model would go on with it, or its provider would refuse
         step.transcript.add(HumanMessage(_YOUR_TURN, id=new_id(), origin="note"))

@@ -67,6 +67,7 @@ async def _screen_latest(step: Step) -> Commands | None:
 async def _ask_model(step: Step, switches: TeamSwitches | None) -> Commands:
     if switches:
         step.hidden = await switches.hidden()
+        step.hidden_hosted = await switches.hidden_hosted()
     try:
         reply, streamed = await model_call.complete(step)
     except MalformedReplyError as error:

@@ -168,10 +168,12 @@ def _usual_specs(step: Step) -> list[str]:
         bare = ModelRequest([], step.usual_specs(), member.output, hosted_tools=member.hosted_tools)
         member.spec_texts[answers] = _spec_texts(bare)
     texts = member.spec_texts[answers]
-    if not step.hidden:
+    if not (step.hidden or step.hidden_hosted):
         return texts
     names = enumerate(step.usual_names(), start=1)  # the output's spec comes first
     left_out = {place for place, name in names if name in step.hidden}
+    first_hosted = len(texts) - len(member.hosted_tools)
+    left_out.update(first_hosted + place for place in step.hidden_hosted)
     return [text for place, text in enumerate(texts) if place not in left_out]
 
 

@@ -73,6 +73,8 @@ class Step:
         """After `begin_calls`: the delegations that led to the reply, and the reply's id."""
         self.hidden: frozenset[str] = frozenset()
         """The names of the tools that are not enabled for the step's request."""
+        self.hidden_hosted: frozenset[int] = frozenset()
+        """The places, among the agent's hosted tools, of those that are switched off."""
         self._offered: list[str] | None = None
         self._outer_deadline = runtime.deadline
 

@@ -68,6 +68,14 @@ class TeamSwitches:
         """Return the names of the tools to leave out of the agent's next request."""
         return frozenset([name for name in self._step.usual_names() if not await self.allows(name)])
 
+    async def hidden_hosted(self) -> frozenset[int]:
+        """Return the places, among the agent's hosted tools, of those to leave out likewise."""
+        hidden = set()
+        for place, tool in enumerate(self._step.member.hosted_tools):
+            if not await self._own.is_on(tool.enabled, "hosted tool", tool.name):
+                hidden.add(place)
+        return frozenset(hidden)
+
     async def refusal(self, name: str) -> str:
         """Return the answer to a call of a tool that is off, or that does not exist."""
         names = [each for each in self._step.offered_names() if await self.allows(each)]

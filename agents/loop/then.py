@@ -220,7 +220,7 @@ def _without_transfer(thread: ThreadReader, name: str) -> list[Effect]:
     last = next(thread.latest(records.THEN_USED, name=name), None)
     left = last.part("left") if last else []
     since = thread.recorded(TOOL.start, after=last.seq if last else 0, name=name)
-    keys = dict.fromkeys([*left, *(start.key for start in since)])
+    keys = dict.fromkeys([*left, *(start.key or "" for start in since)])
     calls = (Effect(thread, TOOL, key) for key in keys)
     # One that was settled as having had no effect may yet get a late result.
     return [each for each in calls if each.end is not End.DECLINED or each.settlement]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -29,13 +30,14 @@ class HostedTool:
     """A tool that the model's provider runs itself, such as web search. List it in `tools`.
 
     It runs within a model call. So no approval or tool guardrail sees it, and a retry of the model
-    call may run it again. `before_model` can take it out of a request's `hosted_tools`.
+    call may run it again.
 
     Attributes:
         spec: The tool as the provider's API has it, such as `{"type": "web_search"}`. It is sent
             as it stands. The journal keeps it, with `***` for any `authorization` and `headers`.
         api: Offers it only on this API: `"messages"`, `"responses"` or `"chat"`. An agent whose
             models have different providers lists one for each. By default every model gets it.
+        enabled: False, or a function of `ctx` that returns False, leaves it out of a request.
 
     Raises:
         ModelConfigError: `spec` is not a dict of JSON with a `type`, it is of a tool that the
@@ -45,6 +47,7 @@ class HostedTool:
     spec: dict[str, Any]
     _: KW_ONLY
     api: Api | None = None
+    enabled: bool | Callable[..., Any] = True
 
     def __post_init__(self) -> None:
         if self.api not in (None, *get_args(Api)):

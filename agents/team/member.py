@@ -140,7 +140,7 @@ class Member:
         team = self.everyone.values()
         of_agents = False
         for member in team:
-            owners: list[Any] = [member, *member.tools.values()]
+            owners: list[Any] = [member, *member.tools.values(), *member.hosted_tools]
             for tool in member.team_tools.values():
                 if tool.handoff:
                     owners.append(tool.handoff)
@@ -148,7 +148,7 @@ class Member:
                 if owner.enabled is True:
                     continue
                 if not is_switch(owner.enabled):
-                    where = "its" if owner is member else "a Handoff's"
+                    where = "its" if owner is member else f"a {type(owner).__name__}'s"
                     raise member._error(f"needs a bool, or a function of ctx, as {where} enabled.")
                 member.has_switches = True
             of_agents |= member.enabled is not True
@@ -169,7 +169,7 @@ class Member:
                     raise leader._error(
                         f"hands off to {peer.name!r}, which is not among its agents and has no way "
                         f"back. Add it to agents. If it is meant as a peer, add {leader.name!r} to "
-                        f"its handoffs, or Handoff({leader.name!r}, offered=False) to keep it there."
+                        f"its handoffs, or Handoff({leader.name!r}, offered=False) for no return."
                     )
 
     def _leads_to(self, other: Member) -> bool:

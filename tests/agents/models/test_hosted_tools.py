@@ -189,3 +189,17 @@ def test_a_cost_that_openrouter_states_keeps_a_limit(api, httpx2_mock):
 def test_another_servers_cost_may_be_in_any_unit_and_is_not_read(api):
     with Provider(whole(api, "ok", usage={"cost": 7})) as server:
         assert ask(server.model(api=api)).usage.cost is None
+
+
+def test_one_that_is_switched_off_is_in_no_request_sent_or_stored():
+    paid = HostedTool({"type": "web_search"}, enabled=lambda ctx: ctx.context == "pro")
+    free = HostedTool({"type": "code_interpreter"})
+    model = ScriptedModel("One.", "Two.")
+    agent = Agent(model=model, tools=(paid, add, free))
+    saver = InMemorySaver()
+    for plan, names in (("free", [free.name]), ("pro", [paid.name, free.name])):
+        agent.chat(plan, saver, plan).send("hi")
+        [entry] = [each for each in saver.audit(plan) if each.kind == "model_call"]
+        for request in (model.requests[-1], saver.request(plan, entry.seq)):
+            assert [tool.name for tool in request.hosted_tools] == names
+            assert [spec.name for spec in request.tools] == ["add"]
