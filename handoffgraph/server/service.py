@@ -216,4 +216,5 @@ async def _outlast(turn: Turn) -> None:
 
 
 def _customer(who: Identity) -> str | None:
-    return None if who.is_operator else who.id
+    """Return whose allowance a request counts against. Two tenants may use one id."""
+    return None if who.is_operator else f"{who.tenant or ''}\0{who.id}"

@@ -4,11 +4,12 @@ import re
 from datetime import timedelta
 
 import pytest
-from browser_kit import centre, press, shoot
+from browser_kit import centre, press, shoot, write
 from console_kit import PEOPLE, Office, damage
 from playwright.sync_api import expect
+from tenant_kit import FEATURES, team
 
-from handoffgraph import Approve, InMemorySaver, SqliteSaver
+from handoffgraph import Approve, Identity, InMemorySaver, SqliteSaver
 from handoffgraph.hosting import triage
 from handoffgraph.testing import Clock
 
@@ -483,3 +484,23 @@ def test_a_damaged_thread_is_one_card_that_says_so(site, tmp_path):
     expect(page.locator(".request")).to_contain_text("was changed")
     expect(button(page, "Approve")).to_have_count(0)
     shoot(page, "card-damaged")
+
+
+def test_each_tenants_customer_and_staff_see_only_their_own(site):
+    site.people = {
+        "ann": Identity("ann", context=FEATURES, tenant="acme"),
+        "fay": Identity("fay", roles=["finance"], tenant="acme"),
+        "olga": Identity("olga", "operator", tenant="globex"),
+    }
+    site.serve(team(), thread_context=lambda thread: FEATURES)
+    team().chat("theirs", site.saver, FEATURES, {"owner": "bo", "tenant": "globex"}).send("hi")
+    ann = site.open("ann", at="view=chat&thread=ours")
+    write(ann, "refund")
+    fay = site.open("fay")
+    expect(fay.locator("a.item")).to_have_count(1)
+
+    olga = site.open("olga", "Threads")
+    expect(olga.get_by_text("theirs", exact=True)).to_be_visible()
+    expect(olga.get_by_text("ours", exact=True)).to_have_count(0)
+    press(fay, "Approve")
+    expect(ann.get_by_text("Paid for acme")).to_be_visible()

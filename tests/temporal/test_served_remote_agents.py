@@ -1,10 +1,13 @@
 """The server in front of workers: staff's actions, deadlines and live tokens."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
+import server_kit
 from bank_kit import HOUR, Bank, at_rest, page_of, post, said, view
 from server_kit import eventually, served
+from tenant_kit import FEATURES, identify, team
 
 from handoffgraph.temporal import remote
 
@@ -65,3 +68,22 @@ def test_a_message_that_waits_for_a_worker_is_shown_and_can_be_cancelled_by_name
         assert post(desk, "ann", "cancel", turn="one").json() == {"cancelled": True}
         depot.work(Bank())
         assert said(at_rest(desk)) == ["two", "You said two"]
+
+
+def test_workers_read_the_tenant_of_the_login_and_a_switch_that_has_changed(depot, monkeypatch):
+    monkeypatch.setattr(
+        server_kit, "authenticate", lambda request: replace(identify(request), context=None)
+    )
+    features = dict(FEATURES)
+    depot.work(team(), context=lambda thread: features)
+    far = remote(team(), depot.saver, depot.address, task_queue=depot.queue, timeout=60)
+    with served(far, depot.saver, thread_context=None) as desk:
+        assert server_kit.texts(desk.run("bo globex", "tools", "g"))[-1] == "transfer_to_billing"
+        desk.run("ann acme", "refund")
+        assert desk.call("fay globex", "api/inbox").json()["total"] == 0
+        assert desk.call("fay globex", "api/next", {}).json() == {"item": None}
+        item = desk.call("fay acme", "api/next", {}).json()["item"]
+        features["acme"] = []
+        assert desk.answer("fay acme", item["key"], decision="approve").is_success
+        eventually(lambda: "no tool 'refund'" in desk.call("ann acme", "api/chat", thread="t").text)
+    assert "tool_start" not in [entry.kind for entry in depot.saver.audit("t")]
