@@ -118,13 +118,20 @@ class Turns:
         """Record the start of a turn, and give its message to the team, or to staff."""
         thread = self.thread
         if hold_entry(thread):
+            await self._keep_first_values()
             return self._give_to_staff(arrival, message_id, actor)
         if arrival.refusal is not None:
+            await self._keep_first_values()
             arrival.record(thread, message_id, actor)
             return self._turn_away(arrival, "done")
         graph_input = await self._next_input(arrival.message)
         arrival.record(thread, message_id, actor)
         return await self.run(graph_input)
+
+    async def _keep_first_values(self) -> None:
+        """Store the chat's `shared=` in a turn that has no graph's input to carry it."""
+        if first_values := first_to_write(self.thread, self.shared):
+            await self.graph.edit_on(self.thread, first_values, self.top.name)
 
     def _turn_away(self, arrival: Arrival, status: str) -> Reply:
         """End the latest turn with the words of the guard that refused it, or else at a limit."""

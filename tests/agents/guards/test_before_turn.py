@@ -228,6 +228,34 @@ def test_its_context_has_the_chats_values(open_chat):
     assert seen == [("db", "t", "gold", 0, "desk", outputs, None) for outputs in ([], ["one"])]
 
 
+@pytest.mark.parametrize("is_team", [False, True])
+@pytest.mark.parametrize("first", ["hunter2", "to staff"])
+def test_a_first_message_that_no_agent_gets_still_stores_the_first_values(reopen, first, is_team):
+    class Desk(Supervisor if is_team else Agent):
+        guards = (Screen(),)
+        if is_team:
+            agents = (Agent(name="clerk"),)
+
+        class Shared:
+            plan: str = "basic"
+
+    model = ScriptedModel("ok")
+    chat = Desk(model=model).chat("t", reopen(), shared={"plan": "gold"})
+    if first == "to staff":
+        chat.take_over(actor="ann")
+    chat.send(first)
+    if first == "to staff":
+        chat.hand_back(actor="ann")
+    assert chat.view().status == "idle"
+
+    chat = Desk(model=model).chat("t", reopen())
+    assert chat.send("hi").text == "ok"
+    assert chat.shared().plan == "gold"
+    assert (WITHHELD if first == "hunter2" else first) in texts(model.requests[0].messages)
+    replay = ReplayModel(chat.checkpointer, "t")
+    assert replay.replay(Desk(model=replay), shared={"plan": "gold"})[-1].text == "ok"
+
+
 @pytest.mark.parametrize("whole", [False, True])
 def test_text_keeps_the_images_and_a_message_replaces_them(whole):
     class Desk(Agent):
