@@ -30,6 +30,13 @@ def team_telemetry(supervisor: str) -> Telemetry:
     return Telemetry.of_workflow(supervisor, agent=supervisor)
 
 
+async def trace_screening(screening: Awaitable[T], agent: str, thread_id: str | None) -> T:
+    """Await a chat's `before_turn` in a span. The turn's own has not begun, and may never."""
+    about = {"agent.name": agent, "conversation.id": thread_id}
+    with tracer.span("before_turn", agent, about, private=True):
+        return await screening
+
+
 async def trace_model_call(
     asking: Awaitable[T],
     agent: str,
@@ -44,7 +51,7 @@ async def trace_model_call(
     output_type = "json" if request.output else "text"
     about = {"request.model": model, "agent.name": agent, "output.type": output_type}
     with_content = tracer.content and not are_held()  # a guard may yet take something out of it
-    with tracer.span("chat", model, about, client=True) as span:
+    with tracer.span("chat", model, about, client=True, private=not with_content) as span:
         if request.purpose:
             span.set_attribute("handoffgraph.purpose", request.purpose)
         if with_content:

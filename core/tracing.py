@@ -67,11 +67,16 @@ class Tracer:
 
     @contextmanager
     def span(
-        self, operation: str, name: str, about: dict[str, Any], client: bool = False
+        self,
+        operation: str,
+        name: str,
+        about: dict[str, Any],
+        client: bool = False,
+        private: bool = False,
     ) -> Iterator[Span]:
         """Open a span. `about` holds its attributes without their prefix, `gen_ai.`.
 
-        `client` marks a call to another service.
+        `client` marks a call to another service. A `private` span never has an error's text.
         """
         about = {"operation.name": operation, **about}
         with self._tracer.start_as_current_span(
@@ -87,7 +92,7 @@ class Tracer:
                 span.set_attribute("handoffgraph.status", "paused")
                 raise
             except Exception as error:
-                self.mark_failed(span, error)
+                self.mark_failed(span, None if private else error, type(error).__name__)
                 raise
 
     def mark_failed(self, span: Span, error: BaseException | None, kind: str = "") -> None:

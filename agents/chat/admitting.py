@@ -7,7 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from ...core import HumanMessage, Thread, ahead_of_run
+from ...core import HumanMessage, Thread, ahead_of_run, tracer
 from ...tools import ReadOnly, ToolContext, outputs_in
 from .. import records
 from ..limits import BudgetsBeforeTurn, LimitError
@@ -15,6 +15,7 @@ from ..loop.asking import Asker
 from ..loop.screening import screen, withheld
 from ..team import shared
 from ..team.member import Member
+from ..tracing import trace_screening
 from .arrivals import Arrival, record_without_turn
 
 _NO_TASK = (
@@ -33,8 +34,11 @@ async def screened(
     """
     entries = _Entries(member.name)
     ctx = _context(member, thread, context, first, entries)
+    screening = screen(member, ctx, message)
+    if tracer.on:
+        screening = trace_screening(screening, member.name, thread.id)
     try:
-        verdict = await ahead_of_run(thread, screen(member, ctx, message), _NO_TASK)
+        verdict = await ahead_of_run(thread, screening, _NO_TASK)
     except LimitError as error:
         stopped = {"by": [], "limit": str(error), **records.outline(message, None)}
         return Arrival(withheld(message), stopped, "", entries.all)

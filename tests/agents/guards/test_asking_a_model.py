@@ -392,12 +392,19 @@ def test_a_call_has_a_span_without_the_words_that_a_guard_may_take_out():
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     instrument(provider, content=True)
     try:
-        model = ScriptedModel(say(Verdict(ok=True, why="secret")), "Hello.")
-        Agent(model=model, guards=(OnTopic(), Mask())).chat().send("a secret")
+        model = ScriptedModel(say(Verdict(ok=True, why="secret")), "Hello.", ModelError("secret?"))
+        chat = Agent(model=model, guards=(OnTopic(), Mask())).chat("t")
+        chat.send("a secret")
+        with pytest.raises(ModelError):
+            chat.send("a secret")
     finally:
         uninstrument()
-    spans = [dict(span.attributes) for span in exporter.get_finished_spans()]
-    [asked] = [span for span in spans if span.get("handoffgraph.purpose") == "ask"]
-    assert asked["gen_ai.usage.input_tokens"] > 0
-    assert "a ***" in repr(spans)
-    assert "secret" not in repr(spans)
+    spans = exporter.get_finished_spans()
+    asked, failed = [span for span in spans if span.attributes.get("handoffgraph.purpose") == "ask"]
+    assert asked.attributes["gen_ai.usage.input_tokens"] > 0
+    assert failed.attributes["error.type"] == "ModelError"
+    [parent] = [span for span in spans if span.context == asked.parent]
+    assert (parent.name, parent.attributes["gen_ai.conversation.id"]) == ("before_turn agent", "t")
+    told = repr([span.to_json() for span in spans])
+    assert "a ***" in told
+    assert "secret" not in told
