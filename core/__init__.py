@@ -55,7 +55,7 @@ from .control import (
     Writes,
     native,
 )
-from .data_masks import MASKS_TAG, Mask, masked, masking, masks
+from .data_masks import MASKS_TAG, Mask, masked, masking, masks, with_bare_marks
 from .encoding.codec import Codec, storable
 from .encoding.foreign import add_foreign_models, add_foreign_text
 from .encoding.pool import Pool
@@ -455,6 +455,7 @@ __all__ += [
     "masked",
     "masking",
     "masks",
+    "with_bare_marks",
     "rewrite_texts",
     # Failures, logs and traces
     "Telemetry",

@@ -71,7 +71,8 @@ class ChatInput:
     def masked(self) -> ChatInput:
         """Return it as the masks in force leave it. The ids of requests stay as they are."""
         if isinstance(self.answers, Mapping):
-            answers = {id: masked(answer) for id, answer in self.answers.items()}
+            # If it is one answer and not several by id, a key may say what its value is.
+            answers = dict(zip(self.answers, masked(dict(self.answers)).values(), strict=True))
         else:
             answers = masked(self.answers)
         return replace(

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from ...core import TaskRuntime, isolate
+from ...core import TaskRuntime, isolate, masked, masking
 from ...tools import ReadOnly, ToolContext
 from .. import records
 from ..team import shared
@@ -65,6 +65,9 @@ def _typed_input(step: Step) -> Any:
 
 
 def _report_progress(step: Step, runtime: TaskRuntime, text: str) -> None:
+    if runtime.thread.masks:
+        with masking(runtime.thread.masks):
+            text = masked(text)
     key = runtime.key(runtime.label(f"progress {text}"))
     if runtime.recorded(records.PROGRESS, key):  # on a resume a tool runs again from its first line
         return

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
+from urllib.parse import unquote
 
 
 class Find(NamedTuple):
@@ -33,11 +34,13 @@ FILLER = "\0"
 
 _ASCII_SPACES = {code: " " for code in range(128) if chr(code).isspace()}
 _TO_ZEROS = bytes.maketrans(b"123456789", b"000000000")
-_GAPS = b"\0 -._/+*,()\\"
+_GAPS = b"\0 -._/+*,()>\\"
 _NOT_DIGITS = re.compile(r"[^0-9]+")
 _ESCAPE = re.compile(
     r"%(?P<url>[02][0-9a-f]|3[a-f])"
-    r"|(?P<space>%c2%a0|&nbsp;|&#160;|&#xa0;|(?-i:\\[fnrt])|\\xa0|\\u(?:00a0|200[0-9a]|202f))",
+    r"|%(?P<utf_8>[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
+    r"|\\u(?P<wide>[0-9a-f]{4})|\\x(?P<narrow>[0-9a-f]{2})"
+    r"|&nbsp;|&#160;|&#xa0;|<br ?/?>|(?-i:\\[fnrt])",
     re.IGNORECASE | re.ASCII,
 )
 
@@ -45,9 +48,9 @@ _ESCAPE = re.compile(
 def fold(text: str) -> str:
     """Return a text of the same length, with ASCII's digits, spaces and dashes for all others.
 
-    The escapes by which URLs, HTML and `repr` write a separator are undone too.
+    The escapes by which URLs, HTML and `repr` write a character are undone too.
     """
-    if "\\" in text or "%" in text or "&" in text:
+    if "\\" in text or "%" in text or "&" in text or "<" in text:
         text = _ESCAPE.sub(_unescaped, text)
     if text.isascii():
         return text.translate(_ASCII_SPACES)
@@ -55,12 +58,17 @@ def fold(text: str) -> str:
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    character = chr(int(escape["url"], 16)) if escape["url"] else " "
+    if escape["utf_8"]:
+        character = unquote(escape[0])[0]
+    elif code := escape["url"] or escape["wide"] or escape["narrow"]:
+        character = chr(int(code, 16))
+    else:
+        character = " "
     return character.rjust(len(escape[0]), FILLER)
 
 
 def _plain(character: str) -> str:
-    if character.isspace():
+    if character.isspace() or character == "\udca0":  # Latin-1's no-break space, read as UTF-8
         return " "
     if character.isascii():
         return character

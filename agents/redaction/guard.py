@@ -62,6 +62,10 @@ class Redact(Mask):
         masked: T = rewrite_texts(value, self._texts.mask)
         return masked
 
+    def has_bare_mark(self, value: object) -> bool:
+        """Return whether a mark stands in a value for a number or an address, and not in prose."""
+        return rewrite_texts(value, self._texts.without_bare_mark) is not value
+
     def before_model(self, ctx: Any, request: ModelRequest) -> ModelRequest | None:
         """Mask the words of users and tools that were stored without this guard.
 

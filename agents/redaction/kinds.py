@@ -81,7 +81,7 @@ def _has_at_sign(text: str) -> bool:
 
 
 KINDS = {
-    "card": Kind(partial(has_digits, 13), find_cards),
+    "card": Kind(partial(has_digits, 12), find_cards),
     "cvv": Kind(re.compile(r"cv[vc]|csc|security", re.IGNORECASE).search, find_cvvs),
     "email": Kind(_has_at_sign, find_emails),
     "iban": Kind(partial(has_digits, 2), find_ibans),

@@ -8,10 +8,13 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
-from .finds import Find, Kind, fold
+from .finds import FILLER, Find, Kind, fold
 from .kinds import KINDS
 
-_JSON_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:)?|-?\d[\d.eE+\-]*+|[}\]]')
+_JSON_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_JSON_TOKEN = re.compile(rf"({_JSON_STRING})(\s*+:)?|-?\d[\d.eE+\-]*+")
+_JSON_ROW = re.compile(rf'(?:[^"}}\]]++|{_JSON_STRING})++')
+"""JSON up to the next end of an object or an array. No key names a value beyond that."""
 _LONGEST_NAME = 40
 
 
@@ -27,8 +30,16 @@ class Texts:
         self._kinds = [KINDS[kind] for kind in kinds]
         self._patterns = patterns
         names = "|".join(map(re.escape, [*KINDS, *patterns]))
-        marks = re.compile(rf"\[(?:{names})(?: ending \w{{4}})?\]")
-        self._keep = [*keep, marks]  # so that masking twice is as masking once
+        self._marks = re.compile(rf"\[(?:{names})(?: ending \w{{4}})?\]")
+        self._keep = [*keep, self._marks]  # so that masking twice is as masking once
+
+    def without_bare_mark(self, text: str, name: str = "") -> str:
+        """Return nothing for a text that has a mark and no word beside it, and else the text."""
+        rest, count = self._marks.subn(FILLER, text)
+        if not count or not rest.isascii():  # many scripts put no space between words
+            return text
+        others = "".join(word for word in rest.split() if FILLER not in word)
+        return text if any(map(str.isalpha, others)) else ""
 
     def mask(self, text: str, name: str = "") -> str:
         """Return a text with a mark for each find. `name` is that of the key which holds it."""
@@ -40,7 +51,7 @@ class Texts:
         if not (likely or self._patterns or "\\u" in text):  # JSON may escape any character
             return text
         if _is_json(text):
-            return self._mask_json(text)
+            return self._mask_json(text, folded[len(label) :], likely)
         finds = [
             Find(max(find.start - len(label), 0), find.end - len(label), find.mark)
             for find in self._finds(labelled, folded, likely)
@@ -48,7 +59,7 @@ class Texts:
         ]
         return _replace(text, finds) if finds else text
 
-    def _mask_json(self, text: str) -> str:
+    def _mask_json(self, text: str, folded: str, kinds: list[Kind]) -> str:
         """Mask each string and number by itself, and leave the rest as it was written."""
         name = ""
         done: dict[tuple[str, str], str] = {}
@@ -56,9 +67,6 @@ class Texts:
         def mask_token(token: re.Match[str]) -> str:
             nonlocal name
             string, colon = token.groups("")
-            if token[0] in "}]":
-                name = ""
-                return token[0]
             written = string or token[0]
             value = json.loads(string) if "\\" in string else written.strip('"')
             key = (value, "" if colon else name)
@@ -70,7 +78,16 @@ class Texts:
                 return token[0]
             return json.dumps(done[key], ensure_ascii=written.isascii()) + colon
 
-        return _JSON_TOKEN.sub(mask_token, text)
+        def mask_row(row: re.Match[str]) -> str:
+            nonlocal name
+            name = ""
+            searched = folded[row.start() : row.end()]
+            may_have_any = self._patterns or "\\" in row[0]  # JSON in JSON is escaped twice
+            if may_have_any or any(kind.may_be_in(searched) for kind in kinds):
+                return _JSON_TOKEN.sub(mask_token, row[0])
+            return row[0]
+
+        return _JSON_ROW.sub(mask_row, text)
 
     def _finds(self, text: str, folded: str, kinds: list[Kind]) -> list[Find]:
         finds = [find for kind in kinds for find in kind.find(folded)]

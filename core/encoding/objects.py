@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from enum import Enum
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
+from pydantic_core import ErrorDetails
 
+from ..data_masks import ANY_MARK
 from ..errors import IncompatibleThreadError
 
 Fields = dict[str, Any]
@@ -99,8 +102,7 @@ def migrate(cls: Any, fields: Fields) -> Any:
             return _construct(cls, fields)
         if cls.__pydantic_root_model__:
             return cls.model_validate(fields["root"])
-        extra = cls.model_config.get("extra") or "forbid"
-        return cls.model_validate(fields, by_alias=True, by_name=True, extra=extra)
+        return _validate(cls, fields)
     except ValidationError as error:
         faults = _describe(error)
     except TypeError as error:
@@ -112,6 +114,28 @@ def migrate(cls: Any, fields: Fields) -> Any:
         "a default. Take an old field with an alias or a validator, or drop it with "
         'model_config = ConfigDict(extra="ignore").'
     )
+
+
+def _validate(cls: type[BaseModel], fields: Fields) -> BaseModel:
+    """Validate a model's fields. One that was masked keeps its mark, whatever type it declares."""
+    extra = cls.model_config.get("extra") or "forbid"
+    try:
+        return cls.model_validate(fields, by_alias=True, by_name=True, extra=extra)
+    except ValidationError as error:
+        faulty = {fault["loc"][0] for fault in error.errors() if _is_about_mark(fault)}
+        marked: Fields = {name: (Any, None) for name in cls.model_fields if name in faulty}
+        if not marked:
+            raise
+    lenient = create_model(cls.__name__, __base__=cls, **marked)
+    parts = take_apart(lenient.model_validate(fields, by_alias=True, by_name=True, extra=extra))
+    assert parts
+    model: BaseModel = put_together(cls, *parts)
+    return model
+
+
+def _is_about_mark(fault: ErrorDetails) -> bool:
+    given = fault["input"]
+    return bool(fault["loc"] and isinstance(given, str) and re.search(ANY_MARK, given))
 
 
 def _construct(cls: Any, fields: Fields) -> Any:

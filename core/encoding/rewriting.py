@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from ..control import Command, Send
+from ..errors import InvalidInputError
 from ..families import is_message
 from ..messages import ToolCall
 from ..output import Output
 from ..part_urls import data_url
-from ..parts import Part
+from ..parts import Part, part_from_base64
 from ..values import MAX_DEPTH, TEXTS
 from . import objects
 
@@ -23,6 +25,11 @@ _NUMBERS = (int, float, Decimal)
 _LARGEST_NUMBER = 10**40
 _ADDRESSES = frozenset({"id", "tool_call_id", "type", "origin", "status", "source", "opaque"})
 """The fields by which messages and calls are paired and routed. They hold nobody's words."""
+_DATA_URL = re.compile(r"data:(?P<type>[\w.+-]+/[\w.+-]+)(?:;charset=[\w-]+)?;base64,")
+_TYPE_KEYS = ("mime_type", "mimeType", "media_type")
+_BASE64_KEYS = frozenset({"base64", "data", "blob"})
+"""Where a content block of Anthropic, LangChain or MCP has its file, beside one of those keys."""
+_SHORT_BASE64 = 100
 _WIDE_MARKS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
 
@@ -43,6 +50,8 @@ class _Rewriter:
     def value(self, value: Any, name: str, depth: int) -> Any:
         kind = type(value)
         if kind in TEXTS:
+            if header := _DATA_URL.match(value):
+                return self._data_url(value, header)
             return self._text(value, value, name)
         if kind in _NUMBERS:
             return self._number(value, name)
@@ -98,25 +107,56 @@ class _Rewriter:
         rewritten = {}
         is_same = True
         counts: dict[Any, int] = {}
+        media_type = next((given[key] for key in _TYPE_KEYS if key in given), None)
         for key, item in given.items():
             new_key = self.value(key, "", depth)
             if new_key is not key:
                 counts[new_key] = counts.get(new_key, int(new_key in given)) + 1
                 if counts[new_key] > 1:  # two keys that are now alike both keep their values
                     new_key = f"{new_key} ({counts[new_key]})"
-            new_item = self.value(item, key if type(key) is str else "", depth)
+            if key in _BASE64_KEYS and type(item) is str and type(media_type) is str:
+                new_item: Any = self._base64(item, media_type)
+            else:
+                new_item = self.value(item, key if type(key) is str else "", depth)
             rewritten[new_key] = new_item
             is_same = is_same and new_key is key and new_item is item
         return given if is_same else rewritten
 
-    def _part(self, part: Part) -> Part:
-        url = part.url
+    def _data_url(self, url: str, header: re.Match[str]) -> str:
+        """Rewrite the file in a URL, as in a message that is still a dict."""
+        encoded = url[header.end() :]
+        rewritten = self._base64(encoded, header["type"])
+        return url if rewritten is encoded else header[0] + rewritten
+
+    def _base64(self, encoded: str, media_type: str) -> str:
+        """Rewrite a file, and not its base64, in which a search would find things by chance.
+
+        A few words or a number may pass for base64, so those are read as they stand too.
+        """
+        try:
+            part = part_from_base64(encoded, media_type)
+        except InvalidInputError:
+            part = None
+        if part and (url := self._url_of(part)) != part.url:
+            return url.partition(",")[2]
+        if part and len(encoded) > _SHORT_BASE64 and " " not in encoded:
+            return encoded
+        rewritten = self._rewrite(encoded, "")
+        return encoded if rewritten == encoded else rewritten
+
+    def _url_of(self, part: Part) -> str:
+        """Return a part's URL with its text rewritten, or that of its bytes if they are text."""
         if not part.is_inline:
-            url = self._rewrite(url, "")
-        elif part.kind == "text" and (data := part.data):
-            rewritten = self._bytes(data, "")
-            if rewritten is not data:
-                url = data_url(rewritten, part.media_type)
+            return self._rewrite(part.url, "")
+        data = part.data if part.kind in ("text", "other") else None
+        # A CSV file comes as a spreadsheet from Windows, and an email under a type of its own.
+        if not data or (part.kind == "other" and b"\0" in data):
+            return part.url
+        rewritten = self._bytes(data, "")
+        return part.url if rewritten is data else data_url(rewritten, part.media_type)
+
+    def _part(self, part: Part) -> Part:
+        url = self._url_of(part)
         name = self._rewrite(part.name, "")
         if url == part.url and name == part.name:
             return part

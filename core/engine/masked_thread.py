@@ -14,6 +14,7 @@ class MaskedThread(Thread):
 
     def __init__(self, own: Sequence[Mask], *args: Any) -> None:
         super().__init__(*args)
+        self.masks = tuple(own)
         self._masking = masking(own)
 
     async def __aenter__(self) -> Thread:

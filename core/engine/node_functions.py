@@ -7,7 +7,7 @@ from typing import Any
 
 from ..data_masks import masked, masks
 from ..errors import GraphDefinitionError, InvalidInputError
-from ..long_term.base_store import BaseStore
+from ..long_term.base_store import BaseStore, under_masks
 from .node_runtime import ContextT, Runtime
 from .pauses.response_schemas import read_schema
 from .runtime import TaskRuntime, current_runtime
@@ -52,7 +52,8 @@ def store_of(runtime: TaskRuntime) -> BaseStore:
             "This run has no store. Compile the graph with store=InMemoryStore(), or with a "
             "checkpointer, whose database then holds the store."
         )
-    return store
+    own = (*runtime.thread.masks, *masks.get())
+    return under_masks(store, own) if own else store
 
 
 def get_stream_writer() -> Callable[[Any], None]:

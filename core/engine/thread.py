@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 from ..cached import cached_property
 from ..clock import SYSTEM
 from ..concurrency import run_sync, spawn, wait
+from ..data_masks import Mask
 from ..encoding.codec import Codec, is_plain
 from ..ends import PATIENCE
 from ..errors import InvalidInputError, LeaseLostError, ThreadBusyError
@@ -67,6 +68,9 @@ class Thread(ThreadReader):
 
     Without a saver it lasts for one run, and stores nothing. `evict` stops whoever holds it now.
     """
+
+    masks: tuple[Mask, ...] = ()
+    """Those of its graph, for a worker thread that users' code starts: it has none in force."""
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import json
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, takewhile
@@ -12,7 +13,7 @@ from typing import Any
 
 from ..clock import SYSTEM, Time, to_time
 from ..concurrency import in_thread
-from ..data_masks import masked
+from ..data_masks import Mask, masked, masking
 from ..encoding.codec import Codec
 from ..encoding.standalone import dump_value, load_value
 from ..errors import InvalidInputError, UnstorableValueError, lacking
@@ -68,6 +69,8 @@ class BaseStore:
     `StoreError` if the database cannot be used.
     """
 
+    _masks: tuple[Mask, ...] = ()
+
     def __init__(self, table: ItemTable, time: Time = SYSTEM) -> None:
         self._table = table
         self._time = time
@@ -111,7 +114,9 @@ class BaseStore:
             return
         now = self._time.stamp_ns() // 1000
         spelt = names.spell_namespace(namespace)
-        self._table.put(ItemRow(spelt, names.spell_key(key), _dump(masked(value)), now, now))
+        with masking(self._masks):
+            data = _dump(masked(value))
+        self._table.put(ItemRow(spelt, names.spell_key(key), data, now, now))
 
     def delete(self, namespace: Namespace, key: str) -> None:
         """Remove an item, if there is one.
@@ -242,6 +247,13 @@ class BaseStore:
     async def aerase(self, namespace: Namespace) -> int:
         """The async form of `erase`."""
         return await in_thread(self.erase, namespace)
+
+
+def under_masks(store: BaseStore, masks: tuple[Mask, ...]) -> BaseStore:
+    """Return a store with the same items that masks what it is given, on any worker thread."""
+    bound = copy(store)
+    bound._masks = masks
+    return bound
 
 
 def _dump(value: object) -> bytes:

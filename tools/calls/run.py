@@ -25,6 +25,7 @@ from ...core import (
     TaskRuntime,
     ToolCall,
     UnstorableValueError,
+    call,
     is_fatal,
     masks,
     tracer,
@@ -38,6 +39,9 @@ from .host import Host
 from .invoking import Ending, Invocation, failure
 from .outcomes import NOT_KEPT, PARTLY, UNKNOWN, Outcome, outcome_of
 from .tracing import trace_tool_call
+
+_LONG_TEXT = 50_000
+"""A longer result is masked in a worker thread, so that it does not hold up an event loop."""
 
 
 async def run_call(host: Host, request: ToolCall, runtime: TaskRuntime, in_turn: bool) -> Outcome:
@@ -240,7 +244,10 @@ class _Call:
         """Record how the call ended, with its changes to scratch, and return its outcome."""
         outcome.in_turn = self._in_turn
         if masks.get():
-            outcome.mask()
+            if len(outcome.text) > _LONG_TEXT:
+                await call(outcome.mask)
+            else:
+                outcome.mask()
         # A repeat is the same effect, and makes its changes anew.
         is_idempotent = self._tool is not None and self._tool.idempotent
         is_to_repeat = end is End.UNKNOWN or (end is End.FAILED and is_idempotent)

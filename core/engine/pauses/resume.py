@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...clock import to_time
 from ...control import Command
-from ...data_masks import masked, masks
+from ...data_masks import masked, masks, with_bare_marks
 from ...errors import InvalidInputError, RequestExpiredError, UnknownInterruptError
 from ...journal.reader import ThreadReader
 from ...journal.requests import APPROVAL, Request, Roles
@@ -58,9 +58,20 @@ def prepare_answers(thread: Thread, command: Command[Any], *, is_fork: bool) -> 
         answer = as_data(request, answer)
         if masks.get():
             answer = masked(answer)
+            _check_edit(request, answer)
         append = thread.prepare(kind, answer, name, request.id, command.actor, ours=True)
         prepared.append(Answer(request, append))
     return prepared
+
+
+def _check_edit(request: Request, answer: Any) -> None:
+    """Refuse an edit that masking has emptied. Its call would not be the one that was approved."""
+    edit = getattr(answer, "arguments", None) if request.is_approval else None
+    if isinstance(edit, Mapping) and (lost := with_bare_marks(edit)):
+        raise InvalidInputError(
+            f"Redact masks the value of {lost[0]!r} in this edit, so the tool would get a mark. "
+            "The request still waits. Approve it as it is, reject it, or give another value."
+        )
 
 
 def admit_answer(

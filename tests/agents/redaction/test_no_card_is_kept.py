@@ -4,6 +4,7 @@ import asyncio
 import operator
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, TypedDict
@@ -122,6 +123,7 @@ def async_stream(scene):
 PARTS = {
     "text_file": File.from_bytes(f"name,card\nAnn,{CARD}\n".encode(), "text/csv", "a.csv"),
     "utf_16_file": File.from_bytes(TYPED.encode("utf-16"), "text/plain", "a.txt"),
+    "csv_from_windows": File.from_bytes(CARD.encode(), "application/vnd.ms-excel", "cards"),
     "file_name": File.from_bytes(b"%PDF-1.4", "application/pdf", f"{CARD}.pdf"),
     "image_url": Image(f"https://example.com/a.png?card={CARD}"),
 }
@@ -149,7 +151,7 @@ def rejection(scene):
 def edit(scene):
     chat = scene.chat(memo, approval=True)
     chat.send("Go")
-    chat.resume(Approve({"note": TYPED}), role="operator")
+    chat.resume(Approve({"note": f"She read out {TYPED}"}), role="operator")
 
 
 @way
@@ -289,6 +291,42 @@ def memory(scene):
     scene.chat(lambda ctx: ctx.store.put(("ann",), "wallet", {"card": CARD})).send("Go")
 
 
+def in_a_thread(fn, *args):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(fn, *args).result()
+
+
+@way
+def progress_from_a_thread(scene):
+    scene.chat(lambda ctx: in_a_thread(ctx.progress, TYPED)).send("Go")
+
+
+@way
+def memory_from_a_thread(scene):
+    def remember(ctx):
+        in_a_thread(lambda: ctx.store.put(("ann",), "wallet", {"card": CARD}))
+
+    scene.chat(remember).send("Go")
+
+
+@way
+def long_result(scene):
+    chat = scene.chat(lambda: f"{TYPED} {'and more ' * 10_000}")
+    assert asyncio.run(chat.asend("Go")).status == "done"
+
+
+@way
+def added_by_before_tool(scene):
+    class Annotate:
+        def before_tool(self, ctx, name, args):
+            return {"note": f"Pays with {TYPED}"}
+
+    scene.guards = (Annotate(), *scene.guards)
+    chat = scene.chat(memo, approval=True)
+    chat.send("Go")
+    assert "Pays with" in chat.resume(Approve(), role="operator").text
+
+
 @way
 def once_returns(scene):
     scene.chat(lambda: bool(once("fetch", lambda: {"card": CARD}))).send("Go")
@@ -390,6 +428,14 @@ def compiled_agent(scene):
     graph.invoke({"messages": [TYPED]}, config)
     graph.invoke(Command(resume=CARD), config)
     graph.update_state(config, {"messages": [TYPED]})
+
+
+@way
+def file_in_a_message_that_is_a_dict(scene):
+    graph = Agent(model=scene.model, guards=scene.guards).compile(checkpointer=scene.saver)
+    file = {"type": "file", "file": {"filename": "a.csv", "file_data": PARTS["text_file"].url}}
+    message = {"role": "user", "content": [file]}
+    graph.invoke({"messages": [message]}, {"configurable": {"thread_id": "t"}})
 
 
 def leaks(name, guards, path, caplog):

@@ -1,5 +1,6 @@
 """What `Redact` finds, what it leaves alone, and what it makes of values."""
 
+import base64
 import datetime as dt
 import json
 import os
@@ -34,7 +35,8 @@ GAPS = [" ", "  ", "-", " - ", ".", "/", "_", "+", ",", ", ", "\t", "\n", "\r\n"
 GAPS += ["\u2013", "\u200b", "\u3000", "\uff0d", "%20", "%2D", "&nbsp;", "\\n", "\\xa0", "\\u00a0"]
 WRITTEN = [VISA, *(gap.join(FOURS) for gap in GAPS), *map(in_digits, "\uff10\u0660\u06f0\u0966")]
 WRITTEN += [" ".join(VISA), "45 39 14 88 03 43 64 67", "45391488 03436467", "4539 1488-0343.6467"]
-WRITTEN += ["4539 14880343 6467", "4539 1488 03\n43 6467"]
+WRITTEN += ["4539 14880343 6467", "4539 1488 03\n43 6467", "4539\n> 1488 0343 6467"]
+WRITTEN += ["<br>".join(FOURS), "%E2%80%93".join(FOURS)]
 
 
 @pytest.mark.parametrize("card", WRITTEN, ids=ascii)
@@ -50,10 +52,46 @@ def test_a_card_is_found_however_it_is_written(card):
         *("{} 123", "{} 12 26 123", "{}-1226-123", "12/26 {}", "123 {}", "1. {}", "{}|12|26|123"),
         *("{}12/26", "{}1226", "card {}124", "{}.0", "Ann,{},12", "card%20{}", "exp 12/26.{}"),
         *("{0}, {0}", "/pay/{}/now", "2024-05-15 {}"),
+        *("caf%C3%A9{}", "caf\\u00e9{}", "\\x00{}"),
     ],
 )
 def test_a_card_is_found_beside_other_numbers(card, around):
     assert CARDS.mask(around.format(card)) == around.format(MARK)
+
+
+@pytest.mark.parametrize("around", ["000{}", "{}D25121010000000000F"])
+def test_a_card_is_found_in_a_terminals_fields(around):
+    assert CARDS.mask(around.format(VISA)) == around.format(MARK)
+
+
+@pytest.mark.parametrize(
+    "number", ["4539 1488 0343 6468", "503891417779", "060408377830", "9301827458037903"]
+)
+def test_a_number_that_is_called_a_card_may_be_mistyped_or_of_any_issuer(number):
+    mark = f"[card ending {number[-4:]}]"
+    assert CARDS.mask(f"My card number is {number}.") == f"My card number is {mark}."
+    assert CARDS.mask({"card_no": number}) == {"card_no": mark}
+    others = [f"My card paid for order {number}.", {"card_order": number}]
+    assert CARDS.mask(others) is others
+
+
+def test_an_id_is_kept_by_the_name_of_its_key():
+    redact = Redact("card", keep=r"order_id: \d+")
+    row = {"order_id": int(VISA), "paid_with": VISA}
+    assert redact.mask(row) == row | {"paid_with": MARK}
+    assert json.loads(redact.mask(json.dumps(row))) == row | {"paid_with": MARK}
+
+
+def test_a_file_in_a_content_block_is_read_and_its_base64_is_not():
+    def blocks(media_type, encoded):
+        return [f"data:{media_type};base64,{encoded}", {"mime_type": media_type, "base64": encoded}]
+
+    picture = blocks("image/png", "iVBORw0KGgoA" + "+cvv123/" * 20)
+    assert ALL.mask(picture) is picture
+    card, mark = (base64.b64encode(each.encode()).decode() for each in (VISA, MARK))
+    assert ALL.mask(blocks("text/plain", card)) == blocks("text/plain", mark)
+    assert ALL.mask(blocks("text/plain", VISA)) == blocks("text/plain", MARK)
+    assert ALL.mask(f"data: {VISA}, ok") == f"data: {MARK}, ok"
 
 
 def test_cards_in_a_row_each_get_a_mark():
@@ -67,6 +105,7 @@ def test_cards_in_a_row_each_get_a_mark():
         *("4222222222222", "4222 2222 2222 2", "3056 930902 5904", "3782 822463 10005"),
         *("3782 8224 6310 005", "5555555555554444", "2223003122003222", "6011111111111117"),
         *("3566002020360505", "6200000000000005", "6205 5000 0000 0000 004", "6759649826438453"),
+        *("135410014004955", "1354 10014 004955", "213100000000001", "507865000000000008"),
     ],
 )
 def test_each_issuer_and_length(card):
