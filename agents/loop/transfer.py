@@ -126,6 +126,8 @@ async def take(
         check = switches.check_route if in_code else switches.check_call
         await check(step, tool)
     _check_is_free(step, tool)
+    if not (member.in_chat or tool.to_staff or tool.to in member.everyone):
+        _check_has_graph_around(step, tool)
     reason = None
     if not in_code:
         arguments = await guarded_arguments(step, tool, request)
@@ -196,6 +198,19 @@ def _check_is_free(step: Step, tool: TeamTool) -> None:
         to_staff.check_may_transfer(step, tool.to)
     elif step.recipient.is_parent and parent and tool.to == parent.name:
         raise ToolError(f"{tool.to} waits for your answer. Answer, and do not transfer.")
+
+
+def _check_has_graph_around(step: Step, tool: TeamTool) -> None:
+    """Fail the run, before any `then`, if a transfer would leave a graph that runs alone."""
+    *_, outermost = step.runtime.lineage()
+    tops = [each for each in step.runtime.graph_calls if each.tags.get("top")]
+    if tops[-1] is outermost.frame:
+        error = UndeclaredDestinationError(
+            f"Agent {step.member.name!r} hands off to {tool.to!r}, but its graph has no parent. "
+            "Run it as a node of a graph that has that one, or pass peers=True to include it."
+        )
+        error.fatal = True
+        raise error
 
 
 def _passed_on(step: Step, handoff: Handoff, reason: str | None, payload: Any) -> Assignment:

@@ -24,6 +24,7 @@ from handoffgraph import (
     Staff,
     StateGraph,
     Supervisor,
+    UndeclaredDestinationError,
     tool,
 )
 from handoffgraph.hosting import holders_of, peers_of, roles_of
@@ -393,6 +394,15 @@ def test_without_peers_a_class_names_a_node_and_the_graph_is_that_of_a_name(run,
     run(graph(target.name), {"messages": [("user", "hi")]}, config, context=paid)
     state = run(graph(target), Command(resume=Approve(), role="operator"), config, context=paid)
     assert (texts(state["messages"]), paid) == (["hi", "Outside."], [5])
+
+
+def test_a_compiled_agent_that_runs_alone_says_how_to_bring_in_its_peer_and_runs_no_then(run):
+    ran = []
+    handoff = Handoff(Hotels, then=lambda ctx, payload: ran.append(payload))
+    graph = Flights(model=ScriptedModel(to("hotels")), handoffs=(handoff,)).compile()
+    with pytest.raises(UndeclaredDestinationError, match="or pass peers=True"):
+        run(graph, {"messages": [("user", "hi")]})
+    assert ran == []
 
 
 def test_a_compiled_supervisor_says_how_to_bring_in_its_peer():
