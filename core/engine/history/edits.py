@@ -71,12 +71,8 @@ async def update_state(
     thread = frame.run.thread
     who = actor_name(actor)
     as_node = updates[0].as_node
-    if target and in_place and _was_refused(thread.view, target):  # in a run that then crashed
-        restore(frame, target)
-        take_back_update(frame)
-        target = frame.checkpoint
-        frame.tasks = []
     if target:
+        target = _without_refused_update(frame, target) if in_place else target
         restore(frame, target, with_tasks=in_place and as_node is None)
     # Tasks that have begun keep their ids, so pauses stay open and finished calls stay finished.
     has_begun = in_place and target is not None and any(map(_has_begun, target.tasks))
@@ -140,6 +136,17 @@ def take_back_update(frame: Frame) -> bool:
     restore_state(before, edit.parent)
     _edit_beside_tasks(frame, before.cells, Result([]), {"takes_back": edit.seq}, "")
     return True
+
+
+def _without_refused_update(frame: Frame, head: Checkpoint) -> Checkpoint:
+    """Take back an update that a crash has left in place, and return where the thread stands."""
+    if not _was_refused(frame.run.thread.view, head):
+        return head
+    undoing = Frame(frame.run, frame.plan)
+    restore(undoing, head)
+    take_back_update(undoing)
+    assert undoing.checkpoint
+    return undoing.checkpoint
 
 
 def has_built_on_refused_update(frame: Frame) -> bool:
