@@ -13,6 +13,7 @@ from .calls.duplicates import distinct_calls
 from .calls.host import Host
 from .calls.invoking import around_calls
 from .calls.late_writes import TurnWrites, fetch_owed, keep_late_write, owed, take_late_writes
+from .calls.marks import mask_changes
 from .calls.outcomes import (
     NOT_DONE,
     NOT_HANDED,
@@ -144,6 +145,7 @@ __all__ = [
     "late_results",
     "latest_calls",
     "methods_of",
+    "mask_changes",
     "outcome_of",
     "outputs",
     "outputs_in",

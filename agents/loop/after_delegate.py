@@ -15,6 +15,7 @@ from ...core import (
     call,
     current_runtime,
     from_pairs,
+    masked,
 )
 from ...tools import EndTurn, ToolError, validate_model
 from ..state_keys import MESSAGES
@@ -84,7 +85,7 @@ async def _decide(step: Step, answer: Answer, routing: Routing) -> TeamTool | No
         return None
     _check_returned(step.member, command)
     if command.update is not None:
-        shared_writes.write(step, command.update)
+        shared_writes.write(step, masked(command.update))
     if not command.goto:
         return None
     return transfer.declared_handoff(step.member, "after_delegate", command)

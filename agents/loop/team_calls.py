@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...core import END, Command, ToolCall, is_fatal
-from ...tools import NOT_DONE, EndTurn, Outcome, ToolError, parse_form
+from ...core import END, Command, ToolCall, is_fatal, masks
+from ...tools import NOT_DONE, EndTurn, Outcome, ToolError, mask_changes, parse_form
 from .. import records
 from ..handoffs import Assignment
 from ..team.team_tools import TeamTool
@@ -35,6 +35,8 @@ async def guarded_arguments(step: Step, tool: TeamTool, request: ToolCall) -> An
     changed = await before_tool(step.member, step_context(step), request.name, dict(parsed))
     if changed is None:
         return parsed
+    if masks.get():
+        changed = {**changed, **mask_changes(request.name, dict(parsed), changed)}
     return tool.arguments.from_values(changed)
 
 

@@ -5,18 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from ...core import (
-    Effect,
-    End,
-    GraphDefinitionError,
-    Stage,
-    TaskRuntime,
-    ToolCall,
-    effects,
-    masked,
-    masks,
-    with_bare_marks,
-)
+from ...core import Effect, End, Stage, TaskRuntime, ToolCall, effects, masks
 from ..approvals import earlier_calls, unique
 from ..approvals.consent import Cleared, Consent, was_asked
 from ..arguments import Arguments, parse, restore, revise
@@ -25,6 +14,7 @@ from ..enclosing_graphs import has_tool
 from ..errors import ToolError
 from ..results.text import as_shown
 from .host import Host
+from .marks import mask_changes, refuse_marks
 from .outcomes import Outcome, outcome_of, parts_told, tell
 
 
@@ -86,23 +76,9 @@ class Clearing:
         if changed is None:
             return given
         revised = revise(self._tool, given.text, given.shown, changed)
-        return self._masked(given, revised) if masks.get() else revised
-
-    def _masked(self, given: Arguments, revised: Arguments) -> Arguments:
-        """Mask what the guardrail has added, since a call's arguments are stored."""
-        added = {key: new for key, new in revised.shown.items() if given.shown.get(key) != new}
-        clean = masked(added)
-        if clean is added:
-            return revised
-        if lost := with_bare_marks({key: new for key, new in clean.items() if new != added[key]}):
-            error = GraphDefinitionError(
-                f"before_tool gave {self._tool.name!r} a value for {lost[0]!r} that Redact masks, "
-                "and a call's arguments are stored. Have the tool read it from ctx.context, or "
-                "name it in Redact(keep=)."
-            )
-            error.fatal = True
-            raise error
-        return revise(self._tool, revised.text, revised.shown, revised.shown | clean)
+        if masks.get() and (marked := mask_changes(self._tool.name, given.shown, revised.shown)):
+            return revise(self._tool, revised.text, revised.shown, revised.shown | marked)
+        return revised
 
     async def _guard_again(self, approved: Arguments) -> None:
         """Show the guardrail a call once more, in its turn after a pause.
@@ -132,12 +108,8 @@ class Clearing:
         tool = self._tool
         if tool.read_only or (self._before.starts and self._before.stage is Stage.CUT_OFF):
             return
-        if masks.get() and (lost := with_bare_marks(arguments.shown)):
-            raise ToolError(
-                f"This call did not run: {lost[0]!r} holds a mark, and the value that it replaced "
-                "is gone. Asking for it again gives the same mark. If the tool takes an id or the "
-                "last digits, give those."
-            )
+        if masks.get():
+            refuse_marks(arguments.shown)
         if tool.unique:
             first = earlier_calls.done_before(self._runtime, tool, arguments, self.is_own)
             if first:

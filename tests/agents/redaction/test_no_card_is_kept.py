@@ -328,6 +328,38 @@ def added_by_before_tool(scene):
 
 
 @way
+def returned_by_before_turn(scene):
+    class Transcribe:
+        def before_turn(self, ctx, message):
+            return f"The voice note says {TYPED}"
+
+    scene.guards = (Transcribe(), *scene.guards)
+    scene.chat().send("Listen")
+
+
+@way
+def added_to_a_members_task(scene):
+    class Brief:
+        def before_tool(self, ctx, name, args):
+            return {"task": f"{args['task']} with {TYPED}"}
+
+    scene.guards = (Brief(), *scene.guards)
+    scene.team(Agent(name="member")).send("Pay")
+
+
+@way
+def written_after_a_delegation(scene):
+    class Boss(Supervisor):
+        Shared = Desk.Shared
+
+        def after_delegate(self, ctx, name, result):
+            return Command(update={"seen": [TYPED]})
+
+    boss = Boss(model=scene.model, guards=scene.guards, agents=[Agent(name="member")])
+    scene.open(boss).send("Go")
+
+
+@way
 def once_returns(scene):
     scene.chat(lambda: bool(once("fetch", lambda: {"card": CARD}))).send("Go")
 

@@ -149,3 +149,17 @@ def test_a_langgraph_members_question_about_a_card_takes_its_answer(stored, guar
     chat.send("Go")
     assert chat.resume("yes", role="operator").text == "Done."
     assert model.requests[-1].messages[-1].text == f"yes {MARK if guards else TYPED}"
+
+
+def test_the_console_is_told_why_an_edit_with_a_card_is_refused(saver):
+    pay = tool(name="pay", approval=True)(lambda to="": "Paid.")
+    model = ScriptedModel(call("pay", to="acct_1"), "Done.")
+    agent = Agent(model=model, tools=[pay], guards=[Redact("card")])
+    chat = agent.chat("t", saver, metadata={"owner": "ann"})
+    chat.send("Go")
+    answer = {"thread": "t", "id": chat.pending()[0].id, "decision": "approve"}
+    app = create_app(agent, saver, authenticate=lambda request: Identity("ops", "operator"))
+    with TestClient(app, base_url="http://localhost") as client:
+        refused = client.post("api/answer", json=answer | {"arguments": {"to": CARD}})
+        assert (refused.status_code, "Redact masks" in refused.text) == (400, True), refused.text
+        assert client.post("api/answer", json=answer).is_success
