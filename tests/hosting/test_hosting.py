@@ -200,3 +200,14 @@ def test_our_own_front_ends_import_only_public_names(front_end):
                 assert name in testing.__all__, file
             else:
                 assert module in (*FRONT_ENDS, "demo"), file
+
+
+def test_an_input_that_is_masked_for_a_queue_keeps_its_ids_and_its_actor():
+    host = ChatHost(hg.Agent(model=ScriptedModel(), guards=(hg.Redact("email"),)).chat())
+    address = "fay@example.com"
+    given = ChatInput.from_answers({address: hg.Reject(f"Ask {address}")}, address, id=address)
+
+    masked = host.masked(given)
+
+    assert masked.answers == {address: hg.Reject("Ask [email]")}
+    assert (masked.actor, masked.id) == (address, address)
