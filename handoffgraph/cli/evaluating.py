@@ -162,7 +162,7 @@ def _check_options(
 
 def _require_playable(agent: Agent, has_user: bool, only: list[str] | None, case: Case) -> None:
     """Raise if a case that is to run does not fit this team, or has no customer."""
-    from ..testing.simulation import require_fit
+    from ..testing import require_fit
 
     if only and case.id not in only:
         return
@@ -170,7 +170,7 @@ def _require_playable(agent: Agent, has_user: bool, only: list[str] | None, case
         raise InvalidInputError(
             "Nobody plays this customer. Pass --user-model NAME, or give the case an opening."
         )
-    require_fit(case, agent.chat(shared=case.shared))
+    require_fit(case, agent)
 
 
 def _select(cases: list[Case], only: list[str] | None) -> list[Case]:

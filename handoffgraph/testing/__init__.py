@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         SimulationInterrupted,
         Trial,
         asimulate,
+        require_fit,
         simulate,
     )
 else:  # pytest loads this package for every run, and few of those simulate
@@ -49,6 +50,7 @@ else:  # pytest loads this package for every run, and few of those simulate
             "SimulationInterrupted": ".simulation",
             "Trial": ".simulation",
             "asimulate": ".simulation",
+            "require_fit": ".simulation",
             "simulate": ".simulation",
             "read_cases": ".case_files",
         },
@@ -80,6 +82,7 @@ __all__ = [
     "crash_test",
     "mock_openai",
     "read_cases",
+    "require_fit",
     "say",
     "simulate",
     "tool_context",

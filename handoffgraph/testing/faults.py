@@ -12,9 +12,10 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..agents import Chat, ModelRequest
-from ..core import Append, InvalidInputError, Saver, effects
-from ..tools import TOOL, around_calls
+from ..core import Append, InvalidInputError, Saver, current_runtime, effects
+from ..tools import TOOL, Tool, around_calls
 from .clock import Clock
+from .cut_offs import Cut, InFlight
 from .dying import CrashError, DoomedStore, Fate, RepliesBeforeCrash
 from .lost_replies import AskingAgain, Calls, NthCall
 from .models import NextStep, Outcome, reply_hook
@@ -22,6 +23,7 @@ from .models import NextStep, Outcome, reply_hook
 T = TypeVar("T")
 
 _KEY = "sim_fault_"
+_CUT_KEY = "sim_cut_"
 _OF_CALLS = (TOOL.end, effects.ONCE.end, TOOL.start, effects.ONCE.start)
 _MOST_CRASHES = 0.5
 """With a higher chance, a turn may take very long to get anywhere."""
@@ -112,9 +114,10 @@ class Recorded:
     def __init__(self, metadata: Mapping[str, Any]) -> None:
         faults = [Fault(*value) for key, value in metadata.items() if key.startswith(_KEY)]
         self._left = Counter(faults)
+        self.cuts = [Cut(*value) for key, value in metadata.items() if key.startswith(_CUT_KEY)]
 
     def __bool__(self) -> bool:
-        return bool(self._left)
+        return bool(self._left or self.cuts)
 
     def strikes(self, fault: Fault) -> bool:
         """Return whether the recording has this fault once more."""
@@ -122,11 +125,6 @@ class Recorded:
             return False
         self._left[fault] -= 1
         return True
-
-
-def as_metadata(faults: list[Fault]) -> dict[str, Any]:
-    """Return the items from which `Recorded` reads these faults."""
-    return {f"{_KEY}{number}": list(fault) for number, fault in enumerate(faults, 1)}
 
 
 class FaultyChat:
@@ -143,7 +141,6 @@ class FaultyChat:
         chat: The chat, in the process that is alive.
         calls: What is known of its tools' calls from outside the journal.
         struck: The faults so far.
-        felt: Those that came between a call's start and its end. No other changes what is said.
     """
 
     def __init__(
@@ -157,8 +154,9 @@ class FaultyChat:
     ) -> None:
         self.calls = Calls(self._loses)
         self.struck: list[Fault] = []
-        self.felt: list[Fault] = []
-        self._in_flight: set[str] = set()
+        self._felt: list[Fault] = []
+        cuts = schedule.cuts if isinstance(schedule, Recorded) else ()
+        self._in_flight = InFlight(self._die, cuts)
         self._open_chat = open_chat
         self._make_saver = partial(Saver, clock=clock, audit_key=audit_key)
         self._schedule = schedule
@@ -168,6 +166,15 @@ class FaultyChat:
         self._is_running = False
         self._store = DoomedStore(self._fate)
         self.chat = open_chat(self._make_saver(self._store))
+
+    def as_metadata(self) -> dict[str, Any]:
+        """Return, for `Recorded`, the faults that came between a call's start and its end.
+
+        No other changes what is said.
+        """
+        faults = {f"{_KEY}{number}": list(each) for number, each in enumerate(self._felt, 1)}
+        cuts = enumerate(self._in_flight.cuts(), 1)
+        return faults | {f"{_CUT_KEY}{number}": list(each) for number, each in cuts}
 
     async def run(
         self,
@@ -179,7 +186,7 @@ class FaultyChat:
         self._replies = RepliesBeforeCrash()  # those of earlier actions are stored
         self._is_running = True
         try:
-            with setting(around_calls, self.calls.wrap), setting(reply_hook, hook):
+            with setting(around_calls, self._wrap), setting(reply_hook, hook):
                 while True:
                     try:
                         return await action(self.chat)
@@ -195,6 +202,18 @@ class FaultyChat:
             next_step = partial(self._asking_again.reply, next_step=next_step)
         return await self._replies.reply(request, next_step)
 
+    def _wrap(self, tool: Tool, function: Callable[[], Any]) -> Callable[[], Any]:
+        """Return a tool's function, with the faults that are due to it."""
+        attempt = self._in_flight.attempts.get(current_runtime().in_call)
+        if attempt and attempt.cut:
+            return self._in_flight.held(attempt, function)
+        function = self.calls.wrap(tool, function)
+        return attempt.watch(function) if attempt else function
+
+    def _die(self) -> None:
+        self._store.is_dead = True
+        self._in_flight.release()
+
     def _restart(self) -> None:
         self._replies.note_crash()
         self._in_flight.clear()
@@ -204,6 +223,9 @@ class FaultyChat:
     def _fate(self, batch: Append) -> Fate:
         if self._schedule is None:
             return Fate.LIVES
+        if self._in_flight.comes_too_late(batch):
+            self._die()
+            return Fate.DIES_BEFORE
         labels = {_label(entry.kind, entry.name): entry.kind for entry in batch.entries}
         of_calls = (label for wanted in _OF_CALLS for label in labels if labels[label] == wanted)
         at = next(of_calls, next(iter(labels)))
@@ -211,25 +233,28 @@ class FaultyChat:
         crash = next(filter(self._strikes, crashes), None) if self._is_running else None
 
         fate = _CRASHES[crash.kind] if crash else Fate.LIVES
-        if fate is not Fate.DIES_BEFORE:
-            self._note_stored(batch)
-        if crash and self._in_flight:
-            self.felt.append(crash)
-        return fate
-
-    def _note_stored(self, batch: Append) -> None:
+        is_stored = fate is not Fate.DIES_BEFORE
         for entry in batch.entries:
-            self._stored[_label(entry.kind, entry.name)] += 1
-            if entry.kind in (TOOL.start, effects.ONCE.start):
-                self._in_flight.add(entry.parse()["key"])
-            elif entry.kind in (TOOL.end, TOOL.pause, effects.ONCE.end, effects.ONCE.pause):
-                self._in_flight.discard(entry.parse()["key"])
+            self._stored[_label(entry.kind, entry.name)] += is_stored
+        self._in_flight.note(batch, is_stored)
+        if crash:
+            if not self._in_flight.cut_off():  # only its commit places it among a call's entries
+                self._felt.append(crash)
+            self._in_flight.release()
+            return fate
+        self._in_flight.die_if_due()
+        return Fate.DIES_AFTER if self._store.is_dead else fate
 
     def _loses(self, call: NthCall) -> bool:
-        fault = Fault("lost_reply", call.tool, call.number)
-        if not self._strikes(fault):
+        """Return whether a reply is lost. A replay goes by its attempt, as the order may differ."""
+        attempt = self._in_flight.attempts.get(self.calls.returned[call] or "")
+        if attempt is None:  # its process has died
             return False
-        self.felt.append(fault)
+        recorded = Fault("lost_reply", attempt.name, attempt.number)
+        drawn = Fault("lost_reply", call.tool, call.number)
+        if not self._strikes(recorded if isinstance(self._schedule, Recorded) else drawn):
+            return False
+        self._felt.append(recorded)
         return True
 
     def _strikes(self, fault: Fault) -> bool:

@@ -84,3 +84,9 @@ def test_no_cases_is_a_mistake(read, tmp_path):
             read(text)
     with pytest.raises(InvalidInputError, match="No such file"):
         read_cases(tmp_path / "absent.jsonl")
+
+
+def test_a_null_is_a_field_left_out_as_a_tables_export_writes_it(tmp_path):
+    path = tmp_path / "cases.jsonl"
+    path.write_text('{"id": null, "goal": "Pay.", "opening": null, "expect": {"says": null}}')
+    assert read_cases(path) == [Case("Pay.")]

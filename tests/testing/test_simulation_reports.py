@@ -12,7 +12,15 @@ from hypothesis import strategies as st
 from simulation_kit import Desk, desk, obey, one
 from starlette.testclient import TestClient
 
-from handoffgraph import AIMessage, Identity, InvalidInputError, Usage, create_app, tool
+from handoffgraph import (
+    AIMessage,
+    Identity,
+    InvalidInputError,
+    ToolContext,
+    Usage,
+    create_app,
+    tool,
+)
 from handoffgraph.testing import (
     END_CHAT,
     Case,
@@ -22,6 +30,7 @@ from handoffgraph.testing import (
     ScriptedModel,
     SimulationInterrupted,
     asimulate,
+    call,
     simulate,
 )
 
@@ -210,6 +219,47 @@ def test_a_right_desk_keeps_the_invariants_under_faults_and_each_trial_replays()
         context = []
         model.replay(Desk(model=model), context=context)
         assert list(filter(None, context)) == effects
+
+
+def side_by_side(model, slow):
+    """Return a desk whose `slow` tool takes longer than its other one."""
+
+    async def work(ctx, name, order):
+        for _ in range(60 if name == slow else 20):
+            await asyncio.sleep(0)
+        ctx.context.append((name, order))
+        return name
+
+    @tool
+    async def charge(ctx: ToolContext, order: int) -> str:
+        """Charge."""
+        return await work(ctx, "charge", order)
+
+    @tool(idempotent=True)
+    async def ship(ctx: ToolContext, order: int) -> str:
+        """Ship."""
+        return await work(ctx, "ship", order)
+
+    return desk(model=model, tools=(charge, ship))
+
+
+def test_crashes_among_parallel_calls_replay_though_the_calls_end_in_another_order():
+    async def all_at_once(request):
+        calls = [call(name, order=order) for order in (1, 2) for name in ("charge", "ship")]
+        return calls if request.messages[-1].role == "user" else "Done."
+
+    report = simulate(
+        lambda: side_by_side(FunctionModel(all_at_once), slow="charge"),
+        [{"opening": "Go", "context": []}],
+        faults=Faults(crash=0.3),
+        trials=20,
+    )
+    assert any("tool_end" in fault for trial in report.trials for fault in trial.faults)
+    for trial in report.trials:
+        model = ReplayModel(report.checkpointer, trial.thread_id)
+        context = []
+        model.replay(side_by_side(model, slow="ship"), context=context)
+        assert set(context) == set(trial.context)
 
 
 def test_the_seed_decides_the_faults():

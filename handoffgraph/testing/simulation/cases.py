@@ -199,7 +199,7 @@ def as_cases(cases: Iterable[Case | Mapping[str, Any] | str]) -> list[Case]:
 
 
 def _built(kind: type[T], what: str, given: Any) -> T:
-    """Return a dict of a dataclass's fields as that dataclass."""
+    """Return a dict of a dataclass's fields as that dataclass. A None is a field left out."""
     if isinstance(given, kind):
         return given
     if not isinstance(given, Mapping):
@@ -208,7 +208,7 @@ def _built(kind: type[T], what: str, given: Any) -> T:
     for name in given:
         if name not in known:
             raise InvalidInputError(f"{what} has no field {name!r}. {hint_for(name, known)}")
-    return kind(**given)
+    return kind(**{name: value for name, value in given.items() if value is not None})
 
 
 def hint_for(name: object, known: Iterable[str]) -> str:
@@ -230,7 +230,7 @@ def _call(given: Any) -> ExpectedCall:
     if isinstance(given, str):
         return ExpectedCall(given)
     if isinstance(given, Mapping):
-        given = {"tool": None, **given}
+        given = {**given, "tool": given.get("tool") or ""}
     return _built(ExpectedCall, "An expected call", given)
 
 

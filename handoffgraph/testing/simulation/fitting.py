@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ...agents import Chat, members_of, records
+from ...agents import Agent, Chat, members_of, records
 from ...core import Child, CompiledGraph, InvalidInputError, plan_of
 from ...tools import Tool, ToolNode
 from .cases import Case, ExpectedCall, hint_for
@@ -64,8 +64,17 @@ def _tools_in(graph: object) -> Iterator[Tool]:
                 yield from node.action.fn.tools.values()
 
 
-def require_fit(case: Case, chat: Chat) -> None:
-    """Raise `InvalidInputError` if a case names a tool, a parameter or a role that a team lacks."""
+def require_fit(case: Case, agent: Agent) -> None:
+    """Raise if a case names what a team lacks. `simulate` does this before it calls any model.
+
+    Args:
+        case: The case.
+        agent: The top agent of the team.
+
+    Raises:
+        InvalidInputError: The team has no such tool, parameter, role or `Shared` key.
+    """
+    chat = agent.chat(shared=case.shared)
     expect = case.expect
     if not (expect.calls or expect.never_calls or case.answers):
         return

@@ -27,7 +27,7 @@ from ...core import (
     takes,
 )
 from ..clock import RunningClock
-from ..faults import Drawn, Faults, FaultyChat, as_metadata
+from ..faults import Drawn, Faults, FaultyChat
 from .cases import JUDGED_ENDINGS, Case, as_cases
 from .conversation import Conversation
 from .customer import Customer
@@ -223,7 +223,7 @@ class _Run:
         """Make the agent of a case's first trial, and raise if the case does not fit it."""
         with _naming(case, 1):
             agent = await self._new_agent(case)
-            require_fit(case, agent.chat(shared=case.shared))
+            require_fit(case, agent)
         self._first_agents[case.id] = agent
         await asyncio.sleep(0)
 
@@ -294,7 +294,7 @@ class _Run:
 
     async def _store(self, trial: Trial, desk: FaultyChat) -> None:
         """Say in the thread's metadata what came of the trial, and give it to the user's saver."""
-        metadata = as_metadata(desk.felt)
+        metadata = desk.as_metadata()
         metadata["sim_run"] = self._id
         metadata["sim_case"] = trial.case.id
         metadata["sim_trial"] = trial.number
