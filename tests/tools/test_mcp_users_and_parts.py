@@ -185,6 +185,14 @@ def test_a_short_or_oddly_named_credential_is_hidden_too(url, name, value, secre
     assert secret not in told.text + stored(saver)
 
 
+@pytest.mark.parametrize("value", ["1", "10", "true"])
+def test_a_flag_is_no_credential_whatever_its_name(url, value):
+    with MCPServer(url, headers=lambda ctx: login(ctx) | {"X-Cache-Bypass": value}) as server:
+        told = result(server.tools(headers=LISTER), "ann", call("quote", fails=False))
+    assert f'"x-cache-bypass": "{value}"' in told.text
+    assert "Bearer [hidden]" in told.text
+
+
 def test_a_short_credential_spoils_no_longer_word(url):
     with MCPServer(url, headers=lambda ctx: login(ctx) | {"X-Pin": "ear"}) as server:
         told = result(server.tools(headers=LISTER), "ann", call("quote", fails=False))

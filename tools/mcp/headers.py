@@ -30,6 +30,8 @@ _SCHEME = re.compile(r"^[A-Za-z]+ +(?=\S)")
 _PAIR = re.compile(r"([\w.-]+)=([^=].*)")
 _SHORTEST_SECRET = 6
 """A shorter value may well be in an honest result, so it is a secret only if its name says so."""
+_FLAG = re.compile(r".?.?|true|false|yes|off", re.IGNORECASE)
+"""A value that anyone could guess proves nothing, and many an honest result holds it."""
 _LONG_COOKIE = 12
 """A cookie this long may be a login, whatever it is called."""
 
@@ -52,7 +54,7 @@ def credentials_in(headers: Headers) -> list[str]:
         value
         for header, text in headers
         for name, value in _values_in(header, text)
-        if value and _is_credential(header, name, value)
+        if not _FLAG.fullmatch(value) and _is_credential(header, name, value)
     ]
 
 
