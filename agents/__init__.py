@@ -22,7 +22,6 @@ from .chat.events import (
 )
 from .chat.inputs import ChatInput
 from .chat.replies import Reply, TurnUsage, still_queued
-from .chat.view import ChatView, ShownMessage, ShownNote, ShownPause, history_of
 from .handoffs import Handoff
 from .limits import LimitError, Limits
 from .loop.typed_answers import OutputError
@@ -51,6 +50,7 @@ from .team.settings import is_graph_agent
 if TYPE_CHECKING:
     from .chat.host import ChatHost, ForwardingChat, all_calls, codec_of, masks_of, members_of
     from .chat.tool_calls import TurnCall
+    from .chat.view import ChatView, ShownMessage, ShownNote, ShownPause, history_of
     from .models import AnthropicModel, FallbackModel, OpenAIModel
     from .redaction.guard import Redact
     from .team.people import holders_in, peers_in, roles_in
@@ -65,6 +65,11 @@ else:
             "masks_of": ".chat.host",
             "members_of": ".chat.host",
             "TurnCall": ".chat.tool_calls",
+            "ChatView": ".chat.view",
+            "ShownMessage": ".chat.view",
+            "ShownNote": ".chat.view",
+            "ShownPause": ".chat.view",
+            "history_of": ".chat.view",
             "holders_in": ".team.people",
             "peers_in": ".team.people",
             "roles_in": ".team.people",

@@ -6,7 +6,6 @@ from . import core
 from .agents import (
     Agent,
     Chat,
-    ChatView,
     CitationsEvent,
     ContentFilterError,
     ContextLengthError,
@@ -34,9 +33,6 @@ from .agents import (
     ProgressEvent,
     RefusalError,
     Reply,
-    ShownMessage,
-    ShownNote,
-    ShownPause,
     Staff,
     StaffHold,
     Supervisor,
@@ -149,7 +145,17 @@ from .tools import (
 )
 
 if TYPE_CHECKING:
-    from .agents import AnthropicModel, FallbackModel, OpenAIModel, Redact, TurnCall
+    from .agents import (
+        AnthropicModel,
+        ChatView,
+        FallbackModel,
+        OpenAIModel,
+        Redact,
+        ShownMessage,
+        ShownNote,
+        ShownPause,
+        TurnCall,
+    )
     from .core import Boundary, PostgresSaver, SqliteSaver, open_saver
     from .server import Identity as Identity
     from .server import create_app as create_app
@@ -161,6 +167,10 @@ else:
             "FallbackModel": ".agents",
             "Redact": ".agents",
             "TurnCall": ".agents",
+            "ChatView": ".agents",
+            "ShownMessage": ".agents",
+            "ShownNote": ".agents",
+            "ShownPause": ".agents",
             "Boundary": ".core",
             "SqliteSaver": ".core",
             "open_saver": ".core",

@@ -8,7 +8,7 @@ the same coroutine that its async twin awaits.
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping
-from typing import Any, Generic, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack
 
 from ...core import (
     AnyMessage,
@@ -30,10 +30,12 @@ from .audience import Subscriber, stored_events
 from .events import Event
 from .inputs import ChatInput, Content, IfPaused
 from .operating import OperatedChat
-from .paging import Page
 from .replies import OutputT, Reply
 from .shared_values import shared_values
-from .view import ChatView, history_of, view_of
+
+if TYPE_CHECKING:  # a program that reads no past messages never loads these
+    from .paging import Page
+    from .view import ChatView
 
 
 class StreamOptions(TypedDict, total=False):
@@ -290,6 +292,8 @@ class Chat(OperatedChat, Generic[OutputT]):
 
     async def ahistory(self) -> list[AnyMessage]:
         """The async form of `history`."""
+        from .view import history_of
+
         thread = await self._read()
         return await thread.looking_back(history_of, thread)
 
@@ -336,9 +340,13 @@ class Chat(OperatedChat, Generic[OutputT]):
         including: Collection[str] = (),
     ) -> ChatView:
         """The async form of `view`."""
+        from .paging import Page
+
         return await self._view(Page(limit, before, including), {})
 
     async def _view(self, page: Page, waiting: Mapping[str, AnyMessage]) -> ChatView:
+        from .view import view_of
+
         thread, running = await self._graph.read_with_running(self.thread_id)
         return await thread.looking_back(view_of, thread, self._top, page, waiting, running)
 
