@@ -133,6 +133,12 @@ def test_a_members_outage_neither_fails_nor_passes_the_desk(expect):
     assert (trial.outcome, trial.problems[-1].kind) == ("unjudged", "provider")
 
 
+@pytest.mark.parametrize("answer", ["No problem, go ahead.", "No worries!"])
+def test_a_customer_whose_no_is_no_refusal_is_asked_again(answer):
+    assert one("cancel 1", says=[answer, "Yes.", END_CHAT]).context == ["cancel 1"]
+    assert one("cancel 1", says=["No thanks", END_CHAT]).context == []
+
+
 def test_nobody_approves_for_another_role_unless_told_to():
     trial = one("credit 1", expect={"calls": "credit"})
     assert trial.context == []

@@ -39,7 +39,8 @@ _GREETING = "Hello. How can I help you?"
 _SILENCE = "[There is no reply.]"
 _TRIES = 3
 """How often a model is asked for an answer of the right form."""
-_YES_OR_NO = re.compile(r"\W*(yes|no)\b\W*(.*)", re.IGNORECASE | re.DOTALL)
+_YES_OR_NO = re.compile(r"\W*(yes|no(?! +(?!thank)\w))\b\W*(.*)", re.IGNORECASE | re.DOTALL)
+"""A "no" must stand by itself, or "No problem, go ahead" would reject."""
 
 
 class _Deaf(ModelListener):
