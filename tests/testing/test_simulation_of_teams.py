@@ -77,7 +77,7 @@ async def agreeable(request):
 @pytest.mark.parametrize("faults", [None, Faults(crash=0.15, lost_reply=0.3)])
 def test_trials_of_a_team_keep_the_invariants_and_replay(team, faults):
     cases = [
-        {"id": tenant, "opening": ["A poem", f"pay {CARD}", "upgrade 1"], "context": []}
+        {"id": tenant, "opening": ["A poem", f"pay {CARD}", "pay 7", "upgrade 1"], "context": []}
         | {"metadata": {"tenant": tenant}, "expect": {"says": "We only sell."}}
         for tenant in ("gold", "plain")
     ]
@@ -90,7 +90,7 @@ def test_trials_of_a_team_keep_the_invariants_and_replay(team, faults):
     )
     report.assert_passed()
     if not faults:
-        paid = "[card ending 1111]"
+        paid = "7"  # no tool acts on the card's mark
         assert [trial.context for trial in report.trials] == [[paid, "hold", "take"], [paid]]
     for trial in report.trials:
         model = ReplayModel(report.checkpointer, trial.thread_id)
