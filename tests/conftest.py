@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -104,3 +105,11 @@ def many_snapshots(monkeypatch):
     """Makes a snapshot wherever one can be made, and has each run begin from the last one."""
     monkeypatch.setattr("handoffgraph.core.journal.view.STRETCH", 1)
     monkeypatch.setattr("handoffgraph.core.journal.loading.MOST_FOLDED", 0)
+
+
+@pytest.fixture
+def ctrl_c():
+    """Lets SIGINT interrupt. A shell starts its background jobs with that signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -225,7 +225,7 @@ def test_an_outage_is_not_called_worse_and_replaces_no_baseline(run, app):
     assert BASELINE.read_bytes() == saved
 
 
-def test_ctrl_c_reports_the_trials_that_had_finished(run):
+def test_ctrl_c_reports_the_trials_that_had_finished(run, ctrl_c):
     write_cases("a", "Ctrl-C", "b")
     out = run("--save", status=3, a=1)
     assert "a, trial 1, failed" in out

@@ -139,7 +139,7 @@ def test_trials_share_no_long_term_memory():
     assert [trial.context for trial in report.trials] == [[None], [None]]
 
 
-def test_ctrl_c_keeps_the_finished_trials(saver):
+def test_ctrl_c_keeps_the_finished_trials(saver, ctrl_c):
     numbers = itertools.count(1)
 
     async def interrupt_the_third(request):
