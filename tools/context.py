@@ -251,7 +251,7 @@ def tool_context(
     if not isinstance(outputs, Mapping | None):
         raise InvalidInputError("outputs maps agents to their results: {Checker: [verdict]}")
     results = {agent_name(agent): list(each) for agent, each in (outputs or {}).items()}
-    thread = SimpleNamespace(metadata=dict(metadata or {}))
+    thread = SimpleNamespace(metadata=dict(metadata or {}), masks=())
     unused = list(answers)
 
     async def next_answer(*question: Any) -> Any:
