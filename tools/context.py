@@ -116,6 +116,7 @@ class ToolContext(Generic[ContextT, ScratchT]):
     _run: Any
     """What has the run's `store` and its `thread`."""
     _ask: Callable[..., Coro[Any]] | None = None
+    _metadata: Mapping[str, Any] | None = None
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -123,8 +124,9 @@ class ToolContext(Generic[ContextT, ScratchT]):
 
         In a graph, with a checkpointer or without, it has the JSON items of `config["metadata"]`.
         """
-        metadata: Mapping[str, Any] = freeze(self._run.thread.metadata, _HOW_TO_UPDATE)
-        return metadata
+        if self._metadata is None:  # it cannot change while a run holds the thread
+            self._metadata = freeze(self._run.thread.metadata, _HOW_TO_UPDATE)
+        return self._metadata
 
     @property
     def store(self) -> BaseStore:

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from types import MethodType
 from typing import Any
 
-from ..core import call, is_fatal, running_task, takes
+from ..core import cached_property, call, is_fatal, running_task, takes
 from .context import ToolContext
 from .definition import Tool
 from .errors import NotEnabledError
@@ -22,6 +22,11 @@ class Switches:
         self._make_context = make_context
         self._answers: dict[Hashable, bool] = {}
 
+    @cached_property
+    def _context(self) -> ToolContext[Any]:
+        """One serves all the functions, since its scratch and shared values are read-only."""
+        return self._make_context()
+
     async def is_on(self, enabled: Any, kind: str, name: str) -> bool:
         """Return what an `enabled` says. `kind` and `name` say whose it is, for an error."""
         if isinstance(enabled, bool):
@@ -29,7 +34,7 @@ class Switches:
         # A method is a new object each time that it is named, and other callables may not hash.
         key = enabled if isinstance(enabled, MethodType) else id(enabled)
         if key not in self._answers:
-            self._answers[key] = await _ask(enabled, self._make_context(), f"{kind} {name!r}")
+            self._answers[key] = await _ask(enabled, self._context, f"{kind} {name!r}")
         return self._answers[key]
 
     async def names_on(self, tools: Mapping[str, Tool]) -> list[str]:
