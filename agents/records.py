@@ -7,11 +7,10 @@ otherwise, an entry's `name` is the agent that recorded it.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from operator import eq
 from typing import Any, Final, NamedTuple
 
 from ..core import Citation, HumanMessage, Record, ThreadReader, Usage, public_citations
+from .memo import common_length
 
 MODEL_CALL: Final = "model_call"
 """A call to a model: `model`, `seconds`, `usage`, `message` or `error`, and its `request`.
@@ -223,15 +222,10 @@ def outline(sent: HumanMessage, kept: HumanMessage | None) -> dict[str, Any]:
     """
     if kept is None:
         return {"length": len(sent.text)}
-    start = _length_in_common(sent.text, kept.text)
-    end = _length_in_common(sent.text[::-1], kept.text[::-1])
+    start = common_length(sent.text, kept.text)
+    end = common_length(sent.text[::-1], kept.text[::-1])
     parts = sum(part in kept.parts for part in sent.parts)
     return {"length": len(sent.text), "unchanged": [start, end, parts]}
-
-
-def _length_in_common(one: str, other: str) -> int:
-    """Return how many characters two texts begin with alike."""
-    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def may_be_of(sent: Record, message: HumanMessage) -> bool:

@@ -34,6 +34,7 @@ from .definition import (
     Tool,
     ToolOptions,
     check_name,
+    is_switch,
     problem_in_approver,
     tool,
     wrapped_tool,
@@ -56,7 +57,7 @@ from .schema.parameters import Parsed
 from .schema.scalars import Scalar, ScalarForm
 from .schema.signature import fields_with_factories, hint_of, parse_fields
 from .schema.validation import faults, parse_form, validate_model
-from .switches import Switches, is_switch, no_such_tool
+from .switches import Switches, no_such_tool
 
 if TYPE_CHECKING:
     from .mcp.json_schema import JSONSchema

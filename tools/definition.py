@@ -198,8 +198,7 @@ class Tool(Generic[FunctionT]):
             return "needs True, False or a function of (ctx, args) as its approval"
         if not (self.check is None or callable(self.check)):
             return "needs a function of (ctx, args) as its check"
-        enabled = self.enabled
-        if not (isinstance(enabled, bool) or (callable(enabled) and takes(enabled, 1))):
+        if not is_switch(self.enabled):
             return "needs True, False or a function of ctx, with no self, as enabled"
         rules = {"approval": self.approval, "check": self.check, "prompt": self.prompt}
         for option, rule in rules.items():
@@ -378,6 +377,11 @@ def wrapped_tool(fn: Any) -> AnyTool | None:
         fn = fn.func
     inner = inspect.unwrap(fn, stop=lambda each: isinstance(each, Tool))
     return inner if isinstance(inner, Tool) else covered_tool(fn)
+
+
+def is_switch(enabled: Any) -> bool:
+    """Return whether a value can be an `enabled`: True, False or a function of `ctx`."""
+    return isinstance(enabled, bool) or (callable(enabled) and takes(enabled, 1))
 
 
 def problem_in_approver(approver: object) -> str | None:

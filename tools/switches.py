@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from types import MethodType
 from typing import Any
 
-from ..core import cached_property, call, is_fatal, running_task, takes
+from ..core import cached_property, call, is_fatal, running_task
 from .context import ToolContext
 from .definition import Tool
 from .errors import NotEnabledError
@@ -63,11 +63,6 @@ async def _ask(enabled: Callable[..., Any], ctx: ToolContext[Any], owner: str) -
             "Return True or False."
         )
     return answer
-
-
-def is_switch(enabled: Any) -> bool:
-    """Return whether a value can be an `enabled`: True, False or a function of `ctx`."""
-    return isinstance(enabled, bool) or (callable(enabled) and takes(enabled, 1))
 
 
 def no_such_tool(name: str, names: list[str]) -> str:

@@ -34,7 +34,7 @@ async def take(turns: Turns, chat_input: ChatInput) -> Reply | None:
 
 async def abandon(turns: Turns, chat_input: ChatInput | None, error: Exception) -> None:
     """Record an input that will not be tried again. Its message or signal is kept, begun or not."""
-    from ..loop.screening import screens, withheld  # few inputs are given up
+    from ..loop.screening import withheld  # few inputs are given up
 
     thread = turns.thread
     await thread.prefetch(turns.look_back)
@@ -46,7 +46,8 @@ async def abandon(turns: Turns, chat_input: ChatInput | None, error: Exception) 
     agent = in_charge(thread, turns.top)
     is_cut_off = thread.unfinished and not thread.pending()
     message = masked(chat_input.message)
-    if message and screens(turns.top):  # no guard has passed it, or else its entry has it
+    # No guard has passed it, or else its entry has it.
+    if message and turns.graph.plan.tags["screens"]:
         message = withheld(message)
     content = {"error": describe(error), "message": message, "begun": is_cut_off}
     thread.record(kinds.ABANDONED, content, name=agent, key=chat_input.id, actor=chat_input.actor)

@@ -26,11 +26,6 @@ class Verdict(NamedTuple):
     """The text of the `EndTurn` that refused it, if one did."""
 
 
-def screens(top: Member) -> bool:
-    """Return whether any agent of a team has a `before_turn`."""
-    return any("before_turn" in member.guardrails for member in top.everyone.values())
-
-
 async def screen(member: Member, ctx: ToolContext[Any], message: HumanMessage) -> Verdict:
     """Return what the agent's guards make of a message. Their other errors are raised."""
     by: list[str] = []

@@ -20,7 +20,7 @@ from .. import (
 )
 from ..hosting import Outcomes, StoredThread
 from . import jobs, store
-from .describing import describe_call, is_overdue, names, print_waiting, tally
+from .describing import describe_call, names, print_waiting, tally
 from .options import Actor, App, Context, Db, ModelName, Thread, who
 from .output import cell, write
 from .running import Runner
@@ -133,7 +133,7 @@ def _give(runner: Runner, request: Request, answer: Answer, seen: int | None) ->
 def _find_approval(saver: Saver, thread: str, request_id: str) -> Request:
     stored = StoredThread(saver, thread)
     request = next((each for each in stored.pending() if each.id == request_id), None)
-    if request is None or is_overdue(saver, request):
+    if request is None or request.is_overdue(saver.now()):
         raise _why_closed(saver, thread, request_id)
     if request.kind == "signal":
         raise InvalidInputError(
@@ -174,7 +174,7 @@ def _why_closed(saver: Saver, thread: str, request_id: str) -> Exception:
     """Return the error for an answer that came too late: who was first, or when time ran out."""
     stored = Outcomes(saver, thread)
     for request in stored.pending():
-        if request.id == request_id and is_overdue(saver, request):
+        if request.id == request_id and request.is_overdue(saver.now()):
             return RequestExpiredError(
                 f"Request {request_id} expired at {cell(request.expires)}, so your answer does not "
                 "count. `handoffgraph tick` continues its turn."

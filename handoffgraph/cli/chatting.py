@@ -14,7 +14,7 @@ from . import store
 from .asking import ask, ask_name, read_until
 from .continuing import parse_value
 from .costs import print_usage
-from .describing import describe, is_overdue
+from .describing import describe
 from .errors import explain
 from .loading import as_agent, load_app, load_context
 from .options import Actor, App, Context, Db, Metadata, ModelName, parse_items, who
@@ -170,7 +170,7 @@ class Session:
         return self._screen.has_news() or self._is_due()
 
     def _is_due(self) -> bool:
-        return any(is_overdue(self._saver, each) for each in self._chat.pending())
+        return any(each.is_overdue(self._saver.now()) for each in self._chat.pending())
 
     def _send(self, text: str) -> None:
         if text and not self._obey(text):

@@ -36,7 +36,7 @@ def describe(saver: Saver, request: Request) -> str:
     if request.approvals > 1:
         notes.append(tally(request))
     if request.expires:
-        verb = "expired" if is_overdue(saver, request) else "expires"
+        verb = "expired" if request.is_overdue(saver.now()) else "expires"
         notes.append(f"{verb} at {cell(request.expires)}")
     return f"{asked} ({'; '.join(notes)})" if notes else asked
 
@@ -55,11 +55,6 @@ def tally(request: Request) -> str:
 def names(actors: Iterable[str | None]) -> str:
     """Return the actors that are named, or "someone"."""
     return " and ".join(cell(actor) for actor in actors if actor) or "someone"
-
-
-def is_overdue(saver: Saver, request: Request) -> bool:
-    """Return whether a request's time has run out, even if nothing has fired its deadline yet."""
-    return request.expires is not None and request.expires <= saver.now()
 
 
 def _repeat_notes(stored: Outcomes, request: Request, repeat: Repeat) -> list[str]:

@@ -22,7 +22,7 @@ from ..agents.models import (
 from ..core import AIMessage, Request, Saver, ToolMessage, journals_of, run_sync
 from .actions import Action, Settled
 from .clock import Clock
-from .faults import FaultyChat, Recorded
+from .faults import FaultyChat, Recorded, setting
 from .models import BaseTestModel, Outcome
 from .recorded_asks import RecordedAsks
 from .recording import EntryPath, ModelCall, is_ask, is_summary, read
@@ -330,11 +330,8 @@ async def _set_metadata(chat: Chat, metadata: dict[str, Any]) -> None:
 
 def _send(chat: Chat, action: Action) -> Reply:
     if_paused: Any = "queue" if action.kind == "queue" else "cancel"
-    token = known_arrivals.set({chat.thread_id: action.arrival} if action.arrival else None)
-    try:
+    with setting(known_arrivals, {chat.thread_id: action.arrival} if action.arrival else None):
         return chat.send(action.content, if_paused=if_paused, actor=action.actor)
-    finally:
-        known_arrivals.reset(token)
 
 
 def _step_in(chat: Chat, action: Action) -> None:
