@@ -48,7 +48,7 @@ from .errors import (
     ToolError,
     ToolInvocationError,
 )
-from .records import TOOL, call_in, calls_of, late_results, latest_calls
+from .records import TOOL, call_in, calls_of, late_results
 from .results.mcp_result import MCPResult
 from .schema import literals
 from .schema.forms import Form, form_of
@@ -144,7 +144,6 @@ __all__ = [
     "is_repeat",
     "keep_late_write",
     "late_results",
-    "latest_calls",
     "methods_of",
     "mask_changes",
     "outcome_of",
