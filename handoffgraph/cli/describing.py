@@ -113,7 +113,7 @@ def status_of(info: ThreadInfo) -> str:
     """Return a thread's status, as `--status` would select it most narrowly."""
     if info.running:
         return "running"
-    return "failed" if info.status == "unfinished" else info.status
+    return "failed" if info.failed else info.status
 
 
 def print_waiting(saver: Saver, thread: str) -> None:
@@ -125,7 +125,7 @@ def print_waiting(saver: Saver, thread: str) -> None:
     if hold := stored.staff():
         write(f"Waiting for {cell(hold.desk)}: {describe_hold(hold)}", "yellow")
     info = saver.thread(thread)
-    if info and status_of(info) == "failed":
+    if info and info.status == "unfinished" and not info.running:
         write("Its turn is unfinished. `handoffgraph continue` goes on with it.", "yellow")
 
 
